@@ -1,0 +1,1 @@
+"""Develop a clinical risk score across hospitals without sharing a patient's row."""

@@ -1,0 +1,5 @@
+"""`python -m fedscore` is the `fedscore` command."""
+
+from fedscore.cli import main
+
+main()

@@ -1,0 +1,13 @@
+"""How hot loops are compiled."""
+
+from collections.abc import Callable
+from typing import TypeVar, cast
+
+from numba import njit
+
+Loop = TypeVar("Loop", bound=Callable[..., object])
+
+
+def compiled(loop: Loop) -> Loop:
+    """Compile on first use and keep the result on disk. Sums may be reordered, so that they vectorise."""
+    return cast(Loop, njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(loop))

@@ -1,0 +1,76 @@
+"""The scheduler: procedures ask queries, and independent procedures share rounds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from fedscore.queries.query import Query, Total
+from fedscore.study.grid import Grid
+
+Result = TypeVar("Result")
+First = TypeVar("First")
+Second = TypeVar("Second")
+
+Procedure: TypeAlias = Generator[list[Query[Any]], list[Any], Result]
+"""Yields the queries of a round, is sent their totals, and returns its result in the end."""
+
+Progress: TypeAlias = Callable[[int, str], None]
+"""Told the number of each round as it starts, and what the round is for."""
+
+
+def ask(query: Query[Total]) -> Procedure[Total]:
+    """The total of one query over all sites."""
+    totals: list[Total] = yield [query]
+    return totals[0]
+
+
+def together(procedures: Iterable[Procedure[Result]]) -> Procedure[list[Result]]:
+    """Run procedures side by side, in as many rounds as the longest needs."""
+    running = list(procedures)
+    results: dict[int, Result] = {}
+    totals: dict[int, Any] = dict.fromkeys(range(len(running)))
+    while True:
+        asked = {}
+        for index, total in totals.items():
+            try:
+                asked[index] = running[index].send(total)
+            except StopIteration as finished:
+                results[index] = finished.value
+        if not asked:
+            return [results[index] for index in range(len(running))]
+        received = iter((yield [query for queries in asked.values() for query in queries]))
+        totals = {index: [next(received) for _ in queries] for index, queries in asked.items()}
+
+
+def both(first: Procedure[First], second: Procedure[Second]) -> Procedure[tuple[First, Second]]:
+    """`together`, for two procedures whose results differ in type."""
+    pair: list[Procedure[Any]] = [first, second]
+    results = yield from together(pair)
+    return results[0], results[1]
+
+
+class Consortium(ABC):
+    """The sites as a procedure sees them: it asks, and gets totals."""
+
+    def __init__(self, sites: Iterable[str], progress: Progress | None = None) -> None:
+        self.sites = tuple(sorted(sites))
+        self.rounds = 0
+        self._progress = progress
+
+    @abstractmethod
+    def totals(self, queries: Sequence[Query[Any]], grid: Grid | None) -> list[Any]:
+        """One round: each query's total over every site. There is no grid until one has been agreed."""
+
+    def run(self, procedure: Procedure[Result], stage: str, grid: Grid | None = None) -> Result:
+        """Take a procedure through its rounds."""
+        totals: Any = None
+        while True:
+            try:
+                queries = procedure.send(totals)
+            except StopIteration as finished:
+                result: Result = finished.value
+                return result
+            self.rounds += 1
+            if self._progress:
+                self._progress(self.rounds, stage)
+            totals = self.totals(queries, grid)

@@ -1,0 +1,49 @@
+"""Checked, immutable records: what fedscore's files and messages are made of."""
+
+import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from fedscore.errors import InputError
+
+
+class Record(BaseModel):
+    """A frozen record that refuses a key it does not know, and suggests the nearest."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict) and (unknown := given.keys() - cls.model_fields.keys()):
+            known = list(cls.model_fields)
+            raise ValueError("; ".join(f"unknown key {key!r}{suggestion(key, known)}" for key in sorted(unknown)))
+        return given
+
+
+def suggestion(word: str, known: list[str]) -> str:
+    """The end of a message that offers the known word nearest to a wrong one, if any is near."""
+    nearest = difflib.get_close_matches(str(word), known, n=1)
+    return f" (did you mean {nearest[0]!r}?)" if nearest else ""
+
+
+@contextmanager
+def explained(source: object) -> Iterator[None]:
+    """Turn a failure to read or check `source` into one error that lists each fault with its place."""
+    try:
+        yield
+    except ValidationError as error:
+        faults = (
+            ": ".join(filter(None, (str(source), ".".join(map(str, fault["loc"])), fault["msg"])))
+            for fault in error.errors()
+        )
+        raise InputError("\n".join(faults).replace("Value error, ", "")) from None
+    except OSError as error:
+        raise InputError(f"{source}: {error.strerror}") from None
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"{source}: {error}") from None

@@ -1,0 +1,29 @@
+"""Writing files so that a failure leaves the old ones whole."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from pathlib import Path
+
+from fedscore.errors import InputError
+
+
+def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) -> None:
+    """Replace the files only once every one of them is safely on disk. Only the owner can read `private` files."""
+    drafts: dict[Path, Path] = {}
+    mode = 0o600 if private else 0o666
+    try:
+        for path, content in contents.items():
+            path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+            drafts[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+            with open(drafts[path], "xb", opener=lambda name, flags: os.open(name, flags, mode)) as draft:
+                draft.write(content.encode() if isinstance(content, str) else content)
+                draft.flush()
+                os.fsync(draft.fileno())
+        for path in contents:
+            drafts[path].replace(path)
+    except OSError as error:
+        raise InputError(f"{path}: cannot be written: {error.strerror}") from None
+    finally:
+        for leftover in drafts.values():
+            leftover.unlink(missing_ok=True)

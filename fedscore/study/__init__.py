@@ -1,0 +1,1 @@
+"""The study file, reading tables, and checking a table against the study."""
