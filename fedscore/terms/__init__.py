@@ -1,0 +1,20 @@
+"""The closed grammar of terms: their text, their values and their bounds."""
+
+from fedscore.terms.domain import Domain
+from fedscore.terms.grammar import Term, apply, level, missing, number, variable
+from fedscore.terms.parser import TermError, TermField, parse
+from fedscore.terms.program import Program
+
+__all__ = [
+    "Domain",
+    "Program",
+    "Term",
+    "TermError",
+    "TermField",
+    "apply",
+    "level",
+    "missing",
+    "number",
+    "parse",
+    "variable",
+]

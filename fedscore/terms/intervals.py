@@ -1,0 +1,97 @@
+"""Proofs about a term over the whole range of its variables, by interval arithmetic."""
+
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.terms.domain import Domains
+from fedscore.terms.grammar import OPERATORS, TEST, Term
+
+
+class Interval(NamedTuple):
+    """Every value that a term can take lies between these."""
+
+    low: float
+    high: float
+
+    @property
+    def finite(self) -> bool:
+        """Whether the term is proved to be defined and bounded."""
+        return math.isfinite(self.low) and math.isfinite(self.high)
+
+
+class Trend(NamedTuple):
+    """What may happen to a term as one variable rises and the others stay."""
+
+    rises: bool
+    falls: bool
+
+    def times(self, factor: Interval) -> "Trend":
+        """The trend after multiplying by some value in the interval."""
+        up, down = factor.high > 0, factor.low < 0
+        return Trend((self.rises and up) or (self.falls and down), (self.falls and up) or (self.rises and down))
+
+
+_UNKNOWN = Interval(-math.inf, math.inf)
+_SAME, _OPPOSITE = Interval(1, 1), Interval(-1, -1)
+
+
+class Intervals:
+    """Bounds and trends for terms over given variables. Both are exact where no variable occurs twice."""
+
+    def __init__(self, domains: Domains) -> None:
+        self._domains = domains
+        self.bounds = lru_cache(maxsize=20_000)(self._bounds)
+
+    def _bounds(self, term: Term) -> Interval:
+        if term.op == "number":
+            return Interval(term.value, term.value)
+        if term.op == "variable":
+            return Interval(*self._domains[term.name].fitted or _UNKNOWN)
+        if term.binding <= TEST or term.op == "missing":
+            return Interval(0.0, 1.0)
+        args = [self.bounds(arg) for arg in term.args]
+        if not all(arg.finite for arg in args) or (term.op == "/" and args[1].low <= 0 <= args[1].high):
+            return _UNKNOWN
+        # Every operator is monotone in each operand on either side of zero, so its extremes are among these corners.
+        corners = [(low, high, min(max(0.0, low), high)) for low, high in args]
+        with np.errstate(all="ignore"):
+            compute = OPERATORS[term.op].compute
+            values = (compute(*corners) if len(args) == 1 else compute.outer(*corners).ravel()).tolist()
+        if term.op == "^" and args[0].low < 0 and args[1].low != args[1].high:
+            return _UNKNOWN
+        return Interval(min(values), max(values)) if math.isfinite(sum(values)) else _UNKNOWN
+
+    def trend(self, term: Term, name: str) -> Trend:
+        """How the term can move as the named variable rises; a category rises along the order of its levels."""
+        if name not in term.variables or term.op == "missing":
+            return Trend(False, False)
+        if term.op == "variable":
+            return Trend(True, False)
+        if term.op == "level":
+            steps = np.diff([int(each in term.levels) for each in self._domains[name].all_levels])
+            return Trend(bool((steps > 0).any()), bool((steps < 0).any()))
+        parts = [self.trend(arg, name).times(slope) for arg, slope in zip(term.args, self._slopes(term), strict=False)]
+        return Trend(any(part.rises for part in parts), any(part.falls for part in parts))
+
+    def _slopes(self, term: Term) -> tuple[Interval, Interval]:
+        """For each operand, an interval with the signs that the operator's slope in it can have."""
+        first, last = self.bounds(term.args[0]), self.bounds(term.args[-1])
+        match term.op:
+            case "-" | ">=" | ">":
+                return _SAME, _OPPOSITE
+            case "<" | "<=" | "not" | "negative":
+                return _OPPOSITE, _SAME
+            case "square" | "abs":
+                return first, first
+            case "*":
+                return last, first
+            case "/":
+                return last, Interval(-first.high, -first.low)
+            case "^":
+                return last if first.low >= 0 else _UNKNOWN, _UNKNOWN
+            case "==":
+                return _UNKNOWN, _UNKNOWN
+        return _SAME, _SAME
