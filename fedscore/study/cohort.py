@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fedscore.arrays import Columns, Floats, Integers
+from fedscore.arrays import Columns, Flags, Floats, Integers
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,13 +16,24 @@ class Cohort:
 
     columns: Columns
     outcome: Floats
-    """1 for an event and 0 for none; a continuous outcome's value."""
+    """1 for an event, 0 for none and 2 for a competing one; a continuous value; or a grade's position from 0."""
     time: Floats | None = None
     patient: Integers | None = None
     """Equal for the rows of one patient. The ids themselves are not kept."""
+    date: NDArray[np.datetime64] | None = None
 
     def __len__(self) -> int:
         return len(self.outcome)
+
+    def take(self, rows: Integers | Flags) -> "Cohort":
+        """Some of the rows."""
+        return Cohort(
+            {name: values[rows] for name, values in self.columns.items()},
+            self.outcome[rows],
+            None if self.time is None else self.time[rows],
+            None if self.patient is None else self.patient[rows],
+            None if self.date is None else self.date[rows],
+        )
 
     @cached_property
     def digest(self) -> bytes:

@@ -1,15 +1,61 @@
 """What a study declares about its outcome."""
 
-from typing import Literal
+from typing import Annotated, Literal, Self, TypeAlias
+
+from pydantic import BeforeValidator, PositiveFloat, model_validator
 
 from fedscore.records import Record
+from fedscore.study.spelling import Codes, fold, listed, one_or_more, repeated
+
+Kind: TypeAlias = Literal["binary", "continuous", "ordinal", "survival", "competing"]
+
+NEEDS: dict[Kind, tuple[str, ...]] = {
+    "binary": ("event", "non_event"),
+    "continuous": (),
+    "ordinal": ("levels",),
+    "survival": ("event", "non_event", "time"),
+    "competing": ("event", "non_event", "time", "competing"),
+}
 
 
 class Declaration(Record):
     """The `[outcome]` table of a study file."""
 
-    kind: Literal["binary", "continuous"]
+    kind: Kind
     column: str
     unit: str | None = None
-    event: tuple[str, ...] = ()
-    non_event: tuple[str, ...] = ()
+    """Of a continuous outcome, or of the time."""
+    event: Codes = ()
+    non_event: Codes = ()
+    competing: Codes = ()
+    levels: Codes = ()
+    """An ordinal outcome's grades, in rising order."""
+    time: str | None = None
+    horizon: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] = ()
+    window_days: PositiveFloat | None = None
+
+    @property
+    def codes(self) -> dict[str, int]:
+        """The number that a cohort holds for each declared value. A continuous outcome has none."""
+        return {value: code for code, values in enumerate(self._groups) for value in values}
+
+    @property
+    def _groups(self) -> list[tuple[str, ...]]:
+        return [(level,) for level in self.levels] or [self.non_event, self.event, self.competing]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        needs = NEEDS[self.kind]
+        if lacking := [key for key in needs if not getattr(self, key)]:
+            raise ValueError(f"a {self.kind} outcome needs {listed(lacking)}")
+        allowed = (*needs, "horizon") if self.time else needs
+        keys = (*NEEDS["competing"], "levels", "horizon")
+        if needless := [key for key in keys if getattr(self, key) and key not in allowed]:
+            raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")
+        if twice := repeated(value for group in self._groups for value in set(map(fold, group))):
+            raise ValueError(f"{listed(twice)} is declared with two meanings")
+        if len(self.levels) == 1:
+            raise ValueError("an ordinal outcome needs at least two `levels`")
+        if len(set(self.horizon)) < len(self.horizon):
+            raise ValueError("a `horizon` is given twice")
+        return self

@@ -1,18 +1,95 @@
 """The study file."""
 
-from fedscore.records import Record
+import json
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, ValidationInfo, field_validator, model_validator
+
+from fedscore.records import Record, explained
+from fedscore.storage import write_files
+from fedscore.study.layout import Layout
+from fedscore.study.limits import MOST_COLUMNS
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search
+from fedscore.study.spelling import listed, repeated
 
 
 class Study(Record):
     """What the sites agree to before any of them answers a query."""
 
-    name: str
+    format: Literal[1] = 1
+    name: str = Field(min_length=1)
     site: str | None = None
     patient: str | None = None
     date: str | None = None
+    table: Layout = Layout()
     outcome: Declaration
-    predictors: dict[str, Predictor]
+    predictors: dict[str, Predictor] = Field(min_length=1, max_length=MOST_COLUMNS)
     search: Search = Search()
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that the study names."""
+        named = (self.site, self.patient, self.date, self.outcome.column, self.outcome.time, *self.predictors)
+        return [name for name in named if name is not None]
+
+    @field_validator("predictors")
+    @classmethod
+    def _complete(cls, predictors: dict[str, Predictor], info: ValidationInfo) -> dict[str, Predictor]:
+        # A score keeps its predictors and not the study, so each must hold all that it takes to read a cell.
+        shared = info.data.get("table", Layout()).missing
+        return {name: predictor.with_missing(shared) for name, predictor in predictors.items()}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if twice := repeated(self.columns):
+            raise ValueError(
+                f"{listed(twice)} has two roles; a column is only one of site, patient, date, outcome, time, predictor"
+            )
+        if not all(name.strip() for name in self.columns):
+            raise ValueError("a column's name is empty")
+        return self
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """A TOML file's contents. Windows editors put a byte-order mark before them."""
+    return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+
+
+def load_study(source: str | Path | Study) -> Study:
+    """Read and check a study file."""
+    if isinstance(source, Study):
+        return source
+    with explained(source):
+        return Study.model_validate(read_toml(source))
+
+
+def save_study(study: Study, path: str | Path) -> None:
+    """Write a study file."""
+    write_files({Path(path): study_text(study)})
+
+
+def study_text(study: Study) -> str:
+    """The study as TOML, a line a predictor."""
+    entries = {"format": study.format} | study.model_dump(mode="json", exclude_defaults=True)
+    lines = [_entry(key, value) for key, value in entries.items() if not isinstance(value, dict)]
+    for title, section in entries.items():
+        if isinstance(section, dict):
+            lines += ["", f"[{title}]", *(_entry(key, value) for key, value in section.items())]
+    return "\n".join(lines) + "\n"
+
+
+def _entry(key: str, value: object) -> str:
+    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _inline(key)} = {_inline(value)}"
+
+
+def _inline(value: object) -> str:
+    if isinstance(value, dict):
+        return "{ " + ", ".join(_entry(key, item) for key, item in value.items()) + " }" if value else "{}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_inline, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).removesuffix(".0").replace("\x7f", "\\u007f")

@@ -1,0 +1,130 @@
+"""One column's cells, and the faults that are found in them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Flags, Integers
+from fedscore.errors import InputError
+from fedscore.records import suggestion
+from fedscore.study.mapping import LocalColumn, SiteMapping
+from fedscore.study.spelling import MISSING, as_text, listed
+from fedscore.study.table import Table
+
+Note: TypeAlias = Callable[[str], object]
+"""Takes a remark on a table. It may quote a cell, so it stays at the site."""
+
+MOST_SHOWN = 8
+
+
+def unheard(note: str) -> None:
+    """Drop a note."""
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A pass over a table that gathers every fault, so that they can be listed at once."""
+
+    table: Table
+    mapping: SiteMapping = field(default_factory=SiteMapping)
+    note: Note = unheard
+    faults: list[str] = field(default_factory=list)
+
+    def has(self, name: str) -> bool:
+        """Whether the table has the column that the study calls `name`."""
+        return (self._local(name).name or name) in self.table
+
+    def column(self, name: str) -> "Column":
+        """The column that the study calls `name`. One that is absent is a fault, and reads as empty."""
+        table, local = self.table, self._local(name)
+        name = local.name or name
+        positions = table.positions(name)
+        if len(positions) == 1:
+            return Column(self, table.header[positions[0]], table.cells.iloc[:, positions[0]], local)
+        if positions:
+            places = " and ".join(str(position + 1) for position in positions)
+            self.faults.append(f"{table.name}, column {name!r}: the header repeats this name, in columns {places}")
+        else:
+            self.faults.append(f"{table.name}: no column {name!r}{suggestion(name, list(table.header))}")
+        return Column(Reading(table), name, pd.Series(np.full(len(table), np.nan)), local)
+
+    def finish(self) -> None:
+        """Raise the faults, if there are any."""
+        if self.faults:
+            raise InputError("\n".join(dict.fromkeys(self.faults)))
+
+    def _local(self, name: str) -> LocalColumn:
+        return self.mapping.columns.get(name) or LocalColumn()
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """Cells are interpreted once for each distinct value, and `codes` spread the result over the rows."""
+
+    reading: Reading
+    name: str
+    cells: pd.Series
+    local: LocalColumn
+
+    @cached_property
+    def _distinct(self) -> tuple[Integers, pd.Index]:
+        codes, values = pd.factorize(self.cells)
+        return np.where(codes < 0, len(values), codes), values
+
+    @property
+    def codes(self) -> Integers:
+        """Each row's place in `texts`."""
+        return self._distinct[0]
+
+    @cached_property
+    def texts(self) -> pd.Series:
+        """The distinct cells as trimmed text, and last an empty one for the gaps."""
+        values = self._distinct[1]
+        texts = values.str.strip() if self.is_text else pd.Index([as_text(value) for value in values.to_numpy()])
+        return pd.concat([pd.Series(part, dtype="string[pyarrow]") for part in (texts, [""])], ignore_index=True)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the cells are held as text and nothing else."""
+        return self.cells.dtype != object and pd.api.types.is_string_dtype(self.cells.dtype)
+
+    @cached_property
+    def typed(self) -> Flags:
+        """Which of `texts` were not text in the file, and so have no doubtful decimal mark."""
+        if self.is_text:
+            return np.zeros(len(self.texts), bool)
+        return np.array([not isinstance(value, str) for value in self._distinct[1]] + [False])
+
+    @cached_property
+    def gaps(self) -> Flags:
+        """Which of `texts` spell a missing value."""
+        return self.texts.str.lower().isin(MISSING).to_numpy(bool)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """What the file itself says that its codes mean."""
+        return dict(self.reading.table.labels.get(self.name, {}))
+
+    @property
+    def place(self) -> str:
+        """The start of a message."""
+        return f"{self.reading.table.name}, column {self.name!r}"
+
+    def refuse(self, rows: Flags, cause: str) -> None:
+        """Record a fault for each distinct value in these rows."""
+        if not rows.any():
+            return
+        codes, numbers = self.codes[rows], self.reading.table.rows[rows]
+        distinct = pd.unique(codes)
+        for code in distinct[:MOST_SHOWN]:
+            at = numbers[codes == code]
+            where = f"row{'s' if len(at) > 1 else ''} {', '.join(map(str, at[:MOST_SHOWN]))}"
+            where += f" and {len(at) - MOST_SHOWN:,} more" if len(at) > MOST_SHOWN else ""
+            cell = listed([self.texts[code]]) if self.texts[code] else "an empty cell"
+            self.reading.faults.append(f"{self.place}, {where}: {cell} {cause}")
+        if len(distinct) > MOST_SHOWN:
+            self.reading.faults.append(f"{self.place}: and {len(distinct) - MOST_SHOWN:,} more values like these")

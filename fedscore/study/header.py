@@ -1,0 +1,22 @@
+"""Finding the header among a file's first rows."""
+
+from collections.abc import Sequence, Set
+
+from fedscore.study.spelling import fold_name
+
+FIRST_ROWS = 100
+"""How far down a file the header may be."""
+
+
+def matches(rows: Sequence[Sequence[str]], expected: Set[str]) -> list[int]:
+    """How many of the expected (folded) names each row holds."""
+    return [len(expected & {fold_name(cell) for cell in row}) for row in rows]
+
+
+def find_header(rows: Sequence[Sequence[str]], expected: Set[str]) -> int:
+    """The row with most of the expected names; failing that, the first that is about as full as any."""
+    found = matches(rows, expected)
+    # The first column is not counted: a title fills it, and the header above row names leaves it empty.
+    filled = [sum(bool(cell.strip()) for cell in row[1:]) + 0.1 * any(row) for row in rows]
+    full = [count >= 0.75 * max(filled) for count in filled]
+    return max(range(len(rows)), key=lambda row: (found[row], full[row]))

@@ -1,0 +1,129 @@
+"""Reading cells as numbers."""
+
+from contextlib import suppress
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedscore.arrays import Flags, Floats
+from fedscore.study.cells import Column
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import ANSWERS, MISSING, fold
+from fedscore.study.table import FRACTION
+
+PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+DOUBTFUL = r"[+-]?[1-9]\d{{0,2}}{0}\d{{3}}"
+GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d+)?"
+MARKS = {".": r"\.", ",": ","}
+
+
+def read_numbers(column: Column, predictor: Predictor, *, required: bool = False) -> Floats:
+    """A column's numbers in the study's unit, with NaN for a gap or a fault."""
+    local = column.local
+    missing = {fold(code) for code in (*predictor.missing, *local.missing)}
+    missing |= {code for code, label in column.labels.items() if fold(label) in MISSING - {"none"} | missing}
+    values = None if local.values else _plain_numbers(column)
+    faulty = np.zeros(len(column.cells), bool)
+    if values is None:
+        values, faulty = _written_numbers(column, predictor, missing)
+    if missing:
+        values = np.where(np.isin(values, pd.to_numeric(pd.Series(list(missing)), errors="coerce")), np.nan, values)
+    if (local.factor, local.offset) != (1, 0):
+        # Rounding keeps 98.6 °F at exactly 37 °C, and so on the right side of a cut.
+        values = np.round(values * local.factor + local.offset, 10)
+    column.refuse(np.isinf(values), "is not a finite number")
+    if predictor.range:
+        low, high = predictor.range
+        outside = np.isfinite(values) & ((values < low) | (values > high))
+        column.refuse(outside, f"is outside the range {low:g} to {high:g}; if it means a gap, declare it in `missing`")
+    if required:
+        column.refuse(np.isnan(values) & ~faulty, "is a missing value, and every row needs one here")
+    return values
+
+
+def _plain_numbers(column: Column) -> Floats | None:
+    """The quick way, for cells that are numbers already or are written as a program would write them."""
+    cells = column.cells
+    if cells.dtype == np.float32:
+        # Widened directly, a stored 7.4 becomes 7.4000001 and a 7.6 falls short of the cut at 7.6.
+        return np.array(pa.array(cells).cast(pa.string()).cast(pa.float64()))
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(float, na_value=np.nan, copy=True)
+    if cells.dtype == object and pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
+        return cells.to_numpy(float, na_value=np.nan)
+    if column.is_text and column.reading.table.decimal == ".":
+        texts = pa.array(cells)
+        with suppress(pa.ArrowInvalid):
+            return np.array(pc.if_else(pc.is_in(texts, pa.array(["", "NA"])), None, texts).cast(pa.float64()))
+    return None
+
+
+def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) -> tuple[Floats, Flags]:
+    texts = column.texts.replace(column.local.values) if column.local.values else column.texts
+    if texts.str.contains(r"[^ -~]").any():
+        texts = texts.str.normalize("NFKC").str.replace("−", "-").astype(texts.dtype)
+    gaps = column.gaps | texts.str.lower().isin(missing).to_numpy(bool)
+    if _are_answers(texts[~gaps], predictor):
+        answers = np.array(texts.str.lower().map(ANSWERS).where(~gaps), float)
+        return answers[column.codes], np.zeros(len(column.codes), bool)
+    if predictor.unit:
+        texts = texts.str.removesuffix(predictor.unit).str.strip()
+    below, beyond = _are(texts, "(?:<=?|≤).+"), _are(texts, "(?:[<>]=?|≤|≥).+")
+    if beyond.any():
+        texts = texts.str.replace(r"^(?:[<>]=?|≤|≥) *", "", regex=True)
+    texts, doubtful = _with_decimal_point(texts, column)
+    readable = _are(texts, PLAIN) & ~doubtful & ~gaps
+    values: Floats = np.array(pa.array(texts.where(readable)).cast(pa.float64()))
+    meaning = column.local.beyond_limit or predictor.beyond_limit
+    values[below] *= 0.5 if meaning == "half" else 1
+    values[beyond & (meaning in (None, "missing"))] = np.nan
+    faults = {
+        "is not a number; if it means a gap, declare it in `missing`": ~readable & ~doubtful & ~gaps,
+        "is ambiguous: the mark may be for decimals or for thousands; declare `decimal` under [table]": doubtful
+        & ~gaps,
+        "is beyond a laboratory's limit; declare what that counts as in `beyond_limit`": beyond
+        & readable
+        & (not meaning),
+    }
+    for cause, wrong in faults.items():
+        column.refuse(wrong[column.codes], cause)
+    return values[column.codes], np.logical_or.reduce(list(faults.values()))[column.codes]
+
+
+def _are_answers(texts: pd.Series, predictor: Predictor) -> bool:
+    """Whether a column of yes and no stands for a number that is 1 or 0."""
+    low, high = getattr(predictor, "fitted", None) or predictor.range or (0, 1)
+    words = set(texts[:20].str.lower())
+    return low >= 0 and high <= 1 and len(texts) < 20 and words <= ANSWERS.keys() and not words <= {"0", "1", "f", "t"}
+
+
+def _with_decimal_point(texts: pd.Series, column: Column) -> tuple[pd.Series, Flags]:
+    """The texts with a point for decimals and nothing between thousands, and those like `1,234` that stay in doubt."""
+    table, written = column.reading.table, ~column.typed
+    unsure = {mark: _are(texts, DOUBTFUL.format(pattern)) & written for mark, pattern in MARKS.items()}
+    grouped = {mark: _are(texts, GROUPED.format(MARKS[mark], MARKS[other])) & written for mark, other in (".,", ",.")}
+    doubtful, thousands = np.zeros(len(texts), bool), {}
+    for mark, other in (".,", ",."):
+        thousands[mark] = grouped[mark] & ~unsure[mark]
+        if not unsure[mark].any() or table.layout.decimal == mark:
+            continue
+        for_decimals = (_are(texts, "[+-]?" + FRACTION.format(MARKS[mark])) & written).any()
+        if table.layout.decimal == other or (thousands[mark].any() and not for_decimals):
+            thousands[mark] = grouped[mark]
+        elif thousands[mark].any() or not (
+            table.decimal == mark
+            or (for_decimals and (mark == "." or not _are(texts, "[+-]?" + FRACTION.format(MARKS[other])).any()))
+        ):
+            doubtful |= unsure[mark]
+    thousands[" "] = _are(texts, GROUPED.format(" ", "[.,]"))
+    thousands["'"] = _are(texts, GROUPED.format("'", "[.,]"))
+    for mark, rows in thousands.items():
+        if rows.any():
+            texts = texts.mask(rows, texts.str.replace(mark, ""))
+    return texts.str.replace(",", "."), doubtful
+
+
+def _are(texts: pd.Series, pattern: str) -> Flags:
+    return texts.str.fullmatch(f"(?:{pattern})").to_numpy(bool)

@@ -1,0 +1,75 @@
+"""A table as it was read, before any cell is given a meaning."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import pandas as pd
+
+from fedscore.arrays import Flags
+from fedscore.study.layout import Layout
+from fedscore.study.limits import MOST_COLUMNS, MOST_ROWS
+from fedscore.study.spelling import fold_name
+
+FRACTION = r"(?:0?{0}\d+|\d{{4,}}{0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))"
+"""A number whose mark can only be a decimal one."""
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Cells under a header."""
+
+    name: str
+    """What messages call it."""
+    header: tuple[str, ...]
+    cells: pd.DataFrame
+    """In the header's order. Its own labels mean nothing."""
+    rows: pd.Index
+    """Each row's number in the file, or its label in a data frame."""
+    layout: Layout
+    separator: str | None = None
+    labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """The value labels of a Stata or SPSS file, by column."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __contains__(self, column: str) -> bool:
+        return bool(self.positions(column))
+
+    def positions(self, column: str) -> list[int]:
+        """Where a column is: by its very name, or else by another spelling of it."""
+        alike = self._by_name.get(fold_name(column), [])
+        return [position for position in alike if self.header[position] == column] or alike
+
+    def where(self, kept: Flags) -> Self:
+        """Some of the rows."""
+        return self if kept.all() else replace(self, cells=self.cells[kept], rows=self.rows[kept])
+
+    @cached_property
+    def decimal(self) -> str | None:
+        """The decimal mark, as declared or as the first rows show it. Semicolons alone leave it open."""
+        if self.layout.decimal:
+            return self.layout.decimal
+        start = self.cells.iloc[:200, :200].to_numpy(dtype=object).ravel()
+        texts = "\n".join(cell.strip() for cell in start if isinstance(cell, str))
+        for mark in ".,":
+            if re.search(f"^-?{FRACTION.format(re.escape(mark))}$", texts, re.MULTILINE):
+                return mark
+        return None if self.separator == ";" else "."
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[int]]:
+        positions: dict[str, list[int]] = {}
+        for position, name in enumerate(self.header):
+            positions.setdefault(fold_name(name), []).append(position)
+        return positions
+
+
+def check_size(rows: int, columns: int) -> None:
+    """Refuse a table beyond the limits."""
+    for count, most, what in ((rows, MOST_ROWS, "rows"), (columns, MOST_COLUMNS, "columns")):
+        if count > most:
+            raise ValueError(f"{count:,} {what}, but the limit is {most:,}")

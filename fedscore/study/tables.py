@@ -1,0 +1,78 @@
+"""The one reader of tables."""
+
+from collections.abc import Iterable, Set
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Flags
+from fedscore.errors import InputError
+from fedscore.records import explained
+from fedscore.study.delimited import read_delimited
+from fedscore.study.formats import READERS
+from fedscore.study.layout import Layout
+from fedscore.study.spelling import fold_name
+from fedscore.study.table import Table, check_size
+
+__all__ = ["Source", "Table", "read_table"]
+
+Source: TypeAlias = str | Path | pd.DataFrame
+
+
+def read_table(
+    source: Source, layout: Layout | None = None, *, name: str | None = None, expected: Iterable[str] = ()
+) -> Table:
+    """Read a file in any format, or take a data frame. `expected` names help to find the header and the sheet."""
+    layout = layout or Layout()
+    name = name or ("the table" if isinstance(source, pd.DataFrame) else str(source))
+    with explained(name):
+        if isinstance(source, pd.DataFrame):
+            table = Table(name, tuple(map(str, source.columns)), source, source.index, layout)
+        else:
+            table = _read_file(Path(source), name, layout, {fold_name(column) for column in expected})
+        check_size(len(table), len(table.header))
+    return table
+
+
+def _read_file(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
+    table = READERS.get(path.suffix.lower(), read_delimited)(path, name, layout, expected)
+    if all(fold_name(cell).strip("-.?0123456789") == "" for cell in table.header) and not any(
+        map(table.positions, expected)
+    ):
+        raise ValueError("there is no header; add one, or declare the columns' `names` under [table]")
+    table = table.where(~_rows_of(table, [""] * len(table.header)))
+    again = _rows_of(table, list(table.header))
+    if layout.names and again[:1].any():
+        table, again = table.where(np.arange(len(table)) > 0), again[1:]
+    faults = [f"{name}, row {row}: the header is repeated" for row in table.rows[again][:10]]
+    if not len(table):
+        faults.append(f"{name}: there are no rows under the header")
+    elif _ends_in_total(table.cells.iloc[:, 0]):
+        faults.append(f"{name}, row {table.rows[-1]}: this is a total, not a patient; remove it")
+    if faults:
+        raise InputError("\n".join(faults))
+    return table
+
+
+def _rows_of(table: Table, texts: list[str]) -> Flags:
+    """The rows that hold just these texts. Each column looks only at the rows that those before it left."""
+    rows = np.arange(len(table))
+    for position, text in enumerate(texts):
+        if not len(rows):
+            break
+        cells = table.cells.iloc[rows, position] if position else table.cells.iloc[:, 0]
+        if pd.api.types.is_string_dtype(cells.dtype):
+            same = cells.astype("string[pyarrow]").fillna("").str.strip() == text.strip()
+        else:
+            same = cells.isna() & (text == "")
+        rows = rows[same.to_numpy(bool)]
+    found = np.zeros(len(table), bool)
+    found[rows] = True
+    return found
+
+
+def _ends_in_total(cells: pd.Series) -> bool:
+    last = cells.iloc[-1]
+    return str(last).strip(" :").lower() in ("total", "totals", "grand total", "sum") and (cells == last).sum() == 1
