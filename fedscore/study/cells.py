@@ -11,8 +11,8 @@ import pandas as pd
 from fedscore.arrays import Flags, Integers
 from fedscore.errors import InputError
 from fedscore.records import suggestion
-from fedscore.study.mapping import LocalColumn, SiteMapping
-from fedscore.study.spelling import MISSING, as_text, listed
+from fedscore.study.mapping import LocalColumn, LocalTable
+from fedscore.study.spelling import MISSING, as_text, fold, listed
 from fedscore.study.table import Table
 
 Note: TypeAlias = Callable[[str], object]
@@ -30,20 +30,25 @@ class Reading:
     """A pass over a table that gathers every fault, so that they can be listed at once."""
 
     table: Table
-    mapping: SiteMapping = field(default_factory=SiteMapping)
+    mapping: LocalTable = field(default_factory=LocalTable)
     note: Note = unheard
     faults: list[str] = field(default_factory=list)
+    taken: dict[int, str] = field(default_factory=dict)
+    """The name that each column was read under."""
 
     def has(self, name: str) -> bool:
         """Whether the table has the column that the study calls `name`."""
-        return (self._local(name).name or name) in self.table
+        return (self.mapping.column(name).name or name) in self.table
 
     def column(self, name: str) -> "Column":
         """The column that the study calls `name`. One that is absent is a fault, and reads as empty."""
-        table, local = self.table, self._local(name)
-        name = local.name or name
+        table, local = self.table, self.mapping.column(name)
+        asked, name = name, local.name or name
         positions = table.positions(name)
         if len(positions) == 1:
+            # By another spelling or a slip in a mapping, the outcome could be read as a predictor too.
+            if (before := self.taken.setdefault(positions[0], asked)) != asked:
+                self.faults.append(f"{table.name}, column {name!r}: is read both as {before!r} and as {asked!r}")
             return Column(self, table.header[positions[0]], table.cells.iloc[:, positions[0]], local)
         if positions:
             places = " and ".join(str(position + 1) for position in positions)
@@ -56,9 +61,6 @@ class Reading:
         """Raise the faults, if there are any."""
         if self.faults:
             raise InputError("\n".join(dict.fromkeys(self.faults)))
-
-    def _local(self, name: str) -> LocalColumn:
-        return self.mapping.columns.get(name) or LocalColumn()
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +110,25 @@ class Column:
     def labels(self) -> dict[str, str]:
         """What the file itself says that its codes mean."""
         return dict(self.reading.table.labels.get(self.name, {}))
+
+    @property
+    def names(self) -> list[str]:
+        """`texts`, with the file's own label in place of each code that has one."""
+        labels = self.labels
+        return [labels.get(text, text) for text in self.texts]
+
+    @cached_property
+    def counts(self) -> Integers:
+        """How many rows hold each of `texts`."""
+        return np.bincount(self.codes, minlength=len(self.texts))
+
+    def spellings(self) -> tuple[Integers, list[str]]:
+        """The distinct values, each in its commonest spelling, and each row's place among them."""
+        names = self.names
+        keys = list(map(fold, names))
+        commonest = {keys[at]: names[at] for at in np.argsort(self.counts, kind="stable") if self.counts[at]}
+        places = {key: place for place, key in enumerate(commonest)}
+        return np.array([places.get(key, -1) for key in keys])[self.codes], list(commonest.values())
 
     @property
     def place(self) -> str:

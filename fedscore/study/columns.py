@@ -2,9 +2,14 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+import pandas as pd
+
 from fedscore.arrays import Floats
-from fedscore.study.cells import Note, Reading, unheard
+from fedscore.study.cells import Column, Note, Reading, unheard
+from fedscore.study.history import History
 from fedscore.study.levels import read_levels
+from fedscore.study.mapping import LocalColumn
 from fedscore.study.numbers import read_numbers
 from fedscore.study.predictor import Predictor
 from fedscore.study.table import Table
@@ -18,10 +23,36 @@ def read_columns(table: Table, predictors: Mapping[str, Predictor], *, note: Not
     return columns
 
 
-def read_predictor(reading: Reading, name: str, predictor: Predictor) -> Floats:
+def read_predictor(reading: Reading, name: str, predictor: Predictor, history: History | None = None) -> Floats:
     """One predictor's values. Its faults go to the reading."""
-    read = read_numbers if predictor.levels is None else read_levels
-    return read(reading.column(name), predictor)
+    predictor = predictor.with_missing(reading.table.layout.missing)
+    if history and predictor.measure:
+        values = history.summarise(predictor)
+    elif predictor.formula and not reading.has(name):
+        values = _derive(reading, name, predictor, history)
+    elif predictor.measure and not reading.has(name):
+        reading.faults.append(f"{reading.table.name}: no column {name!r}, and no table of measurements to take it from")
+        return np.full(len(reading.table), np.nan)
+    else:
+        return (read_numbers if predictor.levels is None else read_levels)(reading.column(name), predictor)
+    if name in reading.mapping.columns:
+        reading.faults.append(f"the mapping names {name!r}, which is computed here; map what it is computed from")
+    return read_numbers(Column(reading, name, pd.Series(values), LocalColumn()), Predictor(range=predictor.range))
+
+
+def _derive(reading: Reading, name: str, predictor: Predictor, history: History | None) -> Floats:
+    sources = {key: read_predictor(reading, key, source, history) for key, source in predictor.sources.items()}
+    values: Floats = predictor.program().run(sources, np.arange(len(reading.table)))[0]
+    # A comparison would turn a gap into "no".
+    gaps = np.zeros(len(values), bool)
+    for part in predictor.formula.walk() if predictor.formula else ():
+        if part.op in ("variable", "level"):
+            gaps |= np.isnan(sources[part.name])
+    values[gaps] = np.nan
+    Column(reading, name, pd.Series(values), LocalColumn()).refuse(
+        np.isnan(values) & ~gaps, f"results, because {predictor.formula} is not defined there"
+    )
+    return values
 
 
 def identifiers(table: Table, column: str) -> list[str]:

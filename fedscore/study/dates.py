@@ -67,3 +67,10 @@ def _year_first(column: Column) -> tuple[pd.Series, pd.Series]:
 
 def _plain(dates: pd.Series) -> NDArray[np.datetime64]:
     return np.array(dates.dt.tz_localize(None), "datetime64[s]")
+
+
+def have_offset(column: Column) -> set[bool]:
+    """Whether a column's times name their zone: all do, none does, or both."""
+    if column.cells.dtype.kind == "M":
+        return {column.cells.dt.tz is not None}
+    return set(column.texts[~column.gaps].str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d*)$"))

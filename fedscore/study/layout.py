@@ -21,3 +21,21 @@ class Layout(Record):
     def under(self, local: "Layout") -> "Layout":
         """This layout, overruled by whatever `local` declares."""
         return self.model_copy(update=local.model_dump(exclude_defaults=True))
+
+
+class Measurements(Record):
+    """The `[measurements]` table of a study file: the columns of a long table that has a row a measurement."""
+
+    index: str
+    """The column of the patients' table that holds the moment of prediction."""
+    time: str = "time"
+    variable: str = "variable"
+    value: str = "value"
+    unit: Literal["hours", "days"] = "hours"
+    """Of windows, of slopes, and of times that are numbers."""
+    times: Literal["dates", "numbers"] = "dates"
+
+    @property
+    def columns(self) -> list[str]:
+        """The long table's columns, besides the patient's."""
+        return [self.time, self.variable, self.value]

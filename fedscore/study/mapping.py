@@ -26,21 +26,40 @@ class LocalColumn(Record):
     beyond_limit: BeyondLimit | None = None
 
 
-class SiteMapping(Record):
-    """A mapping file."""
+class LocalTable(Record):
+    """How one table is kept at this site."""
 
-    format: Literal[1] = 1
     table: Layout = Layout()
     columns: dict[str, LocalColumn] = Field(default_factory=dict)
     """By the study's name for the column."""
 
-    def check(self, known: list[str]) -> None:
-        """Refuse an entry for a column that the study lacks: a misspelt one would leave a unit unconverted."""
-        if unknown := [name for name in self.columns if name not in known]:
-            faults = (
-                f"the mapping names {name!r}, but the study does not{suggestion(name, known)}" for name in unknown
-            )
+    def local_names(self, known: list[str]) -> list[str]:
+        """This site's names for the study's columns. A misspelt entry would leave a unit unconverted, so is refused."""
+        faults = [
+            f"the mapping names {name!r}, but the study does not{suggestion(name, known)}"
+            for name in self.columns
+            if name not in known
+        ]
+        if faults:
             raise InputError("\n".join(faults))
+        return [self.column(name).name or name for name in known]
+
+    def column(self, name: str) -> LocalColumn:
+        """How a column is kept, which without an entry is as the study declares it."""
+        return self.columns.get(name) or LocalColumn()
+
+
+class LocalMeasurements(LocalTable):
+    """The site's long table. Its `columns` also hold the measured variables."""
+
+    file: Path
+
+
+class SiteMapping(LocalTable):
+    """A mapping file."""
+
+    format: Literal[1] = 1
+    measurements: LocalMeasurements | None = None
 
 
 def load_mapping(source: str | Path | SiteMapping | None) -> SiteMapping:
@@ -48,4 +67,8 @@ def load_mapping(source: str | Path | SiteMapping | None) -> SiteMapping:
     if source is None or isinstance(source, SiteMapping):
         return source or SiteMapping()
     with explained(source):
-        return SiteMapping.model_validate(read_toml(source))
+        mapping = SiteMapping.model_validate(read_toml(source))
+    if long := mapping.measurements:
+        beside = long.model_copy(update={"file": Path(source).parent / long.file})
+        return mapping.model_copy(update={"measurements": beside})
+    return mapping

@@ -1,14 +1,24 @@
 """What a study declares about one predictor."""
 
-from typing import Literal, Self, TypeAlias
+from typing import Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Field, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 
 from fedscore.records import Record
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.spelling import Code, Codes, listed, repeated
+from fedscore.terms import Program, TermField
 
 BeyondLimit: TypeAlias = Literal["limit", "half", "missing"]
+
+
+class _Unbounded(NamedTuple):
+    """A formula's input, which is neither filled in nor clamped."""
+
+    all_levels: tuple[str, ...]
+    typical: None = None
+    fitted: None = None
+    whole: bool = False
 
 
 class Predictor(Record):
@@ -25,12 +35,32 @@ class Predictor(Record):
     """Codes that mean "not measured", such as -9."""
     beyond_limit: BeyondLimit | None = None
     """What a laboratory's `<0.1` counts as. Under "half", `>100` counts as 100."""
+    formula: TermField | None = None
+    inputs: dict[str, "Predictor"] = Field(default_factory=dict)
+    """How to read the columns that the formula names. Any other is a plain number."""
+    measure: str | None = None
+    """The variable in a table of repeated measurements, of which this is the `summary` over the `window`."""
+    summary: Literal["last", "lowest", "highest", "mean", "count", "slope"] | None = None
+    window: PositiveFloat | None = None
 
     @property
     def all_levels(self) -> tuple[str, ...]:
         """The levels in the order of their codes, the catch-all last. A number has none."""
         levels = self.levels or ()
         return levels if self.other is None or self.other in levels else (*levels, self.other)
+
+    @property
+    def sources(self) -> dict[str, "Predictor"]:
+        """The columns that a derived predictor is computed from."""
+        return {
+            name: self.inputs.get(name) or Predictor()
+            for name in sorted(self.formula.variables if self.formula else ())
+        }
+
+    def program(self) -> Program:
+        """What computes the formula from the `sources`."""
+        domains = {name: _Unbounded(source.all_levels) for name, source in self.sources.items()}
+        return Program.of([self.formula] if self.formula else [], domains)
 
     def with_missing(self, codes: tuple[str, ...]) -> Self:
         """This predictor with more missing codes, less those that are its levels."""
@@ -43,6 +73,14 @@ class Predictor(Record):
             self._check_number()
         else:
             self._check_category(self.levels)
+        if (self.measure is None) != (self.summary is None) or (self.window and not self.measure):
+            raise ValueError("repeated measurements need both `measure` and `summary`")
+        if self.formula and self.measure:
+            raise ValueError("a predictor has a `formula` or a `measure`, not both")
+        if unused := self.inputs.keys() - self.sources.keys():
+            raise ValueError(f"`inputs` has {listed(sorted(unused))}, which no `formula` names")
+        if derived := [name for name, source in self.inputs.items() if source.formula]:
+            raise ValueError(f"{listed(derived)} is derived itself; write its formula out in this one")
         return self
 
     def _check_number(self) -> None:
@@ -56,7 +94,7 @@ class Predictor(Record):
             raise ValueError("`cuts` must lie inside `range`")
 
     def _check_category(self, levels: tuple[str, ...]) -> None:
-        for key in ("range", "cuts", "beyond_limit"):
+        for key in ("range", "cuts", "beyond_limit", "formula", "measure"):
             if getattr(self, key) is not None:
                 raise ValueError(f"`{key}` is for a number, but `levels` make this a category")
         if not levels or "" in self.all_levels:

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
-from fedscore.study.layout import Layout
+from fedscore.study.layout import Layout, Measurements
 from fedscore.study.limits import MOST_COLUMNS
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
@@ -27,32 +27,67 @@ class Study(Record):
     patient: str | None = None
     date: str | None = None
     table: Layout = Layout()
+    measurements: Measurements | None = None
     outcome: Declaration
     predictors: dict[str, Predictor] = Field(min_length=1, max_length=MOST_COLUMNS)
     search: Search = Search()
 
     @property
-    def columns(self) -> list[str]:
-        """Every column that the study names."""
-        named = (self.site, self.patient, self.date, self.outcome.column, self.outcome.time, *self.predictors)
+    def roles(self) -> list[str]:
+        """The columns that are something other than predictors."""
+        named = (self.site, self.patient, self.date, self.outcome.column, self.outcome.time)
         return [name for name in named if name is not None]
+
+    @property
+    def columns(self) -> list[str]:
+        """Every column that the study names in the patients' table."""
+        index = [self.measurements.index] if self.measurements else []
+        return list(dict.fromkeys([*self.roles, *index, *self.inputs]))
+
+    @property
+    def inputs(self) -> dict[str, Predictor]:
+        """The predictors, and what they are derived from."""
+        return self.predictors | {name: each for one in self.predictors.values() for name, each in one.sources.items()}
+
+    @property
+    def measures(self) -> list[str]:
+        """The variables that are taken from repeated measurements."""
+        return [each.measure for each in self.inputs.values() if each.measure]
 
     @field_validator("predictors")
     @classmethod
     def _complete(cls, predictors: dict[str, Predictor], info: ValidationInfo) -> dict[str, Predictor]:
         # A score keeps its predictors and not the study, so each must hold all that it takes to read a cell.
         shared = info.data.get("table", Layout()).missing
-        return {name: predictor.with_missing(shared) for name, predictor in predictors.items()}
+        return {name: _completed(name, predictors, shared) for name in predictors}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if twice := repeated(self.columns):
+        roles = repeated(self.roles) + [name for name in self.inputs if name in self.roles]
+        if roles:
             raise ValueError(
-                f"{listed(twice)} has two roles; a column is only one of site, patient, date, outcome, time, predictor"
+                f"{listed(roles)} has two roles; a column is only one of site, patient, date, outcome, time, predictor"
             )
         if not all(name.strip() for name in self.columns):
             raise ValueError("a column's name is empty")
+        if self.measures and not (self.measurements and self.patient):
+            raise ValueError("a predictor with a `measure` needs `patient` and a [measurements] table")
         return self
+
+
+def _completed(name: str, predictors: dict[str, Predictor], missing: tuple[str, ...]) -> Predictor:
+    predictor = predictors[name].with_missing(missing)
+    if not predictor.formula:
+        return predictor
+    sources = {key: predictor.inputs.get(key, predictors.get(key, each)) for key, each in predictor.sources.items()}
+    if derived := [key for key in sources if key in predictors and predictors[key].formula]:
+        raise ValueError(f"the formula of {name!r} names {listed(derived)}, which is derived; write that formula out")
+    sources = {key: source.with_missing(missing) for key, source in sources.items()}
+    predictor = predictor.model_copy(
+        update={"inputs": {key: each for key, each in sources.items() if each != Predictor()}}
+    )
+    predictor.program()
+    return predictor
 
 
 def read_toml(path: str | Path) -> dict[str, Any]:

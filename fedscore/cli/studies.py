@@ -1,0 +1,69 @@
+"""`fedscore init` and `fedscore check`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+commands = typer.Typer()
+
+
+def _note(text: str) -> None:
+    typer.echo(f"note: {text}", err=True)
+
+
+def _items(text: str) -> list[str]:
+    return [item.strip() for item in text.split(",") if item.strip()]
+
+
+@commands.command()
+def init(
+    table: Annotated[Path, typer.Argument(help="A table with a row a patient.")],
+    outcome: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")],
+    out: Annotated[Path, typer.Option(metavar="STUDY", help="The study file to write.")],
+    time: Annotated[str | None, typer.Option(metavar="COL", help="The time to the event or to censoring.")] = None,
+    site: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's site.")] = None,
+    kind: Annotated[str | None, typer.Option(help="binary, continuous, ordinal, survival or competing.")] = None,
+    ignore: Annotated[str, typer.Option(metavar="A,B", help="Columns to leave out.")] = "",
+    event: Annotated[str, typer.Option(metavar="A,B", help="The outcome's values that mean an event.")] = "",
+    levels: Annotated[str, typer.Option(metavar="A,B", help="An ordinal outcome's grades, lowest first.")] = "",
+    horizon: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk.")] = None,
+    patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
+    date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    names: Annotated[str, typer.Option(metavar="A,B", help="The columns of a file with no header.")] = "",
+    missing: Annotated[str, typer.Option(metavar="A,B", help="Codes that mean a gap in any predictor.")] = "",
+    force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
+) -> None:
+    """Draft a study file from a table."""
+    from fedscore.study.draft import Wanted, draft_study, save_draft
+    from fedscore.study.layout import Layout
+
+    wanted = Wanted(outcome, kind, time, _items(event), _items(levels), horizon or ())
+    layout = Layout(sheet=sheet, names=tuple(_items(names)) or None, missing=tuple(_items(missing)))
+    study = draft_study(
+        table, wanted, site=site, patient=patient, date=date, ignore=_items(ignore), layout=layout, note=_note
+    )
+    save_draft(study, out, table, force=force)
+    typer.echo(f"{out}: a {study.outcome.kind} outcome and {len(study.predictors)} predictors")
+
+
+@commands.command()
+def check(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    tables: Annotated[list[Path], typer.Argument(help="A table a site, or one with the site column.")],
+    mapping: Annotated[Path | None, typer.Option(help="A site's mapping, for its one table.")] = None,
+) -> None:
+    """Say what each table lacks or holds wrongly."""
+    from fedscore.study.sites import read_site, read_sites
+    from fedscore.study.study import load_study
+    from fedscore.study.summary import summarise_site
+
+    declared = load_study(study)
+    if mapping:
+        sites = {str(table): read_site(declared, table, mapping, note=_note) for table in tables}
+    else:
+        sites = read_sites(declared, tables, note=_note)
+    for name, cohort in sites.items():
+        typer.echo(summarise_site(declared, name, cohort))
+    typer.echo("No faults found.")

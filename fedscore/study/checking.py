@@ -1,0 +1,57 @@
+"""Checking one table against the study."""
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Floats, Integers
+from fedscore.errors import InputError
+from fedscore.study.cells import Column, Reading
+from fedscore.study.cohort import Cohort
+from fedscore.study.columns import read_predictor
+from fedscore.study.dates import read_dates
+from fedscore.study.history import read_history
+from fedscore.study.levels import read_codes
+from fedscore.study.numbers import read_numbers
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import GAPS
+from fedscore.study.study import Study
+
+
+def check_cohort(study: Study, reading: Reading, measured: Reading | None = None) -> Cohort:
+    """A whole table as one cohort, with its repeated measurements if it has any. One error lists every fault."""
+    if not len(reading.table):
+        raise InputError(f"{reading.table.name}: there are no rows")
+    history = read_history(study, reading, measured) if measured else None
+    columns = {name: read_predictor(reading, name, each, history) for name, each in study.predictors.items()}
+    declared = study.outcome
+    column = reading.column(declared.column)
+    outcome = read_codes(column, declared) if declared.codes else _read_required(column)
+    time = None
+    if declared.time:
+        column = reading.column(declared.time)
+        time = _read_required(column)
+        column.refuse(time < 0, "is a negative time")
+    date = read_dates(reading.column(study.date)) if study.date else None
+    patient = _read_patients(reading.column(study.patient)) if study.patient else None
+    reading.finish()
+    return Cohort(columns, outcome, time, patient, date)
+
+
+def _read_required(column: Column) -> Floats:
+    return read_numbers(column, Predictor(missing=column.reading.table.layout.missing), required=True)
+
+
+def _read_patients(column: Column) -> Integers:
+    """A number for each patient. A patient may have several rows, but not the same row twice."""
+    table = column.reading.table
+    gaps = column.texts.str.lower().isin(GAPS).to_numpy(bool)[column.codes]
+    column.refuse(gaps, "does not name a patient")
+    patients = pd.factorize(column.texts.take(column.codes))[0]
+    again = (np.bincount(patients)[patients] > 1) & ~gaps
+    if again.any():
+        twice = again.copy()
+        twice[again] = table.cells[again].duplicated(keep=False)
+        column.refuse(twice, "is a duplicate patient: these rows are the same in every column")
+        count = len(np.unique(patients[again]))
+        column.reading.note(f"{column.place}: {count:,} patients have several rows, which stay in one fold")
+    return patients

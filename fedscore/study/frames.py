@@ -1,0 +1,48 @@
+"""Predictors declared from a data frame's types."""
+
+import numpy as np
+import pandas as pd
+
+from fedscore.errors import InputError
+from fedscore.study.cells import Column, Reading
+from fedscore.study.limits import MOST_LEVELS
+from fedscore.study.numbers import read_numbers
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import as_text
+from fedscore.study.tables import read_table
+
+NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+
+
+def describe_predictors(frame: pd.DataFrame) -> dict[str, Predictor]:
+    """Every column of a data frame as a predictor, with every level that it holds."""
+    reading = Reading(read_table(frame, name="X"))
+    predictors = {name: _describe(reading.column(name)) for name in reading.table.header}
+    reading.finish()
+    return predictors
+
+
+def _describe(column: Column) -> Predictor:
+    cells = column.cells
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        levels = list(map(as_text, cells.cat.categories))
+    elif (held := pd.api.types.infer_dtype(cells)) == "boolean":
+        levels = ["false", "true"]
+    elif held in NUMERIC or _spells_numbers(column):
+        read_numbers(column, Predictor())
+        return Predictor()
+    elif held.startswith(("date", "time", "period", "complex")):
+        raise InputError(f"{column.place}: {held} values cannot be a predictor; turn them into numbers")
+    else:
+        levels = sorted(column.texts)
+    levels = [level for level in dict.fromkeys(levels) if level]
+    if len(levels) > MOST_LEVELS:
+        raise InputError(f"{column.place}: {len(levels):,} levels, but the limit is {MOST_LEVELS:,}; is it an id?")
+    return Predictor(levels=tuple(levels) or None)
+
+
+def _spells_numbers(column: Column) -> bool:
+    """Whether text holds measurements, as it does where a "?" kept a reader from seeing numbers."""
+    texts = column.texts[~column.gaps]
+    measured = len(texts) > 10 or np.any(column.typed)
+    return bool(measured and pd.to_numeric(texts, errors="coerce").notna().all())
