@@ -45,7 +45,7 @@ def init(
         table, wanted, site=site, patient=patient, date=date, ignore=_items(ignore), layout=layout, note=_note
     )
     save_draft(study, out, table, force=force)
-    typer.echo(f"{out}: a {study.outcome.kind} outcome and {len(study.predictors)} predictors")
+    typer.echo(f"{out}: {study.outcome.kind} outcome, {len(study.predictors)} predictors")
 
 
 @commands.command()

@@ -74,7 +74,11 @@ class Column:
 
     @cached_property
     def _distinct(self) -> tuple[Integers, pd.Index]:
-        codes, values = pd.factorize(self.cells)
+        try:
+            codes, values = pd.factorize(self.cells)
+        except TypeError:
+            # Cells that hold lists or the like are judged by their text.
+            codes, values = pd.factorize(self.cells.map(str, na_action="ignore"))
         return np.where(codes < 0, len(values), codes), values
 
     @property

@@ -111,4 +111,15 @@ def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tu
         more = [f"{name}: and {len(faults) - 10:,} more such rows"] if len(faults) > 10 else []
         raise InputError("\n".join(faults[:10] + more))
     numbers = pd.RangeIndex(first, first + len(arrow) + len(ragged)).delete([row.number - 1 for row in ragged])
-    return arrow.to_pandas(types_mapper=pd.ArrowDtype), numbers
+    cells = arrow.to_pandas(types_mapper=pd.ArrowDtype)
+    if quoted and body.count(b"\n") > len(cells) + len(ragged):
+        _refuse_swallowed_rows(cells.set_axis(numbers), separator, name)
+    return cells, numbers
+
+
+def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, name: str) -> None:
+    """A quotation mark that is left open takes the rows after it into its own cell."""
+    row_within = f"\\n(?:[^\\n{separator}]*[{separator}]){{{min(cells.shape[1] - 1, 100)}}}"
+    for _, column in cells.items():
+        if len(rows := column.index[column.str.contains(row_within)]):
+            raise InputError(f"{name}, row {rows[0]}: a quotation mark is not closed, so later rows run into this one")

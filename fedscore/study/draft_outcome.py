@@ -63,9 +63,11 @@ def _kind(column: Column, wanted: Wanted, values: int) -> str:
         return "ordinal"
     if values == 2 or wanted.event:
         return "binary"
-    if not is_numeric(column):
+    if values == 3 or not is_numeric(column):
         names = listed(column.spellings()[1])
-        raise InputError(f"{column.place}: of {names}, name the events with --event, or give their order with --levels")
+        raise InputError(
+            f"{column.place}: of {names}, name the events with --event, give their order with --levels, or give --kind"
+        )
     return "continuous"
 
 

@@ -21,6 +21,7 @@ NOT_BOOKKEEPING = r"skin|nail|vocal|ear|heart|sound"
 ID = r"(.* )?(id|uuid|mrn|seqn|ssn)( .*)?|id(pat|sub|num).*|(pat|patient|subj|subject|usubj|pt|p|record|case|study)id"
 PERSON = r"(patient|subject|record|case|row|index|nhs|hospital|participant|encounter)( ?(no|nr|nbr|num|number|code))?"
 CALENDAR = r"(.* )?(date|dob|year|timestamp)( .*)?"
+NUMBER = r"(?:(?:[<>≤≥]=? ?)?[-+−]?[.,]?[0-9０-９][0-9０-９.,'" + " \u00a0\u202f" + r"]*(?:[eE][-+]?\d+)?)"
 SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
 
 
@@ -44,7 +45,9 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     if sites is not None and _stands_for_site(column, sites):
         return "it stands for the site"
     if not is_numeric(column):
-        return _category(column)
+        units = column.texts[~column.gaps][:1000].str.extract(r"^-?[\d.,]+ ?([^\d\s.,][^\d]{0,9})$")[0]
+        in_one_unit = len(units) > SMALL_CELL and units.notna().all() and units.nunique() == 1
+        return Predictor(unit=units.iloc[0]) if in_one_unit else _category(column)
     if set(map(fold, texts[:5])) == {"0", "1"}:
         return Predictor(levels=("0", "1"))
     values = read_numbers(Column(Reading(column.reading.table), column.name, column.cells, column.local), Predictor())
@@ -62,7 +65,7 @@ def is_numeric(column: Column) -> bool:
     present = ~column.gaps
     if column.labels and set(column.texts[present]) <= column.labels.keys():
         return False
-    numeric = column.texts.str.fullmatch(r"(?:[<>≤≥]=? ?)?[-+−]?[.,]?\d[\d.,'  ]*(?:[eE][-+]?\d+)?").to_numpy(bool)
+    numeric = column.texts.str.fullmatch(NUMBER).to_numpy(bool)
     slips = column.counts[present & ~numeric].sum()
     return bool(numeric.any() and (not slips or (numeric.sum() > SMALL_CELL and slips < column.counts[numeric].sum())))
 

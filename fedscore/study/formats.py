@@ -23,9 +23,10 @@ def read_workbook(path: Path, name: str, layout: Layout, expected: Set[str]) -> 
         if not titles:
             hint = suggestion(layout.sheet or "", book.sheet_names)
             raise ValueError(f"no sheet {layout.sheet!r}{hint}; it has {listed(book.sheet_names)}")
-        sheets = {title: sheet for title in titles if (sheet := book.get_sheet_by_name(title)).height}
+        loaded = {title: book.get_sheet_by_name(title, load_merged_cells=False) for title in titles}
     except CalamineError as error:
         raise ValueError(f"not a workbook that can be read: {error}") from None
+    sheets = {title: sheet for title, sheet in loaded.items() if sheet.height}
     for sheet in sheets.values():
         check_size(sheet.height, sheet.width)
     starts = {
@@ -37,7 +38,7 @@ def read_workbook(path: Path, name: str, layout: Layout, expected: Set[str]) -> 
     header = layout.names or tuple(starts[title][skipped - 1])
     if len(header) != len(starts[title][0]):
         raise ValueError(f"{len(starts[title][0])} columns, but {len(header)} `names` are declared")
-    rows = sheets[title].to_python(skip_empty_area=False)[skipped:]
+    rows = sheets[title].to_python(skip_empty_area=False, preserve_errors=True)[skipped:]
     cells = pd.DataFrame(rows, columns=range(len(header)), dtype=object)
     name = f"{name}, sheet {title!r}" if len(book.sheet_names) > 1 else name
     return Table(name, header, cells, cells.index + skipped + 1, layout)

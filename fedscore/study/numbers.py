@@ -53,10 +53,14 @@ def _plain_numbers(column: Column) -> Floats | None:
         return cells.to_numpy(float, na_value=np.nan, copy=True)
     if cells.dtype == object and pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):
         return cells.to_numpy(float, na_value=np.nan)
-    if column.is_text and column.reading.table.decimal == ".":
+    if column.is_text and (mark := column.reading.table.decimal):
         texts = pa.array(cells)
+        texts = pc.if_else(pc.is_in(texts, pa.array(["", "NA", "?", "."])), None, texts)
         with suppress(pa.ArrowInvalid):
-            return np.array(pc.if_else(pc.is_in(texts, pa.array(["", "NA"])), None, texts).cast(pa.float64()))
+            if mark == ".":
+                return np.array(texts.cast(pa.float64()))
+            if not pc.any(pc.match_substring(texts, ".")).as_py():
+                return np.array(pc.replace_substring(texts, ",", ".").cast(pa.float64()))
     return None
 
 
@@ -102,23 +106,17 @@ def _are_answers(texts: pd.Series, predictor: Predictor) -> bool:
 def _with_decimal_point(texts: pd.Series, column: Column) -> tuple[pd.Series, Flags]:
     """The texts with a point for decimals and nothing between thousands, and those like `1,234` that stay in doubt."""
     table, written = column.reading.table, ~column.typed
-    unsure = {mark: _are(texts, DOUBTFUL.format(pattern)) & written for mark, pattern in MARKS.items()}
-    grouped = {mark: _are(texts, GROUPED.format(MARKS[mark], MARKS[other])) & written for mark, other in (".,", ",.")}
-    doubtful, thousands = np.zeros(len(texts), bool), {}
+    shown = {mark for mark in ".," if (_are(texts, FRACTION.format(MARKS[mark])) & written).any()}
+    doubtful = np.zeros(len(texts), bool)
+    thousands = {mark: _are(texts, GROUPED.format(mark, "[.,]")) for mark in " '"}
     for mark, other in (".,", ",."):
-        thousands[mark] = grouped[mark] & ~unsure[mark]
-        if not unsure[mark].any() or table.layout.decimal == mark:
-            continue
-        for_decimals = (_are(texts, "[+-]?" + FRACTION.format(MARKS[mark])) & written).any()
-        if table.layout.decimal == other or (thousands[mark].any() and not for_decimals):
-            thousands[mark] = grouped[mark]
-        elif thousands[mark].any() or not (
-            table.decimal == mark
-            or (for_decimals and (mark == "." or not _are(texts, "[+-]?" + FRACTION.format(MARKS[other])).any()))
-        ):
-            doubtful |= unsure[mark]
-    thousands[" "] = _are(texts, GROUPED.format(" ", "[.,]"))
-    thousands["'"] = _are(texts, GROUPED.format("'", "[.,]"))
+        grouped = _are(texts, GROUPED.format(MARKS[mark], MARKS[other])) & written
+        unsure = _are(texts, DOUBTFUL.format(MARKS[mark])) & written
+        thousands[mark] = grouped & ~unsure
+        if table.layout.decimal == other or (thousands[mark].any() and mark not in shown):
+            thousands[mark] = grouped
+        elif table.layout.decimal != mark and (shown or set(table.decimal or "")) != {mark}:
+            doubtful |= unsure
     for mark, rows in thousands.items():
         if rows.any():
             texts = texts.mask(rows, texts.str.replace(mark, ""))

@@ -16,6 +16,8 @@ MISSING = GAPS | {"none", "unknown", "not known", "don't know", "refused", "not 
 """These are missing values too, unless the study declares them as levels."""
 ANSWERS = dict.fromkeys(("no", "n", "false", "f", "0"), 0) | dict.fromkeys(("yes", "y", "true", "t", "1"), 1)
 
+_PLAINER = str.maketrans({"’": "'", "−": "-", "\0": "", "\u200b": "", "\ufeff": ""})
+
 
 def as_text(value: object) -> str:
     """A cell or a code as text: `1`, `1.0` and `"1"` are all "1", and `True` is "true"."""
@@ -29,7 +31,7 @@ def as_text(value: object) -> str:
 
 def fold(text: str) -> str:
     """What all spellings of a level share, whatever their case, spaces and trailing zeros."""
-    text = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("’", "'").replace("−", "-").split())
+    text = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAINER).split())
     if number := re.fullmatch(r"(-?)0*(\d+)(?:[.,](?![0-9]{3}$)(\d*?)0*|\.(\d*?)0*)?", text):
         fraction = number[3] or number[4]
         return number[1] + number[2] + (f".{fraction}" if fraction else "")

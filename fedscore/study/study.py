@@ -17,6 +17,8 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
 
+CODE_KEYS = ("event", "non_event", "competing", "levels", "missing")
+
 
 class Study(Record):
     """What the sites agree to before any of them answers a query."""
@@ -119,6 +121,9 @@ def study_text(study: Study) -> str:
 
 
 def _entry(key: str, value: object) -> str:
+    if key in CODE_KEYS and isinstance(value, list):
+        codes = [int(code) if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", code) else code for code in value]
+        value = codes[0] if len(codes) == 1 and key.endswith("event") else codes
     return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _inline(key)} = {_inline(value)}"
 
 

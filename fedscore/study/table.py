@@ -13,7 +13,7 @@ from fedscore.study.layout import Layout
 from fedscore.study.limits import MOST_COLUMNS, MOST_ROWS
 from fedscore.study.spelling import fold_name
 
-FRACTION = r"(?:0?{0}\d+|\d{{4,}}{0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))"
+FRACTION = r"[+-]?(?:0?{0}\d+|\d{{4,}}{0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))"
 """A number whose mark can only be a decimal one."""
 
 
@@ -55,10 +55,10 @@ class Table:
             return self.layout.decimal
         start = self.cells.iloc[:200, :200].to_numpy(dtype=object).ravel()
         texts = "\n".join(cell.strip() for cell in start if isinstance(cell, str))
-        for mark in ".,":
-            if re.search(f"^-?{FRACTION.format(re.escape(mark))}$", texts, re.MULTILINE):
-                return mark
-        return None if self.separator == ";" else "."
+        shown = [mark for mark in ".," if re.search(f"(?m)^{FRACTION.format(re.escape(mark))}$", texts)]
+        if len(shown) == 1:
+            return shown[0]
+        return "." if self.separator == "," or not (shown or self.separator == ";") else None
 
     @cached_property
     def _by_name(self) -> dict[str, list[int]]:
