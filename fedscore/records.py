@@ -23,6 +23,10 @@ class Record(BaseModel):
             raise ValueError("; ".join(f"unknown key {key!r}{suggestion(key, known)}" for key in sorted(unknown)))
         return given
 
+    def to_json(self) -> str:
+        """The record as a file holds it: indented, and without what is absent."""
+        return self.model_dump_json(indent=1, exclude_none=True) + "\n"
+
 
 def suggestion(word: str, known: list[str]) -> str:
     """The end of a message that offers the known word nearest to a wrong one, if any is near."""
@@ -42,7 +46,7 @@ def explained(source: object) -> Iterator[None]:
         )
         raise InputError("\n".join(faults).replace("Value error, ", "")) from None
     except OSError as error:
-        raise InputError(f"{source}: {error.strerror}") from None
+        raise InputError(f"{source}: {error.strerror or error}") from None
     except InputError:
         raise
     except ValueError as error:

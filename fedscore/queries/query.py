@@ -2,14 +2,28 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 from fedscore.records import Record
+from fedscore.terms import Term
 
 if TYPE_CHECKING:
     from fedscore.queries.site import Site
 
 Total = TypeVar("Total", bound=tuple[Any, ...])
+
+
+@dataclass(frozen=True)
+class Demands:
+    """What a query asks of a site, for the site's policy to judge."""
+
+    terms: tuple[Term, ...] = ()
+    scores: int = 0
+    """How many models or scores it has evaluated."""
+    site_level: bool = False
+    """Whether its total shows figures for single sites."""
+    leaves_sites_out: bool = False
 
 
 class Query(Record, Generic[Total]):
@@ -25,6 +39,10 @@ class Query(Record, Generic[Total]):
     @abstractmethod
     def answer(self, site: "Site") -> Total:
         """One site's share of the total."""
+
+    @abstractmethod
+    def demands(self) -> Demands:
+        """What answering would take."""
 
     def total(self, answers: Iterable[Iterable[Any]]) -> Total:
         """Add up the sites' answers, in the order given."""

@@ -1,6 +1,7 @@
 """The grid: what the consortium knows of each predictor before it looks at any outcome."""
 
 import math
+from functools import cached_property
 
 from fedscore.records import Record
 from fedscore.study.predictor import Predictor
@@ -29,10 +30,11 @@ class Spread(Record):
     """How a column's values are spread over the consortium, read from counts on round numbers."""
 
     edges: tuple[float, ...]
-    """The ends of the cells, each of which holds enough patients; for a category, its codes."""
+    """The ends of the cells; for a category, its codes and one more."""
     counts: tuple[int, ...]
-    centre: float
-    scale: float
+    centre: float = 0.0
+    scale: float = 1.0
+    """Roughly the standard deviation; 0 if every value is the same."""
 
 
 class Axis(Record):
@@ -44,8 +46,8 @@ class Axis(Record):
     """A number's bins each start at a cut."""
     groups: tuple[tuple[str, ...], ...] = ()
     """A category's bins are groups of levels."""
-    missing: int = 0
-    """How many patients lack a value."""
+    informative: bool = False
+    """Whether "not measured" may be a term of its own."""
 
 
 class Grid(Record):
@@ -53,4 +55,16 @@ class Grid(Record):
 
     patients: int
     axes: dict[str, Axis]
+    """The predictors that vary enough to be used."""
     outcome: Spread
+    time: Spread | None = None
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The predictors as cards and formulas use them."""
+        return {name: axis.variable for name, axis in self.axes.items()}
+
+    @cached_property
+    def free_variables(self) -> dict[str, Variable]:
+        """The predictors as an ordinary regression uses them, held to no range."""
+        return {name: variable.model_copy(update={"fitted": None}) for name, variable in self.variables.items()}

@@ -1,0 +1,1 @@
+"""The whole procedure: search in folds, recommend, calibrate."""

@@ -1,0 +1,55 @@
+"""From the searches to a front, and from the front to one score."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fedscore.development.searching import Found
+from fedscore.queries.setting import Setting
+from fedscore.scores.front import Member, undominated
+from fedscore.search.budgets import COMPARATOR, NULL, Budget
+
+KEPT_GAIN = 0.95
+
+LEAST_GAIN = 3.5
+"""The out-of-fold log likelihood ratio that the front must reach for any score to count as useful."""
+
+
+def members_of(setting: Setting, found: Found) -> dict[Budget, Member]:
+    """The cards and formulas that belong on the front, by form and size, each with a label."""
+    candidates = {
+        budget: Member(label="", score=fitted.score, loss=setting.outcome.mean_loss(fitted.loss, setting.grid.patients))
+        for budget, fitted in found.scores.items()
+        if budget not in (COMPARATOR, NULL) and fitted.score.terms
+    }
+    kept = set(map(id, undominated(list(candidates.values()))))
+    front = [(budget, member) for budget, member in candidates.items() if id(member) in kept]
+    front.sort(key=lambda each: (each[0].form, each[1].score.size, each[1].loss))
+    seen: Counter[str] = Counter()
+    members = {}
+    for budget, member in front:
+        label = f"{budget.form}-{member.score.size}"
+        members[budget] = member.model_copy(
+            update={"label": label + (chr(ord("a") + seen[label]) if seen[label] else "")}
+        )
+        seen[label] += 1
+    return members
+
+
+def recommend(members: Mapping[Budget, Member]) -> Budget | None:
+    """The smallest score that keeps 95% of the best out-of-fold gain: a card if any does. None if there is no gain."""
+    gains = {budget: member.gain or 0 for budget, member in members.items()}
+    if not _beyond_chance(list(gains.values())):
+        return None
+    good = [budget for budget, gain in gains.items() if gain >= KEPT_GAIN * max(gains.values())]
+    return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
+
+
+def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
+    """The score with the lowest training loss."""
+    return min(members, key=lambda budget: members[budget].loss, default=None)
+
+
+def _beyond_chance(gains: Sequence[float]) -> bool:
+    # The best of some thirty noisy gains is often large by luck; the best quarter's mean is far steadier.
+    best = sorted(gains, reverse=True)[: max(1, len(gains) // 4)]
+    return bool(best) and sum(best) / len(best) >= LEAST_GAIN

@@ -1,0 +1,124 @@
+"""The score test: what a term would add to a fitted score, found without fitting it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Columns, Floats, Integers
+from fedscore.compiled import compiled
+from fedscore.evolution.design import Design
+from fedscore.outcomes.point import Point
+
+RIDGE = 0.25
+"""A light penalty on standardised weights, as from a normal prior with a standard deviation of two."""
+
+_MOMENT_UNITS = np.array([1, 1, 1e2, 1e4])
+
+
+class Screening(NamedTuple):
+    """Sums at the current score. The anchors are an intercept and then the terms of some scores."""
+
+    anchor_gradient: Floats
+    anchor_hessian: Floats
+    gradient: Floats
+    """For each candidate, Σ residual × term."""
+    curvature: Floats
+    """Σ weight × term²."""
+    cross: Floats
+    """Σ weight × term × anchor."""
+    moments: Floats
+    """Sums of the first four powers of each candidate that is not a bin."""
+
+    def effective_patients(self, patients: float) -> Floats:
+        """How many patients each candidate's variation rests on: (Σ d²)² / Σ d⁴, with d its distance from its mean."""
+        first, second, third, fourth = (self.moments * _MOMENT_UNITS / patients).T
+        variance = second - first**2
+        kurtosis = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
+        effective: Floats = np.where(variance > 1e-5 * second, patients * variance**2 / np.maximum(kurtosis, 1e-12), 0)
+        return effective
+
+
+def loadings(point: Point, anchors: Floats, dtype: type[np.floating]) -> Floats:
+    """What a candidate is multiplied by, a row a patient: the residual, the weight, and the weight × each anchor."""
+    loaded = np.empty((len(point.weight), len(anchors) + 2), dtype)
+    loaded[:, 0], loaded[:, 1] = point.residual, point.weight
+    np.multiply(anchors.T, point.weight[:, None], out=loaded[:, 2:], casting="same_kind")
+    return loaded
+
+
+def screening(point: Point, anchors: Floats, products: Floats, squares: Floats, moments: Floats) -> Screening:
+    """A site's sums from each candidate's products with `loadings`, less what the site's own intercept takes up."""
+    level = products[:, 1]
+    anchored = point.absorbed * np.concatenate([[point.weight.sum()], anchors @ point.weight])
+    curvature, cross = squares - point.absorbed * level**2, products[:, 1:] - level[:, None] * anchored
+    return Screening(*point.working_derivatives(anchors), products[:, 0], curvature, cross, moments)
+
+
+def screen_terms(point: Point, anchors: Floats, candidates: Design, columns: Columns, rows: Integers) -> Screening:
+    """One site's sums for any terms: a matrix product for each stretch of rows, in single precision."""
+    loaded, weight = loadings(point, anchors, np.float32), point.weight.astype(np.float32)
+    products, powers = np.zeros((len(candidates.centre), loaded.shape[1])), np.zeros((len(candidates.centre), 5))
+    for span, block in candidates.blocks(columns, rows, np.float32):
+        products += block @ loaded[span]
+        _add_powers(block, weight[span], powers)
+    return screening(point, anchors, products, powers[:, 0], powers[:, 1:] / _MOMENT_UNITS)
+
+
+@compiled
+def _add_powers(block: Floats, weight: Floats, powers: Floats) -> None:
+    for line in range(block.shape[0]):
+        weighted = first = second = third = fourth = np.float32(0)
+        for row in range(block.shape[1]):
+            value = block[line, row]
+            square = value * value
+            weighted += weight[row] * square
+            first += value
+            second += square
+            third += square * value
+            fourth += square * square
+        for power, total in enumerate((weighted, first, second, third, fourth)):
+            powers[line, power] += total
+
+
+class Offers(NamedTuple):
+    """For each candidate, the outcome of letting it into a score."""
+
+    worth: Floats
+    """The fall in loss, less the price of the size gained, once up to two terms that it outdoes have left."""
+    weight: Floats
+
+
+def offers(
+    sums: Screening, weights: Floats, support: Sequence[int], sizes: tuple[Floats, Floats], price: float, ridge: float
+) -> Offers:
+    """What each candidate offers the score made of the anchors at `support`.
+
+    The sums were taken with these `weights` on the anchors. `sizes` are those of the anchors and of the candidates.
+    """
+    chosen = [0, *(index + 1 for index in support)]
+    penalty = np.diag([1e-9, *[ridge] * len(support)])
+    inverse = np.linalg.inv(sums.anchor_hessian[np.ix_(chosen, chosen)] + penalty)
+    fitted = inverse @ (sums.anchor_gradient + sums.anchor_hessian[:, 1:] @ weights)[chosen]
+    cross = sums.cross[:, chosen]
+    overlap = cross @ inverse
+    # The small share of the curvature covers rounding in single precision.
+    left = np.maximum(sums.curvature - (overlap * cross).sum(axis=1), 0) + ridge + 1e-5 * np.abs(sums.curvature)
+    weight = (sums.gradient + sums.cross[:, 1:] @ weights - cross @ fitted) / left
+    worth = weight**2 * left / 2 - price * sizes[1]
+
+    overlap, inverse, lines = overlap[:, 1:], inverse[1:, 1:], np.arange(len(left))
+    kept = fitted[1:] - overlap * weight[:, None]
+    variance = inverse.diagonal() + overlap**2 / left[:, None]
+    refund = np.tile(price * sizes[0][list(support)], (len(left), 1))
+    saved, best = np.zeros(len(left)), np.zeros(len(left))
+    for _ in range(min(2, len(support))):
+        saving = refund - kept**2 / (2 * np.maximum(variance, 1e-300))
+        gone = saving.argmax(axis=1)
+        saved += saving[lines, gone]
+        best = np.maximum(best, saved)
+        covariance = inverse[gone] + overlap * (overlap[lines, gone] / left)[:, None]
+        share = covariance / variance[lines, gone, None]
+        kept, variance = kept - share * kept[lines, gone, None], variance - share * covariance
+        refund[lines, gone] = -np.inf
+    return Offers(worth + best, weight)

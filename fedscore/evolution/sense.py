@@ -1,0 +1,101 @@
+"""Which terms make sense to a clinician, and what the study's declared directions demand of their weights."""
+
+from functools import lru_cache
+
+from fedscore.study.grid import Grid
+from fedscore.terms import Term
+from fedscore.terms.intervals import Intervals
+
+YES_NO, COUNT, MIXED = "yes/no", "count", "mixed"
+TALLIES = (YES_NO, COUNT)
+CURVES = ("log", "sqrt", "square", "abs")
+
+LARGEST_TERM = 9
+LARGEST_COUNT = 21
+MOST_VARIABLES = 3
+
+
+class Sense:
+    """Judges terms on one grid. No variable occurs twice in a term, so its bounds and trends are exact."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._variables = grid.variables
+        self._directions = {name: each.direction for name, each in grid.variables.items() if each.direction}
+        self.intervals = Intervals(grid.variables)
+        self.kind = lru_cache(maxsize=20_000)(self._kind)
+        self.sign = lru_cache(maxsize=20_000)(self._sign)
+
+    def admits(self, term: Term) -> bool:
+        """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
+        return self.kind(term) is not None and self.intervals.bounds(term).finite and self.sign(term) is not None
+
+    def _sign(self, term: Term) -> int | None:
+        """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
+        signs = set()
+        for name in term.variables & self._directions.keys():
+            rises, falls = self.intervals.trend(term, name)
+            wanted = 1 if self._directions[name] == "increasing" else -1
+            signs |= ({wanted} if rises else set()) | ({-wanted} if falls else set())
+        return None if len(signs) > 1 else sum(signs)
+
+    def _kind(self, term: Term) -> str | None:
+        """What the term measures: yes/no, a count, a unit or a mixture. None if it makes no sense."""
+        if not term.args:
+            return self._leaf(term)
+        first, last = term.args[0], term.args[-1]
+        if len(term.args) == 1:
+            kind = self._curve(term.op, first)
+        elif last.op == "number":
+            kind = self._with_constant(term.op, first, last.value)
+        elif first.op == "number":
+            fits = term.op == "/" and first.value == 1 and last.op not in ("/", *CURVES)
+            kind = MIXED if fits and self.kind(last) not in (None, *TALLIES) else None
+        else:
+            kind = None if first.variables & last.variables else self._pair(term.op, first, last)
+        if kind == COUNT:
+            return kind if term.size <= LARGEST_COUNT else None
+        return kind if term.size <= LARGEST_TERM and len(term.variables) <= MOST_VARIABLES else None
+
+    def _leaf(self, term: Term) -> str | None:
+        declared = self._variables.get(term.name)
+        if declared is None or bool(declared.levels) != (term.op == "level"):
+            return YES_NO if declared and term.op == "missing" else None
+        if term.op != "variable":
+            return YES_NO if set(term.levels) <= set(declared.all_levels) else None
+        if declared.whole and declared.fitted == (0, 1):
+            return YES_NO
+        return f"in {declared.unit}" if declared.unit else f"of {term.name}"
+
+    def _curve(self, op: str, inner: Term) -> str | None:
+        if op not in CURVES or self.kind(inner) is None:
+            return None
+        if any(part.op in CURVES or self.kind(part) in TALLIES for part in inner.walk()):
+            return None
+        low, high = self.intervals.bounds(inner)
+        return MIXED if op != "abs" or low < 0 < high else None
+
+    def _with_constant(self, op: str, inner: Term, constant: float) -> str | None:
+        kind = self.kind(inner)
+        if kind in (None, YES_NO, MIXED):
+            return None
+        if op in ("+", "-"):
+            return kind if constant > 0 and inner.op in ("variable", "min", "max") else None
+        low, high = self.intervals.bounds(inner)
+        if op in (">=", "<"):
+            return YES_NO if inner.op == "variable" and low < constant <= high else None
+        plain = inner.op == "variable" or (inner.op in ("min", "max") and inner.op != op and len(inner.variables) == 1)
+        return kind if op in ("min", "max") and plain and low < constant < high else None
+
+    def _pair(self, op: str, first: Term, last: Term) -> str | None:
+        kinds = {self.kind(first), self.kind(last)}
+        if None in kinds:
+            return None
+        if op in ("and", "or"):
+            return YES_NO if kinds == {YES_NO} else None
+        if op in ("+", "-") and kinds <= set(TALLIES):
+            return COUNT
+        if op in ("+", "-", "min", "max"):
+            return self.kind(first) if len(kinds) == 1 and str(self.kind(first)).startswith("in ") else None
+        if op == "*":
+            return None if kinds <= set(TALLIES) else MIXED
+        return MIXED if op == "/" and self.kind(last) not in TALLIES else None

@@ -1,0 +1,120 @@
+"""A yes/no outcome, by logistic regression."""
+
+import math
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.compiled import compiled
+from fedscore.errors import InputError
+from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.outcome import Outcome, Predicted
+from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
+from fedscore.scores.links import Logistic
+from fedscore.scores.performance import Performance
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import Grid
+from fedscore.study.outcome import Declaration
+from fedscore.study.search import Baseline
+
+SHIFTS = np.array([-4, -2.2, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 2.2, 4])
+"""Expected events are summed at each of these shifts of the log odds, so that one round finds the intercept."""
+
+_FURTHEST = 50.0
+
+
+class Binary(Outcome):
+    """The loss is the log loss, and the one nuisance parameter the intercept."""
+
+    def __init__(self, declared: Declaration, grid: Grid) -> None:
+        super().__init__(declared, grid)
+        others, events = grid.outcome.counts
+        if not (events and others):
+            who = "every" if events else "no"
+            raise InputError(
+                f"{who} patient has the event in {declared.column!r}: with one class, nothing can be predicted"
+            )
+        self.start = np.array([math.log(events / others)])
+
+    def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        events = cohort.outcome[rows]
+
+        def at(eta: Floats, nuisance: Floats) -> Point:
+            eta = _held(eta + nuisance[0])
+            return Point(*_logistic(eta, np.exp(eta), events, baseline == "site"))
+
+        return at
+
+    def link(self, nuisance: Floats) -> Logistic:
+        return Logistic()
+
+    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        return np.concatenate([[len(rows), cohort.outcome[rows].sum()], expected_events(eta)])
+
+    def anchor(self, sums: Floats) -> tuple[float, Logistic]:
+        return matching_shift(sums[0], sums[1], sums[2:]), Logistic()
+
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+        return binary_sums(cohort.outcome[predicted.rows], predicted, self.grid.patients)
+
+    def performance(self, sums: Floats) -> Performance:
+        return binary_performance(sums)
+
+
+def expected_events(eta: Floats) -> Floats:
+    """The sum of the risks at each of `SHIFTS`."""
+    return _expected(np.exp(_held(eta)), np.exp(SHIFTS))
+
+
+def matching_shift(patients: float, events: float, expected: Floats) -> float:
+    """The shift at which expected events equal those observed. In log odds the relation is nearly a straight line."""
+    counts = np.append(expected, min(max(events, 0.5), patients - 0.5)).clip(1e-9, patients - 1e-9)
+    odds = np.log(counts / (patients - counts))
+    misses = odds[:-1] - odds[-1]
+    nearest = np.argsort(np.abs(misses))[:4]
+    if not misses[0] < 0 < misses[-1] or np.diff(misses).min() < 1e-3:
+        return float(SHIFTS[nearest[0]])
+    return float(np.linalg.solve(np.vander(misses[nearest]), SHIFTS[nearest])[-1])
+
+
+def _held(eta: Floats) -> Floats:
+    return np.minimum(np.maximum(eta, -_FURTHEST), _FURTHEST)
+
+
+@compiled
+def _expected(odds: Floats, factors: Floats) -> Floats:
+    sums = np.empty(len(factors))
+    for index in range(len(factors)):
+        total, inverse = 0.0, 1 / factors[index]
+        for row in range(len(odds)):
+            total += odds[row] / (odds[row] + inverse)
+        sums[index] = total
+    return sums
+
+
+@compiled
+def _logistic(eta: Floats, odds: Floats, events: Floats, own_intercept: bool) -> tuple[float, Floats, Floats, float]:
+    residual, weight = np.empty(len(eta)), np.empty(len(eta))
+    shift, factor, curvature = 0.0, 1.0, 0.0
+    for attempt in range(24):
+        slope, curvature = -SITE_PRECISION * shift, SITE_PRECISION
+        for row in range(len(eta)):
+            spared = 1 / (1 + odds[row] * factor)
+            risk = odds[row] * factor * spared
+            residual[row], weight[row] = events[row] - risk, risk * spared
+            slope += events[row] - risk
+            curvature += risk * spared
+        if not own_intercept or abs(slope) < 1e-11 * curvature or attempt == 23:
+            break
+        shift += max(-1.5, min(1.5, slope / curvature))
+        factor = math.exp(shift)
+    loss = SITE_PRECISION * shift**2 / 2
+    for row in range(len(eta)):
+        loss -= events[row] * (eta[row] + shift)
+    # One logarithm serves eight patients; their product cannot overflow within the limits on eta and the shift.
+    for start in range(0, len(eta), 8):
+        product = 1.0
+        for row in range(start, min(start + 8, len(eta))):
+            product *= 1 + odds[row] * factor
+        loss += math.log(product)
+    return loss, residual, weight, 1 / curvature if own_intercept else 0.0

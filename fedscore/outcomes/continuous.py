@@ -1,0 +1,97 @@
+"""A measured outcome, by least squares."""
+
+import math
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.errors import InputError
+from fedscore.outcomes.means import mean, root
+from fedscore.outcomes.outcome import Outcome, Predicted
+from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
+from fedscore.scores.links import Identity
+from fedscore.scores.performance import Estimate, Performance
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import Grid
+from fedscore.study.outcome import Declaration
+from fedscore.study.search import Baseline
+
+_LEAST_VARIANCE = 1e-8
+"""Keeps a perfect fit's figures finite."""
+
+_FOURTH = 1e4
+"""Divides fourth powers, to keep their sums within what a message can hold."""
+
+
+class Continuous(Outcome):
+    """The loss is half the squared error of the standardised outcome, and the one nuisance parameter the intercept."""
+
+    longest_step = math.inf
+
+    def __init__(self, declared: Declaration, grid: Grid) -> None:
+        super().__init__(declared, grid)
+        if not grid.outcome.scale:
+            raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
+        self.centre, self.unit, self.start = grid.outcome.centre, grid.outcome.scale, np.zeros(1)
+
+    def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        observed, weight = self._standard(cohort, rows), np.ones(len(rows))
+        absorbed = 1 / (len(rows) + SITE_PRECISION) if baseline == "site" else 0.0
+
+        def at(eta: Floats, nuisance: Floats) -> Point:
+            residual = observed - eta - nuisance[0]
+            shift = absorbed * residual.sum()
+            residual -= shift
+            return Point(float(residual @ residual + SITE_PRECISION * shift**2) / 2, residual, weight, absorbed)
+
+        return at
+
+    def link(self, nuisance: Floats) -> Identity:
+        return Identity(unit=self.declared.unit)
+
+    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        return np.array([len(rows), np.sum(self._standard(cohort, rows) - eta)])
+
+    def anchor(self, sums: Floats) -> tuple[float, Identity]:
+        return sums[1] / max(sums[0], 1), self.link(self.start)
+
+    def dispersion(self, loss: float, patients: float) -> float:
+        return max(2 * loss / max(patients, 1), _LEAST_VARIANCE)
+
+    def gain(self, null_loss: float, loss: float, patients: float) -> float:
+        # In proportion to the variance explained, so that a share of the gain is a share of R².
+        return (null_loss - loss) / self.dispersion(null_loss, patients)
+
+    def mean_loss(self, loss: float, patients: float) -> float:
+        return self.unit**2 * 2 * max(loss, 0) / patients
+
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+        observed = self._standard(cohort, predicted.rows)
+        error, patients = observed - predicted.eta, max(len(observed), 1)
+        within = _powers(error - error.sum() / patients, observed - observed.sum() / patients)
+        return np.concatenate(
+            [[len(error), observed.sum(), error.sum(), np.abs(error).sum()], _powers(error, observed), within]
+        )
+
+    def performance(self, sums: Floats) -> Performance:
+        patients, observed, bias, absolute = sums[:4]
+        pooled = self._fit(sums[4:7] - [0, 0, observed**2 / max(patients, 1)], patients)
+        for name, total in (("mae", absolute), ("mean_error", bias)):
+            pooled[name] = mean(self.unit * total, self.unit**2 * sums[4], patients)
+        return Performance(within_site=self._fit(sums[7:], patients), pooled=pooled)
+
+    def _fit(self, powers: Floats, patients: float) -> dict[str, Estimate]:
+        squares, fourths, variation = powers
+        square = mean(squares, fourths * _FOURTH, patients)
+        value, high, low = (
+            None if end is None or variation < 1e-9 else 1 - end * patients / variation for _, end in square
+        )
+        return {"rmse": root(square, self.unit), "r2": Estimate(value=value, low=low, high=high)}
+
+    def _standard(self, cohort: Cohort, rows: Integers) -> Floats:
+        return (cohort.outcome[rows] - self.centre) / self.unit
+
+
+def _powers(error: Floats, observed: Floats) -> list[float]:
+    squares = error**2
+    return [float(each) for each in (squares.sum(), squares @ squares / _FOURTH, observed @ observed)]

@@ -1,0 +1,100 @@
+"""What the search, the fitter and the validator need from an outcome."""
+
+import math
+from abc import ABC, abstractmethod
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.outcomes.point import Likelihood
+from fedscore.scores.links import AnyLink
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Uncertainty
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import Grid
+from fedscore.study.outcome import Declaration
+from fedscore.study.search import Baseline
+
+
+class Predicted(NamedTuple):
+    """What a score says of some of a site's patients."""
+
+    rows: Integers
+    eta: Floats
+    """The linear predictor, in standard units."""
+    value: Floats
+    """The risk or the prediction."""
+    group: Integers
+    """Which of the agreed groups, in rising order of `eta`, each patient is in."""
+    groups: int
+
+
+class Outcome(ABC):
+    """An outcome on an agreed grid.
+
+    Fitting works in standard units: a score's linear predictor is `centre + unit × eta`. The nuisance parameters are
+    those that the consortium fits beside the weights; the first, if there are any, is the intercept.
+    """
+
+    longest_step: ClassVar[float] = 2.0
+    """How far one Newton step may move a yes/no term's weight. A full step diverges on a rare, strong predictor."""
+
+    centre = 0.0
+    unit = 1.0
+    start: Floats
+    """The nuisance parameters that fit when no predictor is used."""
+
+    def __init__(self, declared: Declaration, grid: Grid) -> None:
+        self.declared, self.grid = declared, grid
+
+    @abstractmethod
+    def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        """The likelihood of these rows, of which there is at least one."""
+
+    @abstractmethod
+    def link(self, nuisance: Floats) -> AnyLink:
+        """A link for a score that is not yet anchored."""
+
+    @abstractmethod
+    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        """One site's part of what `anchor` needs."""
+
+    @abstractmethod
+    def anchor(self, sums: Floats) -> tuple[float, AnyLink]:
+        """The shift of `eta`, and the link, that make a score right on average over the consortium."""
+
+    @abstractmethod
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+        """One site's part of what `performance` needs. There may be no rows."""
+
+    @abstractmethod
+    def performance(self, sums: Floats) -> Performance:
+        """The figures for a score. Those that rank patients across sites need more than one group."""
+
+    def nuisance(self, link: AnyLink) -> Floats:
+        """The nuisance parameters that leave a score with this link as it is."""
+        return np.zeros(len(self.start))
+
+    def dispersion(self, loss: float, patients: float) -> float:
+        """The loss that one unit of log likelihood stands for."""
+        return 1.0
+
+    def gain(self, null_loss: float, loss: float, patients: float) -> float:
+        """The log likelihood ratio between two losses."""
+        return null_loss - loss
+
+    def mean_loss(self, loss: float, patients: float) -> float:
+        """The loss as it is reported."""
+        return loss / patients
+
+    def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
+        """The error of a score's calibration line, from the Hessian in the nuisance parameters and the slope."""
+        level, mixed, slope = hessian[0, 0], hessian[0, -1], hessian[-1, -1]
+        if level * slope - mixed**2 <= 1e-9 * level * slope:
+            return None
+        return Uncertainty(
+            centre=round(self.centre + self.unit * mixed / level, 6),
+            at_centre=round(self.unit * math.sqrt(dispersion / level), 6),
+            of_slope=round(math.sqrt(dispersion / (slope - mixed**2 / level)), 6),
+        )

@@ -1,0 +1,57 @@
+"""Turning points on yes/no terms into a card's rows: bands with points from a zero reference."""
+
+from collections.abc import Mapping
+from itertools import groupby
+
+from fedscore.scores.score import Weighted
+from fedscore.study.grid import Variable
+from fedscore.terms import Term, apply, level, missing, number, variable
+
+
+def bands(
+    points: Mapping[Term, int], variables: Mapping[str, Variable]
+) -> tuple[tuple[Weighted, ...], dict[str, Variable], int]:
+    """The rows, the predictors that they use, and how far the rows' total falls below Σ points × term.
+
+    The terms are `x >= cut`, level tests and `missing(x)`. Each predictor's rows exclude one another.
+    """
+    rows: list[Weighted] = []
+    used, lowered = {}, 0
+    for name, declared in variables.items():
+        own = {term: worth for term, worth in points.items() if worth and term.variables == {name}}
+        if not own:
+            continue
+        unmeasured = own.pop(missing(name), None)
+        split, typical = _levels(name, declared, own) if declared.levels else _intervals(name, declared, own)
+        if unmeasured is not None:
+            split[missing(name)] = typical + unmeasured
+        least = min(split.values())
+        rows += [Weighted(term=term, weight=worth - least) for term, worth in split.items()]
+        lowered += least
+        # Bands need no range, and with no typical value a gap falls into no band but its own.
+        used[name] = declared.model_copy(update={"fitted": None} | ({} if unmeasured is None else {"typical": None}))
+    for term, worth in points.items():
+        if worth and len(term.variables) > 1:
+            rows.append(Weighted(term=term if worth > 0 else apply("not", term), weight=abs(worth)))
+            lowered += min(worth, 0)
+            used |= {name: variables[name] for name in sorted(term.variables - used.keys())}
+    return tuple(rows), used, lowered
+
+
+def _intervals(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:
+    """Each band's points, and those of the typical value."""
+    steps = sorted((term.args[1].value, worth) for term, worth in points.items())
+    if not steps:
+        return {apply("not", missing(name)): 0}, 0
+    above = [apply(">=", variable(name), number(cut)) for cut, _ in steps]
+    below = [apply("<", variable(name), number(cut)) for cut, _ in steps]
+    tests = [below[0], *(apply("and", *ends) for ends in zip(above, below[1:], strict=False)), above[-1]]
+    split = {test: sum(worth for _, worth in steps[:passed]) for passed, test in enumerate(tests)}
+    return split, sum(worth for cut, worth in steps if float(declared.typical or 0) >= cut)
+
+
+def _levels(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:
+    """The points of each group of levels that score alike, and those of the typical level."""
+    worth = {each: sum(own for term, own in points.items() if each in term.levels) for each in declared.all_levels}
+    groups = groupby(sorted(worth, key=worth.__getitem__), key=worth.__getitem__)
+    return {level(name, levels): total for total, levels in groups}, worth[str(declared.typical)]

@@ -1,0 +1,40 @@
+"""Opening score files and fronts."""
+
+import json
+from pathlib import Path
+
+from fedscore.errors import InputError
+from fedscore.records import explained
+from fedscore.scores.front import Front
+from fedscore.scores.score import Score
+
+SCORE_FILE, FRONT_FILE = "score.json", "front.json"
+
+
+def read(path: Path) -> Score | Front:
+    """Whichever the file holds."""
+    with explained(path):
+        try:
+            stored = json.loads(path.read_bytes())
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{path}: not a score file, which is JSON: {error}") from None
+        if not isinstance(stored, dict) or not stored.keys() & {"members", "terms", "form"}:
+            raise InputError(f"{path}: holds neither a score nor a front")
+        if (version := stored.get("format", 1)) != 1:
+            raise InputError(f"{path}: has format {version!r}, which needs a newer fedscore")
+        return (Front if "members" in stored else Score).model_validate(stored)
+
+
+def load(path: str | Path, member: str | None = None) -> Score:
+    """A score, from its file or from a result folder. `member` picks another from the front, by its label."""
+    path = Path(path)
+    if path.is_dir():
+        path /= FRONT_FILE if member else SCORE_FILE
+    stored = read(path)
+    if isinstance(stored, Score):
+        if member:
+            raise InputError(f"{path}: holds one score; to pick {member!r}, give the result folder")
+        return stored
+    if not (label := member or stored.recommended):
+        raise InputError(f"{path}: recommends no score; name a member of the front")
+    return stored[label].score

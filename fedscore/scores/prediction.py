@@ -1,0 +1,63 @@
+"""Applying a score to a table of patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Columns, Flags
+from fedscore.errors import InputError
+from fedscore.scores.score import Score
+from fedscore.scores.text import counted
+from fedscore.study.columns import identifiers, read_columns
+from fedscore.study.layout import Layout
+from fedscore.study.tables import Source, Table, read_table
+from fedscore.terms.grammar import digits
+
+
+@dataclass(frozen=True)
+class Tabulated:
+    """The predictions, with notes on values that the score did not take as they stood."""
+
+    frame: pd.DataFrame
+    notes: tuple[str, ...]
+
+
+def tabulate(score: Score, patients: Source, layout: Layout | None = None, keep: tuple[str, ...] = ()) -> Tabulated:
+    """A row a patient: the columns to `keep` and the study's patient id, as text, and then what the score gives."""
+    asked, notes = {name: score.predictors[name] for name in score.variables}, list[str]()
+    table = read_table(patients, layout, expected=[*asked, *(name for each in asked.values() for name in each.sources)])
+    columns = read_columns(table, asked, note=notes.append)
+    notes += _changes(score, table, columns)
+    totals = score.totals(columns, np.arange(len(table)))
+    _refuse(table, ~np.isfinite(totals), "the formula has no finite value here")
+    given = score.link.columns(score.linear_predictor(totals))
+    if score.form == "card":
+        points = (totals * score.scale).round(12) if score.link.additive else totals
+        given["points"] = points if (points % 1).any() else points.astype(int)
+    kept = dict.fromkeys([score.patient, *keep] if score.patient and score.patient in table else keep)
+    if clash := kept.keys() & given.keys():
+        raise InputError(f"{table.name}: column {clash.pop()!r} cannot be kept, since the score gives one of that name")
+    index = patients.index if isinstance(patients, pd.DataFrame) else None
+    return Tabulated(pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), tuple(notes))
+
+
+def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
+    scored_gaps = {term.name for each in score.terms for term in each.term.walk() if term.op == "missing"}
+    notes = []
+    for name, values in columns.items():
+        declared, gaps = score.predictors[name], np.isnan(values)
+        if name not in scored_gaps and gaps.any():
+            if declared.typical is None:
+                _refuse(table, gaps, f"{name!r} is missing, and the score gives it no typical value")
+            notes.append(f"{name!r} is missing in {counted(int(gaps.sum()), 'row')}, and counts as its typical value.")
+        if declared.fitted and (beyond := int(((values < declared.fitted[0]) | (values > declared.fitted[1])).sum())):
+            ends = " to ".join(map(digits, declared.fitted))
+            notes.append(f"{name!r} is beyond {ends} in {counted(beyond, 'row')}, and counts as the nearer end.")
+    return notes
+
+
+def _refuse(table: Table, faulty: Flags, cause: str) -> None:
+    if faulty.any():
+        more = f" (and {counted(int(faulty.sum()) - 1, 'other row')})" if faulty.sum() > 1 else ""
+        raise InputError(f"{table.name}: row {table.rows[int(faulty.argmax())]}{more}: {cause}")

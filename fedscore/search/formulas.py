@@ -1,0 +1,109 @@
+"""Finding formulas: the sites evolve terms, and the coordinator recombines and refits them."""
+
+from collections.abc import Iterable
+from itertools import combinations, cycle, islice
+from random import Random
+
+import numpy as np
+
+from fedscore.arrays import Flags
+from fedscore.evolution.screening import Screening
+from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.queries.bounds import most_candidates, on_grid
+from fedscore.queries.parts import Model, Part
+from fedscore.queries.proposals import Evolve
+from fedscore.queries.rounds import Procedure, ask, both
+from fedscore.queries.screens import TermScreen
+from fedscore.queries.setting import Setting
+from fedscore.scores.score import nodes
+from fedscore.search.budgets import Budget, budgets
+from fedscore.search.refining import Screened, Source, refine
+from fedscore.study.grid import SMALL_CELL
+from fedscore.terms import Term, apply, parse
+
+_CYCLES = (2, 5, 8, 11)
+"""The steps at which the sites evolve terms."""
+
+_REFITTED = 2
+_FURTHEST = 25
+"""How many standard deviations from its mean a term may reach anywhere in its range."""
+
+
+class _Terms(Source):
+    """The sites' proposals, the neighbours of the terms in use, and curves in each predictor."""
+
+    steps, newcomers = 15, 28
+
+    def __init__(self, setting: Setting, part: Part, seed: int) -> None:
+        super().__init__(setting, part)
+        self._random = Random(f"{seed} {part.fold} {part.sites}")
+        self._most = most_candidates(setting.grid.patients)
+        self.newcomers = min(self.newcomers, self._most // 2)
+        vocabulary = setting.vocabulary
+        shapes = setting.variation.sensible(
+            shape for leaf in vocabulary.numbers for shape in vocabulary.shapes(leaf, 5)
+        )
+        self._plain, self._shapes = cycle(vocabulary.plain), cycle(self._random.sample(shapes, len(shapes)))
+        self._proposed: list[Term] = []
+
+    def size(self, term: Term) -> int:
+        return nodes(term)
+
+    def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
+        candidates = self._candidates(step, anchors)
+        screening = ask(TermScreen(part=self.part, model=model, anchors=anchors, candidates=candidates))
+        self._proposed = []
+        if step in _CYCLES:
+            evolving = ask(Evolve(part=self.part, model=model, anchors=anchors, cycle=step, price=price))
+            sums, proposals = yield from both(screening, evolving)
+            self._proposed = self.setting.variation.sensible(map(parse, proposals.terms))
+            self._random.shuffle(self._proposed)
+        else:
+            sums = yield from screening
+        return Screened(candidates, sums, self._well_founded(candidates, sums))
+
+    def _candidates(self, step: int, anchors: tuple[Term, ...]) -> tuple[Term, ...]:
+        variation, most, random = self.setting.variation, self._most, self._random
+        plain = len(self.setting.vocabulary.plain)
+        chosen = dict.fromkeys(islice(self._plain, min(plain, most // 5 if step else most)))
+
+        def add(terms: Iterable[Term], room: int) -> None:
+            fresh = (term for term in terms if term not in chosen and on_grid(term, self.setting.grid))
+            chosen.update(dict.fromkeys(islice(fresh, min(room, most - len(chosen)))))
+
+        add(self._proposed, 2 * most // 5)
+        near = [near for term in anchors for near in variation.retuned(term)]
+        near += [apply(op, *pair) for pair in combinations(anchors, 2) for op in "+-*/"]
+        add(variation.sensible(random.sample(near, min(len(near), most))), most // 4)
+        add(islice(self._shapes, most // 6 if step > 1 else most * 2 // 3), most)
+        add(variation.offspring(anchors, most - len(chosen), chosen, random), most)
+        return tuple(chosen)
+
+    def _well_founded(self, candidates: tuple[Term, ...], sums: Screening) -> Flags:
+        """Which terms neither rest on a handful of patients nor run wild in a corner of their range."""
+        design, patients = self.setting.designs.of(candidates), self.setting.grid.patients
+        bounds = np.array([self.setting.sense.intervals.bounds(term) for term in candidates]).reshape(-1, 2)
+        reach = np.abs(bounds - design.centre[:, None]).max(axis=1) / design.scale
+        plain = np.array([not term.args for term in candidates], bool)
+        founded: Flags = (plain & design.is_test) | (sums.effective_patients(patients) >= SMALL_CELL) & (
+            plain | (reach <= _FURTHEST)
+        )
+        return founded
+
+
+def search_formulas(setting: Setting, part: Part, seed: int) -> Procedure[dict[Budget, Fitted]]:
+    """The best formula for each budget, with its weights fitted exactly and not yet rounded."""
+    places = budgets(setting.study.search, "formula")
+    selection = yield from refine(_Terms(setting, part, seed), places)
+    quadratic = selection.quadratic
+    tried = {budget: [tuple(each.tolist()) for each in selection.supports(budget, _REFITTED)] for budget in places}
+    models = {each: quadratic.model_with(np.array(each, int)) for own in tried.values() for each in own}
+    solutions = yield from fit_weights(setting, part, list(models.values()), ridge=quadratic.ridge, rounds=3)
+    fitted = {}
+    for (support, model), solution in zip(models.items(), solutions, strict=True):
+        refitted = Model(terms=model.terms, parameters=tuple(solution.parameters))
+        signs = np.array([setting.sense.sign(term) or 0 for term in model.terms])
+        # The quadratic model's weights keep the declared directions; one near zero can cross over in the exact fit.
+        score = score_of(setting, refitted if (refitted.weights * signs >= 0).all() else model, "formula")
+        fitted[support] = Fitted(score, solution.loss)
+    return {budget: min((fitted[each] for each in own), key=lambda each: each.loss) for budget, own in tried.items()}

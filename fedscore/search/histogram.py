@@ -1,0 +1,128 @@
+"""One numeric column's counts on round numbers, and what is read from them."""
+
+import heapq
+import math
+from dataclasses import dataclass
+from decimal import Decimal
+from functools import cached_property
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.study.grid import Spread, most_bins
+from fedscore.terms.grammar import significant
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Cell i runs from `edges[i]` up to the next edge. The first cell holds patients, and the last edge ends them."""
+
+    edges: Floats
+    within: Floats
+    exactly: Floats
+    whole: bool
+
+    @classmethod
+    def trimmed(cls, edges: Floats, within: Floats, exactly: Floats, whole: bool) -> "Histogram":
+        """The histogram without the empty cells at its ends."""
+        first, last = np.flatnonzero(within)[[0, -1]]
+        return cls(edges[first : last + 2], within[first : last + 1], exactly[first : last + 1], whole)
+
+    @cached_property
+    def below(self) -> Floats:
+        """The patients under each edge."""
+        return np.concatenate([[0], self.within.cumsum()])
+
+    @property
+    def patients(self) -> int:
+        """How many have a value."""
+        return int(self.below[-1])
+
+    def refined(self, fewest: int) -> tuple[float, ...] | None:
+        """Edges with one more figure in each cell that is too full to be one bin; None if there is no such cell."""
+        added: set[float] = set()
+        for cell in np.flatnonzero(self.within - self.exactly >= max(fewest, self.patients / most_bins(self.patients))):
+            low, high = self.edges[cell : cell + 2]
+            step = 10.0 ** (math.ceil(math.log10(high - low) - 1e-6) - 1)
+            multiples = range(math.floor(low / step), math.ceil(high / step))
+            added |= {edge for count in multiples if low < (edge := significant(count * step, 12)) < high}
+        return tuple(sorted({*self.edges.tolist(), *added})) if added else None
+
+    def cuts(self, fewest: int) -> list[float]:
+        """Round cuts, as many as the grid allows, with at least `fewest` patients between any two.
+
+        The widest bin is split again and again, at the roundest number near its middle. The more bins there may be, the
+        more the tails count, since that is where risk changes fastest.
+        """
+        bins, share = most_bins(self.patients), self.below / self.patients
+        tails = min(1, max(0, bins - 4) / 16)
+        width = (1 - tails) * share + tails * np.arcsin(np.sqrt(share)) * 2 / math.pi
+        usable = np.flatnonzero(self.edges == self.edges.round() if self.whole else np.isfinite(self.edges))
+        chosen: list[float] = []
+        spans = [(-1.0, 0, len(self.edges) - 1)]
+        while spans and len(chosen) < bins - 1:
+            _, low, high = heapq.heappop(spans)
+            reached = self.below[usable]
+            inside = usable[(reached >= self.below[low] + fewest) & (reached <= self.below[high] - fewest)]
+            if len(inside):
+                off_centre = np.abs((width[inside] - width[low]) / (width[high] - width[low]) - 0.5)
+                near = off_centre <= max(0.25, off_centre.min())
+                options = zip(inside[near], off_centre[near], strict=True)
+                split = max(options, key=lambda option: (_roundness(self.edges[option[0]]), -option[1]))[0]
+                chosen.append(float(self.edges[split]))
+                for first, last in ((low, split), (split, high)):
+                    heapq.heappush(spans, (width[first] - width[last], first, last))
+        return sorted(chosen)
+
+    def allowed(self, cuts: tuple[float, ...], fewest: int) -> list[float]:
+        """Those of some declared cuts that leave at least `fewest` patients in each bin."""
+        kept, last = [], 0.0
+        for cut in cuts:
+            under = self._under(cut)
+            if under - last >= fewest and self.patients - under >= fewest:
+                kept.append(cut)
+                last = under
+        return kept
+
+    def fitted(self, cuts: list[float]) -> tuple[float, float]:
+        """A round range that covers the cuts, and all but a few patients, so that its ends are no one's values."""
+        spared = min(self.patients // 100, max(9, self.patients // 1000))
+        low = int(np.searchsorted(self.below, spared, side="right")) - 1
+        high = int(np.searchsorted(self.below, self.patients - spared)) - 1
+        ends = self.edges[low], self.edges[high + int(self.within[high] > self.exactly[high])]
+        return float(min([ends[0], *cuts])), float(max([ends[1], *cuts]))
+
+    def median(self) -> float:
+        """The median, to one more figure than its cell's edges."""
+        cell = int(np.searchsorted(self.below, self.patients / 2)) - 1
+        past = self.patients / 2 - self.below[cell] - self.exactly[cell]
+        low, high = self.edges[cell : cell + 2].tolist()
+        if past <= 0:
+            return float(low)
+        value = low + (high - low) * float(past / (self.within[cell] - self.exactly[cell]))
+        return float(round(value, 0 if self.whole else 1 - math.floor(math.log10(high - low) + 1e-6)))
+
+    def spread(self, cuts: list[float]) -> Spread:
+        """The counts between the cuts, and a rough mean and standard deviation that take in every outlier."""
+        low, high = self.fitted(cuts)
+        edges = [low, *cuts, high + self.whole]
+        counts = np.diff([0, *map(self._under, cuts), self.patients])
+        widths, loose = np.diff(self.edges), self.within - self.exactly
+        places, weights = (
+            np.concatenate([self.edges[:-1], self.edges[:-1] + widths / 2]),
+            np.append(self.exactly, loose),
+        )
+        centre = float(places @ weights / self.patients)
+        variance = ((places - centre) ** 2 @ weights + widths**2 @ loose / 12) / self.patients
+        scale = significant(math.sqrt(variance), 2) if np.count_nonzero(weights) > 1 or loose.any() else 0.0
+        centre = round(centre, 2 - math.floor(math.log10(scale))) if scale else centre
+        return Spread(edges=tuple(edges), counts=tuple(counts.astype(int).tolist()), centre=centre, scale=scale)
+
+    def _under(self, cut: float) -> float:
+        return float(self.below[min(int(np.searchsorted(self.edges, cut)), len(self.edges) - 1)])
+
+
+def _roundness(edge: float) -> float:
+    """The largest of 1, 2 and 5 times a power of ten that divides the number."""
+    _, figures, power = Decimal(repr(float(edge))).normalize().as_tuple()
+    return 10.0 ** int(power) * (5 if figures[-1] == 5 else 2 - figures[-1] % 2) if edge else math.inf

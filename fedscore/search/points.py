@@ -1,0 +1,61 @@
+"""Rounding weights to whole points, on the quadratic model."""
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.compiled import compiled
+
+_PLAINER = 5e-4
+"""The share of the gain that is given up for each point by which a card's largest term is smaller."""
+
+
+@compiled
+def whole_points(
+    hessian: Floats, target: Floats, weights: Floats, steps: Floats, most: int
+) -> tuple[float, float, Integers]:
+    """The gain, the worth of a point and the points that come nearest to these weights, keeping their signs.
+
+    At each step the weights are rounded, and then improved by moving one or two terms by a point.
+    """
+    count = len(weights)
+    points, pull = np.zeros(count, np.int64), np.empty(count)
+    best, best_gain, best_step = np.zeros(count, np.int64), 0.0, 1.0
+    for step in steps:
+        for term in range(count):
+            points[term] = max(-most, min(most, round(weights[term] / step)))
+        while True:
+            gain, largest = 0.0, 0
+            for term in range(count):
+                pull[term] = target[term]
+                for other in range(count):
+                    pull[term] -= step * hessian[term, other] * points[other]
+                gain += step * points[term] * (target[term] + pull[term]) / 2
+                largest = max(largest, abs(points[term]))
+            rise, move = 1e-6, (0, 0, 0, 0)
+            for first in range(2 * count):
+                term, change = first // 2, 2 * (first % 2) - 1
+                if abs(points[term] + change) > most or (points[term] + change) * weights[term] < 0:
+                    continue
+                alone = step * change * pull[term] - step**2 * hessian[term, term] / 2
+                if alone > rise + 1e-7:
+                    rise, move = alone, (term, change, term, 0)
+                for second in range(2 * term):
+                    other, also = second // 2, 2 * (second % 2) - 1
+                    paired = alone + step * also * pull[other] - step**2 * hessian[other, other] / 2
+                    paired -= step**2 * change * also * hessian[term, other]
+                    if (
+                        paired > rise + 1e-7
+                        and abs(points[other] + also) <= most
+                        and (points[other] + also) * weights[other] >= 0
+                    ):
+                        rise, move = paired, (term, change, other, also)
+            if move[1] == 0:
+                break
+            points[move[0]] += move[1]
+            points[move[2]] += move[3]
+        gain *= 1 - _PLAINER * min(largest, 20)
+        if gain > best_gain + 1e-6:
+            best_gain, best_step = gain, step
+            for term in range(count):
+                best[term] = points[term]
+    return best_gain, best_step, best

@@ -1,0 +1,90 @@
+"""Ordinary regression on every predictor: the comparator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.evolution.screening import RIDGE
+from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.fitting.newton import Solution
+from fedscore.queries.parts import Model, Part
+from fedscore.queries.rounds import Procedure
+from fedscore.queries.setting import Setting
+from fedscore.study.grid import Grid
+from fedscore.terms import Term, level, missing, variable
+
+_ROUNDS, _RIDGE_ROUNDS = 14, 8
+_SETTLED = 1e-6
+
+
+@dataclass(frozen=True)
+class Regression:
+    """The fit, with notes on any term that it could not treat in the ordinary way."""
+
+    fitted: Fitted
+    notes: tuple[str, ...]
+
+
+def plain_terms(grid: Grid) -> tuple[Term, ...]:
+    """Each number, each bin of levels but the first, and each informative gap."""
+    terms: list[Term] = []
+    for name, axis in grid.axes.items():
+        terms += [level(name, group) for group in axis.groups[1:]] if axis.groups else [variable(name)]
+        terms += [missing(name)] * axis.informative
+    return tuple(terms)
+
+
+def regress(setting: Setting, part: Part) -> Procedure[Regression]:
+    """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
+    start = setting.outcome.start
+
+    def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
+        model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
+        return fit_weights(setting, part, [model], ridge=ridge, rounds=rounds, tolerance=_SETTLED, held=False)
+
+    offered = plain_terms(setting.grid)
+    (solution,) = yield from fit(offered, 1)
+    independent = _independent(solution.hessian)[len(start) :]
+    terms = tuple(term for term, kept in zip(offered, independent, strict=True) if kept)
+    notes = [
+        f"The regression leaves out {term}: the other terms determine it." for term in offered if term not in terms
+    ]
+    (solution,) = yield from fit(terms, _ROUNDS)
+    moving, ridge = np.abs(solution.step[len(start) :]), 0.0
+    if moving.max(initial=0) > 100 * _SETTLED:
+        named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
+        notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
+        ridge = RIDGE
+        (solution,) = yield from fit(terms, _RIDGE_ROUNDS, ridge)
+    return Regression(_with_errors(setting, terms, solution, ridge), tuple(notes))
+
+
+def _independent(hessian: Floats) -> list[bool]:
+    """Which columns add something to those before them."""
+    left, kept = hessian.copy(), []
+    for index, own in enumerate(hessian.diagonal()):
+        kept.append(bool(left[index, index] > 1e-9 * own + 1e-7))
+        if kept[-1]:
+            left[index:, index:] -= np.outer(left[index:, index], left[index, index:] / left[index, index])
+    return kept
+
+
+def _with_errors(setting: Setting, terms: tuple[Term, ...], solution: Solution, ridge: float) -> Fitted:
+    outcome, design = setting.outcome, setting.designs.of(terms, False)
+    count, score = (
+        len(outcome.start),
+        score_of(setting, Model(terms=terms, parameters=tuple(solution.parameters)), "linear"),
+    )
+    dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
+    penalised = solution.hessian + np.diag([0.0] * count + [ridge] * len(terms))
+    covariance = outcome.unit**2 * dispersion * np.linalg.pinv(penalised, hermitian=True)
+    errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale
+    level_of = np.concatenate([np.arange(count) == 0, -design.centre / design.scale])
+    update = {
+        "terms": tuple(
+            each.model_copy(update={"error": float(error)}) for each, error in zip(score.terms, errors, strict=True)
+        ),
+        "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if count else None,
+    }
+    return Fitted(score.model_copy(update=update), solution.loss)
