@@ -6,17 +6,18 @@ from numpy.typing import NDArray
 
 from fedscore.study.cells import Column
 
-DAY_AND_MONTH = r"^(\d\d?)([./-])(\d\d?)[./-](\d{4}|\d\d)\b"
-YEAR_FIRST = r"\d{4}(?:[./-]\d\d?[./-]\d\d?|\d{4})(?:[T ].*)?|\d{4}-\d\d"
-MONTH_NAMED = (
-    r"(?:\w+,? )?(?:\d\d?\w{0,2}[ .-]*[A-Za-z]{3,9}|[A-Za-z]{3,9}\.? \d\d?\w{0,2})[ ,.-]*(?:\d{4}|\d\d)(?:[ ,:].*)?"
-)
+DAY_AND_MONTH = r"^(\d\d?)[./-](\d\d?)[./-](\d{4}|\d\d)\b(.*)"
+TIME = r"(?:[T ,:]+\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?i: ?[ap]m)?(?: ?(?:Z|UTC|GMT|[+-]\d\d:?\d*))?)?"
+YEAR_FIRST = rf"\d{{4}}(?:[./-]\d\d?[./-]\d\d?|\d{{4}}){TIME}|\d{{4}}-[01]\d"
+MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
+DAY = r"\d\d?(?:st|nd|rd|th)?"
+MONTH_NAMED = rf"(?:[A-Za-z]+,? )?(?:{DAY}[ ./-]*{MONTH}|{MONTH}\.? {DAY})[ ,./-]*(?:\d{{4}}|\d\d){TIME}"
 SPREADSHEET_DAY = r"[1-6]\d{4}(?:\.\d+)?"
 
 
 def look_like_dates(texts: pd.Series) -> pd.Series:
     """Which texts are written as a date is. A bare number is not."""
-    written = texts.str.fullmatch(f"(?:{DAY_AND_MONTH[1:]}.*|{YEAR_FIRST}|{MONTH_NAMED})")
+    written = texts.str.fullmatch(f"(?:{DAY_AND_MONTH[1:]}|{YEAR_FIRST}|{MONTH_NAMED})")
     return written & ~texts.str.isdigit()
 
 
@@ -53,14 +54,14 @@ def _year_first(column: Column) -> tuple[pd.Series, pd.Series]:
     short = texts.str.contains(r"^\d\d?[./-]\d\d?[./-]\d\d")
     if not short.any():
         return texts, short
-    parts = texts[short].str.extract(DAY_AND_MONTH + "(.*)").dropna()
-    first, second, year = (parts[group].astype(int) for group in (0, 2, 3))
+    parts = texts[short].str.extract(DAY_AND_MONTH).dropna()
+    first, second, year = (parts[group].astype(int) for group in (0, 1, 2))
     order = column.reading.table.layout.dates
     if order is None and (first > 12).any() != (second > 12).any():
         order = "day first" if (first > 12).any() else "month first"
-    month, day = (parts[0], parts[2]) if order == "month first" else (parts[2], parts[0])
+    month, day = (parts[0], parts[1]) if order == "month first" else (parts[1], parts[0])
     year = year.where(year > 99, year + np.where(year < 69, 2000, 1900))
-    written = year.astype(texts.dtype) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[4]
+    written = year.astype(texts.dtype) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]
     doubtful = ((first != second) & (order is None)).reindex(texts.index, fill_value=False)
     return written.reindex(texts.index).fillna(texts), doubtful
 

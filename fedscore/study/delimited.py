@@ -4,7 +4,8 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterator, Set
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -24,14 +25,11 @@ def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) ->
     """Read a text file, gzipped or not, with any of the usual separators."""
     text = _decode(path, layout)
     start = text[:1_000_000]
-    try:
-        splits = {mark: _first_rows(start, mark) for mark in "\t;,|"}
-    except csv.Error:
-        raise ValueError("a quotation mark is never closed, or this is not a table") from None
+    splits = {mark: list(_first_rows(start, mark)) for mark in "\t;,|"}
     separator = max(splits, key=lambda mark: _fit([row for row, _ in splits[mark]], expected))
     rows = [row for row, _ in splits[separator]]
     if not any(map(any, rows)):
-        raise ValueError("the file is empty")
+        raise ValueError("this is not a table" if start.strip() else "the file is empty")
     if layout.names:
         header, skipped = list(layout.names), 0
     else:
@@ -55,17 +53,21 @@ def _decode(path: Path, layout: Layout) -> str:
             if len(content) > MOST_BYTES:
                 raise ValueError(f"more than the limit of {MOST_BYTES:,} bytes of text")
     encodings = [layout.encoding] if layout.encoding else ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(content, cp_isolation=encodings, preemptive_behaviour=False).best()
+    # The library's measure of likely text is made for prose, and would turn down a table of codes and symbols.
+    fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
+    match = min(fitting, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if match is None:
         raise ValueError("not a table in a known format; if it is text, declare its `encoding` under [table]")
     return str(match)
 
 
-def _first_rows(text: str, separator: str) -> list[tuple[list[str], int]]:
+def _first_rows(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
     """Each of the first rows, with where it ends in the text."""
     lines = io.StringIO(text, newline="")
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return [(row, lines.tell()) for row in islice(rows, FIRST_ROWS)]
+    # Under the wrong separator, a wide table's line is one cell that is too long for the reader.
+    with suppress(csv.Error):
+        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), FIRST_ROWS):
+            yield row, lines.tell()
 
 
 def _fit(rows: list[list[str]], expected: Set[str]) -> tuple[int, int]:

@@ -12,7 +12,7 @@ from fedscore.records import explained
 from fedscore.study.cells import Note, Reading, unheard
 from fedscore.study.columns import read_predictor
 from fedscore.study.draft_outcome import Wanted, draft_outcome
-from fedscore.study.draft_predictor import AN_ID, draft_predictor
+from fedscore.study.draft_predictor import AN_ID, draft_predictor, names_returning_patients
 from fedscore.study.frames import describe_predictors
 from fedscore.study.layout import Layout
 from fedscore.study.levels import read_codes
@@ -55,8 +55,9 @@ def draft_study(
             predictors[name] = drafted
             continue
         note(f"left out {name!r}: {drafted}")
-        if drafted == AN_ID and not patient and column.counts[~column.gaps].max() > 1:
-            note(f"values of {name!r} repeat; if they are patients, give --patient to keep each one's rows in one fold")
+        if drafted == AN_ID and not patient and names_returning_patients(column):
+            patient = name
+            note(f"{name!r} is taken for the patient's id, so that a patient's rows stay in one fold")
     if not predictors:
         raise InputError(f"{table.name}: no column is fit to be a predictor")
     with explained(table.name):

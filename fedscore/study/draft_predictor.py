@@ -60,6 +60,12 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     return Predictor()
 
 
+def names_returning_patients(column: Column) -> bool:
+    """Whether an id is a patient's, with some patients in several rows, and not that of a ward or a hospital."""
+    complete = not column.counts[column.gaps].any()
+    return bool(complete and column.counts.max() > 1 and np.median(column.counts[~column.gaps]) <= 5)
+
+
 def is_numeric(column: Column) -> bool:
     """Whether a column is meant to hold numbers, if need be with a few slips among them."""
     present = ~column.gaps

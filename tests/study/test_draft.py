@@ -104,3 +104,9 @@ def test_init_then_check_and_an_edited_study_is_kept(frame, write, tmp_path):
     assert load_study(out).predictors["age"].unit == "years"
     assert run(*init, "--force").returncode == 0
     assert load_study(out).predictors["age"].unit is None
+
+
+def test_an_id_that_repeats_keeps_a_patients_rows_together(frame):
+    assert draft_study(frame, Wanted("death")).patient is None
+    assert draft_study(frame.assign(patientID=frame.index // 2), Wanted("death")).patient == "patientID"
+    assert draft_study(frame.assign(patientID=frame.index // 40), Wanted("death")).patient is None

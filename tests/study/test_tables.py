@@ -126,3 +126,16 @@ def test_limits_are_refused(write, refusal, monkeypatch):
     assert "3 rows" in refusal(read_table, write(CLEAN))
     monkeypatch.setattr(delimited, "MOST_BYTES", 20)
     assert "limit of 20 bytes" in refusal(read_table, write(gzip.compress(CLEAN.encode()), "t.csv.gz"))
+
+
+def test_symbols_survive_each_usual_encoding(write):
+    random = np.random.default_rng(0)
+    for _ in range(40):
+        cells = list(random.choice(["âge", "µmol/L", "°C", "?", "<0.1", "---", "ÉÈÀ", "€", "±", "m²", "Ø"], 3))
+        for encoding in ("utf-8", "utf-8-sig", "utf-16", "cp1252"):
+            assert identifiers(read_table(write("\n".join(["x", *cells]).encode(encoding))), "x") == cells
+
+
+def test_a_wide_table_is_read(write):
+    names = [f"a_long_name_for_one_of_a_great_many_columns_{at}" for at in range(3000)]
+    assert read_table(write(",".join(names) + "\n" + ",".join("1" * 3000))).header == tuple(names)
