@@ -27,3 +27,12 @@ def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) 
     finally:
         for leftover in drafts.values():
             leftover.unlink(missing_ok=True)
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse, before any long work, a folder that the result could not be written to."""
+    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest}: is a file, where a folder is needed")
+    if not os.access(nearest, os.W_OK):
+        raise InputError(f"{nearest}: cannot be written to")

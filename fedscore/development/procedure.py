@@ -65,19 +65,21 @@ def develop(
         measuring = together(measure(setting, _held_out(each, [final])) for each in (by_fold, by_sites) if each)
         members, measured = consortium.run(both(_calibrate(setting, members, slopes), measuring), "Calibrating", grid)
 
-    label = members[chosen].label if chosen else None
+    recommended = members[chosen].label if chosen else None
     validation = Validation(
         patients=grid.patients,
         sites=len(consortium.sites),
         rounds=consortium.rounds,
-        recommended=label,
+        recommended=recommended,
         cross_validation=measured[0] if by_fold else None,
         leaving_sites_out=measured[1] if by_sites else None,
         notes=(*agreement.notes, *notes, *main.notes),
     )
     listed = tuple(members[budget] for budget in front)
     return Result(
-        members[final].score, Front(members=listed, recommended=label, comparator=members.get(COMPARATOR)), validation
+        members[final].score,
+        Front(members=listed, recommended=recommended, comparator=members.get(COMPARATOR)),
+        validation,
     )
 
 

@@ -53,9 +53,7 @@ class Result:
         paragraphs = [
             f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
         ]
-        paragraphs.append(str(self.front))
-        verdict = "There is no useful score: none did better than chance on patients whom it had not seen."
-        paragraphs += [f"Recommended: {self.front.recommended}" if self.useful else verdict, str(self.score)]
+        paragraphs += [str(self.front), self.front.verdict]
         if figures := validation.cross_validation:
             paragraphs += ["Out of fold, with 95% intervals (the slope is from before calibration)", _table(figures)]
         return "\n\n".join(paragraphs)

@@ -56,5 +56,5 @@ def finish(setting: Setting, part: Part, scores: list[Score]) -> Procedure[list[
 def _null(setting: Setting, part: Part) -> Procedure[dict[Budget, Fitted]]:
     null = Model(terms=(), parameters=tuple(setting.outcome.start))
     (solution,) = yield from fit_weights(setting, part, [null], ridge=0, rounds=3)
-    form = next((form for form in setting.study.search.forms if form != "linear"), "formula")
+    form: Form = "card" if "card" in setting.study.search.forms else "formula"
     return {NULL: Fitted(score_of(setting, null, form), solution.loss)}

@@ -71,5 +71,5 @@ def _draws(axis: Axis, patients: int) -> Floats:
     edges, reached = np.array(axis.spread.edges), np.cumsum([0, *axis.spread.counts])
     ranks = (_PHANTOMS + 0.5) * patients / len(_PHANTOMS)
     discrete = axis.variable.whole or bool(axis.variable.levels)
-    values = np.interp(ranks, reached, edges, right=np.nan)
+    values: Floats = np.interp(ranks, reached, edges, right=np.nan)
     return np.floor(values) if discrete else values

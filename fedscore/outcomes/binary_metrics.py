@@ -16,7 +16,7 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int) -> Floats:
     """One site's sums: its pairs' concordance, its losses, and its patients and events in each group."""
     risk = predicted.value
     values, rank = np.unique(predicted.eta.round(9), return_inverse=True)
-    with_event = np.bincount(rank, events, len(values))
+    with_event = np.bincount(rank, events, len(values)).astype(float)
     within = auc_sums(with_event, np.bincount(rank, minlength=len(values)) - with_event, patients)
     log_loss = -np.log(np.maximum(np.where(events > 0, risk, 1 - risk), 1e-12))
     brier = (events - risk) ** 2

@@ -58,6 +58,13 @@ class Front(Record):
         """The members and then the comparator."""
         return (*self.members, self.comparator) if self.comparator else self.members
 
+    @property
+    def verdict(self) -> str:
+        """The recommended score as text, or that there is none."""
+        if self.recommended is None:
+            return "There is no useful score: none did better than chance on patients whom it had not seen."
+        return f"Recommended: {self.recommended}\n\n{self[self.recommended].score}"
+
     def __str__(self) -> str:
         validated = [member.cross_validation for member in self.listed if member.cross_validation]
         most = max((member.gain or 0 for member in self.members), default=0)

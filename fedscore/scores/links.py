@@ -50,7 +50,7 @@ class Logistic(Link):
     kind: Literal["logistic"] = "logistic"
 
     def predict(self, eta: Floats) -> Floats:
-        return 1 / (1 + np.exp(-np.maximum(eta, -700)))
+        return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -700))))
 
     def equation(self) -> str:
         return "risk = 1/(1 + exp(-x))"

@@ -136,7 +136,8 @@ class Scores:
     @cached_property
     def _plan(self) -> tuple[Program, Floats]:
         places: dict[object, int] = {}
-        terms, entries = [], []
+        terms: list[tuple[Term, dict[str, Variable]]] = []
+        entries = []
         for line, score in enumerate(self._scores):
             held = {name: (each.typical, each.fitted) for name, each in score.predictors.items()}
             for each in score.terms:

@@ -83,8 +83,7 @@ def _inputs(score: Score) -> list[str]:
         declared = score.predictors[name]
         held = " to ".join(map(digits, declared.fitted or ()))
         rows.append((heading(name, declared), typical_text(declared) or "", held))
-    held = any(row[2] for row in rows[1:])
     legend = "A test counts 1 when true and 0 when not."
-    if held:
+    if any(row[2] for row in rows[1:]):
         return [aligned(rows, "<<<"), f"{legend} A value beyond its range counts as the nearer end."]
     return [aligned([row[:2] for row in rows], "<<"), legend]

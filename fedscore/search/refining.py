@@ -8,7 +8,7 @@ from itertools import zip_longest
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Flags, Floats
 from fedscore.evolution.screening import Screening, offers
 from fedscore.queries.derivatives import Derivatives
 from fedscore.queries.parts import Model, Part
@@ -38,7 +38,7 @@ class Screened:
 
     candidates: Sequence[Term]
     sums: Screening
-    usable: Floats | bool = True
+    usable: Flags | bool = True
 
 
 class Source(ABC):

@@ -81,10 +81,12 @@ def _with_errors(setting: Setting, terms: tuple[Term, ...], solution: Solution, 
     covariance = outcome.unit**2 * dispersion * np.linalg.pinv(penalised, hermitian=True)
     errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale
     level_of = np.concatenate([np.arange(count) == 0, -design.centre / design.scale])
+    # Beside the sites' own intercepts, the one fitted here is not the one that is published.
+    shared = count and setting.study.search.baseline == "common"
     update = {
         "terms": tuple(
             each.model_copy(update={"error": float(error)}) for each, error in zip(score.terms, errors, strict=True)
         ),
-        "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if count else None,
+        "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if shared else None,
     }
     return Fitted(score.model_copy(update=update), solution.loss)

@@ -1,0 +1,47 @@
+"""`fedscore simulate` and `fedscore demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedscore.cli.terminal import note, progress
+
+commands = typer.Typer()
+
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
+
+@commands.command()
+def simulate(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    tables: Annotated[list[Path], typer.Argument(help="A table a site, or one with the site column.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the result.")],
+    form: Annotated[str | None, typer.Option(metavar="card|formula|linear", help="Search only this form.")] = None,
+    seed: Seed = 0,
+    network: Annotated[bool, typer.Option("--network", help="Use real processes, over TLS on loopback.")] = False,
+) -> None:
+    """Run a whole federated study on this machine."""
+    from fedscore.storage import check_folder
+    from fedscore_simulations.development import develop
+
+    check_folder(out)
+    with progress() as show:
+        result = develop(study, tables, form=form, seed=seed, network=network, progress=show, note=note)
+    result.save(out)
+    typer.echo(result)
+    typer.echo(f"Saved in {out}", err=True)
+
+
+@commands.command()
+def demo(
+    name: Annotated[str, typer.Argument(help="Which demo to run.")] = "simulated",
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for its files.")] = Path("fedscore-demo"),
+    seed: Seed = 0,
+) -> None:
+    """Develop a score on a built-in consortium."""
+    from fedscore_simulations.demos import run_demo
+
+    with progress() as show:
+        text = run_demo(name, out, seed, show, note)
+    typer.echo(text)

@@ -1,0 +1,45 @@
+"""A score for a yes/no outcome."""
+
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import column_or_1d
+
+from fedscore.arrays import Floats
+from fedscore.errors import InputError
+from fedscore.estimators.estimator import ScoreEstimator, column_name
+
+
+class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
+    """A risk score. The event is the second of `classes_`; the parameters are those of `ScoreEstimator`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
+
+    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+        """Develop the score. `X` may hold text and gaps, and `sites` names each row's hospital."""
+        labels = column_or_1d(y, warn=True)
+        if (gaps := pd.isna(labels)).any():
+            raise InputError(f"y contains NaN: the outcome is missing at position {int(gaps.argmax())}")
+        check_classification_targets(labels)
+        self.classes_, events = np.unique(labels, return_inverse=True)
+        if len(self.classes_) > 2:
+            raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
+        declared = {"kind": "binary", "column": column_name(y), "event": 1, "non_event": 0}
+        return self._fit(X, sites, declared, events.astype(float))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """For each patient, the probability of no event and then the risk."""
+        risk = self._predict(X)
+        return np.column_stack([1 - risk, risk])
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likelier class."""
+        likelier = (self._predict(X) > 0.5).astype(int)
+        return np.asarray(self.classes_[likelier])

@@ -1,0 +1,169 @@
+"""What the estimators share: from a data frame to a study, and back to predictions."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+
+from fedscore.arrays import Floats
+from fedscore.development.procedure import develop
+from fedscore.errors import FedscoreWarning, InputError
+from fedscore.queries.local import LocalConsortium
+from fedscore.records import explained, suggestion
+from fedscore.scores.score import Score
+from fedscore.study.cohort import Cohort
+from fedscore.study.columns import read_columns
+from fedscore.study.draft import describe_predictors
+from fedscore.study.grid import SMALL_CELL
+from fedscore.study.study import Study
+from fedscore.study.tables import read_table
+from fedscore.terms import Term
+
+
+class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
+    """A card, a formula or an ordinary regression, fitted from the same sums as across hospitals.
+
+    Parameters
+    ----------
+    form : "card", "formula" or "linear"
+    max_size : a card's terms (12 if None), or a formula's nodes (40 if None)
+    max_variables : the most predictors that the score may ask for
+    max_points : the most that one term of a card may add or take
+    missing : "typical" scores a gap as the typical value; "informative" lets it earn points
+    baseline : "site" fits beside the sites' own intercepts; "common" fits one intercept
+    select : "validated" recommends by cross-validation; "best" takes the lowest training loss
+    random_state : seeds the folds and the search
+    predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
+    search : any other keys of a study file's `[search]` table
+    """
+
+    def __init__(
+        self,
+        form: str = "card",
+        *,
+        max_size: int | None = None,
+        max_variables: int | None = None,
+        max_points: int = 5,
+        missing: str = "typical",
+        baseline: str = "site",
+        select: str = "validated",
+        random_state: int | np.random.RandomState | None = 0,
+        predictors: Mapping[str, Mapping[str, Any]] | None = None,
+        search: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.form = form
+        self.max_size = max_size
+        self.max_variables = max_variables
+        self.max_points = max_points
+        self.missing = missing
+        self.baseline = baseline
+        self.select = select
+        self.random_state = random_state
+        self.predictors = predictors
+        self.search = search
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @property
+    def coef_(self) -> "pd.Series[float]":
+        """A regression's weights in the columns' own units, by column name, or by "column=level"."""
+        return self._by_term("weight")
+
+    @property
+    def standard_errors_(self) -> "pd.Series[float]":
+        """The standard errors of `coef_`."""
+        return self._by_term("error")
+
+    @property
+    def intercept_(self) -> float:
+        """The score's intercept."""
+        return self.model_.intercept
+
+    def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
+        """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
+        frame = self._frame(X, fitting=True)
+        check_consistent_length(frame, outcome, sites)
+        site_of, names = pd.factorize(np.zeros(len(frame)) if sites is None else np.asarray(sites), sort=True)
+        if (site_of < 0).any():
+            raise InputError(f"sites: row {int(site_of.argmin())} names no site")
+        study = self._study(frame, declared, len(names))
+        cohort = Cohort(read_columns(read_table(frame, name="X"), study.predictors), outcome, time)
+        cohorts = {
+            str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
+        }
+        given = self.random_state
+        seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
+        # The caller holds every row, so an ordinary regression need not merge rare levels.
+        fewest = 1 if self.form == "linear" else SMALL_CELL
+        result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, fewest=fewest)
+        self.model_: Score = result.score
+        self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
+        useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
+        for note in (*result.validation.notes, *useless):
+            warnings.warn(note, FedscoreWarning, stacklevel=3)
+        return self
+
+    def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> Study:
+        predictors = {name: each.model_dump(exclude_defaults=True) for name, each in describe_predictors(frame).items()}
+        for name, own in (self.predictors or {}).items():
+            if name not in predictors:
+                raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(predictors))}")
+            predictors[name] |= own
+        search = {key: getattr(self, key) for key in ("max_variables", "max_points", "missing", "baseline", "select")}
+        search |= {"forms": [self.form], **(self.search or {})}
+        if self.max_size is not None:
+            search["max_nodes" if self.form == "formula" else "max_terms"] = self.max_size
+        if sites == 1 and self.baseline == "site":
+            search["baseline"] = "common"
+        if self.form == "linear":
+            search["select"] = "best"
+        for key in ("column", "time"):
+            while declared.get(key) in predictors:
+                declared = declared | {key: declared[key] + "_"}
+        with explained(type(self).__name__):
+            return Study.model_validate(
+                {"name": "score", "outcome": declared, "predictors": predictors, "search": search}
+            )
+
+    def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
+        """The predictors under the names that the score knows: a data frame's own, or else by position."""
+        if not fitting:
+            check_is_fitted(self)
+        named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
+        if named and not fitting and hasattr(self, "feature_names_in_"):
+            return pd.DataFrame(X)
+        least = 2 if fitting else 1
+        if not isinstance(X, pd.DataFrame) or len(X) < least or X.empty:
+            X = check_array(X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=least, estimator=self)
+        validate_data(self, X, reset=fitting, skip_check_array=True)
+        names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
+        return pd.DataFrame(X).set_axis(list(names), axis=1)
+
+    def _predict(self, X: Any) -> Floats:
+        frame = self._frame(X)
+        return self.model_.predict(frame)
+
+    def _by_term(self, field: str) -> "pd.Series[float]":
+        if self.model_.form != "linear":
+            raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
+        return pd.Series({_label(each.term): getattr(each, field) for each in self.model_.terms}, dtype=float)
+
+
+def column_name(y: Any) -> str:
+    """What to call the outcome."""
+    name = getattr(y, "name", None)
+    return name if isinstance(name, str) and name.strip() else "outcome"
+
+
+def _label(term: Term) -> str:
+    if term.op == "missing":
+        return str(term)
+    return f"{term.name}={'|'.join(term.levels)}" if term.levels not in ((), ("true",)) else term.name
