@@ -9,6 +9,7 @@ from fedscore.study.cells import Column, Reading
 from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_predictor
 from fedscore.study.dates import read_dates
+from fedscore.study.draft_predictor import names_returning_patients
 from fedscore.study.history import read_history
 from fedscore.study.levels import read_codes
 from fedscore.study.numbers import read_numbers
@@ -34,7 +35,18 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = _read_patients(reading.column(study.patient)) if study.patient else None
     reading.finish()
+    if not study.patient:
+        _point_out_ids(reading)
     return Cohort(columns, outcome, time, patient, date)
+
+
+def _point_out_ids(reading: Reading) -> None:
+    unread = Reading(reading.table)
+    for column in (unread.column(name) for at, name in enumerate(reading.table.header) if at not in reading.taken):
+        if names_returning_patients(column):
+            reading.note(
+                f"{column.place}: ids repeat; declare it as `patient` to find duplicates and keep a patient in one fold"
+            )
 
 
 def _read_required(column: Column) -> Floats:

@@ -27,7 +27,7 @@ SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
 
 def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     """The column as a predictor, or else why it is not one."""
-    words = " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", column.name).lower()))
+    words = _words(column.name)
     present = ~column.texts.str.lower().isin(GAPS).to_numpy(bool)
     texts, rows = column.texts[present], column.counts[present].sum()
     if len(texts) < 2:
@@ -61,9 +61,10 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
 
 
 def names_returning_patients(column: Column) -> bool:
-    """Whether an id is a patient's, with some patients in several rows, and not that of a ward or a hospital."""
-    complete = not column.counts[column.gaps].any()
-    return bool(complete and column.counts.max() > 1 and np.median(column.counts[~column.gaps]) <= 5)
+    """Whether a column is a patient's id, with some patients in several rows, and not that of a ward or a hospital."""
+    if not re.fullmatch(f"{ID}|{PERSON}", _words(column.name)) or column.counts[column.gaps].any():
+        return False
+    return bool(column.counts.max() > 1 and np.median(column.counts[~column.gaps]) <= 5)
 
 
 def is_numeric(column: Column) -> bool:
@@ -85,6 +86,10 @@ def in_order(column: Column, levels: list[str]) -> list[str]:
         return [float(part) if place % 2 else part for place, part in enumerate(parts)]
 
     return sorted(levels, key=key)
+
+
+def _words(name: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _category(column: Column) -> Predictor | str:

@@ -130,3 +130,9 @@ def test_a_mapping_brings_a_site_into_line(study_of, write):
 )
 def test_a_slip_in_a_mapping_is_refused(study_of, write, refusal, entry, cause):
     assert cause in refusal(read_site, study_of(), write("age,death\n50,1\n"), write(f"[columns]\n{entry}", "m.toml"))
+
+
+def test_a_repeated_id_is_pointed_out_where_the_study_names_none(study_of):
+    notes = []
+    read_site(study_of(), pd.DataFrame({"MRN": [1, 2, 2], "ward": 1, "age": 50, "death": 0}), note=notes.append)
+    assert [note.split(";")[0] for note in notes] == ["the table, column 'MRN': ids repeat"]

@@ -108,6 +108,7 @@ def test_rows_are_numbered_as_in_the_file(write):
         ("a,b\n1,2\nTotal,2\n", "t.csv", "row 3: this is a total"),
         ('a,b\n1,"tall\n2,x\n3,y\n', "t.csv", "row 2: a quotation mark"),
         (bytes(range(256)) * 9, "t.csv", "not a table"),
+        (gzip.compress(CLEAN.encode())[:40], "t.csv.gz", "Truncated"),
         (CLEAN, "t.xlsx", "not a workbook"),
         (CLEAN, "t.parquet", "Parquet"),
         (CLEAN, "t.sav", "cannot be read"),
