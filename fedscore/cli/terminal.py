@@ -14,7 +14,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[int, str], None]]:
-    """Show rounds as they start: on one live line at a terminal, and else a line for each stage and each tenth round."""
+    """Show rounds as they start: a live line at a terminal, and else a line for each stage and tenth round."""
     from rich.console import Console
     from rich.text import Text
 

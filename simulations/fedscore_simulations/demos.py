@@ -30,10 +30,10 @@ def _simulated(out: Path, seed: int, progress: Progress, note: Note) -> str:
     generator = np.random.default_rng(seed)
     tables = {name: site.draw(generator) for name, site in HOSPITALS.items()}
     about = "Five simulated hospitals, which differ in size, case mix and baseline risk. No patient here is real."
-    return f"{about}\n\n{_developed(STUDY, tables, out, seed, progress, note)}"
+    return f"{about}\n\n{developed(STUDY, tables, out, seed, progress, note)}"
 
 
-def _developed(
+def developed(
     study: Study, tables: Mapping[str, pd.DataFrame], out: Path, seed: int, progress: Progress, note: Note
 ) -> str:
     """Develop a score, and leave the study file and the tables beside the result for the user to try things on."""
@@ -42,7 +42,8 @@ def _developed(
     write_files(files)
     save_study(study, out / "study.toml")
     result.save(out)
-    return f"{result}\n\nThe result, the study file and the tables are in {out}. Try:\n  fedscore predict {out} {min(files)}"
+    hint = f"The result, the study file and the tables are in {out}. Try:\n  fedscore predict {out} {min(files)}"
+    return f"{result}\n\n{hint}"
 
 
 DEMOS: dict[str, Demo] = {"simulated": _simulated}
