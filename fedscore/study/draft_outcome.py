@@ -11,7 +11,7 @@ from fedscore.records import explained
 from fedscore.study.cells import Column, Reading
 from fedscore.study.draft_predictor import in_order, is_numeric
 from fedscore.study.outcome import Declaration
-from fedscore.study.spelling import GAPS, fold, listed
+from fedscore.study.spelling import UNKNOWN, fold, listed
 
 EVENT = r"1|y|yes|t|true|dead|died|death|deceased|expired|event|case|positive|present|disease|malignant"
 NON_EVENT = r"0|n|f|false|alive|living|surviv\w+|censored|control|negative|absent|healthy|benign|no[nt]?e?([ _-].*)?"
@@ -35,7 +35,7 @@ def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
     column = reading.column(wanted.column)
     places, names = column.spellings()
     counts = {
-        name: int(count) for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in GAPS
+        name: int(count) for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in UNKNOWN
     }
     if len(counts) < 2:
         raise InputError(f"{column.place}: an outcome needs at least two different values")

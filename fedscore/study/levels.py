@@ -11,7 +11,7 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import ANSWERS, MISSING, fold, listed, repeated
 
-UNKNOWN = -1
+UNMATCHED = -1
 
 
 def read_levels(column: Column, predictor: Predictor) -> Floats:
@@ -20,7 +20,7 @@ def read_levels(column: Column, predictor: Predictor) -> Floats:
     # Among more levels than a yes and a no, 0 and 1 might be any of them.
     alike = ANSWERS.keys() if len(predictor.levels or ()) == 2 else ANSWERS.keys() - {"0", "1"}
     found = _match(column, codes, predictor.missing, alike)
-    unknown = found == UNKNOWN
+    unknown = found == UNMATCHED
     if predictor.other is None:
         spellings = column.texts[unknown]
         hint = suggestion(spellings.iloc[0], list(codes)) if len(spellings) == 1 else ""
@@ -39,7 +39,7 @@ def read_codes(column: Column, outcome: Declaration) -> Floats:
     if declared == {"true", "false"}:
         alike = set(ANSWERS)
     found = _match(column, outcome.codes, (), alike | {"true", "false"})[column.codes]
-    column.refuse(found == UNKNOWN, f"is not one of the outcome's declared values {listed(outcome.codes)}")
+    column.refuse(found == UNMATCHED, f"is not one of the outcome's declared values {listed(outcome.codes)}")
     column.refuse(np.isnan(found), "is a missing outcome; fill it in, or remove the row")
     return found
 
@@ -48,7 +48,7 @@ def _match(column: Column, codes: Mapping[str, int], missing: Iterable[str], ali
     """The code of each distinct cell. `alike` are the spellings of yes and no that may stand for each other."""
     folded = {fold(level): code for level, code in codes.items()}
     for clash in repeated(key for key, _ in {(fold(level), code) for level, code in codes.items()}):
-        folded[clash] = UNKNOWN
+        folded[clash] = UNMATCHED
     answers = {(ANSWERS[key], code) for key, code in folded.items() if key in alike}
     meanings = dict(answers)
     known: dict[str, float] = dict.fromkeys(MISSING, np.nan)
@@ -57,8 +57,8 @@ def _match(column: Column, codes: Mapping[str, int], missing: Iterable[str], ali
     known |= folded | dict.fromkeys(map(fold, missing), np.nan)
     local = dict.fromkeys(map(fold, column.local.missing), np.nan)
     for spelling, value in column.local.values.items():
-        local[fold(spelling)] = codes.get(value, known.get(fold(value), UNKNOWN))
-        if local[fold(spelling)] == UNKNOWN:
+        local[fold(spelling)] = codes.get(value, known.get(fold(value), UNMATCHED))
+        if local[fold(spelling)] == UNMATCHED:
             column.reading.faults.append(
                 f"{column.place}: the mapping gives {value!r}, which is not in {listed(codes)}"
             )
@@ -69,6 +69,6 @@ def _match(column: Column, codes: Mapping[str, int], missing: Iterable[str], ali
         spellings = (labels[text], text) if text in labels else (text,)
         found = [local.get(fold(spelling)) for spelling in spellings]
         found += [codes.get(spelling, known.get(fold(spelling))) for spelling in spellings]
-        return next((value for value in found if value is not None), UNKNOWN)
+        return next((value for value in found if value is not None), UNMATCHED)
 
     return np.array([code(text) for text in column.texts], float)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from fedscore.arrays import Flags, Floats
 from fedscore.study.cells import Column
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import ANSWERS, MISSING, fold
+from fedscore.study.spelling import ANSWERS, UNKNOWN, fold
 from fedscore.study.table import FRACTION
 
 PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
@@ -23,7 +23,7 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
     """A column's numbers in the study's unit, with NaN for a gap or a fault."""
     local = column.local
     missing = {fold(code) for code in (*predictor.missing, *local.missing)}
-    missing |= {code for code, label in column.labels.items() if fold(label) in MISSING - {"none"} | missing}
+    missing |= {code for code, label in column.labels.items() if fold(label) in UNKNOWN | missing}
     values = None if local.values else _plain_numbers(column)
     faulty = np.zeros(len(column.cells), bool)
     if values is None:

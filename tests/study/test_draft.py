@@ -53,6 +53,7 @@ def test_a_draft_runs_and_can_be_shared(frame):
         (["Dead", "Dead", "Alive"], {}, "binary", ("Dead",), False),
         (["stroke", "stroke", "no stroke"], {}, "binary", ("stroke",), False),
         ([True, True, False], {}, "binary", ("true",), False),
+        (["yes", "unknown", "no"], {}, "binary", ("yes",), False),
         (["B", "B", "M"], {}, "binary", ("M",), True),
         ([2, 2, 1], {"time": "days"}, "survival", ("2",), True),
         ([2, 2, 1], {"event": ["2"]}, "binary", ("2",), False),
