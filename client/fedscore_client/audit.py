@@ -1,0 +1,120 @@
+"""The hospital's audit log: every decision, question and answer, each entry chained to the one before by its hash."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal
+
+from fedscore.errors import InputError
+from fedscore.records import Record, explained
+from fedscore.storage import write_files
+from fedscore.wire.folders import Folder
+from fedscore.wire.frames import Frame, WireError
+from fedscore.wire.messages import Question, Refusal, Reply
+from fedscore.wire.papers import read, text
+from fedscore.wire.sums import words_of
+
+
+class Entry(Record):
+    """The first line of an entry's file. The bytes received and the bytes sent follow it."""
+
+    format: Literal[1] = 1
+    number: int
+    time: datetime
+    event: str
+    received: int
+    previous: str
+
+    def __str__(self) -> str:
+        return f"{self.number:>6}  {self.time:%Y-%m-%d %H:%M:%S}Z  {self.event}"
+
+
+class Head(Record):
+    """The last entry's number and hash, without which the end of the log could be cut off unseen."""
+
+    format: Literal[1] = 1
+    number: int = 0
+    digest: str = ""
+
+
+class AuditLog:
+    """A file an entry, so that a full disk or a crash never leaves half of one."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        self._head = folder.path / "audit" / "head.json"
+
+    def _path(self, number: int) -> Path:
+        return self._head.with_name(f"{number:08}.entry")
+
+    def head(self) -> Head:
+        head = read(Head, self._head)
+        # A crash can come between the writing of an entry and that of the head.
+        while (path := self._path(head.number + 1)).exists():
+            head = Head(number=head.number + 1, digest=hashlib.sha256(path.read_bytes()).hexdigest())
+        return head
+
+    def add(self, event: str, received: bytes = b"", sent: bytes = b"") -> None:
+        with self._folder.lock("audit"):
+            last = self.head()
+            entry = Entry(
+                number=last.number + 1,
+                time=datetime.now(UTC),
+                event=event,
+                received=len(received),
+                previous=last.digest,
+            )
+            content = b"".join((entry.model_dump_json().encode(), b"\n", received, sent))
+            head = Head(number=entry.number, digest=hashlib.sha256(content).hexdigest())
+            write_files({self._path(entry.number): content, self._head: text(head)}, private=True)
+
+    def _read(self, number: int) -> tuple[Entry, bytes, str]:
+        with explained(f"audit entry {number}"):
+            content = self._path(number).read_bytes()
+            line, _, exchanged = content.partition(b"\n")
+            return Entry.model_validate_json(line), exchanged, hashlib.sha256(content).hexdigest()
+
+    def verified(self) -> Iterator[Entry]:
+        """The entries in order. It raises where the chain is broken."""
+        head, previous = self.head(), ""
+        for number in range(1, head.number + 1):
+            entry, _, digest = self._read(number)
+            if (entry.number, entry.previous) != (number, previous):
+                raise InputError(f"the audit log has been altered at or just before entry {number}")
+            if number == head.number and digest != head.digest:
+                raise InputError(f"the audit log has been altered at entry {number}")
+            previous = digest
+            yield entry
+
+    def exchange(self, number: int) -> tuple[bytes, bytes]:
+        """The very bytes that an entry records as received and as sent."""
+        entry, exchanged, _ = self._read(number)
+        return exchanged[: entry.received], exchanged[entry.received :]
+
+    def detail(self, number: int) -> Iterator[str]:
+        """An entry in full: each query as it was asked, and each text that was sent."""
+        yield str(self._read(number)[0])
+        received, sent = self.exchange(number)
+        with suppress(WireError):
+            yield from (f"asked {name}: {query}" for name, query in Frame.read(received).claim(Question).query_texts)
+        with suppress(WireError):
+            yield from (f"sent unmasked: {one}" for field in Frame.read(sent).claim(Reply).texts for one in field)
+
+
+def summary(received: bytes, sent: bytes) -> str:
+    """An exchange in one line."""
+    try:
+        question = Frame.read(received).claim(Question)
+        counts = Counter(name for name, _ in question.query_texts)
+        asked = f"study {question.proposal[:8]}, run {question.run[:8]}, round {question.round}: "
+        asked += ", ".join(f"{count} × {name}" for name, count in counts.items())
+    except WireError:
+        asked = "an unreadable message"
+    frame = Frame.read(sent)
+    if frame.holds(Refusal):
+        return f"{asked}; refused: {frame.claim(Refusal).reason}"
+    reply = frame.claim(Reply)
+    return f"{asked}; sent {len(words_of(reply, frame)) - 1:,} masked sums and {sum(map(len, reply.texts))} texts"

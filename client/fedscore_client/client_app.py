@@ -1,0 +1,28 @@
+"""The Flower ClientApp."""
+
+from collections.abc import Callable
+
+from flwr.app import Context, Error, Message
+from flwr.clientapp import ClientApp
+from flwr.common.constant import ErrorCode
+
+from fedscore.errors import FedscoreError
+from fedscore_client.hospital import Hospital, log
+from fedscore_client.parcel import unwrap, wrap
+
+
+def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:
+    """A ClientApp that answers as the hospital that its node stands for."""
+    app = ClientApp()
+
+    @app.query()
+    def answer(message: Message, context: Context) -> Message:
+        try:
+            return Message(wrap(hospital_of(context).reply(unwrap(message))), reply_to=message)
+        except Exception as error:
+            # Flower would send the text of the exception, which may quote a patient's value.
+            log.error("cannot reply: %s", error, exc_info=not isinstance(error, FedscoreError))
+            failure = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "the reason is in the hospital's own log")
+            return Message(failure, reply_to=message)
+
+    return app

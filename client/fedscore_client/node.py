@@ -1,0 +1,122 @@
+"""The hospital's end of Flower's Fleet API. It dials out, downloads no code, and runs only the installed ClientApp."""
+
+import ssl
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+import httpx
+from flwr.app import Context, RecordDict
+from flwr.common.constant import HEARTBEAT_MIN_INTERVAL
+from flwr.common.serde import message_from_proto, message_to_proto
+from flwr.proto.fleet_pb2 import ActivateNodeRequest, DeactivateNodeRequest, PullMessagesRequest, PushMessagesRequest
+from flwr.proto.heartbeat_pb2 import SendNodeHeartbeatRequest
+from flwr.proto.node_pb2 import Node as NodeId
+from flwr.supercore.primitives.asymmetric import public_key_to_bytes
+from flwr.supernode.fleet_http_client import FleetHttpClient
+from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
+
+from fedscore.errors import FedscoreError
+from fedscore.wire.identity import Keys
+from fedscore.wire.papers import Charter
+from fedscore_client.client_app import client_app
+from fedscore_client.hospital import log
+from fedscore_client.office import Office
+from fedscore_client.resident import ResidentHospital
+
+Chore: TypeAlias = Callable[[ResidentHospital], None]
+
+CHORES: list[Chore] = []
+"""Done between messages and at least every few seconds, also while the coordinator is down."""
+
+
+class FleetClient(FleetHttpClient):
+    """Flower's client, made to reach the coordinator alone: it follows no redirect, and no proxy unless told."""
+
+    def __init__(self, charter: Charter, keys: Keys, proxy: str | None = None) -> None:
+        trust = ssl.create_default_context(cadata=charter.authority)
+        signer = NodeAuthHttpInterceptor(keys.signing, keys.signing.public_key())
+        super().__init__(f"https://{charter.address}", interceptors=[signer], verify=trust)
+        self._client.close()
+        self._client = httpx.Client(verify=trust, timeout=httpx.Timeout(60, connect=10), trust_env=False, proxy=proxy)
+        self._key = public_key_to_bytes(keys.signing.public_key())
+
+    def activate(self) -> NodeId:
+        request = ActivateNodeRequest(public_key=self._key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
+        return NodeId(node_id=self.ActivateNode(request).node_id)
+
+
+class Node:
+    """Pulls a message, answers it, and starts again from activation after any failure."""
+
+    def __init__(self, office: Office, proxy: str | None = None, chores: Sequence[Chore] = CHORES) -> None:
+        self.stop = threading.Event()
+        self._hospital, self._chores = ResidentHospital(office), chores
+        self._app = client_app(lambda _: self._hospital)
+        self._fleet = FleetClient(office.charter, office.keys, proxy)
+        self._id: NodeId | None = None
+
+    def run(self) -> None:
+        office = self._hospital.office
+        office.policy()
+        with office.occupied(), self._fleet:
+            heart = threading.Thread(target=self._beat, daemon=True)
+            heart.start()
+            try:
+                self._serve(office.charter)
+            finally:
+                self.stop.set()
+                if self._id:
+                    with suppress(httpx.HTTPError):
+                        self._fleet.DeactivateNode(DeactivateNodeRequest(node_id=self._id.node_id))
+
+    def _serve(self, charter: Charter) -> None:
+        trouble, pause = "", 0.1
+        while not self.stop.is_set():
+            self._do_chores()
+            try:
+                if self._id is None:
+                    self._id = self._fleet.activate()
+                    log.info("connected to %s at %s", charter.name, charter.address)
+                self._answer(self._id)
+                trouble, pause = "", 0.1
+            except (httpx.HTTPError, ValueError) as error:
+                if trouble != (trouble := explain(error)):
+                    log.warning("%s: %s; trying again", charter.address, trouble)
+                self._id, pause = None, min(5, pause * 1.3)
+                self.stop.wait(pause)
+
+    def _answer(self, node: NodeId) -> None:
+        for pulled in self._fleet.PullMessages(PullMessagesRequest(node=node)).messages_list:
+            message = message_from_proto(pulled)
+            reply = self._app(message, Context(message.metadata.run_id, node.node_id, {}, RecordDict(), {}))
+            self._fleet.PushMessages(PushMessagesRequest(node=node, messages_list=[message_to_proto(reply)]))
+
+    def _do_chores(self) -> None:
+        for chore in self._chores:
+            try:
+                chore(self._hospital)
+            except FedscoreError as error:
+                log.error("%s", error)
+
+    def _beat(self) -> None:
+        while not self.stop.wait(HEARTBEAT_MIN_INTERVAL / 2):
+            if node := self._id:
+                with suppress(httpx.HTTPError, ValueError, RuntimeError):
+                    beat = SendNodeHeartbeatRequest(node=node, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
+                    self._fleet.SendNodeHeartbeat(beat)
+
+
+def explain(error: Exception) -> str:
+    """Why the coordinator cannot be reached, in words that say what to do."""
+    if isinstance(error, httpx.HTTPStatusError):
+        if error.response.status_code == httpx.codes.UNAUTHORIZED:
+            return (
+                "the coordinator does not accept this hospital: it is not admitted yet, or was revoked, "
+                "or this machine's clock is over 5 seconds ahead or 5 minutes behind"
+            )
+        return f"the coordinator answered {error.response.status_code} {error.response.reason_phrase}"
+    if "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return f"the certificate there is not one that the invitation vouches for ({error})"
+    return f"cannot reach the coordinator ({error or type(error).__name__})"

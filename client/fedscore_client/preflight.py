@@ -1,0 +1,69 @@
+"""What a site checks when it first sees a run's grid, before it answers anything about outcomes."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.errors import RefusalError
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import SMALL_CELL, Grid, Spread, most_bins
+from fedscore.study.study import Study
+
+_FEWEST_VALUES = 5
+_QUARTILES_APART = 1.349
+"""The interquartile range of a normal distribution, in standard deviations."""
+
+_PLAINLY_APART = ((7.0, 2.5), (1.8, 12.0))
+"""A ratio of medians that case mix does not explain, if it is also so many standard deviations of the logarithm.
+
+The first catches µmol/L for mg/dL or g/L for g/dL; the second °F for °C.
+"""
+
+
+def check_grid(study: Study, cohort: Cohort, grid: Grid) -> None:
+    """Refuse a grid that is finer than the rules allow."""
+    if grid.patients < len(cohort) or not grid.axes.keys() <= study.predictors.keys():
+        raise RefusalError("the grid does not fit the study and this site's table")
+    for name, axis in grid.axes.items():
+        counts = axis.spread.counts
+        if axis.groups:
+            by_level = dict(zip(axis.variable.all_levels, counts, strict=True))
+            counts = tuple(sum(by_level[level] for level in group) for group in axis.groups)
+        counted = set(axis.cuts) <= {*axis.spread.edges, *(study.predictors[name].cuts or ())}
+        if not counted or len(counts) > most_bins(grid.patients) or (len(counts) > 1 and min(counts) < SMALL_CELL):
+            raise RefusalError(f"the grid's bins for {name!r} are finer than the small-cell rule allows")
+
+
+def check_scales(study: Study, cohort: Cohort, grid: Grid, confirmed: Collection[str] = ()) -> None:
+    """Refuse if a column here is plainly in another unit than at the other sites."""
+    columns = {name: (cohort.columns[name], axis.spread) for name, axis in grid.axes.items() if not axis.groups}
+    if not study.outcome.codes:
+        columns[study.outcome.column] = cohort.outcome, grid.outcome
+    if study.outcome.time and cohort.time is not None and grid.time:
+        columns[study.outcome.time] = cohort.time, grid.time
+    if odd := [name for name, column in columns.items() if name not in confirmed and on_another_scale(*column)]:
+        raise RefusalError(
+            f"{', '.join(map(repr, odd))} is on another scale than at the other sites, so probably in another unit. "
+            "Convert it, in the table or by a `factor` in the site's mapping; if the unit is right, list the column "
+            "under `confirmed_units` in the policy"
+        )
+
+
+def on_another_scale(values: Floats, spread: Spread) -> bool:
+    """Whether the values lie far from those of everyone else, who are the consortium's counts less this site's."""
+    values, edges = values[~np.isnan(values)], np.array(spread.edges)
+    own = np.bincount(np.searchsorted(edges[1:-1], values, side="right"), minlength=len(spread.counts))
+    others = np.cumsum(spread.counts - own)
+    if len(np.unique(values)) < _FEWEST_VALUES or others[-1] < SMALL_CELL:
+        return False
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    first, lower, upper, last = np.searchsorted(others, others[-1] * np.array([0.25, 0.4, 0.6, 0.75]))
+    if low <= 0 or edges[lower + 1] <= 0:
+        return False
+    # The others' values are known only to their bins, so each comparison takes the edge that is kinder to the site.
+    ratio = max(median / edges[lower + 1], edges[upper] / median)
+    widths = high / low, edges[last] / edges[first + 1] if edges[first + 1] > 0 else math.inf
+    deviation = math.log(max(widths)) / _QUARTILES_APART
+    return any(ratio >= least and math.log(ratio) >= apart * deviation for least, apart in _PLAINLY_APART)

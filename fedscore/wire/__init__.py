@@ -1,0 +1,1 @@
+"""What the coordinator and the hospitals share: identities, messages, fixed point and masks."""

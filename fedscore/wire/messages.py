@@ -1,0 +1,120 @@
+"""What the coordinator and the sites say to each other."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, Literal, Self, TypeAlias
+
+from pydantic import Field, NonNegativeInt, field_validator
+
+from fedscore.errors import FedscoreError
+from fedscore.queries.catalogue import QUERIES
+from fedscore.queries.query import Query
+from fedscore.records import Record
+from fedscore.study.grid import Grid
+from fedscore.study.study import Study
+from fedscore.wire.frames import WireError
+from fedscore.wire.identity import Digest, Member
+
+RunId: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
+Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
+
+
+class Proposal(Record):
+    """All that a hospital approves. A change to any of it makes another proposal."""
+
+    format: Literal[1] = 1
+    study: Study
+    roster: tuple[Member, ...] = Field(min_length=1)
+    seed: NonNegativeInt = 0
+    leave_sites_out: bool = False
+
+    @field_validator("roster")
+    @classmethod
+    def _each_once(cls, roster: tuple[Member, ...]) -> tuple[Member, ...]:
+        if any(len({getattr(member, key) for member in roster}) < len(roster) for key in Member.model_fields):
+            raise ValueError("two sites share a name or a key")
+        return tuple(sorted(roster, key=lambda member: member.name))
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+
+    @property
+    def label(self) -> str:
+        """What people call it: the study's name, and enough of the digest to tell versions apart."""
+        return f"{self.study.name} ({self.digest[:8]})"
+
+    @cached_property
+    def members(self) -> dict[str, Member]:
+        return {member.name: member for member in self.roster}
+
+
+class RollCall(Record):
+    """Asks a node which site it is, and brings it the proposals that it has not seen."""
+
+    nonce: RunId
+    proposals: tuple[Proposal, ...] = ()
+
+
+class Presence(Record):
+    """A site's answer to a roll call."""
+
+    site: str
+    nonce: RunId
+    stances: dict[Digest, Stance]
+
+
+class Question(Record):
+    """One round. The grid and the queries stay JSON text here, so that equal text is decoded only once."""
+
+    proposal: Digest
+    run: RunId
+    round: int = Field(ge=1)
+    grid_text: str | None
+    query_texts: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, proposal: Proposal, run: str, round: int, queries: Sequence[Query[Any]], grid: Grid | None) -> Self:
+        names = {kind: name for name, kind in QUERIES.items()}
+        return cls(
+            proposal=proposal.digest,
+            run=run,
+            round=round,
+            grid_text=grid.model_dump_json() if grid else None,
+            query_texts=tuple((names[type(query)], query.model_dump_json()) for query in queries),
+        )
+
+    @cached_property
+    def grid(self) -> Grid | None:
+        return _decode(Grid, self.grid_text) if self.grid_text else None
+
+    @cached_property
+    def queries(self) -> list[Query[Any]]:
+        if any(name not in QUERIES for name, _ in self.query_texts):
+            raise WireError("the question holds a query that this version of fedscore does not know")
+        return [_decode(QUERIES[name], text) for name, text in self.query_texts]
+
+
+@lru_cache(maxsize=64)
+def _decode(kind: type[Record], text: str) -> Any:
+    try:
+        return kind.model_validate_json(text)
+    except (ValueError, FedscoreError):
+        raise WireError("the question is malformed") from None
+
+
+class Reply(Record):
+    """The layout of the sums that follow it, field after field of answer after answer."""
+
+    question: Digest
+    shapes: tuple[tuple[NonNegativeInt, ...] | None, ...]
+    """None stands for the next of `texts`."""
+    texts: tuple[tuple[str, ...], ...]
+
+
+class Refusal(Record):
+    """Why a site will not answer."""
+
+    question: Digest
+    reason: str = Field(max_length=2000)

@@ -1,0 +1,88 @@
+"""A consortium's own certificate authority, and the TLS certificate that it issues to the coordinator."""
+
+import ipaddress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from ssl import PROTOCOL_TLS_SERVER, SSLContext, SSLError, create_default_context
+from typing import Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.serialization import Encoding
+from cryptography.x509.oid import ExtendedKeyUsageOID
+
+from fedscore.errors import InputError
+from fedscore.records import explained
+from fedscore.wire.identity import Keys
+
+LIFETIME = timedelta(days=3653)
+
+
+@dataclass(frozen=True)
+class Credentials:
+    """All in PEM."""
+
+    certificate: bytes
+    key: bytes
+    authority: str | None
+
+    @classmethod
+    def issue(cls, host: str) -> Self:
+        """The authority's key is not kept, so nobody can have it vouch for anything else."""
+        issuer, holder = Keys.new(), Keys.new()
+        signs_only_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
+        authority = (
+            _draft("fedscore authority", issuer, issuer)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(signs_only_certificates, critical=True)
+        )
+        certificate = (
+            _draft("fedscore coordinator", holder, issuer)
+            .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+        )
+        pems = [
+            draft.sign(issuer.signing, hashes.SHA256()).public_bytes(Encoding.PEM) for draft in (certificate, authority)
+        ]
+        return cls(pems[0], holder.pem(), pems[1].decode())
+
+    @classmethod
+    def brought(cls, certificate: Path, key: Path, authority: Path | None) -> Self:
+        """A certificate from elsewhere."""
+        contents = []
+        for path in filter(None, (certificate, key, authority)):
+            with explained(path):
+                contents.append(path.read_text(encoding="ascii"))
+        trusted = contents[2] if authority else None
+        try:
+            SSLContext(PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+            create_default_context(cadata=trusted)
+        except SSLError:
+            raise InputError(
+                f"{certificate}: expected PEM certificates, and the matching key with no password"
+            ) from None
+        return cls(contents[0].encode(), contents[1].encode(), trusted)
+
+
+def _draft(name: str, holder: Keys, issuer: Keys) -> x509.CertificateBuilder:
+    now, key = datetime.now(UTC), holder.signing.public_key()
+    return (
+        x509.CertificateBuilder(
+            issuer_name=x509.Name.from_rfc4514_string("CN=fedscore authority"),
+            subject_name=x509.Name.from_rfc4514_string(f"CN={name}"),
+            public_key=key,
+            serial_number=x509.random_serial_number(),
+            not_valid_before=now.replace(tzinfo=None) - timedelta(days=1),
+            not_valid_after=now.replace(tzinfo=None) + LIFETIME,
+        )
+        .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
+        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(issuer.signing.public_key()), critical=False)
+    )
+
+
+def _alternative_name(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ipaddress.ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)

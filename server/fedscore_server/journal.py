@@ -1,0 +1,34 @@
+"""Totals kept on disk, so that a restarted coordinator replays a run up to where it was and goes on."""
+
+from pathlib import Path
+
+from fedscore.errors import FedscoreError
+from fedscore.queries.rounds import Progress
+from fedscore.storage import write_files
+from fedscore.wire.frames import Frame
+from fedscore.wire.messages import Proposal, Reply
+from fedscore.wire.sums import Words, words_of
+from fedscore_server.consortium import MaskedConsortium
+from fedscore_server.link import Link, Waiting
+
+
+class JournalledConsortium(MaskedConsortium):
+    """A round's total is on disk before the next round starts, so a site need keep only its last reply."""
+
+    def __init__(
+        self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress, run: str, journal: Path
+    ) -> None:
+        super().__init__(link, proposal, waiting, progress, run)
+        self._journal = journal
+
+    def collect(self, question: Frame, round: int) -> tuple[Reply, Words]:
+        path = self._journal / f"{round:06}"
+        if path.exists():
+            frame = Frame.read(path.read_bytes())
+            total = frame.open(Reply, self._link.keys.identity)
+            if total.question != question.digest.hex():
+                raise FedscoreError("the job no longer asks what its journal records, so it must be run afresh")
+            return total, words_of(total, frame)
+        total, words = super().collect(question, round)
+        write_files({path: Frame.of(total, words.tobytes()).seal(self._link.keys)}, private=True)
+        return total, words

@@ -1,0 +1,105 @@
+"""Reaching sites by name over any Flower grid, whose nodes come and go and know only numbers."""
+
+import math
+import secrets
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import TypeAlias
+
+from flwr.app import Message, MessageType
+from flwr.serverapp import Grid
+
+from fedscore.errors import FedscoreError
+from fedscore.wire.frames import Frame, WireError
+from fedscore.wire.identity import Keys, Member
+from fedscore.wire.messages import Presence, Proposal, RollCall
+from fedscore_client.parcel import unwrap, wrap
+
+Waiting: TypeAlias = Callable[[Sequence[str], float], None]
+"""Told, again and again, which sites have not replied and for how many seconds. It may raise to give up."""
+
+RETRY_SECONDS = 2.0
+"""The pause after a failure that may pass, such as a full disk."""
+RESEND_SECONDS = 120.0
+"""A stock SuperNode that restarts loses the message that it held, and nobody is told."""
+
+
+def give_up_after(seconds: float) -> Waiting:
+    def waiting(sites: Sequence[str], waited: float) -> None:
+        if waited > seconds:
+            raise FedscoreError(f"no reply from {', '.join(sites)} after {seconds:g} seconds")
+
+    return waiting
+
+
+class Link:
+    """Learns from signed roll calls which node is which site, and sees that each site gets its message."""
+
+    def __init__(self, grid: Grid, keys: Keys, members: Mapping[str, Member]) -> None:
+        self.keys, self.members = keys, members
+        self.presences: dict[str, Presence] = {}
+        self.online: dict[str, int] = {}
+        self._grid = grid
+        self._calls: dict[str, tuple[int, str]] = {}
+        self._called: dict[int, float] = {}
+
+    def _send(self, node: int, data: bytes) -> str | None:
+        return next(iter(self._grid.push_messages([Message(wrap(data), node, MessageType.QUERY)])), None)
+
+    def call_roll(self, proposals: Iterable[Proposal] = (), every: float = math.inf) -> None:
+        """Call the nodes that are new, and the others `every` so many seconds; take in the answers so far."""
+        nodes, now = set(self._grid.get_node_ids()), time.monotonic()
+        self.online = {site: node for site, node in self.online.items() if node in nodes and site in self.members}
+        sites = {node: site for site, node in self.online.items()}
+        busy = {node for node, _ in self._calls.values()}
+        for node in nodes:
+            pause = RESEND_SECONDS if node in busy else every if node in sites else RETRY_SECONDS
+            if now - self._called.get(node, -math.inf) < pause:
+                continue
+            seen = self.presences.get(sites.get(node, ""))
+            unseen = (new for new in proposals if seen and seen.site in new.members and new.digest not in seen.stances)
+            call = RollCall(nonce=secrets.token_hex(16), proposals=tuple(unseen))
+            self._called[node] = now
+            self._calls = {sent: called for sent, called in self._calls.items() if called[0] != node}
+            if sent := self._send(node, Frame.of(call).seal(self.keys)):
+                self._calls[sent] = node, call.nonce
+        for reply in self._grid.pull_messages(list(self._calls)) if self._calls else ():
+            node, nonce = self._calls.pop(reply.metadata.reply_to_message_id)
+            if reply.has_content():
+                with suppress(WireError):
+                    self._note(Frame.read(unwrap(reply)), node, nonce)
+
+    def _note(self, frame: Frame, node: int, nonce: str) -> None:
+        if member := self.members.get(frame.claim(Presence).site):
+            presence = frame.open(Presence, member.identity)
+            if presence.nonce == nonce:
+                self.online[member.name], self.presences[member.name] = node, presence
+
+    def gather(self, sites: Iterable[str], data: bytes, waiting: Waiting) -> Iterator[tuple[str, Message]]:
+        """Send `data` to each site, as often as it takes, and yield each one's reply as it comes."""
+        start = time.monotonic()
+        due = dict.fromkeys(sites, start)
+        sent_to: dict[str, int] = {}
+        awaited: dict[str, str] = {}
+        while True:
+            self.call_roll()
+            now = time.monotonic()
+            for site, node in self.online.items():
+                if site in due and (due[site] <= now or sent_to.get(site) != node):
+                    sent = self._send(node, data)
+                    sent_to[site], due[site] = node, now + (RESEND_SECONDS if sent else RETRY_SECONDS)
+                    if sent:
+                        awaited[sent] = site
+            for reply in self._grid.pull_messages(list(awaited)) if awaited else ():
+                site = awaited.pop(reply.metadata.reply_to_message_id)
+                if site in due and reply.has_error():
+                    due[site] = time.monotonic() + RETRY_SECONDS
+                elif site in due:
+                    del due[site]
+                    yield site, reply
+            if not due:
+                return
+            waited = time.monotonic() - start
+            waiting(sorted(due), waited)
+            time.sleep(min(0.25, 0.004 + waited / 50))

@@ -1,0 +1,45 @@
+"""What the operator is told of the consortium."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from pydantic import Field
+
+from fedscore.records import Record
+from fedscore.wire.identity import fingerprint
+from fedscore.wire.messages import Stance
+from fedscore.wire.papers import read
+from fedscore_server.seat import Seat
+from fedscore_server.tickets import tickets
+
+
+class Roll(Record):
+    """What the running coordinator last heard."""
+
+    format: Literal[1] = 1
+    online: tuple[str, ...] = ()
+    stances: dict[str, dict[str, Stance]] = Field(default_factory=dict)
+
+
+def status(seat: Seat) -> Iterator[str]:
+    """The hospitals, the studies and the jobs, a line each."""
+    charter, register, proposals, running = seat.charter, seat.register(), seat.proposals(), seat.is_running()
+    roll = read(Roll, path) if (path := seat.path / "roll.json").exists() else Roll()
+    yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
+    yield f"fingerprint {charter.fingerprint}"
+    yield "\nHospitals"
+    width = max(map(len, [*register.members, *register.tokens]), default=0)
+    for site, member in sorted(register.members.items()):
+        state = "online" if running and site in roll.online else "offline"
+        yield f"  {site:<{width}}  {state:<7}  {fingerprint(member.identity)}"
+    yield from (f"  {site:<{width}}  invited" for site in sorted(register.tokens))
+    yield "\nStudies"
+    for digest, proposal in proposals.items():
+        yield f"  {proposal.label}"
+        stances = {site: roll.stances.get(site, {}).get(digest, "not heard from") for site in proposal.members}
+        for stance in sorted(set(stances.values())):
+            yield f"    {stance}: {', '.join(site for site in stances if stances[site] == stance)}"
+    yield "\nJobs"
+    for ticket in tickets(seat):
+        order = ticket.order()
+        yield f"  {ticket.number}  {order.kind} of {proposals[order.proposal].label}: {ticket.state()}"

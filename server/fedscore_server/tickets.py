@@ -1,0 +1,124 @@
+"""The queue of jobs: a numbered folder each, which holds the order, its state, its journal and its result."""
+
+import secrets
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import JsonValue
+
+from fedscore.errors import FedscoreError, InputError
+from fedscore.records import Record, explained
+from fedscore.storage import write_files
+from fedscore.wire.messages import Proposal
+from fedscore.wire.papers import keep, read
+from fedscore_server.jobs import JOBS, Job
+from fedscore_server.seat import Seat
+
+
+class Order(Record):
+    format: Literal[1] = 1
+    proposal: str
+    run: str
+    kind: str
+    job: JsonValue
+
+
+class State(Record):
+    format: Literal[1] = 1
+    phase: Literal["queued", "running", "paused", "finished", "stopped"] = "queued"
+    round: int = 0
+    text: str = "waiting for its turn"
+    """What it is doing, whom it waits for, its result, or why it stopped."""
+
+    @property
+    def over(self) -> bool:
+        return self.phase in ("finished", "stopped")
+
+    def __str__(self) -> str:
+        where = f" in round {self.round}" if self.round else ""
+        return self.phase if self.phase == "finished" else f"{self.phase}{where}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """One job. Only the running coordinator writes the state of a job that is not over."""
+
+    path: Path
+
+    @property
+    def number(self) -> int:
+        return int(self.path.name)
+
+    @property
+    def result(self) -> Path:
+        return self.path / "result"
+
+    @property
+    def cancelled(self) -> bool:
+        return (self.path / "cancelled").exists()
+
+    def order(self) -> Order:
+        return read(Order, self.path / "order.json")
+
+    def job(self) -> Job:
+        order = self.order()
+        with explained(self.path / "order.json"):
+            return JOBS[order.kind].model_validate(order.job)
+
+    def state(self) -> State:
+        return read(State, path) if (path := self.path / "state.json").exists() else State()
+
+    def tell(self, state: State) -> None:
+        keep(state, self.path / "state.json")
+
+    def cancel(self) -> None:
+        write_files({self.path / "cancelled": ""}, private=True)
+
+    def resume(self) -> None:
+        """Queue a stopped job again. It goes on from its last whole round."""
+        (self.path / "cancelled").unlink(missing_ok=True)
+        if self.state().phase == "stopped":
+            self.tell(State())
+
+    def copy_result(self, out: Path) -> None:
+        files = (path for path in self.result.rglob("*") if path.is_file())
+        write_files({out / path.relative_to(self.result): path.read_bytes() for path in files})
+
+
+def tickets(seat: Seat) -> list[Ticket]:
+    return [Ticket(order.parent) for order in sorted(seat.path.glob("jobs/*/order.json"))]
+
+
+def ticket(seat: Seat, number: int | None) -> Ticket:
+    """The job of that number, or the latest."""
+    found = [one for one in tickets(seat) if number in (None, one.number)]
+    if not found:
+        raise InputError(f"there is no job {number or 'yet'}")
+    return found[-1]
+
+
+def submit(seat: Seat, proposal: Proposal, job: Job) -> Ticket:
+    kind = {kind: name for name, kind in JOBS.items()}[type(job)]
+    order = Order(proposal=proposal.digest, run=secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json"))
+    with seat.lock("jobs"):
+        last = max((one.number for one in tickets(seat)), default=0)
+        keep(order, (path := seat.path / "jobs" / f"{last + 1:06}") / "order.json")
+    return Ticket(path)
+
+
+def follow(seat: Seat, followed: Ticket, report: Callable[[State], None]) -> str:
+    """Report each change in a job's state, and return the text of its result."""
+    last = None
+    while not (state := followed.state()).over:
+        if not seat.is_running():
+            text = "waiting for the coordinator; start it with `fedscore server start`"
+            state = State(phase="paused", round=state.round, text=text)
+        if state != last:
+            report(last := state)
+        time.sleep(0.05)
+    if state.phase == "stopped":
+        raise FedscoreError(f"job {followed.number} {state}")
+    return state.text
