@@ -35,8 +35,25 @@ def concordance(sums: Floats) -> Estimate:
     return Estimate(value=value, low=odds / (odds + spread), high=odds / (odds + 1 / spread))
 
 
-def auc_sums(events: Floats, others: Floats, patients: float) -> Floats:
-    """`concordance_sums` from the counts with and without the event at each value of a score, in rising order."""
+def auc_placements(events: Floats, eta: Floats, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:
+    """For each patient, the pairs with someone of the other outcome that `eta` puts in order, and all such pairs."""
+    values, rank = np.unique(eta.round(9), return_inverse=True)
+    sides = (np.bincount(rank, weights * side, len(values)).astype(float) for side in (events, 1 - events))
+    place = np.where(events > 0, rank, rank + len(values))
+    agreeing, pairs = _by_value(*sides)
+    return weights * agreeing[place], weights * pairs[place]
+
+
+def auc_sums(events: Floats, others: Floats, patients: float, squares: Floats) -> Floats:
+    """`concordance_sums` from the summed weights with and without the event at each value of a score, in rising order.
+
+    `squares` are the sums of the squared weights, for `events` and then for `others`.
+    """
+    placements = _by_value(events, others)
+    firsts = concordance_sums(*placements, patients, np.concatenate([events, others]))[:2]
+    return np.concatenate([firsts, concordance_sums(*placements, patients, squares)[2:]])
+
+
+def _by_value(events: Floats, others: Floats) -> tuple[Floats, Floats]:
     below, above = np.cumsum(others) - others / 2, events.sum() - np.cumsum(events) + events / 2
-    pairs = np.repeat([others.sum(), events.sum()], len(events))
-    return concordance_sums(np.concatenate([below, above]), pairs, patients, np.concatenate([events, others]))
+    return np.concatenate([below, above]), np.repeat([others.sum(), events.sum()], len(events))
