@@ -3,7 +3,10 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from fedscore.development.objectives import criterion
 from fedscore.development.searching import Found
+from fedscore.errors import InputError
+from fedscore.fitting.fits import Fitted
 from fedscore.queries.setting import Setting
 from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
@@ -14,13 +17,25 @@ LEAST_GAIN = 3.5
 """The out-of-fold log likelihood ratio that the front must reach for any score to count as useful."""
 
 
+def member_of(setting: Setting, label: str, fitted: Fitted) -> Member:
+    """A score that was fitted on all patients, with its training figures."""
+    loss = setting.outcome.mean_loss(fitted.loss, setting.grid.patients)
+    return Member(label=label, score=fitted.score, loss=loss, aic=criterion(setting, fitted))
+
+
 def members_of(setting: Setting, found: Found) -> dict[Budget, Member]:
     """The cards and formulas that belong on the front, by form and size, each with a label."""
+    searched = {budget: fitted for budget, fitted in found.scores.items() if budget not in (COMPARATOR, NULL)}
+    required = set(setting.study.search.required)
     candidates = {
-        budget: Member(label="", score=fitted.score, loss=setting.outcome.mean_loss(fitted.loss, setting.grid.patients))
-        for budget, fitted in found.scores.items()
-        if budget not in (COMPARATOR, NULL) and fitted.score.terms
+        budget: member_of(setting, "", fitted).model_copy(update={"objectives": found.objectives[budget]})
+        for budget, fitted in searched.items()
+        if fitted.score.terms and required <= set(fitted.score.variables)
     }
+    if searched and required and not candidates:
+        lacking = required - max((set(fitted.score.variables) & required for fitted in searched.values()), key=len)
+        why = "it hardly varies, or the data go against its declared direction"
+        raise InputError(f"no score can hold the required predictor {min(lacking)!r}: {why}")
     kept = set(map(id, undominated(list(candidates.values()))))
     front = [(budget, member) for budget, member in candidates.items() if id(member) in kept]
     front.sort(key=lambda each: (each[0].form, each[1].score.size, each[1].loss))
@@ -28,11 +43,13 @@ def members_of(setting: Setting, found: Found) -> dict[Budget, Member]:
     members = {}
     for budget, member in front:
         label = f"{budget.form}-{member.score.size}"
-        members[budget] = member.model_copy(
-            update={"label": label + (chr(ord("a") + seen[label]) if seen[label] else "")}
-        )
+        members[budget] = member.model_copy(update={"label": label + _suffix(seen[label])})
         seen[label] += 1
     return members
+
+
+def _suffix(place: int) -> str:
+    return "" if not place else chr(ord("a") + place) if place < 26 else f".{place}"
 
 
 def recommend(members: Mapping[Budget, Member]) -> Budget | None:

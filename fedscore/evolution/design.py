@@ -48,8 +48,10 @@ class Designs:
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        generator = np.random.default_rng(0)
-        self._phantoms = {name: generator.permutation(_draws(axis, grid.patients)) for name, axis in grid.axes.items()}
+        self._phantoms = {
+            name: np.random.default_rng(list(name.encode())).permutation(_draws(axis, grid.patients))
+            for name, axis in grid.axes.items()
+        }
         self.of = lru_cache(maxsize=256)(self.make)
 
     def make(self, terms: tuple[Term, ...], held: bool = True) -> Design:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 from fedscore.study.grid import Grid
+from fedscore.study.search import Search
 from fedscore.terms import Term
 from fedscore.terms.intervals import Intervals
 
@@ -18,7 +19,8 @@ MOST_VARIABLES = 3
 class Sense:
     """Judges terms on one grid. No variable occurs twice in a term, so its bounds and trends are exact."""
 
-    def __init__(self, grid: Grid) -> None:
+    def __init__(self, grid: Grid, search: Search) -> None:
+        self._search = search
         self._variables = grid.variables
         self._directions = {name: each.direction for name, each in grid.variables.items() if each.direction}
         self.intervals = Intervals(grid.variables)
@@ -42,7 +44,9 @@ class Sense:
         """What the term measures: yes/no, a count, a unit or a mixture. None if it makes no sense."""
         if not term.args:
             return self._leaf(term)
-        first, last = term.args[0], term.args[-1]
+        first, last, allowed = term.args[0], term.args[-1], self._search.operators
+        if (allowed is not None and term.op.replace("<", ">=") not in allowed) or self._search.clash(term.variables):
+            return None
         if len(term.args) == 1:
             kind = self._curve(term.op, first)
         elif last.op == "number":

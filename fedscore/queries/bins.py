@@ -1,6 +1,6 @@
 """A cohort as small bin codes, and the yes/no terms that runs of bins stand for."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 import numpy as np
 
@@ -12,24 +12,36 @@ from fedscore.terms import Term, apply, missing, number, variable
 
 
 class Bins:
-    """Every predictor's bins laid end to end. A card's term is true on one unbroken run of them."""
+    """Every predictor's bins laid end to end. A card's term is true on one unbroken run of them.
+
+    A predictor has one strip of bins, and a second, of two, if its gaps are informative.
+    """
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         terms: list[Term] = []
-        runs, starts = [], [0]
+        runs, starts, self._owners = [], [0], []
         for name, axis in grid.axes.items():
             for count, tests in _strips(name, axis, grid):
                 terms += [test for test, _, _ in tests]
-                runs += [(starts[-1] + first, starts[-1] + last) for _, first, last in tests]
+                runs += [(len(self._owners), starts[-1] + first, starts[-1] + last) for _, first, last in tests]
                 starts.append(starts[-1] + count)
+                self._owners.append(name)
         self.terms = tuple(terms)
-        self._first, self._last = np.array(runs, dtype=np.intp).reshape(-1, 2).T
-        self._starts = np.array(starts)
+        self._strip, self._first, self._last = np.array(runs, dtype=np.intp).reshape(-1, 3).T
+        self.starts = np.array(starts)
+
+    def strips(self, names: Container[str]) -> Integers:
+        """The strips of these predictors."""
+        return np.flatnonzero([name in names for name in self._owners])
+
+    def owners(self, strips: Integers) -> list[str]:
+        """The predictor that each strip belongs to."""
+        return [self._owners[strip] for strip in strips]
 
     def codes(self, columns: Columns, patients: int) -> Integers:
         """Each patient's bin in each predictor, a row a patient."""
-        codes = np.empty((len(self._starts) - 1, patients), np.uint8)
+        codes = np.empty((len(self.starts) - 1, patients), np.uint8)
         lines = iter(codes)
         for name, axis in self._grid.axes.items():
             gaps, levels, typical = np.isnan(columns[name]), axis.variable.all_levels, axis.variable.typical
@@ -43,13 +55,17 @@ class Bins:
                 next(lines)[:] = gaps
         return np.ascontiguousarray(codes.T)
 
-    def products(self, codes: Integers, rows: Integers, loadings: Floats) -> Floats:
-        """For each term, the sum of the loadings of the patients for whom it is true."""
-        sums = np.zeros((self._starts[-1] + 1, loadings.shape[1]))
-        _add_by_bin(codes, rows, self._starts, loadings, sums[1:])
-        reached = sums.cumsum(axis=0)
-        products: Floats = reached[self._last] - reached[self._first]
-        return products
+    def by_bin(self, codes: Integers, rows: Integers, loadings: Floats, strips: Integers) -> Floats:
+        """For each bin, the sum of its patients' loadings; 0 in the strips that are not asked for."""
+        sums = np.zeros((self.starts[-1], loadings.shape[1]))
+        _add_by_bin(codes, rows, strips, self.starts, loadings, sums)
+        return sums
+
+    def by_term(self, by_bin: Floats, strips: Integers) -> Floats:
+        """The same sums for each term of these strips."""
+        reached, asked = np.vstack([np.zeros(by_bin.shape[1]), by_bin.cumsum(axis=0)]), np.isin(self._strip, strips)
+        sums: Floats = reached[self._last[asked]] - reached[self._first[asked]]
+        return sums
 
 
 def _strips(name: str, axis: Axis, grid: Grid) -> Iterator[tuple[int, list[tuple[Term, int, int]]]]:
@@ -68,9 +84,12 @@ def _strips(name: str, axis: Axis, grid: Grid) -> Iterator[tuple[int, list[tuple
 
 
 @compiled
-def _add_by_bin(codes: Integers, rows: Integers, starts: Integers, loadings: Floats, sums: Floats) -> None:
+def _add_by_bin(
+    codes: Integers, rows: Integers, strips: Integers, starts: Integers, loadings: Floats, sums: Floats
+) -> None:
     for index in range(len(rows)):
-        for strip in range(codes.shape[1]):
-            place = starts[strip] + codes[rows[index], strip]
-            for column in range(loadings.shape[1]):
-                sums[place, column] += loadings[index, column]
+        own, loading = codes[rows[index]], loadings[index]
+        for strip in strips:
+            total = sums[starts[strip] + own[strip]]
+            for column in range(len(loading)):
+                total[column] += loading[column]

@@ -4,10 +4,12 @@ from typing import Any
 
 from fedscore.queries.census import Census
 from fedscore.queries.derivatives import Derivatives, Recalibration
+from fedscore.queries.objectives import Classification, Distillation
 from fedscore.queries.predictions import Anchoring, Measurement, Spreading
 from fedscore.queries.proposals import Evolve
 from fedscore.queries.query import Query
 from fedscore.queries.screens import BinScreen, TermScreen
+from fedscore.queries.tables import Redundancy, Relevance
 
 QUERIES: dict[str, type[Query[Any]]] = {
     "census": Census,
@@ -19,4 +21,8 @@ QUERIES: dict[str, type[Query[Any]]] = {
     "anchoring": Anchoring,
     "spreading": Spreading,
     "measurement": Measurement,
+    "relevance": Relevance,
+    "redundancy": Redundancy,
+    "classification": Classification,
+    "distillation": Distillation,
 }

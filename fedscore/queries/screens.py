@@ -30,13 +30,18 @@ class AtModel(Query[Total]):
 
 
 class BinScreen(AtModel[Screening]):
-    """For every bin of the grid: its patients' summed residuals and weights, and their weights on each anchor."""
+    """For every bin of the predictors: its patients' summed residuals and weights, and weights on each anchor."""
 
     Answer = Screening
 
+    predictors: tuple[str, ...]
+
     def answer(self, site: Site) -> Screening:
         point, anchors = site.anchored(self.part, self.model, self.anchors)
-        products = site.setting.bins.products(site.codes, site.rows(self.part), loadings(point, anchors, np.float64))
+        bins = site.setting.bins
+        strips = bins.strips(set(self.predictors))
+        by_bin = bins.by_bin(site.codes, site.rows(self.part), loadings(point, anchors, np.float64), strips)
+        products = bins.by_term(by_bin, strips)
         return screening(point, anchors, products, products[:, 1], np.zeros((0, 4)))
 
 

@@ -1,5 +1,6 @@
 """What the coordinator and every site each derive from the study and the grid. It holds no patient's value."""
 
+from collections.abc import Container
 from functools import cached_property, lru_cache
 
 from fedscore.errors import InputError
@@ -22,7 +23,12 @@ class Setting:
             raise InputError(f"a {study.outcome.kind} outcome cannot be fitted; the kinds are {', '.join(OUTCOMES)}")
         self.outcome = OUTCOMES[study.outcome.kind](study.outcome, grid)
         self.designs = Designs(grid)
-        self.sense = Sense(grid)
+        self.sense = Sense(grid, study.search)
+
+    def within(self, names: Container[str]) -> "Setting":
+        """The setting with only some of the predictors. Their terms are standardised just as before."""
+        axes = {name: axis for name, axis in self.grid.axes.items() if name in names}
+        return Setting(self.study, Grid(**dict(self.grid) | {"axes": axes}))
 
     @cached_property
     def bins(self) -> Bins:

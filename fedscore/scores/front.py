@@ -9,6 +9,7 @@ from fedscore.records import Record, suggestion
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.score import Score
 from fedscore.scores.text import aligned
+from fedscore.study.search import MAXIMISED
 
 
 class Member(Record):
@@ -18,8 +19,10 @@ class Member(Record):
     score: Score
     loss: float
     """The mean loss on the patients that it was fitted on, before calibration."""
+    aic: float | None = None
+    """Akaike's criterion; for a time to an event, on the partial likelihood."""
     objectives: dict[str, float] = {}  # noqa: RUF012
-    """Further objectives that the study names, each the better the lower it is."""
+    """Further objectives that the study names, on the same patients."""
     cross_validation: Performance | None = None
     gain: float | None = None
     """The out-of-fold log likelihood, recalibrated, less that of using no predictor."""
@@ -27,7 +30,8 @@ class Member(Record):
     @property
     def costs(self) -> tuple[float, ...]:
         """Everything that the front minimises."""
-        return self.loss, len(self.score.variables), self.score.size, *self.objectives.values()
+        named = (-value if name in MAXIMISED else value for name, value in self.objectives.items())
+        return self.loss, len(self.score.variables), self.score.size, *named
 
 
 class Front(Record):
@@ -66,20 +70,26 @@ class Front(Record):
         return f"Recommended: {self.recommended}\n\n{self[self.recommended].score}"
 
     def __str__(self) -> str:
-        validated = [member.cross_validation for member in self.listed if member.cross_validation]
-        most = max((member.gain or 0 for member in self.members), default=0)
-        rows = [["score", "size", "variables", "training loss"]]
-        if validated:
-            rows[0] += [f"out-of-fold {metric_title(validated[0].headline[0])} within sites", "share of best gain"]
-        rows[0].append("")
-        for member in self.listed:
-            row = [member.label, str(member.score.size), str(len(member.score.variables)), f"{member.loss:.4g}"]
-            if member.cross_validation:
-                share = f"{(member.gain or 0) / most:.0%}" if self.recommended else "-"
-                row += [member.cross_validation.headline[1].text(), share]
-            chosen, compared = member.label == self.recommended, member is self.comparator
-            rows.append([*row, "<- recommended" if chosen else "for comparison" if compared else ""])
-        return aligned(rows, "<" + ">" * (len(rows[0]) - 2) + "<")
+        if not self.listed:
+            return "  (empty)"
+        rows = [self._row(member) for member in self.listed]
+        titles = list(dict.fromkeys(title for row in rows for title in row))
+        cells = [[row.get(title, "") for title in titles] for row in rows]
+        return aligned([titles, *cells], "<" + ">" * (len(titles) - 2) + "<")
+
+    def _row(self, member: Member) -> dict[str, str]:
+        score, figures = member.score, member.cross_validation
+        row = {"score": member.label, "size": str(score.size), "variables": str(len(score.variables))}
+        row["training loss"] = f"{member.loss:#.4g}"
+        if member.aic is not None:
+            row["AIC over least"] = f"{member.aic - min(each.aic for each in self.listed if each.aic is not None):.0f}"
+        row |= {name.replace("_", " "): f"{value:.4g}" for name, value in member.objectives.items() if name != "aic"}
+        if figures:
+            row[f"out-of-fold {metric_title(figures.headline[0])} within sites"] = figures.headline[1].text()
+        if figures and self.recommended and (most := max((each.gain or 0 for each in self.members), default=0)):
+            row["gain kept"] = f"{(member.gain or 0) / most:.0%}"
+        chosen, compared = member.label == self.recommended, member is self.comparator
+        return row | {"": "<- recommended" if chosen else "for comparison" if compared else ""}
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"

@@ -11,6 +11,9 @@ from fedscore.compiled import compiled
 _CLEARLY = 1e-6
 """A gain must lead by this much to count as greater, so that rounding in the sums does not settle ties."""
 
+EMPTY = -1e300
+"""The gain of a place in the archive that holds no support."""
+
 _PASSES = 3
 _SWAPPED = 2
 """The best supports of each size and number of variables that are tried with one term exchanged."""
@@ -24,6 +27,8 @@ class Choices(NamedTuple):
     size: Integers
     uses: Flags
     """Which variables each term asks for."""
+    bonus: Floats
+    """What asking for each variable adds to the gain: much if it is required, and less than nothing if it costs."""
     sign: Integers
     """The sign that each term's weight must have, or 0."""
     chain: Integers
@@ -50,7 +55,7 @@ def beam(choices: Choices, most_size: int, most_variables: int, limited: bool, w
     shape = (most_size + 1, most_variables + 1, width)
     longest = most_size // max(1, int(choices.size.min(initial=most_size)))
     archive = Archive(
-        np.full(shape, -1.0), np.full((*shape, longest + 1), -1), np.zeros(shape, int), np.zeros(shape, int)
+        np.full(shape, EMPTY), np.full((*shape, longest + 1), -1), np.zeros(shape, int), np.zeros(shape, int)
     )
     archive.gain[0, 0, 0] = 0
     _search(choices, archive, limited)
@@ -67,7 +72,7 @@ def _search(choices: Choices, archive: Archive, limited: bool) -> None:
             size, count = cell // counts, cell % counts
             for rank in range(width):
                 done, wanted = archive.work[size, count, rank], 2 if rank < _SWAPPED else 1
-                if archive.gain[size, count, rank] < 0 or done >= wanted:
+                if archive.gain[size, count, rank] == EMPTY or done >= wanted:
                     continue
                 archive.work[size, count, rank] = wanted
                 length = 0
@@ -118,7 +123,9 @@ def _extend(
             continue
         count, total = 0, gain + pull[term] ** 2 / (2 * left[term])
         for variable in range(len(asked)):
-            count += asked[variable] | choices.uses[term, variable]
+            used = asked[variable] | choices.uses[term, variable]
+            count += used
+            total += used * choices.bonus[variable]
         if limited and count >= counts:
             continue
         count = min(count, counts - 1)

@@ -16,15 +16,16 @@ from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.screens import TermScreen
 from fedscore.queries.setting import Setting
 from fedscore.scores.score import nodes
-from fedscore.search.budgets import Budget, budgets
-from fedscore.search.refining import Screened, Source, refine
+from fedscore.search.budgets import Pool, budgets, finalists, ranked
+from fedscore.search.refining import refine
+from fedscore.search.source import Screened, Source
+from fedscore.search.starting import formula_start
 from fedscore.study.grid import SMALL_CELL
 from fedscore.terms import Term, apply, parse
 
 _CYCLES = (2, 5, 8, 11)
 """The steps at which the sites evolve terms."""
 
-_REFITTED = 2
 _FURTHEST = 25
 """How many standard deviations from its mean a term may reach anywhere in its range."""
 
@@ -49,6 +50,9 @@ class _Terms(Source):
     def size(self, term: Term) -> int:
         return nodes(term)
 
+    def start(self) -> list[Term]:
+        return formula_start(self.setting)
+
     def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
         candidates = self._candidates(step, anchors)
         screening = ask(TermScreen(part=self.part, model=model, anchors=anchors, candidates=candidates))
@@ -71,6 +75,7 @@ class _Terms(Source):
             fresh = (term for term in terms if term not in chosen and on_grid(term, self.setting.grid))
             chosen.update(dict.fromkeys(islice(fresh, min(room, most - len(chosen)))))
 
+        add((term for term in self.setting.vocabulary.plain if term.name in self.setting.study.search.required), most)
         add(self._proposed, 2 * most // 5)
         near = [near for term in anchors for near in variation.retuned(term)]
         near += [apply(op, *pair) for pair in combinations(anchors, 2) for op in "+-*/"]
@@ -91,12 +96,15 @@ class _Terms(Source):
         return founded
 
 
-def search_formulas(setting: Setting, part: Part, seed: int) -> Procedure[dict[Budget, Fitted]]:
-    """The best formula for each budget, with its weights fitted exactly and not yet rounded."""
-    places = budgets(setting.study.search, "formula")
+def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> Procedure[Pool]:
+    """The best formulas for each budget, with their weights fitted exactly and not yet rounded."""
+    search = setting.study.search
+    places = budgets(search, "formula", thrift)
     selection = yield from refine(_Terms(setting, part, seed), places)
     quadratic = selection.quadratic
-    tried = {budget: [tuple(each.tolist()) for each in selection.supports(budget, _REFITTED)] for budget in places}
+    tried = {
+        budget: [tuple(each.tolist()) for each in selection.supports(budget, finalists(search))] for budget in places
+    }
     models = {each: quadratic.model_with(np.array(each, int)) for own in tried.values() for each in own}
     solutions = yield from fit_weights(setting, part, list(models.values()), ridge=quadratic.ridge, rounds=3)
     fitted = {}
@@ -106,4 +114,4 @@ def search_formulas(setting: Setting, part: Part, seed: int) -> Procedure[dict[B
         # The quadratic model's weights keep the declared directions; one near zero can cross over in the exact fit.
         score = score_of(setting, refitted if (refitted.weights * signs >= 0).all() else model, "formula")
         fitted[support] = Fitted(score, solution.loss)
-    return {budget: min((fitted[each] for each in own), key=lambda each: each.loss) for budget, own in tried.items()}
+    return {budget: ranked(search, [fitted[each] for each in own]) for budget, own in tried.items()}

@@ -11,18 +11,19 @@ _PLAINER = 5e-4
 
 @compiled
 def whole_points(
-    hessian: Floats, target: Floats, weights: Floats, steps: Floats, most: int
+    hessian: Floats, target: Floats, weights: Floats, steps: Floats, ends: Integers
 ) -> tuple[float, float, Integers]:
-    """The gain, the worth of a point and the points that come nearest to these weights, keeping their signs.
+    """The gain, the worth of a point and the points that come nearest to these weights.
 
-    At each step the weights are rounded, and then improved by moving one or two terms by a point.
+    At each step the weights are rounded, and then improved by moving one or two terms by a point. `ends` holds
+    the least and the most points that each term may have.
     """
     count = len(weights)
     points, pull = np.zeros(count, np.int64), np.empty(count)
-    best, best_gain, best_step = np.zeros(count, np.int64), 0.0, 1.0
+    best, best_gain, best_step = np.zeros(count, np.int64), -1e300, 1.0
     for step in steps:
         for term in range(count):
-            points[term] = max(-most, min(most, round(weights[term] / step)))
+            points[term] = max(ends[0, term], min(ends[1, term], round(weights[term] / step)))
         while True:
             gain, largest = 0.0, 0
             for term in range(count):
@@ -34,7 +35,7 @@ def whole_points(
             rise, move = 1e-6, (0, 0, 0, 0)
             for first in range(2 * count):
                 term, change = first // 2, 2 * (first % 2) - 1
-                if abs(points[term] + change) > most or (points[term] + change) * weights[term] < 0:
+                if not ends[0, term] <= points[term] + change <= ends[1, term]:
                     continue
                 alone = step * change * pull[term] - step**2 * hessian[term, term] / 2
                 if alone > rise + 1e-7:
@@ -43,11 +44,7 @@ def whole_points(
                     other, also = second // 2, 2 * (second % 2) - 1
                     paired = alone + step * also * pull[other] - step**2 * hessian[other, other] / 2
                     paired -= step**2 * change * also * hessian[term, other]
-                    if (
-                        paired > rise + 1e-7
-                        and abs(points[other] + also) <= most
-                        and (points[other] + also) * weights[other] >= 0
-                    ):
+                    if paired > rise + 1e-7 and ends[0, other] <= points[other] + also <= ends[1, other]:
                         rise, move = paired, (term, change, other, also)
             if move[1] == 0:
                 break

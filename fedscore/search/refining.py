@@ -1,63 +1,21 @@
 """Screen wide, solve narrow: the loop that finds the terms of both cards and formulas."""
 
-from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import zip_longest
+from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.arrays import Flags, Floats
-from fedscore.evolution.screening import Screening, offers
 from fedscore.queries.derivatives import Derivatives
-from fedscore.queries.parts import Model, Part
+from fedscore.queries.parts import Model
 from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.search.budgets import Budget
+from fedscore.search.promising import Leader, promising
 from fedscore.search.selection import Quadratic, Selection, select
+from fedscore.search.source import Source
 from fedscore.terms import Term
 
-_ALIKE = 3
-"""New terms on the same variables that one ranking may send to the working set before other variables have a turn."""
-
 _FIRST_TERMS = 6
-
-
-@dataclass(frozen=True)
-class Leader:
-    """The best support so far for one budget, which candidates are screened against."""
-
-    terms: tuple[Term, ...] = ()
-    price: float = 0.0
-
-
-@dataclass(frozen=True)
-class Screened:
-    """Candidate terms with their sums, and which of them may be used."""
-
-    candidates: Sequence[Term]
-    sums: Screening
-    usable: Flags | bool = True
-
-
-class Source(ABC):
-    """Where one form's candidate terms come from."""
-
-    steps: int
-    newcomers: int
-    """How many terms join the working set at each step."""
-
-    def __init__(self, setting: Setting, part: Part) -> None:
-        self.setting, self.part = setting, part
-
-    @abstractmethod
-    def size(self, term: Term) -> int:
-        """What the term adds to a score's size."""
-
-    @abstractmethod
-    def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
-        """One round in which candidates are set against the anchors."""
+_MOST_STARTING = 40
 
 
 def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[Selection]:
@@ -66,33 +24,44 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[Selection]:
     leading = list(dict.fromkeys([largest, *(budgets[(len(budgets) - 1) * share // 8] for share in (4, 2, 7))]))
     model, leaders = Model(terms=(), parameters=tuple(setting.outcome.start)), [Leader()]
     working: list[Term] = []
+    fees: dict[str, float] = {}
     for step in range(source.steps):
         anchors = tuple(dict.fromkeys(term for leader in leaders for term in leader.terms))
         screening = source.screen(step, model, anchors, leaders[0].price)
-        selection, screened = yield from both(_select(source, model, working, largest), screening)
-        newcomers = _promising(source, screened, selection.quadratic, model.weights_on(anchors), anchors, leaders)
-        kept = [term for rank in range(2) for budget in budgets[::-1] for term in _nth(selection, budget, rank)]
-        working = list(
-            dict.fromkeys([*list(dict.fromkeys(kept))[: 3 * source.newcomers // 2 + largest.size // 2], *newcomers])
-        )
+        selection, screened = yield from both(_select(source, model, working, largest, fees), screening)
+        newcomers = promising(source, screened, selection.quadratic, anchors, leaders, fees)
         if step:
             model = _stepped(setting, selection, largest)
             leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
+            kept = dict.fromkeys(
+                term for rank in range(2) for each in budgets[::-1] for term in _nth(selection, each, rank)
+            )
+            kept = dict.fromkeys(list(kept)[: (3 * source.newcomers + largest.size) // 2])
         else:
             model = _first_model(source, model, newcomers, largest)
-            leaders = [Leader(model.terms)]
-    return (yield from _select(source, model, working, largest))
+            leaders, kept = [Leader(model.terms)], dict.fromkeys(source.start()[:_MOST_STARTING])
+        if step == 1 and largest.thrift:
+            costs = setting.study.search.costs
+            fees = {
+                name: cost / sum(costs.values()) * largest.thrift * selection.gain(largest)
+                for name, cost in costs.items()
+            }
+        working = list(kept | newcomers)
+    return (yield from _select(source, model, working, largest, fees))
 
 
-def _select(source: Source, model: Model, working: list[Term], largest: Budget) -> Procedure[Selection]:
-    place = {name: index for index, name in enumerate(source.setting.grid.axes)}
+def _select(
+    source: Source, model: Model, working: list[Term], largest: Budget, fees: dict[str, float]
+) -> Procedure[Selection]:
+    setting = source.setting
+    place = {name: index for index, name in enumerate(setting.grid.axes)}
     terms = tuple(
         sorted(working, key=lambda term: (sorted(map(place.__getitem__, term.variables)), term.op, _cut(term), term))
     )
     widened = Model(terms=terms, parameters=(*model.nuisance.tolist(), *model.weights_on(terms).tolist()))
     sums = yield from ask(Derivatives(part=source.part, models=(widened,)))
-    quadratic = Quadratic(widened, sums, source.setting.outcome.dispersion(sums.loss[0], sums.patients[0]))
-    return select(source.setting, quadratic, [source.size(term) for term in terms], largest)
+    quadratic = Quadratic(widened, sums, setting.outcome.dispersion(sums.loss[0], sums.patients[0]))
+    return select(setting, quadratic, [*map(source.size, terms)], [*map(source.sign, terms)], largest, fees)
 
 
 def _cut(term: Term) -> float:
@@ -128,46 +97,3 @@ def _first_model(source: Source, null: Model, newcomers: dict[Term, float], larg
     nuisance = null.nuisance
     nuisance[:1] -= np.where(design.is_test, design.expected, 0) @ np.array(list(chosen.values()))
     return Model(terms=tuple(chosen), parameters=(*nuisance.tolist(), *chosen.values()))
-
-
-def _promising(
-    source: Source,
-    screened: Screened,
-    quadratic: Quadratic,
-    weights: Floats,
-    anchors: tuple[Term, ...],
-    leaders: list[Leader],
-) -> dict[Term, float]:
-    """The candidates that offer most to the leaders, with the weights that they would take."""
-    candidates = screened.candidates
-    sizes = np.array([source.size(term) for term in anchors]), np.array([source.size(term) for term in candidates])
-    signs = np.array([source.setting.sense.sign(term) or 0 for term in candidates])
-    known = set(quadratic.model.terms)
-    rankings = []
-    for leader in leaders:
-        support = [anchors.index(term) for term in leader.terms]
-        worth, weight = offers(screened.sums, weights, support, sizes, leader.price, quadratic.ridge)
-        order = np.argsort(-worth.round(4), kind="stable")
-        order = order[((weight * signs >= 0) & screened.usable)[order]]
-        ranked = [(candidates[index], weight[index]) for index in order.tolist() if candidates[index] not in known]
-        asked = {name for term in leader.terms for name in term.variables}
-        rankings += [_varied(ranked), _varied([each for each in ranked if each[0].variables <= asked])]
-    chosen: dict[Term, float] = {}
-    for turn in zip_longest(rankings[0], *rankings):
-        for term, own in filter(None, turn):
-            chosen.setdefault(term, own)
-        if len(chosen) >= source.newcomers:
-            break
-    return chosen
-
-
-def _varied(ranked: list[tuple[Term, float]]) -> Iterator[tuple[Term, float]]:
-    seen: Counter[frozenset[str]] = Counter()
-    later = []
-    for term, weight in ranked:
-        seen[term.variables] += 1
-        if seen[term.variables] <= _ALIKE:
-            yield term, weight
-        else:
-            later.append((term, weight))
-    yield from later

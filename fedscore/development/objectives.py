@@ -1,0 +1,72 @@
+"""The objectives that a study can add to the front, measured on the patients that the scores were fitted on."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.fitting.fits import Fitted
+from fedscore.queries.objectives import Classification, Distillation
+from fedscore.queries.parts import Part, Scored
+from fedscore.queries.predictions import Spreading
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.study.search import OBJECTIVES
+from fedscore.validation.measuring import group_edges
+
+_GROUPS = 40
+
+
+def objectives(setting: Setting, part: Part, pool: Sequence[Fitted]) -> Procedure[list[dict[str, float]]]:
+    """The study's objectives for each score. Those that need the patients cost a round or two."""
+    search = setting.study.search
+    kinds = {OBJECTIVES[name] for name in search.objectives}
+    predictions = (Scored(part=part, scores=tuple(fitted.score for fitted in pool)),)
+    measured: list[dict[str, float]] = [{} for _ in pool]
+    if "binary" in kinds:
+        counts = yield from ask(Spreading(predictions=predictions))
+        edges = tuple(group_edges(line.round(), _GROUPS) for line in counts.sums)
+        lines = yield from ask(Classification(predictions=predictions, edges=edges))
+        measured = [_classification(line, search.sensitivity) for line in lines.sums]
+    if "continuous" in kinds:
+        lines = yield from ask(Distillation(predictions=predictions))
+        measured = [_distillation(line, setting.outcome.unit) for line in lines.sums]
+    for figures, fitted in zip(measured, pool, strict=True):
+        # BIC counts events where follow-up is censored (Volinsky and Raftery, Biometrics 2000).
+        sample = setting.grid.outcome.counts[1] if setting.grid.time else setting.grid.patients
+        figures["aic"], figures["bic"] = (criterion(setting, fitted, each) for each in (2, math.log(sample)))
+        figures["cost"] = sum(search.costs.get(name, 0) for name in fitted.score.variables)
+    return [{name: round(float(figures[name]), 9) for name in search.objectives} for figures in measured]
+
+
+def criterion(setting: Setting, fitted: Fitted, penalty: float = 2) -> float:
+    """Minus twice the (partial) log likelihood, plus a penalty for each weight, constant and nuisance parameter."""
+    outcome, patients, score = setting.outcome, setting.grid.patients, fitted.score
+    dispersion = outcome.dispersion(fitted.loss, patients)
+    constants = sum(part.op == "number" for each in score.terms for part in each.term.walk())
+    parameters = score.size if score.form == "card" else len(score.terms) + constants
+    deviance = 2 * fitted.loss / dispersion + patients * math.log(dispersion * outcome.unit**2)
+    return float(deviance + penalty * (parameters + len(outcome.start)))
+
+
+def _classification(sums: Floats, sensitivity: float) -> dict[str, float]:
+    patients, events, expected = sums[2:].reshape(3, -1)
+    cases, others = max(events.sum(), 1), max(patients.sum() - events.sum(), 1)
+    found, flagged = (np.concatenate([[0], each[::-1].cumsum()]) for each in (events, patients))
+    tenth = (10 * (patients.cumsum() - patients / 2) // patients.sum()).astype(int)
+    return {
+        "weighted_cross_entropy": (sums[0] / cases + sums[1] / others) / 2,
+        "f1": np.max(2 * found / (flagged + cases)),
+        "specificity": 1 - (flagged - found)[np.argmax(found >= sensitivity * cases - 1e-6)] / others,
+        "calibration_error": np.abs(np.bincount(tenth, events - expected)).sum() / patients.sum(),
+    }
+
+
+def _distillation(sums: Floats, unit: float) -> dict[str, float]:
+    patients, weight, squares, pairs, agreement = sums[:5]
+    return {
+        "weighted_squared_error": unit**2 * squares / weight,
+        "kendall_tau": agreement / max(pairs, 1e-9),
+        "wasserstein": unit * np.abs(np.diff(sums[5:], append=0)).sum() / patients,
+    }

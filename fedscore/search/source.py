@@ -1,0 +1,48 @@
+"""What the search needs from a form: its candidate terms, screened."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from fedscore.arrays import Flags
+from fedscore.evolution.screening import Screening
+from fedscore.queries.parts import Model, Part
+from fedscore.queries.rounds import Procedure
+from fedscore.queries.setting import Setting
+from fedscore.terms import Term
+
+
+@dataclass(frozen=True)
+class Screened:
+    """Candidate terms with their sums, and which of them may be used."""
+
+    candidates: Sequence[Term]
+    sums: Screening
+    usable: Flags | bool = True
+
+
+class Source(ABC):
+    """Where one form's candidate terms come from."""
+
+    steps: int
+    newcomers: int
+    """How many terms join the working set at each step."""
+
+    def __init__(self, setting: Setting, part: Part) -> None:
+        self.setting, self.part = setting, part
+
+    @abstractmethod
+    def size(self, term: Term) -> int:
+        """What the term adds to a score's size."""
+
+    def sign(self, term: Term) -> int:
+        """The sign that the term's weight must have, or 0."""
+        return self.setting.sense.sign(term) or 0
+
+    @abstractmethod
+    def start(self) -> list[Term]:
+        """The terms that the study wants the search to begin with."""
+
+    @abstractmethod
+    def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
+        """One round in which candidates are set against the anchors."""
