@@ -13,7 +13,7 @@ from fedscore.queries.predictions import Spreading
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.queries.setting import Setting
 from fedscore.study.search import OBJECTIVES
-from fedscore.validation.measuring import group_edges
+from fedscore.validation.grouping import group_edges
 
 _GROUPS = 40
 

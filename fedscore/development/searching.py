@@ -74,7 +74,5 @@ def _plain(setting: Setting, part: Part, compare: bool) -> Procedure[tuple[Pool,
     fitting = fit_weights(setting, part, [null], ridge=0, rounds=3)
     (solution,), regressions = yield from both(fitting, together([regress(setting, part)] if compare else []))
     form: Form = "card" if "card" in setting.study.search.forms else "formula"
-    pool = {COMPARATOR: [each.fitted] for each in regressions} | {
-        NULL: [Fitted(score_of(setting, null, form), solution.loss)]
-    }
-    return pool, tuple(note for each in regressions for note in each.notes)
+    pool = {NULL: [Fitted(score_of(setting, null, form), solution.loss)]}
+    return (pool | {COMPARATOR: [regressions[0].fitted]}, regressions[0].notes) if compare else (pool, ())

@@ -20,7 +20,8 @@ class Bins:
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
         terms: list[Term] = []
-        runs, starts, self._owners = [], [0], []
+        self._owners: list[str] = []
+        runs, starts = [], [0]
         for name, axis in grid.axes.items():
             for count, tests in _strips(name, axis, grid):
                 terms += [test for test, _, _ in tests]

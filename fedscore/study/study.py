@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
-from fedscore.records import Record, explained
+from fedscore.records import Record, explained, suggestion
 from fedscore.storage import write_files
 from fedscore.study.layout import Layout, Measurements
 from fedscore.study.limits import MOST_COLUMNS
@@ -33,6 +33,8 @@ class Study(Record):
     outcome: Declaration
     predictors: dict[str, Predictor] = Field(min_length=1, max_length=MOST_COLUMNS)
     search: Search = Search()
+    subgroups: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
+    """Predictors by which performance is reported: a category, or a number with its cuts (with none, its thirds)."""
 
     @property
     def roles(self) -> list[str]:
@@ -74,6 +76,12 @@ class Study(Record):
             raise ValueError("a column's name is empty")
         if self.measures and not (self.measurements and self.patient):
             raise ValueError("a predictor with a `measure` needs `patient` and a [measurements] table")
+        self.search.check(self.predictors, self.outcome.kind)
+        for name, cuts in self.subgroups.items():
+            if name not in self.predictors:
+                raise ValueError(f"subgroups: {name!r} is not a predictor{suggestion(name, list(self.predictors))}")
+            if (cuts and self.predictors[name].levels) or list(cuts) != sorted(set(cuts)):
+                raise ValueError(f"subgroups: {name!r} takes rising cuts if it is a number, and [] if a category")
         return self
 
 
