@@ -14,7 +14,7 @@ from fedscore.storage import write_files
 from fedscore.wire.folders import Folder
 from fedscore.wire.frames import Frame, WireError
 from fedscore.wire.messages import Question, Refusal, Reply
-from fedscore.wire.papers import read, text
+from fedscore.wire.papers import read
 from fedscore.wire.sums import words_of
 
 
@@ -69,7 +69,7 @@ class AuditLog:
             )
             content = b"".join((entry.model_dump_json().encode(), b"\n", received, sent))
             head = Head(number=entry.number, digest=hashlib.sha256(content).hexdigest())
-            write_files({self._path(entry.number): content, self._head: text(head)}, private=True)
+            write_files({self._path(entry.number): content, self._head: head.to_json()}, private=True)
 
     def _read(self, number: int) -> tuple[Entry, bytes, str]:
         with explained(f"audit entry {number}"):

@@ -7,8 +7,9 @@ from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
 from fedscore.errors import FedscoreError
-from fedscore_client.hospital import Hospital, log
+from fedscore_client.hospital import Hospital
 from fedscore_client.parcel import unwrap, wrap
+from fedscore_client.running import log
 
 
 def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:

@@ -1,7 +1,6 @@
 """How a hospital answers the coordinator, whether it is a real one or a simulated one."""
 
 import hashlib
-import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import lru_cache
@@ -18,8 +17,7 @@ from fedscore.wire.messages import Presence, Proposal, Question, Refusal, RollCa
 from fedscore.wire.sums import pack
 from fedscore_client.policy import Policy
 from fedscore_client.preflight import check_grid, check_scales
-
-log = logging.getLogger("fedscore")
+from fedscore_client.running import log
 
 
 class Binding(Record):
@@ -86,7 +84,7 @@ class Hospital(ABC):
                 return Frame.of(presence).seal(self.keys)
             sent = self._answer(_open(frame, self.coordinator), digest)
         except RefusalError as refusal:
-            sent = Frame.of(Refusal(question=digest.hex(), reason=str(refusal)[:2000])).seal(self.keys)
+            sent = Frame.of(Refusal.of(digest, refusal)).seal(self.keys)
         self.audit(data, sent)
         return sent
 

@@ -21,9 +21,9 @@ from fedscore.errors import FedscoreError
 from fedscore.wire.identity import Keys
 from fedscore.wire.papers import Charter
 from fedscore_client.client_app import client_app
-from fedscore_client.hospital import log
 from fedscore_client.office import Office
 from fedscore_client.resident import ResidentHospital
+from fedscore_client.running import log
 
 Chore: TypeAlias = Callable[[ResidentHospital], None]
 

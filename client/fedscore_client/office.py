@@ -6,14 +6,14 @@ from typing import Literal, Self
 
 from fedscore.errors import InputError, RefusalError
 from fedscore.records import Record
-from fedscore.storage import write_files
 from fedscore.study.cells import Note, unheard
 from fedscore.study.cohort import Cohort
 from fedscore.study.sites import read_site
+from fedscore.study.study import Study
 from fedscore.wire.folders import Folder
-from fedscore.wire.identity import Keys, fingerprint
+from fedscore.wire.identity import Keys
 from fedscore.wire.messages import Proposal, Stance
-from fedscore.wire.papers import Application, Invitation, keep, read, text
+from fedscore.wire.papers import Application, Invitation, keep, read
 from fedscore_client.audit import AuditLog, Head
 from fedscore_client.policy import Policy, load_policy
 
@@ -38,17 +38,21 @@ class Office(Folder):
 
     @classmethod
     def join(cls, path: Path, invitation: Invitation) -> Self:
-        """Make the hospital's keys and its default policy."""
+        """Make the hospital's keys and its default policy, unless this invitation has made them already."""
+        if (path / "key.pem").exists() and read(Invitation, path / "invitation.json") == invitation:
+            return cls(path)
         policy = files("fedscore_client").joinpath("policy.toml").read_bytes()
-        contents = {"invitation.json": text(invitation), "audit/head.json": text(Head())}
+        contents = {"invitation.json": invitation.to_json(), "audit/head.json": Head().to_json()}
         cls.found(path, Keys.new(), {**contents, "policy.toml": policy})
         office = cls(path)
         office.log.add(f"joined {office.charter.name}, whose fingerprint is {office.charter.fingerprint}")
         return office
 
-    def apply(self, out: Path) -> None:
-        """Write the application for the coordinator to admit."""
-        write_files({out: text(Application(member=self.keys.member(self.name), token=self.invitation.token))})
+    def application(self) -> Application:
+        return Application(member=self.keys.member(self.name), token=self.invitation.token)
+
+    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = unheard) -> Cohort:
+        return read_site(study, table, mapping, note=note)
 
     def policy(self) -> Policy:
         return load_policy(self.path / "policy.toml")
@@ -72,7 +76,7 @@ class Office(Folder):
     ) -> Cohort:
         """Agree to answer from `table`. This pins the identities on the roster."""
         self.vet(proposal, new_keys)
-        cohort = read_site(proposal.study, table, mapping, note=note)
+        cohort = self.cohort(proposal.study, table, mapping, note)
         decision = Decision(stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute())
         self._decide(proposal, decision, f"approved, with the table {decision.table}")
         keep(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
@@ -94,7 +98,7 @@ class Office(Folder):
             if pins.get(member.name, member.identity) != member.identity and member.name not in new_keys:
                 raise InputError(
                     f"{member.name} has another key than in a study that you approved before. If its staff confirm "
-                    f"the fingerprint {fingerprint(member.identity)}, approve with --new-key {member.name!r}"
+                    f"the fingerprint {member.fingerprint}, approve with --new-key {member.name!r}"
                 )
         self.policy().judge_proposal(proposal)
 

@@ -6,13 +6,14 @@ from typing import cast
 from fedscore.errors import InputError, RefusalError
 from fedscore.storage import write_files
 from fedscore.study.cohort import Cohort
-from fedscore.study.sites import read_site
+from fedscore.study.mapping import load_mapping
 from fedscore.wire.messages import Proposal, Stance
 from fedscore_client import history
 from fedscore_client.audit import summary
-from fedscore_client.hospital import Binding, Hospital, log
+from fedscore_client.hospital import Binding, Hospital
 from fedscore_client.office import Office
 from fedscore_client.policy import Policy
+from fedscore_client.running import log
 
 
 class ResidentHospital(Hospital):
@@ -41,10 +42,13 @@ class ResidentHospital(Hospital):
         if proposal is None or decision.stance != "approved":
             raise RefusalError("it has not approved this study")
         try:
-            files = [path.stat() for path in (decision.table, decision.mapping) if path]
+            measured = load_mapping(decision.mapping).measurements
+            files = [
+                Path(path).stat() for path in (decision.table, decision.mapping, measured and measured.file) if path
+            ]
             version = digest, [(file.st_ino, file.st_mtime_ns, file.st_ctime_ns, file.st_size) for file in files]
             if self._read is None or self._read[0] != version:
-                self._read = version, read_site(proposal.study, cast(Path, decision.table), decision.mapping)
+                self._read = version, self.office.cohort(proposal.study, cast(Path, decision.table), decision.mapping)
         except (InputError, OSError) as error:
             log.error("%s", error)
             raise RefusalError("its table can no longer be used; the reason is in its own log") from None

@@ -56,6 +56,10 @@ class Member(Record):
     mask_key: Digest
     signature: str = Field(pattern="^([0-9a-f]{2}){1,80}$")
 
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.identity)
+
     @cached_property
     def _genuine(self) -> bool:
         return is_signed(self.identity, _claim(self.name, self.mask_key), bytes.fromhex(self.signature))

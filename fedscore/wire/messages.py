@@ -19,6 +19,8 @@ from fedscore.wire.identity import Digest, Member
 RunId: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
 
+_LONGEST_REASON = 2000
+
 
 class Proposal(Record):
     """All that a hospital approves. A change to any of it makes another proposal."""
@@ -117,4 +119,8 @@ class Refusal(Record):
     """Why a site will not answer."""
 
     question: Digest
-    reason: str = Field(max_length=2000)
+    reason: str = Field(max_length=_LONGEST_REASON)
+
+    @classmethod
+    def of(cls, question: bytes, error: FedscoreError) -> Self:
+        return cls(question=question.hex(), reason=str(error)[:_LONGEST_REASON])

@@ -27,7 +27,7 @@ class Charter(Record):
     name: str = Field(min_length=1)
     address: str
     identity: Identity
-    authority: str | None
+    authority: str | None = None
     """The certificate that vouches for the coordinator's. With none, the system's authorities do."""
 
     @field_validator("address")
@@ -63,10 +63,6 @@ def read(kind: type[Kind], path: Path) -> Kind:
         return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
 
 
-def text(record: Record) -> str:
-    return record.model_dump_json(indent=2) + "\n"
-
-
 def keep(record: Record, path: Path) -> None:
     """Write a record where only its owner can read it."""
-    write_files({path: text(record)}, private=True)
+    write_files({path: record.to_json()}, private=True)

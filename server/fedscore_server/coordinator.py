@@ -12,9 +12,10 @@ from flwr.serverapp import Grid, ServerApp
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.wire.messages import Proposal
 from fedscore.wire.papers import keep
-from fedscore_client.hospital import log
+from fedscore_client.running import log
 from fedscore_server.journal import JournalledConsortium
 from fedscore_server.link import Link
+from fedscore_server.relay import pass_on
 from fedscore_server.seat import Seat
 from fedscore_server.status import Roll
 from fedscore_server.tickets import State, Ticket, tickets
@@ -35,8 +36,9 @@ class Coordinator:
 
     def serve(self) -> None:
         done: set[Ticket] = set()
-        while not self.stop.wait(0.05):
+        while not self.stop.wait(0.02):
             self._attend(every=2)
+            pass_on(self._seat, self._link)
             for ticket in tickets(self._seat):
                 if ticket not in done and not ticket.state().over:
                     self._try(ticket)
@@ -91,8 +93,7 @@ class Coordinator:
         self._attend(every)
         if ticket.cancelled or self.stop.is_set():
             raise FedscoreError("it was cancelled")
-        if gone := [site for site, member in proposal.members.items() if self._link.members.get(site) != member]:
-            raise RefusalError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
+        self._seat.check_roster(proposal)
 
     def _pause(self, ticket: Ticket, sites: Sequence[str], wanted: str) -> None:
         names = ", ".join(site if site in self._link.online else f"{site} (offline)" for site in sites)

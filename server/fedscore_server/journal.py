@@ -19,16 +19,18 @@ class JournalledConsortium(MaskedConsortium):
         self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress, run: str, journal: Path
     ) -> None:
         super().__init__(link, proposal, waiting, progress, run)
-        self._journal = journal
+        self._journal, self._kept = journal, 0
 
-    def collect(self, question: Frame, round: int) -> tuple[Reply, Words]:
-        path = self._journal / f"{round:06}"
+    def collect(self, question: Frame) -> tuple[Reply, Words]:
+        path = self._journal / f"{self._kept + 1:06}"
         if path.exists():
             frame = Frame.read(path.read_bytes())
             total = frame.open(Reply, self._link.keys.identity)
             if total.question != question.digest.hex():
                 raise FedscoreError("the job no longer asks what its journal records, so it must be run afresh")
-            return total, words_of(total, frame)
-        total, words = super().collect(question, round)
-        write_files({path: Frame.of(total, words.tobytes()).seal(self._link.keys)}, private=True)
+            words = words_of(total, frame)
+        else:
+            total, words = super().collect(question)
+            write_files({path: Frame.of(total, words.tobytes()).seal(self._link.keys)}, private=True)
+        self._kept += 1
         return total, words

@@ -13,9 +13,9 @@ from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
 from fedscore.study.study import Study
 from fedscore.wire.folders import Folder
-from fedscore.wire.identity import Keys, Member, fingerprint
+from fedscore.wire.identity import Keys, Member
 from fedscore.wire.messages import Proposal
-from fedscore.wire.papers import Application, Charter, Invitation, host_and_port, keep, read, text
+from fedscore.wire.papers import Application, Charter, Invitation, host_and_port, keep, read
 from fedscore_server.certificates import Credentials
 
 
@@ -44,7 +44,7 @@ class Seat(Folder):
         keys, tls = Keys.new(), credentials or Credentials.issue(host_and_port(address)[0])
         with explained("the consortium"):
             charter = Charter(name=name, address=address, identity=keys.identity, authority=tls.authority)
-        records = {"charter.json": text(charter), "register.json": text(Register())}
+        records = {"charter.json": charter.to_json(), "register.json": Register().to_json()}
         cls.found(path, keys, {**records, "tls-certificate.pem": tls.certificate, "tls-key.pem": tls.key})
         return cls(path)
 
@@ -70,8 +70,8 @@ class Seat(Folder):
         """Admit an invited hospital. `expected` is the fingerprint that its staff have read out."""
         member = application.member
         member.check()
-        if expected is not None and expected.lower() != fingerprint(member.identity):
-            raise InputError(f"the fingerprint in the application is {fingerprint(member.identity)}, not {expected}")
+        if expected is not None and expected.lower() != member.fingerprint:
+            raise InputError(f"the fingerprint in the application is {member.fingerprint}, not {expected}")
         with self._amended() as register:
             if member.identity in register.revoked:
                 raise InputError(f"this key of {member.name} was revoked; it must join again with a new invitation")
@@ -94,6 +94,11 @@ class Seat(Folder):
         if site not in members:
             raise InputError(f"{site!r} is not a member{suggestion(site, list(members))}")
         return members[site]
+
+    def check_roster(self, proposal: Proposal) -> None:
+        members = self.register().members
+        if gone := [site for site, member in proposal.members.items() if members.get(site) != member]:
+            raise InputError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
 
     def propose(
         self, study: Study, sites: Sequence[str] = (), *, seed: int = 0, leave_sites_out: bool = False

@@ -1,7 +1,7 @@
 """The coordinator as one process: the ServerApp, behind its own Fleet endpoint."""
 
 from fedscore.wire.papers import host_and_port
-from fedscore_client.hospital import log
+from fedscore_client.running import log
 from fedscore_server.coordinator import app
 from fedscore_server.fleet import listen, serving
 from fedscore_server.mail_grid import context

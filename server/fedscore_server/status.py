@@ -6,7 +6,6 @@ from typing import Literal
 from pydantic import Field
 
 from fedscore.records import Record
-from fedscore.wire.identity import fingerprint
 from fedscore.wire.messages import Stance
 from fedscore.wire.papers import read
 from fedscore_server.seat import Seat
@@ -31,7 +30,7 @@ def status(seat: Seat) -> Iterator[str]:
     width = max(map(len, [*register.members, *register.tokens]), default=0)
     for site, member in sorted(register.members.items()):
         state = "online" if running and site in roll.online else "offline"
-        yield f"  {site:<{width}}  {state:<7}  {fingerprint(member.identity)}"
+        yield f"  {site:<{width}}  {state:<7}  {member.fingerprint}"
     yield from (f"  {site:<{width}}  invited" for site in sorted(register.tokens))
     yield "\nStudies"
     for digest, proposal in proposals.items():

@@ -2,7 +2,6 @@
 
 import secrets
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,6 +9,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from fedscore.errors import FedscoreError, InputError
+from fedscore.queries.rounds import Progress
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
 from fedscore.wire.messages import Proposal
@@ -109,7 +109,7 @@ def submit(seat: Seat, proposal: Proposal, job: Job) -> Ticket:
     return Ticket(path)
 
 
-def follow(seat: Seat, followed: Ticket, report: Callable[[State], None]) -> str:
+def follow(seat: Seat, followed: Ticket, progress: Progress) -> str:
     """Report each change in a job's state, and return the text of its result."""
     last = None
     while not (state := followed.state()).over:
@@ -117,7 +117,8 @@ def follow(seat: Seat, followed: Ticket, report: Callable[[State], None]) -> str
             text = "waiting for the coordinator; start it with `fedscore server start`"
             state = State(phase="paused", round=state.round, text=text)
         if state != last:
-            report(last := state)
+            last = state
+            progress(state.round, state.text if state.phase == "running" else f"Job {followed.number} is {state.text}")
         time.sleep(0.05)
     if state.phase == "stopped":
         raise FedscoreError(f"job {followed.number} {state}")

@@ -66,7 +66,7 @@ class Simulation:
         )
 
     def open(self, progress: Progress | None = None, grid: Grid | None = None) -> MaskedConsortium:
-        """A new run, to ask for as long as you like. It counts its `rounds`, `bytes_sent` and `bytes_received`."""
+        """A consortium to ask for as long as you like. It counts its `rounds`, `bytes_sent` and `bytes_received`."""
         link = Link(grid or self.grid, self._keys, self.proposal.members)
         return MaskedConsortium(link, self.proposal, give_up_after(0), progress)
 

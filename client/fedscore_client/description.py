@@ -1,0 +1,81 @@
+"""A proposal, and the hospital's own standing, in plain words."""
+
+import inspect
+import textwrap
+from collections.abc import Iterator
+
+from fedscore.errors import FedscoreError
+from fedscore.queries.catalogue import QUERIES
+from fedscore.study.outcome import Declaration
+from fedscore.study.predictor import Predictor
+from fedscore.wire.identity import fingerprint
+from fedscore.wire.messages import Proposal
+from fedscore_client.office import Office
+
+_FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinary regression"}
+
+
+def fingerprints(office: Office) -> str:
+    return (
+        f"The consortium: {office.charter.name} at {office.charter.address}, fingerprint {office.charter.fingerprint}\n"
+        f"This hospital: {office.name}, fingerprint {fingerprint(office.keys.identity)}"
+    )
+
+
+def status(office: Office) -> str:
+    running = "running" if office.is_running() else "not running, so it gets no studies and answers nothing"
+    studies = [f"  {one.label}: {office.decision(digest).stance}" for digest, one in office.proposals().items()]
+    return "\n".join([fingerprints(office), f"The client is {running}.", "", "Studies", *(studies or ["  none yet"])])
+
+
+def describe(office: Office, proposal: Proposal) -> str:
+    """All that approval would mean. The coordinator wrote the names, so no control character of theirs is kept."""
+    return "\n".join("".join(filter(str.isprintable, line)) for line in _lines(office, proposal))
+
+
+def _lines(office: Office, proposal: Proposal) -> Iterator[str]:
+    study, decision = proposal.study, office.decision(proposal.digest)
+    yield f"Study {proposal.label}, proposed by {office.charter.name}: {decision.stance}"
+    yield ""
+    yield f"It develops {' or '.join(_FORMS[form] for form in study.search.forms)} for {_outcome(study.outcome)}."
+    yield from ("", "It uses these columns of your table:")
+    yield from (f"  {name}: {_predictor(predictor)}" for name, predictor in study.inputs.items())
+    if study.patient:
+        yield f"  {study.patient}: the patient's id, which never leaves the hospital"
+    if study.date:
+        yield f"  {study.date}: the date, to put patients in order for monitoring"
+    yield from ("", "Your sums are masked together with those of this roster. Confirm the fingerprints with each site:")
+    width = max(map(len, proposal.members))
+    yield from (f"  {member.name:<{width}}  {member.fingerprint}" for member in proposal.roster)
+    yield from ("", "No row leaves the hospital. The coordinator may ask, as far as your policy allows:")
+    for name, query in QUERIES.items():
+        gist = (inspect.getdoc(query) or "").split("\n\n")[0]
+        yield from textwrap.wrap(f"{name}: {gist}", 110, initial_indent="  ", subsequent_indent="    ")
+    yield ""
+    if proposal.leave_sites_out:
+        yield "It also validates by leaving sites out, from which the coordinator can work out your own sums."
+    try:
+        office.vet(proposal)
+        yield f"Your policy, {office.path / 'policy.toml'}, allows this study."
+    except FedscoreError as error:
+        yield f"This hospital cannot approve it: {error}."
+
+
+def _outcome(outcome: Declaration) -> str:
+    text = f"the {outcome.kind} outcome {outcome.column!r}"
+    if outcome.event:
+        text += f", where {' or '.join(outcome.event)} is an event and {' or '.join(outcome.non_event)} is none"
+    return text + (f", with the time in {outcome.time!r}" if outcome.time else "")
+
+
+def _predictor(predictor: Predictor) -> str:
+    if predictor.levels:
+        return f"one of {', '.join(predictor.all_levels)}"
+    parts = (
+        "a number",
+        predictor.unit and f"in {predictor.unit}",
+        predictor.range and "from {:g} to {:g}".format(*predictor.range),
+        predictor.formula and f"worked out as {predictor.formula}",
+        predictor.measure and f"(the {predictor.summary} of {predictor.measure})",
+    )
+    return " ".join(filter(None, parts))

@@ -1,0 +1,20 @@
+"""Running as a service, on either side."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+log = logging.getLogger("fedscore")
+
+
+@contextmanager
+def as_service() -> Iterator[None]:
+    """Log to stderr, and end quietly on an interrupt or on a service manager's signal to stop."""
+    stream = logging.StreamHandler()
+    stream.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
+    log.addHandler(stream)
+    log.setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt):
+        yield

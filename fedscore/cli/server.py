@@ -1,0 +1,164 @@
+"""`fedscore server`: the coordinator's commands."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedscore.cli.terminal import progress
+
+if TYPE_CHECKING:
+    from fedscore_server.seat import Seat
+    from fedscore_server.tickets import Ticket
+
+commands = typer.Typer()
+server = typer.Typer(help="Coordinate a consortium of hospitals.", no_args_is_help=True)
+commands.add_typer(server, name="server")
+
+HOME = Path("fedscore-coordinator")
+Folder = Annotated[Path, typer.Option(metavar="DIR", envvar="FEDSCORE_COORDINATOR", help="The coordinator's folder.")]
+Site = Annotated[str, typer.Argument(help="The hospital's name.")]
+Number = Annotated[int | None, typer.Argument(help="The job's number; by default the latest.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder to copy the result to.")]
+
+
+def _seat(folder: Path) -> "Seat":
+    from fedscore_server.seat import Seat
+
+    return Seat(folder)
+
+
+@server.command()
+def create(
+    name: Annotated[str, typer.Argument(help="The consortium's name.")],
+    address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the hospitals will reach the coordinator.")],
+    certificate: Annotated[Path | None, typer.Option(help="Your own TLS certificate chain, in PEM.")] = None,
+    key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
+    authority: Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")] = None,
+    folder: Folder = HOME,
+) -> None:
+    """Found a consortium, with its keys and certificate."""
+    from fedscore_server.certificates import Credentials
+    from fedscore_server.seat import Seat
+
+    if (certificate or key or authority) and not (certificate and key):
+        raise typer.BadParameter("your own certificate needs both --certificate and --key")
+    seat = Seat.create(
+        folder, name, address, Credentials.brought(certificate, key, authority) if certificate and key else None
+    )
+    typer.echo(f"{name} is in {folder}. Its fingerprint is {seat.charter.fingerprint}")
+
+
+@server.command()
+def invite(
+    site: Site,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The invitation to write.")],
+    folder: Folder = HOME,
+) -> None:
+    """Write an invitation for one hospital."""
+    from fedscore.wire.papers import keep
+
+    keep(_seat(folder).invite(site), out)
+    typer.echo(f"Send {out} to {site}, for `fedscore client join`.")
+
+
+@server.command()
+def admit(
+    application: Annotated[Path, typer.Argument(help="The file that `fedscore client join` wrote.")],
+    fingerprint: Annotated[str | None, typer.Option(help="The one that the hospital read out; it must match.")] = None,
+    folder: Folder = HOME,
+) -> None:
+    """Admit an invited hospital."""
+    from fedscore.wire.papers import Application, read
+
+    member = _seat(folder).admit(read(Application, application), fingerprint)
+    typer.echo(f"{member.name} is admitted. Its fingerprint is {member.fingerprint}")
+
+
+@server.command()
+def revoke(site: Site, folder: Folder = HOME) -> None:
+    """Shut a hospital out at once, and for good under that key."""
+    _seat(folder).revoke(site)
+    typer.echo(f"{site} is revoked.")
+
+
+@server.command()
+def start(
+    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where to listen, if elsewhere.")] = None,
+    folder: Folder = HOME,
+) -> None:
+    """Run the coordinator until it is stopped."""
+    from fedscore_client.running import as_service
+    from fedscore_server import service
+
+    with as_service():
+        service.start(_seat(folder), listen)
+
+
+@server.command()
+def propose(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    site: Annotated[list[str] | None, typer.Option(help="A hospital for the roster; by default every one.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    leave_sites_out: Annotated[
+        bool, typer.Option("--leave-sites-out", help="Also validate so. Every hospital's policy must allow it.")
+    ] = False,
+    folder: Folder = HOME,
+) -> None:
+    """Put a study to the hospitals for approval."""
+    from fedscore.study.study import load_study
+
+    proposal = _seat(folder).propose(load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out)
+    typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
+
+
+@server.command()
+def run(
+    study: Annotated[str | None, typer.Argument(help="The proposed study's name or code.")] = None,
+    out: Out = None,
+    folder: Folder = HOME,
+) -> None:
+    """Develop a score, once every hospital has approved. The job goes on if this command is interrupted."""
+    from fedscore_server.jobs import Development
+    from fedscore_server.tickets import submit
+
+    seat = _seat(folder)
+    _follow(seat, submit(seat, seat.proposal(study), Development()), out)
+
+
+@server.command()
+def resume(number: Number = None, out: Out = None, folder: Folder = HOME) -> None:
+    """Follow a job to its result. One that has stopped goes on from its last round."""
+    from fedscore_server.tickets import ticket
+
+    seat = _seat(folder)
+    (resumed := ticket(seat, number)).resume()
+    _follow(seat, resumed, out)
+
+
+@server.command()
+def cancel(number: Number = None, folder: Folder = HOME) -> None:
+    """Stop a job, so that the next can run."""
+    from fedscore_server.tickets import ticket
+
+    (cancelled := ticket(_seat(folder), number)).cancel()
+    typer.echo(f"Job {cancelled.number} is cancelled.")
+
+
+@server.command()
+def status(folder: Folder = HOME) -> None:
+    """Show who is online, who has approved what, and the jobs."""
+    from fedscore_server.status import status
+
+    typer.echo("\n".join(status(_seat(folder))))
+
+
+def _follow(seat: "Seat", ticket: "Ticket", out: Path | None) -> None:
+    from fedscore_server.tickets import follow
+
+    with progress() as show:
+        text = follow(seat, ticket, show)
+    typer.echo(text)
+    if out:
+        ticket.copy_result(out)
+    typer.echo(f"Saved in {out or ticket.result}", err=True)

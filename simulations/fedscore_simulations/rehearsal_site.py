@@ -1,0 +1,39 @@
+"""One hospital of a rehearsal: the real client, on a cohort that has been read and checked already."""
+
+import sys
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from fedscore.study.cells import Note, unheard
+from fedscore.study.cohort import Cohort
+from fedscore.study.study import Study
+from fedscore_client.node import Node
+from fedscore_client.office import Office
+
+
+class StageOffice(Office):
+    """Its table is a cohort's arrays, since one file may hold the patients of every site."""
+
+    def keep_cohort(self, cohort: Cohort) -> Path:
+        arrays = {name: values for name, values in vars(cohort).items() if isinstance(values, np.ndarray)}
+        np.savez(table := self.path / "cohort.npz", *cohort.columns.values(), allow_pickle=False, **arrays)
+        return table
+
+    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = unheard) -> Cohort:
+        with np.load(table) as stored:
+            arrays = dict(stored)
+        columns = {name: arrays.pop(f"arr_{place}") for place, name in enumerate(study.predictors)}
+        return Cohort(columns, **arrays)
+
+
+if __name__ == "__main__":
+    node = Node(StageOffice(Path(sys.argv[1])))
+
+    def stop_with_the_rehearsal() -> None:
+        sys.stdin.read()
+        node.stop.set()
+
+    threading.Thread(target=stop_with_the_rehearsal, daemon=True).start()
+    node.run()
