@@ -52,6 +52,8 @@ def _lines(office: Office, proposal: Proposal) -> Iterator[str]:
         gist = (inspect.getdoc(query) or "").split("\n\n")[0]
         yield from textwrap.wrap(f"{name}: {gist}", 110, initial_indent="  ", subsequent_indent="    ")
     yield ""
+    if proposal.site_level:
+        yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:
         yield "It also validates by leaving sites out, from which the coordinator can work out your own sums."
     try:

@@ -26,7 +26,7 @@ class Policy(Record):
     refused_queries: tuple[str, ...] = ()
     confirmed_units: tuple[str, ...] = ()
     most_rounds: PositiveInt = 500
-    most_queries: PositiveInt = 1000
+    most_queries: PositiveInt = 2000
     most_sums: PositiveInt = 8_000_000
     most_scores: PositiveInt = 2000
     most_nodes: PositiveInt = 150
@@ -42,6 +42,7 @@ class Policy(Record):
         if (sites := len(proposal.roster)) < self.fewest_sites:
             raise RefusalError(f"its policy sets `fewest_sites` to {self.fewest_sites}, and the roster has {sites}")
         self._allow("leaving_sites_out", proposal.leave_sites_out)
+        self._allow("site_level", proposal.site_level)
 
     def judge(self, question: Question, proposal: Proposal) -> None:
         """Refuse a question that this policy, or the proposal as approved, does not allow."""
@@ -53,7 +54,8 @@ class Policy(Record):
         needs = needs_of(question)
         if needs.leaves_sites_out and not proposal.leave_sites_out:
             raise RefusalError("the study that it approved does not leave sites out")
-        self._allow("site_level", needs.site_level)
+        if needs.site_level and not proposal.site_level:
+            raise RefusalError("the study that it approved has no figures for single sites")
         self._allow("typed_terms", needs.typed_terms)
         self.limit("most_scores", needs.scores)
         self.limit("most_nodes", needs.nodes)

@@ -21,7 +21,7 @@ Table = Annotated[Path, typer.Option(metavar="FILE", help="The hospital's table,
 Mapping = Annotated[Path | None, typer.Option(metavar="FILE", help="How the table differs from the study.")]
 
 
-def _office(folder: Path) -> "Office":
+def open_office(folder: Path) -> "Office":
     from fedscore_client.office import Office
 
     return Office(folder)
@@ -53,7 +53,7 @@ def start(
     from fedscore_client.running import as_service
 
     with as_service():
-        Node(_office(folder), proxy).run()
+        Node(open_office(folder), proxy).run()
 
 
 @client.command()
@@ -61,7 +61,7 @@ def status(folder: Folder = HOME) -> None:
     """Show the fingerprints, and each proposed study with this hospital's decision."""
     from fedscore_client.description import status
 
-    typer.echo(status(_office(folder)))
+    typer.echo(status(open_office(folder)))
 
 
 @client.command()
@@ -69,7 +69,7 @@ def show(study: Study = None, folder: Folder = HOME) -> None:
     """Describe a proposed study in plain words, with its roster."""
     from fedscore_client.description import describe
 
-    office = _office(folder)
+    office = open_office(folder)
     typer.echo(describe(office, office.proposal(study)))
 
 
@@ -82,7 +82,7 @@ def draft_mapping(
     """Draft a mapping, in which to give local column names, spellings and units."""
     from fedscore_client.mapping_draft import save_mapping_draft
 
-    save_mapping_draft(_office(folder).proposal(study).study, out)
+    save_mapping_draft(open_office(folder).proposal(study).study, out)
     typer.echo(f"Edit {out}, and give it to `check` and `approve` with --mapping.")
 
 
@@ -92,7 +92,7 @@ def check(table: Table, study: Study = None, mapping: Mapping = None, folder: Fo
     from fedscore.study.sites import read_site
     from fedscore.study.summary import summarise_site
 
-    office = _office(folder)
+    office = open_office(folder)
     declared = office.proposal(study).study
     typer.echo(summarise_site(declared, office.name, read_site(declared, table, mapping, note=note)))
     typer.echo("No faults found.")
@@ -107,7 +107,7 @@ def approve(
     folder: Folder = HOME,
 ) -> None:
     """Agree to answer a study's questions from a table."""
-    office = _office(folder)
+    office = open_office(folder)
     proposal = office.proposal(study)
     cohort = office.approve(proposal, table, mapping, new_keys=tuple(new_key or ()), note=note)
     typer.echo(f"{proposal.label} is approved, for the {len(cohort):,} rows of {table}.")
@@ -116,7 +116,7 @@ def approve(
 @client.command("withdraw", help="Stop answering a study that was approved, from its next question on.")
 @client.command("refuse", help="Turn a study down.")
 def decline(study: Study = None, folder: Folder = HOME) -> None:
-    office = _office(folder)
+    office = open_office(folder)
     proposal = office.proposal(study)
     typer.echo(f"{proposal.label}: {office.decline(proposal)}.")
 
@@ -126,7 +126,7 @@ def audit(
     entry: Annotated[int | None, typer.Argument(help="An entry to show in full.")] = None, folder: Folder = HOME
 ) -> None:
     """Print the log of every decision, question and answer, and verify its chain of hashes."""
-    log = _office(folder).log
+    log = open_office(folder).log
     for verified in log.verified():
         if entry is None:
             typer.echo(verified)

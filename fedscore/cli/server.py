@@ -22,7 +22,7 @@ Number = Annotated[int | None, typer.Argument(help="The job's number; by default
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder to copy the result to.")]
 
 
-def _seat(folder: Path) -> "Seat":
+def open_seat(folder: Path) -> "Seat":
     from fedscore_server.seat import Seat
 
     return Seat(folder)
@@ -58,7 +58,7 @@ def invite(
     """Write an invitation for one hospital."""
     from fedscore.wire.papers import keep
 
-    keep(_seat(folder).invite(site), out)
+    keep(open_seat(folder).invite(site), out)
     typer.echo(f"Send {out} to {site}, for `fedscore client join`.")
 
 
@@ -71,14 +71,14 @@ def admit(
     """Admit an invited hospital."""
     from fedscore.wire.papers import Application, read
 
-    member = _seat(folder).admit(read(Application, application), fingerprint)
+    member = open_seat(folder).admit(read(Application, application), fingerprint)
     typer.echo(f"{member.name} is admitted. Its fingerprint is {member.fingerprint}")
 
 
 @server.command()
 def revoke(site: Site, folder: Folder = HOME) -> None:
     """Shut a hospital out at once, and for good under that key."""
-    _seat(folder).revoke(site)
+    open_seat(folder).revoke(site)
     typer.echo(f"{site} is revoked.")
 
 
@@ -92,7 +92,7 @@ def start(
     from fedscore_server import service
 
     with as_service():
-        service.start(_seat(folder), listen)
+        service.start(open_seat(folder), listen)
 
 
 @server.command()
@@ -103,12 +103,15 @@ def propose(
     leave_sites_out: Annotated[
         bool, typer.Option("--leave-sites-out", help="Also validate so. Every hospital's policy must allow it.")
     ] = False,
+    site_figures: Annotated[bool, typer.Option(help="Give figures for single sites in the report.")] = True,
     folder: Folder = HOME,
 ) -> None:
     """Put a study to the hospitals for approval."""
     from fedscore.study.study import load_study
 
-    proposal = _seat(folder).propose(load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out)
+    proposal = open_seat(folder).propose(
+        load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures
+    )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
 
 
@@ -122,8 +125,8 @@ def run(
     from fedscore_server.jobs import Development
     from fedscore_server.tickets import submit
 
-    seat = _seat(folder)
-    _follow(seat, submit(seat, seat.proposal(study), Development()), out)
+    seat = open_seat(folder)
+    follow_job(seat, submit(seat, seat.proposal(study), Development()), out)
 
 
 @server.command()
@@ -131,9 +134,9 @@ def resume(number: Number = None, out: Out = None, folder: Folder = HOME) -> Non
     """Follow a job to its result. One that has stopped goes on from its last round."""
     from fedscore_server.tickets import ticket
 
-    seat = _seat(folder)
+    seat = open_seat(folder)
     (resumed := ticket(seat, number)).resume()
-    _follow(seat, resumed, out)
+    follow_job(seat, resumed, out)
 
 
 @server.command()
@@ -141,7 +144,7 @@ def cancel(number: Number = None, folder: Folder = HOME) -> None:
     """Stop a job, so that the next can run."""
     from fedscore_server.tickets import ticket
 
-    (cancelled := ticket(_seat(folder), number)).cancel()
+    (cancelled := ticket(open_seat(folder), number)).cancel()
     typer.echo(f"Job {cancelled.number} is cancelled.")
 
 
@@ -150,10 +153,10 @@ def status(folder: Folder = HOME) -> None:
     """Show who is online, who has approved what, and the jobs."""
     from fedscore_server.status import status
 
-    typer.echo("\n".join(status(_seat(folder))))
+    typer.echo("\n".join(status(open_seat(folder))))
 
 
-def _follow(seat: "Seat", ticket: "Ticket", out: Path | None) -> None:
+def follow_job(seat: "Seat", ticket: "Ticket", out: Path | None) -> None:
     from fedscore_server.tickets import follow
 
     with progress() as show:

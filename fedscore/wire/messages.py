@@ -30,6 +30,7 @@ class Proposal(Record):
     roster: tuple[Member, ...] = Field(min_length=1)
     seed: NonNegativeInt = 0
     leave_sites_out: bool = False
+    site_level: bool = True
 
     @field_validator("roster")
     @classmethod

@@ -101,13 +101,21 @@ class Seat(Folder):
             raise InputError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
 
     def propose(
-        self, study: Study, sites: Sequence[str] = (), *, seed: int = 0, leave_sites_out: bool = False
+        self,
+        study: Study,
+        sites: Sequence[str] = (),
+        *,
+        seed: int = 0,
+        leave_sites_out: bool = False,
+        site_level: bool = True,
     ) -> Proposal:
         """Put a study to `sites`, or to every member."""
         roster = tuple(map(self._member, sites or self.register().members))
         if len(roster) < (fewest := 3 if leave_sites_out else 1):
             raise InputError(f"this study needs at least {fewest} admitted hospital(s), and has {len(roster)}")
         with explained("the proposal"):
-            proposal = Proposal(study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out)
+            proposal = Proposal(
+                study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
+            )
         self.file([proposal])
         return proposal

@@ -100,9 +100,11 @@ def ticket(seat: Seat, number: int | None) -> Ticket:
     return found[-1]
 
 
-def submit(seat: Seat, proposal: Proposal, job: Job) -> Ticket:
+def submit(seat: Seat, proposal: Proposal, job: Job, run: str | None = None) -> Ticket:
     kind = {kind: name for name, kind in JOBS.items()}[type(job)]
-    order = Order(proposal=proposal.digest, run=secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json"))
+    order = Order(
+        proposal=proposal.digest, run=run or secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json")
+    )
     with seat.lock("jobs"):
         last = max((one.number for one in tickets(seat)), default=0)
         keep(order, (path := seat.path / "jobs" / f"{last + 1:06}") / "order.json")

@@ -49,7 +49,9 @@ def rehearse(
         ]
         for office in offices:
             seat.admit(office.application())
-        proposal = seat.propose(study, seed=seed, leave_sites_out=can_leave_out(cohorts, policy))
+        proposal = seat.propose(
+            study, seed=seed, leave_sites_out=can_leave_out(cohorts, policy), site_level=policy.site_level
+        )
         grid = stack.enter_context(serving(seat, listener))
         processes = {}
         for office in offices:

@@ -57,7 +57,13 @@ class Simulation:
         self._keys = Keys.new()
         keys = {name: Keys.new() for name in cohorts}
         roster = tuple(own.member(name) for name, own in keys.items())
-        self.proposal = Proposal(study=study, roster=roster, seed=seed, leave_sites_out=can_leave_out(cohorts, policy))
+        self.proposal = Proposal(
+            study=study,
+            roster=roster,
+            seed=seed,
+            leave_sites_out=can_leave_out(cohorts, policy),
+            site_level=policy.site_level,
+        )
         self.grid = InProcessGrid(
             [
                 SimulatedHospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy)
