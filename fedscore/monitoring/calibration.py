@@ -1,0 +1,123 @@
+"""The calibration alarm, as a river drift detector."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from river.base import DriftDetector
+
+from fedscore.arrays import Floats
+from fedscore.errors import InputError
+from fedscore.monitoring import bets
+from fedscore.monitoring.versions import Fault
+from fedscore.outcomes.streams import Family, Stream
+
+FAMILIES: dict[str, int] = {"binary": bets.BINARY, "continuous": bets.CONTINUOUS, "survival": bets.SURVIVAL}
+
+_LEAST_RISK = 1e-6
+"""A risk of exactly 0 or 1 counts as this far from it."""
+
+
+class CalibrationMonitor(DriftDetector):
+    """Raises an alarm when predictions are, or have become, too low, too high, too extreme or too even.
+
+    While the score is right, at least `false_alarm_every` patients pass for each alarm, on average and for any case
+    mix. Give patients in order of arrival, each only once their outcome window has closed. As with river's
+    detectors, the patient after an alarm starts it afresh.
+
+    `kind` is "binary", "continuous" or "survival". An error of level within `margin` (in log odds, log hazard or
+    the outcome's unit) counts as none.
+
+    >>> monitor = CalibrationMonitor(false_alarm_every=100_000)
+    >>> monitor.update_many([0.1] * 1000, [1, 0, 0, 0] * 250), monitor.fault
+    (120, 'predictions too low')
+    """
+
+    def __init__(self, false_alarm_every: float = 100_000, kind: Family = "binary", margin: float = 0.0) -> None:
+        super().__init__()
+        if not false_alarm_every > 1:
+            raise InputError(f"false_alarm_every is a number of patients above 1, not {false_alarm_every!r}")
+        if kind not in FAMILIES:
+            raise InputError(f"kind is one of {', '.join(get_args(Family))}, not {kind!r}")
+        if not 0 <= margin < math.inf:
+            raise InputError(f"margin is a number from 0 up, not {margin!r}")
+        self.false_alarm_every, self.kind, self.margin = false_alarm_every, kind, margin
+        self._reset()
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._state = bets.fresh_state()
+
+    def update(self, risk: float, outcome: float, followed: float = 1.0) -> None:  # type: ignore[override]
+        """Take in a patient's predicted risk or value, and their outcome.
+
+        For survival, `risk` is by the horizon, and `followed` the share of the baseline hazard up to the horizon
+        that had passed when the patient had the event or was last seen.
+        """
+        if not self._allows(risk, outcome, followed):
+            raise self._refusal()
+        eta = float(risk)
+        if self.kind != "continuous":
+            risk = min(max(eta, _LEAST_RISK), 1 - _LEAST_RISK)
+            eta = math.log(risk / (1 - risk) if self.kind == "binary" else -math.log1p(-risk))
+        if self._drift_detected:
+            self._reset()
+        statistic = bets.step(
+            self._state, FAMILIES[self.kind], float(self.margin), eta, float(outcome), float(followed)
+        )
+        self._drift_detected = statistic > self.false_alarm_every
+
+    def update_many(self, risks: ArrayLike, outcomes: ArrayLike, followed: ArrayLike = 1.0) -> int | None:
+        """Take in patients up to the first alarm, and give the place of the one who raised it, if any did."""
+        eta, observed = np.asarray(risks, float), np.asarray(outcomes, float)
+        if eta.ndim != 1 or eta.shape != observed.shape or np.shape(followed) not in ((), eta.shape):
+            raise InputError("give one risk and one outcome for each patient")
+        exposure = np.full(eta.shape, followed, float)
+        if not np.all(self._allows(eta, observed, exposure)):
+            raise self._refusal()
+        if self.kind != "continuous":
+            eta = eta.clip(_LEAST_RISK, 1 - _LEAST_RISK)
+            eta = np.log(eta / (1 - eta) if self.kind == "binary" else -np.log1p(-eta))
+        return self.follow(Stream(self.kind, eta, observed, exposure))
+
+    def follow(self, stream: Stream) -> int | None:
+        """`update_many`, for patients who are already set against a score."""
+        if self._drift_detected:
+            self._reset()
+        arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
+        settings = FAMILIES[self.kind], float(self.margin), float(self.false_alarm_every)
+        place = bets.until_alarm(self._state, *settings, *arrays)
+        self._drift_detected = place >= 0
+        return place if self._drift_detected else None
+
+    @property
+    def fault(self) -> Fault | None:
+        """After an alarm, what is most likely wrong."""
+        return bets.fault(self._state[bets.STATISTIC]) if self._drift_detected else None
+
+    @property
+    def patients_since_change(self) -> int | None:
+        """After an alarm, how many patients ago the change most likely came."""
+        return int(self._state[bets.RUN, self._state[bets.STATISTIC].argmax()]) if self._drift_detected else None
+
+    @property
+    def evidence(self) -> Floats:
+        """Each bet's log likelihood ratio so far. These add up over sites."""
+        return np.array(self._state[bets.EVIDENCE])
+
+    def _allows(self, risk: Floats | float, outcome: Floats | float, followed: Floats | float) -> Any:
+        try:
+            if self.kind == "continuous":
+                return abs(risk - outcome) < math.inf
+            return (risk >= 0) & (risk <= 1) & ((outcome == 0) | (outcome == 1)) & (followed >= 0) & (followed <= 1)
+        except TypeError:
+            raise self._refusal() from None
+
+    def _refusal(self) -> InputError:
+        if self.kind == "continuous":
+            return InputError("a prediction and an outcome must be finite numbers")
+        followed = ", as must `followed`," if self.kind == "survival" else ""
+        return InputError(
+            f"a risk must lie between 0 and 1{followed} and an outcome must be 0 or 1; the risk comes first"
+        )

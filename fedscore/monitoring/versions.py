@@ -1,0 +1,114 @@
+"""Versions of a deployed score, and the alarms and evidence that lead from one to the next."""
+
+from typing import Literal, TypeAlias
+
+from pydantic import Field, PositiveInt
+
+from fedscore.records import Record
+from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Score
+from fedscore.scores.text import aligned, counted
+from fedscore.study.monitoring import Rung
+
+Fault: TypeAlias = Literal[
+    "predictions too low", "predictions too high", "predictions too extreme", "predictions too even"
+]
+
+RUNG_TITLES: dict[Rung, str] = {
+    "site intercept": "a new intercept at the alarming site",
+    "intercept": "a new intercept",
+    "slope": "a new intercept and slope",
+    "weights": "new weights",
+    "search": "a new search",
+}
+
+
+class Trial(Record):
+    """How one rung's challenger did on patients whom it was not fitted on."""
+
+    rung: Rung
+    gain: Estimate
+    """The log likelihood ratio over the deployed score."""
+
+
+class Evidence(Record):
+    """What the ladder found."""
+
+    patients: int
+    trials: tuple[Trial, ...]
+    chosen: Rung | None = None
+
+    def __str__(self) -> str:
+        rows = [
+            (RUNG_TITLES[each.rung], each.gain.text(), "<- chosen" if each.rung == self.chosen else "")
+            for each in self.trials
+        ]
+        table = aligned([("", "log likelihood gained (95% interval)", ""), *rows], "<<<")
+        return f"Out of fold, on {counted(self.patients, 'patient')} who came after the alarm:\n{table}"
+
+
+class Version(Record):
+    """A score as it was put forward. It never changes."""
+
+    format: Literal[1] = 1
+    number: PositiveInt
+    parent: PositiveInt | None = None
+    score: Score
+    reason: str
+    rung: Rung | None = None
+    """None for a score that a person deployed."""
+    evidence: Evidence | None = None
+    local_sites: tuple[str, ...] = ()
+    """The sites that use the score with an intercept of their own, which only they know."""
+    front_terms: tuple[str, ...] = ()
+    """Where a new search would start."""
+    run: str | None = Field(None, pattern="^[0-9a-f]{32}$")
+    """The run of the ladder that made it."""
+
+
+class Signal(Record):
+    """One detector's alarm."""
+
+    site: str | None = None
+    """None for the pooled evidence."""
+    fault: Fault
+
+    def __str__(self) -> str:
+        return f"{self.fault} {f'at {self.site}' if self.site else 'over all sites'}"
+
+
+class Alarm(Record):
+    """One shift. Whatever fires while it is open belongs to it."""
+
+    format: Literal[1] = 1
+    number: PositiveInt
+    version: PositiveInt
+    time: str
+    signals: tuple[Signal, ...]
+    state: Literal["collecting", "testing", "waiting", "closed"] = "collecting"
+    """Collecting fresh patients, testing the ladder on them, or waiting for a person."""
+    patients: int = 0
+    """How many have come since, in round figures."""
+    run: str | None = None
+    evidence: Evidence | None = None
+    challenger: PositiveInt | None = None
+    outcome: str = ""
+
+    def __str__(self) -> str:
+        state = {
+            "collecting": f"collecting fresh patients ({self.patients:,} so far)",
+            "testing": "testing updates",
+            "waiting": f"version {self.challenger} waits for approval",
+            "closed": self.outcome,
+        }[self.state]
+        return f"alarm {self.number} on version {self.version}: {', '.join(map(str, self.signals))}; {state}"
+
+
+class InputDrift(Record):
+    """A warning that a predictor is no longer distributed as it was. It starts no update."""
+
+    predictor: str
+    change: Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
+
+    def __str__(self) -> str:
+        return f"{self.predictor}: {self.change}"

@@ -1,0 +1,241 @@
+"""The registry: every version of a study's score, each decision on it, and its alarms, in one SQLite file."""
+
+import difflib
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
+
+from fedscore.errors import InputError
+from fedscore.monitoring.versions import Alarm, Version
+from fedscore.scores.front import Front
+from fedscore.scores.score import Score
+
+Act: TypeAlias = Literal["proposed", "deployed", "rejected", "restored", "kept"]
+
+AUTOMATIC = "fedscore"
+"""Who is recorded for what no person decided."""
+
+
+class Decision(NamedTuple):
+    """A line of the history. A version is `restored` by a roll-back, and `kept` when an alarm ends in no change."""
+
+    number: int
+    time: str
+    act: Act
+    version: int
+    by: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A version, with what became of it."""
+
+    version: Version
+    state: Literal["waiting", "deployed", "retired", "rejected"]
+    time: str
+    approver: str | None
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+class Registry:
+    """Any number of threads and processes may share it. Close it, or use it in a `with`."""
+
+    def __init__(self, path: Path | None, now: Callable[[], str] = _now) -> None:
+        """With no path, it lives in memory."""
+        self.path, self.now, self._lock = path, now, threading.RLock()
+        if path:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
+        try:
+            if not (stored := self._db.execute("PRAGMA user_version").fetchone()[0]):
+                self._db.executescript(files("fedscore_server").joinpath("registry.sql").read_text())
+            elif stored != 1:
+                raise sqlite3.DatabaseError(f"has format {stored}, which needs a newer fedscore")
+        except sqlite3.Error as error:
+            self.close()
+            raise InputError(f"{path}: {error}") from None
+
+    def close(self) -> None:
+        self._db.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """All that is done inside happens, or none of it."""
+        with self._lock:
+            if self._db.in_transaction:
+                yield
+                return
+            with self._db:
+                self._run("BEGIN IMMEDIATE")
+                yield
+
+    def _run(self, statement: str, *values: object) -> list[Any]:
+        try:
+            with self._lock:
+                return self._db.execute(statement, values).fetchall()
+        except sqlite3.Error as error:
+            raise InputError(f"{self.path}: {error}") from None
+
+    def history(self) -> list[Decision]:
+        return [Decision(*row) for row in self._run("SELECT * FROM decisions ORDER BY number")]
+
+    def version(self, number: int) -> Version:
+        for (record,) in self._run("SELECT record FROM versions WHERE number = ?", str(number)):
+            return Version.model_validate_json(record)
+        raise InputError(f"there is no version {number}")
+
+    def standing(self) -> Decision | None:
+        """The decision under which hospitals now watch. Each new one starts their detectors afresh."""
+        rows = self._run(
+            "SELECT * FROM decisions WHERE act IN ('deployed', 'restored', 'kept') ORDER BY number DESC LIMIT 1"
+        )
+        return Decision(*rows[0]) if rows else None
+
+    def deployed(self) -> Version:
+        if not (standing := self.standing()):
+            raise InputError("no score has been deployed")
+        return self.version(standing.version)
+
+    def entries(self) -> list[Entry]:
+        """Every version, the oldest first."""
+        history, standing, entries = self.history(), self.standing(), []
+        for made in (each for each in history if each.act == "proposed"):
+            acts = {each.act: each for each in history if each.version == made.version}
+            version, approval = self.version(made.version), acts.get("deployed")
+            if approval:
+                current = standing and standing.version == version.number
+                entries.append(Entry(version, "deployed" if current else "retired", made.time, approval.by))
+            else:
+                entries.append(Entry(version, "rejected" if "rejected" in acts else "waiting", made.time, None))
+        return entries
+
+    def compare(self, first: int, second: int) -> str:
+        """The second version as it is printed, with the lines that differ from the first marked - and +."""
+        old, new = (_printed(self.version(number)).splitlines() for number in (first, second))
+        lines = difflib.ndiff(old, new)
+        changes = "\n".join(line.rstrip() for line in lines if not line.startswith("?"))
+        return f"- version {first}\n+ version {second}\n\n{changes}"
+
+    def deploy(self, score: Score, by: str, reason: str, front: Front | None = None) -> Version:
+        """Put a score that a person has chosen to use. A later search would start from the terms of `front`."""
+        with self.transaction():
+            version = self.propose(Version(number=1, score=score, reason=reason, front_terms=terms_of(front)), by)
+            self.approve(version.number, by, reason)
+        return version
+
+    def propose(self, draft: Version, by: str = AUTOMATIC) -> Version:
+        """Store a challenger to the deployed version, under the next number."""
+        with self.transaction():
+            ((number,),) = self._run("SELECT COUNT(*) + 1 FROM versions")
+            standing = self.standing()
+            version = draft.model_copy(update={"number": number, "parent": standing and standing.version})
+            self._run("INSERT INTO versions VALUES (?, ?)", number, version.model_dump_json())
+            self._decide("proposed", number, by, version.reason)
+        return version
+
+    def approve(self, number: int, by: str, reason: str = "") -> None:
+        """Deploy a version that is waiting."""
+        with self.transaction():
+            self._waiting(number)
+            self._settle("deployed", number, by, reason, f"version {number} was deployed")
+
+    def reject(self, number: int, by: str, reason: str = "") -> None:
+        """Turn down a version that is waiting. The watch goes on, so a drift that is real raises a new alarm."""
+        with self.transaction():
+            self._waiting(number)
+            self._decide("rejected", number, by, reason)
+            self.keep(f"version {number} was rejected", by)
+
+    def roll_back(self, by: str, reason: str = "", to: int | None = None) -> Version:
+        """Go back to a version that was once deployed: by default, the parent of the present one."""
+        with self.transaction():
+            deployed = self.deployed()
+            if (to := deployed.parent if to is None else to) is None:
+                raise InputError(f"version {deployed.number} is the first, so there is none to go back to")
+            version = self.version(to)
+            if (state := self.entries()[to - 1].state) != "retired":
+                raise InputError(f"version {to} is {state}; only a retired version can be gone back to")
+            self._settle("restored", to, by, reason, f"rolled back to version {to}")
+        return version
+
+    def keep(self, reason: str, by: str = AUTOMATIC) -> None:
+        """End the open alarm with no change."""
+        with self.transaction():
+            self._settle("kept", self.deployed().number, by, reason, reason)
+
+    def _waiting(self, number: int) -> None:
+        self.version(number)
+        if (state := self.entries()[number - 1].state) != "waiting":
+            raise InputError(f"version {number} is not waiting for a decision: it is {state}")
+
+    def _settle(self, act: Act, number: int, by: str, reason: str, outcome: str) -> None:
+        self._decide(act, number, by, reason)
+        # A challenger was tested against one score and no other.
+        for entry in self.entries():
+            if entry.state == "waiting":
+                self._decide("rejected", entry.version.number, by, f"overtaken: {outcome}")
+        if alarm := self.open_alarm():
+            self.record(alarm.model_copy(update={"state": "closed", "outcome": outcome}))
+
+    def _decide(self, act: Act, number: int, by: str, reason: str) -> None:
+        if not by.strip():
+            raise InputError("a decision needs the name of who made it")
+        self._run("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?)", self.now(), act, number, by, reason)
+
+    def alarms(self) -> list[Alarm]:
+        return [Alarm.model_validate_json(row[0]) for row in self._run("SELECT record FROM alarms ORDER BY number")]
+
+    def open_alarm(self) -> Alarm | None:
+        return next((alarm for alarm in self.alarms() if alarm.state != "closed"), None)
+
+    def record(self, alarm: Alarm) -> None:
+        self._run("INSERT OR REPLACE INTO alarms VALUES (?, ?)", alarm.number, alarm.model_dump_json())
+
+    def warnings(self) -> list[tuple[str, int, str, str]]:
+        """Input drift: the time, the version, the site and what changed."""
+        return self._run("SELECT time, version, site, text FROM warnings ORDER BY rowid")
+
+    def warn(self, version: int, site: str, text: str) -> None:
+        self._run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?, ?)", self.now(), version, site, text)
+
+    def recall(self, key: str) -> str | None:
+        """What was last given to `remember`."""
+        return next((text for (text,) in self._run("SELECT text FROM memory WHERE key = ?", key)), None)
+
+    def remember(self, key: str, text: str) -> None:
+        self._run("INSERT OR REPLACE INTO memory VALUES (?, ?)", key, text)
+
+
+def registry_path(folder: Path, study: str) -> Path:
+    """Where a coordinator keeps a proposal's registry, by its digest, or a replay keeps its own."""
+    return folder / "registry" / f"{study}.sqlite"
+
+
+def registry_paths(folder: Path) -> list[Path]:
+    """The registries in a coordinator's folder, or a replay's."""
+    return sorted(folder.glob("registry/*.sqlite"))
+
+
+def terms_of(front: Front | None) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(str(each.term) for member in front or () for each in member.score.terms))
+
+
+def _printed(version: Version) -> str:
+    local = f"\n\nWith an intercept of its own: {', '.join(version.local_sites)}" if version.local_sites else ""
+    return f"{version.score}{local}"
