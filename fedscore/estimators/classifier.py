@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
 from fedscore.estimators.estimator import ScoreEstimator, column_name
 
@@ -24,11 +24,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
         """Develop the score. `X` may hold text and gaps, and `sites` names each row's hospital."""
-        labels = column_or_1d(y, warn=True)
-        if (gaps := pd.isna(labels)).any():
-            raise InputError(f"y contains NaN: the outcome is missing at position {int(gaps.argmax())}")
-        check_classification_targets(labels)
-        self.classes_, events = np.unique(labels, return_inverse=True)
+        self.classes_, events = read_classes(y)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
         declared = {"kind": "binary", "column": column_name(y), "event": 1, "non_event": 0}
@@ -43,3 +39,15 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         """The likelier class."""
         likelier = (self._predict(X) > 0.5).astype(int)
         return np.asarray(self.classes_[likelier])
+
+
+def read_classes(y: Any) -> tuple[NDArray[Any], Integers]:
+    """The sorted classes, and each patient's place among them."""
+    labels = column_or_1d(y, warn=True)
+    if (gaps := pd.isna(labels)).any():
+        raise InputError(f"y contains NaN: the outcome is missing at position {int(gaps.argmax())}")
+    check_classification_targets(labels)
+    classes, places = np.unique(labels, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError("y has only one class, so nothing can be predicted")
+    return classes, places

@@ -15,6 +15,7 @@ from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
 from fedscore.queries.local import LocalConsortium
 from fedscore.records import explained, suggestion
+from fedscore.scores.links import Identity
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_columns
@@ -150,6 +151,10 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any) -> Floats:
         frame = self._frame(X)
         return self.model_.predict(frame)
+
+    def _linear_predictor(self, X: Any) -> Floats:
+        frame = self._frame(X)
+        return self.model_.model_copy(update={"link": Identity()}).predict(frame)
 
     def _by_term(self, field: str) -> "pd.Series[float]":
         if self.model_.form != "linear":

@@ -8,7 +8,7 @@ from fedscore.arrays import Floats, Integers
 from fedscore.compiled import compiled
 from fedscore.errors import InputError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
-from fedscore.outcomes.outcome import Outcome, Predicted
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
@@ -40,8 +40,7 @@ class Binary(Outcome):
         events = cohort.outcome[rows]
 
         def at(eta: Floats, nuisance: Floats) -> Point:
-            eta = _held(eta + nuisance[0])
-            return Point(*_logistic(eta, np.exp(eta), events, baseline == "site"))
+            return logistic_point(eta + nuisance[0], events, baseline)
 
         return at
 
@@ -54,6 +53,9 @@ class Binary(Outcome):
     def anchor(self, sums: Floats) -> tuple[float, Logistic]:
         return matching_shift(sums[0], sums[1], sums[2:]), Logistic()
 
+    def observed(self, cohort: Cohort, rows: Integers) -> Observed:
+        return Observed(cohort.outcome[rows], np.ones(len(rows)))
+
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
         return binary_sums(cohort.outcome[predicted.rows], predicted, self.grid.patients)
 
@@ -61,20 +63,26 @@ class Binary(Outcome):
         return binary_performance(sums)
 
 
-def expected_events(eta: Floats) -> Floats:
-    """The sum of the risks at each of `SHIFTS`."""
-    return _expected(np.exp(_held(eta)), np.exp(SHIFTS))
+def logistic_point(eta: Floats, events: Floats, baseline: Baseline) -> Point:
+    """The log loss of these events at these log odds."""
+    eta = _held(eta)
+    return Point(*_logistic(eta, np.exp(eta), events, baseline == "site"))
 
 
-def matching_shift(patients: float, events: float, expected: Floats) -> float:
+def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:
+    """The sum of the risks at each shift."""
+    return _expected(np.exp(_held(eta)), np.exp(shifts))
+
+
+def matching_shift(patients: float, events: float, expected: Floats, shifts: Floats = SHIFTS) -> float:
     """The shift at which expected events equal those observed. In log odds the relation is nearly a straight line."""
     counts = np.append(expected, min(max(events, 0.5), patients - 0.5)).clip(1e-9, patients - 1e-9)
     odds = np.log(counts / (patients - counts))
     misses = odds[:-1] - odds[-1]
     nearest = np.argsort(np.abs(misses))[:4]
-    if not misses[0] < 0 < misses[-1] or np.diff(misses).min() < 1e-3:
-        return float(SHIFTS[nearest[0]])
-    return float(np.linalg.solve(np.vander(misses[nearest]), SHIFTS[nearest])[-1])
+    if not misses[0] < 0 < misses[-1] or np.diff(np.sort(misses[nearest])).min() < 1e-3:
+        return float(shifts[nearest[0]])
+    return float(np.linalg.solve(np.vander(misses[nearest]), shifts[nearest])[-1])
 
 
 def _held(eta: Floats) -> Floats:

@@ -29,6 +29,18 @@ class Predicted(NamedTuple):
     """Which of the agreed groups, in rising order of `eta`, each patient is in."""
     groups: int
 
+    def nobody(self) -> "Predicted":
+        """The same groups, with no patients."""
+        return self._replace(rows=self.rows[:0], eta=self.eta[:0], value=self.value[:0], group=self.group[:0])
+
+
+class Observed(NamedTuple):
+    """Whether each patient had the event that a score's `risk` is about."""
+
+    events: Floats
+    weights: Floats
+    """How many patients each stands for: none if censored too early, and else enough to make up for those."""
+
 
 class Outcome(ABC):
     """An outcome on an agreed grid.
@@ -71,6 +83,15 @@ class Outcome(ABC):
     @abstractmethod
     def performance(self, sums: Floats) -> Performance:
         """The figures for a score. Those that rank patients across sites need more than one group."""
+
+    def observed(self, cohort: Cohort, rows: Integers) -> Observed | None:
+        """The outcome as yes or no, if the score gives a risk."""
+        return None
+
+    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
+        """At the sum of the columns: minus the gradient, and the Hessian, in a weight for each column and then in
+        that weight's change with time. Both are empty where the outcome has no time."""
+        return np.zeros(0), np.zeros((0, 0))
 
     def nuisance(self, link: AnyLink) -> Floats:
         """The nuisance parameters that leave a score with this link as it is."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.outcomes.survival import time_unit
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
 from fedscore.study.grid import SMALL_CELL
@@ -14,6 +15,12 @@ _POSITIVE = [float(f"{digit}e{power}") for power in range(-9, 15) for digit in r
 LADDER = (*(-step for step in reversed(_POSITIVE)), 0.0, *_POSITIVE)
 """Every number with one significant figure, over the magnitudes that fedscore takes."""
 
+EVENT_TIMES = " event times"
+"""Stands for the times of those who had the event. Its cells include their upper ends, as a horizon does."""
+
+CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months": (1, 3, 6, 12, 24, 36, 60, 120)}
+"""The usual horizons in these units."""
+
 
 class Counts(NamedTuple):
     """The columns' counts laid end to end, and, in the first census, a few facts about each."""
@@ -21,7 +28,7 @@ class Counts(NamedTuple):
     within: Floats
     """Values from each edge up to the next. What lies below the first edge is not counted."""
     exactly: Floats
-    """Values on each edge."""
+    """Values on each edge; none for times, which are only ever counted between edges."""
     fractions: Floats
     """For each column, values that are not whole."""
     missing: Floats
@@ -46,6 +53,7 @@ class Census(Query[Counts]):
         columns = {**cohort.columns, declared.column: cohort.outcome}
         if declared.time and cohort.time is not None:
             columns[declared.time] = cohort.time
+            columns[EVENT_TIMES] = np.where(cohort.outcome == 1, np.nextafter(cohort.time, 0), np.nan)
         counted = len(cohort) >= SMALL_CELL
         secret = np.random.default_rng(site.key("signature")).standard_normal(0 if self.edges else len(cohort))
         within, exactly, facts = [], [], []
@@ -54,7 +62,8 @@ class Census(Query[Counts]):
             values = np.sort(columns[name][~gaps])
             below = np.searchsorted(values, edges)
             within.append(np.diff(below, append=len(values)))
-            exactly.append(np.searchsorted(values, edges, side="right") - below)
+            on_edge = np.searchsorted(values, edges, side="right") - below
+            exactly.append(on_edge * (name not in (declared.time, EVENT_TIMES)))
             if not self.edges:
                 signature = secret @ np.where(gaps, np.euler_gamma, np.arcsinh(columns[name]))
                 facts.append([np.sum(values != values.round()), gaps.sum(), counted and gaps.mean() > 0.5, signature])
@@ -73,7 +82,10 @@ def first_edges(study: Study) -> dict[str, tuple[float, ...]]:
         for name, each in study.predictors.items()
     }
     edges[declared.column] = _codes(max(declared.codes.values()) + 1) if declared.codes else LADDER
-    return edges | ({declared.time: _ladder(declared.horizon)} if declared.time else {})
+    if declared.time:
+        horizons = declared.horizon or CALENDAR.get(time_unit(declared) or "", ())
+        edges[declared.time] = edges[EVENT_TIMES] = _ladder(tuple(map(float, horizons)))
+    return edges
 
 
 def _codes(count: int) -> tuple[float, ...]:

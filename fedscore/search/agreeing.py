@@ -1,15 +1,16 @@
 """Agreeing on the grid, from counts on round numbers and without setting any predictor against the outcome."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.errors import InputError
-from fedscore.queries.census import LADDER, Census, Counts, first_edges
+from fedscore.queries.census import EVENT_TIMES, LADDER, Census, Counts, first_edges
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.search.histogram import Histogram
+from fedscore.search.timeline import agree_timeline
 from fedscore.study.grid import SMALL_CELL, Axis, Grid, Spread, Variable, most_bins
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
@@ -39,9 +40,14 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
                 raise InputError(f"{name!r} holds values beyond ±{LADDER[-1]:g}; give it in a larger unit")
             if within.any():
                 histograms[name] = Histogram.trimmed(np.array(edges[name]), within, exactly, not round(fractions))
+    declared, timeline, notes = study.outcome, None, list[str]()
+    if declared.time and EVENT_TIMES in histograms:
+        histograms[EVENT_TIMES] = replace(histograms[EVENT_TIMES], whole=histograms[declared.time].whole)
     yield from _refine(histograms)
+    if declared.time:
+        timeline, notes = agree_timeline(declared, histograms[declared.time], histograms.get(EVENT_TIMES), fewest)
 
-    axes, notes = {}, []
+    axes = {}
     for index, (name, predictor) in enumerate(study.predictors.items()):
         counts, gaps = cells[name][0], round(first.missing[index])
         informative = study.search.missing == "informative" and min(gaps, patients - gaps) >= fewest
@@ -71,8 +77,9 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
     def spread(name: str) -> Spread:
         return histograms[name].spread(histograms[name].cuts(fewest)) if name in histograms else _coded(cells[name][0])
 
-    time = spread(study.outcome.time) if study.outcome.time else None
-    return Agreement(Grid(patients=patients, axes=axes, outcome=spread(study.outcome.column), time=time), tuple(notes))
+    time = spread(declared.time) if declared.time else None
+    grid = Grid(patients=patients, axes=axes, outcome=spread(declared.column), time=time, timeline=timeline)
+    return Agreement(grid, tuple(notes))
 
 
 def _refine(histograms: dict[str, Histogram]) -> Procedure[None]:

@@ -43,6 +43,8 @@ class Histogram:
         added: set[float] = set()
         for cell in np.flatnonzero(self.within - self.exactly >= max(fewest, self.patients / most_bins(self.patients))):
             low, high = self.edges[cell : cell + 2]
+            if self.whole and high - low <= 1:
+                continue
             step = 10.0 ** (math.ceil(math.log10(high - low) - 1e-6) - 1)
             multiples = range(math.floor(low / step), math.ceil(high / step))
             added |= {edge for count in multiples if low < (edge := significant(count * step, 12)) < high}
@@ -78,7 +80,7 @@ class Histogram:
         """Those of some declared cuts that leave at least `fewest` patients in each bin."""
         kept, last = [], 0.0
         for cut in cuts:
-            under = self._under(cut)
+            under = self.under(cut)
             if under - last >= fewest and self.patients - under >= fewest:
                 kept.append(cut)
                 last = under
@@ -106,7 +108,7 @@ class Histogram:
         """The counts between the cuts, and a rough mean and standard deviation that take in every outlier."""
         low, high = self.fitted(cuts)
         edges = [low, *cuts, high + self.whole]
-        counts = np.diff([0, *map(self._under, cuts), self.patients])
+        counts = np.diff([0, *map(self.under, cuts), self.patients])
         widths, loose = np.diff(self.edges), self.within - self.exactly
         places, weights = (
             np.concatenate([self.edges[:-1], self.edges[:-1] + widths / 2]),
@@ -118,7 +120,8 @@ class Histogram:
         centre = round(centre, 2 - math.floor(math.log10(scale))) if scale else centre
         return Spread(edges=tuple(edges), counts=tuple(counts.astype(int).tolist()), centre=centre, scale=scale)
 
-    def _under(self, cut: float) -> float:
+    def under(self, cut: float) -> float:
+        """The patients below a cut that was among the edges counted."""
         return float(self.below[min(int(np.searchsorted(self.edges, cut)), len(self.edges) - 1)])
 
 

@@ -50,6 +50,18 @@ class Axis(Record):
     """Whether "not measured" may be a term of its own."""
 
 
+class Timeline(Record):
+    """The times at which risks are given, and the intervals on which the baseline hazard is taken as constant."""
+
+    horizons: tuple[float, ...]
+    ends: tuple[float, ...]
+    """Each interval runs from the end before it, or from 0, up to and including its own."""
+    events: tuple[int, ...]
+    """The consortium's events in each interval."""
+    median: float
+    """Roughly the median time of an event."""
+
+
 class Grid(Record):
     """Agreed once for a run. Every later query is answered on it."""
 
@@ -58,6 +70,7 @@ class Grid(Record):
     """The predictors that vary enough to be used."""
     outcome: Spread
     time: Spread | None = None
+    timeline: Timeline | None = None
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

@@ -1,0 +1,53 @@
+"""A score for an outcome in ordered grades."""
+
+from typing import Any, Self, cast
+from warnings import warn
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import ClassifierMixin
+
+from fedscore.arrays import Floats
+from fedscore.errors import FedscoreWarning
+from fedscore.estimators.classifier import read_classes
+from fedscore.estimators.estimator import ScoreEstimator, column_name
+from fedscore.scores.links import Grades
+from fedscore.study.spelling import as_text
+
+
+class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
+    """A proportional-odds score. The parameters are those of `ScoreEstimator`."""
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        # One ordered score cannot tell apart classes that have no order.
+        tags.classifier_tags.poor_score = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+        """Develop the score. Grades rise in the order of an ordered categorical `y`, and else in sorted order."""
+        self.classes_, grades = read_classes(y)
+        if getattr(getattr(y, "dtype", None), "ordered", False):
+            ordered = pd.Categorical(y).remove_unused_categories()
+            self.classes_, grades = ordered.categories.to_numpy(), ordered.codes
+        elif isinstance(self.classes_[0], str):
+            order = " < ".join(self.classes_)
+            warn(f"The grades are taken as {order}; give an ordered Categorical to say otherwise.", FedscoreWarning, 2)
+        declared = {"kind": "ordinal", "column": column_name(y), "levels": list(map(as_text, self.classes_.tolist()))}
+        return self._fit(X, sites, declared, grades.astype(float))
+
+    def predict_proba(self, X: Any) -> Floats:
+        """For each patient, the probability of each of `classes_`."""
+        eta = self._linear_predictor(X)
+        return cast(Grades, self.model_.link).probabilities(eta)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest grade."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
+
+    @property
+    def thresholds_(self) -> Floats:
+        """The log odds of reaching each grade but the lowest are the score's weighted terms less these."""
+        return np.array(cast(Grades, self.model_.link).thresholds) - self.model_.intercept

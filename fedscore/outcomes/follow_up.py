@@ -1,0 +1,68 @@
+"""Some of one site's patients in time: who is at risk when, and how they are censored."""
+
+from functools import cached_property
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.outcomes.outcome import Observed
+from fedscore.outcomes.partial_likelihood import RiskSets
+
+CENSORED, EVENT, COMPETING = range(3)
+
+_HEAVIEST = 200
+"""The most patients that one may stand for. Beyond it, the site's follow-up does not count as reaching a horizon."""
+
+
+class FollowUp:
+    """After a competing event a patient stays at risk, fading as others are censored (Fine and Gray, JASA 1999)."""
+
+    def __init__(self, time: Floats, status: Floats) -> None:
+        self.time, self.event, self._status = time, status == EVENT, status
+        self._times, self._place = np.unique(time, return_inverse=True)
+        censored = self._count(status == CENSORED)
+        outlasting = len(time) - self._count(np.ones(len(time))).cumsum()
+        # As in R's `finegray`, an event comes just before a censoring at the same time.
+        self._uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1)))
+        """Kaplan and Meier's chance of being uncensored just before each of `_times`, and after the last."""
+        self._own = 1 / self._uncensored[self._place]
+        self._lingering = np.where(status == COMPETING, self._own, 0)
+
+    @cached_property
+    def event_times(self) -> Floats:
+        """The distinct times of events, in order."""
+        return np.unique(self.time[self.event])
+
+    @cached_property
+    def risk_sets(self) -> RiskSets:
+        """Who is at risk at each of `event_times`."""
+        events = self._count(self.event).astype(np.intp)
+        passed = np.cumsum(events > 0)[self._place]
+        return RiskSets(passed, self.event, self._lingering, events[events > 0], self._uncensored[:-1][events > 0])
+
+    def exposure(self, ratio: Floats, ends: Floats) -> Floats:
+        """Σ ratio × time at risk, in each interval."""
+        starts = np.append(0, self._times)
+        lingering = np.append(0, self._count(ratio * self._lingering).cumsum())
+        at_risk = np.append(self._count(ratio)[::-1].cumsum()[::-1], 0) + self._uncensored * lingering
+        # Summed piece by piece, since the difference of two running totals would lose a late, small exposure.
+        cuts = np.union1d(starts[starts < ends[-1]], ends)
+        pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
+        return np.bincount(np.searchsorted(ends, cuts[1:]), pieces, len(ends))
+
+    def by(self, horizon: float) -> Observed:
+        """Who had the event by the horizon, weighted by the inverse chance of being uncensored."""
+        reaching = self._uncensored[np.searchsorted(self._times, horizon)]
+        events = (self.event & (self.time <= horizon)).astype(float)
+        if reaching * _HEAVIEST < 1:
+            return Observed(events, np.zeros(len(events)))
+        return Observed(events, np.where(self.time < horizon, self._own * (self._status != CENSORED), 1 / reaching))
+
+    @cached_property
+    def stages(self) -> Integers:
+        """An order in which each event comes before exactly those who are known to have outlasted it."""
+        passed = self.risk_sets.passed
+        return np.where(self._status == COMPETING, 2 * len(self.event_times) + 1, 2 * passed + ~self.event)
+
+    def _count(self, weights: np.ndarray) -> Floats:
+        return np.bincount(self._place, weights, len(self._times)).astype(float)

@@ -1,0 +1,129 @@
+"""An outcome in ordered grades, by proportional odds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.errors import InputError
+from fedscore.outcomes.binary import expected_events, logistic_point, matching_shift
+from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted
+from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, pair_sums
+from fedscore.outcomes.point import Likelihood, Point
+from fedscore.scores.links import AnyLink, Grades
+from fedscore.scores.performance import Performance
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import Grid
+from fedscore.study.outcome import Declaration
+from fedscore.study.search import Baseline
+
+_SHIFTS = np.sinh(np.linspace(-2.3, 2.3, 33)) * 5
+_LOG_GAPS = (-14, 3.5)
+
+
+@dataclass(frozen=True, eq=False)
+class GradedPoint(Point):
+    """Each patient faces the threshold below their grade and the one above: two logistic regressions, stacked."""
+
+    stacked: Point
+    patient: Integers
+    threshold: Integers
+    moves: Floats
+    """How far each threshold's log odds move with each log gap."""
+    own: tuple[Floats, Floats]
+    """Minus the slope, and the curvature, of the part of the loss that is in the gaps alone."""
+
+    def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
+        # Second derivatives of the gaps in their logarithms are left out: they vanish at the best fit.
+        count = self.moves.shape[1]
+        design = np.vstack([self.moves.T[:, self.threshold], columns[:, self.patient]])
+        gradient, hessian = self.stacked.working_derivatives(design)
+        gradient[1 : count + 1] += self.own[0]
+        hessian[1 : count + 1, 1 : count + 1] += np.diag(self.own[1])
+        return gradient, hessian
+
+
+class Ordinal(Outcome):
+    """The nuisance parameters are the intercept, and the logarithms of the gaps between neighbouring thresholds.
+
+    The main grade, whose threshold is 0, is the one that splits the patients most evenly. Unseen grades are dropped.
+    """
+
+    def __init__(self, declared: Declaration, grid: Grid) -> None:
+        super().__init__(declared, grid)
+        self._seen = np.flatnonzero(grid.outcome.counts)
+        if len(self._seen) < 2:
+            raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
+        below = np.cumsum(np.array(grid.outcome.counts)[self._seen])
+        thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
+        self._main = int(np.abs(thresholds).argmin())
+        places = np.arange(len(thresholds))
+        self._spans = 1.0 * (places[:, None] > places[:-1]) - (self._main > places[:-1])
+        """Thresholds from gaps."""
+        self.start = np.append(-thresholds[self._main], np.log(np.diff(thresholds)))
+
+    def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        grade, top = self._grades(cohort, rows), len(self._seen) - 1
+        reached, missed = np.flatnonzero(grade > 0), np.flatnonzero(grade < top)
+        patient, threshold = np.append(reached, missed), np.append(grade[reached] - 1, grade[missed])
+        events, between = (
+            np.repeat([1.0, 0.0], [len(reached), len(missed)]),
+            np.bincount(grade, minlength=top + 1)[1:-1],
+        )
+
+        def at(eta: Floats, nuisance: Floats) -> Point:
+            # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
+            gaps = _gaps(nuisance)
+            stacked = logistic_point(eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold], events, baseline)
+            residual, weight = (np.bincount(patient, each, len(eta)) for each in (stacked.residual, stacked.weight))
+            loss, slope = stacked.loss - between @ np.log(-np.expm1(-gaps)), gaps / np.expm1(gaps)
+            own = between * slope, between * slope * (slope + gaps)
+            moves = -self._spans * gaps
+            return GradedPoint(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
+
+        return at
+
+    def link(self, nuisance: Floats) -> Grades:
+        return self._link(self._spans @ _gaps(nuisance))
+
+    def nuisance(self, link: AnyLink) -> Floats:
+        if not isinstance(link, Grades) or not set(self._names) <= set(link.grades):
+            raise InputError(f"the score does not predict the grades of {self.declared.column!r}")
+        thresholds = np.array([link.thresholds[link.grades.index(name) - 1] for name in self._names[1:]])
+        return np.append(-thresholds[self._main], np.log(np.maximum(np.diff(thresholds), 1e-4)))
+
+    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        return np.append(expected_events(eta, _SHIFTS), np.bincount(self._grades(cohort, rows), None, len(self._seen)))
+
+    def anchor(self, sums: Floats) -> tuple[float, Grades]:
+        expected, reaching = sums[: len(_SHIFTS)], sums[len(_SHIFTS) :][::-1].cumsum()[::-1]
+        shifts = np.minimum.accumulate([matching_shift(reaching[0], each, expected, _SHIFTS) for each in reaching[1:]])
+        return shifts[self._main], self._link((shifts[self._main] - shifts).round(3))
+
+    def observed(self, cohort: Cohort, rows: Integers) -> Observed:
+        return Observed(1.0 * (self._grades(cohort, rows) > self._main), np.ones(len(rows)))
+
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+        rows, patients = predicted.rows, self.grid.patients
+        pairs = pair_sums(-self._grades(cohort, rows), np.ones(len(rows), bool), predicted.eta, patients)
+        return np.concatenate([pairs, binary_sums(self.observed(cohort, rows).events, predicted, patients)])
+
+    def performance(self, sums: Floats) -> Performance:
+        return led_by_c_index(binary_performance(sums[PAIR_SUMS:]), sums[:PAIR_SUMS])
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return tuple(self.declared.levels[code] for code in self._seen)
+
+    def _grades(self, cohort: Cohort, rows: Integers) -> Integers:
+        return np.searchsorted(self._seen[:-1], cohort.outcome[rows])
+
+    def _link(self, thresholds: Floats) -> Grades:
+        return Grades(
+            grades=self._names, thresholds=tuple((thresholds + 0.0).tolist()), main=self._names[self._main + 1]
+        )
+
+
+def _gaps(nuisance: Floats) -> Floats:
+    return np.exp(nuisance[1:].clip(*_LOG_GAPS))

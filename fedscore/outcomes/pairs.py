@@ -1,0 +1,50 @@
+"""Counting the pairs that a score puts in the right order, in n log n steps."""
+
+import numpy as np
+
+from fedscore.arrays import Flags, Floats, Integers
+from fedscore.compiled import compiled
+from fedscore.outcomes.concordance import concordance, concordance_sums
+from fedscore.scores.performance import Performance
+
+PAIR_SUMS = 5
+
+
+def pair_sums(stages: Integers, failed: Flags, eta: Floats, patients: float) -> Floats:
+    """`concordance_sums` over the pairs of a patient who failed and one at a later stage, who should score lower."""
+    values, rank = np.unique(eta.round(9), return_inverse=True)
+    order, everyone = np.argsort(stages), np.ones(len(eta), bool)
+    as_first = failed * _against_earlier(order[::-1].copy(), stages, rank, everyone, len(values))
+    as_second = _against_earlier(order, stages, len(values) - 1 - rank, failed, len(values))
+    agreeing, pairs = as_first + as_second
+    return concordance_sums(agreeing, pairs, patients)
+
+
+def led_by_c_index(performance: Performance, sums: Floats) -> Performance:
+    """The figures, with the concordance of some `pair_sums` first."""
+    return performance.model_copy(update={"within_site": {"c_index": concordance(sums), **performance.within_site}})
+
+
+@compiled
+def _against_earlier(order: Integers, stages: Integers, rank: Integers, counted: Flags, ranks: int) -> Floats:
+    """For each patient, of the counted ones at stages earlier in the order: those who rank lower, and all of them.
+
+    A tie counts a half. The running counts are kept in a Fenwick tree.
+    """
+    found, tree, level = np.zeros((2, len(order))), np.zeros(ranks + 1), np.zeros(ranks)
+    entered = total = 0
+    for row in order:
+        while stages[order[entered]] != stages[row]:
+            other, entered = order[entered], entered + 1
+            if counted[other]:
+                total, node = total + 1, rank[other] + 1
+                level[rank[other]] += 1
+                while node <= ranks:
+                    tree[node] += 1
+                    node += node & -node
+        lower, node = level[rank[row]] / 2, rank[row]
+        while node:
+            lower += tree[node]
+            node -= node & -node
+        found[0, row], found[1, row] = lower, total
+    return found

@@ -1,0 +1,123 @@
+"""The time to an event, by Cox regression with a baseline hazard for each site."""
+
+import math
+from typing import ClassVar
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.errors import RefusalError
+from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.follow_up import FollowUp
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted
+from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, pair_sums
+from fedscore.outcomes.partial_likelihood import partial_point
+from fedscore.outcomes.point import Likelihood
+from fedscore.scores.links import Hazards
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Uncertainty
+from fedscore.study.cohort import Cohort
+from fedscore.study.grid import Grid
+from fedscore.study.outcome import Declaration
+from fedscore.study.search import Baseline
+
+_UNITS = ("hours", "days", "weeks", "months", "years")
+_SCALES = np.array([0.0, 10, 20, 30, 40])
+"""Exposure is summed in units of e to each of these powers, so that one of them fits within a message."""
+_MOST_EXPOSURE = 1000
+_REMEMBERED = 48
+
+
+class Survival(Outcome):
+    """The loss is minus the log partial likelihood. Risk sets never span sites, so every fit is stratified by site.
+
+    There are no nuisance parameters. A finished score's linear predictor is 0 for the average patient with an event.
+    """
+
+    competing: ClassVar[bool] = False
+
+    def __init__(self, declared: Declaration, grid: Grid) -> None:
+        super().__init__(declared, grid)
+        if grid.timeline is None:
+            raise RefusalError("the grid has no timeline")
+        self.start, self.timeline = np.zeros(0), grid.timeline
+        self._ends = np.array(grid.timeline.ends)
+        self._lengths = np.diff(self._ends, prepend=0)
+        self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
+
+    def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        sets = self._follow_up(cohort, rows).risk_sets
+        return lambda eta, nuisance: partial_point(sets, eta)
+
+    def link(self, nuisance: Floats) -> Hazards:
+        return self._link(np.array(self.timeline.events) / self.grid.patients)
+
+    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        follow_up, count = self._follow_up(cohort, rows), len(self._ends)
+        events = np.bincount(np.searchsorted(self._ends, follow_up.time[follow_up.event]), minlength=count + 1)
+        exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
+        return np.concatenate([[events.sum(), eta @ follow_up.event], events[:count], exposure])
+
+    def anchor(self, sums: Floats) -> tuple[float, Hazards]:
+        centre, (events, exposure) = sums[1] / max(sums[0], 1), sums[2:].reshape(2, -1)
+        return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-12))
+
+    def observed(self, cohort: Cohort, rows: Integers) -> Observed:
+        return self._follow_up(cohort, rows).by(self.timeline.horizons[0])
+
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+        follow_up, (events, weights) = self._follow_up(cohort, predicted.rows), self.observed(cohort, predicted.rows)
+        pairs = pair_sums(follow_up.stages, follow_up.event, predicted.eta, self.grid.patients)
+        if not weights.any():
+            predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
+        return np.concatenate([pairs, binary_sums(events, predicted, self.grid.patients, weights)])
+
+    def performance(self, sums: Floats) -> Performance:
+        return led_by_c_index(binary_performance(sums[PAIR_SUMS:]), sums[:PAIR_SUMS])
+
+    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
+        follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
+        # Like the times' ranks this is bounded, but it is the same function at every site.
+        clock = follow_up.event_times / (follow_up.event_times + self.timeline.median)
+        points = (partial_point(follow_up.risk_sets, eta, clock**power) for power in range(3))
+        gradients, hessians = zip(*(point.derivatives(columns) for point in points), strict=True)
+        return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])])
+
+    def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
+        if hessian[0, 0] < 1e-6:
+            return None
+        events = np.interp(self.timeline.horizons[0], np.append(0, self._ends), np.cumsum([0, *self.timeline.events]))
+        return Uncertainty(
+            centre=0, at_centre=round(max(events, 1) ** -0.5, 6), of_slope=round(hessian[0, 0] ** -0.5, 6)
+        )
+
+    def _link(self, hazards: Floats) -> Hazards:
+        """The link, from the baseline's cumulative hazard within each interval."""
+        horizons = self.timeline.horizons
+        reached = np.interp(horizons, np.append(0, self._ends), np.append(0, hazards.cumsum())).clip(1e-9, 30)
+        event_free = tuple(_rounded(math.exp(-each)) for each in reached)
+        return Hazards(
+            horizons=horizons, event_free=event_free, unit=time_unit(self.declared), competing=self.competing
+        )
+
+    def _follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
+        known, key = self._known.setdefault(cohort, {}), rows.tobytes()
+        if key not in known:
+            if cohort.time is None:
+                raise RefusalError("the cohort has no times")
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows])
+        return known[key]
+
+
+def time_unit(declared: Declaration) -> str | None:
+    """The unit of time: as declared, or else the time column's name if that is one."""
+    name = (declared.time or "").lower()
+    return declared.unit or (name if name in _UNITS else None)
+
+
+def _rounded(probability: float) -> float:
+    """To four figures, both of the probability and of its complement."""
+    return round(probability, 3 - math.floor(math.log10(min(probability, 1 - probability))))

@@ -1,0 +1,74 @@
+"""Agreeing on horizons, and on the intervals of the baseline hazard, from counts between round times."""
+
+import bisect
+
+from fedscore.errors import InputError
+from fedscore.outcomes.survival import time_unit
+from fedscore.queries.census import CALENDAR, LADDER
+from fedscore.search.histogram import Histogram
+from fedscore.study.grid import SMALL_CELL, Timeline
+from fedscore.study.outcome import Declaration
+from fedscore.terms.grammar import digits
+
+_MOST_INTERVALS = 32
+
+
+def agree_timeline(
+    declared: Declaration, times: Histogram, events: Histogram | None, fewest: int
+) -> tuple[Timeline, list[str]]:
+    """The timeline, from everyone's times and those of the events, with notes on its horizons."""
+    if events is None:
+        raise InputError(f"no patient has the event in {declared.column!r}, so nothing can be predicted")
+    unit, notes = f" {time_unit(declared) or ''}".rstrip(), []
+    horizons = declared.horizon or (_usual_horizon(declared, times),)
+    if not declared.horizon:
+        notes.append(f"No `horizon` is declared, so risks are by {declared.time!r} = {digits(horizons[0])}.")
+    for horizon in horizons:
+        if not _followed(times, horizon):
+            reached = _latest(LADDER, times, SMALL_CELL)
+            advice = f"; {SMALL_CELL} or more are followed for {digits(reached)}{unit}" if reached else ""
+            raise InputError(
+                f"the horizon {digits(horizon)} is beyond follow-up: no patient's {declared.time!r} reaches it{advice}"
+            )
+        if _followed(times, horizon) < SMALL_CELL or events.under(horizon) < SMALL_CELL:
+            notes.append(
+                f"Risks by {digits(horizon)}{unit} are rough: fewer than {SMALL_CELL} patients "
+                f"{'have had the event by' if events.under(horizon) < SMALL_CELL else 'are followed until'} then."
+            )
+    ends = _ends(events, horizons, fewest)
+    counts = (
+        round(events.under(end) - before) for end, before in zip(ends, [0, *map(events.under, ends)], strict=False)
+    )
+    median = next(edge for edge, below in zip(events.edges, events.below, strict=True) if below >= events.patients / 2)
+    return Timeline(horizons=horizons, ends=tuple(ends), events=tuple(counts), median=float(median)), notes
+
+
+def _usual_horizon(declared: Declaration, times: Histogram) -> float:
+    """The latest round time that a third of the patients reach."""
+    third, calendar = times.patients / 3, CALENDAR.get(time_unit(declared) or "", ())
+    horizon = _latest(calendar, times, third) or _latest(LADDER, times, third) or _latest(LADDER, times, 1)
+    if not horizon:
+        raise InputError(f"every patient's {declared.time!r} is 0, so there is no follow-up")
+    return horizon
+
+
+def _latest(candidates: tuple[float, ...], times: Histogram, patients: float) -> float:
+    return float(max([0, *(time for time in candidates if _followed(times, time) >= patients)]))
+
+
+def _followed(times: Histogram, time: float) -> float:
+    return times.patients - times.under(time)
+
+
+def _ends(events: Histogram, horizons: tuple[float, ...], fewest: int) -> list[float]:
+    """Intervals of at least `fewest` events that reach the last horizon, and end at each horizon where they can."""
+    edges = [edge for edge in events.edges.tolist() if edge > 0]
+    enough = min(fewest, events.patients)
+    ends = [max(*horizons, next(edge for edge in edges if events.under(edge) >= enough))]
+    share = max(fewest, events.under(ends[0]) / _MOST_INTERVALS)
+    for end, least in [*((horizon, fewest) for horizon in horizons), *((edge, share) for edge in edges)]:
+        place = bisect.bisect_left(ends, end)
+        before = events.under(ends[place - 1]) if place else 0
+        if place < len(ends) and before + least <= events.under(end) <= events.under(ends[place]) - least:
+            ends.insert(place, end)
+    return ends
