@@ -50,4 +50,4 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
     @property
     def thresholds_(self) -> Floats:
         """The log odds of reaching each grade but the lowest are the score's weighted terms less these."""
-        return np.array(cast(Grades, self.model_.link).thresholds) - self.model_.intercept
+        return np.subtract(cast(Grades, self.model_.link).thresholds, self.intercept_, dtype=float)

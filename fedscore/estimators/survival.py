@@ -10,9 +10,8 @@ from sklearn.utils.validation import check_consistent_length
 from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.estimators.estimator import ScoreEstimator
-from fedscore.outcomes.concordance import concordance
+from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
-from fedscore.outcomes.pairs import pair_sums
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
 from fedscore.study.cells import Reading
@@ -86,9 +85,9 @@ class ScoreSurvival(ScoreEstimator):
     def score(self, X: Any, y: Any) -> float:
         """Harrell's C over all pairs of these patients."""
         status, time = _read(y, self._declared())
-        follow_up, eta = FollowUp(time, status), self.predict(X)
+        eta = self.predict(X)
         check_consistent_length(eta, time)
-        value = concordance(pair_sums(follow_up.stages, follow_up.event, eta, 1)).value
+        value = concordance(concordance_sums(*FollowUp(time, status).placements(eta), 1)).value
         return np.nan if value is None else value
 
     @property
@@ -97,9 +96,7 @@ class ScoreSurvival(ScoreEstimator):
         return cast(Hazards, self.model_.link).horizons
 
     def _declared(self) -> Declaration:
-        competing, horizon = (
-            [] if each is None else np.ravel(each).tolist() for each in (self.competing, self.horizon)
-        )
+        competing, horizon = _listed(self.competing), _listed(self.horizon)
         given = {"column": "event", "time": "time", "event": 1, "non_event": 0, "horizon": horizon}
         with explained(type(self).__name__):
             return Declaration.model_validate(
@@ -118,3 +115,7 @@ def _read(y: Any, declared: Declaration) -> tuple[Floats, Floats]:
     column.refuse(time < 0, "is a negative time")
     reading.finish()
     return status, time
+
+
+def _listed(given: Any) -> list[Any]:
+    return [] if given is None else list(np.ravel(given).tolist())

@@ -24,6 +24,8 @@ class Fitted:
 
     score: Score
     loss: float
+    anchored: bool = False
+    """Whether the fit itself gave the consortium's intercept, so that `anchor` could only make it less exact."""
 
 
 def fit_weights(

@@ -8,6 +8,7 @@ from fedscore.arrays import Floats, Integers
 from fedscore.compiled import compiled
 from fedscore.errors import InputError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.concordance import auc_placements
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
 from fedscore.scores.links import Logistic
@@ -55,6 +56,9 @@ class Binary(Outcome):
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(cohort.outcome[rows], np.ones(len(rows)))
+
+    def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
+        return auc_placements(cohort.outcome[rows], eta, np.ones(len(rows)))
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
         return binary_sums(cohort.outcome[predicted.rows], predicted, self.grid.patients)

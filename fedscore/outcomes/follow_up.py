@@ -4,8 +4,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Flags, Floats
 from fedscore.outcomes.outcome import Observed
+from fedscore.outcomes.pairs import stage_placements
 from fedscore.outcomes.partial_likelihood import RiskSets
 
 CENSORED, EVENT, COMPETING = range(3)
@@ -37,7 +38,7 @@ class FollowUp:
     def risk_sets(self) -> RiskSets:
         """Who is at risk at each of `event_times`."""
         events = self._count(self.event).astype(np.intp)
-        passed = np.cumsum(events > 0)[self._place]
+        passed = np.cumsum(events > 0, dtype=np.intp)[self._place]
         return RiskSets(passed, self.event, self._lingering, events[events > 0], self._uncensored[:-1][events > 0])
 
     def exposure(self, ratio: Floats, ends: Floats) -> Floats:
@@ -48,7 +49,7 @@ class FollowUp:
         # Summed piece by piece, since the difference of two running totals would lose a late, small exposure.
         cuts = np.union1d(starts[starts < ends[-1]], ends)
         pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
-        return np.bincount(np.searchsorted(ends, cuts[1:]), pieces, len(ends))
+        return np.bincount(np.searchsorted(ends, cuts[1:]), pieces, len(ends)).astype(float)
 
     def by(self, horizon: float) -> Observed:
         """Who had the event by the horizon, weighted by the inverse chance of being uncensored."""
@@ -58,11 +59,10 @@ class FollowUp:
             return Observed(events, np.zeros(len(events)))
         return Observed(events, np.where(self.time < horizon, self._own * (self._status != CENSORED), 1 / reaching))
 
-    @cached_property
-    def stages(self) -> Integers:
-        """An order in which each event comes before exactly those who are known to have outlasted it."""
-        passed = self.risk_sets.passed
-        return np.where(self._status == COMPETING, 2 * len(self.event_times) + 1, 2 * passed + ~self.event)
+    def placements(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Harrell's pairs. Whoever had a competing event outlasts every event (Wolbers et al., Epidemiology 2009)."""
+        passed = np.where(self._status == COMPETING, len(self.event_times), self.risk_sets.passed)
+        return stage_placements(2 * passed + ~self.event, self.event, eta)
 
-    def _count(self, weights: np.ndarray) -> Floats:
+    def _count(self, weights: Floats | Flags) -> Floats:
         return np.bincount(self._place, weights, len(self._times)).astype(float)

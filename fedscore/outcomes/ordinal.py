@@ -8,8 +8,9 @@ from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
 from fedscore.outcomes.binary import expected_events, logistic_point, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, pair_sums
+from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, stage_placements
 from fedscore.outcomes.point import Likelihood, Point
 from fedscore.scores.links import AnyLink, Grades
 from fedscore.scores.performance import Performance
@@ -76,8 +77,10 @@ class Ordinal(Outcome):
             # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
             gaps = _gaps(nuisance)
             stacked = logistic_point(eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold], events, baseline)
-            residual, weight = (np.bincount(patient, each, len(eta)) for each in (stacked.residual, stacked.weight))
-            loss, slope = stacked.loss - between @ np.log(-np.expm1(-gaps)), gaps / np.expm1(gaps)
+            residual, weight = (
+                np.bincount(patient, each, len(eta)).astype(float) for each in (stacked.residual, stacked.weight)
+            )
+            loss, slope = stacked.loss - float(between @ np.log(-np.expm1(-gaps))), gaps / np.expm1(gaps)
             own = between * slope, between * slope * (slope + gaps)
             moves = -self._spans * gaps
             return GradedPoint(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
@@ -104,9 +107,12 @@ class Ordinal(Outcome):
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(1.0 * (self._grades(cohort, rows) > self._main), np.ones(len(rows)))
 
+    def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
+        return stage_placements(-self._grades(cohort, rows), np.ones(len(rows), bool), eta)
+
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
         rows, patients = predicted.rows, self.grid.patients
-        pairs = pair_sums(-self._grades(cohort, rows), np.ones(len(rows), bool), predicted.eta, patients)
+        pairs = concordance_sums(*self.placements(cohort, rows, predicted.eta), patients)
         return np.concatenate([pairs, binary_sums(self.observed(cohort, rows).events, predicted, patients)])
 
     def performance(self, sums: Floats) -> Performance:
@@ -126,4 +132,4 @@ class Ordinal(Outcome):
 
 
 def _gaps(nuisance: Floats) -> Floats:
-    return np.exp(nuisance[1:].clip(*_LOG_GAPS))
+    return np.asarray(np.exp(nuisance[1:].clip(*_LOG_GAPS)))

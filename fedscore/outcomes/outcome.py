@@ -54,6 +54,8 @@ class Outcome(ABC):
 
     centre = 0.0
     unit = 1.0
+    horizon: float | None = None
+    """The time by which a score gives its risk, if the outcome has a time."""
     start: Floats
     """The nuisance parameters that fit when no predictor is used."""
 
@@ -86,6 +88,10 @@ class Outcome(ABC):
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed | None:
         """The outcome as yes or no, if the score gives a risk."""
+        return None
+
+    def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats] | None:
+        """Each patient's pairs in the right order, and all their pairs, if the leading figure is a concordance."""
         return None
 
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:

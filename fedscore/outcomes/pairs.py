@@ -4,24 +4,27 @@ import numpy as np
 
 from fedscore.arrays import Flags, Floats, Integers
 from fedscore.compiled import compiled
-from fedscore.outcomes.concordance import concordance, concordance_sums
+from fedscore.outcomes.concordance import concordance
 from fedscore.scores.performance import Performance
 
 PAIR_SUMS = 5
 
 
-def pair_sums(stages: Integers, failed: Flags, eta: Floats, patients: float) -> Floats:
-    """`concordance_sums` over the pairs of a patient who failed and one at a later stage, who should score lower."""
+def stage_placements(stages: Integers, failed: Flags, eta: Floats) -> tuple[Floats, Floats]:
+    """Each patient's pairs in the right order, and all their pairs.
+
+    A pair is a patient who failed and one at a later stage, who should score lower.
+    """
     values, rank = np.unique(eta.round(9), return_inverse=True)
     order, everyone = np.argsort(stages), np.ones(len(eta), bool)
     as_first = failed * _against_earlier(order[::-1].copy(), stages, rank, everyone, len(values))
     as_second = _against_earlier(order, stages, len(values) - 1 - rank, failed, len(values))
     agreeing, pairs = as_first + as_second
-    return concordance_sums(agreeing, pairs, patients)
+    return agreeing, pairs
 
 
 def led_by_c_index(performance: Performance, sums: Floats) -> Performance:
-    """The figures, with the concordance of some `pair_sums` first."""
+    """The figures, with the concordance of some `concordance_sums` first."""
     return performance.model_copy(update={"within_site": {"c_index": concordance(sums), **performance.within_site}})
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import RefusalError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
+from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, pair_sums
+from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index
 from fedscore.outcomes.partial_likelihood import partial_point
 from fedscore.outcomes.point import Likelihood
 from fedscore.scores.links import Hazards
@@ -23,8 +24,8 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
 _UNITS = ("hours", "days", "weeks", "months", "years")
-_SCALES = np.array([0.0, 10, 20, 30, 40])
-"""Exposure is summed in units of e to each of these powers, so that one of them fits within a message."""
+_SCALES = np.exp(np.arange(-30.0, 41, 10))[:, None]
+"""Exposure is summed in each of these units, so that in one of them it is precise and yet fits within a message."""
 _MOST_EXPOSURE = 1000
 _REMEMBERED = 48
 
@@ -41,7 +42,7 @@ class Survival(Outcome):
         super().__init__(declared, grid)
         if grid.timeline is None:
             raise RefusalError("the grid has no timeline")
-        self.start, self.timeline = np.zeros(0), grid.timeline
+        self.start, self.timeline, self.horizon = np.zeros(0), grid.timeline, grid.timeline.horizons[0]
         self._ends = np.array(grid.timeline.ends)
         self._lengths = np.diff(self._ends, prepend=0)
         self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
@@ -57,18 +58,24 @@ class Survival(Outcome):
         follow_up, count = self._follow_up(cohort, rows), len(self._ends)
         events = np.bincount(np.searchsorted(self._ends, follow_up.time[follow_up.event]), minlength=count + 1)
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
-        return np.concatenate([[events.sum(), eta @ follow_up.event], events[:count], exposure])
+        scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.grid.patients)
+        return np.concatenate([[events.sum(), eta @ follow_up.event], events[:count], scaled.ravel()])
 
     def anchor(self, sums: Floats) -> tuple[float, Hazards]:
-        centre, (events, exposure) = sums[1] / max(sums[0], 1), sums[2:].reshape(2, -1)
-        return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-12))
+        centre, lines = sums[1] / max(sums[0], 1), sums[2:].reshape(1 + len(_SCALES), -1)
+        events, scaled = lines[0], lines[1:]
+        exposure = np.choose((scaled < _MOST_EXPOSURE * self.grid.patients - 1).argmax(axis=0), scaled * _SCALES)
+        return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return self._follow_up(cohort, rows).by(self.timeline.horizons[0])
 
+    def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
+        return self._follow_up(cohort, rows).placements(eta)
+
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
-        follow_up, (events, weights) = self._follow_up(cohort, predicted.rows), self.observed(cohort, predicted.rows)
-        pairs = pair_sums(follow_up.stages, follow_up.event, predicted.eta, self.grid.patients)
+        events, weights = self.observed(cohort, predicted.rows)
+        pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.grid.patients)
         if not weights.any():
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
         return np.concatenate([pairs, binary_sums(events, predicted, self.grid.patients, weights)])

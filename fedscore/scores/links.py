@@ -98,6 +98,30 @@ class Identity(Link):
         return significant(decade * min(steps, key=lambda step: abs(math.log(step * decade / scale))), 2)
 
 
+class Points(Link):
+    """The total is all that the score gives, as on a card converted from rules."""
+
+    quantity = "points"
+    additive = True
+
+    kind: Literal["points"] = "points"
+
+    def predict(self, eta: Floats) -> Floats:
+        return eta
+
+    def terms(self) -> dict[str, Term]:
+        return {self.quantity: parse("x")}
+
+    def equation(self) -> str:
+        return "points = x"
+
+    def title(self, outcome: str) -> str:
+        return f"Points for {outcome}"
+
+    def shown(self, value: float) -> str:
+        return f"{value:g}"
+
+
 class Hazards(Link):
     """The linear predictor is a log hazard ratio: Cox's, or with competing events Fine and Gray's."""
 
@@ -188,7 +212,7 @@ class Grades(Link):
         return {self.quantity: main} | {f"at_least_{grade}": each for grade, each in thresholds.items()}
 
 
-AnyLink = Annotated[Logistic | Identity | Hazards | Grades, Field(discriminator="kind")]
+AnyLink = Annotated[Logistic | Identity | Points | Hazards | Grades, Field(discriminator="kind")]
 
 
 def logistic(eta: Floats) -> Floats:

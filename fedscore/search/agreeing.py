@@ -49,6 +49,8 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
 
     axes = {}
     for index, (name, predictor) in enumerate(study.predictors.items()):
+        if name in study.search.forbidden:
+            continue
         counts, gaps = cells[name][0], round(first.missing[index])
         informative = study.search.missing == "informative" and min(gaps, patients - gaps) >= fewest
         twins = np.flatnonzero(np.abs(first.signature[:index] - first.signature[index]) < 1e-6)

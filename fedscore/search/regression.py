@@ -89,4 +89,4 @@ def _with_errors(setting: Setting, terms: tuple[Term, ...], solution: Solution, 
         ),
         "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if shared else None,
     }
-    return Fitted(score.model_copy(update=update), solution.loss)
+    return Fitted(score.model_copy(update=update), solution.loss, anchored=bool(shared))
