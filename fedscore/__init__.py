@@ -5,6 +5,7 @@ from typing import Any
 
 # Each name is imported on first use, so that the command starts at once.
 _HOMES = {
+    "CalibrationMonitor": "fedscore.monitoring.calibration",
     "FedscoreError": "fedscore.errors",
     "FedscoreWarning": "fedscore.errors",
     "Score": "fedscore.scores.score",

@@ -48,7 +48,7 @@ class Designs:
 
     def __init__(self, grid: Grid) -> None:
         self._grid = grid
-        self._phantoms = {
+        self.phantoms = {
             name: np.random.default_rng(list(name.encode())).permutation(_draws(axis, grid.patients))
             for name, axis in grid.axes.items()
         }
@@ -57,7 +57,7 @@ class Designs:
     def make(self, terms: tuple[Term, ...], held: bool = True) -> Design:
         """The design for these terms, with variables `held` to their fitted ranges or not. `of` caches it."""
         program = Program.of(terms, self._grid.variables if held else self._grid.free_variables)
-        values = program.run(self._phantoms, _PHANTOMS)
+        values = program.run(self.phantoms, _PHANTOMS)
         expected, scale = values.mean(axis=1), values.std(axis=1)
         is_test = np.array([term.binding <= TEST or term.op == "missing" for term in terms], dtype=bool)
         centre = np.where(is_test, 0, expected)

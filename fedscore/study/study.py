@@ -12,6 +12,7 @@ from fedscore.records import Record, explained, suggestion
 from fedscore.storage import write_files
 from fedscore.study.layout import Layout, Measurements
 from fedscore.study.limits import MOST_COLUMNS
+from fedscore.study.monitoring import Monitoring
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search
@@ -33,6 +34,7 @@ class Study(Record):
     outcome: Declaration
     predictors: dict[str, Predictor] = Field(min_length=1, max_length=MOST_COLUMNS)
     search: Search = Search()
+    monitoring: Monitoring = Monitoring()
     subgroups: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
     """Predictors by which performance is reported: a category, or a number with its cuts (with none, its thirds)."""
 
