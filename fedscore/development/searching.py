@@ -34,7 +34,10 @@ def search(setting: Setting, part: Part, forms: tuple[Form, ...], seed: int) -> 
     pool = {budget: own if named else own[:1] for budget, own in (pool | plain).items()}
     drafts = list({id(fitted): fitted for own in pool.values() for fitted in own}.values())
     scores = yield from finish(setting, part, [fitted.score for fitted in drafts])
-    finished = [replace(fitted, score=score) for fitted, score in zip(drafts, scores, strict=True)]
+    finished = [
+        fitted if fitted.anchored else replace(fitted, score=score)
+        for fitted, score in zip(drafts, scores, strict=True)
+    ]
     figures = yield from objectives(setting, part, finished)
 
     line_of, chosen = {id(fitted): line for line, fitted in enumerate(drafts)}, {}

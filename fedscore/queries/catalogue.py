@@ -6,6 +6,7 @@ from fedscore.queries.census import Census
 from fedscore.queries.derivatives import Derivatives, Recalibration
 from fedscore.queries.objectives import Classification, Distillation
 from fedscore.queries.predictions import Anchoring, Measurement, Spreading
+from fedscore.queries.proportionality import Proportionality
 from fedscore.queries.proposals import Evolve
 from fedscore.queries.query import Query
 from fedscore.queries.screens import BinScreen, TermScreen
@@ -21,6 +22,7 @@ QUERIES: dict[str, type[Query[Any]]] = {
     "anchoring": Anchoring,
     "spreading": Spreading,
     "measurement": Measurement,
+    "proportionality": Proportionality,
     "relevance": Relevance,
     "redundancy": Redundancy,
     "classification": Classification,

@@ -3,7 +3,6 @@
 from collections.abc import Container
 from functools import cached_property, lru_cache
 
-from fedscore.errors import InputError
 from fedscore.evolution.design import Designs
 from fedscore.evolution.sense import Sense
 from fedscore.evolution.variation import Variation
@@ -19,8 +18,6 @@ class Setting:
 
     def __init__(self, study: Study, grid: Grid) -> None:
         self.study, self.grid = study, grid
-        if study.outcome.kind not in OUTCOMES:
-            raise InputError(f"a {study.outcome.kind} outcome cannot be fitted; the kinds are {', '.join(OUTCOMES)}")
         self.outcome = OUTCOMES[study.outcome.kind](study.outcome, grid)
         self.designs = Designs(grid)
         self.sense = Sense(grid, study.search)

@@ -11,6 +11,7 @@ from fedscore.queries.rounds import Progress
 from fedscore.storage import check_folder, write_files
 from fedscore.study.cells import Note
 from fedscore.study.study import Study, save_study
+from fedscore_simulations import lung
 from fedscore_simulations.development import develop
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
 
@@ -33,6 +34,10 @@ def _simulated(out: Path, seed: int, progress: Progress, note: Note) -> str:
     return f"{about}\n\n{developed(STUDY, tables, out, seed, progress, note)}"
 
 
+def _lung(out: Path, seed: int, progress: Progress, note: Note) -> str:
+    return f"{lung.ABOUT}\n\n{developed(lung.STUDY, lung.institutions(), out, seed, progress, note)}"
+
+
 def developed(
     study: Study, tables: Mapping[str, pd.DataFrame], out: Path, seed: int, progress: Progress, note: Note
 ) -> str:
@@ -46,4 +51,4 @@ def developed(
     return f"{result}\n\n{hint}"
 
 
-DEMOS: dict[str, Demo] = {"simulated": _simulated}
+DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung}
