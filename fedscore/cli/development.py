@@ -19,6 +19,8 @@ def simulate(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the result.")],
     form: Annotated[str | None, typer.Option(metavar="card|formula|linear", help="Search only this form.")] = None,
     seed: Seed = 0,
+    start: Annotated[Path | None, typer.Option(metavar="SCORE", help="A score to begin the search from.")] = None,
+    policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy file for every site.")] = None,
     network: Annotated[bool, typer.Option("--network", help="Use real processes, over TLS on loopback.")] = False,
 ) -> None:
     """Run a whole federated study on this machine."""
@@ -27,7 +29,9 @@ def simulate(
 
     check_folder(out)
     with progress() as show:
-        result = develop(study, tables, form=form, seed=seed, network=network, progress=show, note=note)
+        result = develop(
+            study, tables, form=form, seed=seed, start=start, policy=policy, network=network, progress=show, note=note
+        )
     result.save(out)
     typer.echo(result)
     typer.echo(f"Saved in {out}", err=True)

@@ -20,9 +20,15 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Fl
     risk, weights = predicted.value, np.ones(len(events)) if weights is None else weights
     within = concordance_sums(*auc_placements(events, predicted.eta, weights), patients)
     log_loss = -weights * np.log(np.maximum(np.where(events > 0, risk, 1 - risk), 1e-12))
-    brier, variance, lean = weights * (events - risk) ** 2, weights**2 * risk * (1 - risk), 1 - 2 * risk
+    brier, lean = weights * (events - risk) ** 2, weights * (1 - 2 * risk)
     losses = [log_loss.sum(), log_loss @ log_loss, brier.sum(), brier @ brier]
-    calibration = [risk.sum(), variance.sum(), (weights * (events - risk)) @ lean, variance @ lean**2]
+    calibration = [
+        risk.sum(),
+        risk @ risk,
+        risk @ (weights * events),
+        (events - risk) @ lean,
+        (risk - risk**2) @ lean**2,
+    ]
     sides = (weights**power * side for power in (1, 2) for side in (events, 1 - events))
     by_group = [np.bincount(predicted.group, side, predicted.groups) for side in sides]
     return np.concatenate([within, [len(events)], losses, calibration, *by_group])
@@ -30,21 +36,34 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Fl
 
 def binary_performance(sums: Floats) -> Performance:
     """The figures, from the consortium's total of `binary_sums`."""
-    patients, log_loss, log_squares, brier, brier_squares, expected, variance, surprise, its_variance = sums[5:14]
-    events, others, *squares = sums[14:].reshape(4, -1)
+    patients, log_loss, log_squares, brier, brier_squares = sums[5:10]
+    expected, risk_squares, products, surprise, variance = sums[10:15]
+    events, others, *squares = sums[15:].reshape(4, -1)
     pooled = {}
     if len(events) > 1:
         pooled["auc"] = concordance(auc_sums(events, others, max(patients, 1), np.concatenate(squares)))
     pooled["log_loss"] = mean(log_loss, log_squares, patients)
     pooled["brier"] = mean(brier, brier_squares, patients)
-    pooled["observed_to_expected"] = _ratio(events.sum(), expected, variance)
+    pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), log_loss)
+    pooled["observed_to_expected"] = _ratio(events.sum(), expected, (squares[0].sum(), products, risk_squares))
     # Spiegelhalter (Stat Med 1986).
-    pooled["spiegelhalter_z"] = Estimate(value=surprise / math.sqrt(its_variance) if its_variance > 1e-6 else None)
+    pooled["spiegelhalter_z"] = Estimate(value=surprise / math.sqrt(variance) if variance > 1e-6 else None)
     return Performance(within_site={"auc": concordance(sums[:5])}, pooled=pooled)
 
 
-def _ratio(observed: float, expected: float, variance: float) -> Estimate:
+def _explained(events: float, others: float, loss: float) -> Estimate:
+    """Nagelkerke's R² of the risks as they stand."""
+    if min(events, others) < 1e-6:
+        return Estimate()
+    patients = events + others
+    null = -events * math.log(events / patients) - others * math.log(others / patients)
+    return Estimate(value=math.expm1(2 * (loss - null) / patients) / math.expm1(-2 * null / patients))
+
+
+def _ratio(observed: float, expected: float, squares: tuple[float, float, float]) -> Estimate:
+    """The interval is the sandwich one, which holds however badly the risks are calibrated."""
     if min(observed, expected) < 1e-6:
         return Estimate()
-    ratio, spread = observed / expected, math.exp(min(Z95 * math.sqrt(max(variance, 0) / (observed * expected)), 50))
-    return Estimate(value=ratio, low=ratio / spread, high=ratio * spread)
+    ratio = observed / expected
+    error = math.sqrt(max(squares[0] - 2 * ratio * squares[1] + ratio**2 * squares[2], 0)) / observed
+    return Estimate(value=ratio, low=ratio * math.exp(-Z95 * error), high=ratio * math.exp(Z95 * error))

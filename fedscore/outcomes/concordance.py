@@ -23,16 +23,22 @@ def concordance(sums: Floats) -> Estimate:
 
     For the AUC this is the variance of DeLong et al. (Biometrics 1988).
     """
-    right, pairs, squares, products, pair_squares = sums
-    if pairs < 1e-8:
+    if sums[1] < 1e-8:
         return Estimate()
-    value = min(max(right / pairs, 0.0), 1.0)
-    error = 2 * math.sqrt(max(squares - 2 * value * products + value**2 * pair_squares, 0)) / pairs
+    value, error = share_of_pairs(sums)
+    value = min(max(value, 0.0), 1.0)
     if not 1e-9 < value < 1 - 1e-9:
         return Estimate(value=value)
     spread = math.exp(min(Z95 * error / (value * (1 - value)), 50))
     odds = value / (1 - value)
     return Estimate(value=value, low=odds / (odds + spread), high=odds / (odds + 1 / spread))
+
+
+def share_of_pairs(sums: Floats) -> tuple[float, float]:
+    """The share, or the difference between two scores' shares, and its standard error."""
+    right, pairs, squares, products, pair_squares = sums
+    value = right / pairs
+    return value, 2 * math.sqrt(max(squares - 2 * value * products + value**2 * pair_squares, 0)) / pairs
 
 
 def auc_placements(events: Floats, eta: Floats, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:

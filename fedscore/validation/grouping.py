@@ -1,16 +1,92 @@
-"""Groups of patients with like predictions, large enough that their outcomes may be summed."""
+"""Groups of patients, large enough that their outcomes may be summed, or shown."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.queries.predictions import RUNGS
+from fedscore.outcomes import Outcome
+from fedscore.queries.predictions import RUNGS, THRESHOLD_RUNGS
+from fedscore.queries.strata import Tally, has_events
+from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Z95
 from fedscore.study.grid import SMALL_CELL
+from fedscore.validation.findings import Group
+
+MOST_GROUPS = 200
 
 
-def group_edges(counts: Floats, most_groups: int) -> tuple[float, ...]:
-    """Where groups start, given the patients on each rung. There is always an edge, if only below everyone."""
-    fewest = max(SMALL_CELL, counts.sum() / most_groups)
-    reached, edges, last = counts.cumsum(), [], 0.0
-    for rung, below in zip(RUNGS.tolist(), reached, strict=False):
-        if below - last >= fewest and reached[-1] - below >= SMALL_CELL:
-            edges.append(rung)
-            last = below
-    return tuple(edges) or (-1e300,)
+def runs(counts: Floats, fewest: float = SMALL_CELL, order: Iterable[int] | None = None) -> list[list[int]]:
+    """Join neighbouring cells until each run holds `fewest` in every line of `counts`. None if all together do not."""
+    lines, joined, run = np.atleast_2d(counts), list[list[int]](), list[int]()
+    held = np.zeros(len(lines))
+    for cell in range(lines.shape[1]) if order is None else order:
+        run.append(int(cell))
+        held += lines[:, cell]
+        if held.min() >= fewest - 1e-6:
+            joined.append(run)
+            run, held = [], np.zeros(len(lines))
+    if joined:
+        joined[-1] += run
+    return joined
+
+
+def group_edges(counts: Floats, most_groups: int, marks: Floats | None = None) -> tuple[float, ...]:
+    """Where groups start, given the patients on each rung. There is always an edge, if only below everyone.
+
+    Rungs that are among the `marks` are edges wherever ten patients lie between them.
+    """
+    fewest, starts = max(SMALL_CELL, counts.sum() / most_groups), []
+    bounds = np.concatenate([[0], np.searchsorted(RUNGS, [] if marks is None else marks) + 1, [len(counts)]])
+    marked = [bounds[run[0]] for run in runs(np.add.reduceat(counts, bounds[:-1]))]
+    for low, high in pairwise([*marked, len(counts)]):
+        starts += [low + run[0] for run in runs(counts[low:high], fewest)] or [low]
+    return tuple(RUNGS[start - 1].item() for start in starts[1:]) or (-1e300,)
+
+
+def fine_edges(outcome: Outcome, counts: Floats) -> tuple[float, ...]:
+    """The one set of groups that all of a score's figures use, so that no two differ by a few patients."""
+    return group_edges(counts.round(), MOST_GROUPS, THRESHOLD_RUNGS if has_events(outcome) else None)
+
+
+def showable(outcome: Outcome, tally: Tally, *, ordered: bool = True) -> list[list[int]]:
+    """Runs of strata that pass the small-cell rule, in patients, in events and in the difference of the two."""
+    counts = np.array([tally.events, tally.patients - tally.events]) if has_events(outcome) else tally.patients
+    order = None if ordered else np.argsort(np.atleast_2d(counts).round().min(axis=0), kind="stable")
+    return sorted(sorted(run) for run in runs(counts, order=order))
+
+
+def joined(tally: Tally, together: Sequence[Iterable[int]]) -> Tally:
+    """The tally of runs of strata."""
+    return Tally._make(np.array([field[list(run)].sum() for run in together]) for field in tally)
+
+
+def groups(outcome: Outcome, tally: Tally, labels: Iterable[str]) -> tuple[Group, ...]:
+    """Strata as they are shown. They must be `showable`."""
+    return tuple(_group(outcome, label, Tally._make(own)) for label, *own in zip(labels, *tally, strict=True))
+
+
+def proportion(part: float, whole: float, squares: float) -> Estimate:
+    """A share of summed weights, with Wilson's interval on the effective number of patients."""
+    if whole < 1e-6:
+        return Estimate()
+    share, pull = min(max(part / whole, 0), 1), Z95**2 * squares / whole**2
+    middle, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
+    return Estimate(value=share, low=(middle - reach) / (1 + pull), high=(middle + reach) / (1 + pull))
+
+
+def _group(outcome: Outcome, label: str, own: Tally) -> Group:
+    patients, predicted, events, weight, weight_squares, total, squares = map(float, own)
+    if has_events(outcome):
+        observed = proportion(total, weight, weight_squares)
+    else:
+        variance = (squares - total**2 / patients) / (patients * (patients - 1))
+        observed = Estimate.around(outcome.centre + outcome.unit * total / patients, outcome.unit**2 * variance)
+    return Group(
+        label=label,
+        patients=round(patients),
+        events=round(events) if has_events(outcome) else None,
+        observed=observed,
+        predicted=outcome.centre + outcome.unit * predicted / weight if weight > 1e-6 else None,
+    )

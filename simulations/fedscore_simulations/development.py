@@ -7,11 +7,15 @@ from fedscore.development.result import Result
 from fedscore.errors import FedscoreWarning
 from fedscore.queries.rounds import Progress
 from fedscore.records import explained
+from fedscore.scores.files import load
+from fedscore.scores.score import Score
 from fedscore.study.cells import Note
 from fedscore.study.search import Search
 from fedscore.study.sites import Sources, read_sites
 from fedscore.study.study import Study, load_study
-from fedscore_simulations.simulate import simulate
+from fedscore.validation.adapting import adapted
+from fedscore_client.policy import load_policy
+from fedscore_simulations.simulate import POLICY, simulate
 
 
 def warn(text: str) -> None:
@@ -25,22 +29,32 @@ def develop(
     *,
     form: str | None = None,
     seed: int = 0,
+    start: Score | str | Path | None = None,
+    policy: str | Path | None = None,
     network: bool = False,
     progress: Progress | None = None,
     note: Note = warn,
 ) -> Result:
     """Develop a score across sites: a table or data frame for each, or one with the study's site column.
 
-    `form` narrows the search to one form. With `network`, every party is a process of its own, over TLS on loopback.
+    `form` narrows the search to one form, and `start` is a score to begin it from. `policy` is a policy file for every
+    site. With `network`, every party is a process of its own, over TLS on loopback.
     """
-    study = load_study(study)
+    study, changes = load_study(study), dict[str, object]()
     if form:
-        with explained("form"):
-            study = study.model_copy(update={"search": Search.model_validate(dict(study.search) | {"forms": [form]})})
+        changes["forms"] = [form]
+    if start:
+        begun = adapted(start if isinstance(start, Score) else load(start), study, note)
+        changes["start"] = [each.term for each in begun.terms if each.weight]
+    with explained("options"):
+        study = study.model_copy(update={"search": Search.model_validate(dict(study.search) | changes)})
+    rules = load_policy(Path(policy)) if policy else POLICY
     cohorts = read_sites(study, tables, note=note)
     if len(cohorts) < 3:
         note("With fewer than three sites, masks would hide nothing, and no site can be left out to test the score.")
-    result = simulate(study, cohorts, seed=seed, progress=progress)
+    if network:
+        from fedscore_simulations.rehearsal import rehearse
+    result = (rehearse if network else simulate)(study, cohorts, seed=seed, progress=progress, policy=rules)
     for text in result.validation.notes:
         note(text)
     return result

@@ -1,0 +1,51 @@
+"""Sums for validating scores that were developed elsewhere."""
+
+import numpy as np
+
+from fedscore.errors import RefusalError
+from fedscore.outcomes.concordance import concordance_sums
+from fedscore.queries.predictions import AboutPredictions, Lines, placed
+from fedscore.queries.site import Site
+from fedscore.queries.strata import observed, standard
+from fedscore.scores.score import Score
+
+CONTRAST_UNIT = 50.0
+"""Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
+
+
+class Applicability(AboutPredictions):
+    """Nothing. A site refuses it if a score cannot be worked out for each of its patients."""
+
+    def answer(self, site: Site) -> Lines:
+        for scored in self.predictions:
+            for score in scored.scores:
+                if fault := _fault(site, score):
+                    raise RefusalError(fault)
+        return Lines(np.zeros(1))
+
+
+def _fault(site: Site, score: Score) -> str | None:
+    scored_gaps = {term.name for each in score.terms for term in each.term.walk() if term.op == "missing"}
+    for name in score.variables:
+        declared, values = score.predictors[name], site.cohort.columns[name]
+        if declared.typical is None and name not in scored_gaps and np.isnan(values).any():
+            return f"{name!r} has missing values, and {score.name!r} gives it no `typical` value for them to count as"
+        if declared.range and ((values < declared.range[0]) | (values > declared.range[1])).any():
+            return f"{name!r} has values outside the `range` that {score.name!r} gives it; is it in another unit?"
+    if not np.isfinite(score.totals(site.cohort.columns, np.arange(len(site.cohort)))).all():
+        return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
+    return None
+
+
+class Contrast(AboutPredictions):
+    """For two scores: the patients' differences in squared error, and in concordant pairs within the site."""
+
+    def answer(self, site: Site) -> Lines:
+        first, second = placed(site, self.predictions)
+        value, weight = observed(site, first.rows)
+        errors = weight * ((value - standard(site, first)) ** 2 - (value - standard(site, second)) ** 2) / CONTRAST_UNIT
+        own, other = (site.setting.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
+        pairs = (
+            concordance_sums(own[0] - other[0], own[1], site.setting.grid.patients) if own and other else np.zeros(5)
+        )
+        return Lines(np.concatenate([[errors.sum(), errors @ errors], pairs]))

@@ -1,0 +1,102 @@
+"""Ways of splitting the predicted patients into strata, each of which gets sums of its own."""
+
+from abc import abstractmethod
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from fedscore.arrays import Integers
+from fedscore.errors import RefusalError
+from fedscore.queries.predictions import Placed
+from fedscore.queries.site import Site
+from fedscore.records import Record
+from fedscore.scores.score import Score
+from fedscore.study.grid import SMALL_CELL
+
+
+def is_large(site: Site) -> bool:
+    """Whether the site's own figures pass the small-cell rule: enough patients, with the event and without it."""
+    patients = len(site.cohort)
+    known = site.setting.outcome.observed(site.cohort, np.arange(patients))
+    events = int(np.count_nonzero(known[0])) if known else None
+    return (patients if events is None else min(events, patients - events)) >= SMALL_CELL
+
+
+class Split(Record):
+    """Every patient falls into one stratum."""
+
+    @property
+    @abstractmethod
+    def count(self) -> int:
+        """How many strata there are."""
+
+    @abstractmethod
+    def strata(self, site: Site, line: Placed) -> Integers:
+        """Each patient's stratum."""
+
+
+class BySite(Split):
+    """Each site fills only its own slot. Small sites share one."""
+
+    kind: Literal["site"] = "site"
+    slots: tuple[tuple[str, ...], ...]
+
+    @property
+    def count(self) -> int:
+        return len(self.slots)
+
+    def slot(self, site: Site) -> int:
+        """Where this site's sums go."""
+        place = next(place for place, sites in enumerate(self.slots) if site.name in sites)
+        if self.count > 1 and len(set(self.slots[place])) == 1 and not is_large(site):
+            raise RefusalError("it is too small to have figures of its own")
+        return place
+
+    def strata(self, site: Site, line: Placed) -> Integers:
+        return np.full(len(line.rows), self.slot(site))
+
+
+class ByPredictor(Split):
+    """By one predictor's agreed bins, or by the bands that the study names as subgroups."""
+
+    kind: Literal["predictor"] = "predictor"
+    name: str
+    cuts: tuple[float, ...] = ()
+    into: tuple[int, ...]
+    """The stratum of each bin, and then that of a missing value."""
+
+    @property
+    def count(self) -> int:
+        return max(self.into) + 1
+
+    def strata(self, site: Site, line: Placed) -> Integers:
+        axis, values = site.setting.grid.axes[self.name], site.cohort.columns[self.name][line.rows]
+        if not set(self.cuts) <= {*axis.cuts, *site.study.subgroups.get(self.name, ())}:
+            raise RefusalError(f"{self.name!r} may be split only at the agreed cuts")
+        if axis.groups:
+            place = {level: index for index, group in enumerate(axis.groups) for level in group}
+            bins = np.array([place[level] for level in axis.variable.all_levels])[np.nan_to_num(values).astype(int)]
+        else:
+            bins = np.searchsorted(self.cuts, values, side="right")
+        strata: Integers = np.array(self.into)[np.where(np.isnan(values), -1, bins)]
+        return strata
+
+
+class ByPrediction(Split):
+    """By the height of the prediction or, given a card, by its total points."""
+
+    kind: Literal["prediction"] = "prediction"
+    edges: tuple[float, ...]
+    card: Score | None = None
+
+    @property
+    def count(self) -> int:
+        return len(self.edges) + 1
+
+    def strata(self, site: Site, line: Placed) -> Integers:
+        heights = self.card.totals(site.cohort.columns, line.rows) if self.card else line.height
+        return np.searchsorted(self.edges, heights, side="right")
+
+
+AnySplit = Annotated[BySite | ByPredictor | ByPrediction, Field(discriminator="kind")]

@@ -1,0 +1,135 @@
+"""Sums for each stratum of the patients whom one score predicts."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from fedscore.arrays import Floats, Integers
+from fedscore.outcomes import Outcome
+from fedscore.outcomes.life_table import MOST_STEPS, life_table
+from fedscore.queries.derivatives import Curvatures
+from fedscore.queries.parts import Predictions, demands_of
+from fedscore.queries.predictions import Lines, Placed, placed
+from fedscore.queries.query import Demands, Query, Total
+from fedscore.queries.site import Site
+from fedscore.queries.splits import AnySplit, ByPrediction, BySite
+
+
+def has_events(outcome: Outcome) -> bool:
+    """Whether scores give the risk of an event, rather than a measurement."""
+    return outcome.link(outcome.start).quantity == "risk"
+
+
+def observed(site: Site, rows: Integers) -> tuple[Floats, Floats]:
+    """What a score predicts of these patients, as it turned out, in standard units; and weights for censoring."""
+    outcome, everyone = site.setting.outcome, np.arange(len(site.cohort))
+    if known := outcome.observed(site.cohort, everyone):
+        return known[0][rows], known[1][rows]
+    return (site.cohort.outcome[rows] - outcome.centre) / outcome.unit, np.ones(len(rows))
+
+
+def standard(site: Site, line: Placed) -> Floats:
+    """The predictions in the units of `observed`."""
+    return (line.value - site.setting.outcome.centre) / site.setting.outcome.unit
+
+
+class Stratified(Query[Total]):
+    """A query about the first line of some predictions, a stratum at a time."""
+
+    predictions: Predictions
+    split: AnySplit
+
+    def demands(self) -> Demands:
+        demands = replace(demands_of(self.predictions), site_level=isinstance(self.split, BySite))
+        if isinstance(self.split, ByPrediction) and self.split.card:
+            return replace(demands, terms=(*demands.terms, *(each.term for each in self.split.card.terms)))
+        return demands
+
+    def _placed(self, site: Site) -> tuple[Placed, Integers]:
+        line = next(placed(site, self.predictions))
+        return line, self.split.strata(site, line)
+
+    def _filled(self, site: Site) -> Iterator[tuple[int, Placed]]:
+        line, strata = self._placed(site)
+        return ((int(stratum), line.take(np.flatnonzero(strata == stratum))) for stratum in np.unique(strata))
+
+
+class Tally(NamedTuple):
+    """An entry for each stratum. Values are in standard units, and weights make up for censoring."""
+
+    patients: Floats
+    predicted: Floats
+    events: Floats
+    """Unweighted, and only for an outcome that has events."""
+    weight: Floats
+    weight_squares: Floats
+    observed: Floats
+    squares: Floats
+
+
+class Tallying(Stratified[Tally]):
+    """In each stratum: the patients, their events, and their summed outcomes and predictions."""
+
+    Answer = Tally
+
+    outcomes: bool = True
+    """Without them it counts patients alone, to find out which strata are large enough."""
+
+    def answer(self, site: Site) -> Tally:
+        line, strata = self._placed(site)
+        value, weight = observed(site, line.rows)
+        events = value * has_events(site.setting.outcome)
+        others = weight * standard(site, line), events, weight, weight**2, weight * value, weight * value**2
+        patients, *sums = (np.bincount(strata, each, self.split.count).astype(float) for each in (None, *others))
+        return Tally(patients, *(each * self.outcomes for each in sums))
+
+
+class StratumMeasurement(Stratified[Lines]):
+    """In each stratum: summed losses, and concordant pairs within the site."""
+
+    Answer = Lines
+
+    def answer(self, site: Site) -> Lines:
+        outcome, nobody = site.setting.outcome, Placed(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0))
+        sums = np.zeros((self.split.count, len(outcome.metric_sums(site.cohort, nobody.grouped()))))
+        for stratum, line in self._filled(site):
+            sums[stratum] = outcome.metric_sums(site.cohort, line.grouped())
+        return Lines(sums)
+
+
+class StratumRecalibration(Stratified[Curvatures]):
+    """In each stratum: the loss, and its gradient and Hessian in an intercept and one slope for the whole score."""
+
+    Answer = Curvatures
+
+    trials: tuple[tuple[int, tuple[float, ...]], ...]
+    """A stratum, with the nuisance parameters and the slope at which it is tried."""
+
+    def answer(self, site: Site) -> Curvatures:
+        count, size = len(self.trials), len(self.trials[0][1])
+        sums = Curvatures(np.zeros(1), np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
+        filled = dict(self._filled(site))
+        for place, (stratum, tried) in enumerate(self.trials):
+            if line := filled.get(stratum):
+                at = site.setting.outcome.likelihood(site.cohort, line.rows, "site")
+                point = at(tried[-1] * line.eta, np.array(tried[:-1]))
+                sums.loss[place] = point.loss
+                sums.gradient[place], sums.hessian[place] = point.derivatives(line.eta[None])
+        return sums
+
+
+class Following(Stratified[Lines]):
+    """In each stratum and each equal step of time up to the horizon: those at risk, and their events."""
+
+    Answer = Lines
+
+    steps: int = Field(ge=1, le=MOST_STEPS)
+
+    def answer(self, site: Site) -> Lines:
+        sums = np.zeros((self.split.count, 3, self.steps))
+        for stratum, line in self._filled(site):
+            sums[stratum] = life_table(site.cohort, line.rows, site.setting.outcome.horizon or 0, self.steps)
+        return Lines(sums)

@@ -1,0 +1,113 @@
+"""How a finished score spreads the patients: by total or by prediction, and then over time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.outcomes.life_table import MOST_STEPS, cumulative_incidence
+from fedscore.queries.parts import EVERYONE, Predictions, Scored
+from fedscore.queries.predictions import THRESHOLD_RUNGS, THRESHOLDS
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.queries.splits import ByPrediction
+from fedscore.queries.strata import Following, Tally, Tallying, has_events
+from fedscore.scores.layout import attainable, shown_points
+from fedscore.scores.score import Score
+from fedscore.study.grid import SMALL_CELL
+from fedscore.terms.grammar import digits, significant
+from fedscore.validation.calibration import spans
+from fedscore.validation.findings import Group, Incidence
+from fedscore.validation.grouping import groups, joined, runs, showable
+
+_MOST_BARS = 24
+_BANDS = 4
+
+
+def on_everyone(*scores: Score) -> Predictions:
+    """What the scores say of all patients."""
+    return (Scored(part=EVERYONE, scores=scores),)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """Groups that may be shown, in rising order."""
+
+    groups: tuple[Group, ...]
+    tally: Tally
+    lowest: tuple[float, ...]
+    """For a card, each group's lowest total."""
+    incidence: tuple[Incidence, ...]
+
+
+def distribute(setting: Setting, score: Score, card: Score | None = None) -> Procedure[Distribution]:
+    """Group patients by the totals of `card` if there is one, and else by what `score` predicts."""
+    outcome, predictions = setting.outcome, on_everyone(score)
+    edges, marks = _cells(setting, card)
+
+    def split(cells: list[list[int]]) -> ByPrediction:
+        return ByPrediction(edges=tuple(edges[run[0] - 1] for run in cells[1:]), card=card)
+
+    def labels(cells: list[list[int]]) -> list[str]:
+        if not card:
+            return spans([marks[run[0] - 1] for run in cells[1:]])
+        return [" to ".join(dict.fromkeys([marks[run[0]], marks[run[-1]]])) for run in cells]
+
+    cells = [[cell] for cell in range(len(edges) + 1)]
+    counted = yield from ask(Tallying(predictions=predictions, split=split(cells), outcomes=False))
+    cells = runs(counted.patients) or [list(range(len(cells)))]
+    cells = _nested(cells, runs(np.ones(len(cells)), np.ceil(len(cells) / _MOST_BARS)))
+    tally = yield from ask(Tallying(predictions=predictions, split=split(cells)))
+    shown = showable(outcome, tally)
+    cells, tally = _nested(cells, shown), joined(tally, shown)
+    found = tuple(_with_interval(score, group) for group in groups(outcome, tally, labels(cells)))
+
+    incidence: tuple[Incidence, ...] = ()
+    if outcome.horizon and cells:
+        # Cuts at these centiles lose the least information (Cox, JASA 1957).
+        middles = (tally.patients.cumsum() - tally.patients / 2) / tally.patients.sum()
+        band = np.searchsorted([0.16, 0.5, 0.84], middles)
+        banded = [np.flatnonzero(band == each).tolist() for each in np.unique(band)]
+        bands, sizes = _nested(cells, banded), joined(tally, banded).patients
+        steps = int(np.clip(tally.events.sum() // (_BANDS * SMALL_CELL), 1, MOST_STEPS))
+        tables = yield from ask(Following(predictions=predictions, split=split(bands), steps=steps))
+        incidence = tuple(
+            _incidence(outcome.horizon, *each) for each in zip(labels(bands), sizes, tables.sums, strict=True)
+        )
+    totals = attainable(card) if card else ()
+    return Distribution(found, tally, tuple(totals[run[0]] for run in cells if card), incidence)
+
+
+def _cells(setting: Setting, card: Score | None) -> tuple[list[float], list[str]]:
+    """The edges of the finest groups; and each total of a card, or else each edge, as text."""
+    outcome = setting.outcome
+    if card:
+        totals = attainable(card)
+        return ((totals[:-1] + totals[1:]) / 2).tolist(), [digits(shown_points(card, total)) for total in totals]
+    if has_events(outcome):
+        return THRESHOLD_RUNGS.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
+    step = significant(outcome.unit / 4, 1)
+    values = [significant(step * (round(outcome.centre / step) + count), 12) for count in range(-16, 17)]
+    return [(value - outcome.centre) / outcome.unit for value in values], list(map(digits, values))
+
+
+def _nested(cells: list[list[int]], together: list[list[int]]) -> list[list[int]]:
+    return [[cell for place in run for cell in cells[place]] for run in together]
+
+
+def _with_interval(score: Score, group: Group) -> Group:
+    """The interval of the group's mean prediction, as if one patient had it."""
+    if not score.uncertainty or group.predicted is None:
+        return group
+    link, known = score.link, score.uncertainty
+    eta = np.array([group.predicted]) if link.additive else known.centre + np.linspace(-15, 15, 3001)
+    total = (np.interp([group.predicted], link.predict(eta), eta) - score.intercept) / score.scale
+    ends = score.interval(total)
+    return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})
+
+
+def _incidence(horizon: float, label: str, patients: float, table: Floats) -> Incidence:
+    """A point wherever ten more events have come."""
+    risk, ends = cumulative_incidence(table), [run[-1] for run in runs(table[1])]
+    points = ((horizon * (end + 1) / len(risk), round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
+    return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))

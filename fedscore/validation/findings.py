@@ -1,0 +1,168 @@
+"""What `validation.json` holds. Every count in it passes the small-cell rule, and so does every difference."""
+
+from typing import Literal, TypeAlias
+
+from fedscore.fitting.proportionality import ProportionalHazards
+from fedscore.records import Record
+from fedscore.scores.performance import Estimate, Performance
+
+VALIDATION_FILE = "validation.json"
+
+Curve: TypeAlias = tuple[tuple[float, float], ...]
+
+
+class Group(Record):
+    """Some patients: how they fared, and what the score said of them on average."""
+
+    label: str
+    patients: int
+    events: int | None = None
+    observed: Estimate
+    predicted: float | None = None
+    interval: tuple[float, float] | None = None
+    """Of the prediction."""
+
+
+class Threshold(Record):
+    """What follows from acting on everyone whose risk, or total, reaches a threshold."""
+
+    label: str
+    risk: float | None = None
+    flagged: float
+    sensitivity: Estimate
+    specificity: Estimate
+    positive_predictive_value: Estimate
+    negative_predictive_value: Estimate
+    f1: float
+
+
+class Calibration(Record):
+    """Predictions set against outcomes."""
+
+    groups: tuple[Group, ...] = ()
+    curve: Curve = ()
+    """The smoothed outcome against the prediction."""
+    thresholds: tuple[Threshold, ...] = ()
+    net_benefit: Curve = ()
+
+
+class Stratum(Record):
+    """The figures of one site, slot of sites or subgroup."""
+
+    label: str
+    patients: int
+    events: int | None = None
+    figures: dict[str, Estimate]
+
+
+class Pooling(Record):
+    """One figure, pooled over sites with random effects."""
+
+    mean: Estimate
+    new_site: tuple[float, float] | None = None
+    """The 95% prediction interval."""
+    tau: float
+    """The standard deviation between sites, on the scale of the pooling."""
+    i_squared: float
+
+
+class Forest(Record):
+    """How the score does at each site."""
+
+    sites: tuple[Stratum, ...]
+    pooled: dict[str, Pooling]
+
+
+class SiteCohort(Record):
+    """One site's patients, or those of a slot of sites."""
+
+    sites: tuple[str, ...]
+    group: Group
+    missing: dict[str, float]
+    """The share of each of the score's variables, from counts that sites round to tens."""
+
+
+class Profile(Record):
+    """The outcome against one variable, unadjusted."""
+
+    name: str
+    labels: tuple[str, ...]
+    observed: tuple[Estimate, ...]
+    places: tuple[float, ...] = ()
+    """For a number, the middle of each bin."""
+    curve: Curve = ()
+
+
+class Incidence(Record):
+    """The cumulative incidence in one band of risk."""
+
+    label: str
+    patients: int
+    curve: Curve
+
+
+class SampleSize(Record):
+    """The patients that Riley's criteria ask for."""
+
+    parameters: int
+    needed: dict[str, int]
+
+
+class Benchmark(Record):
+    """A rival that only a simulation can fit."""
+
+    label: str
+    size: int | None = None
+    """Of a card."""
+    figure: Estimate
+
+
+class Rival(Record):
+    """A second score, on the same patients."""
+
+    name: str
+    external: Performance
+    calibration: Calibration | None = None
+    difference: dict[str, Estimate]
+    """The first score's figures less this one's, paired by patient."""
+
+
+class Validation(Record):
+    """A score's figures. In development they come from repeating the whole search without the patients measured."""
+
+    format: Literal[1] = 1
+    patients: int
+    sites: int
+    rounds: int
+    horizon: float | None = None
+    recommended: str | None = None
+    cross_validation: Performance | None = None
+    leaving_sites_out: Performance | None = None
+    external: Performance | None = None
+    rival: Rival | None = None
+    calibration: Calibration | None = None
+    by_site: Forest | None = None
+    """From leaving sites out where that was done."""
+    subgroups: dict[str, tuple[Stratum, ...]] = {}  # noqa: RUF012
+    overall: Group | None = None
+    cohort: tuple[SiteCohort, ...] = ()
+    mostly_missing: dict[str, tuple[str, ...]] = {}  # noqa: RUF012
+    """For each of the score's variables, the sites that mostly lack it."""
+    distribution: tuple[Group, ...] = ()
+    incidence: tuple[Incidence, ...] = ()
+    profiles: tuple[Profile, ...] = ()
+    weights: dict[str, Estimate] = {}  # noqa: RUF012
+    """Each term's weight in the linear predictor, refitted without rounding or shrinkage."""
+    proportional_hazards: ProportionalHazards | None = None
+    repeats: int = 0
+    chosen: dict[str, int] = {}  # noqa: RUF012
+    """In how many of the repeated searches each variable was chosen."""
+    sample_size: SampleSize | None = None
+    boosting: Benchmark | None = None
+    alone: tuple[Benchmark, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def performance(self) -> Performance | None:
+        """The figures to lead with."""
+        return self.external or self.cross_validation

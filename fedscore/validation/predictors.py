@@ -1,0 +1,121 @@
+"""Figures by the value of one predictor: its profile against the outcome, and the study's subgroups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscore.queries.parts import Predictions
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.queries.splits import ByPredictor
+from fedscore.queries.strata import Tally, Tallying, has_events
+from fedscore.scores.performance import Estimate
+from fedscore.study.grid import SMALL_CELL, Axis
+from fedscore.terms.grammar import digits, significant
+from fedscore.validation.calibration import spans
+from fedscore.validation.findings import Profile, Stratum
+from fedscore.validation.grouping import groups, joined, runs, showable
+from fedscore.validation.smoothing import smooth_curve
+from fedscore.validation.strata import measure_strata
+
+_GAP = "not measured"
+
+
+@dataclass(frozen=True)
+class _Strata:
+    """Runs of a predictor's bins. The bin after the last is that of a missing value."""
+
+    name: str
+    axis: Axis
+    cuts: tuple[float, ...]
+    bins: list[list[int]]
+
+    @property
+    def gap(self) -> int:
+        return len(self.axis.groups) or len(self.cuts) + 1
+
+    @property
+    def split(self) -> ByPredictor:
+        into = {each: stratum for stratum, run in enumerate(self.bins) for each in run}
+        return ByPredictor(name=self.name, cuts=self.cuts, into=tuple(into[each] for each in range(self.gap + 1)))
+
+    @property
+    def labels(self) -> list[str]:
+        known = [run for run in self.bins if run != [self.gap]]
+        if self.axis.groups:
+            levels = [*self.axis.groups, ()]
+            labels = [", ".join(level for each in run for level in levels[each]) for run in known]
+        else:
+            labels = spans([digits(self.cuts[run[0] - 1]) for run in known[1:]])
+        return labels + [_GAP] * (len(self.bins) - len(known))
+
+    def within(self, together: list[list[int]], gap_apart: bool) -> "_Strata":
+        """Runs of these strata, which leave out the gaps'. Gaps that cannot stay apart count as the typical value."""
+        bins = [sorted(each for stratum in run for each in self.bins[stratum]) for run in together]
+        if gap_apart:
+            bins.append([self.gap])
+        elif not any(self.gap in run for run in bins):
+            typical = self.axis.variable.typical
+            holding = [place for place, levels in enumerate(self.axis.groups) if typical in levels]
+            place = holding[0] if holding else np.searchsorted(self.cuts, float(typical or 0), side="right")
+            next(run for run in bins if place in run).append(self.gap)
+        return _Strata(self.name, self.axis, self.cuts, bins)
+
+
+def _stratify(
+    setting: Setting, predictions: Predictions, name: str, cuts: tuple[float, ...]
+) -> Procedure[tuple[_Strata, Tally] | None]:
+    """Strata that may be shown, with their tally. Patients are counted before any outcome is summed."""
+    axis, outcome = setting.grid.axes[name], setting.outcome
+    strata = _Strata(name, axis, cuts, [[each] for each in range((len(axis.groups) or len(cuts) + 1) + 1)])
+    counts = (yield from ask(Tallying(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
+    if not (enough := runs(counts[:-1])):
+        return None
+    strata = strata.within(enough, counts[-1] >= SMALL_CELL)
+    tally = yield from ask(Tallying(predictions=predictions, split=strata.split))
+    ordered, known = not axis.groups or bool(axis.variable.direction), [[each] for each in range(len(enough))]
+    if not (shown := showable(outcome, joined(tally, known), ordered=ordered)):
+        return None
+    final = strata.within(shown, len(strata.bins) > len(enough) and bool(showable(outcome, joined(tally, [[-1]]))))
+    holders = [[place for place, run in enumerate(strata.bins) if run[0] in own] for own in final.bins]
+    return final, joined(tally, holders)
+
+
+def profile(setting: Setting, predictions: Predictions, name: str) -> Procedure[Profile | None]:
+    """The outcome in each run of the agreed bins, and for a number the curve through them."""
+    axis = setting.grid.axes[name]
+    if not (found := (yield from _stratify(setting, predictions, name, axis.cuts))):
+        return None
+    strata, tally = found
+    # Exact shares would give exact counts, which might differ from those of another table by a few patients.
+    figures = 2 if has_events(setting.outcome) else 5
+    observed = tuple(
+        Estimate(**{end: value and significant(value, figures) for end, value in group.observed})
+        for group in groups(setting.outcome, tally, strata.labels)
+    )
+    if axis.groups:
+        return Profile(name=name, labels=tuple(strata.labels), observed=observed)
+    known = [run for run in strata.bins if run != [strata.gap]]
+    edges, reached = axis.spread.edges, np.cumsum([0, *axis.spread.counts])
+    ranks = np.array([0, *np.interp([axis.cuts[run[0] - 1] for run in known[1:]], edges, reached), reached[-1]])
+    places = np.interp((ranks[:-1] + ranks[1:]) / 2, reached, edges) - axis.variable.whole / 2
+    values = np.array([each.value for each in observed[: len(known)]], float)
+    curve = smooth_curve(places, values, tally.patients[: len(known)].round()) if np.isfinite(values).all() else ()
+    middles = tuple(significant(place, 6) for place in places)
+    return Profile(name=name, labels=tuple(strata.labels), observed=observed, places=middles, curve=curve)
+
+
+def subgroup(setting: Setting, predictions: Predictions, name: str, rounds: int) -> Procedure[tuple[Stratum, ...]]:
+    """The score's figures in each band or level; none if there are not two that are large enough."""
+    if not (axis := setting.grid.axes.get(name)):
+        return ()
+    found = yield from _stratify(setting, predictions, name, setting.study.subgroups[name] or _thirds(axis))
+    if not found or len(found[0].bins) < 2:
+        return ()
+    return (yield from measure_strata(setting, predictions, found[0].split, found[0].labels, rounds))
+
+
+def _thirds(axis: Axis) -> tuple[float, ...]:
+    reached = np.cumsum([0, *axis.spread.counts])
+    shares = np.interp(axis.cuts, axis.spread.edges, reached / reached[-1])
+    return tuple(sorted({axis.cuts[np.abs(shares - third).argmin()] for third in (1 / 3, 2 / 3) if axis.cuts}))

@@ -1,0 +1,89 @@
+"""Figures for single sites: who may have their own, their cohorts, and how the score does at each."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedscore.queries.parts import Part, Predictions
+from fedscore.queries.rounds import Procedure, ask, both, together
+from fedscore.queries.setting import Setting
+from fedscore.queries.slots import Gaps, Sizing
+from fedscore.queries.splits import BySite
+from fedscore.queries.strata import Tallying
+from fedscore.scores.score import Score
+from fedscore.validation.distribution import on_everyone
+from fedscore.validation.findings import Forest, SiteCohort
+from fedscore.validation.grouping import groups
+from fedscore.validation.pooling import pool
+from fedscore.validation.strata import measure_strata
+
+MOST_SITE_FOLDS = 8
+
+
+@dataclass(frozen=True)
+class Roster:
+    """The sites, the largest first where their sizes are known."""
+
+    sites: tuple[str, ...]
+    sized: bool = False
+    """Whether sites may be asked about themselves."""
+    tiny: int = 0
+    """How many of them have fewer than ten patients."""
+    slots: BySite | None = None
+    """None where no site may have figures of its own."""
+
+    @property
+    def folds(self) -> list[Part]:
+        """Sites dealt out to be left out in turn. A tiny site is never left out alone."""
+        count = min(MOST_SITE_FOLDS, len(self.sites) - self.tiny)
+        return [Part(sites=self.sites[start::count]) for start in range(count)] if count >= 3 else []
+
+
+def size_up(sites: Sequence[str]) -> Procedure[Roster]:
+    """Give each large site a slot. The small ones share theirs with the smallest large site.
+
+    To learn whether they are enough by themselves, the coordinator would have to be told their total.
+    """
+    doublings, large = np.round((yield from ask(Sizing(sites=tuple(sites)))))
+    by_size = np.argsort(-doublings, kind="stable")
+    alone = [sites[place] for place in by_size if large[place]]
+    shared = sorted({*sites} - {*alone[:-1]}) if len(alone) < len(sites) else []
+    slots = (*((site,) for site in sorted({*alone} - {*shared})), *([tuple(shared)] if shared else []))
+    ordered = tuple(sites[place] for place in by_size)
+    return Roster(ordered, True, int(np.sum(doublings == 0)), BySite(slots=slots) if len(slots) > 1 else None)
+
+
+def slot_label(sites: Sequence[str]) -> str:
+    """What a slot is called."""
+    return " + ".join(sites) if len(sites) <= 2 else f"{len(sites)} smaller sites"
+
+
+def cohorts(
+    setting: Setting, roster: Roster, score: Score
+) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
+    """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
+    split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(score.variables)
+    tallying = together([ask(Tallying(predictions=on_everyone(score), split=split))] if roster.slots else [])
+    tallies, gaps = yield from both(tallying, ask(Gaps(split=split, names=names)))
+    sites = np.array([site for slot in split.slots for site in slot], object)
+    lacking = {
+        name: tuple(sites[own > 0.5]) for name, own in zip(names, gaps.lacking.T, strict=True) if own.max() > 0.5
+    }
+    found = groups(setting.outcome, tallies[0], map(slot_label, split.slots)) if tallies else ()
+    described = tuple(
+        SiteCohort(
+            sites=slot,
+            group=group.model_copy(update={"predicted": None}),
+            missing=dict(zip(names, (missing / group.patients).round(2).tolist(), strict=True)),
+        )
+        for slot, group, missing in zip(split.slots, found, gaps.missing, strict=False)
+    )
+    return described, lacking
+
+
+def forest(setting: Setting, split: BySite, predictions: Predictions, rounds: int) -> Procedure[Forest]:
+    """Each slot's figures, and their pooling."""
+    sites = yield from measure_strata(setting, predictions, split, list(map(slot_label, split.slots)), rounds)
+    pooled = {name: pool(name, [site.figures[name] for site in sites]) for name in sites[0].figures}
+    return Forest(sites=sites, pooled={name: each for name, each in pooled.items() if each})
