@@ -15,10 +15,10 @@ _FEWEST_VALUES = 5
 _QUARTILES_APART = 1.349
 """The interquartile range of a normal distribution, in standard deviations."""
 
-_PLAINLY_APART = ((7.0, 2.5), (1.8, 12.0))
+_PLAINLY_APART = ((30.0, 1.5), (7.0, 2.5), (1.8, 12.0))
 """A ratio of medians that case mix does not explain, if it is also so many standard deviations of the logarithm.
 
-The first catches µmol/L for mg/dL or g/L for g/dL; the second °F for °C.
+They catch, in turn, µmol/L for mg/dL, g/L for g/dL, and °F for °C.
 """
 
 
