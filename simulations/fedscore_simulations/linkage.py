@@ -77,7 +77,7 @@ def linkage(
         if sum(rounded.values()) >= _RELIABLE * len(rounded):
             deduced = truth.deduced(part.rest, filter(rounded.get, rounded))
             by_folds |= {patient for patient, names in deduced if len(names) >= half}
-    return Linkage(len(by_weight), len(by_folds), len(alone), sum(right) / max(len(right), 1))
+    return Linkage(len(by_weight), len(by_folds), len(alone), float(sum(right)) / max(len(right), 1))
 
 
 def _tables(query: Query[Any], total: Any, truth: "_Truth") -> Iterator[_Table]:
