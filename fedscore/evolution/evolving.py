@@ -19,7 +19,7 @@ def evolve(
     judged: dict[Term, float] = {}
     parents = list(seeds)
     for _ in range(GENERATIONS):
-        children = variation.offspring(parents, count // GENERATIONS, {*seeds, *judged}, random)
+        children = variation.offspring(parents, parents, count // GENERATIONS, {*seeds, *judged}, random)
         if not children:
             break
         judged.update(zip(children, fitness(children).tolist(), strict=True))

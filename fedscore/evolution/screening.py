@@ -85,16 +85,17 @@ class Offers(NamedTuple):
     """For each candidate, the outcome of letting it into a score."""
 
     worth: Floats
-    """The fall in loss, less the price of the size gained, once up to two terms that it outdoes have left."""
+    """The fall in loss, less the charges, once up to two terms that it outdoes have left."""
     weight: Floats
 
 
 def offers(
-    sums: Screening, weights: Floats, support: Sequence[int], sizes: tuple[Floats, Floats], price: float, ridge: float
+    sums: Screening, weights: Floats, support: Sequence[int], refunds: Floats, charges: Floats, ridge: float
 ) -> Offers:
     """What each candidate offers the score made of the anchors at `support`.
 
-    The sums were taken with these `weights` on the anchors. `sizes` are those of the anchors and of the candidates.
+    The sums were taken with these `weights` on the anchors. Each candidate is charged for its place, and each anchor
+    that leaves brings a refund.
     """
     chosen = [0, *(index + 1 for index in support)]
     penalty = np.diag([1e-9, *[ridge] * len(support)])
@@ -105,12 +106,12 @@ def offers(
     # The small share of the curvature covers rounding in single precision.
     left = np.maximum(sums.curvature - (overlap * cross).sum(axis=1), 0) + ridge + 1e-5 * np.abs(sums.curvature)
     weight = (sums.gradient + sums.cross[:, 1:] @ weights - cross @ fitted) / left
-    worth = weight**2 * left / 2 - price * sizes[1]
+    worth = weight**2 * left / 2 - charges
 
     overlap, inverse, lines = overlap[:, 1:], inverse[1:, 1:], np.arange(len(left))
     kept = fitted[1:] - overlap * weight[:, None]
     variance = inverse.diagonal() + overlap**2 / left[:, None]
-    refund = np.tile(price * sizes[0][list(support)], (len(left), 1))
+    refund = np.tile(refunds[list(support)], (len(left), 1))
     saved, best = np.zeros(len(left)), np.zeros(len(left))
     for _ in range(min(2, len(support))):
         saving = refund - kept**2 / (2 * np.maximum(variance, 1e-300))

@@ -7,13 +7,19 @@ from fedscore.study.search import Search
 from fedscore.terms import Term
 from fedscore.terms.intervals import Intervals
 
-YES_NO, COUNT, MIXED = "yes/no", "count", "mixed"
+YES_NO, COUNT, MIXED, SWITCHED = "yes/no", "count", "mixed", "switched"
 TALLIES = (YES_NO, COUNT)
 CURVES = ("log", "sqrt", "square", "abs")
 
 LARGEST_TERM = 9
 LARGEST_COUNT = 21
 MOST_VARIABLES = 3
+
+LUCK = {"term": 1.5, "count": 1.0, "join": 4.0, "curve": 0.7, "number": 0.7}
+"""The log likelihood that each choice in a formula gains by chance alone, as the best of the many that are tried.
+
+Each is about the logarithm of the number of alternatives. A product has the most, and is the hardest to read.
+"""
 
 
 class Sense:
@@ -25,11 +31,20 @@ class Sense:
         self._directions = {name: each.direction for name, each in grid.variables.items() if each.direction}
         self.intervals = Intervals(grid.variables)
         self.kind = lru_cache(maxsize=20_000)(self._kind)
+        self.luck = lru_cache(maxsize=20_000)(self._luck)
         self.sign = lru_cache(maxsize=20_000)(self._sign)
 
     def admits(self, term: Term) -> bool:
         """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
         return self.kind(term) is not None and self.intervals.bounds(term).finite and self.sign(term) is not None
+
+    def _luck(self, term: Term) -> float:
+        """The log likelihood that a term of this shape gains by chance, from being the best of the many tried."""
+        if term.op == "number":
+            return LUCK["number"] * (term != "1")
+        joins = len(term.args) == 2 and all(arg.variables for arg in term.args)
+        own = LUCK["count" if self.kind(term) == COUNT else "join"] if joins else LUCK["curve"] * bool(term.args)
+        return own + LUCK["count"] * len(term.levels[1:]) + sum(map(self.luck, term.args))
 
     def _sign(self, term: Term) -> int | None:
         """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
@@ -53,7 +68,7 @@ class Sense:
             kind = self._with_constant(term.op, first, last.value)
         elif first.op == "number":
             fits = term.op == "/" and first.value == 1 and last.op not in ("/", *CURVES)
-            kind = MIXED if fits and self.kind(last) not in (None, *TALLIES) else None
+            kind = MIXED if fits and self.kind(last) not in (None, SWITCHED, *TALLIES) else None
         else:
             kind = None if first.variables & last.variables else self._pair(term.op, first, last)
         if kind == COUNT:
@@ -80,7 +95,7 @@ class Sense:
 
     def _with_constant(self, op: str, inner: Term, constant: float) -> str | None:
         kind = self.kind(inner)
-        if kind in (None, YES_NO, MIXED):
+        if kind in (None, MIXED, SWITCHED, *TALLIES):
             return None
         if op in ("+", "-"):
             return kind if constant > 0 and inner.op in ("variable", "min", "max") else None
@@ -94,12 +109,17 @@ class Sense:
         kinds = {self.kind(first), self.kind(last)}
         if None in kinds:
             return None
-        if op in ("and", "or"):
-            return YES_NO if kinds == {YES_NO} else None
-        if op in ("+", "-") and kinds <= set(TALLIES):
-            return COUNT
+        if op in ("+", "-", "and", "or") and kinds <= set(TALLIES):
+            if any(part.op in ("and", "or") for part in (first, last)) or (op in ("and", "or") and COUNT in kinds):
+                return None
+            return COUNT if op in ("+", "-") else YES_NO
         if op in ("+", "-", "min", "max"):
             return self.kind(first) if len(kinds) == 1 and str(self.kind(first)).startswith("in ") else None
-        if op == "*":
-            return None if kinds <= set(TALLIES) else MIXED
-        return MIXED if op == "/" and self.kind(last) not in TALLIES else None
+        if op not in ("*", "/") or kinds & {COUNT, SWITCHED}:
+            return None
+        if YES_NO not in kinds:
+            return MIXED
+        # A slope that holds in one group of patients: one plain test, times one variable.
+        test, slope = (first, last) if self.kind(first) == YES_NO else (last, first)
+        plain = test.op in ("level", "variable") and len(slope.variables) == 1 and self.kind(slope) != YES_NO
+        return SWITCHED if op == "*" and plain else None

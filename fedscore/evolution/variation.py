@@ -5,41 +5,45 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from random import Random
 
-from fedscore.evolution.sense import CURVES, TALLIES, YES_NO, Sense
-from fedscore.evolution.simplifying import simplified
+from fedscore.evolution.sense import CURVES, MIXED, TALLIES, YES_NO, Sense
+from fedscore.evolution.spelling import Spelling
 from fedscore.evolution.vocabulary import Vocabulary, shift
 from fedscore.terms import Term, apply, number
 
-_ATTEMPTS = 4
+_ATTEMPTS = 5
 """Tries for each new term that is wanted, so that a small vocabulary cannot stall a search."""
 
 
 class Variation:
     """Makes new terms that make sense, from old ones."""
 
-    def __init__(self, vocabulary: Vocabulary, sense: Sense) -> None:
-        self._vocabulary, self._sense = vocabulary, sense
+    def __init__(self, vocabulary: Vocabulary, sense: Sense, spelling: Spelling) -> None:
+        self._vocabulary, self._sense, self._spelling = vocabulary, sense, spelling
+        self.retuned = lru_cache(maxsize=5_000)(lambda term: tuple(self._retuned(term)))
         self._shapes = lru_cache(maxsize=None)(lambda leaf: self.sensible(vocabulary.shapes(leaf, 32)) or [leaf])
 
     def sensible(self, terms: Iterable[Term]) -> list[Term]:
         """The distinct terms among these that make sense, each in its standard spelling."""
-        return [term for term in dict.fromkeys(map(simplified, terms)) if self._sense.admits(term)]
+        return [term for term in dict.fromkeys(map(self._spelling.simplified, terms)) if self._sense.admits(term)]
 
-    def offspring(self, parents: Sequence[Term], count: int, known: Container[Term], random: Random) -> list[Term]:
-        """Up to `count` new terms, each one mutation of a parent or one crossover between two."""
+    def offspring(
+        self, parents: Sequence[Term], mates: Sequence[Term], count: int, known: Container[Term], random: Random
+    ) -> list[Term]:
+        """Up to `count` new terms, each one mutation of a parent or one crossover of a parent with a mate."""
         born: dict[Term, None] = {}
         for _ in range(_ATTEMPTS * count if parents else 0):
             parent = random.choice(parents)
-            child = simplified(self._changed(parent, random.choice(parents), random))
+            child = self._spelling.simplified(self._changed(parent, random.choice(mates), random))
             if child not in known and self._sense.admits(child):
                 born[child] = None
                 if len(born) == count:
                     break
         return list(born)
 
-    def retuned(self, term: Term) -> Iterator[Term]:
-        """The term with one constant moved a step or two, or with one part left out."""
+    def _retuned(self, term: Term) -> Iterator[Term]:
+        """The term with one constant moved a step or two, one part left out, or one level added or dropped."""
         if not term.args:
+            yield from self._vocabulary.regrouped(term) if term.op == "level" else ()
             return
         inner, last = term.args[0], term.args[-1]
         yield from (arg for arg in term.args if arg.op != "number")
@@ -65,10 +69,10 @@ class Variation:
             return self._joined(term, self._part(mate, random) if draw < 0.35 else self._leaf(kind, random), random)
         if draw < 0.7:
             return self._part(mate, random) if draw < 0.65 else self._leaf(kind, random)
-        if draw < 0.8 and term.args:
+        if draw < 0.8 and term.op != "variable":
             return random.choice([term, *self.retuned(term)])
         if kind in TALLIES:
-            return self._opposite(term)
+            return self._spelling.opposite(term) or term
         if len(term.variables) > 1:
             return apply(random.choice(CURVES), term)
         leaf = next(part for part in term.walk() if part.op == "variable")
@@ -78,11 +82,13 @@ class Variation:
     def _joined(self, term: Term, other: Term, random: Random) -> Term:
         kinds = self._sense.kind(term), self._sense.kind(other)
         if kinds[1] == YES_NO and random.random() < 0.3:
-            other = self._opposite(other)
+            other = self._spelling.opposite(other) or other
         if kinds[0] in TALLIES and kinds[1] in TALLIES:
             ops = ["+", "+", "+", "-", "-", *(["and", "or"] if kinds == (YES_NO, YES_NO) else [])]
+        elif YES_NO in kinds:
+            ops = ["*"]
         else:
-            ops = ["*", "/", *(["+", "-", "min", "max"] if kinds[0] == kinds[1] != "mixed" else [])]
+            ops = ["*", "/", *(["+", "-", "min", "max"] if kinds[0] == kinds[1] != MIXED else [])]
         return apply(random.choice(ops), *((term, other) if random.random() < 0.6 else (other, term)))
 
     def _part(self, mate: Term, random: Random) -> Term:
@@ -98,11 +104,6 @@ class Variation:
         if kind in TALLIES and vocabulary.cuts[leaf.name] and random.random() < 0.7:
             return apply(random.choice((">=", "<")), leaf, number(random.choice(vocabulary.cuts[leaf.name])))
         return leaf if random.random() < 0.6 else random.choice(self._shapes(leaf))
-
-    def _opposite(self, test: Term) -> Term:
-        if test.op in (">=", "<"):
-            return apply("<" if test.op == ">=" else ">=", *test.args)
-        return self._vocabulary.opposites.get(test, test)
 
 
 def _nearby(values: list[float], value: float) -> list[float]:

@@ -29,18 +29,21 @@ class Vocabulary:
         self.cuts = {
             name: [cut for cut in axis.cuts if significant(cut, FIGURES) == cut] for name, axis in grid.axes.items()
         }
-        self._variables = grid.variables
+        self._grid, self._variables = grid, grid.variables
         self.plain: list[Term] = []
         """One term for each number, level test and informative gap."""
-        self.opposites: dict[Term, Term] = {}
         for name, axis in grid.axes.items():
             self.plain += level_tests(name, grid) if axis.groups else [variable(name)] * bool(axis.cuts)
             self.plain += [missing(name)] * axis.informative
-            if len(axis.groups) == 2:
-                no, yes = (level(name, group) for group in axis.groups)
-                self.opposites |= {no: yes, yes: no}
         self.tests = [term for term in self.plain if sense.kind(term) == YES_NO]
         self.numbers = [term for term in self.plain if sense.kind(term) != YES_NO]
+
+    def regrouped(self, test: Term) -> list[Term]:
+        """A level test with one bin of levels more, or one fewer."""
+        axis = self._grid.axes[test.name]
+        changed = (set(test.levels) ^ set(group) for group in axis.groups)
+        levels = axis.variable.all_levels
+        return [level(test.name, sorted(each, key=levels.index)) for each in changed if 0 < len(each) < len(levels)]
 
     def shifts(self, name: str) -> list[float]:
         """Round numbers to add to a predictor before taking its logarithm or dividing by it."""

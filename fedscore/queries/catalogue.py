@@ -1,30 +1,18 @@
-"""The known queries. A site answers no other."""
+"""The known queries: those that this package defines. A site answers no other."""
 
+import importlib
+import inspect
+import pkgutil
+import re
 from typing import Any
 
-from fedscore.queries.census import Census
-from fedscore.queries.derivatives import Derivatives, Recalibration
-from fedscore.queries.objectives import Classification, Distillation
-from fedscore.queries.predictions import Anchoring, Measurement, Spreading
-from fedscore.queries.proportionality import Proportionality
-from fedscore.queries.proposals import Evolve
+import fedscore.queries
 from fedscore.queries.query import Query
-from fedscore.queries.screens import BinScreen, TermScreen
-from fedscore.queries.tables import Redundancy, Relevance
 
 QUERIES: dict[str, type[Query[Any]]] = {
-    "census": Census,
-    "bin screen": BinScreen,
-    "term screen": TermScreen,
-    "evolve": Evolve,
-    "derivatives": Derivatives,
-    "recalibration": Recalibration,
-    "anchoring": Anchoring,
-    "spreading": Spreading,
-    "measurement": Measurement,
-    "proportionality": Proportionality,
-    "relevance": Relevance,
-    "redundancy": Redundancy,
-    "classification": Classification,
-    "distillation": Distillation,
+    re.sub(r"(?<=.)(?=[A-Z])", " ", name).lower(): query
+    for module in pkgutil.iter_modules(fedscore.queries.__path__, "fedscore.queries.")
+    for name, query in vars(importlib.import_module(module.name)).items()
+    if inspect.isclass(query) and issubclass(query, Query) and name.isidentifier() and not inspect.isabstract(query)
 }
+"""By name: `BinScreen` is "bin screen"."""

@@ -1,5 +1,6 @@
 """Asking the sites to evolve terms."""
 
+from collections.abc import Sequence
 from random import Random
 from typing import NamedTuple
 
@@ -43,7 +44,7 @@ class Evolve(AtModel[Proposals]):
         if len(rows) < FEWEST_TO_EVOLVE:
             return Proposals(())
         point, anchors = site.anchored(self.part, self.model, self.anchors)
-        ridge = RIDGE * setting.outcome.dispersion(point.loss, len(rows))
+        dispersion = setting.outcome.dispersion(point.loss, len(rows))
         share = len(rows) / setting.grid.patients
         if len(rows) > _MOST_ROWS:
             some = slice(None, None, -(-len(rows) // _MOST_ROWS))
@@ -51,10 +52,12 @@ class Evolve(AtModel[Proposals]):
         price, weights = self.price * len(rows) / setting.grid.patients, self.model.weights_on(self.anchors)
         support = [self.anchors.index(term) for term in self.model.terms]
 
+        def charges(terms: Sequence[Term]) -> Floats:
+            return np.array([price * nodes(term) + share * dispersion * setting.sense.luck(term) for term in terms])
+
         def fitness(terms: list[Term]) -> Floats:
             sums = screen_terms(point, anchors, setting.designs.make(tuple(terms)), site.cohort.columns, rows)
-            sizes = np.array([nodes(term) for term in self.anchors]), np.array([nodes(term) for term in terms])
-            worth = offers(sums, weights, support, sizes, price, ridge).worth
+            worth = offers(sums, weights, support, charges(self.anchors), charges(terms), RIDGE * dispersion).worth
             # A term that a few patients dominate says something about those patients.
             return np.where(sums.effective_patients(len(rows)) >= 10, worth, -np.inf)
 

@@ -5,6 +5,7 @@ from functools import cached_property, lru_cache
 
 from fedscore.evolution.design import Designs
 from fedscore.evolution.sense import Sense
+from fedscore.evolution.spelling import Spelling
 from fedscore.evolution.variation import Variation
 from fedscore.evolution.vocabulary import Vocabulary
 from fedscore.outcomes import OUTCOMES
@@ -19,6 +20,7 @@ class Setting:
     def __init__(self, study: Study, grid: Grid) -> None:
         self.study, self.grid = study, grid
         self.outcome = OUTCOMES[study.outcome.kind](study.outcome, grid)
+        self.spelling = Spelling(grid)
         self.designs = Designs(grid)
         self.sense = Sense(grid, study.search)
 
@@ -40,7 +42,7 @@ class Setting:
     @cached_property
     def variation(self) -> Variation:
         """The ways in which a formula's terms change."""
-        return Variation(self.vocabulary, self.sense)
+        return Variation(self.vocabulary, self.sense, self.spelling)
 
 
 def setting_of(study: Study, grid: Grid) -> Setting:

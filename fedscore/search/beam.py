@@ -25,6 +25,8 @@ class Choices(NamedTuple):
     hessian: Floats
     target: Floats
     size: Integers
+    charge: Floats
+    """What each term takes off the gain."""
     uses: Flags
     """Which variables each term asks for."""
     bonus: Floats
@@ -114,14 +116,18 @@ def _extend(
             pull[term] -= factor[place, term] * solved[place]
         for variable in range(len(asked)):
             asked[variable] |= choices.uses[own, variable]
-        gain, size, key = gain + solved[place] ** 2 / 2, size + choices.size[own], key ^ choices.key[own]
+        gain, size, key = (
+            gain + solved[place] ** 2 / 2 - choices.charge[own],
+            size + choices.size[own],
+            key ^ choices.key[own],
+        )
 
     sizes, counts, width = archive.gain.shape
     for term in range(terms):
         grown = size + choices.size[term]
         if grown >= sizes or left[term] <= 1e-4 * hessian[term, term]:
             continue
-        count, total = 0, gain + pull[term] ** 2 / (2 * left[term])
+        count, total = 0, gain + pull[term] ** 2 / (2 * left[term]) - choices.charge[term]
         for variable in range(len(asked)):
             used = asked[variable] | choices.uses[term, variable]
             count += used

@@ -24,7 +24,7 @@ class Budget:
 
 
 Pool: TypeAlias = dict[Budget, list[Fitted]]
-"""Each budget's few best scores, the lowest loss first."""
+"""Each budget's few best scores, the best first."""
 
 
 COMPARATOR = Budget("linear", 0)
@@ -36,7 +36,7 @@ def thrifts(search: Search) -> tuple[float, ...]:
     return (0.0, 0.3, 1.5, 10.0) if "cost" in search.objectives else (0.0,)
 
 
-def finalists(search: Search) -> int:
+def finalist_count(search: Search) -> int:
     """How many scores of each budget are fitted exactly. Further objectives need more to choose from."""
     return 6 if search.objectives else 2
 
@@ -59,7 +59,6 @@ def budgets(search: Search, form: Form, thrift: float) -> list[Budget]:
     ]
 
 
-def ranked(search: Search, fitted: list[Fitted]) -> list[Fitted]:
-    """One budget's scores with the lowest loss first, less those that lack a required predictor if any has them all."""
-    complete = [each for each in fitted if set(search.required) <= set(each.score.variables)]
-    return sorted(complete or fitted, key=lambda each: round(each.loss, 5))
+def complete(search: Search, fitted: list[Fitted]) -> list[Fitted]:
+    """One budget's scores, less those that lack a required predictor if any has them all."""
+    return [each for each in fitted if set(search.required) <= set(each.score.variables)] or fitted

@@ -1,6 +1,7 @@
 """Finding formulas: the sites evolve terms, and the coordinator recombines and refits them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import cache, partial, reduce
 from itertools import combinations, cycle, islice
 from random import Random
 
@@ -8,16 +9,17 @@ import numpy as np
 
 from fedscore.arrays import Flags
 from fedscore.evolution.screening import Screening
-from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.evolution.sense import LUCK, TALLIES
+from fedscore.fitting.fits import Fitted, score_of
 from fedscore.queries.bounds import most_candidates, on_grid
 from fedscore.queries.parts import Model, Part
 from fedscore.queries.proposals import Evolve
 from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.screens import TermScreen
 from fedscore.queries.setting import Setting
-from fedscore.scores.score import nodes
-from fedscore.search.budgets import Pool, budgets, finalists, ranked
-from fedscore.search.refining import refine
+from fedscore.scores.score import Score, Weighted, nodes
+from fedscore.search.budgets import Pool, budgets, complete, finalist_count
+from fedscore.search.finalists import Finalist, finalists
 from fedscore.search.source import Screened, Source
 from fedscore.search.starting import formula_start
 from fedscore.study.grid import SMALL_CELL
@@ -50,11 +52,16 @@ class _Terms(Source):
     def size(self, term: Term) -> int:
         return nodes(term)
 
+    def luck(self, term: Term) -> float:
+        return LUCK["term"] + self.setting.sense.luck(term)
+
     def start(self) -> list[Term]:
         return formula_start(self.setting)
 
-    def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
-        candidates = self._candidates(step, anchors)
+    def screen(
+        self, step: int, model: Model, anchors: tuple[Term, ...], working: Sequence[Term], price: float
+    ) -> Procedure[Screened]:
+        candidates = self._candidates(step, anchors, working)
         screening = ask(TermScreen(part=self.part, model=model, anchors=anchors, candidates=candidates))
         self._proposed = []
         if step in _CYCLES:
@@ -66,7 +73,7 @@ class _Terms(Source):
             sums = yield from screening
         return Screened(candidates, sums, self._well_founded(candidates, sums))
 
-    def _candidates(self, step: int, anchors: tuple[Term, ...]) -> tuple[Term, ...]:
+    def _candidates(self, step: int, anchors: tuple[Term, ...], working: Sequence[Term]) -> tuple[Term, ...]:
         variation, most, random = self.setting.variation, self._most, self._random
         plain = len(self.setting.vocabulary.plain)
         chosen = dict.fromkeys(islice(self._plain, min(plain, most // 5 if step else most)))
@@ -81,7 +88,7 @@ class _Terms(Source):
         near += [apply(op, *pair) for pair in combinations(anchors, 2) for op in "+-*/"]
         add(variation.sensible(random.sample(near, min(len(near), most))), most // 4)
         add(islice(self._shapes, most // 6 if step > 1 else most * 2 // 3), most)
-        add(variation.offspring(anchors, most - len(chosen), chosen, random), most)
+        add(variation.offspring(anchors, working, most - len(chosen), chosen, random), most)
         return tuple(chosen)
 
     def _well_founded(self, candidates: tuple[Term, ...], sums: Screening) -> Flags:
@@ -98,20 +105,35 @@ class _Terms(Source):
 
 def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> Procedure[Pool]:
     """The best formulas for each budget, with their weights fitted exactly and not yet rounded."""
-    search = setting.study.search
-    places = budgets(search, "formula", thrift)
-    selection = yield from refine(_Terms(setting, part, seed), places)
-    quadratic = selection.quadratic
-    tried = {
-        budget: [tuple(each.tolist()) for each in selection.supports(budget, finalists(search))] for budget in places
-    }
-    models = {each: quadratic.model_with(np.array(each, int)) for own in tried.values() for each in own}
-    solutions = yield from fit_weights(setting, part, list(models.values()), ridge=quadratic.ridge, rounds=3)
-    fitted = {}
-    for (support, model), solution in zip(models.items(), solutions, strict=True):
-        refitted = Model(terms=model.terms, parameters=tuple(solution.parameters))
-        signs = np.array([setting.sense.sign(term) or 0 for term in model.terms])
-        # The quadratic model's weights keep the declared directions; one near zero can cross over in the exact fit.
-        score = score_of(setting, refitted if (refitted.weights * signs >= 0).all() else model, "formula")
-        fitted[support] = Fitted(score, solution.loss)
-    return {budget: ranked(search, [fitted[each] for each in own]) for budget, own in tried.items()}
+    search, source = setting.study.search, _Terms(setting, part, seed)
+    entered = yield from finalists(source, budgets(search, "formula", thrift), rounds=3)
+    formula = cache(lambda finalist: Fitted(_formula(setting, finalist), finalist.loss))
+
+    def charged(finalist: Finalist) -> float:
+        return finalist.loss + finalist.quadratic.dispersion * sum(map(source.luck, finalist.quadratic.model.terms))
+
+    ranked = {budget: sorted(own, key=charged)[: finalist_count(search)] for budget, own in entered.items()}
+    return {budget: complete(search, [*map(formula, own)]) for budget, own in ranked.items()}
+
+
+def _formula(setting: Setting, finalist: Finalist) -> Score:
+    """The formula as a reader would write it, with tests turned round so that they add."""
+    model = finalist.quadratic.model
+    # A weight near zero can cross over in the exact fit, against a declared direction.
+    kept = [
+        (term, own)
+        for term, own in zip(model.terms, model.weights, strict=True)
+        if own * (setting.sense.sign(term) or 0) >= 0
+    ]
+    score = score_of(
+        setting, Model(terms=tuple(dict(kept)), parameters=(*model.nuisance, *dict(kept).values())), "formula"
+    )
+    terms, intercept = [], score.intercept
+    for each in score.terms:
+        parts = setting.spelling.parts(each.term, "+")
+        opposites = [setting.spelling.opposite(part) if upright else part for part, upright in parts]
+        if each.weight < 0 and setting.sense.kind(each.term) in TALLIES and all(opposites):
+            intercept += each.weight * sum(upright for _, upright in parts)
+            each = Weighted(term=reduce(partial(apply, "+"), filter(None, opposites)), weight=-each.weight)
+        terms.append(each)
+    return score.model_copy(update={"terms": tuple(terms), "intercept": intercept})

@@ -2,7 +2,6 @@
 
 from itertools import combinations, islice, product
 
-from fedscore.evolution.simplifying import simplified
 from fedscore.evolution.vocabulary import level_tests
 from fedscore.queries.bounds import most_candidates
 from fedscore.queries.setting import Setting
@@ -24,7 +23,7 @@ def interactions(setting: Setting, anchors: tuple[Term, ...]) -> tuple[Term, ...
             if first != second and {first, second} <= axes.keys()
         ]
     terms = (
-        simplified(apply("and", *tests))
+        setting.spelling.simplified(apply("and", *tests))
         for pair in pairs
         if not search.clash(frozenset(pair))
         for tests in product(*(_tests(setting, name, anchors) for name in pair))
@@ -38,7 +37,7 @@ def _tests(setting: Setting, name: str, anchors: tuple[Term, ...]) -> list[Term]
     axis = setting.grid.axes[name]
     if axis.groups:
         tests = level_tests(name, setting.grid)
-        return tests + [setting.vocabulary.opposites[test] for test in tests if len(axis.groups) == 2]
+        return tests + [other for test in tests if (other := setting.spelling.opposite(test))]
     parts = (part for term in anchors for part in term.walk())
     used = sorted({part.args[1].value for part in parts if part.op in (">=", "<") and name in part.variables})
     spacing = 1 + len(axis.cuts) // (_SPACED_CUTS + 1)

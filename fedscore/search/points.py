@@ -1,16 +1,65 @@
 """Rounding weights to whole points, on the quadratic model."""
 
+import math
+from dataclasses import dataclass, field
+from functools import cache
+
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.compiled import compiled
+from fedscore.queries.setting import Setting
+from fedscore.search.finalists import Finalist
+from fedscore.terms import Term
 
 _PLAINER = 5e-4
 """The share of the gain that is given up for each point by which a card's largest term is smaller."""
 
+_STEPS_A_DECADE = 60
+
+
+@dataclass(frozen=True, order=True)
+class Rounded:
+    """Whole points on some terms. Those with the lower foreseen loss come first."""
+
+    loss: float
+    points: tuple[tuple[Term, int], ...]
+    step: float = field(compare=False)
+    """What a point is worth, in standard units."""
+    nuisance: tuple[float, ...] = field(compare=False)
+
+
+class Rounding:
+    """Rounds within one study's limits, to steps that its outcome allows."""
+
+    def __init__(self, setting: Setting) -> None:
+        outcome, link = setting.outcome, setting.outcome.link(setting.outcome.start)
+        self._search = setting.study.search
+        self._step = cache(lambda rung: link.step(outcome.unit * 10 ** (rung / _STEPS_A_DECADE)) / outcome.unit)
+
+    def of(self, finalist: Finalist) -> Rounded:
+        """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
+        quadratic, most = finalist.quadratic, self._search.max_points
+        terms, weights, everything = quadratic.model.terms, quadratic.model.weights, np.arange(len(finalist.signs))
+        least = np.zeros(len(terms), int)
+        for name in self._search.required:
+            if own := [index for index, term in enumerate(terms) if name in term.variables]:
+                least[max(own, key=lambda index: abs(weights[index]))] = 1
+        ends = np.sort(np.array(finalist.signs, int) * np.array([least, np.full(len(terms), most)]), axis=0)
+        # From the largest weight being one point to its being well over the limit.
+        top = round(_STEPS_A_DECADE * math.log10(np.abs(weights).max(initial=1e-9)))
+        steps = np.unique([*map(self._step, range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6))])
+        gain, step, points = _whole_points(*quadratic.profile, weights, steps, ends)
+        return Rounded(
+            round(finalist.loss + quadratic.gain(everything) - gain, 4),
+            tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
+            step,
+            tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
+        )
+
 
 @compiled
-def whole_points(
+def _whole_points(
     hessian: Floats, target: Floats, weights: Floats, steps: Floats, ends: Integers
 ) -> tuple[float, float, Integers]:
     """The gain, the worth of a point and the points that come nearest to these weights.

@@ -8,7 +8,7 @@ from itertools import islice, zip_longest
 import numpy as np
 
 from fedscore.evolution.screening import offers
-from fedscore.search.selection import Quadratic
+from fedscore.search.quadratic import Quadratic
 from fedscore.search.source import Screened, Source
 from fedscore.terms import Term
 
@@ -37,7 +37,7 @@ def promising(
     Each leader ranks them twice, freely and among the variables that it asks for already; the rankings take turns.
     """
     candidates, weights = screened.candidates, quadratic.model.weights_on(anchors)
-    sizes = np.array([*map(source.size, anchors)]), np.array([*map(source.size, candidates)])
+    sizes, lucks = (np.array([*map(each, (*anchors, *candidates))], float) for each in (source.size, source.luck))
     signs, known = np.array([*map(source.sign, candidates)]), set(quadratic.model.terms)
     usable = np.array([term not in known for term in candidates], bool) & screened.usable
     rankings: list[Iterator[tuple[Term, float]]] = []
@@ -45,7 +45,8 @@ def promising(
     for leader in leaders:
         asked = {name for term in leader.terms for name in term.variables}
         support = [anchors.index(term) for term in leader.terms]
-        worth, weight = offers(screened.sums, weights, support, sizes, leader.price, quadratic.ridge)
+        refunds, charges = np.split(leader.price * sizes + quadratic.dispersion * lucks, [len(anchors)])
+        worth, weight = offers(screened.sums, weights, support, refunds, charges, quadratic.ridge)
         if fees:
             worth -= [sum(fees.get(name, 0) for name in sorted(term.variables - asked)) for term in candidates]
         order = np.argsort(-worth.round(4), kind="stable")

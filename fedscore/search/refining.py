@@ -10,7 +10,8 @@ from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.search.budgets import Budget
 from fedscore.search.promising import Leader, promising
-from fedscore.search.selection import Quadratic, Selection, select
+from fedscore.search.quadratic import Quadratic
+from fedscore.search.selection import Selection, select
 from fedscore.search.source import Source
 from fedscore.terms import Term
 
@@ -18,19 +19,21 @@ _FIRST_TERMS = 6
 _MOST_STARTING = 40
 
 
-def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[Selection]:
+def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selection]]:
     """Each round gives exact sums for a small working set, to choose from, and screens many more terms to renew it."""
     setting, largest = source.setting, budgets[-1]
     leading = list(dict.fromkeys([largest, *(budgets[(len(budgets) - 1) * share // 8] for share in (4, 2, 7))]))
     model, leaders = Model(terms=(), parameters=tuple(setting.outcome.start)), [Leader()]
     working: list[Term] = []
     fees: dict[str, float] = {}
+    selections = []
     for step in range(source.steps):
         anchors = tuple(dict.fromkeys(term for leader in leaders for term in leader.terms))
-        screening = source.screen(step, model, anchors, leaders[0].price)
+        screening = source.screen(step, model, anchors, working, leaders[0].price)
         selection, screened = yield from both(_select(source, model, working, largest, fees), screening)
         newcomers = promising(source, screened, selection.quadratic, anchors, leaders, fees)
         if step:
+            selections.append(selection)
             model = _stepped(setting, selection, largest)
             leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
             kept = dict.fromkeys(
@@ -47,7 +50,7 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[Selection]:
                 for name, cost in costs.items()
             }
         working = list(kept | newcomers)
-    return (yield from _select(source, model, working, largest, fees))
+    return [*selections, (yield from _select(source, model, working, largest, fees))]
 
 
 def _select(
@@ -60,8 +63,10 @@ def _select(
     )
     widened = Model(terms=terms, parameters=(*model.nuisance.tolist(), *model.weights_on(terms).tolist()))
     sums = yield from ask(Derivatives(part=source.part, models=(widened,)))
-    quadratic = Quadratic(widened, sums, setting.outcome.dispersion(sums.loss[0], sums.patients[0]))
-    return select(setting, quadratic, [*map(source.size, terms)], [*map(source.sign, terms)], largest, fees)
+    quadratic = Quadratic(
+        widened, sums.gradient[0], sums.hessian[0], setting.outcome.dispersion(sums.loss[0], sums.patients[0])
+    )
+    return select(source, quadratic, largest, fees)
 
 
 def _cut(term: Term) -> float:

@@ -1,68 +1,21 @@
-"""Choosing terms from a working set, on the quadratic model that one round of sums gives."""
+"""Choosing terms from a working set."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
-from fedscore.evolution.screening import RIDGE
-from fedscore.queries.derivatives import Curvatures
-from fedscore.queries.parts import Model
-from fedscore.queries.setting import Setting
 from fedscore.search.beam import EMPTY, Archive, Choices, beam
 from fedscore.search.budgets import FEW_VARIABLES, Budget
+from fedscore.search.quadratic import Quadratic
+from fedscore.search.source import Source
 from fedscore.terms import Term
 
 _WIDTH = 5
 
 _REQUIRED = 2.0**26
 """The bonus for a required variable: more than any term can gain."""
-
-
-@dataclass(frozen=True, eq=False)
-class Quadratic:
-    """The loss near a model, as a function of the weights, with the nuisance parameters at their best."""
-
-    model: Model
-    sums: Curvatures
-    dispersion: float
-
-    @property
-    def ridge(self) -> float:
-        """The penalty on each weight."""
-        return RIDGE * self.dispersion
-
-    @cached_property
-    def profile(self) -> tuple[Floats, Floats]:
-        """The penalised Hessian H and the target b: weights β lower the loss by `b·β − β·H·β / 2`."""
-        count, hessian = len(self.model.nuisance), self.sums.hessian[0]
-        follow = self._follow
-        reduced = hessian[count:, count:] - hessian[count:, :count] @ follow[:, 1:]
-        target = self.sums.gradient[0, count:] - hessian[count:, :count] @ follow[:, 0] + reduced @ self.model.weights
-        return reduced + self.ridge * np.eye(len(target)), target
-
-    @cached_property
-    def _follow(self) -> Floats:
-        """The nuisance parameters' own Newton step, and then how they give way to each weight."""
-        count, hessian = len(self.model.nuisance), self.sums.hessian[0]
-        pulls = np.column_stack([self.sums.gradient[0, :count], hessian[:count, count:]])
-        return np.linalg.solve(hessian[:count, :count] + 1e-3 * np.eye(count), pulls)
-
-    def on(self, support: Integers) -> tuple[Floats, Floats]:
-        """`profile` for some of the terms."""
-        hessian, target = self.profile
-        return hessian[support[:, None], support], target[support]
-
-    def model_with(self, support: Integers, weights: Floats | None = None) -> Model:
-        """The model on some of the terms, with the given weights or else the best."""
-        weights = np.linalg.solve(*self.on(support)) if weights is None else weights
-        change = -self.model.weights
-        change[support] += weights
-        nuisance = self.model.nuisance + self._follow[:, 0] - self._follow[:, 1:] @ change
-        terms = tuple(self.model.terms[place] for place in support)
-        return Model(terms=terms, parameters=(*nuisance.tolist(), *weights.tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,21 +46,13 @@ class Selection:
 
     def gain(self, budget: Budget) -> float:
         """How far the best support within a budget lowers the loss."""
-        hessian, target = self.quadratic.on(self.supports(budget, 1)[0])
-        return float(target @ np.linalg.solve(hessian, target)) / 2
+        return self.quadratic.gain(self.supports(budget, 1)[0])
 
     def _within(self, budget: Budget) -> Floats:
         return self.archive.gain[: budget.size - self.base + 1, : budget.variables + 1 if budget.variables else None]
 
 
-def select(
-    setting: Setting,
-    quadratic: Quadratic,
-    sizes: Sequence[int],
-    signs: Sequence[int],
-    largest: Budget,
-    fees: Mapping[str, float],
-) -> Selection:
+def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
     """Search the quadratic's terms, in which one variable's steps must be neighbours and in order.
 
     `fees` are taken off the gain of a support that asks for those variables.
@@ -118,16 +63,17 @@ def select(
         len(terms), len(names)
     )
     steps = [largest.form == "card" and term.op == ">=" for term in terms]
-    search, clashes = setting.study.search, np.eye(len(terms), dtype=bool)
+    search, clashes = source.setting.study.search, np.eye(len(terms), dtype=bool)
     for group in search.at_most_one_of:
         within = uses[:, np.isin(names, group)]
         clashes |= np.outer(within.any(axis=1), within.any(axis=1)) & ~(within @ within.T)
     choices = Choices(
         *quadratic.profile,
-        size=np.array(sizes, int),
+        size=np.array([*map(source.size, terms)], int),
+        charge=quadratic.dispersion * np.array([*map(source.luck, terms)], float),
         uses=uses,
         bonus=np.array([_REQUIRED if name in search.required else -fees.get(name, 0) for name in names], float),
-        sign=np.array(signs, int),
+        sign=np.array([*map(source.sign, terms)], int),
         chain=np.array([row.argmax() if step else -1 for row, step in zip(uses, steps, strict=True)], int),
         clashes=clashes,
         key=np.random.default_rng(0).integers(1, 2**62, len(terms)),

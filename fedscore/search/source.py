@@ -35,6 +35,10 @@ class Source(ABC):
     def size(self, term: Term) -> int:
         """What the term adds to a score's size."""
 
+    def luck(self, term: Term) -> float:
+        """The log likelihood that the term must gain, beyond what a plainer one would, to be preferred."""
+        return 0.0
+
     def sign(self, term: Term) -> int:
         """The sign that the term's weight must have, or 0."""
         return self.setting.sense.sign(term) or 0
@@ -44,5 +48,7 @@ class Source(ABC):
         """The terms that the study wants the search to begin with."""
 
     @abstractmethod
-    def screen(self, step: int, model: Model, anchors: tuple[Term, ...], price: float) -> Procedure[Screened]:
+    def screen(
+        self, step: int, model: Model, anchors: tuple[Term, ...], working: Sequence[Term], price: float
+    ) -> Procedure[Screened]:
         """One round in which candidates are set against the anchors."""

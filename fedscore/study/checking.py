@@ -13,6 +13,7 @@ from fedscore.study.draft_predictor import names_returning_patients
 from fedscore.study.history import read_history
 from fedscore.study.levels import read_codes
 from fedscore.study.numbers import read_numbers
+from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import GAPS
 from fedscore.study.study import Study
@@ -24,7 +25,17 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
         raise InputError(f"{reading.table.name}: there are no rows")
     history = read_history(study, reading, measured) if measured else None
     columns = {name: read_predictor(reading, name, each, history) for name, each in study.predictors.items()}
-    declared = study.outcome
+    outcome, time = read_outcome(reading, study.outcome)
+    date = read_dates(reading.column(study.date)) if study.date else None
+    patient = _read_patients(reading.column(study.patient)) if study.patient else None
+    reading.finish()
+    if not study.patient:
+        _point_out_ids(reading)
+    return Cohort(columns, outcome, time, patient, date)
+
+
+def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Floats | None]:
+    """The outcome as a cohort holds it, and the time if there is one. Faults go to the reading."""
     column = reading.column(declared.column)
     outcome = read_codes(column, declared) if declared.codes else _read_required(column)
     time = None
@@ -32,12 +43,7 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
         column = reading.column(declared.time)
         time = _read_required(column)
         column.refuse(time < 0, "is a negative time")
-    date = read_dates(reading.column(study.date)) if study.date else None
-    patient = _read_patients(reading.column(study.patient)) if study.patient else None
-    reading.finish()
-    if not study.patient:
-        _point_out_ids(reading)
-    return Cohort(columns, outcome, time, patient, date)
+    return outcome, time
 
 
 def _point_out_ids(reading: Reading) -> None:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self, TypeAlias
 from pydantic import BeforeValidator, PositiveFloat, model_validator
 
 from fedscore.records import Record
-from fedscore.study.spelling import Codes, fold, listed, one_or_more, repeated
+from fedscore.study.spelling import Code, Codes, fold, listed, one_or_more, repeated
 
 Kind: TypeAlias = Literal["binary", "continuous", "ordinal", "survival", "competing"]
 
@@ -30,6 +30,8 @@ class Declaration(Record):
     competing: Codes = ()
     levels: Codes = ()
     """An ordinal outcome's grades, in rising order."""
+    main: Code | None = None
+    """The grade from which an ordinal score's `risk` is counted; by default the one that halves the patients best."""
     time: str | None = None
     horizon: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] = ()
     window_days: PositiveFloat | None = None
@@ -56,6 +58,8 @@ class Declaration(Record):
             raise ValueError(f"{listed(twice)} is declared with two meanings")
         if len(self.levels) == 1:
             raise ValueError("an ordinal outcome needs at least two `levels`")
+        if self.main is not None and self.main not in self.levels[1:]:
+            raise ValueError("`main` must be one of an ordinal outcome's `levels`, and not the lowest")
         if len(set(self.horizon)) < len(self.horizon):
             raise ValueError("a `horizon` is given twice")
         return self

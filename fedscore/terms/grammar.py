@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,7 @@ class Term(str):
         return f"({self})" if self.binding < binding else str(self)
 
 
+@lru_cache(maxsize=5_000)
 def number(value: float) -> Term:
     """A constant."""
     return _term(digits(value), op="number", value=float(value), binding=SIGN if value < 0 else ATOM)
@@ -94,6 +96,7 @@ def missing(name: str) -> Term:
     return _term(f"missing({_quoted(name)})", op="missing", name=name, variables=frozenset([name]))
 
 
+@lru_cache(maxsize=50_000)
 def apply(op: str, *args: Term) -> Term:
     """An operator on one term or two."""
     binding = OPERATORS[op].binding

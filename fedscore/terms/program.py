@@ -1,8 +1,7 @@
 """Computing many terms at once."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby
-from typing import Any, NamedTuple, Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 
@@ -15,38 +14,27 @@ from fedscore.terms.grammar import OPERATORS, Term
 _BLOCK = 1 << 19
 """Values worked on at a time, few enough to stay in the processor's cache."""
 
-_Operand: TypeAlias = "_Node | float"
-
-
-class _Node(NamedTuple):
-    """Nodes with the same `step` are computed by one call: the depth, the operator and which operands are constant."""
-
-    step: tuple[int, str, tuple[bool, ...]]
-    operands: tuple[Any, ...]
+_Step: TypeAlias = tuple[int, str, tuple[bool, ...]]
+"""A depth, an operator, and which operands are constant. The nodes that share one are computed by one call."""
 
 
 class Program:
     """Terms laid out so that a shared part is computed once, and like operators run as one array operation."""
 
     def __init__(self, terms: Iterable[tuple[Term, Domains]]) -> None:
-        self._nodes: dict[_Node, None] = {}
-        outputs = [self._row(self._add(term, domains)) for term, domains in terms]
-        ordered = sorted(self._nodes, key=lambda node: node.step)
-        place = {node: row for row, node in enumerate(ordered)}
-        self._outputs = np.array([place[node] for node in outputs], dtype=np.intp)
-        self._size = len(ordered)
-        self._names = [node.operands[0] for node in ordered if node.step[0] == 0]
+        graph = _Graph()
+        outputs = [graph.row(term, domains) for term, domains in terms]
+        steps = sorted(graph.steps.items())
+        place = np.argsort([node for _, nodes in steps for node in nodes.values()])
+        self._outputs, self._size = place[outputs], len(place)
+        self._names = [operands[0] for step, nodes in steps if step[0] == 0 for operands in nodes]
         self._steps: list[tuple[str, slice, list[Any]]] = []
-        for (_, op, constant), group in groupby(ordered, key=lambda node: node.step):
-            nodes = list(group)
-            operands = [
-                np.array(column)[:, None] if fixed else np.array([place[node] for node in column])
-                for fixed, column in zip(
-                    constant, zip(*(node.operands[-len(constant) :] for node in nodes), strict=True), strict=False
-                )
-            ]
-            self._steps.append((op, slice(place[nodes[0]], place[nodes[-1]] + 1), operands))
-        del self._nodes
+        start = 0
+        for (depth, op, constant), nodes in steps:
+            columns = list(zip(*nodes, strict=True))[depth == 0 :]
+            given = zip(constant, map(np.array, columns), strict=True)
+            operands = [column[:, None] if fixed else place[column] for fixed, column in given]
+            self._steps.append((op, slice(start, start := start + len(nodes)), operands))
 
     @classmethod
     def of(cls, terms: Iterable[Term], domains: Domains) -> Self:
@@ -89,15 +77,33 @@ class Program:
                 OPERATORS[op].compute(*given, out=out)
         return work[self._outputs]
 
-    def _add(self, term: Term, domains: Domains) -> _Operand:
-        if term.args:
-            return self._operation(term.op, *(self._add(arg, domains) for arg in term.args))
+
+class _Graph:
+    """The distinct nodes of some terms. An operand is a node's number, or a constant as a float."""
+
+    def __init__(self) -> None:
+        self.steps: dict[_Step, dict[tuple[Any, ...], int]] = {}
+        self._depths: list[int] = []
+        self._known: dict[tuple[Term, int], int | float] = {}
+
+    def row(self, term: Term, domains: Domains) -> int:
+        operand = self._operand(term, domains)
+        return operand if isinstance(operand, int) else self._operation("number", operand)
+
+    def _operand(self, term: Term, domains: Domains) -> int | float:
+        key = term, id(domains)
+        if key not in self._known:
+            args = [self._operand(arg, domains) for arg in term.args]
+            self._known[key] = self._operation(term.op, *args) if args else self._leaf(term, domains)
+        return self._known[key]
+
+    def _leaf(self, term: Term, domains: Domains) -> int | float:
         if term.op == "number":
             return term.value
         if term.name not in domains:
             raise InputError(f"{term}: there is no predictor {term.name!r}{suggestion(term.name, list(domains))}")
         if term.op == "missing":
-            return self._keep(_Node((0, "missing", ()), (term.name,)))
+            return self._node((0, "missing", ()), (term.name,))
         domain = domains[term.name]
         levels, typical = domain.all_levels, domain.typical
         if unknown := [each for each in term.levels if each not in levels]:
@@ -106,19 +112,18 @@ class Program:
             raise InputError(f'{term.name!r} is a category: test one of its levels, as in {term} == "{levels[-1]}"')
         fill = np.nan if typical is None else float(levels.index(str(typical)) if levels else typical)
         held = domain.fitted or (-np.inf, np.inf)
-        value = self._keep(_Node((0, "variable", (True,) * 3), (term.name, fill, *held)))
+        value = self._node((0, "variable", (True,) * 3), (term.name, fill, *held))
         tests = [self._operation("==", value, float(levels.index(each))) for each in term.levels]
         while len(tests) > 1:
             tests = [*tests[2:], self._operation("+", *tests[:2])]
         return tests[0] if tests else value
 
-    def _operation(self, op: str, *operands: _Operand) -> _Node:
-        depth = 1 + max((each.step[0] for each in operands if isinstance(each, _Node)), default=0)
-        return self._keep(_Node((depth, op, tuple(isinstance(each, float) for each in operands)), operands))
+    def _operation(self, op: str, *operands: int | float) -> int:
+        depths = [self._depths[each] if isinstance(each, int) else -1 for each in operands]
+        return self._node((1 + max(0, *depths), op, tuple([depth < 0 for depth in depths])), operands)
 
-    def _row(self, operand: _Operand) -> _Node:
-        return operand if isinstance(operand, _Node) else self._operation("number", operand)
-
-    def _keep(self, node: _Node) -> _Node:
-        self._nodes[node] = None
+    def _node(self, step: _Step, operands: tuple[Any, ...]) -> int:
+        node = self.steps.setdefault(step, {}).setdefault(operands, len(self._depths))
+        if node == len(self._depths):
+            self._depths.append(step[0])
         return node

@@ -1,0 +1,65 @@
+"""One spelling for each term, so that terms from different sites can be merged."""
+
+from functools import lru_cache, reduce
+
+from fedscore.study.grid import Grid
+from fedscore.terms import Term, apply, level, number
+
+_INVERSES = {"+": "-", "*": "/"}
+_FAMILIES = {"+": "+", "-": "+", "*": "*", "/": "*"}
+_OPPOSITES = {">=": "<", "<": ">="}
+
+
+class Spelling:
+    """Puts terms on one grid into standard order. It may change a term by a constant, which an intercept takes up."""
+
+    def __init__(self, grid: Grid) -> None:
+        self._axes = grid.axes
+        self._ordered = lru_cache(maxsize=20_000)(self._order)
+
+    def simplified(self, term: Term) -> Term:
+        """The term in standard order, without an outer shift."""
+        term = self._ordered(term)
+        while term.op in ("+", "-") and term.args[1].op == "number":
+            term = term.args[0]
+        return apply(">=", *term.args) if term.op == "<" else term
+
+    def opposite(self, test: Term) -> Term | None:
+        """The test that is true just when this one is not, if it is as short."""
+        if test.op in _OPPOSITES:
+            return apply(_OPPOSITES[test.op], *test.args)
+        if test.op != "level" or test.name not in self._axes:
+            return None
+        others = [each for each in self._axes[test.name].variable.all_levels if each not in test.levels]
+        return level(test.name, others) if 0 < len(others) <= len(test.levels) else None
+
+    def _order(self, term: Term) -> Term:
+        if not term.args:
+            return term
+        if family := _FAMILIES.get(term.op):
+            return self._chain(term, family)
+        args = [self._ordered(arg) for arg in term.args]
+        return apply(term.op, *(sorted(args, key=_place) if term.op in ("min", "max", "and", "or") else args))
+
+    def _chain(self, term: Term, op: str) -> Term:
+        """A run of sums or of products: what is added or multiplied, and then what is taken off or divided by."""
+        parts = self.parts(term, op)
+        if op == "+":
+            # A count reads better with "+ (sex == male)" than with "− (sex == female)".
+            parts = [(other, True) if not up and (other := self.opposite(part)) else (part, up) for part, up in parts]
+        parts.sort(key=lambda part: _place(part[0]))
+        direct = [part for part, upright in parts if upright and (op, part) != ("*", "1")] or [number(1)]
+        chain = reduce(lambda left, right: apply(op, left, right), direct)
+        return reduce(
+            lambda left, right: apply(_INVERSES[op], left, right), (part for part, up in parts if not up), chain
+        )
+
+    def parts(self, term: Term, op: str, upright: bool = True) -> list[tuple[Term, bool]]:
+        """The parts of a run of "+" or "*", each with whether it stands as it is rather than inverted."""
+        if _FAMILIES.get(term.op) != op:
+            return [(self._ordered(term), upright)]
+        return self.parts(term.args[0], op, upright) + self.parts(term.args[1], op, upright == (term.op == op))
+
+
+def _place(term: Term) -> tuple[bool, list[str], str]:
+    return term.op == "number", sorted(term.variables), term

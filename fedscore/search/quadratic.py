@@ -1,0 +1,61 @@
+"""The quadratic model of the loss that one round of sums gives."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.evolution.screening import RIDGE
+from fedscore.queries.parts import Model
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The loss near a model, as a function of the weights, with the nuisance parameters at their best."""
+
+    model: Model
+    gradient: Floats
+    """Minus the gradient of the loss, in the model's parameters."""
+    hessian: Floats
+    dispersion: float
+
+    @property
+    def ridge(self) -> float:
+        """The penalty on each weight."""
+        return RIDGE * self.dispersion
+
+    @cached_property
+    def profile(self) -> tuple[Floats, Floats]:
+        """The penalised Hessian H and the target b: weights β lower the loss by `b·β − β·H·β / 2`."""
+        count, hessian = len(self.model.nuisance), self.hessian
+        follow = self._follow
+        reduced = hessian[count:, count:] - hessian[count:, :count] @ follow[:, 1:]
+        target = self.gradient[count:] - hessian[count:, :count] @ follow[:, 0] + reduced @ self.model.weights
+        return reduced + self.ridge * np.eye(len(target)), target
+
+    @cached_property
+    def _follow(self) -> Floats:
+        """The nuisance parameters' own Newton step, and then how they give way to each weight."""
+        count, hessian = len(self.model.nuisance), self.hessian
+        pulls = np.column_stack([self.gradient[:count], hessian[:count, count:]])
+        return np.linalg.solve(hessian[:count, :count] + 1e-3 * np.eye(count), pulls)
+
+    def on(self, support: Integers) -> tuple[Floats, Floats]:
+        """`profile` for some of the terms."""
+        hessian, target = self.profile
+        return hessian[support[:, None], support], target[support]
+
+    def gain(self, support: Integers) -> float:
+        """How far the best weights on some of the terms lower the loss."""
+        hessian, target = self.on(support)
+        return float(target @ np.linalg.solve(hessian, target)) / 2
+
+    def model_with(self, support: Integers, weights: Floats | None = None) -> Model:
+        """The model on some of the terms, with the given weights or else the best."""
+        weights = np.linalg.solve(*self.on(support)) if weights is None else weights
+        change = -self.model.weights
+        change[support] += weights
+        nuisance = self.model.nuisance + self._follow[:, 0] - self._follow[:, 1:] @ change
+        terms = tuple(self.model.terms[place] for place in support)
+        return Model(terms=terms, parameters=(*nuisance.tolist(), *weights.tolist()))
