@@ -13,7 +13,7 @@ from fedscore.records import Record, explained
 from fedscore.storage import write_files
 from fedscore.wire.folders import Folder
 from fedscore.wire.frames import Frame, WireError
-from fedscore.wire.messages import Question, Refusal, Reply
+from fedscore.wire.messages import Question, Refusal, Reply, printable
 from fedscore.wire.papers import read
 from fedscore.wire.sums import words_of
 
@@ -99,7 +99,7 @@ class AuditLog:
         yield str(self._read(number)[0])
         received, sent = self.exchange(number)
         with suppress(WireError):
-            yield from (f"asked {name}: {query}" for name, query in Frame.read(received).claim(Question).query_texts)
+            yield from (printable(f"asked {name}: {query}") for name, query in Frame.read(received).claim(Question).query_texts)
         with suppress(WireError):
             yield from (f"sent unmasked: {one}" for field in Frame.read(sent).claim(Reply).texts for one in field)
 
@@ -110,11 +110,11 @@ def summary(received: bytes, sent: bytes) -> str:
         question = Frame.read(received).claim(Question)
         counts = Counter(name for name, _ in question.query_texts)
         asked = f"study {question.proposal[:8]}, run {question.run[:8]}, round {question.round}: "
-        asked += ", ".join(f"{count} × {name}" for name, count in counts.items())
+        asked += ", ".join(f"{count} × {printable(name)}" for name, count in counts.items())
     except WireError:
         asked = "an unreadable message"
     frame = Frame.read(sent)
     if frame.holds(Refusal):
-        return f"{asked}; refused: {frame.claim(Refusal).reason}"
+        return f"{asked}; refused: {printable(frame.claim(Refusal).reason)}"
     reply = frame.claim(Reply)
     return f"{asked}; sent {len(words_of(reply, frame)) - 1:,} masked sums and {sum(map(len, reply.texts))} texts"

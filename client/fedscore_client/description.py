@@ -9,7 +9,7 @@ from fedscore.queries.catalogue import QUERIES
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.wire.identity import fingerprint
-from fedscore.wire.messages import Proposal
+from fedscore.wire.messages import Proposal, printable
 from fedscore_client.office import Office
 
 _FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinary regression"}
@@ -29,8 +29,8 @@ def status(office: Office) -> str:
 
 
 def describe(office: Office, proposal: Proposal) -> str:
-    """All that approval would mean. The coordinator wrote the names, so no control character of theirs is kept."""
-    return "\n".join("".join(filter(str.isprintable, line)) for line in _lines(office, proposal))
+    """All that approval would mean."""
+    return "\n".join(map(printable, _lines(office, proposal)))
 
 
 def _lines(office: Office, proposal: Proposal) -> Iterator[str]:

@@ -22,6 +22,11 @@ Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
 _LONGEST_REASON = 2000
 
 
+def printable(text: str) -> str:
+    """Another party's text, without the control characters by which it could forge lines in a terminal or a log."""
+    return "".join(filter(str.isprintable, text))
+
+
 class Proposal(Record):
     """All that a hospital approves. A change to any of it makes another proposal."""
 
@@ -46,7 +51,7 @@ class Proposal(Record):
     @property
     def label(self) -> str:
         """What people call it: the study's name, and enough of the digest to tell versions apart."""
-        return f"{self.study.name} ({self.digest[:8]})"
+        return f"{printable(self.study.name)} ({self.digest[:8]})"
 
     @cached_property
     def members(self) -> dict[str, Member]:

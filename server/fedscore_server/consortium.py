@@ -11,7 +11,7 @@ from fedscore.queries.query import Query
 from fedscore.queries.rounds import Consortium, Progress
 from fedscore.study.grid import Grid
 from fedscore.wire.frames import Frame, WireError
-from fedscore.wire.messages import Proposal, Question, Refusal, Reply
+from fedscore.wire.messages import Proposal, Question, Refusal, Reply, printable
 from fedscore.wire.sums import Tally, Words, unpack, words_of
 from fedscore_client.parcel import unwrap
 from fedscore_server.link import Link, Waiting
@@ -79,7 +79,7 @@ class MaskedConsortium(AskedConsortium):
                 frame, identity = Frame.read(received), self.proposal.members[site].identity
                 reply = frame.open(Refusal, identity) if frame.holds(Refusal) else frame.open(Reply, identity)
                 if isinstance(reply, Refusal):
-                    raise RefusalError(reply.reason)
+                    raise RefusalError(printable(reply.reason))
                 if reply.question != question.digest.hex():
                     raise WireError("the reply is a replay: it answers another question")
                 tally.add(site, reply, words_of(reply, frame))

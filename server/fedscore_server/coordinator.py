@@ -83,7 +83,7 @@ class Coordinator:
             stances = {site: presence and presence.stances.get(proposal.digest) for site, presence in presences.items()}
             for site, stance in stances.items():
                 if stance in ("refused", "withdrawn") and presences[site] is not stale.get(site):
-                    raise RefusalError(f"{site} has {stance} this study".replace("withdrawn", "withdrawn from"))
+                    raise RefusalError(f"{site} has {stance}")
             if not (awaited := [site for site, stance in stances.items() if stance != "approved"]):
                 return
             self._pause(ticket, awaited, "the approval of" if all(presences.values()) else "")
@@ -96,7 +96,8 @@ class Coordinator:
         self._seat.check_roster(proposal)
 
     def _pause(self, ticket: Ticket, sites: Sequence[str], wanted: str) -> None:
-        names = ", ".join(site if site in self._link.online else f"{site} (offline)" for site in sites)
+        faults = dict.fromkeys(self._link.failing, " (it has a fault; see its log)")
+        names = ", ".join(site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites)
         text = " ".join(filter(None, ("waiting for", wanted, names)))
         self._tell(ticket, State(phase="paused", round=self._state.round, text=text))
 

@@ -40,6 +40,8 @@ class Link:
         self.keys, self.members = keys, members
         self.presences: dict[str, Presence] = {}
         self.online: dict[str, int] = {}
+        self.failing: set[str] = set()
+        """Sites that are online but have not managed to reply."""
         self._grid = grid
         self._calls: dict[str, tuple[int, str]] = {}
         self._called: dict[int, float] = {}
@@ -95,8 +97,10 @@ class Link:
                 site = awaited.pop(reply.metadata.reply_to_message_id)
                 if site in due and reply.has_error():
                     due[site] = time.monotonic() + RETRY_SECONDS
+                    self.failing.add(site)
                 elif site in due:
                     del due[site]
+                    self.failing.discard(site)
                     yield site, reply
             if not due:
                 return

@@ -70,7 +70,7 @@ def linkage(
                     by_weight.add(patient)
         # The earliest reading of a count is the best, since the weights are then most alike.
         errors[table.part] = dict(truth.misreadings(table)) | errors[table.part]
-    everyone, right = errors.pop(EVERYONE), []
+    everyone, right = errors.pop(EVERYONE), list[bool]()
     for part, own in errors.items():
         rounded = {pair: abs(everyone[pair] - own[pair]) < 0.5 for pair in own.keys() & everyone.keys()}
         right += rounded.values()
@@ -127,14 +127,15 @@ class _Truth:
             for patient in _alone(rows, one, other):
                 left = self._recipe(table.left, names, one == one[patient])
                 right = self._recipe(table.right, others, other == other[patient])
-                found[patient][names | others] = left @ table.sums @ right
+                found[patient][names | others] = float(left @ table.sums @ right)
         return found
 
     def _recipe(self, terms: tuple[Term, ...], names: frozenset[str], cell: Flags) -> Floats:
         """How much of the intercept and of each term makes up a cell."""
         own = (self.test(term) if term.variables == names else None for term in terms)
         columns = np.column_stack([np.ones(len(cell)), *(np.zeros(len(cell)) if v is None else v for v in own)])
-        return np.linalg.lstsq(columns, cell.astype(float))[0]
+        shares: Floats = np.linalg.lstsq(columns, cell.astype(float))[0]
+        return shares
 
     def misreadings(self, table: _Table) -> Iterator[tuple[Pair, float]]:
         """How far off each joint count is when read from the covariances, given the margins and the mean weight."""

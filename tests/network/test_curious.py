@@ -1,0 +1,88 @@
+"""A coordinator that follows the protocol, and studies everything that it was sent."""
+
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import chisquare
+
+from fedscore.development.procedure import develop
+from fedscore.queries import site
+from fedscore.queries.catalogue import QUERIES
+from fedscore.study.search import Search
+from fedscore.study.sites import read_sites
+from fedscore.study.study import Study
+from fedscore.wire.frames import Frame
+from fedscore.wire.messages import Reply
+from fedscore.wire.sums import words_of
+from fedscore_simulations import lung
+from fedscore_simulations.linkage import linkage
+from fedscore_simulations.simulate import Simulation
+
+ODD_AGE, ODD_CREATININE = 83.71937, 2.718281
+
+
+def test_planted_values_appear_nowhere_and_a_site_s_replies_look_uniform(world, study, tables):
+    planted = tables["Leeds"].assign(remarks="Mrs Quill, bed 4")
+    planted.loc[7, ["age", "creatinine"]] = ODD_AGE, ODD_CREATININE
+    planted.to_csv(world.table("Leeds"), index=False)
+    search = Search(max_terms=3, max_nodes=9, select="best")
+    world.agree(world.seat.propose(study.model_copy(update={"search": search})))
+    world.perform(world.submit())
+
+    log = world.offices["Leeds"].log
+    exchanges = [log.exchange(entry.number) for entry in log.verified() if " round " in entry.event]
+    replies = [(frame.claim(Reply), frame) for frame in (Frame.read(sent) for _, sent in exchanges)]
+    assert any(any(reply.texts) for reply, _ in replies)
+    kept = [path.read_bytes() for path in world.seat.path.rglob("*") if path.is_file()]
+    seen = b"".join([*kept, *(data for exchange in exchanges for data in exchange)])
+    secrets = [b"MRN1x", b"Quill", world.offices["Leeds"].cohort(study, world.table("Leeds"), None).digest.hex().encode()]
+    for value in (ODD_AGE, ODD_CREATININE):
+        secrets += [str(value)[:-1].encode(), struct.pack("<d", value)]
+    assert [secret for secret in secrets if secret in seen] == []
+
+    words = np.concatenate([words_of(*reply) for reply in replies])
+    assert len(np.unique(words)) == len(words) > 10_000
+    for column in words.view(np.uint8).reshape(-1, 8).T:
+        assert chisquare(np.bincount(column, minlength=256)).pvalue > 1e-9
+
+
+def linked(outcome, forms=("card", "formula")):
+    institutions = list(lung.institutions().values())
+    study = Study(name="lung", outcome=outcome, predictors=lung.STUDY.predictors, search={"forms": forms})
+    cohorts = read_sites(study, {f"group {start}": pd.concat(institutions[start::4]) for start in range(4)})
+    consortium, transcript, grids = Simulation(study, cohorts).open(), [], []
+    totals = consortium.totals
+
+    def recorded(queries, grid):
+        transcript.extend(zip(queries, answers := totals(queries, grid), strict=True))
+        grids.append(grid)
+        return answers
+
+    consortium.totals = recorded
+    develop(consortium, study, 0)
+    assert grids[-1].patients == 227
+    return linkage(study, cohorts, 0, grids[-1], transcript)
+
+
+DEATH = {"kind": "binary", "column": "death", "event": 1, "non_event": 0}
+
+
+@pytest.mark.parametrize("outcome", [DEATH, {"kind": "continuous", "column": "days"}, lung.STUDY.outcome])
+@pytest.mark.parametrize("forms", [["card"], pytest.param(["card", "formula"], marks=pytest.mark.slow)])
+def test_no_patient_s_cells_can_be_linked(outcome, forms):
+    found = linked(outcome, forms)
+    assert (found.by_weight, found.by_folds) == (0, 0)
+
+
+def test_patients_can_be_linked_once_the_folds_are_not_blurred(monkeypatch):
+    monkeypatch.setattr(site, "blurred", lambda likelihood, factors: likelihood)
+    assert linked(DEATH, ["card"]).by_folds > 0
+
+
+def test_the_privacy_page_has_a_row_for_every_query():
+    page = (Path(__file__).parents[2] / "docs" / "privacy.md").read_text(encoding="utf-8")
+    assert set(QUERIES) <= set(re.findall(r"^\| `([^`]+)` \|", page, re.MULTILINE))

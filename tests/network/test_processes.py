@@ -1,0 +1,110 @@
+"""The commands, and real processes on loopback."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+from typer.testing import CliRunner
+
+from fedscore.cli import build
+from fedscore.study.study import save_study
+from fedscore_client.office import Office
+from fedscore_server.seat import Seat
+from fedscore_server.tickets import tickets
+from fedscore_simulations.rehearsal import rehearse
+from fedscore_simulations.simulate import simulate
+
+
+def fedscore(*arguments):
+    result = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def until(condition):
+    for _ in range(12_000):
+        if condition():
+            return
+        time.sleep(0.01)
+    pytest.fail("it never happened")
+
+
+@pytest.fixture
+def start():
+    started = []
+
+    def process(*arguments):
+        started.append(subprocess.Popen([sys.executable, "-m", "fedscore", *arguments]))
+        return started[-1]
+
+    yield process
+    for each in started:
+        each.kill()
+        each.wait()
+
+
+def contents(folder):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_consortium_set_up_by_its_commands_survives_kills(tmp_path, monkeypatch, start, listener, study, tables, expected):
+    monkeypatch.chdir(tmp_path)
+    address = f"127.0.0.1:{listener.getsockname()[1]}"
+    listener.close()
+    consortium = fedscore("server", "create", "Renal network", "--address", address).split()[-1]
+    for site in tables:
+        fedscore("server", "invite", site, "--out", "invitation.json")
+        joined = fedscore("client", "join", "invitation.json", "--folder", site).splitlines()
+        assert joined[0].endswith(consortium)
+        fedscore("server", "admit", "application.json", "--fingerprint", joined[1].split()[-1])
+    coordinator = start("server", "start")
+    hospitals = {site: start("client", "start", "--folder", site) for site in tables}
+    save_study(study, "study.toml")
+    fedscore("server", "propose", "study.toml")
+
+    for site, table in tables.items():
+        until(Office(tmp_path / site).proposals)
+        assert "creatinine: a number in mg/dL" in (shown := fedscore("client", "show", "--folder", site))
+        assert joined[1].split()[-1] in shown
+        local = table.rename(columns={"creatinine": "krea"}).replace({"f": "w"})
+        local.assign(krea=local["krea"] * 4).to_csv(f"{site}.csv", index=False)
+        fedscore("client", "map", "--out", mapping := tmp_path / f"{site}.toml", "--folder", site)
+        drafted = mapping.read_text().replace('name = "creatinine"\nfactor = 1', 'name = "krea"\nfactor = 0.25')
+        mapping.write_text(drafted.replace('f = "f"', 'w = "f"'))
+        options = "kidneys", "--table", f"{site}.csv", "--mapping", mapping, "--folder", site
+        assert f"{len(table)} rows" in fedscore("client", "check", *options)
+        fedscore("client", "approve", *options)
+    until(lambda: "approved: Leeds, Modena, São Paulo" in fedscore("server", "status"))
+    assert fedscore("server", "status").count(" online ") == 3
+
+    operator, seat = start("server", "run"), Seat(tmp_path / "fedscore-coordinator")
+    until(lambda: tickets(seat) and tickets(seat)[0].state().round >= 2)
+    hospitals["Modena"].kill()
+    operator.kill()
+    (ticket,) = tickets(seat)
+    until(lambda: ticket.state().text.startswith("waiting for a reply from Modena"))
+    paused = ticket.state().round
+    start("client", "start", "--folder", "Modena")
+    until(lambda: ticket.state().round > paused + 1)
+    coordinator.kill()
+    coordinator.wait()
+    assert not ticket.state().over
+    start("server", "start")
+
+    assert fedscore("server", "resume", "--out", "networked").strip() == str(expected)
+    expected.save("in-process")
+    assert contents(tmp_path / "networked") == contents(tmp_path / "in-process")
+    assert "entries is whole" in fedscore("client", "audit", "--folder", "Modena")
+    assert "withdrawn" in fedscore("client", "withdraw", "--folder", "Leeds")
+    hospitals["Leeds"].terminate()
+    assert hospitals["Leeds"].wait() == 0
+    until(lambda: "Leeds      offline" in fedscore("server", "status"))
+
+
+def test_a_rehearsal_gives_the_simulation_s_bytes(study, cohorts, tmp_path):
+    rounds = []
+    rehearse(study, cohorts, seed=3, progress=lambda number, stage: rounds.append(number)).save(tmp_path / "networked")
+    (result := simulate(study, cohorts, seed=3)).save(tmp_path / "in-process")
+    assert contents(tmp_path / "networked") == contents(tmp_path / "in-process")
+    assert rounds == list(range(1, result.validation.rounds + 1))
