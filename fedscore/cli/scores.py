@@ -1,4 +1,4 @@
-"""`fedscore show` and `fedscore predict`."""
+"""The commands that use a finished score."""
 
 import sys
 from pathlib import Path
@@ -31,17 +31,68 @@ def predict(
     sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,
     names: Annotated[str | None, typer.Option(metavar="A,B", help="The columns of a file with no header.")] = None,
+    scale: Annotated[str | None, typer.Option(metavar="0-5", help="Also give the risk on this scale.")] = None,
+    between: Annotated[tuple[float, float] | None, typer.Option(help="The risks at the scale's two ends.")] = None,
 ) -> None:
     """Write each patient's risk or prediction as CSV."""
     from fedscore.records import explained
     from fedscore.scores.files import load
     from fedscore.scores.prediction import tabulate
+    from fedscore.scores.scale import Scale
     from fedscore.scores.sheet import write_csv
     from fedscore.study.layout import Layout
 
     with explained("options"):
         layout = Layout.model_validate({"sheet": sheet, "decimal": decimal, "names": names and names.split(",")})
-    tabulated = tabulate(load(score, member), table, layout, tuple(keep or ()))
+    tabulated = tabulate(load(score, member), table, layout, tuple(keep or ()), Scale.parse(scale, between) if scale else None)
     for text in tabulated.notes:
         note(text)
     write_csv(tabulated.frame, sys.stdout.buffer)
+
+
+@commands.command()
+def explain(
+    score: ScorePath,
+    values: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE...", help="What is known.")] = None,
+    member: MemberOption = None,
+    cohort: Annotated[Path | None, typer.Option(metavar="TABLE", help="Rank the items over these patients.")] = None,
+) -> None:
+    """Work a score out for one patient, also from partial data."""
+    from fedscore.scores.explanation import named_values
+    from fedscore.scores.files import load
+    from fedscore.scores.importance import importance_text
+
+    loaded = load(score, member)
+    parts = [str(loaded.explain(named_values(loaded, values or [])))] if values or not cohort else []
+    typer.echo("\n\n".join([*parts, importance_text(loaded.importance(cohort))] if cohort else parts))
+
+
+@commands.command()
+def export(
+    score: ScorePath,
+    to: Annotated[str, typer.Option(metavar="text|markdown|latex|sql|python|r|html", help="The language.")],
+    member: MemberOption = None,
+    keep: Annotated[list[str] | None, typer.Option(metavar="COL", help="In SQL, a column to repeat.")] = None,
+) -> None:
+    """Write a score for people to read, or for other programs to run."""
+    from fedscore.scores import exports
+    from fedscore.scores.files import load
+
+    sys.stdout.buffer.write(exports.export(load(score, member), to.lower(), keep or ()).encode())
+
+
+@commands.command()
+def convert(
+    rules: Annotated[Path, typer.Argument(help="A rules file.")],
+    out: Annotated[Path, typer.Option(metavar="SCORE", help="The score file to write.")],
+) -> None:
+    """Turn a decision tree into a card that agrees with it in every case."""
+    from fedscore.scores import conversion
+    from fedscore.storage import write_files
+
+    if out.exists() and rules.exists() and out.samefile(rules):
+        raise typer.BadParameter("this is the rules file", param_hint="--out")
+    card = conversion.convert(rules)
+    write_files({out: card.to_json()})
+    typer.echo(card)
+    typer.echo(f"It agrees with the rules in every case. Saved as {out}", err=True)

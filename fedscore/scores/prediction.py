@@ -1,12 +1,14 @@
 """Applying a score to a table of patients."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Columns, Flags
 from fedscore.errors import InputError
+from fedscore.scores.scale import Scale
 from fedscore.scores.score import Score
 from fedscore.scores.text import counted
 from fedscore.study.columns import identifiers, read_columns
@@ -23,31 +25,50 @@ class Tabulated:
     notes: tuple[str, ...]
 
 
-def tabulate(score: Score, patients: Source, layout: Layout | None = None, keep: tuple[str, ...] = ()) -> Tabulated:
-    """A row a patient: the columns to `keep` and the study's patient id, as text, and then what the score gives."""
+@dataclass(frozen=True)
+class Patients:
+    """A table, read as a score's predictors."""
+
+    table: Table
+    columns: Columns
+    notes: tuple[str, ...]
+
+
+def read_patients(score: Score, patients: Source, layout: Layout | None = None) -> Patients:
+    """The columns that the score asks for, in which it can score every gap."""
     asked, notes = {name: score.predictors[name] for name in score.variables}, list[str]()
     table = read_table(patients, layout, expected=[*asked, *(name for each in asked.values() for name in each.sources)])
     columns = read_columns(table, asked, note=notes.append)
-    notes += _changes(score, table, columns)
-    totals = score.totals(columns, np.arange(len(table)))
+    return Patients(table, columns, (*notes, *_changes(score, table, columns)))
+
+
+def tabulate(
+    score: Score, patients: Source, layout: Layout | None = None, keep: tuple[str, ...] = (), scale: Scale | None = None
+) -> Tabulated:
+    """A row a patient: the columns to `keep` and the study's patient id, as text, and then what the score gives."""
+    read = read_patients(score, patients, layout)
+    table, totals = read.table, score.totals(read.columns, np.arange(len(read.table)))
     _refuse(table, ~np.isfinite(totals), "the formula has no finite value here")
-    given = score.link.columns(score.linear_predictor(totals))
-    if score.form == "card":
-        points = (totals * score.scale).round(12) if score.link.additive else totals
-        given["points"] = points if (points % 1).any() else points.astype(int)
+    given: dict[str, Any] = score.results(totals)
+    if "points" in given and not (score.points(np.array([each.weight for each in score.terms])) % 1).any():
+        given["points"] = given["points"].round().astype(int)
+    if score.bands:
+        names = pd.Index([band.name for band in score.bands])
+        given["band"] = pd.Categorical.from_codes(score.band_places(totals), names, ordered=True)
+    if scale:
+        given["scale"] = scale.of(given[score.link.quantity], score.link.quantity)
     kept = dict.fromkeys([score.patient, *keep] if score.patient and score.patient in table else keep)
     if clash := kept.keys() & given.keys():
         raise InputError(f"{table.name}: column {clash.pop()!r} cannot be kept, since the score gives one of that name")
     index = patients.index if isinstance(patients, pd.DataFrame) else None
-    return Tabulated(pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), tuple(notes))
+    return Tabulated(pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), read.notes)
 
 
 def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
-    scored_gaps = {term.name for each in score.terms for term in each.term.walk() if term.op == "missing"}
     notes = []
     for name, values in columns.items():
         declared, gaps = score.predictors[name], np.isnan(values)
-        if name not in scored_gaps and gaps.any():
+        if name not in score.scored_gaps and gaps.any():
             if declared.typical is None:
                 _refuse(table, gaps, f"{name!r} is missing, and the score gives it no typical value")
             notes.append(f"{name!r} is missing in {counted(int(gaps.sum()), 'row')}, and counts as its typical value.")

@@ -1,27 +1,37 @@
 """A score: `intercept + scale × Σ weight × term`, through a link."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from pydantic import model_validator
 
 from fedscore.arrays import Columns, Floats, Integers
-from fedscore.records import Record
+from fedscore.records import Record, explained
 from fedscore.scores.links import AnyLink, Logistic
+from fedscore.scores.risk_bands import Band, check_bands
+from fedscore.scores.short_json import short_json
 from fedscore.storage import write_files
 from fedscore.study.grid import Variable
 from fedscore.study.search import Form
 from fedscore.terms import Program, Term, TermField
+from fedscore.terms.grammar import TEST
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fedscore.scores.explanation import Explanation
+
 Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
+
+HAIR = 1e-10
+"""A value this near below a band's start has reached it: 0.7 + 0.1 falls short of 0.8 only in binary."""
+
+_CALIBRATION = {"link", "intercept", "scale"}
 
 
 class Weighted(Record):
@@ -55,13 +65,30 @@ class Score(Record):
     scale: float = 1.0
     terms: tuple[Weighted, ...] = ()
     predictors: dict[str, Variable] = {}  # noqa: RUF012
+    bands: tuple[Band, ...] = ()
     uncertainty: Uncertainty | None = None
     patient: str | None = None
     """A column of ids to repeat beside predictions."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _gives_no_risk_unasked(cls, given: Any) -> Any:
+        bare = isinstance(given, dict) and given.get("form") == "card" and not given.keys() & _CALIBRATION
+        return given | {"link": {"kind": "points"}} if bare else given
+
     @model_validator(mode="after")
-    def _uses_its_predictors(self) -> Self:
+    def _check(self) -> Self:
+        for name, each in self.predictors.items():
+            if each.typical is not None and not (each.typical in each.all_levels or _is_number(each)):
+                wanted = "one of its levels, in quotes" if each.levels else "a number"
+                raise ValueError(f"the `typical` value of {name!r} must be {wanted}")
+            if each.fitted and (each.levels or each.fitted[0] > each.fitted[1]):
+                raise ValueError(f"`fitted` of {name!r} is for a number, and is [lowest, highest]")
         Program.of((each.term for each in self.terms), self.predictors)
+        if self.form == "card" and (others := [each.term for each in self.terms if not is_test(each.term)]):
+            raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
+        if self.bands:
+            check_bands(self.bands, [self.link.quantity, *(["points"] if self.form == "card" else [])])
         return self
 
     @property
@@ -77,6 +104,11 @@ class Score(Record):
         used = {name for each in self.terms for name in each.term.variables}
         return [name for name in self.predictors if name in used]
 
+    @property
+    def scored_gaps(self) -> set[str]:
+        """The predictors for which "not measured" is an answer of its own."""
+        return {term.name for each in self.terms for term in each.term.walk() if term.op == "missing"}
+
     def totals(self, columns: Columns, rows: Integers) -> Floats:
         """Σ weight × term for these rows: on a card, the total points."""
         totals: Floats = Scores([self]).totals(columns, rows)[0]
@@ -85,6 +117,31 @@ class Score(Record):
     def linear_predictor(self, totals: Floats) -> Floats:
         """What the link is applied to."""
         return self.intercept + self.scale * totals
+
+    def points(self, totals: Floats) -> Floats:
+        """Totals as a card prints them: where they add up to the prediction, in the outcome's own units."""
+        return np.round(totals * self.scale, 12) if self.link.additive else totals
+
+    def results(self, totals: Floats) -> dict[str, Floats]:
+        """What the score gives at these totals, by the name of its column."""
+        points = {"points": self.points(totals)} if self.form == "card" else {}
+        return self.link.columns(self.linear_predictor(totals)) | points
+
+    @property
+    def thresholds(self) -> tuple[str, list[float]]:
+        """The column that the bands divide, and the value of it at which each band but the lowest starts."""
+        starts = [each for band in self.bands for each in band.starts.items()]
+        return starts[0][0] if starts else self.link.quantity, [start for _, start in starts]
+
+    def band_places(self, totals: Floats) -> Integers:
+        """The place in `bands` of each total."""
+        column, starts = self.thresholds
+        return np.searchsorted(np.array(starts) - HAIR, self.results(totals)[column], side="right")
+
+    def with_bands(self, bands: Sequence[Band | Mapping[str, object]]) -> Self:
+        """The same score with these risk bands, the lowest first."""
+        with explained("bands"):
+            return self.model_validate(dict(self) | {"bands": bands})
 
     def interval(self, totals: Floats) -> tuple[Floats, Floats] | None:
         """The 95% confidence interval of the prediction at these totals, if the score records its uncertainty."""
@@ -104,17 +161,51 @@ class Score(Record):
 
         return tabulate(self, patients).frame
 
+    def explain(self, patient: Mapping[str, object]) -> "Explanation":
+        """How the score comes about for one patient, of whom some values may be unknown."""
+        from fedscore.scores.explanation import explain
+
+        return explain(self, patient)
+
+    def importance(self, patients: "pd.DataFrame | str | Path") -> dict[str, float]:
+        """Each item's share of the differences between these patients' totals, the largest first."""
+        from fedscore.scores.importance import importance
+        from fedscore.scores.prediction import read_patients
+
+        return importance(self, read_patients(self, patients).columns)
+
+    def export(self, to: str) -> str:
+        """The score as text, markdown, latex, sql, python, r or html."""
+        from fedscore.scores.exports import export
+
+        return export(self, to)
+
+    def to_json(self) -> str:
+        """The score file: a line for each term, predictor and band, and no key that says nothing."""
+        stated = self.model_dump(mode="json", exclude_defaults=True)
+        always = {"format": self.format, "link": self.link.model_dump(mode="json", exclude_none=True)}
+        return short_json({key: value for key in type(self).model_fields if (value := (stated | always).get(key)) is not None})
+
     def save(self, path: str | Path) -> None:
         """Write the score file."""
         write_files({Path(path): self.to_json()})
 
     def __str__(self) -> str:
-        from fedscore.scores.text import score_text
+        from fedscore.scores.document import score_text
 
         return score_text(self)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def _is_number(variable: Variable) -> bool:
+    return isinstance(variable.typical, float) and not variable.levels
+
+
+def is_test(term: Term) -> bool:
+    """Whether the term is true or false, and not a number."""
+    return term.binding <= TEST or term.op == "missing"
 
 
 def nodes(term: Term) -> int:

@@ -3,13 +3,30 @@
 from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 
 def write_csv(frame: pd.DataFrame, out: BinaryIO) -> None:
     """Write numbers at full precision. Text that could start a formula gets an apostrophe before it."""
-    safe = frame.apply(lambda column: column if pd.api.types.is_numeric_dtype(column) else _inert(column))
-    safe.to_csv(out, header=list(_inert(frame.columns.to_series())), index=False, lineterminator="\n")
+    _write([pa.array([name]) for name in frame.columns], out)
+    _write([pa.array(frame[name]) for name in frame.columns], out)
 
 
-def _inert(texts: "pd.Series[str]") -> "pd.Series[str]":
-    return texts.astype(str).str.replace(r"^(?=\s*[=+\-@]|[\t\r])(?![-+]?\d+$)", "'", regex=True)
+def _write(columns: list[pa.Array], out: BinaryIO) -> None:
+    quoting = "none"
+    for place, column in enumerate(columns):
+        if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
+            columns[place] = _inert(column.cast(pa.string()))
+            if pc.any(pc.match_substring_regex(columns[place], r'[",\r\n]')).as_py():
+                quoting = "needed"
+    table = pa.table(columns, names=[""] * len(columns))
+    pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
+
+
+def _inert(texts: pa.Array) -> pa.Array:
+    live = pc.and_not(
+        pc.match_substring_regex(texts, r"^(\s*[=+\-@]|[\t\r])"), pc.match_substring_regex(texts, r"^[-+]?\d+$")
+    )
+    return pc.if_else(live, pc.binary_join_element_wise("'", texts, ""), texts)

@@ -1,0 +1,91 @@
+"""An explanation as paragraphs and tables."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedscore.scores.document import Block, Table
+from fedscore.scores.layout import points_text
+from fedscore.scores.possibilities import MOST_CHANGES, Reach, is_far
+from fedscore.scores.score import Score
+from fedscore.terms.grammar import digits
+
+if TYPE_CHECKING:
+    from fedscore.scores.explanation import Crossing, Explanation
+
+
+def account(explained: "Explanation") -> list[Block]:
+    """The items, the result, what is still open, and the ways to the neighbouring bands."""
+    blocks: list[Block] = [_items(explained), *verdict(explained)]
+    if explained.possible:
+        blocks += _possible(explained, explained.possible)
+    for crossing in explained.crossings:
+        blocks += _crossing(explained, crossing)
+    return [*blocks, *explained.notes]
+
+
+def verdict(explained: "Explanation") -> list[str]:
+    """The prediction with its interval, and the band with its action."""
+    score, sentences = explained.score, []
+    if explained.total is None:
+        return []
+    results = score.link.columns(score.linear_predictor(np.array([explained.total])))
+    shown = {name: score.link.shown(values[0]) for name, values in results.items()}
+    text = f"{score.link.title(score.outcome)}: {shown.pop(score.link.quantity)}"
+    if ends := explained.interval:
+        text += f" (95% interval {' to '.join(map(score.link.shown, ends))})"
+    sentences.append("; ".join([text, *(f"{name}: {value}" for name, value in shown.items())]))
+    if band := explained.band:
+        sentences.append(f"Band: {band.name}" + (f". {band.action}" if band.action else ""))
+    return sentences
+
+
+def _amount(score: Score, total: float | None) -> str:
+    if total is None:
+        return "?"
+    if score.form == "card":
+        return points_text(score, total)
+    return "without limit" if is_far(total, score) else f"{total * score.scale:.3f}"
+
+
+def _items(explained: "Explanation") -> Table:
+    score, total = explained.score, explained.total
+    rows = [(each.item, each.value, each.answer, _amount(score, each.points)) for each in explained.contributions]
+    if score.form == "card":
+        rows = [("item", "value", "answer", "points"), *rows, ("total", "", "", _amount(score, total))]
+    else:
+        x = "?" if total is None else f"{score.intercept + score.scale * total:.3f}"
+        rows = [("item", "value", "term", "adds"), *rows, ("constant", "", "", f"{score.intercept:.3f}"), ("x", "", "", x)]
+    return Table(rows, "<<<>", "sum")
+
+
+def _possible(explained: "Explanation", possible: Reach) -> list[Block]:
+    score, ends = explained.score, (possible.low, possible.high)
+    spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.form == "card" else []
+    if score.link.additive and any(is_far(end, score) for end in ends):
+        spans.append(f"the {score.link.quantity} could be anything")
+    elif score.link.quantity != "points":
+        low, high = sorted(map(explained.at, ends))
+        spans.append(f"the {score.link.quantity} could be {score.link.shown(low)} to {score.link.shown(high)}")
+    text = f"With {', '.join(possible.swings)} unknown, {' and '.join(spans)}."
+    bands = list(dict.fromkeys(band.name for end in ends if (band := explained.band_at(end))))
+    if bands:
+        text += f" The band could be {bands[0]} to {bands[1]}." if bands[1:] else f" The band is {bands[0]} in any case."
+    if len(possible.swings) == 1:
+        return [text]
+    rows = [(name, _amount(score, swing)) for name, swing in possible.swings.items()]
+    header = ("unknown", "can move the total by" if score.form == "card" else "can move x by")
+    return [f"{text} {explained.most_telling} would tell most.", Table([header, *rows], "<>")]
+
+
+def _crossing(explained: "Explanation", crossing: "Crossing") -> list[Block]:
+    score, quantity, distance = explained.score, explained.score.link.quantity, crossing.distance
+    if score.form == "card":
+        far = f"{digits(round(distance, 10))} point{'' if distance == 1 else 's'}"
+    else:
+        far = f"{100 * distance:.1f} percentage points" if quantity == "risk" else f"{distance:.4g}"
+    text = f"The band {crossing.band.name} is {far} {'higher' if crossing.upward else 'lower'}."
+    if not crossing.changes:
+        return [f"{text} No change to {MOST_CHANGES} predictors or fewer reaches it."]
+    rows = [(each.text, score.link.shown(explained.at(each.total))) for each in crossing.changes]
+    return [f"{text} The smallest changes that cross the threshold:", Table([("change", quantity), *rows], "<>")]

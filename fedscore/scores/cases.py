@@ -1,0 +1,85 @@
+"""Made-up patients who between them reach every total of a score."""
+
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+import numpy as np
+
+from fedscore.arrays import Columns, Floats
+from fedscore.scores.score import Score, Weighted, is_test
+from fedscore.study.grid import Variable
+from fedscore.terms import Program, Term
+
+MOST_CASES = 200_000
+
+
+def combinations(values: Mapping[str, Sequence[float] | Floats]) -> dict[str, Floats]:
+    """A patient for each combination of the predictors' values. The last predictor changes fastest."""
+    crossed = np.meshgrid(*values.values(), indexing="ij")
+    return {name: column.ravel().astype(float) for name, column in zip(values, crossed, strict=True)}
+
+
+def evaluate(terms: Iterable[Term], predictors: Mapping[str, Variable], columns: Columns) -> Floats:
+    """The terms' values for every patient in the columns, a line a term."""
+    return Program.of(terms, predictors).run(columns, np.arange(max(map(len, columns.values()), default=1)))
+
+
+def sum_of(rows: Sequence[Weighted], score: Score, columns: Columns) -> Floats:
+    """What these rows of a score add up to, for every patient in the columns."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.array([row.weight for row in rows]) @ evaluate((row.term for row in rows), score.predictors, columns)
+
+
+def has_only_steps(terms: Iterable[Term], name: str) -> bool:
+    """Whether a predictor is only ever compared with constants, so that a few values stand for all the others."""
+    return not any(
+        (term.op == "variable" and term.name == name)
+        or (term.args and not is_cut(term) and not has_only_steps(term.args, name))
+        for term in terms
+    )
+
+
+def is_cut(term: Term) -> bool:
+    """Whether the term compares a predictor with a constant."""
+    return is_test(term) and term.op not in ("and", "or") and {arg.op for arg in term.args} == {"variable", "number"}
+
+
+def telling_values(terms: Sequence[Term], name: str, declared: Variable) -> Floats:
+    """A predictor's values, coded as in a cohort: every level, or each constant beside it with its two neighbours."""
+    if declared.levels:
+        return np.arange(float(len(declared.all_levels)))
+    within = (part for term in terms for part in term.walk() if name in part.variables)
+    cuts = {arg.value for part in within for arg in part.args if arg.op == "number"} or {0.0}
+    near = [math.nextafter(cut, toward) for cut in cuts for toward in (-math.inf, cut, math.inf)]
+    return np.unique(np.clip(near, *declared.range or (-math.inf, math.inf)))
+
+
+def linked(rows: Iterable[Weighted], among: Collection[str]) -> list[tuple[list[str], list[Weighted]]]:
+    """The rows in groups that share none of these predictors, each group with those that it has."""
+    groups: list[tuple[list[str], list[Weighted]]] = []
+    for row in rows:
+        names = row.term.variables.intersection(among)
+        touched = [group for group in groups if names.intersection(group[0])]
+        joined = names.union(*(group[0] for group in touched)), [each for group in touched for each in group[1]]
+        groups = [*(group for group in groups if group not in touched), (sorted(joined[0]), [*joined[1], row])]
+    return groups
+
+
+def attainable(card: Score) -> Floats:
+    """Every total that some patient could have, in rising order. For a very tangled card, some more besides."""
+    totals, gaps = np.zeros(1), card.scored_gaps
+    for names, rows in linked(card.terms, card.variables):
+        terms = [row.term for row in rows]
+        values = {
+            name: np.append(telling_values(terms, name, card.predictors[name]), [math.nan] * (name in gaps))
+            for name in names
+        }
+        if math.prod(map(len, values.values())) <= MOST_CASES and all(has_only_steps(terms, name) for name in names):
+            parts = [np.unique(sum_of(rows, card, combinations(values)))]
+        else:
+            parts = [np.array([0, row.weight]) for row in rows]
+        for part in parts:
+            totals = np.unique(np.add.outer(totals, part).round(9))
+            if len(totals) > MOST_CASES:
+                totals = totals[np.linspace(0, len(totals) - 1, MOST_CASES // 10).astype(int)]
+    return totals

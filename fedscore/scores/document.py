@@ -1,0 +1,183 @@
+"""A score as paragraphs and tables, which every written form of it is made from."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from fedscore.scores.cases import attainable, has_only_steps, telling_values
+from fedscore.scores.layout import heading, items, points_text, summands, typical_text
+from fedscore.scores.score import Z95, Score
+from fedscore.scores.text import aligned, counted, visible
+from fedscore.terms.grammar import digits
+
+_LONGEST_TABLE = 300
+
+
+class Table(NamedTuple):
+    """The first row is the header. `sides` holds "<" or ">" for each column."""
+
+    rows: Sequence[Sequence[str]]
+    sides: str
+    role: str = ""
+
+
+class Formula(NamedTuple):
+    """Lines whose spacing matters."""
+
+    lines: Sequence[str]
+
+
+Block: TypeAlias = str | Table | Formula
+
+
+def plain(blocks: Iterable[Block]) -> str:
+    """Blocks as plain text."""
+
+    def text(block: Block) -> str:
+        if isinstance(block, Formula):
+            return "\n".join(f"  {visible(line)}" for line in block.lines)
+        return aligned(block.rows, block.sides) if isinstance(block, Table) else visible(block)
+
+    return "\n\n".join(map(text, blocks))
+
+
+def score_text(score: Score) -> str:
+    """Everything that a reader needs to work the score out."""
+    return plain([title(score), *body(score)])
+
+
+def title(score: Score) -> str:
+    """What the score gives, and what it is made of."""
+    gives = score.link.title(score.outcome)
+    if not score.terms:
+        value = score.link.shown(score.link.predict(score.linear_predictor(np.zeros(1)))[0])
+        return f"{gives}: {value} for everyone. This score uses no predictor."
+    kind = {
+        "card": f"a card of {counted(score.size, 'term')}",
+        "formula": f"a formula of {counted(score.size, 'node')}",
+        "linear": "an ordinary regression",
+    }[score.form]
+    return f"{gives}: {kind} on {counted(len(score.variables), 'variable')}"
+
+
+def body(score: Score) -> list[Block]:
+    """All that follows the title."""
+    if not score.terms:
+        return []
+    return [*{"card": _card, "formula": _formula, "linear": _regression}[score.form](score), *_bands(score)]
+
+
+def band_ranges(score: Score) -> list[str]:
+    """Each band's range in words: on a card in points, since those are what a reader has in hand."""
+    if score.form == "card":
+        totals = attainable(score)
+        places = score.band_places(totals)
+        reached = (totals[places == place] for place in range(len(score.bands)))
+        return [" to ".join(points_text(score, end) for end in np.unique(own[:1].tolist() + own[-1:].tolist())) or "none" for own in reached]
+    column, starts = score.thresholds
+    ends = [f"{100 * start:.10g}%" if column == "risk" else digits(start) for start in starts]
+    return [*(f"under {end}" for end in ends[:1]), *map("{} to under {}".format, ends, ends[1:]), f"{ends[-1]} or more" if ends else "any"]
+
+
+def _card(card: Score) -> list[Block]:
+    rows = [("item", "answer", "points")]
+    for item in items(card):
+        rows += [
+            ("" if index else item.title, label, points_text(card, row.weight))
+            for index, (label, row) in enumerate(item.rows)
+        ]
+    typical = [f"{name} {text}" for name in card.variables if (text := typical_text(card.predictors[name]))]
+    held = [
+        f"{name} {' to '.join(map(digits, ends))}"
+        for name in card.variables
+        if (ends := card.predictors[name].fitted) and _is_moved_by_holding(card, name, ends)
+    ]
+    return [
+        Table(rows, "<<>", "items"),
+        "Add the points of every row that is true."
+        + (f" A missing value counts as: {'; '.join(typical)}." if typical else "")
+        + (f" A value beyond its range counts as the nearer end: {'; '.join(held)}." if held else ""),
+        *_definitions(card),
+        *(_base(card) if card.link.additive else [_risks(card)]),
+    ]
+
+
+def _is_moved_by_holding(card: Score, name: str, ends: tuple[float, float]) -> bool:
+    terms = [row.term for row in card.terms]
+    cuts = telling_values(terms, name, card.predictors[name])[1:-1]
+    return not has_only_steps(terms, name) or bool(((cuts <= ends[0]) | (cuts >= ends[1])).any())
+
+
+def _base(card: Score) -> list[Block]:
+    low, high = (card.link.shown(value) for value in card.linear_predictor(attainable(card)[[0, -1]]))
+    if card.link.quantity == "points":
+        return [f"The total lies between {low} and {high}."]
+    return [f"Prediction = {digits(card.intercept)} + points. It lies between {low} and {high}."]
+
+
+def _risks(card: Score) -> Block:
+    totals, shown = attainable(card), card.link.shown
+    if len(totals) > _LONGEST_TABLE:
+        return Formula([f"x = {digits(card.intercept)} + {digits(card.scale)}*total", *_equations(card)])
+    table = {"total": [digits(total) for total in totals]}
+    for name, values in card.link.columns(card.linear_predictor(totals)).items():
+        table[name] = [shown(value) for value in values]
+        if name == card.link.quantity and (ends := card.interval(totals)):
+            table["95% interval"] = [f"{shown(low)} to {shown(high)}" for low, high in zip(*ends, strict=True)]
+    return Table([list(table), *zip(*table.values(), strict=True)], ">" * len(table), "risks")
+
+
+def _formula(formula: Score) -> list[Block]:
+    first, *others = summands(formula)
+    return [Formula([f"x = {first}", *(f"    {part}" for part in others), *_equations(formula)]), *_inputs(formula)]
+
+
+def _equations(score: Score) -> list[str]:
+    return score.link.equation().split("; ")
+
+
+def _regression(score: Score) -> list[Block]:
+    rows = [("term", "weight", "standard error", "95% interval")]
+    weights = [(str(each.term), each.weight * score.scale, each.error) for each in score.terms]
+    for term, weight, error in [("(intercept)", score.intercept, score.intercept_error), *weights]:
+        spread = (f"{error:.3g}", f"{weight - Z95 * error:.3g} to {weight + Z95 * error:.3g}") if error else ("", "")
+        rows.append((term, f"{weight:.6g}", *spread))
+    return [Table(rows, "<>>>"), f"x is the sum of weight*term, and {score.link.equation()}.", *_inputs(score)]
+
+
+def _inputs(score: Score) -> list[Block]:
+    rows = [("variable", "if missing", "held within")]
+    for name in score.variables:
+        declared = score.predictors[name]
+        held = " to ".join(map(digits, declared.fitted or ()))
+        rows.append((heading(name, declared), typical_text(declared) or "", held))
+    legend = "A test counts 1 when true and 0 when not."
+    if any(part.op == "log" for each in score.terms for part in each.term.walk()):
+        legend += " The logarithm is the natural one."
+    if any(row[2] for row in rows[1:]):
+        return [Table(rows, "<<<"), f"{legend} A value beyond its range counts as the nearer end.", *_definitions(score)]
+    return [Table([row[:2] for row in rows], "<<"), legend, *_definitions(score)]
+
+
+def _definitions(score: Score) -> list[Block]:
+    """What a name alone does not say of how a predictor's value is found."""
+    sentences = []
+    for name in score.variables:
+        declared = score.predictors[name]
+        if declared.formula:
+            sentences.append(f"{name} = {declared.formula}.")
+        if declared.measure:
+            sentences.append(f"{name} is the {declared.summary} of the measurements of {declared.measure}.")
+        if declared.other:
+            sentences.append(f"Any {name} but {', '.join(declared.levels or ())} counts as {declared.other}.")
+    return [" ".join(sentences)] if sentences else []
+
+
+def _bands(score: Score) -> list[Block]:
+    if not score.bands:
+        return []
+    width = 3 if any(band.action for band in score.bands) else 2
+    rows = [("band", "total" if score.form == "card" else score.link.quantity, "action")]
+    rows += [(band.name, ends, band.action or "") for band, ends in zip(score.bands, band_ranges(score), strict=True)]
+    return [Table([row[:width] for row in rows], "<" * width, "bands")]

@@ -1,0 +1,214 @@
+"""How a score comes about for one patient."""
+
+import difflib
+import html
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedscore.errors import InputError
+from fedscore.records import suggestion
+from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
+from fedscore.scores.layout import items, typical_text
+from fedscore.scores.possibilities import Change, Reach, reach, smallest_changes
+from fedscore.scores.risk_bands import Band
+from fedscore.scores.score import Score
+from fedscore.study.columns import read_columns
+from fedscore.study.spelling import fold_name
+from fedscore.study.tables import read_table
+from fedscore.terms.grammar import digits
+
+_MOST_LISTED = 4
+
+
+@dataclass(frozen=True)
+class Contribution:
+    """What one item adds to the total."""
+
+    item: str
+    value: str
+    answer: str
+    """On a card, the rows that are true."""
+    points: float | None
+    """None where a value is unknown and the score gives it no typical one."""
+
+
+@dataclass(frozen=True)
+class Crossing:
+    """The way to a neighbouring band."""
+
+    band: Band
+    upward: bool
+    distance: float
+    """In points on a card, and otherwise in risk or prediction."""
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """An unknown value counts as its typical one, as it does in `predict`; `possible` shows what that leaves open."""
+
+    score: Score
+    contributions: tuple[Contribution, ...]
+    total: float | None
+    possible: Reach | None
+    """None when every value is known."""
+    crossings: tuple[Crossing, ...]
+    notes: tuple[str, ...]
+
+    @property
+    def prediction(self) -> float | None:
+        """The risk, or the predicted value."""
+        return None if self.total is None else self.at(self.total)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The prediction's 95% confidence interval."""
+        ends = None if self.total is None else self.score.interval(np.array([self.total]))
+        return None if ends is None else (float(ends[0][0]), float(ends[1][0]))
+
+    @property
+    def band(self) -> Band | None:
+        """The patient's band, if the score has bands."""
+        return None if self.total is None else self.band_at(self.total)
+
+    @property
+    def most_telling(self) -> str | None:
+        """The unknown predictor that can move the total furthest."""
+        return next(iter(self.possible.swings)) if self.possible else None
+
+    def at(self, total: float) -> float:
+        """The prediction at some total."""
+        return float(self.score.link.predict(self.score.linear_predictor(np.array([total])))[0])
+
+    def band_at(self, total: float) -> Band | None:
+        """The band at some total."""
+        return self.score.bands[self.score.band_places(np.array([total]))[0]] if self.score.bands else None
+
+    def __str__(self) -> str:
+        from fedscore.scores.account import account
+        from fedscore.scores.document import plain
+
+        return plain(account(self))
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+
+def explain(score: Score, given: Mapping[str, object]) -> Explanation:
+    """Work a score out from values by name. One that is not given is unknown."""
+    notes: list[str] = []
+    coded, stated = _read(score, given, notes)
+    gaps = {name for name, value in coded.items() if math.isnan(value)}
+    unknown = [name for name in score.variables if name in gaps - (score.scored_gaps & stated)]
+    unscored = {name for name in gaps - score.scored_gaps if score.predictors[name].typical is None}
+    columns = combinations({name: [value] for name, value in coded.items()})
+    contributions = []
+    for item in items(score):
+        rows = [row for _, row in item.rows]
+        names = [name for name in score.variables if name in rows[0].term.variables]
+        values = "; ".join(_value(score, name, coded[name], name in unknown) for name in names)
+        holds = evaluate((row.term for row in rows), score.predictors, columns)[:, 0]
+        answer = "; ".join(label for (label, _), true in zip(item.rows, holds, strict=True) if true or score.form != "card")
+        points = float(sum_of(rows, score, columns)[0])
+        blank = unscored.intersection(names)
+        contributions.append(Contribution(item.title, values, "" if blank else answer, None if blank else points))
+    total = None if unscored else float(score.totals(columns, np.arange(1))[0])
+    if total is not None and not math.isfinite(total):
+        raise InputError("the formula has no finite value for this patient")
+    return Explanation(
+        score,
+        tuple(contributions),
+        total,
+        reach(score, coded, unknown) if unknown else None,
+        () if total is None or not score.bands else _crossings(score, _filled(score, coded), total),
+        tuple(notes),
+    )
+
+
+def asked(score: Score) -> list[str]:
+    """What a reader is asked for: the predictors, with what they are computed from in place of derived ones."""
+    return list(dict.fromkeys(each for name in score.variables for each in score.predictors[name].sources or [name]))
+
+
+def named_values(score: Score, arguments: Iterable[str]) -> dict[str, str]:
+    """Values from texts such as `age=70`."""
+    known, values = [*score.variables, *asked(score)], {}
+    for argument in arguments:
+        # A name may hold an equals sign itself.
+        name = max((each for each in known if argument.startswith(f"{each}=")), key=len, default=argument.split("=")[0])
+        if name == argument:
+            raise InputError(f"{argument!r} is not NAME=VALUE")
+        if name in values:
+            raise InputError(f"{name!r} is given twice")
+        if fold_name(name) not in map(fold_name, known) and difflib.get_close_matches(name, known, cutoff=0.8):
+            raise InputError(f"the score has no predictor {name!r}{suggestion(name, known)}")
+        values[name] = argument[len(name) + 1 :]
+    return values
+
+
+def _read(score: Score, given: Mapping[str, object], notes: list[str]) -> tuple[dict[str, float], set[str]]:
+    """Each predictor's value as `predict` would read it from a table, and the predictors that were mentioned."""
+    known = list(dict.fromkeys([*score.variables, *asked(score)]))
+    spelled = {fold_name(name): name for name in known}
+    cells: dict[str, object] = {}
+    for key, value in dict(given).items():
+        if name := key if key in known else spelled.get(fold_name(str(key))):
+            if name in cells:
+                raise InputError(f"{name!r} is given twice")
+            cells[name] = value
+        else:
+            notes.append(f"The score does not use {key!r}{suggestion(key, known)}.")
+    needed = [each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]]
+    frame = pd.DataFrame([dict.fromkeys(needed) | cells], index=[1], dtype=object)
+    predictors = {name: score.predictors[name] for name in score.variables}
+    try:
+        columns = read_columns(read_table(frame, name="the patient"), predictors, note=notes.append)
+    except InputError as error:
+        raise InputError(str(error).replace("the patient, column ", "").replace(", row 1:", ":")) from None
+    notes[:] = [each.replace("the patient, column ", "").replace("1 rows count", "counts") for each in notes]
+    stated = {name for name, each in predictors.items() if name in cells or each.sources.keys() & cells.keys()}
+    return {name: float(column[0]) for name, column in columns.items()}, stated
+
+
+def _value(score: Score, name: str, value: float, unknown: bool) -> str:
+    declared = score.predictors[name]
+    if math.isnan(value):
+        typical = typical_text(declared)
+        return ("unknown" if unknown else "not measured") + (f", as {typical}" if typical else "")
+    if declared.levels:
+        return declared.all_levels[int(value)]
+    held = float(np.clip(value, *declared.fitted or (value, value)))
+    return f"{value:.10g}" + (f", as {digits(held)}" if held != value else "")
+
+
+def _filled(score: Score, coded: Mapping[str, float]) -> dict[str, float]:
+    """The patient with a typical number in each gap, so that the size of a change can be judged."""
+    typical = {name: score.predictors[name].typical for name in coded.keys() - score.scored_gaps}
+    return {
+        name: usual if math.isnan(value) and isinstance(usual := typical.get(name), float) else value
+        for name, value in coded.items()
+    }
+
+
+def _crossings(score: Score, patient: Mapping[str, float], total: float) -> tuple[Crossing, ...]:
+    place, (column, starts) = int(score.band_places(np.array([total]))[0]), score.thresholds
+    crossings = []
+    for upward in (True, False):
+        if score.form == "card":
+            totals = attainable(score)
+            beyond = totals[score.band_places(totals) > place if upward else score.band_places(totals) < place]
+            if not len(beyond):
+                continue
+            nearest = beyond[[np.abs(beyond - total).argmin()]]
+            band, distance = score.bands[score.band_places(nearest)[0]], score.points(nearest - total)[0]
+        elif 0 <= (edge := place - (not upward)) < len(starts):
+            band, distance = score.bands[edge + upward], starts[edge] - score.results(np.array([total]))[column][0]
+        else:
+            continue
+        changes = smallest_changes(score, patient, place, upward)[:_MOST_LISTED]
+        crossings.append(Crossing(band, upward, abs(float(distance)), tuple(changes)))
+    return tuple(crossings)

@@ -1,0 +1,32 @@
+"""A score in other languages, for people and for programs."""
+
+from collections.abc import Callable, Sequence
+
+from fedscore.errors import InputError
+from fedscore.records import suggestion
+from fedscore.scores.document import score_text
+from fedscore.scores.exports.programs import calculator, python, r
+from fedscore.scores.exports.sql import sql
+from fedscore.scores.exports.written import fragment, latex, markdown
+from fedscore.scores.score import Score
+
+__all__ = ["TARGETS", "export", "fragment"]
+
+TARGETS: dict[str, Callable[[Score], str]] = {
+    "text": score_text,
+    "markdown": markdown,
+    "latex": latex,
+    "sql": sql,
+    "python": python,
+    "r": r,
+    "html": calculator,
+}
+
+
+def export(score: Score, to: str, keep: Sequence[str] = ()) -> str:
+    """The text of a file. In SQL, the columns to `keep` are repeated beside the result."""
+    if to not in TARGETS:
+        raise InputError(f"cannot export to {to!r}{suggestion(to, list(TARGETS))}; choose from {', '.join(TARGETS)}")
+    if keep and to != "sql":
+        raise InputError("only an SQL export can keep columns")
+    return (sql(score, keep) if keep else TARGETS[to](score)).rstrip("\n") + "\n"

@@ -1,0 +1,71 @@
+"""What an exported program must know to read a patient as `predict` does."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fedscore.errors import InputError
+from fedscore.scores.score import Score
+from fedscore.study.columns import read_columns
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import ANSWERS, MISSING
+from fedscore.study.tables import read_table
+
+GAP_WORDS = sorted(word for word in MISSING if word.isascii())
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column that is read."""
+
+    name: str
+    declared: Predictor
+
+    @property
+    def codes(self) -> list[float]:
+        """The numbers that mean "not measured"."""
+        return [float(code) for code in pd.to_numeric(pd.Series(self.declared.missing), errors="coerce").dropna()]
+
+    @property
+    def gaps(self) -> list[str]:
+        """The other declared spellings of a gap, in lower case."""
+        words = [code.lower() for code in self.declared.missing]
+        return [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())] if self.declared.levels else words
+
+    @property
+    def spellings(self) -> dict[str, str]:
+        """The level that each other spelling stands for, in lower case, as the reader of tables finds it."""
+        levels = self.declared.all_levels
+        lowered = [level.lower() for level in levels]
+        tried = [*lowered, *(f"{level}.0" for level in lowered if level.lstrip("-").isdigit())]
+        if ANSWERS.keys() & lowered:
+            tried += [*ANSWERS, "0.0", "1.0"]
+        strict, found = Predictor(levels=levels, missing=self.declared.missing), {}
+        for word in tried:
+            with suppress(InputError):
+                (code,) = read_columns(read_table(pd.DataFrame({"cell": [word]})), {"cell": strict})["cell"]
+                if not np.isnan(code):
+                    found[word] = levels[int(code)]
+        return found
+
+
+def inputs(score: Score) -> list[Input]:
+    """The columns that a score reads. A derived predictor is computed from its sources."""
+    found: dict[str, Input] = {}
+    for name in score.variables:
+        for key, declared in (score.predictors[name].sources or {name: score.predictors[name]}).items():
+            if _reading(found.setdefault(key, Input(key, declared)).declared) != _reading(declared):
+                raise InputError(f"{key!r} is read in one way as a predictor and in another for {name!r}; make them alike")
+    return list(found.values())
+
+
+def needed_by(declared: Predictor) -> list[str]:
+    """The sources in which a gap leaves a gap in a derived predictor."""
+    parts = declared.formula.walk() if declared.formula else ()
+    return sorted({part.name for part in parts if part.op in ("variable", "level")})
+
+
+def _reading(declared: Predictor) -> tuple[object, ...]:
+    return declared.levels, declared.other, declared.missing, declared.range, declared.formula

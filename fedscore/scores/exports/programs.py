@@ -1,0 +1,104 @@
+"""A score as a function in Python, in R, and in a page's JavaScript."""
+
+import base64
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from fedscore.scores.document import score_text, title
+from fedscore.scores.exports.inputs import GAP_WORDS, inputs, needed_by
+from fedscore.scores.exports.language import Language, Translator
+from fedscore.scores.exports.written import TEMPLATES, fragment
+from fedscore.scores.layout import heading, typical_text
+from fedscore.scores.score import HAIR, Z95, Score
+from fedscore.terms.grammar import digits
+
+
+def _r_text(text: str) -> str:
+    # R refuses a text that mixes its short escapes with Unicode ones, so every escape is of one kind.
+    plain = (each if " " <= each <= "~" and each not in '"\\' else f"\\U{{{ord(each):x}}}" for each in text)
+    return f'"{"".join(plain)}"'
+
+
+def _script_text(text: str) -> str:
+    return json.dumps(text).replace("<", "\\u003c")
+
+
+_CALLS = {"min": "lower({0}, {1})", "max": "higher({0}, {1})", "missing": "is_gap({0})"}
+PYTHON = Language(
+    lambda text: repr(str(text)),
+    _CALLS
+    | {op: f"math.{op}({{0}})" for op in ("log", "exp", "sqrt")}
+    | {"^": "math.pow({0}, {1})", "square": "({0} ** 2)", "not": "not ({0})", "level": "{0} in [{1}]", "count": "({0})"},
+)
+R = Language(
+    _r_text,
+    {"min": "pmin({0}, {1})", "max": "pmax({0}, {1})", "missing": "is.na({0})", "square": "({0}^2)"}
+    | {"and": "{0} & {1}", "or": "{0} | {1}", "not": "(!holds({0}))", "level": "{0} %in% c({1})", "count": "holds({0})"},
+)
+SCRIPT = Language(
+    _script_text,
+    {op: f"Math.{op}({{0}})" for op in ("log", "exp", "sqrt", "abs")}
+    | {op: f"Math.{name}({{0}}, {{1}})" for op, name in (("min", "min"), ("max", "max"), ("^", "pow"))}
+    | {"square": "Math.pow({0}, 2)", "and": "{0} && {1}", "or": "{0} || {1}", "not": "!({0})", "==": "{0} === {1}"}
+    | {"level": "[{1}].includes({0})", "missing": "Number.isNaN({0})", "count": "Number({0})"},
+)
+
+
+def python(score: Score) -> str:
+    """A module that needs only the standard library."""
+    return _program("score.py.jinja", score, PYTHON, "{}[{}]", repr)
+
+
+def r(score: Score) -> str:
+    """A function that needs only base R."""
+    return _program("score.R.jinja", score, R, "{}[[{}]]", _r_literal)
+
+
+def calculator(score: Score) -> str:
+    """A page that works from one file, and is forbidden to fetch anything."""
+    script = _program("calculator.js.jinja", score, SCRIPT, "{}.get({})", lambda value: json.dumps(value).replace("<", "\\u003c"))
+    digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    fields = [
+        (heading(each.name, each.declared), each.declared.all_levels, each.name in score.predictors and typical_text(score.predictors[each.name]))
+        for each in inputs(score)
+    ]
+    page = TEMPLATES.get_template("calculator.html")
+    return page.render(score=score, title=title(score), fields=fields, script=script, digest=digest, card=fragment(score))
+
+
+def _program(template: str, score: Score, language: Language, lookup: str, literal: Callable[[object], str]) -> str:
+    def within(collection: str) -> Callable[[str], str]:
+        return lambda name: lookup.format(collection, language.text(name))
+
+    column, starts = score.thresholds
+    link = Translator(language, str, str)
+    return TEMPLATES.get_template(template).render(
+        score=score,
+        about=score_text(score).splitlines(),
+        literal=literal,
+        inputs=inputs(score),
+        gap_words=GAP_WORDS,
+        needed_by=needed_by,
+        variables={name: score.predictors[name] for name in score.variables},
+        derive=Translator(language, within("given"), within("given")).number,
+        summands=Translator(language, within("p"), within("given")).summands(score),
+        results={name: link.number(term) for name, term in score.link.terms().items()},
+        point=digits(score.points(np.ones(1))[0]),
+        banded=column,
+        starts=starts,
+        hair=HAIR,
+        z95=Z95,
+    )
+
+
+def _r_literal(value: object) -> str:
+    if isinstance(value, Mapping):
+        return f"setNames({_r_literal(list(value.values()))}, {_r_literal(list(value))})" if value else "character()"
+    if isinstance(value, list | tuple):
+        return f"c({', '.join(map(_r_literal, value))})"
+    if isinstance(value, bool):
+        return str(value).upper()
+    return "NA" if value is None else _r_text(value) if isinstance(value, str) else digits(float(str(value)))

@@ -1,0 +1,147 @@
+"""A score as one SELECT. SQL cannot raise an error, so a row that `predict` would refuse gets NULL."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from fedscore.errors import InputError
+from fedscore.scores.exports.inputs import GAP_WORDS, Input, inputs, needed_by
+from fedscore.scores.exports.language import Language, Translator
+from fedscore.scores.score import HAIR, Score
+from fedscore.study.grid import Variable
+from fedscore.terms.grammar import digits
+
+_USUAL_GAPS = ("", ".", "?", "na", "n/a", "nan", "null")
+
+
+def _quoted(text: str, mark: str = "'") -> str:
+    if "\0" in text:
+        raise InputError(f"SQL cannot hold the text {text!r}")
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+SQL = Language(
+    _quoted,
+    {"log": "LN({0})", "exp": "EXP({0})", "sqrt": "SQRT({0})", "abs": "ABS({0})", "/": "1.0 * {0} / {1}"}
+    | {"^": "POWER({0}, {1})", "square": "POWER({0}, 2)", "count": "CASE WHEN {0} THEN 1 ELSE 0 END"}
+    | {"min": "CASE WHEN {0} > {1} THEN {1} ELSE {0} + 0 * {1} END", "max": "CASE WHEN {0} < {1} THEN {1} ELSE {0} + 0 * {1} END"}
+    | {"and": "{0} AND {1}", "or": "{0} OR {1}", "not": "({0}) IS NOT TRUE", "==": "{0} = {1}"}
+    | {"level": "{0} IN ({1})", "missing": "{0} IS NULL"},
+)
+
+
+def _named(stage: str) -> Callable[[str], str]:
+    """Every working column starts with its stage, so that no predictor's name can clash with one."""
+    return lambda name: _quoted(f"{stage} {name}", '"')
+
+
+_cell, _word, _given, _value, _kept, _result = map(_named, ("cell", "word", "given", "value", "kept", "result"))
+
+
+def sql(score: Score, keep: Sequence[str] = ()) -> str:
+    """What `predict` gives, from a table `patients`, with the study's patient id and the columns to `keep`."""
+    read, variables = inputs(score), {name: score.predictors[name] for name in score.variables}
+    kept = list(dict.fromkeys([score.patient, *keep] if score.patient else keep))
+    derive, terms, link = Translator(SQL, _given, _given), Translator(SQL, _value, _given), Translator(SQL, str, str)
+    results = {name: link.number(term) for name, term in score.link.terms().items()}
+    if score.form == "card":
+        results["points"] = f"total * {digits(score.scale)}" if score.link.additive else "total"
+    shown = {name: _result(name) for name in results} | ({"band": _band(score)} if score.bands else {})
+    if clash := shown.keys() & kept:
+        raise InputError(f"column {clash.pop()!r} cannot be kept, since the score gives one of that name")
+
+    cells = {_kept(name): _column(name) for name in kept} | {_cell(each.name): _column(each.name) for each in read}
+    sound = [check for each in read for check in _readable(each)]
+    sound += [check for name, each in variables.items() for check in _usable(name, each, name in score.scored_gaps)]
+    divisors = (part.args[1] for row in score.terms for part in row.term.walk() if part.op == "/")
+    sound += [f"COALESCE({terms.number(each)}, 1) <> 0" for each in divisors if each.variables]
+    total = "CASE WHEN " + "\n    AND ".join(sound or ["1 = 1"]) + "\n  THEN " + "\n    + ".join(terms.summands(score)) + " END"
+    stages = [
+        {_word(each.name): f"LOWER(TRIM(COALESCE(CAST({_cell(each.name)} AS TEXT), '')))" for each in read},
+        {_given(each.name): _level(each) if each.declared.levels else _number(each) for each in read},
+        {_given(name): _derived(each, derive.number(each.formula)) for name, each in variables.items() if each.formula},
+        {_value(name): _filled(name, each) for name, each in variables.items()},
+        {"total": total},
+        {"x": f"{digits(score.intercept)} + {digits(score.scale)} * total"},
+        {_result(name): f"CASE WHEN total IS NOT NULL THEN {text} END" for name, text in results.items()},
+    ]
+    query = f"SELECT\n{_columns(cells or {'one': '1'})}\nFROM patients"
+    for number, stage in enumerate(filter(None, stages), 1):
+        query = f"SELECT *,\n{_columns(stage)}\nFROM ({query}) AS step{number}"
+    final = {name: _kept(name) for name in kept} | shown
+    return f"SELECT\n{_columns({_quoted(name, chr(34)): text for name, text in final.items()})}\nFROM ({query}) AS scored"
+
+
+def _column(name: str) -> str:
+    # Without the table's name, SQLite would take a column that it cannot find for a text.
+    return "patients." + _quoted(name, '"')
+
+
+def _columns(named: Mapping[str, str]) -> str:
+    return ",\n".join(f"  {text} AS {name}" for name, text in named.items())
+
+
+def _among(subject: str, texts: Iterable[str]) -> str:
+    return f"{subject} IN ({', '.join(map(_quoted, dict.fromkeys(texts)))})"
+
+
+def _is_gap(each: Input) -> str:
+    # Under a catch-all, a spelling of a gap that was left out here would pass for a level.
+    return _among(_word(each.name), [*(GAP_WORDS if each.declared.other else _USUAL_GAPS), *each.gaps])
+
+
+def _number(each: Input) -> str:
+    number = f"CAST({_cell(each.name)} AS DOUBLE PRECISION)"
+    for code in each.codes:
+        number = f"NULLIF({number}, {digits(code)})"
+    word = _word(each.name)
+    return f"CASE WHEN {_is_gap(each)} THEN NULL\n    WHEN TRIM({word}, '0123456789.+-e') = '' AND TRIM({word}, '.+-e') <> '' THEN {number} END"
+
+
+def _level(each: Input) -> str:
+    cell, spellings = f"CAST({_cell(each.name)} AS TEXT)", each.spellings
+    tests = [f"WHEN {_among(cell, each.declared.all_levels)} THEN {cell}"]
+    for level in dict.fromkeys(spellings.values()):
+        words = (word for word, meant in spellings.items() if meant == level)
+        tests.append(f"WHEN {_among(_word(each.name), words)} THEN {_quoted(level)}")
+    if each.declared.other:
+        tests.append(f"WHEN NOT {_is_gap(each)} THEN {_quoted(each.declared.other)}")
+    return "CASE " + "\n    ".join(tests) + " END"
+
+
+def _readable(each: Input) -> list[str]:
+    given, codes = _given(each.name), [] if each.declared.levels else [f"{digits(code)}.0" for code in each.codes]
+    valid = f"{given} BETWEEN {digits(ends[0])} AND {digits(ends[1])}" if (ends := each.declared.range) else f"{given} IS NOT NULL"
+    coded = f" OR {_among(_word(each.name), codes)}" if codes else ""
+    return [f"({valid} OR {given} IS NULL AND {_is_gap(each)}{coded})"]
+
+
+def _any_gap(declared: Variable) -> str:
+    return " OR ".join(f"{_given(name)} IS NULL" for name in needed_by(declared)) or "1 = 0"
+
+
+def _derived(declared: Variable, formula: str) -> str:
+    return f"CASE WHEN {_any_gap(declared)} THEN NULL ELSE {formula} END"
+
+
+def _usable(name: str, declared: Variable, gap_is_scored: bool) -> list[str]:
+    checks = [] if declared.typical is not None or gap_is_scored else [f"{_given(name)} IS NOT NULL"]
+    if declared.formula:
+        low, high = map(digits, declared.range or (-1e308, 1e308))
+        checks.append(f"({_given(name)} BETWEEN {low} AND {high} OR {_any_gap(declared)})")
+    return checks
+
+
+def _filled(name: str, declared: Variable) -> str:
+    value, typical = _given(name), declared.typical
+    if typical is not None:
+        value = f"COALESCE({value}, {_quoted(typical) if isinstance(typical, str) else digits(typical)})"
+    if not declared.fitted:
+        return value
+    low, high = map(digits, declared.fitted)
+    return f"CASE WHEN {value} < {low} THEN {low} WHEN {value} > {high} THEN {high} ELSE {value} END"
+
+
+def _band(score: Score) -> str:
+    column, starts = score.thresholds
+    tests = [f"{_result(column)} IS NOT NULL", *(f"{_result(column)} >= {digits(start)} - {HAIR}" for start in starts)]
+    whens = [f"WHEN {test} THEN {_quoted(band.name)}" for test, band in zip(tests, score.bands, strict=True)]
+    return "CASE " + "\n    ".join(reversed(whens)) + " END"

@@ -1,0 +1,73 @@
+"""A score for people to read: Markdown, LaTeX and HTML."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+from markupsafe import Markup
+
+from fedscore.scores.document import Block, Formula, Table, body, title
+from fedscore.scores.score import Score
+from fedscore.scores.text import visible
+
+TEMPLATES = Environment(
+    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+_LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {each: f"{{{each}}}" for each in "[]*"}
+_LATEX |= {
+    each: f"\\text{name}{{}}"
+    for each, name in zip("\\~^<>|`", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar", "asciigrave"), strict=True)
+}
+
+
+def html_of(blocks: Iterable[Block]) -> Markup:
+    """Blocks as part of a page."""
+    return Markup(TEMPLATES.get_template("blocks.html").render(blocks=blocks))
+
+
+def fragment(score: Score) -> Markup:
+    """All of a score but its title, as part of a page."""
+    return html_of(body(score))
+
+
+def markdown(score: Score) -> str:
+    """With tables as GitHub and Pandoc read them."""
+
+    def text(raw: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|#&~$@]|^[-+]|(?<=^\d)[.)](?= )|:(?=//)", r"\\\g<0>", visible(raw))
+
+    def written(block: Block) -> str:
+        if isinstance(block, Formula):
+            return "\n".join(f"    {visible(line)}" for line in block.lines)
+        if not isinstance(block, Table):
+            return text(block)
+        header, *rows = ([text(cell) for cell in row] for row in block.rows)
+        rule = [":--" if side == "<" else "--:" for side in block.sides]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
+
+    return "\n\n".join([f"### {text(title(score))}", *map(written, body(score))])
+
+
+def latex(score: Score) -> str:
+    """Paragraphs and tabulars to `\\input`. They need no package."""
+
+    def text(raw: str) -> str:
+        return visible(raw).translate(str.maketrans(_LATEX))
+
+    def written(block: Block) -> str:
+        if not isinstance(block, Table | Formula):
+            return text(block)
+        if isinstance(block, Formula):
+            lines = (("\\quad" if line.startswith(" ") else "") + f"\\texttt{{{text(line.strip())}}} \\\\" for line in block.lines)
+            return "\n".join(["\\begin{tabular}{l}", *lines, "\\end{tabular}"])
+        header, *rows = (" & ".join(map(text, row)) + " \\\\" for row in block.rows)
+        sides = block.sides.translate(str.maketrans("<>", "lr"))
+        return "\n".join([f"\\begin{{tabular}}{{{sides}}}", "\\hline", header, "\\hline", *rows, "\\hline", "\\end{tabular}"])
+
+    return "\n\n\\medskip\\noindent\n".join([f"\\noindent\\textbf{{{text(title(score))}}}", *map(written, body(score))])
