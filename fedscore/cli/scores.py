@@ -44,7 +44,9 @@ def predict(
 
     with explained("options"):
         layout = Layout.model_validate({"sheet": sheet, "decimal": decimal, "names": names and names.split(",")})
-    tabulated = tabulate(load(score, member), table, layout, tuple(keep or ()), Scale.parse(scale, between) if scale else None)
+    tabulated = tabulate(
+        load(score, member), table, layout, tuple(keep or ()), Scale.parse(scale, between) if scale else None
+    )
     for text in tabulated.notes:
         note(text)
     write_csv(tabulated.frame, sys.stdout.buffer)

@@ -55,7 +55,12 @@ def _items(explained: "Explanation") -> Table:
         rows = [("item", "value", "answer", "points"), *rows, ("total", "", "", _amount(score, total))]
     else:
         x = "?" if total is None else f"{score.intercept + score.scale * total:.3f}"
-        rows = [("item", "value", "term", "adds"), *rows, ("constant", "", "", f"{score.intercept:.3f}"), ("x", "", "", x)]
+        rows = [
+            ("item", "value", "term", "adds"),
+            *rows,
+            ("constant", "", "", f"{score.intercept:.3f}"),
+            ("x", "", "", x),
+        ]
     return Table(rows, "<<<>", "sum")
 
 
@@ -70,7 +75,9 @@ def _possible(explained: "Explanation", possible: Reach) -> list[Block]:
     text = f"With {', '.join(possible.swings)} unknown, {' and '.join(spans)}."
     bands = list(dict.fromkeys(band.name for end in ends if (band := explained.band_at(end))))
     if bands:
-        text += f" The band could be {bands[0]} to {bands[1]}." if bands[1:] else f" The band is {bands[0]} in any case."
+        text += (
+            f" The band could be {bands[0]} to {bands[1]}." if bands[1:] else f" The band is {bands[0]} in any case."
+        )
     if len(possible.swings) == 1:
         return [text]
     rows = [(name, _amount(score, swing)) for name, swing in possible.swings.items()]

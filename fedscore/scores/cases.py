@@ -27,7 +27,7 @@ def evaluate(terms: Iterable[Term], predictors: Mapping[str, Variable], columns:
 def sum_of(rows: Sequence[Weighted], score: Score, columns: Columns) -> Floats:
     """What these rows of a score add up to, for every patient in the columns."""
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.array([row.weight for row in rows]) @ evaluate((row.term for row in rows), score.predictors, columns)
+        return np.asarray([row.weight for row in rows] @ evaluate((r.term for r in rows), score.predictors, columns))
 
 
 def has_only_steps(terms: Iterable[Term], name: str) -> bool:

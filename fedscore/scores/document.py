@@ -74,10 +74,17 @@ def band_ranges(score: Score) -> list[str]:
         totals = attainable(score)
         places = score.band_places(totals)
         reached = (totals[places == place] for place in range(len(score.bands)))
-        return [" to ".join(points_text(score, end) for end in np.unique(own[:1].tolist() + own[-1:].tolist())) or "none" for own in reached]
+        return [
+            " to ".join(points_text(score, end) for end in np.unique(own[:1].tolist() + own[-1:].tolist())) or "none"
+            for own in reached
+        ]
     column, starts = score.thresholds
     ends = [f"{100 * start:.10g}%" if column == "risk" else digits(start) for start in starts]
-    return [*(f"under {end}" for end in ends[:1]), *map("{} to under {}".format, ends, ends[1:]), f"{ends[-1]} or more" if ends else "any"]
+    return [
+        *(f"under {end}" for end in ends[:1]),
+        *map("{} to under {}".format, ends, ends[1:]),
+        f"{ends[-1]} or more" if ends else "any",
+    ]
 
 
 def _card(card: Score) -> list[Block]:
@@ -156,7 +163,11 @@ def _inputs(score: Score) -> list[Block]:
     if any(part.op == "log" for each in score.terms for part in each.term.walk()):
         legend += " The logarithm is the natural one."
     if any(row[2] for row in rows[1:]):
-        return [Table(rows, "<<<"), f"{legend} A value beyond its range counts as the nearer end.", *_definitions(score)]
+        return [
+            Table(rows, "<<<"),
+            f"{legend} A value beyond its range counts as the nearer end.",
+            *_definitions(score),
+        ]
     return [Table([row[:2] for row in rows], "<<"), legend, *_definitions(score)]
 
 

@@ -110,9 +110,13 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     for item in items(score):
         rows = [row for _, row in item.rows]
         names = [name for name in score.variables if name in rows[0].term.variables]
-        values = "; ".join(_value(score, name, coded[name], name in unknown) for name in names)
+        values = "; ".join(
+            f"{name} " * (len(names) > 1) + _value(score, name, coded[name], name in unknown) for name in names
+        )
         holds = evaluate((row.term for row in rows), score.predictors, columns)[:, 0]
-        answer = "; ".join(label for (label, _), true in zip(item.rows, holds, strict=True) if true or score.form != "card")
+        answer = "; ".join(
+            label for (label, _), true in zip(item.rows, holds, strict=True) if true or score.form != "card"
+        )
         points = float(sum_of(rows, score, columns)[0])
         blank = unscored.intersection(names)
         contributions.append(Contribution(item.title, values, "" if blank else answer, None if blank else points))
@@ -162,7 +166,9 @@ def _read(score: Score, given: Mapping[str, object], notes: list[str]) -> tuple[
             cells[name] = value
         else:
             notes.append(f"The score does not use {key!r}{suggestion(key, known)}.")
-    needed = [each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]]
+    needed = [
+        each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]
+    ]
     frame = pd.DataFrame([dict.fromkeys(needed) | cells], index=[1], dtype=object)
     predictors = {name: score.predictors[name] for name in score.variables}
     try:

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscore.scores.logic import spelled_out
 from fedscore.scores.score import Score, Weighted, is_reciprocal
 from fedscore.study.grid import Variable
+from fedscore.study.predictor import Predictor
 from fedscore.terms import Term
 from fedscore.terms.grammar import PRODUCT, digits, significant
-
 
 
 @dataclass(frozen=True)
@@ -19,21 +20,22 @@ class Item:
     rows: tuple[tuple[str, Weighted], ...]
 
 
-def items(card: Score) -> list[Item]:
-    """A score's rows in words, gathered by the predictors that they ask about."""
-    gathered: dict[frozenset[str], list[Weighted]] = {}
-    for row in card.terms:
-        gathered.setdefault(row.term.variables, []).append(row)
-    return [
-        Item(
-            ", ".join(heading(name, card.predictors[name]) for name in card.predictors if name in names),
-            tuple((_label(row.term, card) if card.form == "card" else str(row.term), row) for row in rows),
-        )
-        for names, rows in gathered.items()
-    ]
+def items(score: Score) -> list[Item]:
+    """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own."""
+    gathered: dict[str, list[tuple[str, Weighted]]] = {}
+    for row in score.terms:
+        names = [name for name in score.predictors if name in row.term.variables]
+        title = ", ".join(heading(name, score.predictors[name]) for name in names)
+        if score.form != "card":
+            gathered.setdefault(title, []).append((str(row.term), row))
+        elif len(names) == 1:
+            gathered.setdefault(title, []).append((_label(spelled_out(row.term, score.predictors), score), row))
+        else:
+            gathered.setdefault(str(row.term), []).append(("true", row))
+    return [Item(title, tuple(rows)) for title, rows in gathered.items()]
 
 
-def heading(name: str, declared: Variable) -> str:
+def heading(name: str, declared: Predictor) -> str:
     """A predictor's name with its unit."""
     return f"{name} ({declared.unit})" if declared.unit else name
 
@@ -59,8 +61,6 @@ def summands(score: Score) -> list[str]:
 
 
 def _label(term: Term, card: Score) -> str:
-    if len(term.variables) != 1:
-        return str(term)
     if term.op == "==" and [arg.op for arg in term.args] == ["variable", "number"]:
         return str(term.args[1])
     if term.op == "level":

@@ -184,7 +184,9 @@ class Score(Record):
         """The score file: a line for each term, predictor and band, and no key that says nothing."""
         stated = self.model_dump(mode="json", exclude_defaults=True)
         always = {"format": self.format, "link": self.link.model_dump(mode="json", exclude_none=True)}
-        return short_json({key: value for key in type(self).model_fields if (value := (stated | always).get(key)) is not None})
+        return short_json(
+            {key: value for key in type(self).model_fields if (value := (stated | always).get(key)) is not None}
+        )
 
     def save(self, path: str | Path) -> None:
         """Write the score file."""

@@ -32,7 +32,9 @@ class Input:
     def gaps(self) -> list[str]:
         """The other declared spellings of a gap, in lower case."""
         words = [code.lower() for code in self.declared.missing]
-        return [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())] if self.declared.levels else words
+        return (
+            [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())] if self.declared.levels else words
+        )
 
     @property
     def spellings(self) -> dict[str, str]:
@@ -57,7 +59,9 @@ def inputs(score: Score) -> list[Input]:
     for name in score.variables:
         for key, declared in (score.predictors[name].sources or {name: score.predictors[name]}).items():
             if _reading(found.setdefault(key, Input(key, declared)).declared) != _reading(declared):
-                raise InputError(f"{key!r} is read in one way as a predictor and in another for {name!r}; make them alike")
+                raise InputError(
+                    f"{key!r} is read in one way as a predictor and in another for {name!r}; make them alike"
+                )
     return list(found.values())
 
 

@@ -31,12 +31,24 @@ PYTHON = Language(
     lambda text: repr(str(text)),
     _CALLS
     | {op: f"math.{op}({{0}})" for op in ("log", "exp", "sqrt")}
-    | {"^": "math.pow({0}, {1})", "square": "({0} ** 2)", "not": "not ({0})", "level": "{0} in [{1}]", "count": "({0})"},
+    | {
+        "^": "math.pow({0}, {1})",
+        "square": "({0} ** 2)",
+        "not": "not ({0})",
+        "level": "{0} in [{1}]",
+        "count": "({0})",
+    },
 )
 R = Language(
     _r_text,
     {"min": "pmin({0}, {1})", "max": "pmax({0}, {1})", "missing": "is.na({0})", "square": "({0}^2)"}
-    | {"and": "{0} & {1}", "or": "{0} | {1}", "not": "(!holds({0}))", "level": "{0} %in% c({1})", "count": "holds({0})"},
+    | {
+        "and": "{0} & {1}",
+        "or": "{0} | {1}",
+        "not": "(!holds({0}))",
+        "level": "{0} %in% c({1})",
+        "count": "holds({0})",
+    },
 )
 SCRIPT = Language(
     _script_text,
@@ -59,14 +71,22 @@ def r(score: Score) -> str:
 
 def calculator(score: Score) -> str:
     """A page that works from one file, and is forbidden to fetch anything."""
-    script = _program("calculator.js.jinja", score, SCRIPT, "{}.get({})", lambda value: json.dumps(value).replace("<", "\\u003c"))
+    script = _program(
+        "calculator.js.jinja", score, SCRIPT, "{}.get({})", lambda value: json.dumps(value).replace("<", "\\u003c")
+    )
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     fields = [
-        (heading(each.name, each.declared), each.declared.all_levels, each.name in score.predictors and typical_text(score.predictors[each.name]))
+        (
+            heading(each.name, each.declared),
+            each.declared.all_levels,
+            each.name in score.predictors and typical_text(score.predictors[each.name]),
+        )
         for each in inputs(score)
     ]
     page = TEMPLATES.get_template("calculator.html")
-    return page.render(score=score, title=title(score), fields=fields, script=script, digest=digest, card=fragment(score))
+    return page.render(
+        score=score, title=title(score), fields=fields, script=script, digest=digest, card=fragment(score)
+    )
 
 
 def _program(template: str, score: Score, language: Language, lookup: str, literal: Callable[[object], str]) -> str:

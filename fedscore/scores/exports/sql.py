@@ -22,7 +22,10 @@ SQL = Language(
     _quoted,
     {"log": "LN({0})", "exp": "EXP({0})", "sqrt": "SQRT({0})", "abs": "ABS({0})", "/": "1.0 * {0} / {1}"}
     | {"^": "POWER({0}, {1})", "square": "POWER({0}, 2)", "count": "CASE WHEN {0} THEN 1 ELSE 0 END"}
-    | {"min": "CASE WHEN {0} > {1} THEN {1} ELSE {0} + 0 * {1} END", "max": "CASE WHEN {0} < {1} THEN {1} ELSE {0} + 0 * {1} END"}
+    | {
+        "min": "CASE WHEN {0} > {1} THEN {1} ELSE {0} + 0 * {1} END",
+        "max": "CASE WHEN {0} < {1} THEN {1} ELSE {0} + 0 * {1} END",
+    }
     | {"and": "{0} AND {1}", "or": "{0} OR {1}", "not": "({0}) IS NOT TRUE", "==": "{0} = {1}"}
     | {"level": "{0} IN ({1})", "missing": "{0} IS NULL"},
 )
@@ -53,7 +56,13 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
     sound += [check for name, each in variables.items() for check in _usable(name, each, name in score.scored_gaps)]
     divisors = (part.args[1] for row in score.terms for part in row.term.walk() if part.op == "/")
     sound += [f"COALESCE({terms.number(each)}, 1) <> 0" for each in divisors if each.variables]
-    total = "CASE WHEN " + "\n    AND ".join(sound or ["1 = 1"]) + "\n  THEN " + "\n    + ".join(terms.summands(score)) + " END"
+    total = (
+        "CASE WHEN "
+        + "\n    AND ".join(sound or ["1 = 1"])
+        + "\n  THEN "
+        + "\n    + ".join(terms.summands(score))
+        + " END"
+    )
     stages = [
         {_word(each.name): f"LOWER(TRIM(COALESCE(CAST({_cell(each.name)} AS TEXT), '')))" for each in read},
         {_given(each.name): _level(each) if each.declared.levels else _number(each) for each in read},
@@ -67,7 +76,9 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
     for number, stage in enumerate(filter(None, stages), 1):
         query = f"SELECT *,\n{_columns(stage)}\nFROM ({query}) AS step{number}"
     final = {name: _kept(name) for name in kept} | shown
-    return f"SELECT\n{_columns({_quoted(name, chr(34)): text for name, text in final.items()})}\nFROM ({query}) AS scored"
+    return (
+        f"SELECT\n{_columns({_quoted(name, chr(34)): text for name, text in final.items()})}\nFROM ({query}) AS scored"
+    )
 
 
 def _column(name: str) -> str:
@@ -93,7 +104,9 @@ def _number(each: Input) -> str:
     for code in each.codes:
         number = f"NULLIF({number}, {digits(code)})"
     word = _word(each.name)
-    return f"CASE WHEN {_is_gap(each)} THEN NULL\n    WHEN TRIM({word}, '0123456789.+-e') = '' AND TRIM({word}, '.+-e') <> '' THEN {number} END"
+    # SQLite would cast any other text to 0.
+    numeric = f"TRIM({word}, '0123456789.+-e') = '' AND TRIM({word}, '.+-e') <> ''"
+    return f"CASE WHEN {numeric} THEN {number} END"
 
 
 def _level(each: Input) -> str:
@@ -109,7 +122,11 @@ def _level(each: Input) -> str:
 
 def _readable(each: Input) -> list[str]:
     given, codes = _given(each.name), [] if each.declared.levels else [f"{digits(code)}.0" for code in each.codes]
-    valid = f"{given} BETWEEN {digits(ends[0])} AND {digits(ends[1])}" if (ends := each.declared.range) else f"{given} IS NOT NULL"
+    valid = (
+        f"{given} BETWEEN {digits(ends[0])} AND {digits(ends[1])}"
+        if (ends := each.declared.range)
+        else f"{given} IS NOT NULL"
+    )
     coded = f" OR {_among(_word(each.name), codes)}" if codes else ""
     return [f"({valid} OR {given} IS NULL AND {_is_gap(each)}{coded})"]
 

@@ -22,7 +22,9 @@ TEMPLATES = Environment(
 _LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {each: f"{{{each}}}" for each in "[]*"}
 _LATEX |= {
     each: f"\\text{name}{{}}"
-    for each, name in zip("\\~^<>|`", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar", "asciigrave"), strict=True)
+    for each, name in zip(
+        "\\~^<>|`", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar", "asciigrave"), strict=True
+    )
 }
 
 
@@ -64,10 +66,15 @@ def latex(score: Score) -> str:
         if not isinstance(block, Table | Formula):
             return text(block)
         if isinstance(block, Formula):
-            lines = (("\\quad" if line.startswith(" ") else "") + f"\\texttt{{{text(line.strip())}}} \\\\" for line in block.lines)
+            lines = (
+                ("\\quad" if line.startswith(" ") else "") + f"\\texttt{{{text(line.strip())}}} \\\\"
+                for line in block.lines
+            )
             return "\n".join(["\\begin{tabular}{l}", *lines, "\\end{tabular}"])
         header, *rows = (" & ".join(map(text, row)) + " \\\\" for row in block.rows)
         sides = block.sides.translate(str.maketrans("<>", "lr"))
-        return "\n".join([f"\\begin{{tabular}}{{{sides}}}", "\\hline", header, "\\hline", *rows, "\\hline", "\\end{tabular}"])
+        return "\n".join(
+            [f"\\begin{{tabular}}{{{sides}}}", "\\hline", header, "\\hline", *rows, "\\hline", "\\end{tabular}"]
+        )
 
     return "\n\n\\medskip\\noindent\n".join([f"\\noindent\\textbf{{{text(title(score))}}}", *map(written, body(score))])

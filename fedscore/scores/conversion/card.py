@@ -1,0 +1,99 @@
+"""From rules to a card, checked on every case."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedscore.errors import InputError
+from fedscore.scores.conversion.cases import Cases
+from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, Choice
+from fedscore.scores.conversion.rules import Rules
+from fedscore.scores.conversion.separation import Separation
+from fedscore.scores.links import Points
+from fedscore.scores.logic import CONNECTIVES, joined, opposite, parts
+from fedscore.scores.risk_bands import Band
+from fedscore.scores.score import Score, Weighted
+from fedscore.terms import Term, TermError, parse
+
+_MOST_CELLS = 10_000_000
+"""Candidate items times cases. Past it, compounds of fewer tests are tried, and then only the rules' own."""
+_MOST_SEARCHED = 4096
+
+
+def card_of(rules: Rules) -> Score:
+    """A card whose thresholds give the rules' band in every case."""
+    cases = Cases(rules)
+    items = _items(cases)
+    points = Separation(cases.truth(items), cases.bands).whole_points()
+    if points is None:
+        raise InputError("no whole points were found for these rules")
+    order = list(cases.predictors)
+    rows = [
+        Weighted(term=item if worth > 0 else opposite(item, cases.predictors), weight=abs(worth))
+        for item, worth in zip(items, points.tolist(), strict=True)
+        if worth
+    ]
+    rows.sort(key=lambda row: (len(row.term.variables), sorted(map(order.index, row.term.variables))))
+    try:
+        rows = [Weighted(term=parse(str(row.term)), weight=row.weight) for row in rows]
+    except TermError as error:
+        raise InputError(f"the rules overlap too much to be written as a card: {error.problem}") from None
+    used = {name for row in rows for name in row.term.variables}
+    predictors = {name: each for name, each in cases.predictors.items() if name in used}
+    card = Score(
+        name=rules.name, outcome=rules.name, form="card", link=Points(), terms=tuple(rows), predictors=predictors
+    )
+    totals = card.totals(cases.columns, np.arange(len(cases.bands)))
+    starts = (totals[cases.bands == place].min() if place else None for place in range(len(cases.names)))
+    card = card.with_bands(
+        [Band(name=name, from_points=start) for name, start in zip(cases.names, starts, strict=True)]
+    )
+    if (card.band_places(totals) != cases.bands).any():
+        raise InputError("no card was found that agrees with these rules in every case")
+    return card
+
+
+def _items(cases: Cases) -> list[Term]:
+    """The cheaper of two roads: up from the single tests, and down from the rules' own conditions."""
+    deciding = cases.deciding()
+    small = len(cases.bands) <= _MOST_SEARCHED
+    pooled = sorted([*cases.tests, *(_compounds(cases) if small else ())], key=_tests_in)
+    terms = [*pooled, *deciding]
+    truth = cases.truth(terms)
+    # An item and its opposite are one candidate, since points may be negative until the end.
+    keys = [row.tobytes() for row in np.packbits(truth ^ truth[:, :1], axis=1)]
+    line = {key: place for place, key in reversed(list(enumerate(keys)))}
+    pool = np.unique([line[key] for key in keys[: len(pooled)]])
+    sizes = np.array([_tests_in(term) for term in terms])
+    choice, plain = Choice(truth, sizes, cases.bands), pool[sizes[pool] == 1].tolist()
+    own = list(dict.fromkeys(line[key] for key in keys[len(pooled) :]))
+    roads = [choice.pruned(own)]
+    if small:
+        grown = choice.grown(plain, pool, 2 * len(own))
+        roads += [choice.pruned(each) for each in (grown, list(dict.fromkeys([*plain, *own]))) if each]
+        roads = [choice.shortened(road, pool, plain) for road in roads]
+    return [terms[place] for place in min(roads, key=choice.cost)]
+
+
+def _compounds(cases: Cases) -> list[Term]:
+    """Short parts of the rules, pairs of those and of single tests, and then triples, while there is room."""
+    room = _MOST_CELLS // len(cases.bands)
+    within = (part for each in cases.conditions for part in each.walk() if part.op in ("and", "or"))
+    own = list(dict.fromkeys(part for part in within if _tests_in(part) <= LARGEST_COMPOUND))
+    singles = cases.tests
+    pairs = list(itertools.islice(_paired(cases, itertools.combinations(singles, 2)), room))
+    mixed = itertools.product(own, [*singles, *own])
+    triples = (each for each in itertools.product(singles, pairs) if not each[0].variables & each[1].variables)
+    fitting = (each for each in itertools.chain(mixed, triples) if sum(map(_tests_in, each)) <= LARGEST_COMPOUND)
+    return list(itertools.islice(itertools.chain(own, pairs, _paired(cases, fitting)), room))
+
+
+def _paired(cases: Cases, pairs: Iterator[tuple[Term, Term]]) -> Iterator[Term]:
+    for pair in pairs:
+        for both in itertools.product(*((each, opposite(each, cases.predictors)) for each in pair)):
+            yield joined("and", both)
+
+
+def _tests_in(term: Term) -> int:
+    return sum(1 for _ in parts(term, *CONNECTIVES))

@@ -1,0 +1,99 @@
+"""Choosing as few compound items as will separate the bands."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fedscore.arrays import Flags, Integers
+from fedscore.scores.conversion.separation import Separation, patterns
+
+LARGEST_COMPOUND = 4
+"""Tests in an item that is still easy to read."""
+
+_TRIED = 4
+"""Candidates that are solved for exactly, of those that the dual prices favour."""
+
+_MOST_PROGRAMMES = 400
+"""Bounds the effort that is spent on shortening a card which is already right."""
+
+
+class Choice:
+    """Chooses among the lines of `truth`, which has a column a case. `sizes` count the tests in each."""
+
+    def __init__(self, truth: Flags, sizes: Integers, bands: Integers) -> None:
+        self._truth, self._sizes, self._bands = truth, sizes, bands
+        self._programmes = 0
+
+    def cost(self, chosen: Sequence[int]) -> tuple[int, int, int]:
+        """Compound items, of which a long one counts as several; then items; then the tests that a reader makes."""
+        sizes = self._sizes[list(chosen)]
+        return int(np.ceil((sizes - 1) / (LARGEST_COMPOUND - 1)).sum()), len(chosen), int(sizes.sum())
+
+    def grown(self, chosen: list[int], pool: Integers, most: int) -> list[int] | None:
+        """Add the most helpful item of the pool until the bands are separated, if that takes at most so many."""
+        values, amount, pull = self._truth[pool].astype(np.float32), *self._solve(chosen).shortfall()
+        for _ in range(most):
+            if not amount:
+                break
+            basis = np.linalg.qr(np.vstack([np.ones(len(pull)), self._truth[chosen]]).T)[0].astype(np.float32)
+            novelty = values.sum(axis=1) - np.square(values @ basis).sum(axis=1)
+            promise = np.abs(values @ pull.astype(np.float32)) / np.sqrt(np.maximum(novelty, 0.1))
+            order = pool[np.argsort(-promise.round(2), kind="stable")[:_TRIED]].tolist()
+            trials = {line: self._solve([*chosen, line]).shortfall() for line in order}
+            best = min(trials, key=lambda line: (trials[line].amount, self._sizes[line]))
+            chosen, (amount, pull) = [*chosen, best], trials[best]
+        return None if amount else chosen
+
+    def pruned(self, chosen: list[int]) -> list[int]:
+        """Without the items that the others make needless, the largest going first."""
+        for line in sorted(chosen, key=lambda line: -self._sizes[line]):
+            rest = [each for each in chosen if each != line]
+            if len(self._clashes(rest)[0]) == 0 and not self._solve(rest).shortfall().amount:
+                chosen = rest
+        return chosen
+
+    def shortened(self, chosen: list[int], pool: Integers, plain: Sequence[int]) -> list[int]:
+        """Let one item of the pool take the place of two or three, for as long as that lowers the cost."""
+        self._programmes = 0
+        while True:
+            compound = [line for line in chosen if self._sizes[line] > 1]
+            kept: Iterable[list[int]] = itertools.chain(
+                (list(dict.fromkeys([*plain, *rest])) for rest in _without(compound, 2)),
+                _without(chosen, 2),
+                _without(chosen, 1),
+            )
+            better = (self.pruned(found) for rest in kept if (found := self._completed(rest, pool)))
+            shorter = next((found for found in better if self.cost(found) < self.cost(chosen)), None)
+            if shorter is None:
+                return chosen
+            chosen = shorter
+
+    def _completed(self, chosen: list[int], pool: Integers) -> list[int] | None:
+        """With the first item of the pool that makes these separate the bands."""
+        first, second = self._clashes(chosen)
+        for start in range(0, len(first), 64):
+            span = slice(start, start + 64)
+            pool = pool[(self._truth[np.ix_(pool, first[span])] != self._truth[np.ix_(pool, second[span])]).all(axis=1)]
+        while len(pool) and self._programmes < _MOST_PROGRAMMES:
+            amount, pull = self._solve([*chosen, pool[0]]).shortfall()
+            if not amount:
+                return [*chosen, int(pool[0])]
+            # A failure proves that every item fails whose cases' pulls cancel too (Farkas' lemma).
+            pool = pool[1:][np.abs(self._truth[pool[1:]] @ pull) > 1e-6]
+        return None
+
+    def _clashes(self, chosen: Sequence[int]) -> tuple[Integers, Integers]:
+        """Pairs of cases in different bands that these items cannot tell apart."""
+        alike = patterns(self._truth[list(chosen)])
+        partner = np.unique(alike, return_index=True)[1][alike]
+        clashing = np.flatnonzero(self._bands != self._bands[partner])
+        return clashing, partner[clashing]
+
+    def _solve(self, chosen: Sequence[int]) -> Separation:
+        self._programmes += 1
+        return Separation(self._truth[list(chosen)], self._bands)
+
+
+def _without(lines: Sequence[int], count: int) -> Iterable[list[int]]:
+    return ([line for line in lines if line not in gone] for gone in itertools.combinations(lines, count))

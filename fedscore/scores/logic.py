@@ -1,0 +1,62 @@
+"""Yes/no terms, as people type them and as they read best."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+
+from fedscore.errors import InputError
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import ANSWERS, fold
+from fedscore.terms import Term, apply, level
+
+CONNECTIVES = ("and", "or", "not")
+
+_OPPOSITE = {">=": "<", "<": ">=", ">": "<=", "<=": ">", "and": "or", "or": "and"}
+_MIRRORED = {">=": "<=", "<=": ">=", ">": "<", "<": ">", "==": "=="}
+
+
+def spelled_out(term: Term, predictors: Mapping[str, Predictor]) -> Term:
+    """The term with a yes/no category's bare name, or `stage == 3`, as a test of a level, and `60 <= age` turned."""
+    ops = [arg.op for arg in term.args]
+    if term.op in _MIRRORED and ops == ["number", "variable"]:
+        return spelled_out(apply(_MIRRORED[term.op], *reversed(term.args)), predictors)
+    subject = term.args[0] if term.op in _MIRRORED and ops == ["variable", "number"] else term
+    levels = predictors[subject.name].all_levels if subject.op == "variable" and subject.name in predictors else ()
+    if levels and subject is not term:
+        if term.op != "==":
+            raise InputError(
+                f"{term}: {subject.name!r} is a category; list its levels, as in {level(subject.name, levels[-2:])}"
+            )
+        return level(subject.name, [str(term.args[1])])
+    if sorted(ANSWERS.get(fold(each), -1) for each in levels) == [0, 1]:
+        return level(term.name, [each for each in levels if ANSWERS[fold(each)]])
+    return apply(term.op, *(spelled_out(arg, predictors) for arg in term.args)) if term.args else term
+
+
+def opposite(term: Term, predictors: Mapping[str, Predictor]) -> Term:
+    """What is true just when the term is not, for a patient with no gaps."""
+    if term.op == "not":
+        return term.args[0]
+    if term.op == "level" and (rest := [each for each in predictors[term.name].all_levels if each not in term.levels]):
+        return level(term.name, rest)
+    if term.op in ("and", "or"):
+        return joined(_OPPOSITE[term.op], (opposite(arg, predictors) for arg in term.args))
+    return apply(_OPPOSITE[term.op], *term.args) if term.op in _OPPOSITE else apply("not", term)
+
+
+def joined(op: str, terms: Iterable[Term]) -> Term:
+    """The terms under one "and" or "or", with no needless brackets."""
+    return reduce(lambda first, second: apply(op, first, second), (part for term in terms for part in parts(term, op)))
+
+
+def parts(term: Term, *ops: str) -> Iterator[Term]:
+    """What these operators join. With all the `CONNECTIVES`, the single tests."""
+    if term.op in ops:
+        for arg in term.args:
+            yield from parts(arg, *ops)
+    else:
+        yield term
+
+
+def path(tests: Iterable[Term]) -> Term:
+    """The way to a tree's node. A later test of a predictor on the same side makes an earlier one needless."""
+    return joined("and", {(test.variables, test.op[0]): test for test in tests}.values())
