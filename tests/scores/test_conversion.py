@@ -38,7 +38,9 @@ def test_the_covid_orientation_tree_becomes_a_short_card(tmp_path):
 
 def test_rules_that_count_signs_need_no_compound_item():
     rules = [{"when": "a and b or a and c or b and c", "then": "two"}, {"then": "fewer"}]
-    card = convert(Rules(bands=["fewer", "two"], predictors={name: {"levels": ["no", "yes"]} for name in "abc"}, rules=rules))
+    card = convert(
+        Rules(bands=["fewer", "two"], predictors={name: {"levels": ["no", "yes"]} for name in "abc"}, rules=rules)
+    )
     assert {str(row.term): row.weight for row in card.terms} == {f'{name} == "yes"': 1 for name in "abc"}
 
 
@@ -46,13 +48,21 @@ def test_rules_that_count_signs_need_no_compound_item():
 def test_random_rules_in_any_order_of_bands(seed):
     generator = np.random.default_rng(seed)
     tests = ["a >= 1", "a > 1", "a <= 2", "b == 1", "2 > b", "c == 'x'", "c in ['y', 'z']", "d < 1", "not d == 2"]
-    whens = ["({} {} {}) and {}".format(generator.choice(tests), generator.choice(["and", "or"]), *generator.choice(tests, 2)) for _ in range(5)]
+    whens = [
+        "({} {} {}) and {}".format(
+            generator.choice(tests), generator.choice(["and", "or"]), *generator.choice(tests, 2)
+        )
+        for _ in range(5)
+    ]
     rules = [{"when": when, "then": generator.choice(list("LMH"))} for when in whens] + [{"then": "M"}]
     predictors = {"a": {}, "b": {}, "c": {"levels": list("wxyz")}, "d": {}}
     card = convert(Rules(bands=list("LMH"), predictors=predictors, rules=rules))
     values = [0, 1, 1.5, 2, 3]
     cases = pd.DataFrame(itertools.product(values, values, "wxyz", values), columns=list("abcd"))
-    expected = [next(rule["then"] for rule in rules if eval(rule.get("when", "True"), {}, case)) for case in cases.to_dict("records")]
+    expected = [
+        next(rule["then"] for rule in rules if eval(rule.get("when", "True"), {}, case))
+        for case in cases.to_dict("records")
+    ]
     assert list(card.tabulate(cases)["band"]) == expected
 
 
@@ -98,7 +108,11 @@ def test_a_large_tree_is_refused():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"fever and cough"', '"fever and cuogh"', "rule 2: cuogh: there is no predictor 'cuogh' (did you mean 'cough'?)"),
+        (
+            '"fever and cough"',
+            '"fever and cuogh"',
+            "rule 2: cuogh: there is no predictor 'cuogh' (did you mean 'cough'?)",
+        ),
         ('"fever and cough"', '"fever and"', "expected a number"),
         ('"fever and cough"', '"fever and age"', "rule 2: age is not a test"),
         ('then = "emergency"', 'then = "emergancy"', "did you mean 'emergency'"),

@@ -39,7 +39,9 @@ def is_true(answer, value):
 def read_card(text, patient):
     """The total, and the rows that are true under each item."""
     _, table, rule, *_ = text.split("\n\n")
-    typical = dict(each.rsplit(" ", 1) for found in re.findall(r"counts as: (.*)\.$", rule) for each in found.split("; "))
+    typical = dict(
+        each.rsplit(" ", 1) for found in re.findall(r"counts as: (.*)\.$", rule) for each in found.split("; ")
+    )
     total, true, name = 0, {}, None
     for item, answer, points in cells(table):
         name = item or name
@@ -60,7 +62,7 @@ def read_formula(text, patient):
         else:
             values[name] = str(values[name]).lower()
     x, risk = (part.split(" = ", 1)[1] for part in re.split(r"\n(?=  risk)", formula))
-    names = "|".join(f"`{re.escape(name)}`|(?<![\\w\"]){re.escape(name)}(?![\\w\"(])" for name in values)
+    names = "|".join(f'`{re.escape(name)}`|(?<![\\w"]){re.escape(name)}(?![\\w"(])' for name in values)
     x = re.sub(names, lambda found: f"({values[found[0].strip('`')]!r})", " ".join(x.split()))
     known = {"log": math.log, "exp": math.exp, "sqrt": math.sqrt, "square": lambda x: x * x}
     return eval(risk, known | {"x": eval(x, known)})

@@ -20,13 +20,19 @@ CARD = Score(
         "sbp": {"typical": 130},
         "state": {"levels": ["alert", "drowsy", "coma"], "typical": "alert"},
     },
-    bands=[{"name": "ward"}, {"name": "review", "from_points": 5}, {"name": "ICU", "from_points": 11, "action": "Call"}],
+    bands=[
+        {"name": "ward"},
+        {"name": "review", "from_points": 5},
+        {"name": "ICU", "from_points": 11, "action": "Call"},
+    ],
     uncertainty={"centre": -2, "at_centre": 0.1, "of_slope": 0},
 )
 
 
 def test_the_items_add_up_to_what_predict_gives(score, patients):
-    for patient, expected in zip(patients[:6].to_dict("records"), score.tabulate(patients[:6]).to_dict("records"), strict=True):
+    for patient, expected in zip(
+        patients[:6].to_dict("records"), score.tabulate(patients[:6]).to_dict("records"), strict=True
+    ):
         explained = score.explain(patient)
         assert explained.prediction == pytest.approx(expected[score.link.quantity], rel=1e-12)
         assert sum(each.points for each in explained.contributions) == pytest.approx(explained.total)
@@ -53,7 +59,13 @@ def test_two_changes_are_offered_where_one_will_not_do():
 def test_a_formulas_change_crosses_and_a_smaller_one_does_not(scores, patients):
     formula, patient = scores["formula"], patients.dropna().to_dict("records")[0]
     explained = formula.explain(patient)
-    changes = [(name, value) for way in explained.crossings for each in way.changes for name, value in each.values.items() if len(each.values) == 1 and name in ("âge", "N")]
+    changes = [
+        (name, value)
+        for way in explained.crossings
+        for each in way.changes
+        for name, value in each.values.items()
+        if len(each.values) == 1 and name in ("âge", "N")
+    ]
     assert changes
     for name, value in changes:
         nearer = value + np.sign(patient[name] - value)
@@ -92,7 +104,12 @@ def test_importance_follows_the_cohort_and_not_the_points():
 
 @pytest.mark.parametrize(
     ("arguments", "message"),
-    [(["age"], "NAME=VALUE"), (["stat=coma"], "did you mean 'state'"), (["age=old"], "'age': 'old' is not a number"), (["age=1", "Age=2"], "twice")],
+    [
+        (["age"], "NAME=VALUE"),
+        (["stat=coma"], "did you mean 'state'"),
+        (["age=old"], "'age': 'old' is not a number"),
+        (["age=1", "Age=2"], "twice"),
+    ],
 )
 def test_a_slip_is_named(arguments, message):
     with pytest.raises(InputError, match=message):

@@ -102,7 +102,11 @@ def test_csv_keeps_every_digit_and_runs_nothing():
 
 @pytest.mark.parametrize(
     ("scale", "steps"),
-    [(Scale(0, 5), [0, 0, 1, 3, 5]), (Scale.parse("0–100"), [0, 9, 10, 50, 100]), (Scale(1, 5, (0, 0.2)), [1, 3, 3, 5, 5])],
+    [
+        (Scale(0, 5), [0, 0, 1, 3, 5]),
+        (Scale.parse("0–100"), [0, 9, 10, 50, 100]),
+        (Scale(1, 5, (0, 0.2)), [1, 3, 3, 5, 5]),
+    ],
 )
 def test_scales(scale, steps):
     assert list(scale.of(np.array([0, 0.09, 0.1, 0.5, 1]))) == steps

@@ -14,7 +14,7 @@ LARGEST_COMPOUND = 4
 _TRIED = 4
 """Candidates that are solved for exactly, of those that the dual prices favour."""
 
-_MOST_PROGRAMMES = 400
+_MOST_PROGRAMMES = 150
 """Bounds the effort that is spent on shortening a card which is already right."""
 
 
@@ -75,12 +75,16 @@ class Choice:
         for start in range(0, len(first), 64):
             span = slice(start, start + 64)
             pool = pool[(self._truth[np.ix_(pool, first[span])] != self._truth[np.ix_(pool, second[span])]).all(axis=1)]
+        sides = np.zeros(len(pool))
         while len(pool) and self._programmes < _MOST_PROGRAMMES:
             amount, pull = self._solve([*chosen, pool[0]]).shortfall()
             if not amount:
                 return [*chosen, int(pool[0])]
-            # A failure proves that every item fails whose cases' pulls cancel too (Farkas' lemma).
-            pool = pool[1:][np.abs(self._truth[pool[1:]] @ pull) > 1e-6]
+            # Each failure fixes the sign that an item's points would need, or rules it out (Farkas' lemma).
+            pulled = np.flatnonzero(pull)
+            needed = np.sign((self._truth[np.ix_(pool, pulled)] @ pull[pulled]).round(6))
+            open_still = np.flatnonzero((needed != 0) & (needed != -sides) & (pool != pool[0]))
+            pool, sides = pool[open_still], needed[open_still]
         return None
 
     def _clashes(self, chosen: Sequence[int]) -> tuple[Integers, Integers]:
