@@ -99,7 +99,9 @@ class AuditLog:
         yield str(self._read(number)[0])
         received, sent = self.exchange(number)
         with suppress(WireError):
-            yield from (printable(f"asked {name}: {query}") for name, query in Frame.read(received).claim(Question).query_texts)
+            yield from (
+                printable(f"asked {name}: {query}") for name, query in Frame.read(received).claim(Question).query_texts
+            )
         with suppress(WireError):
             yield from (f"sent unmasked: {one}" for field in Frame.read(sent).claim(Reply).texts for one in field)
 

@@ -97,7 +97,9 @@ class Coordinator:
 
     def _pause(self, ticket: Ticket, sites: Sequence[str], wanted: str) -> None:
         faults = dict.fromkeys(self._link.failing, " (it has a fault; see its log)")
-        names = ", ".join(site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites)
+        names = ", ".join(
+            site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites
+        )
         text = " ".join(filter(None, ("waiting for", wanted, names)))
         self._tell(ticket, State(phase="paused", round=self._state.round, text=text))
 

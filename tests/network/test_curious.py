@@ -39,7 +39,11 @@ def test_planted_values_appear_nowhere_and_a_site_s_replies_look_uniform(world, 
     assert any(any(reply.texts) for reply, _ in replies)
     kept = [path.read_bytes() for path in world.seat.path.rglob("*") if path.is_file()]
     seen = b"".join([*kept, *(data for exchange in exchanges for data in exchange)])
-    secrets = [b"MRN1x", b"Quill", world.offices["Leeds"].cohort(study, world.table("Leeds"), None).digest.hex().encode()]
+    secrets = [
+        b"MRN1x",
+        b"Quill",
+        world.offices["Leeds"].cohort(study, world.table("Leeds"), None).digest.hex().encode(),
+    ]
     for value in (ODD_AGE, ODD_CREATININE):
         secrets += [str(value)[:-1].encode(), struct.pack("<d", value)]
     assert [secret for secret in secrets if secret in seen] == []

@@ -111,7 +111,9 @@ def test_a_node_may_only_reply_once_to_its_own_instructions(client, served):
 def test_other_routes_and_oversized_or_malformed_bodies_are_refused(world, served, path, headers, body, status):
     charter = world.seat.charter
     key = {fleet.FLEET_HTTP_PUBLIC_KEY_HEADER: fleet._header_of(world.offices["Leeds"].keys.identity)}
-    connection = http.client.HTTPSConnection(charter.address, context=ssl.create_default_context(cadata=charter.authority))
+    connection = http.client.HTTPSConnection(
+        charter.address, context=ssl.create_default_context(cadata=charter.authority)
+    )
     try:
         connection.request("POST", path, body, {"content-type": "application/protobuf", **key, **headers})
         assert connection.getresponse().status == status

@@ -54,7 +54,7 @@ def test_malformed_messages_and_unknown_queries_are_refused(world):
 def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
     office, approved = world.offices["Leeds"], world.proposal
     for altered in ({"seed": 1}, {"study": study.model_copy(update={"patient": None})}):
-        world.proposal = Proposal(**dict(approved) | altered)
+        world.proposal = Proposal(**approved.model_dump() | altered)
         assert "not approved" in world.refusal(world.question(CENSUS))
         office.file([world.proposal])
         assert "not approved" in world.refusal(world.question(CENSUS))

@@ -38,5 +38,7 @@ def test_fahrenheit_among_celsius_is_stopped_unless_confirmed(study, tables):
 @pytest.mark.parametrize(("age", "spread", "creatinine"), [(86, 4, 1), (28, 5, 0.7), (11, 4, 0.5), (65, 10, 5)])
 def test_a_true_difference_in_case_mix_passes(study, tables, patients, age, spread, creatinine):
     table = patients(100, 7)
-    table = table.assign(age=(age + (table["age"] - 65) * spread / 10).round(), creatinine=table["creatinine"] * creatinine)
+    table = table.assign(
+        age=(age + (table["age"] - 65) * spread / 10).round(), creatinine=table["creatinine"] * creatinine
+    )
     assert first_fit(study, tables | {"Oslo": table}) == 460

@@ -48,7 +48,9 @@ def contents(folder):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
-def test_a_consortium_set_up_by_its_commands_survives_kills(tmp_path, monkeypatch, start, listener, study, tables, expected):
+def test_a_consortium_set_up_by_its_commands_survives_kills(
+    tmp_path, monkeypatch, start, listener, study, tables, expected
+):
     monkeypatch.chdir(tmp_path)
     address = f"127.0.0.1:{listener.getsockname()[1]}"
     listener.close()

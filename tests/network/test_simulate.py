@@ -28,7 +28,9 @@ def test_a_linear_fit_over_36_sites_is_the_pooled_one(study, cohorts):
     split = {f"site {place}": whole.take(np.arange(place, len(whole), 36)) for place in range(36)}
     reference = sm.Logit(whole.outcome, sm.add_constant(np.column_stack(list(whole.columns.values())))).fit(disp=0)
     score = simulate(linear, split).score
-    np.testing.assert_allclose([score.intercept, *(each.weight for each in score.terms)], reference.params, atol=1e-8, rtol=0)
+    np.testing.assert_allclose(
+        [score.intercept, *(each.weight for each in score.terms)], reference.params, atol=1e-8, rtol=0
+    )
 
 
 def test_the_order_of_replies_changes_nothing(study, cohorts, expected):
