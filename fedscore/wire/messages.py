@@ -46,7 +46,8 @@ class Proposal(Record):
 
     @cached_property
     def digest(self) -> str:
-        return hashlib.sha256(self.model_dump_json().encode()).hexdigest()
+        """Defaults are left out, so that a new optional key undoes no approval."""
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
     @property
     def label(self) -> str:

@@ -56,7 +56,7 @@ class Coordinator:
     def perform(self, ticket: Ticket) -> object:
         """Take a job from wherever its journal ends to its result."""
         order, self._state = ticket.order(), State()
-        proposal = self._seat.proposals()[order.proposal]
+        proposal = self._seat.proposal(order.proposal)
         self._await_approval(ticket, proposal)
 
         def progress(round: int, stage: str) -> None:

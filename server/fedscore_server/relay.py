@@ -53,7 +53,7 @@ def pass_on(seat: Seat, link: Link) -> None:
             question = Frame.read(asked.read_bytes())
             asked.unlink()
             try:
-                proposal = seat.proposals()[question.open(Question, seat.keys.identity).proposal]
+                proposal = seat.proposal(question.open(Question, seat.keys.identity).proposal)
                 seat.check_roster(proposal)
                 total, words = MaskedConsortium(link, proposal, give_up_after(PATIENCE_SECONDS)).collect(question)
                 answer = Frame.of(total, words.tobytes())

@@ -41,4 +41,4 @@ def status(seat: Seat) -> Iterator[str]:
     yield "\nJobs"
     for ticket in tickets(seat):
         order = ticket.order()
-        yield f"  {ticket.number}  {order.kind} of {proposals[order.proposal].label}: {ticket.state()}"
+        yield f"  {ticket.number}  {order.kind} of study {order.proposal[:8]}: {ticket.state()}"
