@@ -1,0 +1,44 @@
+"""`fedscore benchmark`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fedscore.cli.terminal import note
+
+commands = typer.Typer()
+
+Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results. What it holds is not run again.")]
+
+_tell = partial(typer.echo, err=True)
+
+
+@commands.command()
+def benchmark(
+    data: Annotated[Path, typer.Argument(help="A folder of data sets, with its datasets.json.")],
+    out: Out,
+    rows: Annotated[str, typer.Option(metavar="A,B", help="Only these rows, such as cards,speed.")] = "",
+    datasets: Annotated[str, typer.Option(metavar="A,B", help="Only these data sets, taken together.")] = "",
+    fasterrisk: Annotated[Path | None, typer.Option(metavar="PYTHON", help="An interpreter that has it.")] = None,
+    peers: Annotated[bool, typer.Option(help="Run the peers, or use only their stored results.")] = True,
+    fedscore: Annotated[bool, typer.Option(help="Run fedscore, or use only its stored results.")] = True,
+    again: Annotated[bool, typer.Option("--again", help="Measure fedscore anew; the peers' results stay.")] = False,
+) -> None:
+    """Measure fedscore beside the best tools that pool the rows."""
+    from fedscore_simulations.benchmark.running import run_benchmark
+
+    tables = run_benchmark(
+        data,
+        out,
+        rows=rows.replace(",", " ").split(),
+        datasets=[name.strip() for name in datasets.split(",") if name.strip()],
+        fasterrisk=fasterrisk,
+        run_peers=peers,
+        run_fedscore=fedscore,
+        again=again,
+        progress=_tell,
+        note=note,
+    )
+    typer.echo(tables)

@@ -1,0 +1,1 @@
+"""fedscore beside the best tools that see the pooled rows, and at scale."""

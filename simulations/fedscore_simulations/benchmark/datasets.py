@@ -1,0 +1,98 @@
+"""A folder of data sets, described by its `datasets.json`."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel, Field, TypeAdapter, model_validator
+
+from fedscore.records import explained
+
+Task: TypeAlias = Literal["binary", "regression", "survival", "competing"]
+
+FOLDS = range(5)
+MADE_UP_SITES = 5
+
+
+class Description(BaseModel):
+    """An entry of `datasets.json`. Any other key, such as a credit or a licence, is for people to read."""
+
+    file: str
+    task: Task
+    predictors: list[str] = Field(min_length=1)
+    outcome: str | None = None
+    time: str | None = None
+    event: str | None = None
+    site: str | None = None
+
+    @model_validator(mode="after")
+    def _names_its_outcome(self) -> Self:
+        needed = ("time", "event") if self.task in ("survival", "competing") else ("outcome",)
+        if not all(getattr(self, key) for key in needed):
+            raise ValueError(f"a {self.task} task needs {' and '.join(needed)}")
+        return self
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some patients. For a time to an event, `y` is 0 if censored, 1 for the event and 2 for a competing one."""
+
+    task: Task
+    x: pd.DataFrame
+    y: "pd.Series[float]"
+    time: "pd.Series[float] | None"
+    sites: "pd.Series[str]"
+
+    def take(self, rows: pd.Index) -> "Sample":
+        """These of the patients."""
+        time = None if self.time is None else self.time.loc[rows]
+        return Sample(self.task, self.x.loc[rows], self.y.loc[rows], time, self.sites.loc[rows])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A described table, read on first use."""
+
+    name: str
+    path: Path
+    about: Description
+
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the table or its description, so that stored results are never taken for those of others."""
+        with explained(self.path):
+            return hashlib.sha256(self.path.read_bytes() + self.about.model_dump_json().encode()).hexdigest()[:8]
+
+    def split(self, fold: int) -> tuple[Sample, Sample]:
+        """The training and the test patients."""
+        everyone, folds = self._read
+        return everyone.take(folds.index[folds != fold]), everyone.take(folds.index[folds == fold])
+
+    @cached_property
+    def _read(self) -> tuple[Sample, "pd.Series[int]"]:
+        about = self.about
+        outcome = (about.event if about.time else about.outcome) or ""
+        roles = [name for name in (outcome, about.time, about.site, "fold") if name]
+        with explained(self.path):
+            rows = pd.read_csv(self.path, usecols=[*about.predictors, *roles], keep_default_na=False, na_values=[""])
+            codes = {"regression": None, "competing": {0, 1, 2}}.get(about.task, {0, 1})
+            for name, allowed in ((outcome, codes), ("fold", set(FOLDS))):
+                if allowed and set(rows[name]) != allowed:
+                    raise ValueError(f"{name!r} should hold each of {sorted(allowed)} and nothing else")
+            if gaps := [name for name in roles if rows[name].isna().any()]:
+                raise ValueError(f"{gaps[0]!r} has gaps")
+            y, time = rows[outcome].astype(float), rows[about.time].astype(float) if about.time else None
+        made_up = pd.Series(np.random.default_rng(0).permutation(len(rows)) % MADE_UP_SITES)
+        sites = (rows[about.site] if about.site else made_up).astype(str)
+        return Sample(about.task, rows[about.predictors], y, time, sites), rows["fold"]
+
+
+def read_folder(folder: Path) -> dict[str, Dataset]:
+    """The data sets that the folder describes, by name."""
+    with explained(index := folder / "datasets.json"):
+        described = TypeAdapter(dict[str, Description]).validate_json(index.read_text(encoding="utf-8-sig"))
+    return {name: Dataset(name, folder / about.file, about) for name, about in described.items()}

@@ -1,0 +1,68 @@
+"""The peers that make cards."""
+
+import io
+import json
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import OneHotEncoder
+
+from fedscore.errors import FedscoreError
+from fedscore.records import explained
+from fedscore_simulations.benchmark.datasets import Sample
+from fedscore_simulations.benchmark.peers.preparing import calibrated, filled, is_text, numeric
+from fedscore_simulations.benchmark.trial import Answer
+
+_CUTS = 20
+_BANDS = [0.05, 0.2, 0.8, 0.95]
+
+
+def fasterrisk(train: Sample, test: Sample, *, terms: int, python: Path) -> Answer:
+    """FasterRisk (Liu et al., NeurIPS 2022) on up to 20 cuts a predictor, run by an interpreter that has it."""
+    seen, unseen = numeric(train, test)
+    cuts = [(label, cut) for label, values in seen.items() for cut in _cuts(values)]
+    x, new = (np.column_stack([rows[label] <= cut for label, cut in cuts]) for rows in (seen, unseen))
+    np.savez(problem := io.BytesIO(), x=x, y=train.y.to_numpy(), new=new, terms=terms)
+    with explained(python):
+        command = [str(python), "-I", str(Path(__file__).with_name("fasterrisk_script.py"))]
+        ended = subprocess.run(command, input=problem.getvalue(), capture_output=True, check=False)
+    if ended.returncode:
+        raise FedscoreError(f"FasterRisk failed under {python}:\n{ended.stderr.decode(errors='replace')[-500:]}")
+    found = json.loads(ended.stdout.splitlines()[-1])
+    asked = {cuts[place][0][0] for place in found["used"]}
+    return Answer(np.array(found["risks"]), {"size": len(found["used"]), "variables": len(asked)}, found["cpu_s"])
+
+
+def _cuts(values: pd.Series) -> list[float]:
+    places = np.unique(values)
+    if len(places) > _CUTS + 1:
+        places = np.unique(np.quantile(values, np.arange(1, _CUTS + 1) / (_CUTS + 1), method="lower"))
+    return list(places[places < values.max()])
+
+
+def autoscore(train: Sample, test: Sample, *, variables: int) -> Answer:
+    """The recipe of AutoScore (Xie et al., JMIR Med Inform 2020), less its last step of tuning the cuts by hand."""
+    seen, unseen = filled(train, test)
+    outcomes = train.y.to_numpy()
+    ranked = seen.apply(
+        lambda values: pd.Series(outcomes).groupby(values).transform("mean") if is_text(values) else values
+    )
+    forest = RandomForestClassifier(100, random_state=0).fit(ranked.to_numpy(float), outcomes)
+    bands = pd.concat([seen, unseen]).iloc[:, np.argsort(-forest.feature_importances_)[:variables]].copy()
+    for label in bands:
+        if not is_text(seen[label]) and seen[label].nunique() > 5:
+            bands[label] = np.digitize(bands[label], np.unique(np.quantile(seen[label], _BANDS)))
+
+    texts = bands.to_numpy().astype(str)
+    encoder = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(texts[: len(seen)])
+    x, new = np.split(encoder.transform(texts), [len(seen)])
+    weights = LogisticRegression(C=10, max_iter=2000).fit(x, outcomes).coef_[0]
+    ends = np.cumsum([len(levels) for levels in encoder.categories_])
+    raised = [own - own.min() for own in np.split(weights, ends[:-1])]
+    points = np.round(100 * np.concatenate(raised) / sum(own.max() for own in raised))
+    risks = calibrated(x @ points, train.y).predict_proba(np.c_[new @ points])[:, 1]
+    return Answer(risks, {"size": float(np.count_nonzero(points)), "variables": bands.shape[1]})

@@ -1,0 +1,38 @@
+"""One method on one fold: its cost, and its figures on the test patients."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from threadpoolctl import threadpool_limits
+
+from fedscore.arrays import Floats
+from fedscore.study.outcome import Kind
+from fedscore_simulations.benchmark.datasets import Sample
+from fedscore_simulations.figures import figures
+from fedscore_simulations.ledger import Measures
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a method predicts for the test patients, and what there is to say of its model."""
+
+    predictions: Floats
+    about: Measures = field(default_factory=dict)
+    cpu_elsewhere: float = 0
+    """Seconds that another process spent on the fit."""
+
+
+Method: TypeAlias = Callable[[Sample, Sample], Answer]
+"""Fits on the first sample, and predicts for the second without looking at its outcomes."""
+
+
+def trial(method: Method, train: Sample, test: Sample) -> Measures:
+    """Run a method on one thread. Its time covers preparing the table, fitting and predicting."""
+    with threadpool_limits(1):
+        cpu, wall = time.process_time(), time.perf_counter()
+        answer = method(train, test)
+        cost = {"cpu_s": time.process_time() - cpu + answer.cpu_elsewhere, "wall_s": time.perf_counter() - wall}
+    kind: Kind = "continuous" if test.task == "regression" else test.task
+    return figures(kind, test.y, test.time, answer.predictions) | cost | answer.about
