@@ -5,6 +5,7 @@ from typing import Any
 
 # Each name is imported on first use, so that the command starts at once.
 _HOMES = {
+    "Band": "fedscore.scores.risk_bands",
     "CalibrationMonitor": "fedscore.monitoring.calibration",
     "FedscoreError": "fedscore.errors",
     "FedscoreWarning": "fedscore.errors",
@@ -13,9 +14,11 @@ _HOMES = {
     "ScoreOrdinal": "fedscore.estimators.ordinal",
     "ScoreRegressor": "fedscore.estimators.regressor",
     "ScoreSurvival": "fedscore.estimators.survival",
+    "convert": "fedscore.scores.conversion",
     "develop": "fedscore_simulations.development",
     "load": "fedscore.scores.files",
     "load_study": "fedscore.study.study",
+    "on_scale": "fedscore.scores.scale",
 }
 
 __all__ = list(_HOMES)

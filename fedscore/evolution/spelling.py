@@ -1,6 +1,6 @@
 """One spelling for each term, so that terms from different sites can be merged."""
 
-from functools import lru_cache, reduce
+from functools import lru_cache, partial, reduce
 
 from fedscore.study.grid import Grid
 from fedscore.terms import Term, apply, level, number
@@ -33,6 +33,16 @@ class Spelling:
         others = [each for each in self._axes[test.name].variable.all_levels if each not in test.levels]
         return level(test.name, others) if 0 < len(others) <= len(test.levels) else None
 
+    def turned(self, count: Term) -> tuple[Term, int] | None:
+        """A count of tests as a constant less another count, and that constant, if the other mostly adds."""
+        parts = self._parts(count, "+")
+        opposites = [self.opposite(part) for part, upright in parts if upright]
+        adding = sorted([*filter(None, opposites), *(part for part, upright in parts if not upright)], key=_place)
+        taking = [part for part, upright in parts if upright and not self.opposite(part)]
+        if len(adding) <= len(taking):
+            return None
+        return _run("+", adding, taking), len(opposites) - len(taking)
+
     def _order(self, term: Term) -> Term:
         if not term.args:
             return term
@@ -43,22 +53,23 @@ class Spelling:
 
     def _chain(self, term: Term, op: str) -> Term:
         """A run of sums or of products: what is added or multiplied, and then what is taken off or divided by."""
-        parts = self.parts(term, op)
+        parts = self._parts(term, op)
         if op == "+":
             # A count reads better with "+ (sex == male)" than with "− (sex == female)".
             parts = [(other, True) if not up and (other := self.opposite(part)) else (part, up) for part, up in parts]
         parts.sort(key=lambda part: _place(part[0]))
         direct = [part for part, upright in parts if upright and (op, part) != ("*", "1")] or [number(1)]
-        chain = reduce(lambda left, right: apply(op, left, right), direct)
-        return reduce(
-            lambda left, right: apply(_INVERSES[op], left, right), (part for part, up in parts if not up), chain
-        )
+        return _run(op, direct, [part for part, upright in parts if not upright])
 
-    def parts(self, term: Term, op: str, upright: bool = True) -> list[tuple[Term, bool]]:
+    def _parts(self, term: Term, op: str, upright: bool = True) -> list[tuple[Term, bool]]:
         """The parts of a run of "+" or "*", each with whether it stands as it is rather than inverted."""
         if _FAMILIES.get(term.op) != op:
             return [(self._ordered(term), upright)]
-        return self.parts(term.args[0], op, upright) + self.parts(term.args[1], op, upright == (term.op == op))
+        return self._parts(term.args[0], op, upright) + self._parts(term.args[1], op, upright == (term.op == op))
+
+
+def _run(op: str, direct: list[Term], inverted: list[Term]) -> Term:
+    return reduce(partial(apply, _INVERSES[op]), inverted, reduce(partial(apply, op), direct))
 
 
 def _place(term: Term) -> tuple[bool, list[str], str]:

@@ -4,13 +4,16 @@ from bisect import bisect_left
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from random import Random
+from typing import TypeVar
 
-from fedscore.evolution.sense import CURVES, MIXED, TALLIES, YES_NO, Sense
+from fedscore.evolution.sense import COUNT, CURVES, MIXED, TALLIES, YES_NO, Sense
 from fedscore.evolution.spelling import Spelling
 from fedscore.evolution.vocabulary import Vocabulary, shift
 from fedscore.terms import Term, apply, number
 
-_ATTEMPTS = 5
+Option = TypeVar("Option")
+
+_ATTEMPTS = 3
 """Tries for each new term that is wanted, so that a small vocabulary cannot stall a search."""
 
 
@@ -20,25 +23,30 @@ class Variation:
     def __init__(self, vocabulary: Vocabulary, sense: Sense, spelling: Spelling) -> None:
         self._vocabulary, self._sense, self._spelling = vocabulary, sense, spelling
         self.retuned = lru_cache(maxsize=5_000)(lambda term: tuple(self._retuned(term)))
+        self._admitted = lru_cache(maxsize=30_000)(self._admit)
         self._shapes = lru_cache(maxsize=None)(lambda leaf: self.sensible(vocabulary.shapes(leaf, 32)) or [leaf])
 
     def sensible(self, terms: Iterable[Term]) -> list[Term]:
         """The distinct terms among these that make sense, each in its standard spelling."""
-        return [term for term in dict.fromkeys(map(self._spelling.simplified, terms)) if self._sense.admits(term)]
+        return list(dict.fromkeys(filter(None, map(self._admitted, terms))))
 
     def offspring(
         self, parents: Sequence[Term], mates: Sequence[Term], count: int, known: Container[Term], random: Random
     ) -> list[Term]:
         """Up to `count` new terms, each one mutation of a parent or one crossover of a parent with a mate."""
         born: dict[Term, None] = {}
-        for _ in range(_ATTEMPTS * count if parents else 0):
-            parent = random.choice(parents)
-            child = self._spelling.simplified(self._changed(parent, random.choice(mates), random))
-            if child not in known and self._sense.admits(child):
+        tries = _ATTEMPTS * count if parents and mates else 0
+        for parent, mate in zip(random.choices(parents, k=tries), random.choices(mates, k=tries), strict=True):
+            child = self._admitted(self._changed(parent, mate, random))
+            if child and child not in known:
                 born[child] = None
                 if len(born) == count:
                     break
         return list(born)
+
+    def _admit(self, term: Term) -> Term | None:
+        term = self._spelling.simplified(term)
+        return term if self._sense.admits(term) else None
 
     def _retuned(self, term: Term) -> Iterator[Term]:
         """The term with one constant moved a step or two, one part left out, or one level added or dropped."""
@@ -60,50 +68,55 @@ class Variation:
 
     def _changed(self, term: Term, mate: Term, random: Random) -> Term:
         """One change, at the root or further down."""
-        places = [place for place, arg in enumerate(term.args) if arg.op != "number"]
-        if places and random.random() < 0.45:
-            place = random.choice(places)
+        kind, draw = self._sense.kind(term), random.random()
+        if term.args and draw < 0.35:
+            place = _pick([place for place, arg in enumerate(term.args) if arg.variables], random)
             return _replaced(term, place, self._changed(term.args[place], mate, random))
-        draw, kind = random.random(), self._sense.kind(term)
-        if draw < 0.6:
-            return self._joined(term, self._part(mate, random) if draw < 0.35 else self._leaf(kind, random), random)
+        draw = random.random()
         if draw < 0.7:
-            return self._part(mate, random) if draw < 0.65 else self._leaf(kind, random)
-        if draw < 0.8 and term.op != "variable":
-            return random.choice([term, *self.retuned(term)])
+            other = self._like(kind, mate, random)
+            return other if draw < 0.15 else self._joined(term, other, random)
+        if draw < 0.8 and self.retuned(term):
+            return _pick(self.retuned(term), random)
         if kind in TALLIES:
             return self._spelling.opposite(term) or term
         if len(term.variables) > 1:
-            return apply(random.choice(CURVES), term)
+            return apply(_pick(CURVES, random), term)
         leaf = next(part for part in term.walk() if part.op == "variable")
-        shape = random.choice(self._shapes(leaf))
+        shape = _pick(self._shapes(leaf), random)
         return _substituted(shape, leaf, term) if random.random() < 0.3 else shape
 
     def _joined(self, term: Term, other: Term, random: Random) -> Term:
+        """The two under one operator that suits their kinds; or the first alone, if none does."""
         kinds = self._sense.kind(term), self._sense.kind(other)
-        if kinds[1] == YES_NO and random.random() < 0.3:
-            other = self._spelling.opposite(other) or other
+        if term.variables & other.variables:
+            return term
         if kinds[0] in TALLIES and kinds[1] in TALLIES:
             ops = ["+", "+", "+", "-", "-", *(["and", "or"] if kinds == (YES_NO, YES_NO) else [])]
-        elif YES_NO in kinds:
+        elif kinds[0] in TALLIES or kinds[1] in TALLIES:
             ops = ["*"]
         else:
             ops = ["*", "/", *(["+", "-", "min", "max"] if kinds[0] == kinds[1] != MIXED else [])]
-        return apply(random.choice(ops), *((term, other) if random.random() < 0.6 else (other, term)))
+        return apply(_pick(ops, random), *((term, other) if random.random() < 0.6 else (other, term)))
 
-    def _part(self, mate: Term, random: Random) -> Term:
-        return mate if random.random() < 0.6 else random.choice([part for part in mate.walk() if part.variables])
-
-    def _leaf(self, kind: str | None, random: Random) -> Term:
-        """A predictor or a curve in one, more often than not of the same sort as `kind`."""
+    def _like(self, kind: str | None, mate: Term, random: Random) -> Term:
+        """Part of the mate, or a new predictor or curve: a test to go with tests, a number with numbers, mostly."""
+        tally = (kind in TALLIES) == (kind == COUNT or random.random() < 0.85)
+        parts = [part for part in mate.walk() if part.variables and (self._sense.kind(part) in TALLIES) == tally]
+        if parts and random.random() < 0.7:
+            return parts[0] if random.random() < 0.6 else _pick(parts, random)
         vocabulary = self._vocabulary
-        like = vocabulary.tests if kind in TALLIES else vocabulary.numbers
-        leaf = random.choice(like if like and random.random() < 0.6 else vocabulary.plain)
+        leaf = _pick(vocabulary.plain if tally else vocabulary.numbers or vocabulary.plain, random)
         if self._sense.kind(leaf) == YES_NO:
-            return leaf
-        if kind in TALLIES and vocabulary.cuts[leaf.name] and random.random() < 0.7:
-            return apply(random.choice((">=", "<")), leaf, number(random.choice(vocabulary.cuts[leaf.name])))
-        return leaf if random.random() < 0.6 else random.choice(self._shapes(leaf))
+            return self._spelling.opposite(leaf) or leaf if random.random() < 0.3 else leaf
+        if tally and vocabulary.cuts[leaf.name]:
+            return apply(_pick((">=", "<"), random), leaf, number(_pick(vocabulary.cuts[leaf.name], random)))
+        return leaf if random.random() < 0.6 else _pick(self._shapes(leaf), random)
+
+
+def _pick(options: Sequence[Option], random: Random) -> Option:
+    # Three times as quick as `random.choice`, in the innermost loop.
+    return options[int(random.random() * len(options))]
 
 
 def _nearby(values: list[float], value: float) -> list[float]:

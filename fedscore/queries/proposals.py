@@ -17,7 +17,7 @@ from fedscore.queries.site import Site
 from fedscore.scores.score import nodes
 from fedscore.terms import Term
 
-BRED = 2400
+BRED = 1600
 """Terms that the consortium breeds in a cycle, shared among the sites by their size."""
 
 _FEWEST_BRED = 60

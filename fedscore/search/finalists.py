@@ -24,6 +24,8 @@ class Finalist:
 
     quadratic: Quadratic
     loss: float
+    charge: float
+    """What its terms are charged for their luck."""
     signs: tuple[int, ...]
     """Those that the search gave the weights, which keep the declared directions."""
 
@@ -54,5 +56,6 @@ def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedu
         # At the penalised optimum the loss pulls just as hard as the ridge.
         pull = np.concatenate([0 * model.nuisance, ridge * model.weights])
         quadratic = Quadratic(model, pull, solution.hessian, last.quadratic.dispersion)
-        fitted[terms] = Finalist(quadratic, solution.loss, tuple(np.where(start.weights < 0, -1, 1).tolist()))
+        charge = quadratic.dispersion * sum(map(source.luck, terms))
+        fitted[terms] = Finalist(quadratic, solution.loss, charge, tuple(np.where(start.weights < 0, -1, 1).tolist()))
     return {budget: [fitted[terms] for terms in own] for budget, own in entered.items()}

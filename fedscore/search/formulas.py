@@ -1,7 +1,7 @@
 """Finding formulas: the sites evolve terms, and the coordinator recombines and refits them."""
 
 from collections.abc import Iterable, Sequence
-from functools import cache, partial, reduce
+from functools import cache
 from itertools import combinations, cycle, islice
 from random import Random
 
@@ -105,14 +105,13 @@ class _Terms(Source):
 
 def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> Procedure[Pool]:
     """The best formulas for each budget, with their weights fitted exactly and not yet rounded."""
-    search, source = setting.study.search, _Terms(setting, part, seed)
-    entered = yield from finalists(source, budgets(search, "formula", thrift), rounds=3)
+    search = setting.study.search
+    entered = yield from finalists(_Terms(setting, part, seed), budgets(search, "formula", thrift), rounds=3)
     formula = cache(lambda finalist: Fitted(_formula(setting, finalist), finalist.loss))
-
-    def charged(finalist: Finalist) -> float:
-        return finalist.loss + finalist.quadratic.dispersion * sum(map(source.luck, finalist.quadratic.model.terms))
-
-    ranked = {budget: sorted(own, key=charged)[: finalist_count(search)] for budget, own in entered.items()}
+    ranked = {
+        budget: sorted(own, key=lambda each: each.loss + each.charge)[: finalist_count(search)]
+        for budget, own in entered.items()
+    }
     return {budget: complete(search, [*map(formula, own)]) for budget, own in ranked.items()}
 
 
@@ -130,10 +129,12 @@ def _formula(setting: Setting, finalist: Finalist) -> Score:
     )
     terms, intercept = [], score.intercept
     for each in score.terms:
-        parts = setting.spelling.parts(each.term, "+")
-        opposites = [setting.spelling.opposite(part) if upright else part for part, upright in parts]
-        if each.weight < 0 and setting.sense.kind(each.term) in TALLIES and all(opposites):
-            intercept += each.weight * sum(upright for _, upright in parts)
-            each = Weighted(term=reduce(partial(apply, "+"), filter(None, opposites)), weight=-each.weight)
+        if (
+            each.weight < 0
+            and setting.sense.kind(each.term) in TALLIES
+            and (turned := setting.spelling.turned(each.term))
+        ):
+            intercept += each.weight * turned[1]
+            each = Weighted(term=turned[0], weight=-each.weight)
         terms.append(each)
     return score.model_copy(update={"terms": tuple(terms), "intercept": intercept})

@@ -20,10 +20,11 @@ _STEPS_A_DECADE = 60
 
 @dataclass(frozen=True, order=True)
 class Rounded:
-    """Whole points on some terms. Those with the lower foreseen loss come first."""
+    """Whole points on some terms. Those with the lower foreseen loss, with its charge, come first."""
 
     loss: float
     points: tuple[tuple[Term, int], ...]
+    charge: float = field(compare=False)
     step: float = field(compare=False)
     """What a point is worth, in standard units."""
     nuisance: tuple[float, ...] = field(compare=False)
@@ -51,8 +52,9 @@ class Rounding:
         steps = np.unique([*map(self._step, range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6))])
         gain, step, points = _whole_points(*quadratic.profile, weights, steps, ends)
         return Rounded(
-            round(finalist.loss + quadratic.gain(everything) - gain, 4),
+            round(finalist.loss + finalist.charge + quadratic.gain(everything) - gain, 4),
             tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
+            finalist.charge,
             step,
             tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
         )

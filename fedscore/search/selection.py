@@ -8,6 +8,7 @@ import numpy as np
 from fedscore.arrays import Floats, Integers
 from fedscore.search.beam import EMPTY, Archive, Choices, beam
 from fedscore.search.budgets import FEW_VARIABLES, Budget
+from fedscore.search.level_sets import crossing
 from fedscore.search.quadratic import Quadratic
 from fedscore.search.source import Source
 from fedscore.terms import Term
@@ -64,6 +65,8 @@ def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[
     )
     steps = [largest.form == "card" and term.op == ">=" for term in terms]
     search, clashes = source.setting.study.search, np.eye(len(terms), dtype=bool)
+    if largest.form == "card":
+        clashes |= crossing(terms)
     for group in search.at_most_one_of:
         within = uses[:, np.isin(names, group)]
         clashes |= np.outer(within.any(axis=1), within.any(axis=1)) & ~(within @ within.T)

@@ -1,7 +1,9 @@
 """Terms, and the operators that they are made of."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -120,6 +122,12 @@ def digits(value: float) -> str:
 def significant(value: float, figures: int) -> float:
     """The value, rounded to so many significant figures."""
     return float(f"{value:.{figures}g}")
+
+
+def roundness(value: float) -> float:
+    """The largest of 1, 2 and 5 times a power of ten that divides the number."""
+    _, figures, power = Decimal(repr(float(value))).normalize().as_tuple()
+    return 10.0 ** int(power) * (5 if figures[-1] == 5 else 2 - figures[-1] % 2) if value else math.inf
 
 
 def _quoted(name: str) -> str:
