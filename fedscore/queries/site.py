@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import RefusalError
 from fedscore.outcomes.point import Likelihood, Point
+from fedscore.queries.blurring import blurred
 from fedscore.queries.parts import FOLDS, Model, Part, Predictions
 from fedscore.queries.query import Query
 from fedscore.queries.setting import Setting, setting_of
@@ -95,9 +96,10 @@ class Site:
         key = parts, baseline or self.study.search.baseline
         if key not in self._likelihoods:
             rows = self.rows(*parts)
-            self._likelihoods[key] = (
-                self.setting.outcome.likelihood(self.cohort, rows, key[1]) if len(rows) else _nobody
-            )
+            at = self.setting.outcome.likelihood(self.cohort, rows, key[1]) if len(rows) else _nobody
+            if parts[0].fold is not None and not parts[0].held_out:
+                at = blurred(at, np.random.default_rng(self.key(f"blur {parts[0].fold}")).uniform(0.5, 1.5, len(rows)))
+            self._likelihoods[key] = at
         return self._likelihoods[key]
 
     def values(self, terms: tuple[Term, ...], part: Part, held: bool = True) -> Floats:

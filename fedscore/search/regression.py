@@ -15,7 +15,7 @@ from fedscore.study.grid import Grid
 from fedscore.terms import Term, level, missing, variable
 
 _ROUNDS, _RIDGE_ROUNDS = 14, 8
-_SETTLED = 1e-6
+_SETTLED, _SETTLED_IN_FOLD = 1e-6, 1e-3
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,12 @@ def plain_terms(grid: Grid) -> tuple[Term, ...]:
 def regress(setting: Setting, part: Part) -> Procedure[Regression]:
     """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
     start = setting.outcome.start
+    # A fold's curvature is blurred, so its steps shrink slowly; and it need only predict.
+    settled = _SETTLED if part.fold is None else _SETTLED_IN_FOLD
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
-        return fit_weights(setting, part, [model], ridge=ridge, rounds=rounds, tolerance=_SETTLED, held=False)
+        return fit_weights(setting, part, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False)
 
     offered = plain_terms(setting.grid)
     (solution,) = yield from fit(offered, 1)
@@ -52,7 +54,7 @@ def regress(setting: Setting, part: Part) -> Procedure[Regression]:
     ]
     (solution,) = yield from fit(terms, _ROUNDS)
     moving, ridge = np.abs(solution.step[len(start) :]), 0.0
-    if moving.max(initial=0) > 100 * _SETTLED:
+    if moving.max(initial=0) > 100 * settled:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
