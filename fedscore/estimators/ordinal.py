@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from fedscore.arrays import Floats
-from fedscore.errors import FedscoreWarning
+from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.classifier import read_classes
 from fedscore.estimators.estimator import ScoreEstimator, column_name
 from fedscore.scores.links import Grades
@@ -26,14 +26,16 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
-        """Develop the score. Grades rise in the order of an ordered categorical `y`, and else in sorted order."""
+        """Develop the score. `y` holds numbers, or is an ordered categorical."""
         self.classes_, grades = read_classes(y)
         if getattr(getattr(y, "dtype", None), "ordered", False):
             ordered = pd.Categorical(y).remove_unused_categories()
             self.classes_, grades = ordered.categories.to_numpy(), ordered.codes
-        elif isinstance(self.classes_[0], str):
-            order = " < ".join(self.classes_)
-            warn(f"The grades are taken as {order}; give an ordered Categorical to say otherwise.", FedscoreWarning, 2)
+        elif isinstance(self.classes_[0], str) and len(self.classes_) > 2:
+            # scikit-learn requires that a bare array of text be taken, with its classes sorted.
+            if not isinstance(y, np.ndarray):
+                raise InputError("y holds text, which has no order; give numbers, or an ordered pandas Categorical")
+            warn(f"The grades are taken as {' < '.join(self.classes_)}.", FedscoreWarning, stacklevel=2)
         declared = {"kind": "ordinal", "column": column_name(y), "levels": list(map(as_text, self.classes_.tolist()))}
         return self._fit(X, sites, declared, grades.astype(float))
 

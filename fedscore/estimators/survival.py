@@ -15,10 +15,8 @@ from fedscore.outcomes.follow_up import FollowUp
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
 from fedscore.study.cells import Reading
-from fedscore.study.levels import read_codes
-from fedscore.study.numbers import read_numbers
+from fedscore.study.checking import read_outcome
 from fedscore.study.outcome import Declaration
-from fedscore.study.predictor import Predictor
 from fedscore.study.tables import read_table
 
 
@@ -109,12 +107,9 @@ def _read(y: Any, declared: Declaration) -> tuple[Floats, Floats]:
     if not (isinstance(y, pd.DataFrame | Mapping) or getattr(getattr(y, "dtype", None), "names", None)):
         raise InputError('y should be a data frame with the columns "time" and "event"')
     reading = Reading(read_table(pd.DataFrame(y), name="y"))
-    status, column = read_codes(reading.column("event"), declared), reading.column("time")
-    time = read_numbers(column, Predictor())
-    column.refuse(np.isnan(time), "is missing")
-    column.refuse(time < 0, "is a negative time")
+    status, time = read_outcome(reading, declared)
     reading.finish()
-    return status, time
+    return status, cast(Floats, time)
 
 
 def _listed(given: Any) -> list[Any]:

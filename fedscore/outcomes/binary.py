@@ -80,6 +80,8 @@ def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:
 
 def matching_shift(patients: float, events: float, expected: Floats, shifts: Floats = SHIFTS) -> float:
     """The shift at which expected events equal those observed. In log odds the relation is nearly a straight line."""
+    if not patients:
+        return 0.0
     counts = np.append(expected, min(max(events, 0.5), patients - 0.5)).clip(1e-9, patients - 1e-9)
     odds = np.log(counts / (patients - counts))
     misses = odds[:-1] - odds[-1]

@@ -48,7 +48,7 @@ class GradedPoint(Point):
 class Ordinal(Outcome):
     """The nuisance parameters are the intercept, and the logarithms of the gaps between neighbouring thresholds.
 
-    The main grade, whose threshold is 0, is the one that splits the patients most evenly. Unseen grades are dropped.
+    The main grade, whose threshold is 0, unless declared splits the patients most evenly. Unseen grades are dropped.
     """
 
     def __init__(self, declared: Declaration, grid: Grid) -> None:
@@ -59,6 +59,10 @@ class Ordinal(Outcome):
         below = np.cumsum(np.array(grid.outcome.counts)[self._seen])
         thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
         self._main = int(np.abs(thresholds).argmin())
+        if declared.main:
+            if declared.main not in self._names[1:]:
+                raise InputError(f"no patient has {declared.column!r} at {declared.main!r}, or none has it lower")
+            self._main = self._names.index(declared.main) - 1
         places = np.arange(len(thresholds))
         self._spans = 1.0 * (places[:, None] > places[:-1]) - (self._main > places[:-1])
         """Thresholds from gaps."""

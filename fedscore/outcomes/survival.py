@@ -15,7 +15,7 @@ from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index
 from fedscore.outcomes.partial_likelihood import partial_point
 from fedscore.outcomes.point import Likelihood
-from fedscore.scores.links import Hazards
+from fedscore.scores.links.hazards import Hazards, time_unit
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
 from fedscore.study.cohort import Cohort
@@ -23,7 +23,6 @@ from fedscore.study.grid import Grid
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
-_UNITS = ("hours", "days", "weeks", "months", "years")
 _SCALES = np.exp(np.arange(-30.0, 41, 10))[:, None]
 """Exposure is summed in each of these units, so that in one of them it is precise and yet fits within a message."""
 _MOST_EXPOSURE = 1000
@@ -117,12 +116,6 @@ class Survival(Outcome):
                 known.clear()
             known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows])
         return known[key]
-
-
-def time_unit(declared: Declaration) -> str | None:
-    """The unit of time: as declared, or else the time column's name if that is one."""
-    name = (declared.time or "").lower()
-    return declared.unit or (name if name in _UNITS else None)
 
 
 def _rounded(probability: float) -> float:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.outcomes.survival import time_unit
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
+from fedscore.scores.links.hazards import time_unit
 from fedscore.study.grid import SMALL_CELL
 from fedscore.study.study import Study
 

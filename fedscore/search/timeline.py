@@ -3,8 +3,8 @@
 import bisect
 
 from fedscore.errors import InputError
-from fedscore.outcomes.survival import time_unit
 from fedscore.queries.census import CALENDAR, LADDER
+from fedscore.scores.links.hazards import time_unit
 from fedscore.search.histogram import Histogram
 from fedscore.study.grid import SMALL_CELL, Timeline
 from fedscore.study.outcome import Declaration

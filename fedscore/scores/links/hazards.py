@@ -1,0 +1,83 @@
+"""The link for the time to an event."""
+
+import math
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, PositiveFloat, model_validator
+
+from fedscore.arrays import Floats
+from fedscore.errors import InputError
+from fedscore.scores.links.link import HIGHEST, Link
+from fedscore.study.outcome import Declaration
+from fedscore.terms import Term, parse
+from fedscore.terms.grammar import digits
+
+
+class Hazards(Link):
+    """The linear predictor is a log hazard ratio: Cox's, or with competing events Fine and Gray's."""
+
+    kind: Literal["hazards"] = "hazards"
+    horizons: tuple[PositiveFloat, ...] = Field(min_length=1)
+    """`risk` is the risk by the first."""
+    event_free: tuple[Annotated[float, Field(gt=0, lt=1)], ...]
+    """For each horizon, the probability of not having had the event when x is 0."""
+    unit: str | None = None
+    competing: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.horizons) == len(set(self.horizons)) == len(self.event_free):
+            raise ValueError("give each horizon once, and one `event_free` for each")
+        if (np.diff(np.array(self.event_free)[np.argsort(self.horizons)]) > 0).any():
+            raise ValueError("`event_free` cannot rise with the horizon")
+        return self
+
+    def predict(self, eta: Floats) -> Floats:
+        return _risk_by(self.event_free[0], eta)
+
+    def columns(self, eta: Floats) -> dict[str, Floats]:
+        return {name: _risk_by(free, eta) for name, free in self._by_column().items()}
+
+    def terms(self) -> dict[str, Term]:
+        # Some databases raise an error on underflow, so the power stays within what a float holds.
+        return {
+            name: parse(f"1 - {digits(free)}^exp(min(max(x, -{HIGHEST}), {_sure(free)}))")
+            for name, free in self._by_column().items()
+        }
+
+    def equation(self) -> str:
+        return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._by_column().items())
+
+    def title(self, outcome: str) -> str:
+        horizon = digits(self.horizons[0])
+        when = f"{horizon} {self.unit}" if self.unit else f"time {horizon}"
+        return f"Risk of {outcome} by {when}" + (", allowing for competing events" if self.competing else "")
+
+    def declaring(self, declared: Declaration) -> Declaration:
+        if not declared.time:
+            raise InputError(f"the score gives risks by a time, but the study's outcome is {declared.kind}")
+        if self.unit and time_unit(declared) not in (None, self.unit):
+            raise InputError(
+                f"the score's horizon is in {self.unit}, but the study's times are in {time_unit(declared)}"
+            )
+        return declared.model_copy(update={"horizon": self.horizons})
+
+    def _by_column(self) -> dict[str, float]:
+        names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
+        return dict(zip(names, self.event_free, strict=True))
+
+
+def _risk_by(event_free: float, eta: Floats) -> Floats:
+    return np.asarray(0.0 - np.expm1(math.log(event_free) * np.exp(np.minimum(eta, HIGHEST))))
+
+
+def _sure(event_free: float) -> int:
+    """A value of x from which the risk is 1 to the last digit."""
+    return math.ceil(math.log(-40 / math.log(event_free)))
+
+
+def time_unit(declared: Declaration) -> str | None:
+    """The unit of time: as declared, or else the time column's name if that is one."""
+    name = (declared.time or "").lower()
+    return declared.unit or (name if name in ("hours", "days", "weeks", "months", "years") else None)

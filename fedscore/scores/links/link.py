@@ -1,0 +1,53 @@
+"""What every link does."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from fedscore.arrays import Floats
+from fedscore.records import Record
+from fedscore.study.outcome import Declaration
+from fedscore.terms import Term
+from fedscore.terms.grammar import significant
+
+HIGHEST = 700
+"""The exponential of anything much larger overflows."""
+
+
+class Link(Record):
+    """The last step of a score."""
+
+    quantity: ClassVar[str] = "risk"
+    additive: ClassVar[bool] = False
+    """Whether a card's points are in the outcome's own units, so that they need no table."""
+
+    @abstractmethod
+    def predict(self, eta: Floats) -> Floats:
+        """What the score predicts for these values of its linear predictor."""
+
+    @abstractmethod
+    def equation(self) -> str:
+        """How `predict` is computed from x, the linear predictor."""
+
+    @abstractmethod
+    def terms(self) -> dict[str, Term]:
+        """`columns` as terms in x, finite for any finite x."""
+
+    def columns(self, eta: Floats) -> dict[str, Floats]:
+        """Everything that is predicted, by the name of its column."""
+        return {self.quantity: self.predict(eta)}
+
+    def title(self, outcome: str) -> str:
+        """What is predicted, in words."""
+        return f"Risk of {outcome}"
+
+    def shown(self, value: float) -> str:
+        """A prediction as a reader sees it."""
+        return "<0.1%" if value < 0.0005 else ">99.9%" if value >= 0.9995 else f"{value:.1%}"
+
+    def step(self, scale: float) -> float:
+        """The nearest worth that one point of a card may have."""
+        return significant(scale, 3)
+
+    def declaring(self, declared: Declaration) -> Declaration:
+        """A study's outcome, declared so that it is measured as this link predicts it."""
+        return declared
