@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from fedscore.fitting.constants import with_round_intercept, with_round_weights
+from fedscore.fitting.fits import anchor, fit_slopes, fit_weights, rescaled, score_of
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.parts import EVERYONE, Model, Scored
+from fedscore.queries.setting import setting_of
+from fedscore.search.agreeing import agree_grid
+from fedscore.study.cohort import Cohort
+from fedscore.study.study import Study
+from fedscore.terms import parse
+from fedscore.terms.grammar import significant
+
+ROWS = np.arange(2000)
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    random = np.random.default_rng(0)
+    age, sodium = random.integers(40, 91, 2000) * 1.0, random.integers(130, 151, 2000) * 1.0
+    events = 1.0 * (0.06 * age - 0.13 * sodium + 13 > random.logistic(size=2000))
+    cohort = Cohort({"age": age, "sodium": sodium}, events)
+    study = Study.model_validate(
+        {
+            "name": "test",
+            "outcome": {"kind": "binary", "column": "y", "event": 1, "non_event": 0},
+            "predictors": {"age": {}, "sodium": {}},
+            "search": {"baseline": "common"},
+        }
+    )
+    consortium = LocalConsortium(study, {"A": cohort.take(ROWS[:700]), "B": cohort.take(ROWS[700:])}, 0)
+    setting = setting_of(study, consortium.run(agree_grid(study), "").grid)
+
+    def run(procedure):
+        return consortium.run(procedure, "", setting.grid)
+
+    terms = (parse("log(age)"), parse("sodium"))
+    (solution,) = run(fit_weights(setting, EVERYONE, [Model(terms=terms, parameters=(0, 0, 0))], ridge=0, rounds=9))
+    return run, setting, cohort, score_of(setting, Model(terms=terms, parameters=tuple(solution.parameters)), "formula")
+
+
+def risks(score, cohort):
+    return score.link.predict(score.linear_predictor(score.totals(cohort.columns, ROWS)))
+
+
+def test_a_formula_is_the_regression_on_its_terms(fitted):
+    _, _, cohort, score = fitted
+    design = np.column_stack([np.ones(2000), np.log(cohort.columns["age"]), cohort.columns["sodium"]])
+    reference = sm.Logit(cohort.outcome, design).fit(disp=0).params
+    np.testing.assert_allclose([score.intercept, *(each.weight for each in score.terms)], reference, rtol=1e-5)
+
+
+def test_the_slope_undoes_a_rescaling(fitted):
+    run, setting, _, score = fitted
+    scored = Scored(part=EVERYONE, scores=(score, rescaled(setting, score, 0.5)))
+    assert [each.parameters[-1] for each in run(fit_slopes(setting, (scored,), 6))] == pytest.approx([1, 2], abs=1e-4)
+
+
+@pytest.mark.parametrize("miss", [-3, 0.4, 2])
+def test_one_round_finds_the_intercept(fitted, miss):
+    run, setting, _, score = fitted
+    (anchored,) = run(anchor(setting, EVERYONE, [score.model_copy(update={"intercept": score.intercept + miss})]))
+    assert anchored.intercept == pytest.approx(score.intercept, abs=0.01)
+
+
+def test_round_constants_leave_the_risks_nearly_as_they_were(fitted):
+    run, setting, cohort, score = fitted
+    rounded = with_round_intercept(setting, *run(anchor(setting, EVERYONE, [with_round_weights(score)])))
+    assert all(significant(each, 3) == each for each in (rounded.intercept, *(term.weight for term in rounded.terms)))
+    assert np.abs(risks(rounded, cohort) - risks(score, cohort)).max() < 0.01
+    assert risks(rounded, cohort).mean() == pytest.approx(cohort.outcome.mean(), abs=0.002)
