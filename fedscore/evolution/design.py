@@ -10,8 +10,12 @@ from fedscore.arrays import Columns, Flags, Floats, Integers
 from fedscore.study.grid import Axis, Grid
 from fedscore.terms import Program, Term
 from fedscore.terms.grammar import TEST
+from fedscore.terms.intervals import Intervals
 
 _PHANTOMS = np.arange(512)
+
+_FURTHEST = 25
+"""No held column is further from 0 than this, whatever the patient, which bounds every sum."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +28,8 @@ class Design:
     is_test: Flags
     expected: Floats
     """Each term's mean if the predictors were independent."""
+    tame: Flags
+    """Whether a term stays near its mean, for its spread, in every corner of its range."""
 
     def blocks(self, columns: Columns, rows: Integers, dtype: type[np.floating]) -> Iterator[tuple[slice, Floats]]:
         """The columns, a stretch of rows at a time."""
@@ -46,8 +52,8 @@ class Design:
 class Designs:
     """Makes designs on one grid, from phantom patients: each predictor drawn by itself from its agreed bins."""
 
-    def __init__(self, grid: Grid) -> None:
-        self._grid = grid
+    def __init__(self, grid: Grid, intervals: Intervals) -> None:
+        self._grid, self._intervals = grid, intervals
         self.phantoms = {
             name: np.random.default_rng(list(name.encode())).permutation(_draws(axis, grid.patients))
             for name, axis in grid.axes.items()
@@ -65,7 +71,11 @@ class Designs:
             if not held and term.op == "variable":
                 spread = self._grid.axes[term.name].spread
                 centre[line], scale[line] = spread.centre, spread.scale
-        return Design(program, centre, np.where(is_test | (scale <= 1e-12 * abs(centre)), 1, scale), is_test, expected)
+        scale = np.where(is_test | (scale <= 1e-12 * abs(centre)), 1, scale)
+        bounds = np.array([self._intervals.bounds(term) for term in terms]).reshape(-1, 2)
+        least = np.abs(bounds - centre[:, None]).max(axis=1) / _FURTHEST
+        widened = np.where(held & np.isfinite(least), np.maximum(scale, least), scale)
+        return Design(program, centre, widened, is_test, expected, least <= scale)
 
 
 def _draws(axis: Axis, patients: int) -> Floats:

@@ -10,8 +10,8 @@ from fedscore.compiled import compiled
 from fedscore.evolution.design import Design
 from fedscore.outcomes.point import Point
 
-RIDGE = 0.25
-"""A light penalty on standardised weights, as from a normal prior with a standard deviation of two."""
+RIDGE = 1.0
+"""A light penalty on standardised weights, as from a normal prior with a standard deviation of one."""
 
 _MOMENT_UNITS = np.array([1, 1, 1e2, 1e4])
 

@@ -1,7 +1,9 @@
 """The scheduler: procedures ask queries, and independent procedures share rounds."""
 
+import gc
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from fedscore.queries.query import Query, Total
@@ -49,6 +51,17 @@ def both(first: Procedure[First], second: Procedure[Second]) -> Procedure[tuple[
     return results[0], results[1]
 
 
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A search makes a great many small terms and no cycles. Looking for cycles among them only costs time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 class Consortium(ABC):
     """The sites as a procedure sees them: it asks, and gets totals."""
 
@@ -61,6 +74,7 @@ class Consortium(ABC):
     def totals(self, queries: Sequence[Query[Any]], grid: Grid | None) -> list[Any]:
         """One round: each query's total over every site. There is no grid until one has been agreed."""
 
+    @_rare_collections()
     def run(self, procedure: Procedure[Result], stage: str, grid: Grid | None = None) -> Result:
         """Take a procedure through its rounds."""
         totals: Any = None

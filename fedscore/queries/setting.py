@@ -21,8 +21,8 @@ class Setting:
         self.study, self.grid = study, grid
         self.outcome = OUTCOMES[study.outcome.kind](study.outcome, grid)
         self.spelling = Spelling(grid)
-        self.designs = Designs(grid)
         self.sense = Sense(grid, study.search)
+        self.designs = Designs(grid, self.sense.intervals)
 
     def within(self, names: Container[str]) -> "Setting":
         """The setting with only some of the predictors. Their terms are standardised just as before."""

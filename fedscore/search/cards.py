@@ -32,6 +32,8 @@ class _Bins(Source):
     """Every term of the grid, sets of levels, and pairs of tests where the study allows."""
 
     steps, newcomers = 6, 24
+    # One step of a card is seldom more than a unit of log odds. The scale is refitted afterwards without a penalty.
+    ridge = 4.0
 
     def __init__(self, setting: Setting, part: Part) -> None:
         super().__init__(setting, part)

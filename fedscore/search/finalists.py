@@ -55,7 +55,7 @@ def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedu
         model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
         # At the penalised optimum the loss pulls just as hard as the ridge.
         pull = np.concatenate([0 * model.nuisance, ridge * model.weights])
-        quadratic = Quadratic(model, pull, solution.hessian, last.quadratic.dispersion)
+        quadratic = Quadratic(model, pull, solution.hessian, last.quadratic.dispersion, ridge)
         charge = quadratic.dispersion * sum(map(source.luck, terms))
         fitted[terms] = Finalist(quadratic, solution.loss, charge, tuple(np.where(start.weights < 0, -1, 1).tolist()))
     return {budget: [fitted[terms] for terms in own] for budget, own in entered.items()}

@@ -8,7 +8,7 @@ from random import Random
 import numpy as np
 
 from fedscore.arrays import Flags
-from fedscore.evolution.screening import Screening
+from fedscore.evolution.screening import RIDGE, Screening
 from fedscore.evolution.sense import LUCK, TALLIES
 from fedscore.fitting.fits import Fitted, score_of
 from fedscore.queries.bounds import most_candidates, on_grid
@@ -28,14 +28,11 @@ from fedscore.terms import Term, apply, parse
 _CYCLES = (2, 5, 8, 11)
 """The steps at which the sites evolve terms."""
 
-_FURTHEST = 25
-"""How many standard deviations from its mean a term may reach anywhere in its range."""
-
 
 class _Terms(Source):
     """The sites' proposals, the neighbours of the terms in use, and curves in each predictor."""
 
-    steps, newcomers = 15, 28
+    steps, newcomers, ridge = 15, 28, RIDGE
 
     def __init__(self, setting: Setting, part: Part, seed: int) -> None:
         super().__init__(setting, part)
@@ -94,13 +91,8 @@ class _Terms(Source):
     def _well_founded(self, candidates: tuple[Term, ...], sums: Screening) -> Flags:
         """Which terms neither rest on a handful of patients nor run wild in a corner of their range."""
         design, patients = self.setting.designs.of(candidates), self.setting.grid.patients
-        bounds = np.array([self.setting.sense.intervals.bounds(term) for term in candidates]).reshape(-1, 2)
-        reach = np.abs(bounds - design.centre[:, None]).max(axis=1) / design.scale
         plain = np.array([not term.args for term in candidates], bool)
-        founded: Flags = (plain & design.is_test) | (sums.effective_patients(patients) >= SMALL_CELL) & (
-            plain | (reach <= _FURTHEST)
-        )
-        return founded
+        return (plain & design.is_test) | ((plain | design.tame) & (sums.effective_patients(patients) >= SMALL_CELL))
 
 
 def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> Procedure[Pool]:

@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
-from fedscore.evolution.screening import RIDGE
 from fedscore.queries.parts import Model
 
 
@@ -19,11 +18,8 @@ class Quadratic:
     """Minus the gradient of the loss, in the model's parameters."""
     hessian: Floats
     dispersion: float
-
-    @property
-    def ridge(self) -> float:
-        """The penalty on each weight."""
-        return RIDGE * self.dispersion
+    ridge: float
+    """The penalty on each weight."""
 
     @cached_property
     def profile(self) -> tuple[Floats, Floats]:

@@ -63,9 +63,8 @@ def _select(
     )
     widened = Model(terms=terms, parameters=(*model.nuisance.tolist(), *model.weights_on(terms).tolist()))
     sums = yield from ask(Derivatives(part=source.part, models=(widened,)))
-    quadratic = Quadratic(
-        widened, sums.gradient[0], sums.hessian[0], setting.outcome.dispersion(sums.loss[0], sums.patients[0])
-    )
+    dispersion = setting.outcome.dispersion(sums.loss[0], sums.patients[0])
+    quadratic = Quadratic(widened, sums.gradient[0], sums.hessian[0], dispersion, source.ridge * dispersion)
     return select(source, quadratic, largest, fees)
 
 

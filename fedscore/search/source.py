@@ -25,6 +25,8 @@ class Source(ABC):
     """Where one form's candidate terms come from."""
 
     steps: int
+    ridge: float
+    """The precision of a normal prior on each standardised weight."""
     newcomers: int
     """How many terms join the working set at each step."""
 

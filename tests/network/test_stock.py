@@ -27,7 +27,10 @@ def launch(tmp_path):
     started = []
 
     def launched(home, program, *arguments):
-        settings = os.environ | {"FLWR_HOME": str(tmp_path / home), "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}"}
+        settings = os.environ | {
+            "FLWR_HOME": str(tmp_path / home),
+            "PATH": f"{PROGRAMS}{os.pathsep}{os.environ['PATH']}",
+        }
         started.append(subprocess.Popen([PROGRAMS / program, *arguments], env=settings, start_new_session=True))
         return started[-1]
 

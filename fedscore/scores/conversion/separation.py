@@ -48,7 +48,13 @@ class Separation:
     def shortfall(self) -> Shortfall:
         """The least summed miss over all cases, from the dual programme, which has only a row an unknown."""
         limits = [(0.0, float(count)) for count in self._counts[self._rows]]
-        found = linprog(-self._margin, A_eq=self._matrix.T, b_eq=np.zeros(self._matrix.shape[1]), bounds=limits, options={"presolve": False})
+        found = linprog(
+            -self._margin,
+            A_eq=self._matrix.T,
+            b_eq=np.zeros(self._matrix.shape[1]),
+            bounds=limits,
+            options={"presolve": False},
+        )
         pull = np.bincount(self._rows, self._signs * np.asarray(found.x), len(self._counts)) / self._counts
         return Shortfall(round(-float(found.fun or 0), 6), pull[self._group])
 
