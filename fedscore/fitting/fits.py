@@ -42,9 +42,9 @@ def fit_weights(
 
     def problem(model: Model) -> Problem:
         free, tests = np.zeros(len(model.nuisance)), setting.designs.of(model.terms, held).is_test
-        longest = setting.outcome.longest_step * np.concatenate(
-            [free + _LONGEST_CURVE_STEP, np.where(tests, 1, _LONGEST_CURVE_STEP)]
-        )
+        # A variable that is not held may owe its scale to one outlier, and then rightly has a huge weight.
+        curve = _LONGEST_CURVE_STEP if held else np.inf
+        longest = setting.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
         return Problem(np.array(model.parameters), np.concatenate([free, np.full(len(tests), ridge)]), longest)
 
     def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:

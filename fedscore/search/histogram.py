@@ -3,14 +3,13 @@
 import heapq
 import math
 from dataclasses import dataclass
-from decimal import Decimal
 from functools import cached_property
 
 import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.study.grid import Spread, most_bins
-from fedscore.terms.grammar import significant
+from fedscore.terms.grammar import roundness, significant
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +69,7 @@ class Histogram:
                 off_centre = np.abs((width[inside] - width[low]) / (width[high] - width[low]) - 0.5)
                 near = off_centre <= max(0.25, off_centre.min())
                 options = zip(inside[near], off_centre[near], strict=True)
-                split = max(options, key=lambda option: (_roundness(self.edges[option[0]]), -option[1]))[0]
+                split = max(options, key=lambda option: (roundness(self.edges[option[0]]), -option[1]))[0]
                 chosen.append(float(self.edges[split]))
                 for first, last in ((low, split), (split, high)):
                     heapq.heappush(spans, (width[first] - width[last], first, last))
@@ -123,9 +122,3 @@ class Histogram:
     def under(self, cut: float) -> float:
         """The patients below a cut that was among the edges counted."""
         return float(self.below[min(int(np.searchsorted(self.edges, cut)), len(self.edges) - 1)])
-
-
-def _roundness(edge: float) -> float:
-    """The largest of 1, 2 and 5 times a power of ten that divides the number."""
-    _, figures, power = Decimal(repr(float(edge))).normalize().as_tuple()
-    return 10.0 ** int(power) * (5 if figures[-1] == 5 else 2 - figures[-1] % 2) if edge else math.inf

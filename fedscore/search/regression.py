@@ -14,7 +14,9 @@ from fedscore.queries.setting import Setting
 from fedscore.study.grid import Grid
 from fedscore.terms import Term, level, missing, variable
 
-_ROUNDS, _RIDGE_ROUNDS = 14, 8
+_ROUNDS, _RIDGE_ROUNDS = 15, 8
+_ROUNDS_ALONE = 25
+"""With no search to keep pace with. An outlier can hold a weight back for a dozen steps, just as separation would."""
 _SETTLED, _SETTLED_IN_FOLD = 1e-6, 1e-3
 
 
@@ -52,7 +54,7 @@ def regress(setting: Setting, part: Part) -> Procedure[Regression]:
     notes = [
         f"The regression leaves out {term}: the other terms determine it." for term in offered if term not in terms
     ]
-    (solution,) = yield from fit(terms, _ROUNDS)
+    (solution,) = yield from fit(terms, _ROUNDS_ALONE if setting.study.search.forms == ("linear",) else _ROUNDS)
     moving, ridge = np.abs(solution.step[len(start) :]), 0.0
     if moving.max(initial=0) > 100 * settled:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)

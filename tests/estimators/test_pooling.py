@@ -79,3 +79,14 @@ def test_site_baselines_keep_a_predictor_from_standing_in_for_the_hospital():
     within, pooled = (ScoreClassifier("linear", baseline=each).fit(X, y, sites) for each in ("site", "common"))
     assert abs(within.coef_["habit"]) < 0.1 < 0.4 < pooled.coef_["habit"]
     assert within.predict_proba(X)[:, 1].mean() == pytest.approx(y.mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("wild", [1e3, 1e5])
+def test_an_outlier_is_not_taken_for_separation(patients, wild):
+    X, eta = patients
+    y = eta + NOISE > 0
+    reference = sm.Logit(y[1:], sm.add_constant(design(X)[1:])).fit(disp=0).params
+    # The patient's outcome is then foretold for certain, so they add nothing to the fit.
+    X.loc[0, "lactate"] = wild if y[0] else -wild
+    coefficients = ScoreClassifier("linear").fit(X, y).coef_
+    np.testing.assert_allclose(coefficients, reference[coefficients.index], atol=1e-8)
