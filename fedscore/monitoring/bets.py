@@ -44,8 +44,8 @@ def fault(statistics: Floats) -> Fault:
 
 
 @compiled
-def step(state: Floats, family: int, margin: float, eta: float, observed: float, exposure: float) -> float:
-    """Take in one patient, and give the statistic. A level bet gains nothing from an error within `margin`."""
+def step(state: Floats, family: int, margins: Floats, eta: float, observed: float, exposure: float) -> float:
+    """Take in one patient, and give the statistic. No bet gains from errors of level or slope within `margins`."""
     sums = state[SUMS]
     lever = eta - sums[_CENTRE] if sums[_WEIGHT] else 0.0
     residual, size = observed - eta, 0.0
@@ -56,7 +56,7 @@ def step(state: Floats, family: int, margin: float, eta: float, observed: float,
         weight = size if family == SURVIVAL else size / (1 + size) ** 2
     total = 0.0
     for bet in range(BETS):
-        excused = margin * np.sign(LEVELS[bet])
+        excused = margins[0] * np.sign(LEVELS[bet]) + margins[1] * np.sign(TILTS[bet]) * lever
         if family == CONTINUOUS:
             ratio = _continuous(sums, bet, lever, residual - excused)
         else:
@@ -94,10 +94,10 @@ def _continuous(sums: Floats, bet: int, lever: float, residual: float) -> float:
 
 @compiled
 def until_alarm(
-    state: Floats, family: int, margin: float, threshold: float, eta: Floats, observed: Floats, exposure: Floats
+    state: Floats, family: int, margins: Floats, threshold: float, eta: Floats, observed: Floats, exposure: Floats
 ) -> int:
     """Take in patients up to the first alarm, and give the place of the one who raised it, or -1."""
     for row in range(len(eta)):
-        if step(state, family, margin, eta[row], observed[row], exposure[row]) > threshold:
+        if step(state, family, margins, eta[row], observed[row], exposure[row]) > threshold:
             return row
     return -1

@@ -27,27 +27,36 @@ class CalibrationMonitor(DriftDetector):
     detectors, the patient after an alarm starts it afresh.
 
     `kind` is "binary", "continuous" or "survival". An error of level within `margin` (in log odds, log hazard or
-    the outcome's unit) counts as none.
+    the outcome's unit) counts as none, and so does an error in the calibration slope within `slope_margin`.
 
     >>> monitor = CalibrationMonitor(false_alarm_every=100_000)
     >>> monitor.update_many([0.1] * 1000, [1, 0, 0, 0] * 250), monitor.fault
     (120, 'predictions too low')
     """
 
-    def __init__(self, false_alarm_every: float = 100_000, kind: Family = "binary", margin: float = 0.0) -> None:
+    def __init__(
+        self,
+        false_alarm_every: float = 100_000,
+        kind: Family = "binary",
+        margin: float = 0.0,
+        slope_margin: float = 0.0,
+    ) -> None:
         super().__init__()
         if not false_alarm_every > 1:
             raise InputError(f"false_alarm_every is a number of patients above 1, not {false_alarm_every!r}")
         if kind not in FAMILIES:
             raise InputError(f"kind is one of {', '.join(get_args(Family))}, not {kind!r}")
-        if not 0 <= margin < math.inf:
-            raise InputError(f"margin is a number from 0 up, not {margin!r}")
-        self.false_alarm_every, self.kind, self.margin = false_alarm_every, kind, margin
+        if not (0 <= margin < math.inf and 0 <= slope_margin < 1):
+            raise InputError("margin is a number from 0 up, and slope_margin one from 0 to below 1")
+        self.false_alarm_every: float = false_alarm_every
+        self.kind: Family = kind
+        self.margin, self.slope_margin = margin, slope_margin
         self._reset()
 
     def _reset(self) -> None:
         super()._reset()
         self._state = bets.fresh_state()
+        self._margins = np.array([self.margin, self.slope_margin], float)
 
     def update(self, risk: float, outcome: float, followed: float = 1.0) -> None:  # type: ignore[override]
         """Take in a patient's predicted risk or value, and their outcome.
@@ -63,9 +72,7 @@ class CalibrationMonitor(DriftDetector):
             eta = math.log(risk / (1 - risk) if self.kind == "binary" else -math.log1p(-risk))
         if self._drift_detected:
             self._reset()
-        statistic = bets.step(
-            self._state, FAMILIES[self.kind], float(self.margin), eta, float(outcome), float(followed)
-        )
+        statistic = bets.step(self._state, FAMILIES[self.kind], self._margins, eta, float(outcome), float(followed))
         self._drift_detected = statistic > self.false_alarm_every
 
     def update_many(self, risks: ArrayLike, outcomes: ArrayLike, followed: ArrayLike = 1.0) -> int | None:
@@ -86,10 +93,10 @@ class CalibrationMonitor(DriftDetector):
         if self._drift_detected:
             self._reset()
         arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
-        settings = FAMILIES[self.kind], float(self.margin), float(self.false_alarm_every)
+        settings = FAMILIES[self.kind], self._margins, float(self.false_alarm_every)
         place = bets.until_alarm(self._state, *settings, *arrays)
         self._drift_detected = place >= 0
-        return place if self._drift_detected else None
+        return place if place >= 0 else None
 
     @property
     def fault(self) -> Fault | None:
@@ -106,10 +113,10 @@ class CalibrationMonitor(DriftDetector):
         """Each bet's log likelihood ratio so far. These add up over sites."""
         return np.array(self._state[bets.EVIDENCE])
 
-    def _allows(self, risk: Floats | float, outcome: Floats | float, followed: Floats | float) -> Any:
+    def _allows(self, risk: Any, outcome: Any, followed: Any) -> Any:
         try:
             if self.kind == "continuous":
-                return abs(risk - outcome) < math.inf
+                return (abs(risk) < math.inf) & (abs(outcome) < math.inf)
             return (risk >= 0) & (risk <= 1) & ((outcome == 0) | (outcome == 1)) & (followed >= 0) & (followed <= 1)
         except TypeError:
             raise self._refusal() from None

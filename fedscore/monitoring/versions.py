@@ -13,6 +13,7 @@ from fedscore.study.monitoring import Rung
 Fault: TypeAlias = Literal[
     "predictions too low", "predictions too high", "predictions too extreme", "predictions too even"
 ]
+Change: TypeAlias = Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
 
 RUNG_TITLES: dict[Rung, str] = {
     "site intercept": "a new intercept at the alarming site",
@@ -60,6 +61,8 @@ class Version(Record):
     evidence: Evidence | None = None
     local_sites: tuple[str, ...] = ()
     """The sites that use the score with an intercept of their own, which only they know."""
+    refitted_sites: tuple[str, ...] = ()
+    """Those of them that fit it afresh for this version."""
     front_terms: tuple[str, ...] = ()
     """Where a new search would start."""
     run: str | None = Field(None, pattern="^[0-9a-f]{32}$")
@@ -94,6 +97,11 @@ class Alarm(Record):
     challenger: PositiveInt | None = None
     outcome: str = ""
 
+    @property
+    def sites(self) -> tuple[str, ...]:
+        """The sites whose own detectors fired."""
+        return tuple(each.site for each in self.signals if each.site)
+
     def __str__(self) -> str:
         state = {
             "collecting": f"collecting fresh patients ({self.patients:,} so far)",
@@ -108,7 +116,7 @@ class InputDrift(Record):
     """A warning that a predictor is no longer distributed as it was. It starts no update."""
 
     predictor: str
-    change: Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
+    change: Change
 
     def __str__(self) -> str:
         return f"{self.predictor}: {self.change}"

@@ -7,11 +7,18 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.outcomes.point import Point
+from fedscore.scores.links import Grades, Hazards, Identity
+from fedscore.scores.score import Score
+from fedscore.study.cohort import Cohort
 
 Family: TypeAlias = Literal["binary", "continuous", "survival"]
 
 FURTHEST = 30.0
 """No log odds or log hazard counts as further out than this."""
+
+_INTERVALS = 40
+_EVEN_EVENTS = 5
+"""A site's hazard takes its shape from the site's own events, and from this many spread evenly up to the horizon."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,3 +83,64 @@ class Stream:
             if abs(step) < 1e-8:
                 break
         return shift, curvature
+
+
+def family_of(score: Score) -> Family:
+    """How a score is watched. An ordinal one is watched on the grade that its `risk` is for."""
+    if isinstance(score.link, Hazards):
+        return "survival"
+    return "continuous" if isinstance(score.link, Identity) else "binary"
+
+
+def predicted(score: Score, cohort: Cohort) -> Floats:
+    """Each patient's `Stream.eta`. A time to event is watched up to the score's shortest horizon."""
+    link, eta = score.link, score.linear_predictor(score.totals(cohort.columns, np.arange(len(cohort))))
+    if isinstance(link, Hazards):
+        eta = eta + np.log(-np.log(max(link.event_free)))
+    elif isinstance(link, Grades):
+        eta = eta - link.thresholds[link.grades.index(link.main) - 1]
+    return eta if isinstance(link, Identity) else eta.clip(-FURTHEST, FURTHEST)
+
+
+def stream_of(score: Score, cohort: Cohort) -> Stream:
+    """The patients, whose outcome windows have all closed, against the score."""
+    link, eta = score.link, predicted(score, cohort)
+    observed = cohort.outcome
+    exposure: Floats = np.ones(len(cohort))
+    if isinstance(link, Hazards) and cohort.time is not None:
+        reached = cohort.time / min(link.horizons)
+        ends = np.where(reached <= 1, cohort.outcome, -1)
+        observed, exposure = (ends == 1) * 1.0, _exposure(reached.clip(0, 1), ends, np.exp(eta))
+    elif isinstance(link, Grades):
+        observed = (cohort.outcome >= link.grades.index(link.main)) * 1.0
+    return Stream(family_of(score), eta, np.asarray(observed, float), exposure)
+
+
+def _exposure(reached: Floats, ends: Floats, hazard: Floats) -> Floats:
+    """Each patient's share of the baseline hazard up to the horizon. A score records only the whole of it.
+
+    After a competing event a patient stays at risk for as long as they would have gone uncensored (Fine and Gray).
+    """
+    if not len(reached):
+        return reached
+    position = reached * _INTERVALS
+    last = np.minimum(position.astype(int), _INTERVALS - 1)
+    part, competing = position - last, ends == 2
+
+    def within(weights: Floats) -> Floats:
+        return np.asarray(np.bincount(last, weights, _INTERVALS), float)
+
+    def at_risk(weights: Floats) -> Floats:
+        return np.asarray((weights.sum() - within(weights).cumsum()).clip(0) + within(weights * part) + 1e-9)
+
+    losses = within((ends == 0) & (reached < 1)) / at_risk(np.ones(len(reached)))
+    uncensored = np.exp(-np.minimum(losses.cumsum() - losses / 2, FURTHEST))
+    carried = competing / uncensored[last]
+    lingering = uncensored * (within(hazard * carried).cumsum() - within(hazard * carried * part))
+    exposed, events = at_risk(hazard) + lingering, within(ends == 1)
+    even = _EVEN_EVENTS / _INTERVALS
+    rates = (events + even) / (exposed + even * exposed.sum() / max(events.sum(), 1))
+    shares = rates / rates.sum()
+    onward = (shares * uncensored)[::-1].cumsum()[::-1]
+    before = shares.cumsum()[last] - shares[last] * (1 - part)
+    return np.asarray(before + carried * (onward[last] - (shares * uncensored)[last] * part))

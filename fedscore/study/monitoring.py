@@ -14,11 +14,13 @@ class Monitoring(Record):
 
     false_alarm_every: int = Field(100_000, ge=100)
     """Patients, over all sites, for each false alarm."""
-    fresh_patients: int = Field(1000, ge=100)
+    fresh_patients: int = Field(1500, ge=100)
     fresh_events: int = Field(150, ge=10)
     """An update waits for this many patients after the alarm, and for this many expected events among them."""
     patience_days: float = Field(30, ge=0)
     """How long an outcome that is overdue holds up the patients who came later."""
+    pooling_hours: float = Field(24, ge=0)
+    """How often the sites' masked evidence is added up."""
     highest: Rung = "search"
     automatic: tuple[Rung, ...] = ()
     """The rungs that are deployed without a person's approval."""

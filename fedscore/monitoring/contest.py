@@ -1,0 +1,81 @@
+"""Judging challengers on patients whom they were not fitted on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.development.recommending import KEPT_GAIN
+from fedscore.monitoring.challengers import PARTS
+from fedscore.queries.parts import Scored
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.queries.updating import Contest
+from fedscore.scores.score import Score
+from fedscore.study.monitoring import Rung
+
+MARGIN = 1.5
+"""The out-of-fold log likelihood by which a step must win. A needless parameter does so about once in forty times."""
+
+ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
+"""These rungs must also win by so many standard errors: two unlike scores differ by much more through luck alone."""
+
+SHARES: dict[Rung, float] = {"weights": 0.02, "search": 1 - KEPT_GAIN}
+"""And by this share of their gain over using no predictor: development gave up as much to keep the score short."""
+
+
+@dataclass(frozen=True, eq=False)
+class Challenger:
+    rung: Rung
+    local: tuple[str, ...]
+    """The sites that fit their own intercept afresh."""
+    scores: list[Score]
+    """One for each of `PARTS`."""
+    front_terms: tuple[str, ...] = ()
+
+
+class Gain(NamedTuple):
+    """A log likelihood ratio."""
+
+    value: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class Results:
+    """The challengers' gains over the deployed score."""
+
+    challengers: list[Challenger]
+    gains: Floats
+    covariance: Floats
+
+    def gain(self, challenger: Challenger, over: Challenger | None = None) -> Gain:
+        contrast = np.array([(each is challenger) - (each is over) for each in self.challengers])
+        return Gain(float(contrast @ self.gains), max(0, float(contrast @ self.covariance @ contrast)))
+
+    def best(self, ranked: Sequence[Challenger], null: Challenger | None = None) -> Challenger | None:
+        """Go up the ladder, and stop on a rung only if it beats the best choice below it."""
+        chosen = None
+        for each in ranked:
+            value, variance = self.gain(each, chosen)
+            share = SHARES.get(each.rung, 0) * self.gain(each, null).value
+            if value >= max(MARGIN, ERRORS.get(each.rung, 0) * math.sqrt(variance), share):
+                chosen = each
+        return chosen
+
+
+def contest(setting: Setting, challengers: Sequence[Challenger]) -> Procedure[Results]:
+    if not challengers:
+        return Results([], np.zeros(0), np.zeros((0, 0)))
+    predictions = tuple(
+        Scored(part=PARTS[fold].rest, scores=tuple(each.scores[fold] for each in challengers))
+        for fold in range(1, len(PARTS))
+    )
+    sums = yield from ask(Contest(predictions=predictions, local=tuple(each.local for each in challengers)))
+    patients = setting.grid.patients
+    dispersion = setting.outcome.dispersion(sums.loss[0] - max(0, sums.gain.max()), patients)
+    covariance = sums.products - np.outer(sums.gain, sums.gain) / patients
+    return Results(list(challengers), sums.gain / dispersion, covariance / dispersion**2)
