@@ -68,6 +68,10 @@ class Registry:
     def close(self) -> None:
         self._db.close()
 
+    def content(self) -> bytes:
+        """The whole registry, as its file would hold it."""
+        return self._db.serialize()
+
     def __enter__(self) -> Self:
         return self
 

@@ -1,0 +1,86 @@
+"""The alarm as hospitals run it: on outcomes that come late, and with the evidence of eight sites pooled."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from fedscore.monitoring.calibration import CalibrationMonitor
+from fedscore.monitoring.ledger import Ledger, read_export
+from fedscore.monitoring.windows import days, window
+from fedscore.scores.links.logistic import logistic
+from fedscore.scores.score import Score
+from fedscore.study.cohort import Cohort
+from fedscore.study.study import Study
+from fedscore_server.registry import Registry
+from fedscore_simulations.drift_benchmark.detection import CENTRES, SPREAD, outcomes
+from fedscore_simulations.replay.campaign import Campaign
+
+STUDY = Study.model_validate(
+    {
+        "name": "log odds",
+        "date": "admitted",
+        "outcome": {"kind": "binary", "column": "died", "event": 1, "non_event": 0, "window_days": 30},
+        "predictors": {"eta": {}},
+    }
+)
+SCORE = Score.model_validate(
+    {
+        "outcome": "died",
+        "form": "linear",
+        "terms": [{"term": "eta", "weight": 1}],
+        "predictors": {"eta": {"typical": 0}},
+    }
+)
+
+_WEEK, _HISTORY, _LONGEST = 50, 2000, 10_000
+"""A site's patients: in a week, before the deployment, and at most after it."""
+
+
+def late_outcomes(runs: int, seed: int) -> Iterator[str]:
+    """False alarms in 10,000 patients, when a death is recorded at once and survival up to 20 days after day 30."""
+    generator, alarmed, first = np.random.default_rng(seed), np.zeros(2), np.datetime64("2030-01-01", "s")
+    for _ in range(runs):
+        eta = generator.normal(CENTRES["10%"], SPREAD, 10_000)
+        died, admitted = outcomes(eta, generator), np.arange(len(eta)) // 50
+        recorded = admitted + np.where(
+            died, generator.integers(30, size=len(eta)), 30 + generator.integers(20, size=len(eta))
+        )
+        table, ledger = pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)}), Ledger.empty(STUDY)
+        for day in (35, 45, 60, 130, 260):
+            export = table.assign(died=np.where(recorded <= day, died, np.nan))[admitted <= day]
+            ledger = ledger.with_export(read_export(STUDY, export, first + days(day)), str(day))
+            ledger = ledger.admitted(window(STUDY.outcome))
+        as_recorded = np.argsort(recorded, kind="stable")
+        streams = (ledger.cohort.columns["eta"], ledger.cohort.outcome), (eta[as_recorded], died[as_recorded])
+        alarmed += [CalibrationMonitor().update_many(logistic(x), y) is not None for x, y in streams]
+    yield f"  as the hospital counts them: {alarmed[0] / runs:.1%} of streams (the promise is at most 10%)"
+    yield f"  counted as they are recorded: {alarmed[1] / runs:.1%}"
+
+
+def pooling(runs: int, seed: int) -> Iterator[str]:
+    """Median weeks until the alarm, when the odds are 1.3 times as high from the day of deployment."""
+    generator, alone, together = np.random.default_rng(seed), [], []
+    rise = np.log(1.3) * (np.arange(_HISTORY + _LONGEST) >= _HISTORY)
+    for _ in range(runs):
+        etas = generator.normal(CENTRES["10%"], SPREAD, (8, len(rise)))
+        sites = {str(site): Cohort({"eta": eta}, outcomes(eta + rise, generator)) for site, eta in enumerate(etas)}
+        for each in sites.values():
+            place = CalibrationMonitor().update_many(logistic(each.columns["eta"][_HISTORY:]), each.outcome[_HISTORY:])
+            alone.append(np.ceil((_LONGEST if place is None else place + 1) / _WEEK))
+        together.append(_weeks_to_alarm(sites))
+    yield f"  one site: {np.median(alone):g} weeks; eight sites: {np.median(together):g} weeks"
+
+
+def _weeks_to_alarm(sites: dict[str, Cohort]) -> int:
+    def by(week: int) -> dict[str, Cohort]:
+        return {site: cohort.take(np.arange(_HISTORY + week * _WEEK)) for site, cohort in sites.items()}
+
+    with Registry(None) as registry:
+        registry.deploy(SCORE, "benchmark", "")
+        campaign = Campaign(STUDY, registry, by(0))
+        for week in range(1, _LONGEST // _WEEK):
+            campaign.advance(by(week))
+            if registry.alarms():
+                break
+    return week

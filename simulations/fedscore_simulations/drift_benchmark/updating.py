@@ -1,0 +1,62 @@
+"""The whole loop on the simulated consortium: which rung each drift leads to, and how much of the loss is won back."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from fedscore.outcomes.streams import Stream
+from fedscore.scores.text import aligned
+from fedscore.study.cells import unheard
+from fedscore.study.search import Form
+from fedscore.study.study import Study
+from fedscore_server.registry import Registry
+from fedscore_simulations.drifting import DRIFTS, STUDY, Drift, draw_months
+from fedscore_simulations.replay.periods import read_calendar
+from fedscore_simulations.replay.replaying import live_through
+
+_CALM, _DRIFTED = 8, 24
+"""Months. The score is developed in the fifth, and losses count from the first month of the drift."""
+
+_SQUARES = {f"{name} squared": {"formula": f"{name}*{name}"} for name in ("age", "lactate")}
+"""With these, an ordinary regression can express the truth."""
+
+
+def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
+    declared = STUDY.model_dump(exclude_defaults=True) | {"search": {"forms": [form]}}
+    declared["predictors"] |= _SQUARES if form == "linear" else {}
+    study, drifting = Study.model_validate(declared), np.zeros(3)
+    rows: list[tuple[str, ...]] = [
+        ("", "first update", "just one alarm", "log loss: never", "updating", "truth", "won back")
+    ]
+    for scenario, (title, drift) in enumerate(DRIFTS.items()):
+        rungs, single, losses = Counter[str](), 0, np.zeros(3)
+        for run in range(runs):
+            table = draw_months([Drift()] * _CALM + [drift] * _DRIFTED, np.random.default_rng([seed, scenario, run]))
+            with Registry(None) as registry:
+                calendar = read_calendar(study, table, "month", seed, unheard)
+                timeline = live_through(calendar, registry, refit_every=len(calendar.labels), seed=seed)
+            rungs[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
+            single += len(timeline.alarms) == 1
+            after, periods = table[table["month"] >= calendar.labels[_CALM]], timeline.periods[-_DRIFTED:]
+            truth = Stream("binary", after["truth"].to_numpy(), after["death"].to_numpy(), np.ones(len(after)))
+            never, watched = (sum(getattr(each, name).loss for each in periods) for name in ("never", "watched"))
+            losses += np.array([never, watched, truth.losses.sum()]) / len(after) / runs
+        drifts = drift.log_odds is not Drift.log_odds
+        drifting += losses * drifts
+        chosen = ", ".join(f"{rung} {count}" for rung, count in rungs.most_common())
+        rows.append(
+            (
+                title,
+                chosen,
+                *([str(single)] if drifts else [""]),
+                *(f"{loss:.4f}" for loss in losses),
+                _won(losses) * drifts,
+            )
+        )
+    yield aligned([*rows, ("over the drifts", *[""] * 5, _won(drifting))], "<<>>>>>")
+
+
+def _won(losses: np.ndarray) -> str:
+    never, watched, truth = losses
+    return f"{(never - watched) / (never - truth):.0%}"

@@ -1,0 +1,1 @@
+"""Developing, deploying, watching and updating a score over a table's calendar."""

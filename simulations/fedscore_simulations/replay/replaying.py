@@ -1,0 +1,143 @@
+"""Living through a calendar three times: watching and updating, never updating, and refitting on a schedule."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from fedscore.development.procedure import develop
+from fedscore.development.result import Result
+from fedscore.errors import InputError
+from fedscore.monitoring.windows import window
+from fedscore.outcomes.streams import family_of, predicted, stream_of
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.rounds import Progress
+from fedscore.records import suggestion
+from fedscore.scores.score import Score
+from fedscore.search.agreeing import agree_grid
+from fedscore.study.cohort import Cohort
+from fedscore.study.study import Study
+from fedscore_server.registry import Registry
+from fedscore_simulations.replay.campaign import Campaign
+from fedscore_simulations.replay.periods import Calendar
+from fedscore_simulations.replay.timeline import Figures, Period, Timeline
+
+_FIRST_SHARE, _FIRST_PATIENTS = 0.2, 4000
+"""By default a score is developed once this share of the table, or this many patients, have their outcomes."""
+_REFITS = 4
+
+
+def live_through(
+    calendar: Calendar,
+    registry: Registry,
+    *,
+    start: str | None = None,
+    refit_every: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+) -> Timeline:
+    """Each period's patients are predicted by what was known before it began. Every update is approved at once."""
+    study = _with_horizon(calendar.study, calendar.cohorts)
+    wait, labels = window(study.outcome, study.outcome.horizon), calendar.labels
+    first = _first_period(calendar, wait, start)
+    refit_every = refit_every or math.ceil((len(labels) - first) / _REFITS)
+
+    def stage(period: int) -> Progress | None:
+        registry.now = lambda: labels[period]
+        return progress and (lambda number, text: progress(number, f"{labels[period]}: {text}"))
+
+    known = calendar.closed(first - 1, wait)
+    result = _developed(study, known, seed, stage(first - 1))
+    if not result.useful:
+        raise InputError(f"the patients before {labels[first]} give no useful score; try a later --start")
+    developed_on = sum(map(len, known.values()))
+    registry.deploy(result.score, "replay", f"developed on {developed_on:,} patients", result.front)
+    campaign = Campaign(study, registry, known, seed)
+    streams = {site: stream_of(result.score, cohort) for site, cohort in calendar.cohorts.items()}
+
+    def figures(period: int, scores: Mapping[str, Score]) -> Figures:
+        total = Figures()
+        for site, cohort in calendar.cohorts.items():
+            if len(rows := np.arange(calendar.count(site, period - 1), calendar.count(site, period))):
+                total += Figures.of(replace(streams[site][rows], eta=predicted(scores[site], cohort.take(rows))))
+        return total
+
+    periods, refitted, refits, last_refit = [], result.score, [], first - 1
+    same_form = study.model_copy(update={"search": study.search.model_copy(update={"forms": (refitted.form,)})})
+    for period in range(first, len(labels)):
+        periods.append(
+            Period(
+                label=labels[period],
+                version=registry.deployed().number,
+                watched=figures(period, {site: watch.score for site, watch in campaign.watches.items()}),
+                never=figures(period, dict.fromkeys(known, result.score)),
+                scheduled=figures(period, dict.fromkeys(known, refitted)),
+            )
+        )
+        campaign.progress = stage(period)
+        campaign.advance(known := calendar.closed(period, wait))
+        if (alarm := registry.open_alarm()) and alarm.challenger:
+            registry.approve(alarm.challenger, "replay", "a replay approves every update")
+            campaign.exchange()
+        if period - last_refit >= refit_every and period + 1 < len(labels):
+            recent = _recent(calendar, known, wait, last_refit, developed_on)
+            if (again := _developed(same_form, recent, seed, stage(period))).useful:
+                refitted = again.score
+                refits.append(labels[period])
+            last_refit = period
+    return Timeline(
+        name=study.name,
+        family=family_of(result.score),
+        sites=len(known),
+        developed_on=developed_on,
+        still_open=sum(len(cohort) - len(known[site]) for site, cohort in calendar.cohorts.items()),
+        refit_every=refit_every,
+        refits=tuple(refits),
+        periods=tuple(periods),
+        versions=tuple(entry.version for entry in registry.entries()),
+        deployed=tuple(entry.time for entry in registry.entries()),
+        alarms=tuple(registry.alarms()),
+        warnings=tuple(registry.warnings()),
+    )
+
+
+def _developed(study: Study, cohorts: Mapping[str, Cohort], seed: int, progress: Progress | None) -> Result:
+    present = {site: cohort for site, cohort in cohorts.items() if len(cohort)}
+    return develop(LocalConsortium(study, present, seed, progress), study, seed, compare=False)
+
+
+def _with_horizon(study: Study, cohorts: Mapping[str, Cohort]) -> Study:
+    """A time to event needs its horizon before any patient's window can close."""
+    if not study.outcome.time or study.outcome.horizon:
+        return study
+    timeline = LocalConsortium(study, cohorts, 0).run(agree_grid(study), "").grid.timeline
+    declared = study.outcome.model_copy(update={"horizon": timeline.horizons if timeline else ()})
+    return study.model_copy(update={"outcome": declared})
+
+
+def _first_period(calendar: Calendar, wait: np.timedelta64, start: str | None) -> int:
+    labels = calendar.labels
+    closed = [sum(calendar.count(site, period - 1, wait) for site in calendar.cohorts) for period in range(len(labels))]
+    if start is not None:
+        if start not in labels:
+            raise InputError(
+                f"there is no period {start!r}{suggestion(start, labels)}; they run from {labels[0]} to {labels[-1]}"
+            )
+        if not closed[labels.index(start)]:
+            raise InputError(f"no patient's outcome is final before {start}, so no score can be developed")
+        return labels.index(start)
+    if not closed[-1]:
+        raise InputError(f"no patient's outcome is final before {labels[-1]}, the last period")
+    # Where outcomes come late, a quarter of those that come in time at all.
+    wanted = min(_FIRST_SHARE * sum(map(len, calendar.cohorts.values())), _FIRST_PATIENTS, closed[-1] / 4)
+    return next(period for period, count in enumerate(closed) if count >= wanted)
+
+
+def _recent(
+    calendar: Calendar, known: Mapping[str, Cohort], wait: np.timedelta64, since: int, fewest: int
+) -> dict[str, Cohort]:
+    """The patients since the last refit, and earlier periods' until there are as many as the first score had."""
+    while since >= 0 and sum(len(own) - calendar.count(site, since, wait) for site, own in known.items()) < fewest:
+        since -= 1
+    return {site: own.take(np.arange(calendar.count(site, since, wait), len(own))) for site, own in known.items()}
