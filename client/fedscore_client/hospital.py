@@ -55,8 +55,8 @@ class Hospital(ABC):
         """Take in new proposals, and say where the hospital stands on each that it has seen."""
 
     @abstractmethod
-    def approved(self, digest: str) -> tuple[Proposal, Cohort]:
-        """A proposal and the cohort for it, or a refusal."""
+    def approved(self, digest: str, run: str) -> tuple[Proposal, Cohort]:
+        """A proposal and the cohort for a run of it, or a refusal."""
 
     @abstractmethod
     def recall(self, run: str) -> tuple[Binding, bytes] | None:
@@ -89,7 +89,7 @@ class Hospital(ABC):
         return sent
 
     def _answer(self, question: Question, digest: bytes) -> bytes:
-        engagement, policy = self._engage(question.proposal), self.policy()
+        engagement, policy = self._engage(question.proposal, question.run), self.policy()
         proposal, cohort, grid = engagement.proposal, engagement.cohort, question.grid
         fresh = Binding(proposal=proposal.digest, cohort=cohort.digest.hex())
         binding, last_reply = self.recall(question.run) or (fresh, b"")
@@ -122,8 +122,8 @@ class Hospital(ABC):
         self.remember(question.run, binding.model_copy(update=reached), sent)
         return sent
 
-    def _engage(self, digest: str) -> _Engagement:
-        proposal, cohort = self.approved(digest)
+    def _engage(self, digest: str, run: str) -> _Engagement:
+        proposal, cohort = self.approved(digest, run)
         last = self._engagement
         if last is None or last.proposal.digest != digest or last.cohort is not cohort:
             site = Site(self.name, cohort, proposal.study, proposal.seed)

@@ -27,7 +27,7 @@ from fedscore_client.running import log
 
 Chore: TypeAlias = Callable[[ResidentHospital], None]
 
-CHORES: list[Chore] = []
+CHORES: list[Chore] = [lambda hospital: hospital.watching.look()]
 """Done between messages and at least every few seconds, also while the coordinator is down."""
 
 

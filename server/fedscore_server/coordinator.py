@@ -15,6 +15,7 @@ from fedscore.wire.papers import keep
 from fedscore_client.running import log
 from fedscore_server.journal import JournalledConsortium
 from fedscore_server.link import Link
+from fedscore_server.overseeing import Overseeing
 from fedscore_server.relay import pass_on
 from fedscore_server.seat import Seat
 from fedscore_server.status import Roll
@@ -31,6 +32,7 @@ class Coordinator:
         self.stop = threading.Event()
         self._seat, self._report = seat, report
         self._link = Link(grid, seat.keys, {})
+        self._overseeing = Overseeing(seat, self._link)
         self._roll: Roll | None = None
         self._state = State()
 
@@ -117,6 +119,7 @@ class Coordinator:
         if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
             keep(roll, self._seat.path / "roll.json")
             self._roll = roll
+        self._overseeing.attend()
 
 
 app = ServerApp()

@@ -5,7 +5,10 @@ from pathlib import Path
 
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
+from fedscore.monitoring.ladder import Verdict, climb
+from fedscore.monitoring.versions import Version
 from fedscore.records import Record
+from fedscore.wire.papers import keep
 from fedscore_server.consortium import MaskedConsortium
 
 
@@ -27,4 +30,20 @@ class Development(Job):
         return result
 
 
-JOBS: dict[str, type[Job]] = {"development": Development}
+VERDICT_FILE = "verdict.json"
+
+
+class Updating(Job):
+    """Climb the updating ladder, on the patients that the hospitals have set aside for this run."""
+
+    deployed: Version
+    alarming: tuple[str, ...]
+
+    def perform(self, consortium: MaskedConsortium, out: Path) -> Verdict:
+        proposal = consortium.proposal
+        verdict = climb(consortium, proposal.study, self.deployed, self.alarming, proposal.seed)
+        keep(verdict, out / VERDICT_FILE)
+        return verdict
+
+
+JOBS: dict[str, type[Job]] = {"update": Updating, "development": Development}

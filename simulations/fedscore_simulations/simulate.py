@@ -40,7 +40,7 @@ class SimulatedHospital(Hospital):
     def stances(self, arrived: tuple[Proposal, ...]) -> dict[str, Stance]:
         return {self.proposal.digest: "approved"}
 
-    def approved(self, digest: str) -> tuple[Proposal, Cohort]:
+    def approved(self, digest: str, run: str) -> tuple[Proposal, Cohort]:
         return self.proposal, self.cohort
 
     def recall(self, run: str) -> tuple[Binding, bytes] | None:

@@ -1,0 +1,125 @@
+"""`fedscore replay`, and the coordinator's and the hospital's commands for a deployed score."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from fedscore.cli import client as hospital
+from fedscore.cli.server import HOME, Folder, open_seat, server
+from fedscore.cli.terminal import note
+
+if TYPE_CHECKING:
+    from fedscore_server.registry import Registry
+
+commands = typer.Typer()
+
+Study = Annotated[str | None, typer.Option(metavar="NAME", help="The study's name or code, if there are several.")]
+Number = Annotated[int, typer.Argument(help="The version's number.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides; by default, the user who is logged in.")]
+Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+
+
+@server.command()
+def deploy(
+    score: Annotated[Path, typer.Argument(help="A score file, or a result folder.")],
+    member: Annotated[str | None, typer.Option(metavar="LABEL", help="Another score of the folder's front.")] = None,
+    reason: Reason = "deployed by hand",
+    by: By = None,
+    study: Study = None,
+    folder: Folder = HOME,
+) -> None:
+    """Send a score to the hospitals, and start watching it."""
+    from fedscore_server.deployments import decider, deploy
+
+    seat = open_seat(folder)
+    proposal = seat.proposal(study)
+    typer.echo(f"Version {deploy(seat, proposal, score, member, decider(by), reason).number} is deployed.")
+    if not proposal.study.date:
+        note("The study names no `date` column, so the score will not be watched.")
+
+
+@server.command()
+def versions(study: Study = None, folder: Folder = HOME) -> None:
+    """List the versions, who has which, and the alarms with their evidence."""
+    from fedscore_server.deployments import open_registry, overview
+
+    seat = open_seat(folder)
+    with open_registry(seat, proposal := seat.proposal(study)) as registry:
+        typer.echo("\n".join(overview(registry, proposal)))
+
+
+@server.command()
+def compare(first: Number, second: Number, study: Study = None, folder: Folder = HOME) -> None:
+    """Print what differs between two versions."""
+    with _registry(folder, study) as registry:
+        typer.echo(registry.compare(first, second))
+
+
+@server.command()
+def approve(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
+    """Deploy an update that is waiting."""
+    from fedscore_server.deployments import decider
+
+    with _registry(folder, study) as registry:
+        registry.approve(number, decider(by), reason)
+    typer.echo(f"Version {number} is deployed.")
+
+
+@server.command()
+def reject(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
+    """Turn down an update that is waiting."""
+    from fedscore_server.deployments import decider
+
+    with _registry(folder, study) as registry:
+        registry.reject(number, decider(by), reason)
+    typer.echo(f"Version {number} is rejected.")
+
+
+@server.command()
+def roll_back(
+    to: Annotated[int | None, typer.Argument(help="The version to go back to; by default the parent.")] = None,
+    reason: Reason = "",
+    by: By = None,
+    study: Study = None,
+    folder: Folder = HOME,
+) -> None:
+    """Deploy an earlier version again."""
+    from fedscore_server.deployments import decider
+
+    with _registry(folder, study) as registry:
+        typer.echo(f"Version {registry.roll_back(decider(by), reason, to).number} is deployed again.")
+
+
+@hospital.client.command()
+def follow(
+    exports: Annotated[Path, typer.Argument(help="A table that grows, or a folder of exports.")],
+    study: Study = None,
+    folder: hospital.Folder = hospital.HOME,
+) -> None:
+    """Say where new patients arrive, if not in the approved table."""
+    from fedscore_client.deployment import Deployment
+
+    office = hospital.open_office(folder)
+    Deployment(office, office.proposal(study)).follow(exports)
+    typer.echo(f"{exports} is followed while a score is deployed.")
+
+
+@hospital.client.command()
+def score(study: Study = None, folder: hospital.Folder = hospital.HOME) -> None:
+    """Show the deployed score, where its file is, and how it is doing here."""
+    from fedscore_client.watching import deployed
+
+    office = hospital.open_office(folder)
+    typer.echo("\n".join(deployed(office, office.proposal(study))))
+
+
+@contextmanager
+def _registry(folder: Path, study: str | None) -> Iterator["Registry"]:
+    from fedscore_server.deployments import open_registry
+
+    seat = open_seat(folder)
+    with open_registry(seat, seat.proposal(study)) as registry:
+        yield registry

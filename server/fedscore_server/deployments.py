@@ -1,0 +1,63 @@
+"""What the operator does with a study's deployed score."""
+
+import getpass
+from collections.abc import Iterator
+from pathlib import Path
+
+from fedscore.errors import InputError
+from fedscore.monitoring.versions import Version
+from fedscore.monitoring.windows import check_watchable
+from fedscore.scores.files import FRONT_FILE, load, read
+from fedscore.scores.front import Front
+from fedscore.scores.text import aligned
+from fedscore.wire.messages import Proposal
+from fedscore_server.registry import Registry, registry_path
+from fedscore_server.seat import Seat
+
+
+def open_registry(seat: Seat, proposal: Proposal) -> Registry:
+    if not (path := registry_path(seat.path, proposal.digest)).exists():
+        raise InputError(f"no score has been deployed for {proposal.label}; use `fedscore server deploy`")
+    return Registry(path)
+
+
+def decider(name: str | None) -> str:
+    """Who a decision is recorded under."""
+    return getpass.getuser() if name is None else name
+
+
+def deploy(seat: Seat, proposal: Proposal, source: Path, member: str | None, by: str, reason: str) -> Version:
+    """Deploy a score file, or a score from a result folder."""
+    score, front = load(source, member), read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
+    check_watchable(proposal.study, score)
+    if not score.terms:
+        raise InputError(f"{source}: this score uses no predictor")
+    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+        return registry.deploy(score, by, reason, front if isinstance(front, Front) else None)
+
+
+def overview(registry: Registry, proposal: Proposal) -> Iterator[str]:
+    """The versions, who has which, the alarms and the warnings."""
+    rows = [
+        (
+            str(each.version.number),
+            each.state,
+            str(each.version.parent or ""),
+            each.time,
+            each.approver or "",
+            each.version.reason,
+        )
+        for each in registry.entries()
+    ]
+    yield aligned([("version", "state", "parent", "made", "approved by", "reason"), *rows], "><><<<")
+    yield "\nHospitals"
+    yield aligned([(site, registry.recall(f"site {site}") or "not heard from") for site in proposal.members], "<<")
+    yield "\nDecisions"
+    decisions = (each for each in registry.history() if each.act != "proposed")
+    yield aligned(
+        [(each.time, f"{each.by} {each.act} version {each.version}", each.reason) for each in decisions], "<<<"
+    )
+    for alarm in registry.alarms():
+        yield f"\n{alarm.time}: {alarm}" + (f"\n{alarm.evidence}" if alarm.evidence else "")
+    if warnings := [(time, site, text) for time, _, site, text in registry.warnings()]:
+        yield f"\nInputs that changed\n{aligned(warnings, '<<<')}"

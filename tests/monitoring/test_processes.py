@@ -1,0 +1,118 @@
+"""A score's whole life, with a real coordinator and real hospitals on loopback."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import fedscore as library
+from fedscore.cli import build
+from fedscore_client.office import Office
+from fedscore_server.registry import Registry, registry_path
+from fedscore_server.seat import Seat
+
+
+def fedscore(*arguments):
+    result = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+def until(condition):
+    for _ in range(3000):
+        if found := condition():
+            return found
+        time.sleep(0.1)
+    return pytest.fail("it never happened")
+
+
+def export(table, path):
+    table.to_csv(path, index=False)
+    os.utime(path, (time.time() - 60,) * 2)
+
+
+@pytest.fixture
+def processes():
+    started = []
+    yield started
+    for each in started:
+        each.kill()
+        each.wait()
+
+
+def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, monkeypatch, processes, truth):
+    def start(*arguments):
+        processes.append(subprocess.Popen([sys.executable, "-m", "fedscore", *arguments]))
+        return processes[-1]
+
+    def intercepts():
+        paths = [office.path / "deployed" / proposal.digest / "score.json" for office in offices]
+        return [library.load(path).intercept if path.exists() else None for path in paths]
+
+    monkeypatch.chdir(tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        seat = Seat.create(tmp_path / "fedscore-coordinator", "network", f"127.0.0.1:{free.getsockname()[1]}")
+    offices = [Office.join(tmp_path / site, seat.invite(site)) for site in ("Leeds", "Modena", "Oslo")]
+    for office in offices:
+        seat.admit(office.application())
+    proposal = seat.propose(truth.study(pooling_hours=0, fresh_patients=1000))
+    tables = [truth.table(1000, seed) for seed in range(3)]
+    for office, table in zip(offices, tables, strict=True):
+        export(table, path := tmp_path / f"{office.name}.csv")
+        office.file([proposal])
+        office.approve(proposal, path)
+    (tmp_path / "exports").mkdir()
+    fedscore("client", "follow", "exports", "--folder", "Leeds")
+    coordinator = start("server", "start")
+    leeds, *_ = [start("client", "start", "--folder", office.name) for office in offices]
+
+    truth.score.save("score.json")
+    fedscore("server", "deploy", "score.json", "--by", "the committee")
+    until(lambda: intercepts() == [-1.5] * 3)
+
+    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+        drifted = truth.table(1000, 10, lambda table: 1.2, "2021-01-01")
+        export(drifted[:400], tmp_path / "exports" / "january.csv")
+        (alarm,) = until(registry.alarms)
+        assert str(alarm.signals[0]) == "predictions too low at Leeds"
+        until(lambda: "raised elsewhere" in fedscore("client", "score", "--folder", "Modena"))
+
+        leeds.kill()
+        leeds.wait()
+        export(drifted[:400], tmp_path / "exports" / "january again.csv")
+        export(drifted[300:], tmp_path / "exports" / "february.csv")
+        grown = truth.table(600, 11, start="2021-01-01")
+        export(pd.concat([tables[1], grown]), tmp_path / "Modena.csv")
+        until(lambda: "Watched: 600 patients" in fedscore("client", "score", "--folder", "Modena"))
+        start("client", "start", "--folder", "Leeds")
+        until(lambda: registry.alarms()[0].state not in ("collecting", "testing"))
+        (alarm,) = registry.alarms()
+        assert alarm.state == "waiting", str(alarm)
+        assert 1200 <= alarm.evidence.patients < 1600
+        assert "Watched: 1,000 patients" in fedscore("client", "score", "--folder", "Leeds")
+        assert intercepts() == [-1.5] * 3
+        assert "a new intercept at Leeds" in fedscore("server", "versions")
+
+        fedscore("server", "approve", 2, "--by", "the committee")
+        until(lambda: intercepts()[0] != -1.5)
+        assert intercepts() == [pytest.approx(-0.3, abs=0.25), -1.5, -1.5]
+        assert "+ With an intercept of its own: Leeds" in fedscore("server", "compare", 1, 2)
+
+        fedscore("server", "roll-back", "--reason", "a coding error")
+        until(lambda: intercepts() == [-1.5] * 3)
+        assert [entry.state for entry in registry.entries()] == ["deployed", "retired"]
+        assert len(registry.alarms()) == 1
+
+    coordinator.kill()
+    coordinator.wait()
+    score = library.load(offices[0].path / "deployed" / proposal.digest / "score.json")
+    assert np.array_equal(score.predict(drifted), truth.score.predict(drifted))
+    audit = fedscore("client", "audit", "--folder", "Leeds")
+    assert "sent: predictions too low" in audit
+    assert "entries is whole" in audit
