@@ -1,32 +1,40 @@
 """What developing a score gives, and the folder that holds it."""
 
 import html
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self, TypeVar
 
-from fedscore.records import Record
+from fedscore.errors import FedscoreWarning
+from fedscore.records import Record, explained
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
-from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.score import Score
-from fedscore.scores.text import aligned, counted
-from fedscore.storage import write_files
+from fedscore.scores.text import counted
+from fedscore.study.grid import Grid
+from fedscore.study.study import Study
+from fedscore.validation.findings import VALIDATION_FILE, Validation
+from fedscore.validation.text import performance_table
 
-VALIDATION_FILE = "validation.json"
+RUN_FILE = "run.json"
+
+Stored = TypeVar("Stored", bound=Record)
 
 
-class Validation(Record):
-    """The recommended score's figures. They come from repeating the whole search without the patients measured."""
+def warn(text: str) -> None:
+    """Give a note as a warning."""
+    warnings.warn(text, FedscoreWarning, stacklevel=3)
+
+
+class Run(Record):
+    """What it takes to refit a result's scores without a new search."""
 
     format: Literal[1] = 1
-    patients: int
-    sites: int
-    rounds: int
-    recommended: str | None = None
-    cross_validation: Performance | None = None
-    leaving_sites_out: Performance | None = None
-    notes: tuple[str, ...] = ()
+    study: Study
+    grid: Grid
+    seed: int
+    tables: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,23 @@ class Result:
     """Where no score is useful, one that predicts the same for everyone."""
     front: Front
     validation: Validation
+    study: Study
+    grid: Grid
+    seed: int
+    tables: tuple[str, ...] = ()
+    """The files that a simulation read, if it read files."""
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Self:
+        """Read what `save` wrote."""
+
+        def read(kind: type[Stored], name: str) -> Stored:
+            with explained(path := Path(folder, name)):
+                return kind.model_validate_json(path.read_bytes())
+
+        run, validation = read(Run, RUN_FILE), read(Validation, VALIDATION_FILE)
+        score, front = read(Score, SCORE_FILE), read(Front, FRONT_FILE)
+        return cls(score, front, validation, run.study, run.grid, run.seed, run.tables)
 
     @property
     def useful(self) -> bool:
@@ -45,8 +70,14 @@ class Result:
 
     def save(self, folder: str | Path) -> None:
         """Write the result folder. An earlier result stays whole unless all of this one is written."""
-        records = {SCORE_FILE: self.score, FRONT_FILE: self.front, VALIDATION_FILE: self.validation}
-        write_files({Path(folder, name): record.to_json() for name, record in records.items()})
+        # Matplotlib is slow to import, and the estimators never save a report.
+        from fedscore.report.page import save_report
+        from fedscore.report.subject import Subject
+
+        run = Run(study=self.study, grid=self.grid, seed=self.seed, tables=self.tables)
+        records = {SCORE_FILE: self.score, FRONT_FILE: self.front, RUN_FILE: run}
+        others = {name: record.to_json() for name, record in records.items()}
+        save_report(Subject(self.score, self.validation, self.study, self.front), Path(folder), others)
 
     def __str__(self) -> str:
         validation = self.validation
@@ -55,17 +86,13 @@ class Result:
         ]
         paragraphs += [str(self.front), self.front.verdict]
         if figures := validation.cross_validation:
-            paragraphs += ["Out of fold, with 95% intervals (the slope is from before calibration)", _table(figures)]
+            paragraphs += [
+                "Out of fold, with 95% intervals (the slope is from before calibration)",
+                performance_table(figures),
+            ]
+        if validation.proportional_hazards:
+            paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join(paragraphs)
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
-
-
-def _table(figures: Performance) -> str:
-    sides = figures.within_site, figures.pooled
-    rows = [
-        (metric_title(name), *(side[name].text() if name in side else "" for side in sides))
-        for name in figures.within_site | figures.pooled
-    ]
-    return aligned([("", "within sites", "pooled"), *rows], "<<<")

@@ -25,10 +25,9 @@ class Applicability(AboutPredictions):
 
 
 def _fault(site: Site, score: Score) -> str | None:
-    scored_gaps = {term.name for each in score.terms for term in each.term.walk() if term.op == "missing"}
     for name in score.variables:
         declared, values = score.predictors[name], site.cohort.columns[name]
-        if declared.typical is None and name not in scored_gaps and np.isnan(values).any():
+        if declared.typical is None and name not in score.scored_gaps and np.isnan(values).any():
             return f"{name!r} has missing values, and {score.name!r} gives it no `typical` value for them to count as"
         if declared.range and ((values < declared.range[0]) | (values > declared.range[1])).any():
             return f"{name!r} has values outside the `range` that {score.name!r} gives it; is it in another unit?"
@@ -48,4 +47,4 @@ class Contrast(AboutPredictions):
         pairs = (
             concordance_sums(own[0] - other[0], own[1], site.setting.grid.patients) if own and other else np.zeros(5)
         )
-        return Lines(np.concatenate([[errors.sum(), errors @ errors], pairs]))
+        return Lines(np.concatenate([[weight.sum(), errors.sum(), errors @ errors], pairs]))

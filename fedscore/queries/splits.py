@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from fedscore.arrays import Integers
+from fedscore.arrays import Floats, Integers
 from fedscore.errors import RefusalError
 from fedscore.queries.predictions import Placed
 from fedscore.queries.site import Site
@@ -34,6 +34,10 @@ class Split(Record):
     @abstractmethod
     def strata(self, site: Site, line: Placed) -> Integers:
         """Each patient's stratum."""
+
+    def values(self, site: Site, line: Placed) -> Floats:
+        """If patients are split by a number, each one's value as a share of its agreed range."""
+        return np.zeros(len(line.rows))
 
 
 class BySite(Split):
@@ -81,6 +85,12 @@ class ByPredictor(Split):
             bins = np.searchsorted(self.cuts, values, side="right")
         strata: Integers = np.array(self.into)[np.where(np.isnan(values), -1, bins)]
         return strata
+
+    def values(self, site: Site, line: Placed) -> Floats:
+        declared, values = site.setting.grid.axes[self.name].variable, site.cohort.columns[self.name][line.rows]
+        if not declared.fitted:
+            return super().values(site, line)
+        return np.interp(np.nan_to_num(values, nan=float(declared.typical or 0)), declared.fitted, (0, 1))
 
 
 class ByPrediction(Split):

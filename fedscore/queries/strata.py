@@ -68,6 +68,8 @@ class Tally(NamedTuple):
     weight_squares: Floats
     observed: Floats
     squares: Floats
+    values: Floats
+    """Of the predictor that the strata are split by."""
 
 
 class Tallying(Stratified[Tally]):
@@ -83,7 +85,8 @@ class Tallying(Stratified[Tally]):
         value, weight = observed(site, line.rows)
         events = value * has_events(site.setting.outcome)
         others = weight * standard(site, line), events, weight, weight**2, weight * value, weight * value**2
-        patients, *sums = (np.bincount(strata, each, self.split.count).astype(float) for each in (None, *others))
+        summed = None, *others, self.split.values(site, line)
+        patients, *sums = (np.bincount(strata, each, self.split.count).astype(float) for each in summed)
         return Tally(patients, *(each * self.outcomes for each in sums))
 
 

@@ -3,6 +3,8 @@
 import math
 from typing import Self
 
+from pydantic import model_serializer
+
 from fedscore.records import Record
 from fedscore.scores.score import Z95
 
@@ -24,9 +26,24 @@ class Estimate(Record):
         """The figure as it is printed."""
         if self.value is None:
             return "not estimable"
-        style = ".3f" if self.value == 0 or 0.1 <= abs(self.value) < 10 else ".4g"
-        ends = f" ({self.low:{style}} to {self.high:{style}})" if interval and self.low is not None else ""
-        return f"{self.value:{style}}{ends}"
+        return self._shown(self.value) + (f" ({self.ends()})" if interval and self.low is not None else "")
+
+    def ends(self) -> str:
+        """The interval as it is printed."""
+        if self.low is None or self.high is None:
+            return "not estimable"
+        return f"{self._shown(self.low)} to {self._shown(self.high)}"
+
+    def _shown(self, number: float) -> str:
+        """To three decimals; or more, or fewer, to keep three or four figures of a small or large estimate."""
+        size = max(abs(self.value or 0), min(abs(self.low or 0), 1), min(abs(self.high or 0), 1)) or 1
+        decimals = min(3, 3 - math.floor(math.log10(size))) if size >= 0.1 else 2 - math.floor(math.log10(size))
+        return f"{number:z.{max(decimals, 0)}f}" if decimals < 9 and abs(number) < 1e9 else f"{number:.3g}"
+
+    @model_serializer
+    def _with_nulls(self) -> dict[str, float | None]:
+        # A reader of the file finds all three keys, also where the figure is not estimable.
+        return dict(self)
 
 
 class Performance(Record):
@@ -41,6 +58,22 @@ class Performance(Record):
         return next(iter(self.within_site.items()))
 
 
+_TITLES = {
+    "auc": "AUC",
+    "brier": "Brier score",
+    "c_index": "C",
+    "dxy": "Dxy",
+    "e_avg": "Eavg",
+    "e_max": "Emax",
+    "mae": "MAE",
+    "nagelkerke_r2": "Nagelkerke's R²",
+    "observed_to_expected": "observed/expected",
+    "r2": "R²",
+    "rmse": "RMSE",
+    "spiegelhalter_z": "Spiegelhalter's z",
+}
+
+
 def metric_title(name: str) -> str:
     """A figure's name as it is printed."""
-    return {"auc": "AUC", "rmse": "RMSE", "mae": "MAE", "r2": "R2", "c_index": "C"}.get(name, name.replace("_", " "))
+    return _TITLES.get(name, name.replace("_", " "))

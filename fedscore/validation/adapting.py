@@ -1,15 +1,16 @@
 """A score that was developed elsewhere, put into a study's own names and levels."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
 from fedscore.errors import InputError
-from fedscore.records import suggestion
+from fedscore.records import explained, suggestion
 from fedscore.scores.layout import typical_text
 from fedscore.scores.score import Score
 from fedscore.study.cells import Note, unheard
 from fedscore.study.grid import Variable
 from fedscore.study.predictor import Predictor
+from fedscore.study.search import Search
 from fedscore.study.spelling import ANSWERS, MISSING, fold, fold_name, listed
 from fedscore.study.study import Study
 from fedscore.terms import Term, apply, level, missing, number, variable
@@ -48,6 +49,30 @@ def adapted(score: Score, study: Study, note: Note = unheard) -> Score:
 
     terms = tuple(each.model_copy(update={"term": rewritten(each.term)}) for each in score.terms)
     return score.model_copy(update={"terms": terms, "predictors": variables})
+
+
+def study_for(study: Study, scores: Sequence[Score]) -> Study:
+    """The study cut down to what these scores need, for a user who can read the tables afresh.
+
+    A predictor that the study lacks, or declares in a way that a score cannot use, is read as the score declares it.
+    """
+    predictors = {name: study.predictors[name] for name in study.subgroups}
+    for score in scores:
+        for name in score.variables:
+            column, own = (
+                name_in([*study.predictors], name) or name_in(predictors, name) or name,
+                score.predictors[name],
+            )
+            as_scored = Predictor(**{key: getattr(own, key) for key in Predictor.model_fields})
+            declared = predictors.get(column) or study.predictors.get(column, as_scored)
+            try:
+                adapt(column, own, declared)
+            except MismatchError:
+                declared = predictors.get(column) or as_scored.with_missing(declared.missing)
+            predictors[column] = declared if declared.levels else declared.with_missing(own.missing)
+    kept = {"outcome": scores[0].link.declaring(study.outcome), "predictors": predictors or study.predictors}
+    with explained("the score and the study"):
+        return Study.model_validate(dict(study) | kept | {"search": Search()})
 
 
 def adapt(name: str, own: Variable, declared: Predictor, note: Note = unheard) -> tuple[Variable, Rewrite]:

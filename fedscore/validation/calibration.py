@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+from scipy.special import expit
 
 from fedscore.arrays import Floats
 from fedscore.outcomes import Outcome
@@ -14,7 +15,6 @@ from fedscore.queries.rounds import Procedure, ask
 from fedscore.queries.setting import Setting
 from fedscore.queries.splits import ByPrediction
 from fedscore.queries.strata import Tally, Tallying, has_events
-from fedscore.scores.links import logistic
 from fedscore.scores.performance import Estimate
 from fedscore.validation.findings import Calibration, Curve, Threshold
 from fedscore.validation.grouping import fine_edges, groups, joined, proportion, runs, showable
@@ -83,7 +83,11 @@ class Ladder:
         return predicted, observed, tally.weight[known].round(6)
 
     def _value(self, heights: Floats) -> Floats:
-        return logistic(heights) if has_events(self.outcome) else self.outcome.centre + self.outcome.unit * heights
+        return (
+            np.asarray(expit(heights))
+            if has_events(self.outcome)
+            else self.outcome.centre + self.outcome.unit * heights
+        )
 
 
 def climb(setting: Setting, predictions: Predictions) -> Procedure[Ladder]:

@@ -12,7 +12,8 @@ from fedscore.queries.rounds import Procedure, ask
 from fedscore.queries.setting import Setting
 from fedscore.queries.splits import ByPrediction
 from fedscore.queries.strata import Following, Tally, Tallying, has_events
-from fedscore.scores.layout import attainable, shown_points
+from fedscore.scores.cases import attainable
+from fedscore.scores.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.study.grid import SMALL_CELL
 from fedscore.terms.grammar import digits, significant
@@ -50,7 +51,7 @@ def distribute(setting: Setting, score: Score, card: Score | None = None) -> Pro
 
     def labels(cells: list[list[int]]) -> list[str]:
         if not card:
-            return spans([marks[run[0] - 1] for run in cells[1:]])
+            return spans([marks[run[0] - 1] for run in cells[1:]])[: len(cells)]
         return [" to ".join(dict.fromkeys([marks[run[0]], marks[run[-1]]])) for run in cells]
 
     cells = [[cell] for cell in range(len(edges) + 1)]
@@ -83,7 +84,7 @@ def _cells(setting: Setting, card: Score | None) -> tuple[list[float], list[str]
     outcome = setting.outcome
     if card:
         totals = attainable(card)
-        return ((totals[:-1] + totals[1:]) / 2).tolist(), [digits(shown_points(card, total)) for total in totals]
+        return ((totals[:-1] + totals[1:]) / 2).tolist(), [points_text(card, total) for total in totals]
     if has_events(outcome):
         return THRESHOLD_RUNGS.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
     step = significant(outcome.unit / 4, 1)

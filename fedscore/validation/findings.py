@@ -89,7 +89,7 @@ class Profile(Record):
     labels: tuple[str, ...]
     observed: tuple[Estimate, ...]
     places: tuple[float, ...] = ()
-    """For a number, the middle of each bin."""
+    """For a number, its mean in each group."""
     curve: Curve = ()
 
 

@@ -77,7 +77,7 @@ def proportion(part: float, whole: float, squares: float) -> Estimate:
 
 
 def _group(outcome: Outcome, label: str, own: Tally) -> Group:
-    patients, predicted, events, weight, weight_squares, total, squares = map(float, own)
+    patients, predicted, events, weight, weight_squares, total, squares, _ = map(float, own)
     if has_events(outcome):
         observed = proportion(total, weight, weight_squares)
     else:

@@ -1,5 +1,6 @@
 """Figures by the value of one predictor: its profile against the outcome, and the study's subgroups."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -95,13 +96,11 @@ def profile(setting: Setting, predictions: Predictions, name: str) -> Procedure[
     )
     if axis.groups:
         return Profile(name=name, labels=tuple(strata.labels), observed=observed)
-    known = [run for run in strata.bins if run != [strata.gap]]
-    edges, reached = axis.spread.edges, np.cumsum([0, *axis.spread.counts])
-    ranks = np.array([0, *np.interp([axis.cuts[run[0] - 1] for run in known[1:]], edges, reached), reached[-1]])
-    places = np.interp((ranks[:-1] + ranks[1:]) / 2, reached, edges) - axis.variable.whole / 2
-    values = np.array([each.value for each in observed[: len(known)]], float)
-    curve = smooth_curve(places, values, tally.patients[: len(known)].round()) if np.isfinite(values).all() else ()
-    middles = tuple(significant(place, 6) for place in places)
+    known = slice(sum(run != [strata.gap] for run in strata.bins))
+    patients, values = tally.patients[known].round(), np.array([each.value for each in observed[known]], float)
+    places = np.interp(tally.values[known] / patients, (0, 1), axis.variable.fitted or (0, 1))
+    middles = tuple(round(float(place), 2 - math.floor(math.log10(axis.spread.scale or 1))) for place in places)
+    curve = smooth_curve(np.array(middles), values, patients) if np.isfinite(values).all() else ()
     return Profile(name=name, labels=tuple(strata.labels), observed=observed, places=middles, curve=curve)
 
 

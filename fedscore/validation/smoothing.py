@@ -7,7 +7,6 @@ from fedscore.terms.grammar import significant
 from fedscore.validation.findings import Curve
 
 SPAN = 2 / 3
-_POINTS = 40
 
 
 def loess(x: Floats, y: Floats, weight: Floats, at: Floats, fewest: int = 1) -> Floats:
@@ -26,9 +25,9 @@ def loess(x: Floats, y: Floats, weight: Floats, at: Floats, fewest: int = 1) -> 
 
 
 def smooth_curve(x: Floats, y: Floats, weight: Floats) -> Curve:
-    """A curve to draw from the first mean to the last; none through fewer than four."""
-    if len(x) < 4 or not np.ptp(x):
+    """The smoothed value at each mean; none if there are fewer than four."""
+    at = np.unique(x)
+    if len(at) < 4:
         return ()
-    at = np.linspace(x.min(), x.max(), _POINTS)
     smooth = loess(x, y, weight, at, fewest=5).clip(y.min(), y.max())
     return tuple((significant(place, 6), significant(value, 4)) for place, value in zip(at, smooth, strict=True))

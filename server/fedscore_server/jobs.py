@@ -3,11 +3,15 @@
 from abc import abstractmethod
 from pathlib import Path
 
+from pydantic import Field
+
+from fedscore.development.external import Validated, validate_across
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.monitoring.ladder import Verdict, climb
 from fedscore.monitoring.versions import Version
 from fedscore.records import Record
+from fedscore.scores.score import Score
 from fedscore.wire.papers import keep
 from fedscore_server.consortium import MaskedConsortium
 
@@ -25,7 +29,8 @@ class Development(Job):
 
     def perform(self, consortium: MaskedConsortium, out: Path) -> Result:
         proposal = consortium.proposal
-        result = develop(consortium, proposal.study, proposal.seed, leave_sites_out=proposal.leave_sites_out)
+        choices = {"leave_sites_out": proposal.leave_sites_out, "site_level": proposal.site_level}
+        result = develop(consortium, proposal.study, proposal.seed, **choices)
         result.save(out)
         return result
 
@@ -46,4 +51,16 @@ class Updating(Job):
         return verdict
 
 
-JOBS: dict[str, type[Job]] = {"update": Updating, "development": Development}
+class ExternalValidation(Job):
+    """Validate a score, or compare two."""
+
+    scores: tuple[Score, ...] = Field(min_length=1, max_length=2)
+
+    def perform(self, consortium: MaskedConsortium, out: Path) -> Validated:
+        proposal = consortium.proposal
+        validated = validate_across(consortium, proposal.study, self.scores, site_level=proposal.site_level)
+        validated.save(out)
+        return validated
+
+
+JOBS: dict[str, type[Job]] = {"update": Updating, "development": Development, "validation": ExternalValidation}

@@ -1,10 +1,9 @@
 """`fedscore.develop`: a whole federated study on one machine."""
 
-import warnings
+from dataclasses import replace
 from pathlib import Path
 
-from fedscore.development.result import Result
-from fedscore.errors import FedscoreWarning
+from fedscore.development.result import Result, warn
 from fedscore.queries.rounds import Progress
 from fedscore.records import explained
 from fedscore.scores.files import load
@@ -15,12 +14,8 @@ from fedscore.study.sites import Sources, read_sites
 from fedscore.study.study import Study, load_study
 from fedscore.validation.adapting import adapted
 from fedscore_client.policy import load_policy
+from fedscore_simulations.rivals import with_rivals
 from fedscore_simulations.simulate import POLICY, simulate
-
-
-def warn(text: str) -> None:
-    """Give a note as a warning."""
-    warnings.warn(text, FedscoreWarning, stacklevel=3)
 
 
 def develop(
@@ -57,4 +52,10 @@ def develop(
     result = (rehearse if network else simulate)(study, cohorts, seed=seed, progress=progress, policy=rules)
     for text in result.validation.notes:
         note(text)
-    return result
+    return replace(with_rivals(result, cohorts), tables=_files(tables))
+
+
+def _files(tables: Sources) -> tuple[str, ...]:
+    """The tables' paths, if they were given as paths alone."""
+    given = [tables] if isinstance(tables, str | Path) else tables if isinstance(tables, list | tuple) else []
+    return tuple(str(Path(path).resolve()) for path in given)

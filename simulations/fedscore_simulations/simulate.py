@@ -102,5 +102,5 @@ def simulate(
 ) -> Result:
     """Develop a score as the hospitals would."""
     simulation = Simulation(study, cohorts, seed=seed, policy=policy)
-    leave_sites_out = simulation.proposal.leave_sites_out
-    return simulation.run(lambda sites: develop(sites, study, seed, leave_sites_out=leave_sites_out), progress)
+    choices = {"leave_sites_out": simulation.proposal.leave_sites_out, "site_level": simulation.proposal.site_level}
+    return simulation.run(lambda sites: develop(sites, study, seed, **choices), progress)

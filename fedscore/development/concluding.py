@@ -1,0 +1,88 @@
+"""The last rounds of a run: the front is calibrated, while the evidence on the chosen score is gathered."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fedscore.development.calibrating import calibrate, held_out
+from fedscore.development.searching import Found
+from fedscore.fitting.proportionality import proportional_hazards
+from fedscore.queries.rounds import Procedure, both
+from fedscore.queries.setting import Setting
+from fedscore.queries.strata import has_events
+from fedscore.scores.front import Member
+from fedscore.scores.score import Score
+from fedscore.search.budgets import Budget
+from fedscore.search.regression import plain_terms
+from fedscore.validation.distribution import distribute
+from fedscore.validation.evidence import Fields, by_stratum, describe, examine, field, gathered
+from fedscore.validation.measuring import SLOPE_ROUNDS, measure
+from fedscore.validation.sample_size import sample_size
+from fedscore.validation.sites import Roster
+from fedscore.validation.weights import refit
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The whole search again: without each fold of patients, and without each fold of sites."""
+
+    by_fold: Sequence[Found]
+    by_sites: Sequence[Found]
+
+
+def conclude(
+    setting: Setting,
+    members: Mapping[Budget, Member],
+    slopes: Mapping[Budget, float],
+    final: Budget,
+    repeats: Repeats,
+    roster: Roster | None,
+) -> Procedure[tuple[dict[Budget, Member], Fields]]:
+    """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
+    out_of_fold, travelling = held_out(repeats.by_fold, [final]), held_out(repeats.by_sites, [final])
+    member, measuring = members[final], []
+
+    def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
+        calibrated = yield from calibrate(setting, members, slopes)
+        return calibrated, (yield from _spread(setting, calibrated[final].score)) if roster else {}
+
+    def examined() -> Procedure[Fields]:
+        performance, calibration = yield from examine(setting, out_of_fold, SLOPE_ROUNDS)
+        return {"cross_validation": performance, "calibration": calibration}
+
+    def travelled() -> Procedure[Fields]:
+        return {"leaving_sites_out": (yield from examine(setting, travelling, SLOPE_ROUNDS + 1))[0]}
+
+    if travelling:
+        measuring.append(travelled())
+    if out_of_fold and roster:
+        measuring += [examined(), by_stratum(setting, roster, out_of_fold, travelling or out_of_fold, SLOPE_ROUNDS + 1)]
+    elif out_of_fold:
+        measuring.append(field("cross_validation", measure(setting, out_of_fold)))
+    if roster:
+        measuring += [
+            describe(setting, roster, member.score),
+            field("weights", refit(setting, member.score, SLOPE_ROUNDS)),
+        ]
+    (calibrated, spread), fields = yield from both(finished(), gathered(measuring))
+
+    scores = [each.scores[final].score for each in (*repeats.by_fold, *repeats.by_sites)]
+    chosen = Counter(name for score in scores for name in score.variables)
+    fields |= {"repeats": len(scores), "chosen": dict(chosen.most_common()), "horizon": setting.outcome.horizon}
+    if (overall := fields.get("overall")) and member.gain:
+        # For a measurement the gain is already in proportion to the variance explained.
+        share, parameters = 2 * member.gain / setting.grid.patients, len(plain_terms(setting.grid))
+        explained, risk = (
+            (-math.expm1(-share), overall.observed.value) if has_events(setting.outcome) else (share, None)
+        )
+        fields["sample_size"] = sample_size(parameters, explained, risk)
+    return calibrated, fields | spread
+
+
+def _spread(setting: Setting, score: Score) -> Procedure[Fields]:
+    if not score.terms:
+        return {}
+    card = score if score.form == "card" else None
+    found, hazards = yield from both(distribute(setting, score, card), proportional_hazards(setting, score))
+    return {"distribution": found.groups, "incidence": found.incidence, "proportional_hazards": hazards}

@@ -1,0 +1,75 @@
+"""The section on the patients."""
+
+from fedscore.report.subject import Section, Subject
+from fedscore.scores.document import Block, Table
+from fedscore.scores.text import counted
+from fedscore.validation.findings import Group, SampleSize
+
+_CRITERIA = {
+    "shrinkage": "the weights need shrinking by at most 10%",
+    "optimism": "R² is overstated by at most 0.05",
+    "overall_risk": "the overall risk is known to within 5 percentage points",
+    "residual_spread": "the residual standard deviation is known to within 10%",
+}
+
+
+def cohort_section(subject: Subject) -> Section:
+    """Patients, events and gaps by site, and whether the patients are enough."""
+    validation, parts = subject.validation, list[Block]()
+    if validation.overall:
+        header = [
+            "site",
+            "patients",
+            "events",
+            f"{'observed' if subject.has_events else 'mean'} {subject.quantity} (95% interval)",
+            "missing",
+        ]
+        rows = [[*_row(subject, each.group), _gaps(each.missing)] for each in validation.cohort]
+        rows = [header, *rows, [*_row(subject, validation.overall), ""]]
+        kept = [place for place in range(len(header)) if any(row[place] for row in rows[1:])]
+        parts.append(
+            Table([[row[place] for place in kept] for row in rows], "".join("<>>><"[each] for each in kept), "totalled")
+        )
+    else:
+        parts.append("There are too few patients, or too few with or without the event, for any count to be shown.")
+    remarks = []
+    if validation.overall and validation.horizon:
+        remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
+    for slot in (each for each in validation.cohort if len(each.sites) > 1):
+        short = " with the event, or fewer than ten without," if subject.has_events else ""
+        remarks.append(
+            f"Any site with fewer than ten patients{short} shares a line with the smallest of the others: "
+            f"here {', '.join(slot.sites)}."
+        )
+    if any(any(each.missing.values()) for each in validation.cohort):
+        remarks.append("Missing values are those of the score's variables, from counts that each site rounds to tens.")
+    elif not validation.cohort and validation.sites > 1:
+        remarks.append("No site's figures are shown apart: the sites are too small, or the study does not allow it.")
+    parts.append(" ".join(remarks))
+    if lacking := [(name, ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:
+        parts.append(Table([("variable", "mostly missing at"), *lacking], "<<"))
+    if validation.sample_size:
+        parts += _sample_size(validation.sample_size, validation.patients)
+    return Section("cohort", "The patients", [*parts])
+
+
+def _row(subject: Subject, group: Group) -> list[str]:
+    events = "" if group.events is None else f"{group.events:,}"
+    return [group.label, f"{group.patients:,}", events, subject.with_interval(group.observed)]
+
+
+def _gaps(missing: dict[str, float]) -> str:
+    return ", ".join(f"{name} {share:.0%}" for name, share in missing.items() if share)
+
+
+def _sample_size(size: SampleSize, patients: int) -> list[Block]:
+    rows = [
+        (_CRITERIA[name], f"{count:,}", "met" if patients >= count else "not met")
+        for name, count in size.needed.items()
+    ]
+    return [
+        f"Riley's criteria for sample size, for {counted(size.parameters, 'candidate parameter')} and the R² that the "
+        f"score reaches out of fold, set against {counted(patients, 'patient')}. The search also tries cut points and "
+        "transformations, so these are lower bounds.",
+        Table([("so that", "patients needed", "verdict"), *rows], "<><"),
+    ]

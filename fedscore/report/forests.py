@@ -1,0 +1,133 @@
+"""The sections on how the score does at each site and in each subgroup."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from fedscore.report.drawing import BLUE, GREY, ORANGE, ends, finish, fitted, panels
+from fedscore.report.subject import Figure, Section, Subject, sentence_case
+from fedscore.scores.document import Block, Table
+from fedscore.scores.performance import Estimate, metric_title
+from fedscore.validation.findings import Forest, Stratum
+
+_IDEALS = {"observed_to_expected": 1, "calibration_slope": 1, "mean_error": 0}
+_RATIOS = (
+    np.arange(1, 41) / 10,
+    np.array([0.1, 0.2, 0.3, 0.5, 0.7, 1, 1.5, 2, 3, 5, 10]),
+    2.0 ** np.arange(-8, 9),
+    10.0 ** np.arange(-8, 9),
+)
+"""Ticks for a logarithmic axis, from the finest."""
+
+
+def sites_section(subject: Subject) -> Section | None:
+    """Forest plots, with their pooling."""
+    if not (forest := subject.validation.by_site):
+        return None
+    if subject.validation.leaving_sites_out:
+        title = "Leaving sites out"
+        about = (
+            "The whole search was repeated without each site, or group of sites, and what it found was measured there. "
+            "This never changes the recommended score."
+        )
+    else:
+        title = "Site by site"
+        about = (
+            "The score at each site."
+            if subject.front is None
+            else (
+                "Sites were not left out, so these are out-of-fold figures from searches that each site took part in. "
+                "They flatter how the score will travel."
+            )
+        )
+    about += (
+        " Pooling is by random effects (REML, with Hartung–Knapp intervals). The prediction interval says what to "
+        "expect"
+        " at a new hospital; it needs three sites, and is wide with few."
+    )
+    pooled = [
+        (metric_title(name), each.mean.text(), new_site(each.new_site), f"{each.i_squared:.0%}")
+        for name, each in forest.pooled.items()
+    ]
+    tables = (
+        [Table([("figure", "pooled (95% interval)", "at a new hospital", "I²"), *pooled], "<>>>")] if pooled else []
+    )
+    figures = [_plot(forest, name) for name in forest.sites[0].figures]
+    return Section("sites", title, [about, figures, *tables, _table("site", forest.sites)])
+
+
+def subgroups_section(subject: Subject) -> Section | None:
+    """A table for each subgroup that the study names."""
+    parts: list[Block | list[Figure]] = [
+        _table(name, strata) if strata else f"{name}: not estimable, since no two of its groups are large enough."
+        for name, strata in subject.validation.subgroups.items()
+    ]
+    about = f"{subject.basis}, within sites, with 95% intervals. Groups that are too small to show are joined."
+    return Section("subgroups", "Subgroups", [about, *parts]) if parts else None
+
+
+def new_site(interval: tuple[float, float] | None) -> str:
+    """A prediction interval as text."""
+    return (
+        "not estimable" if interval is None else Estimate(value=interval[0], low=interval[0], high=interval[1]).ends()
+    )
+
+
+def _table(title: str, strata: Sequence[Stratum]) -> Table:
+    def counts(stratum: Stratum) -> Iterable[str]:
+        return (f"{count:,}" for count in (stratum.patients, stratum.events) if count is not None)
+
+    header = title, *["patients", "events"][: len([*counts(strata[0])])], *map(metric_title, strata[0].figures)
+    rows = [(each.label, *counts(each), *(figure.text() for figure in each.figures.values())) for each in strata]
+    return Table([header, *rows], "<" + ">" * (len(header) - 1))
+
+
+def _plot(forest: Forest, name: str) -> Figure:
+    sites, pooling, title = forest.sites, forest.pooled.get(name), sentence_case(metric_title(name))
+    (value, low, high), places = ends([site.figures[name] for site in sites]), [*map(float, range(len(sites)))]
+    labels, patients = [fitted(site.label, 18) for site in sites], np.array([site.patients for site in sites])
+    (axes,) = panels(1.3 + len(sites) * (0.27 if any("\n" in label for label in labels) else 0.17))
+    axes.hlines(places, low, high, colors="black", linewidths=0.8)
+    axes.scatter(value, places, 6 + 30 * patients / patients.max(), "black", marker="s", linewidths=0)
+    for place in np.flatnonzero(np.isnan(value)).tolist():
+        axes.text(0.02, place, "not estimable", transform=axes.get_yaxis_transform(), va="center", size=7, color=GREY)
+    if name in _IDEALS:
+        axes.axvline(_IDEALS[name], color=GREY, linestyle="--", linewidth=0.8)
+    if name == "observed_to_expected" and np.isfinite(value).any():
+        axes.set_xscale("log")
+    # From two sites the pooled interval, and from three the prediction interval, would squeeze the rest out of sight.
+    first, last = axes.get_xlim()
+    spans: list[tuple[float, float]] = []
+    if pooling:
+        (middle,), (left,), (right,) = ends([pooling.mean])
+        spans, places, labels = [(left, right)], [*places, len(sites) + 0.5], [*labels, "Pooled"]
+        axes.fill([left, middle, right, middle], places[-1] + np.array([0, 0.38, 0, -0.38]), color=BLUE, linewidth=0)
+        first, last = axes.get_xlim() if len(sites) > 2 else (first, last)
+    if pooling and pooling.new_site:
+        spans, places, labels = [*spans, pooling.new_site], [*places, places[-1] + 1], [*labels, "New hospital"]
+        axes.hlines(places[-1], *pooling.new_site, colors=ORANGE, linewidths=2.5)
+        first, last = axes.get_xlim() if len(sites) > 4 else (first, last)
+    arrows = [
+        axes.plot(end, place, marker, color=colour, markersize=6, clip_on=False)
+        for (left, right), place, colour in zip(spans, places[len(sites) :], (BLUE, ORANGE), strict=False)
+        for end, marker, beyond in ((first, "<", left < first), (last, ">", right > last))
+        if beyond
+    ]
+    if axes.get_xscale() == "log":
+        ticks = next(
+            (
+                own
+                for own in _RATIOS
+                if own[0] <= first and last <= own[-1] and np.sum((own >= first) & (own <= last)) <= 7
+            ),
+            _RATIOS[-1],
+        )
+        axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+        axes.minorticks_off()
+    axes.set_yticks(places, labels, linespacing=1)
+    axes.set(xlim=(first, last), ylim=(places[-1] + 0.8, -0.8), xlabel=title)
+    axes.tick_params(axis="y", length=0, pad=6)
+    axes.spines["left"].set_visible(False)
+    axes.grid(axis="x")
+    arrow = " An arrow marks an interval that runs on." if arrows else ""
+    return finish(axes, f"forest-{name.replace('_', '-')}", f"{title} by site, with 95% intervals.{arrow}")

@@ -1,0 +1,108 @@
+"""The section on the front: what each size of score achieves."""
+
+from itertools import groupby
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, ends, finish, legend_below, panels
+from fedscore.report.subject import Figure, Section, Subject
+from fedscore.scores.document import Block, Table
+from fedscore.scores.front import Front, Member
+from fedscore.scores.performance import Estimate, metric_title
+
+_SIZES = {"card": "Terms on the card", "formula": "Nodes in the formula"}
+
+
+def front_section(subject: Subject) -> Section | None:
+    """The members against their size, with whatever stands beside them."""
+    front, validation = subject.front, subject.validation
+    if front is None or not front.listed:
+        return None
+    rule = (
+        "The recommended score is the smallest that keeps 95% of the best out-of-fold gain, and a card if any card "
+        "does. Each figure comes from repeating the whole search in five folds."
+        if validation.cross_validation
+        else "The score with the lowest training loss was taken. Nothing here is validated, so it is optimistic."
+    )
+    cells = [front._row(member) for member in front.listed]
+    header = sorted(dict.fromkeys(title for row in cells for title in row), key=lambda title: not title)
+    rows = [[row.get(title, "") for title in header] for row in cells]
+    forms = [form for form in _SIZES if any(member.score.form == form for member in front)]
+    parts: list[Block | list[Figure]] = [
+        f"{rule} AIC is on the patients that a score was fitted on, and does not count the search.",
+        [_plot(subject, front, form) for form in forms],
+        Table(
+            [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
+        ),
+    ]
+    if rivals := [*filter(None, [validation.boosting]), *validation.alone]:
+        name = metric_title(_headline(front.listed[0])[0])
+        others = [
+            (
+                f"{each.label} alone" if each.size is not None else each.label,
+                "" if each.size is None else str(each.size),
+                each.figure.text(),
+            )
+            for each in rivals
+        ]
+        parts += [
+            "Only a simulation can show these rivals. Gradient boosting pools every row, and is measured on the same "
+            "folds. A site that goes it alone finds its own card, no larger than the recommended one, and that card "
+            "is measured at the other sites.",
+            Table([("rival", "terms", f"{name} within sites"), *others], "<>>"),
+        ]
+    return Section("front", "The choice of score", parts)
+
+
+def _headline(member: Member) -> tuple[str, Estimate]:
+    return member.cross_validation.headline if member.cross_validation else ("loss", Estimate(value=member.loss))
+
+
+def _plot(subject: Subject, front: Front, form: str) -> Figure:
+    (axes,), validation = panels(3.2), subject.validation
+    members = [member for member in front if member.score.form == form]
+    best = [min(same, key=lambda each: each.loss) for _, same in groupby(members, key=lambda each: each.score.size)]
+    value, low, high = ends([_headline(member)[1] for member in best])
+    axes.fill_between([member.score.size for member in best], low, high, color=BLUE, alpha=0.15, linewidth=0)
+    axes.plot([member.score.size for member in best], value, color=BLUE, marker="o", label=f"Best {form} of each size")
+    for member in members:
+        place = [member.score.size], ends([_headline(member)[1]])[0]
+        if member.label == front.recommended:
+            axes.plot(*place, "*", color=ORANGE, markersize=12, label="Recommended", zorder=4)
+        elif member not in best:
+            axes.plot(*place, "o", color=BLUE, markerfacecolor="white")
+    regression, boosting = (
+        front.comparator and _headline(front.comparator)[1],
+        validation.boosting and validation.boosting.figure,
+    )
+    for estimate, colour, dashes, label in (
+        (regression, GREEN, "--", "Regression"),
+        (boosting, PURPLE, ":", "Gradient boosting"),
+    ):
+        if estimate and estimate.value is not None:
+            axes.axhline(estimate.value, color=colour, linestyle=dashes, linewidth=1.1, label=label)
+    if form == "card" and (alone := [each for each in validation.alone if each.size]):
+        figures = ends([each.figure for each in alone])[0]
+        axes.plot(np.array([each.size for each in alone]), figures, "x", color=GREY, label="One site alone")
+    # Both forms are drawn on one scale, so that they can be compared by eye.
+    everything = ends(
+        [_headline(member)[1] for member in front] + [Estimate(value=each.figure.value) for each in validation.alone]
+    )
+    axes.update_datalim(np.array([(members[0].score.size, end) for end in everything.ravel()]))
+    axes.autoscale_view()
+    name = metric_title(_headline(members[0])[0])
+    axes.set(
+        xlabel=_SIZES[form],
+        ylabel=f"Out-of-fold {name} within sites" if validation.cross_validation else "Training loss",
+    )
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    axes.grid(axis="y")
+    legend_below(axes)
+    band = ", with 95% intervals" if validation.cross_validation else ""
+    others = (
+        " Hollow blue points do better on another objective, such as fewer variables."
+        if len(best) < len(members)
+        else ""
+    )
+    return finish(axes, f"front-{form}", f"{form.capitalize()}s by size{band}.{others}")

@@ -1,0 +1,92 @@
+"""The sections for authors: the methods, and the TRIPOD+AI checklist (Collins et al., BMJ 2024)."""
+
+import tomllib
+from collections.abc import Collection
+from pathlib import Path
+
+from fedscore.records import Record
+from fedscore.report.subject import Section, Subject
+from fedscore.scores.document import Table
+from fedscore.study.predictor import Predictor
+from fedscore.terms.grammar import digits
+
+_MOST_PREDICTORS = 200
+
+
+class Item(Record):
+    """One item of the checklist."""
+
+    number: str
+    topic: str
+    sections: tuple[str, ...] = ()
+    """The anchors of the sections that supply it."""
+    authors: str = ""
+    """What no report can supply."""
+    development: bool = False
+    """Whether it is only for a study that develops a score."""
+
+
+def checklist(subject: Subject, anchors: Collection[str]) -> list[Item]:
+    """The items for this kind of study, each pointing only to sections that the report has."""
+    items = map(Item.model_validate, tomllib.loads(Path(__file__).with_name("tripod.toml").read_text("utf-8"))["items"])
+    return [
+        item.model_copy(
+            update={
+                "sections": kept,
+                "authors": item.authors or ("" if kept else "All of it: this run gives nothing for it."),
+            }
+        )
+        for item in items
+        if subject.front is not None or not item.development
+        for kept in [tuple(anchor for anchor in item.sections if anchor in anchors)]
+    ]
+
+
+def methods_section(subject: Subject) -> Section:
+    """What was done, with the study's predictors and the run's notes."""
+    study, search, declared = subject.study, subject.study.search, subject.study.outcome
+    meanings = {
+        "event": declared.event,
+        "no event": declared.non_event,
+        "competing event": declared.competing,
+        "grades": declared.levels,
+    }
+    codes = "; ".join(f"{meaning}: {', '.join(values)}" for meaning, values in meanings.items() if values)
+    horizon = (
+        f" Times are in {declared.time}, and the horizon is {digits(subject.validation.horizon)}."
+        if subject.validation.horizon
+        else ""
+    )
+    paragraphs = [
+        f"The outcome is {declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} Every figure but "
+        "those "
+        "of a simulation's rivals comes from sums over sites. No count under ten is shown, or follows by subtraction."
+    ]
+    if subject.front is not None:
+        baseline = "beside each site's own baseline" if search.baseline == "site" else "on one baseline for all sites"
+        gaps = ", and may earn points of its own" if search.missing == "informative" else ""
+        paragraphs.append(
+            "Cut points were agreed from counts on round numbers, without the outcome. Cards were found by beam search "
+            "and rounded to whole points, and formulas by genetic programming; this study asked for: "
+            f"{', '.join(search.forms)}. "
+            f"Terms were fitted {baseline}, with no correction for class imbalance. A missing value counts as the "
+            f"consortium's median or commonest level{gaps}."
+        )
+    listed = list(study.predictors.items())[:_MOST_PREDICTORS]
+    rows = [(name, each.unit or "", _values(each), each.direction or "") for name, each in listed]
+    columns = [
+        column for column in zip(("predictor", "unit", "values", "direction"), *rows, strict=True) if any(column[1:])
+    ]
+    more = (
+        [f"The study file lists {len(study.predictors) - len(listed):,} more."]
+        if len(study.predictors) > len(listed)
+        else []
+    )
+    table = Table(list(zip(*columns, strict=True)), "<" * len(columns))
+    return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
+
+
+def _values(predictor: Predictor) -> str:
+    if predictor.levels:
+        return ", ".join(predictor.all_levels[:12]) + (", …" if len(predictor.all_levels) > 12 else "")
+    return " to ".join(map(digits, predictor.range)) if predictor.range else "a number"

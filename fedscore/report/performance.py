@@ -1,0 +1,158 @@
+"""The sections on discrimination, calibration and decisions."""
+
+import numpy as np
+
+from fedscore.report.drawing import BLUE, GREY, ORANGE, as_percent, dots, ends, finish, fitted, legend_below, panels
+from fedscore.report.subject import Figure, Section, Subject, percent
+from fedscore.scores.document import Block, Table
+from fedscore.scores.performance import Performance, metric_title
+from fedscore.validation.findings import Calibration
+
+
+def figures_table(columns: dict[str, Performance]) -> Table:
+    """Every figure of some performances, side by side; those within sites first."""
+    rows = [("figure (95% interval)", *columns)]
+    for side, where in (("within_site", "within sites"), ("pooled", "pooled")):
+        sides = [getattr(each, side) for each in columns.values()]
+        both = {name for each in columns.values() for name in each.within_site.keys() & each.pooled.keys()}
+        for name in dict.fromkeys(name for own in sides for name in own):
+            title = metric_title(name) + (f", {where}" if side == "within_site" or name in both else "")
+            rows.append((title, *(own[name].text() if name in own else "" for own in sides)))
+    return Table(rows, "<" + ">" * len(columns))
+
+
+def performance_section(subject: Subject) -> Section | None:
+    """The table of figures, and the calibration plot."""
+    validation = subject.validation
+    if not (performance := validation.performance):
+        return None
+    about = (
+        "A figure within sites compares a patient only with others at the same site, so it gains nothing from "
+        "telling hospitals apart."
+    )
+    if subject.front is not None:
+        columns = {"out of fold": performance}
+        about += (
+            " Each patient is predicted by a search that did not see them, before calibration; the published score is"
+            " then shrunk by the slope within sites, if that is under 1."
+        )
+        if validation.leaving_sites_out:
+            columns["leaving sites out"] = validation.leaving_sites_out
+    else:
+        columns = {subject.score.name: performance}
+        if rival := validation.rival:
+            columns[rival.name] = rival.external
+    if validation.horizon:
+        about += " C is over all follow-up; the AUC and what follows it are at the horizon, weighted for censoring."
+    parts: list[Block | list[Figure]] = [about, figures_table(columns)]
+    if rival := validation.rival:
+        rows = [(metric_title(name), each.text()) for name, each in rival.difference.items()]
+        parts += [
+            f"The differences, {subject.score.name} less {rival.name}, are paired by patient. Discrimination is "
+            "within sites.",
+            Table([("figure", "difference (95% interval)"), *rows], "<>"),
+        ]
+    if (calibration := validation.calibration) and any(each.predicted is not None for each in calibration.groups):
+        parts.append([_calibration(subject, calibration)])
+    return Section("performance", "Discrimination and calibration", parts)
+
+
+def decisions_section(subject: Subject) -> Section | None:
+    """What acting on the score would find and miss."""
+    calibration = subject.validation.calibration
+    if not calibration or not calibration.thresholds:
+        return None
+    rows = [
+        (
+            each.label,
+            f"{each.flagged:.1%}",
+            *map(
+                percent,
+                (each.sensitivity, each.specificity, each.positive_predictive_value, each.negative_predictive_value),
+            ),
+            f"{each.f1:.2f}",
+        )
+        for each in calibration.thresholds
+    ]
+    header = (
+        "threshold",
+        "flagged",
+        "sensitivity",
+        "specificity",
+        "positive predictive value",
+        "negative predictive value",
+        "F1",
+    )
+    about = (
+        f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
+        "where "
+        "it would set apart fewer than ten patients with the event, or ten without."
+    )
+    curves = [_decision_curve(subject, calibration)] if len(calibration.net_benefit) > 1 else []
+    return Section("decisions", "Decisions", [about, Table([header, *rows], "<>>>>>>"), curves])
+
+
+def _rival(subject: Subject) -> tuple[str, Calibration]:
+    rival = subject.validation.rival
+    return (fitted(rival.name, 22, 1), rival.calibration or Calibration()) if rival else ("", Calibration())
+
+
+def _calibration(subject: Subject, calibration: Calibration) -> Figure:
+    (axes,), groups = panels(3.9), [each for each in calibration.groups if each.predicted is not None]
+    predicted, observed = np.array([each.predicted for each in groups]), [each.observed for each in groups]
+    name, rival = _rival(subject)
+    drawn = np.concatenate([predicted, ends(observed).ravel(), np.ravel(calibration.curve), np.ravel(rival.curve)])
+    low, high = np.nanmin(drawn), np.nanmax(drawn)
+    margin = 0.04 * (high - low) or 0.01
+    limits = (0, min(1, high + margin)) if subject.has_events else (low - margin, high + margin)
+    axes.plot(limits, limits, color=GREY, linestyle="--", linewidth=0.9, label="Perfect")
+    if calibration.curve:
+        axes.plot(
+            *np.transpose(calibration.curve), color=BLUE, label=fitted(subject.score.name, 22, 1) if name else "LOESS"
+        )
+    if rival.curve:
+        axes.plot(*np.transpose(rival.curve), color=ORANGE, linestyle="-.", label=name)
+    dots(axes, predicted, observed, label="Groups")
+    axes.set(
+        xlim=limits,
+        ylim=limits,
+        xlabel=fitted(f"Predicted {subject.quantity}", 50),
+        ylabel=fitted(f"Observed {subject.quantity}", 45),
+    )
+    if subject.has_events:
+        as_percent(axes.xaxis)
+        as_percent(axes.yaxis)
+    axes.grid(True)
+    legend_below(axes, 2 if name else 3)
+    return finish(
+        axes, "calibration", f"Calibration {subject.basis.lower()}, with 95% intervals for groups of like predictions."
+    )
+
+
+def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
+    (axes,), overall = panels(3.1), subject.validation.overall
+    risk, (name, rival) = (overall and overall.observed.value) or 0, _rival(subject)
+    highest = min(1.0, max(each.risk or 0 for each in calibration.thresholds) * 1.05) or 1
+    curve = np.transpose([(0, risk), *calibration.net_benefit])
+    axes.plot(
+        *curve,
+        color=BLUE,
+        marker="o",
+        markersize=2.5,
+        markevery=slice(1, None),
+        label=fitted(subject.score.name, 22, 1) if name else "The score",
+    )
+    if rival.net_benefit:
+        axes.plot(*np.transpose([(0, risk), *rival.net_benefit]), color=ORANGE, linestyle="-.", label=name)
+    places = np.linspace(0, min(highest, 0.99), 200)
+    axes.plot(
+        places, risk - (1 - risk) * places / (1 - places), color=GREY, linestyle="--", linewidth=1, label="Treat all"
+    )
+    axes.axhline(0, color="black", linewidth=0.8, label="Treat none")
+    axes.set(xlim=(0, highest), ylim=(-0.15 * risk - 1e-6, 1.05 * risk), xlabel="Threshold risk", ylabel="Net benefit")
+    as_percent(axes.xaxis)
+    axes.grid(True)
+    legend_below(axes, 2 if name else 3)
+    return finish(
+        axes, "decision-curve", "Decision curve. The score helps at thresholds where it lies above both other policies."
+    )

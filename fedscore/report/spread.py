@@ -1,0 +1,120 @@
+"""The section on how the finished score spreads the patients."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from fedscore.report.drawing import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    PALE,
+    PURPLE,
+    as_percent,
+    dots,
+    finish,
+    fitted,
+    legend_below,
+    panels,
+)
+from fedscore.report.subject import Figure, Section, Subject
+from fedscore.scores.document import Table
+
+
+def spread_section(subject: Subject) -> Section | None:
+    """Patients by total or by prediction, and their events over time."""
+    groups, validation = subject.validation.distribution, subject.validation
+    if len(groups) < 2:
+        return None
+    columns = {
+        _scale(subject).lower(): [each.label for each in groups],
+        "patients": [f"{each.patients:,}" for each in groups],
+        "events": [f"{each.events:,}" for each in groups if each.events is not None],
+        "observed (95% interval)": [subject.with_interval(each.observed) for each in groups],
+        "mean prediction": ["" if each.predicted is None else subject.shown(each.predicted) for each in groups],
+    }
+    filled = {title: cells for title, cells in columns.items() if any(cells)}
+    about = (
+        "Neighbouring groups are joined until each holds ten patients"
+        + " with the event and ten without" * subject.has_events
+    )
+    fitted_here = " These are the patients that the score was fitted on, so the agreement flatters it."
+    return Section(
+        "spread",
+        "Patients by score",
+        [
+            f"{about}.{fitted_here * (subject.front is not None)}",
+            [
+                _bars(subject),
+                *([_incidence(subject)] if any(len(each.curve) > 1 for each in validation.incidence) else []),
+            ],
+            Table([list(filled), *zip(*filled.values(), strict=True)], "<" + ">" * (len(filled) - 1)),
+            *([validation.proportional_hazards.text()] if validation.proportional_hazards else []),
+        ],
+    )
+
+
+def _scale(subject: Subject) -> str:
+    return "Total points" if subject.score.form == "card" else "Predicted risk" if subject.has_events else "Prediction"
+
+
+def _bars(subject: Subject) -> Figure:
+    (top, bottom), groups = panels(2.2, 1.7), subject.validation.distribution
+    places, patients = np.arange(len(groups)), np.array([each.patients for each in groups])
+    if all(each.predicted is not None for each in groups):
+        top.plot(places, np.array([each.predicted for each in groups]), color=BLUE, label="Predicted")
+    if len(intervals := [each.interval for each in groups if each.interval]) == len(groups):
+        top.fill_between(places, *np.transpose(intervals), color=BLUE, alpha=0.2, linewidth=0)
+    dots(top, places, [each.observed for each in groups], label="Observed")
+    top.set_ylabel("Risk" if subject.has_events else fitted(subject.quantity, 26))
+    top.grid(axis="y")
+    if subject.has_events:
+        events = np.array([each.events for each in groups])
+        bottom.bar(places, events, color=ORANGE, label="With the event")
+        bottom.bar(
+            places,
+            patients - events,
+            bottom=events,
+            color=PALE,
+            label="Without, or censored" if subject.validation.horizon else "Without",
+        )
+        as_percent(top.yaxis)
+        top.set_ylim(bottom=0)
+    else:
+        bottom.bar(places, patients, color=PALE)
+    labels = [_short(each.label) for each in groups]
+    crowded = max(len(left) + len(right) for left, right in pairwise(labels)) * len(labels) > 76
+    bottom.set_xticks(places, labels, rotation=90 if crowded else 0)
+    bottom.set(xlabel=_scale(subject), ylabel="Patients")
+    legend_below(bottom)
+    return finish(
+        top, "distribution", "What was predicted and observed, with 95% intervals, over the patients in each group."
+    )
+
+
+def _incidence(subject: Subject) -> Figure:
+    (axes,), bands, declared = panels(3.6), subject.validation.incidence, subject.study.outcome
+    unit = " points" if subject.score.form == "card" else ""
+    styles = [(GREEN, "o"), (BLUE, "s"), (PURPLE, "^"), (ORANGE, "D")][-len(bands) :]
+    for band, (colour, marker) in zip(bands, styles, strict=True):
+        label = f"{_short(band.label)}{unit} (n = {band.patients:,})"
+        axes.plot(*np.transpose(band.curve), color=colour, marker=marker, markersize=3, label=label, clip_on=False)
+    time = f"{declared.time} ({declared.unit})" if declared.unit and declared.unit != declared.time else declared.time
+    axes.set(
+        xlabel=fitted(f"Follow-up: {time}", 50),
+        ylabel="Cumulative incidence",
+        xlim=(0, subject.validation.horizon),
+        ylim=(0, None),
+    )
+    as_percent(axes.yaxis)
+    axes.grid(axis="y")
+    legend_below(axes)
+    return finish(
+        axes,
+        "incidence",
+        "Cumulative incidence by band of risk, from life tables. At least ten events lie between points.",
+    )
+
+
+def _short(label: str) -> str:
+    return label if "-" in label else label.replace(" to <", "–").replace(" to ", "–")

@@ -1,0 +1,73 @@
+"""What a report is about, and what its sections are made of."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fedscore.scores.document import Block
+from fedscore.scores.front import Front
+from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Score
+from fedscore.study.study import Study
+from fedscore.validation.findings import Validation
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A score with its findings: from development if there is a `front`, and else from an external validation."""
+
+    score: Score
+    validation: Validation
+    study: Study
+    front: Front | None = None
+    rival: Score | None = None
+
+    @property
+    def has_events(self) -> bool:
+        """Whether the outcome is an event, and not a measurement."""
+        return self.score.link.quantity != "prediction"
+
+    @property
+    def quantity(self) -> str:
+        """What is observed, for an axis or a column."""
+        return "risk" if self.has_events else self.score.outcome
+
+    @property
+    def basis(self) -> str:
+        """Where the figures come from."""
+        return "Out of fold" if self.front is not None else "In these patients"
+
+    def shown(self, value: float) -> str:
+        """A risk or a measurement as it is printed."""
+        return f"{value:.1%}" if self.has_events else f"{value:.4g}"
+
+    def with_interval(self, estimate: Estimate) -> str:
+        """The same for an estimate."""
+        return percent(estimate) if self.has_events else estimate.text()
+
+
+class Figure(NamedTuple):
+    """A drawing, which is also saved as `figures/NAME.svg`."""
+
+    name: str
+    svg: str
+    caption: str
+
+
+class Section(NamedTuple):
+    """Part of the page. A list among its parts is a row of figures."""
+
+    anchor: str
+    title: str
+    parts: list[Block | list[Figure]]
+
+
+def percent(estimate: Estimate) -> str:
+    """A share with its interval."""
+    if estimate.value is None or estimate.low is None or estimate.high is None:
+        return "not estimable"
+    return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
+
+
+def sentence_case(text: str) -> str:
+    """The text with a capital first letter, and the rest as it is."""
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,144 @@
+"""Five plain sentences: what the score is, how good, where it is worst, and what to beware of."""
+
+import math
+from collections.abc import Iterator
+
+from fedscore.report.subject import Subject, sentence_case
+from fedscore.scores.performance import Estimate, Performance, metric_title
+from fedscore.scores.text import counted
+from fedscore.validation.findings import Stratum
+
+_FEWEST_EVENTS = 100
+"""For an external validation (Collins et al., Stat Med 2016)."""
+
+
+def summary(subject: Subject) -> list[str]:
+    """The sentences, in the order in which a reader would ask."""
+    cautions = f"Beware: {'; '.join(_cautions(subject))}."
+    if subject.front is not None and subject.front.recommended is None:
+        return [
+            _basis(subject),
+            "There is no useful score: none did better than chance on patients whom it had not seen.",
+            "The saved score therefore uses no predictor, and says the same of everyone.",
+            "It tells patients apart at no site.",
+            "Beware: the scores on the front fit noise, and must not be used.",
+        ]
+    if not (performance := subject.validation.performance):
+        unknown = ("How well it tells patients apart", "Whether its predictions are right", "Where it does worst")
+        return [_basis(subject), *(f"{each} is not known, since it was not validated." for each in unknown), cautions]
+    return [
+        _basis(subject),
+        _discrimination(subject, performance),
+        _calibration(subject, performance),
+        _worst(subject),
+        cautions,
+    ]
+
+
+def _basis(subject: Subject) -> str:
+    validation = subject.validation
+    events = validation.overall and validation.overall.events
+    had = f", of whom {events:,} had the event{' by the horizon' * bool(validation.horizon)}" if events else ""
+    verb = "developed" if subject.front is not None else "tested"
+    return (
+        f"The score was {verb} on {counted(validation.patients, 'patient')} at "
+        f"{counted(validation.sites, 'site')}{had}."
+    )
+
+
+def _discrimination(subject: Subject, performance: Performance) -> str:
+    (name, figure), front, rival = performance.headline, subject.front, subject.validation.rival
+    who = "In patients whom the search had not seen" if front is not None else "In these patients"
+    if figure.value is None:
+        return f"{who}, its {metric_title(name)} is not estimable."
+    if subject.has_events:
+        text = f"it rightly ranked two at one site who fared differently {figure.value:.0%} of the time"
+    else:
+        text = f"its prediction of {subject.score.outcome} was typically out by {figure.value:.3g} within a site"
+    text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
+    if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
+        regression = front.comparator.cross_validation.headline[1].text(interval=False)
+        text += (
+            f", against {regression} for an ordinary regression on "
+            f"{counted(len(front.comparator.score.variables), 'variable')}"
+        )
+    if rival:
+        text += f", against {rival.external.headline[1].text(interval=False)} for {rival.name}"
+    return f"{who}, {text}."
+
+
+def _calibration(subject: Subject, performance: Performance) -> str:
+    if subject.score.link.quantity == "points":
+        return "It gives points and no risks, so it has no calibration to check."
+    slope = performance.within_site.get("calibration_slope", Estimate())
+    name = "observed_to_expected" if subject.has_events else "mean_error"
+    level, what = performance.pooled.get(name, Estimate()), "risks" if subject.has_events else "predictions"
+    if level.value is None or slope.value is None:
+        return "Its calibration is not estimable."
+    average = _verdict(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
+    spread = _verdict(slope, 1, "were too extreme", "were too close together", "were not clearly too extreme")
+    shrunk = subject.front is not None and slope.value < 0.98 and subject.score.form != "linear"
+    return (
+        f"Its {what} {average} on average ({metric_title(name)} {level.value:z.2f}) and {spread} "
+        f"(calibration slope {slope.value:.2f}{'; the published score is shrunk by it' if shrunk else ''})."
+    )
+
+
+def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: str) -> str:
+    if estimate.low is None or estimate.high is None:
+        return neither
+    return under if estimate.high < ideal else over if estimate.low > ideal else neither
+
+
+def _worst(subject: Subject) -> str:
+    validation = subject.validation
+    places = [(f"at {each.label}", each) for each in (validation.by_site.sites if validation.by_site else ())]
+    places += [(f"where {name} is {each.label}", each) for name, own in validation.subgroups.items() for each in own]
+    clauses, named = [], ""
+    for position, verb in enumerate(("it does worst", "it is furthest off on average")):
+        known = [(_badness(stratum, position), place, stratum) for place, stratum in places]
+        if known := [each for each in known if each[0] > -math.inf]:
+            _, place, stratum = max(known, key=lambda each: each[0])
+            name, figure = list(stratum.figures.items())[position]
+            place, named = "there too" if place == named else place, place
+            clauses.append(f"{verb} {place} ({metric_title(name)} {figure.text(interval=False)}, {figure.ends()})")
+    if not clauses:
+        return "Where it does worst is not known, since no site or subgroup has figures of its own."
+    return sentence_case(", and ".join(clauses)) + "."
+
+
+def _badness(stratum: Stratum, position: int) -> float:
+    name, figure = dict(enumerate(stratum.figures.items())).get(position, ("", Estimate()))
+    if figure.value is None:
+        return -math.inf
+    if name == "observed_to_expected":
+        return abs(math.log(figure.value))
+    return abs(figure.value) if name in ("rmse", "mean_error") else -figure.value
+
+
+def _cautions(subject: Subject) -> Iterator[str]:
+    validation = subject.validation
+    if validation.sample_size and (needed := max(validation.sample_size.needed.values())) > validation.patients:
+        yield f"Riley's criteria ask for at least {needed:,} patients"
+    if subject.front is None and subject.has_events:
+        events = (validation.overall and validation.overall.events) or 0
+        if min(events, validation.patients - events) < _FEWEST_EVENTS:
+            yield f"a firm validation needs {_FEWEST_EVENTS} patients with the event and as many without"
+    if lacking := list(validation.mostly_missing):
+        yield f"some sites mostly lack {_listed(lacking)}"
+    if shaky := [name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2]:
+        yield f"most repeats of the search did not choose {_listed(shaky)}"
+    pooled = validation.by_site.pooled if validation.by_site else {}
+    if any(name in pooled and pooled[name].i_squared > 0.75 for name in ("observed_to_expected", "mean_error")):
+        yield "its average error differs between sites, so a hospital should recalibrate it"
+    if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < 0.05:
+        yield f"its effect {'fades' if hazards.score.fading else 'grows'} with time"
+    if subject.front is not None:
+        yield "it has not been tested outside these sites"
+    else:
+        yield "these figures are a fair test only if none of these patients helped to develop it"
+
+
+def _listed(names: list[str]) -> str:
+    shown = [*names[:3], counted(len(names) - 3, "other")] if len(names) > 4 else names
+    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

@@ -1,0 +1,76 @@
+"""The section that sets each of the score's variables against the outcome."""
+
+import numpy as np
+
+from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish, fitted, panels
+from fedscore.report.subject import Figure, Section, Subject, sentence_case
+from fedscore.scores.layout import heading
+from fedscore.terms.grammar import digits
+from fedscore.validation.findings import Profile
+
+_LEANS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}
+
+
+def variables_section(subject: Subject) -> Section | None:
+    """A figure for each variable."""
+    if not (profiles := subject.validation.profiles):
+        return None
+    numbers_first = sorted(profiles, key=lambda each: not each.places)
+    figures = [_plot(subject, each, f"variable-{place}") for place, each in enumerate(numbers_first, 1)]
+    about = (
+        "The outcome against each variable, with no adjustment for the others or for the site. Points are groups of "
+        "patients with 95% intervals, curves are LOESS fits to those groups, and dashed lines are the score's cut "
+        "points."
+    )
+    return Section("variables", "The variables", [about, figures])
+
+
+def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
+    title = (
+        heading(profile.name, subject.score.predictors[profile.name])
+        if profile.name in subject.score.predictors
+        else profile.name
+    )
+    quantity = fitted(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
+    caption = f"{sentence_case(subject.quantity) if subject.has_events else subject.quantity} by {title}."
+    if profile.places:
+        (axes,) = panels(2.3)
+        dots(axes, profile.places, profile.observed[: len(profile.places)])
+        if len(profile.places) < 4 and all(place.is_integer() for place in profile.places[:1]):
+            axes.locator_params("x", integer=True)
+        if profile.curve:
+            axes.plot(*np.transpose(profile.curve), color=BLUE)
+        if cuts := _cuts(subject, profile.name):
+            for cut, lean in cuts.items():
+                axes.axvline(cut + lean, color=ORANGE, linestyle="--", linewidth=1)
+            caption += f" Cut at {', '.join(map(digits, cuts))}."
+        if len(profile.observed) > len(profile.places):
+            caption += f" Where it was not measured: {_rough(subject, profile)}."
+        axes.set(xlabel=fitted(title, 50), ylabel=quantity)
+        scale, from_zero = axes.yaxis, axes.set_ylim
+    else:
+        (axes,) = panels(max(1.5, 0.7 + 0.3 * len(profile.labels)))
+        (value, low, high), places = ends(profile.observed), np.arange(len(profile.labels))
+        axes.hlines(places, low, high, colors="black", linewidths=0.8)
+        axes.plot(value, places, "o", color="black")
+        axes.set_yticks(places, [fitted(label, 20) for label in profile.labels])
+        axes.set(xlabel=quantity, ylabel=fitted(title, 20), ylim=(len(places) - 0.5, -0.5))
+        scale, from_zero = axes.xaxis, axes.set_xlim  # type: ignore[assignment]
+    scale.grid(True)
+    if subject.has_events:
+        as_percent(scale)
+        from_zero(0, None)
+    return finish(axes, name, caption)
+
+
+def _rough(subject: Subject, profile: Profile) -> str:
+    value = profile.observed[-1].value
+    return "not estimable" if value is None else f"{100 * value:.2g}%" if subject.has_events else f"{value:.3g}"
+
+
+def _cuts(subject: Subject, name: str) -> dict[float, float]:
+    """Each cut, and how far to one side it is drawn: between whole numbers, so that it passes through no point."""
+    whole = name in subject.score.predictors and subject.score.predictors[name].whole
+    parts = (part for each in subject.score.terms for part in each.term.walk())
+    tests = (part for part in parts if part.op in _LEANS and part.args[0].name == name and part.args[1].op == "number")
+    return dict(sorted((test.args[1].value, whole * _LEANS[test.op]) for test in tests))

@@ -1,0 +1,87 @@
+"""What only a simulation can show: each site going it alone, and gradient boosting on the pooled rows."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import expit
+from threadpoolctl import threadpool_limits
+
+from fedscore.development.procedure import develop
+from fedscore.development.result import Result
+from fedscore.errors import InputError
+from fedscore.outcomes.outcome import Predicted
+from fedscore.queries.bounds import FEWEST_TO_EVOLVE
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.predictions import Measurement
+from fedscore.queries.setting import Setting, setting_of
+from fedscore.queries.site import Site
+from fedscore.queries.strata import has_events, observed
+from fedscore.study.cohort import Cohort
+from fedscore.validation.distribution import on_everyone
+from fedscore.validation.findings import Benchmark
+
+_MOST_BOOSTED = 50_000
+"""Rows to train on. More would cost more than the study itself."""
+
+
+def with_rivals(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
+    """The result with its rivals' figures, if it was validated."""
+    if not result.validation.cross_validation:
+        return result
+    setting = setting_of(result.study, result.grid)
+    sites = [Site(name, cohort, result.study, result.seed) for name, cohort in cohorts.items()]
+    for site in sites:
+        site.answers([], result.grid)
+    able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.cohort else []
+    alone = tuple(filter(None, (_alone(setting, result, site, sites) for site in able)))
+    rivals = {"boosting": _boosting(setting, sites, result.seed), "alone": alone}
+    return replace(result, validation=result.validation.model_copy(update=rivals))
+
+
+def _alone(setting: Setting, result: Result, site: Site, sites: list[Site]) -> Benchmark | None:
+    """The card that a site would find by itself, no larger than the consortium's, measured at the other sites."""
+    search, chosen = result.study.search, result.score
+    limits = {"forms": ("card",), "select": "best", "baseline": "common", "objectives": ()}
+    most = chosen.size if chosen.form == "card" and chosen.terms else search.max_terms
+    update = {"search": search.model_copy(update=limits | {"max_terms": max(most, len(search.required))})}
+    study = result.study.model_copy(update=update)
+    try:
+        card = develop(
+            LocalConsortium(study, {site.name: site.cohort}, result.seed), study, result.seed, compare=False
+        ).score
+    except InputError:
+        return None
+    query = Measurement(predictions=on_everyone(card))
+    total = query.total(query.answer(other) for other in sites if other is not site)
+    figure = setting.outcome.performance(total.sums[0]).headline[1]
+    return Benchmark(label=site.name, size=card.size, figure=figure)
+
+
+def _boosting(setting: Setting, sites: list[Site], seed: int) -> Benchmark | None:
+    """Out of the same folds as the front. A time to an event is learnt as the event by the horizon."""
+    from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+    outcome, axes, risk = setting.outcome, setting.grid.axes, has_events(setting.outcome)
+    values, weights = np.hstack([observed(site, np.arange(len(site.cohort))) for site in sites])
+    if not axes or setting.grid.patients < 100 or (risk and min(weights @ values, weights @ (1 - values)) < 20):
+        return None
+    columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in axes]) for site in sites])
+    if setting.study.search.missing == "typical":
+        # The scores may not use a gap to tell the hospitals apart, so neither may this.
+        columns = np.where(np.isnan(columns), np.nanmedian(columns, axis=0), columns)
+    folds, eta = np.concatenate([site.folds for site in sites]), np.zeros(len(values))
+    kind = HistGradientBoostingClassifier if risk else HistGradientBoostingRegressor
+    for fold in np.unique(folds):
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero((folds != fold) & (weights > 0)))[:_MOST_BOOSTED]
+        model = kind(max_depth=4, max_iter=200, max_bins=63, early_stopping=True, random_state=seed % 2**32)
+        with threadpool_limits(1):
+            model.fit(columns[rows], values[rows], weights[rows] if np.ptp(weights) else None)
+            eta[folds == fold] = (model.decision_function if risk else model.predict)(columns[folds == fold])
+    sums = []
+    for site, own in zip(sites, np.split(eta, np.cumsum([len(site.cohort) for site in sites])[:-1]), strict=True):
+        value = expit(own) if risk else outcome.centre + outcome.unit * own
+        sums.append(
+            outcome.metric_sums(site.cohort, Predicted(np.arange(len(own)), own, value, np.zeros(len(own), int), 1))
+        )
+    return Benchmark(label="gradient boosting", figure=outcome.performance(np.sum(sums, axis=0)).headline[1])
