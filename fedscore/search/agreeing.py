@@ -10,7 +10,7 @@ from fedscore.errors import InputError
 from fedscore.queries.census import EVENT_TIMES, LADDER, Census, Counts, first_edges
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.search.histogram import Histogram
-from fedscore.search.timeline import agree_timeline
+from fedscore.search.timeline import MOST_INTERVALS, agree_timeline
 from fedscore.study.grid import SMALL_CELL, Axis, Grid, Spread, Variable, most_bins
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
@@ -86,8 +86,11 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
 
 def _refine(histograms: dict[str, Histogram]) -> Procedure[None]:
     """Count again on finer numbers, wherever a cell holds enough patients."""
+    bins = {EVENT_TIMES: MOST_INTERVALS}
     for _ in range(_MOST_REFINEMENTS):
-        edges = {name: finer for name, each in histograms.items() if (finer := each.refined(SMALL_CELL))}
+        edges = {
+            name: finer for name, each in histograms.items() if (finer := each.refined(SMALL_CELL, bins.get(name)))
+        }
         if not edges:
             return
         counts = yield from ask(Census(edges=edges))

@@ -37,10 +37,11 @@ class Histogram:
         """How many have a value."""
         return int(self.below[-1])
 
-    def refined(self, fewest: int) -> tuple[float, ...] | None:
+    def refined(self, fewest: int, bins: int | None = None) -> tuple[float, ...] | None:
         """Edges with one more figure in each cell that is too full to be one bin; None if there is no such cell."""
         added: set[float] = set()
-        for cell in np.flatnonzero(self.within - self.exactly >= max(fewest, self.patients / most_bins(self.patients))):
+        full = max(fewest, self.patients / (bins or most_bins(self.patients)))
+        for cell in np.flatnonzero(self.within - self.exactly >= full):
             low, high = self.edges[cell : cell + 2]
             if self.whole and high - low <= 1:
                 continue

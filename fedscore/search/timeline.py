@@ -10,7 +10,7 @@ from fedscore.study.grid import SMALL_CELL, Timeline
 from fedscore.study.outcome import Declaration
 from fedscore.terms.grammar import digits
 
-_MOST_INTERVALS = 32
+MOST_INTERVALS = 32
 
 
 def agree_timeline(
@@ -65,7 +65,7 @@ def _ends(events: Histogram, horizons: tuple[float, ...], fewest: int) -> list[f
     edges = [edge for edge in events.edges.tolist() if edge > 0]
     enough = min(fewest, events.patients)
     ends = [max(*horizons, next(edge for edge in edges if events.under(edge) >= enough))]
-    share = max(fewest, events.under(ends[0]) / _MOST_INTERVALS)
+    share = max(fewest, events.under(ends[0]) / MOST_INTERVALS)
     for end, least in [*((horizon, fewest) for horizon in horizons), *((edge, share) for edge in edges)]:
         place = bisect.bisect_left(ends, end)
         before = events.under(ends[place - 1]) if place else 0
