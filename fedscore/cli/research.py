@@ -1,4 +1,4 @@
-"""`fedscore benchmark`."""
+"""`fedscore experiment` and `fedscore benchmark`."""
 
 from functools import partial
 from pathlib import Path
@@ -42,3 +42,13 @@ def benchmark(
         note=note,
     )
     typer.echo(tables)
+
+
+@commands.command()
+def experiment(file: Annotated[Path, typer.Argument(help="The experiment file.")], out: Out) -> None:
+    """Compare federating with pooling and going it alone, on simulated sites."""
+    from fedscore_simulations.experiments.running import run_experiment
+    from fedscore_simulations.experiments.summary import summary
+
+    typer.echo(summary(run_experiment(file, out, progress=_tell)))
+    _tell(f"The results and the plots are in {out}")

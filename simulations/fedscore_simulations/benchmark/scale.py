@@ -58,7 +58,7 @@ def draw(rows: int, predictors: int, sites: int) -> tuple[pd.DataFrame, pd.Serie
             columns[f"x{place}"] = effect = (latent > 0.8).astype(np.int8)
         else:
             grades = np.digitize(latent, [-0.5, 0.5, 1.2])
-            effect = grades * 1.0
+            effect = grades.astype(float)
             columns[f"x{place}"] = pd.Categorical.from_codes(grades, pd.Index(["none", "mild", "marked", "severe"]))
         log_odds += (place < 20) * (-1) ** (place // 3) * 0.8 * 0.87**place * effect
     return pd.DataFrame(columns, copy=False), pd.Series(generator.random(rows) < expit(log_odds)), pd.Series(site)

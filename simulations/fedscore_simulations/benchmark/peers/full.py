@@ -1,5 +1,6 @@
 """Models on every predictor, with no limit on size, and the lasso."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,9 @@ def explainable_boosting(train: Sample, test: Sample) -> Answer:
     kind = glassbox.ExplainableBoostingClassifier if train.task == "binary" else glassbox.ExplainableBoostingRegressor
     types = ["nominal" if is_text(values) else "continuous" for _, values in train.x.items()]
     model = kind(feature_types=types, outer_bags=4 if len(train.y) > LARGE else 8, n_jobs=1, random_state=0)
-    return Answer(_predicted(model.fit(train.x, train.y), test.x))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Missing values detected")
+        return Answer(_predicted(model.fit(train.x, train.y), test.x))
 
 
 def gradient_boosting(train: Sample, test: Sample) -> Answer:

@@ -1,0 +1,86 @@
+"""An experiment's plots."""
+
+import io
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, fitted, legend_below, panels, styled
+from fedscore_simulations.experiments.comparing import EVERYONE, TRUTH, WITHIN
+from fedscore_simulations.experiments.design import Experiment
+from fedscore_simulations.experiments.summary import headline, over_seeds
+from fedscore_simulations.figures import HEADLINES
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "federated": {"color": BLUE, "marker": "o", "label": "Federated"},
+    "pooled": {"color": GREEN, "marker": "s", "label": "Pooled rows"},
+    "alone": {"color": ORANGE, "marker": "^", "label": "Each site alone"},
+    "averaged": {"color": PURPLE, "marker": "D", "label": "Sites' scores averaged"},
+    TRUTH: {"color": GREY, "marker": "x", "label": "True risks"},
+}
+_MOST_SITES = 20
+
+
+def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
+    """Pictures by file name, with means over the seeds and their standard errors."""
+    lead, means = headline(results), over_seeds(results)
+    setting = next((key.replace("_", " ").capitalize() for _, key in experiment.varied), "")
+    with styled():
+        accuracy = {lead: f"{HEADLINES[lead]} within sites", "log_loss": "Log loss"}
+        drawn = {
+            "accuracy": _by_condition(means[means["site"] == WITHIN], accuracy, setting),
+            "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, setting),
+        }
+        if (means["measure"] == "rounds").any():
+            cost = {"rounds": "Rounds", "bytes_from_sites": "Bytes from the sites", "bytes_to_sites": "Bytes to them"}
+            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], cost, setting)
+        pictures = {}
+        for name, axes in drawn.items():
+            axes.set_title(fitted(experiment.name, 45))
+            legend_below(axes)
+            axes.figure.figure.savefig(picture := io.BytesIO(), format="png", dpi=250)
+            pictures[f"{name}.png"] = picture.getvalue()
+    return pictures
+
+
+def _by_condition(means: pd.DataFrame, titles: dict[str, str], setting: str) -> Axes:
+    shown = {measure: title for measure, title in titles.items() if (means["measure"] == measure).any()}
+    conditions, stack = list(means["condition"].unique()), panels(*[1.2 + 2 / len(shown)] * len(shown))
+    for axes, (measure, title) in zip(stack, shown.items(), strict=True):
+        for style, places, own in _series(means[means["measure"] == measure], "condition", conditions, 0.06):
+            labelled: dict[str, Any] = style | ({} if axes is stack[0] else {"label": None})
+            axes.errorbar(places, own["mean"], own["error"], linewidth=1.1, elinewidth=0.7, **labelled)
+        axes.set(ylabel=title, yscale="log" if measure.startswith("bytes") else "linear")
+        axes.grid(axis="y")
+    stack[-1].set_xticks(range(len(conditions)) if setting else [], conditions if setting else [])
+    stack[-1].set_xlabel(setting)
+    return stack[0]
+
+
+def _by_site(means: pd.DataFrame, lead: str, setting: str) -> Axes:
+    """From the largest site to the smallest, skipping some if there are many."""
+    sizes = means[means["measure"] == "patients"].groupby("site")["mean"].first().sort_values(ascending=False)
+    sizes = sizes.iloc[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SITES).round().astype(int))]
+    (axes,) = panels(1.6 + 0.5 * len(sizes))
+    for style, places, own in _series(means[means["measure"] == lead], "site", list(sizes.index), 0.14):
+        axes.errorbar(own["mean"], places, xerr=own["error"], linestyle="", elinewidth=0.7, **style)
+    axes.set_yticks(range(len(sizes)), [f"{fitted(str(site), 16, 1)}\n{n:,.0f} patients" for site, n in sizes.items()])
+    axes.set_yticks(np.arange(len(sizes) - 1) + 0.5, minor=True)
+    axes.tick_params(axis="y", which="both", length=0)
+    axes.grid(axis="y", which="minor")
+    condition = f"\n({setting.lower()} {means['condition'].iloc[0]})" if setting else ""
+    axes.set(xlabel=f"{HEADLINES[lead]} on the site's test patients{condition}", ylim=(len(sizes) - 0.5, -0.5))
+    return axes
+
+
+def _series(
+    means: pd.DataFrame, column: str, order: list[str], apart: float
+) -> list[tuple[dict[str, Any], pd.Series, pd.DataFrame]]:
+    """For each method: its style, its places along `order`, set a little apart from the others', and its figures."""
+    methods, series = list(means["method"].unique()), []
+    for step, method in enumerate(methods):
+        own = means[means["method"] == method].set_index(column).reindex(order)
+        series.append((_STYLES[method], pd.Series(range(len(order))) + apart * (step - (len(methods) - 1) / 2), own))
+    return series
