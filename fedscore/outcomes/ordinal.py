@@ -59,10 +59,10 @@ class Ordinal(Outcome):
         below = np.cumsum(np.array(grid.outcome.counts)[self._seen])
         thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
         self._main = int(np.abs(thresholds).argmin())
-        if declared.main:
-            if declared.main not in self._names[1:]:
-                raise InputError(f"no patient has {declared.column!r} at {declared.main!r}, or none has it lower")
-            self._main = self._names.index(declared.main) - 1
+        if grid.main_grade:
+            if grid.main_grade not in self._names[1:]:
+                raise InputError(f"no patient has {declared.column!r} at {grid.main_grade!r}, or none has it lower")
+            self._main = self._names.index(grid.main_grade) - 1
         places = np.arange(len(thresholds))
         self._spans = 1.0 * (places[:, None] > places[:-1]) - (self._main > places[:-1])
         """Thresholds from gaps."""

@@ -3,11 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import PositiveFloat
 
 from fedscore.arrays import Floats
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
-from fedscore.scores.links.hazards import time_unit
 from fedscore.study.grid import SMALL_CELL
 from fedscore.study.study import Study
 
@@ -17,9 +17,6 @@ LADDER = (*(-step for step in reversed(_POSITIVE)), 0.0, *_POSITIVE)
 
 EVENT_TIMES = " event times"
 """Stands for the times of those who had the event. Its cells include their upper ends, as a horizon does."""
-
-CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months": (1, 3, 6, 12, 24, 36, 60, 120)}
-"""The usual horizons in these units."""
 
 
 class Counts(NamedTuple):
@@ -47,6 +44,8 @@ class Census(Query[Counts]):
 
     edges: dict[str, tuple[float, ...]] | None = None
     """For the columns that are being refined. None asks about every column, on `first_edges`."""
+    horizons: tuple[PositiveFloat, ...] = ()
+    """Times to count at, beside the ladder. A score that is being validated brings its own."""
 
     def answer(self, site: Site) -> Counts:
         cohort, declared = site.cohort, site.study.outcome
@@ -57,7 +56,7 @@ class Census(Query[Counts]):
         counted = len(cohort) >= SMALL_CELL
         secret = np.random.default_rng(site.key("signature")).standard_normal(0 if self.edges else len(cohort))
         within, exactly, facts = [], [], []
-        for name, edges in (self.edges or first_edges(site.study)).items():
+        for name, edges in (self.edges or first_edges(site.study, self.horizons)).items():
             gaps = np.isnan(columns[name])
             values = np.sort(columns[name][~gaps])
             below = np.searchsorted(values, edges)
@@ -74,7 +73,7 @@ class Census(Query[Counts]):
         return Demands()
 
 
-def first_edges(study: Study) -> dict[str, tuple[float, ...]]:
+def first_edges(study: Study, horizons: tuple[float, ...]) -> dict[str, tuple[float, ...]]:
     """Where the first census counts: at the codes of a category, and else on the ladder and any declared cuts."""
     declared = study.outcome
     edges = {
@@ -83,8 +82,7 @@ def first_edges(study: Study) -> dict[str, tuple[float, ...]]:
     }
     edges[declared.column] = _codes(max(declared.codes.values()) + 1) if declared.codes else LADDER
     if declared.time:
-        horizons = declared.horizon or CALENDAR.get(time_unit(declared) or "", ())
-        edges[declared.time] = edges[EVENT_TIMES] = _ladder(tuple(map(float, horizons)))
+        edges[declared.time] = edges[EVENT_TIMES] = _ladder(horizons)
     return edges
 
 

@@ -10,7 +10,7 @@ from fedscore.errors import InputError
 from fedscore.queries.census import EVENT_TIMES, LADDER, Census, Counts, first_edges
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.search.histogram import Histogram
-from fedscore.search.timeline import MOST_INTERVALS, agree_timeline
+from fedscore.search.timeline import MOST_INTERVALS, agree_timeline, candidate_horizons
 from fedscore.study.grid import SMALL_CELL, Axis, Grid, Spread, Variable, most_bins
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
@@ -29,8 +29,9 @@ class Agreement:
 
 def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
     """The grid for a study. A bin holds at least `fewest` patients; at 1, every level is a bin of its own."""
-    edges = first_edges(study)
-    first = yield from ask(Census())
+    horizons = candidate_horizons(study.outcome)
+    edges = first_edges(study, horizons)
+    first = yield from ask(Census(horizons=horizons))
     cells = {name: (within, exactly) for name, _, within, exactly in _by_column(edges, first)}
     patients = round(cells[study.outcome.column][0].sum() + first.missing[list(edges).index(study.outcome.column)])
     histograms = {}
@@ -80,7 +81,14 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
         return histograms[name].spread(histograms[name].cuts(fewest)) if name in histograms else _coded(cells[name][0])
 
     time = spread(declared.time) if declared.time else None
-    grid = Grid(patients=patients, axes=axes, outcome=spread(declared.column), time=time, timeline=timeline)
+    grid = Grid(
+        patients=patients,
+        axes=axes,
+        outcome=spread(declared.column),
+        time=time,
+        timeline=timeline,
+        main_grade=declared.main,
+    )
     return Agreement(grid, tuple(notes))
 
 

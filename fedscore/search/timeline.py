@@ -3,7 +3,7 @@
 import bisect
 
 from fedscore.errors import InputError
-from fedscore.queries.census import CALENDAR, LADDER
+from fedscore.queries.census import LADDER
 from fedscore.scores.links.hazards import time_unit
 from fedscore.search.histogram import Histogram
 from fedscore.study.grid import SMALL_CELL, Timeline
@@ -11,6 +11,14 @@ from fedscore.study.outcome import Declaration
 from fedscore.terms.grammar import digits
 
 MOST_INTERVALS = 32
+
+_CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months": (1, 3, 6, 12, 24, 36, 60, 120)}
+"""The usual horizons in these units."""
+
+
+def candidate_horizons(declared: Declaration) -> tuple[float, ...]:
+    """The times, beside round numbers, that may become horizons."""
+    return declared.horizon or tuple(map(float, _CALENDAR.get(time_unit(declared) or "", ())))
 
 
 def agree_timeline(
@@ -45,7 +53,7 @@ def agree_timeline(
 
 def _usual_horizon(declared: Declaration, times: Histogram) -> float:
     """The latest round time that a third of the patients reach."""
-    third, calendar = times.patients / 3, CALENDAR.get(time_unit(declared) or "", ())
+    third, calendar = times.patients / 3, candidate_horizons(declared)
     horizon = _latest(calendar, times, third) or _latest(LADDER, times, third) or _latest(LADDER, times, 1)
     if not horizon:
         raise InputError(f"every patient's {declared.time!r} is 0, so there is no follow-up")

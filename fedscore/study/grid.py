@@ -71,6 +71,8 @@ class Grid(Record):
     outcome: Spread
     time: Spread | None = None
     timeline: Timeline | None = None
+    main_grade: str | None = None
+    """Of an ordinal outcome, if the study or the score that is being validated names one."""
 
     @cached_property
     def variables(self) -> dict[str, Variable]:

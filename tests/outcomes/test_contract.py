@@ -8,6 +8,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from fedscore.outcomes import OUTCOMES
 from fedscore.outcomes.outcome import Predicted
+from fedscore.queries.setting import setting_of
+from fedscore.search.agreeing import agree_grid
 
 ROWS = np.arange(300)
 WEIGHTS = np.array([0.6, -0.2])
@@ -120,3 +122,15 @@ def test_a_declared_grade_that_nobody_has_is_dropped(agreed, drawn):
     cohort.outcome[cohort.outcome == 1] = 0
     outcome = agreed("ordinal", cohort)[1].outcome
     assert outcome.link(outcome.start).grades == ("0", "2", "3", "4")
+
+
+@pytest.mark.parametrize(("kind", "change"), [("survival", {"horizon": (7.5,)}), ("ordinal", {"main": "4"})])
+def test_the_grid_tells_sites_of_a_horizon_or_grade_that_their_study_lacks(agreed, drawn, kind, change):
+    cohort = drawn(kind)
+    (consortium, usual), (_, wanted) = agreed(kind, cohort), agreed(kind, cohort, **change)
+    grid = consortium.run(agree_grid(wanted.study), "").grid
+    assert grid == wanted.grid
+    at_site, asked, before = (
+        each.outcome.observed(cohort, ROWS).events for each in (setting_of(usual.study, grid), wanted, usual)
+    )
+    assert at_site.tolist() == asked.tolist() != before.tolist()
