@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedscore.cli import client as hospital
+from fedscore.cli.development import Seed
 from fedscore.cli.server import HOME, Folder, open_seat, server
-from fedscore.cli.terminal import note
+from fedscore.cli.terminal import note, progress
 
 if TYPE_CHECKING:
     from fedscore_server.registry import Registry
@@ -20,6 +21,30 @@ Study = Annotated[str | None, typer.Option(metavar="NAME", help="The study's nam
 Number = Annotated[int, typer.Argument(help="The version's number.")]
 By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides; by default, the user who is logged in.")]
 Reason = Annotated[str, typer.Option(help="Why, for the record.")]
+
+
+@commands.command()
+def replay(
+    study: Annotated[Path, typer.Argument(help="The study file.")],
+    table: Annotated[Path, typer.Argument(help="One table, with the site column if the study names one.")],
+    period: Annotated[str, typer.Option(metavar="COL", help="The column of weeks, months, years or dates.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the page and the versions.")],
+    start: Annotated[
+        str | None, typer.Option(metavar="PERIOD", help="The first period in which the score is used.")
+    ] = None,
+    refit_every: Annotated[int | None, typer.Option(min=1, help="Periods between the schedule's refits.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Develop, deploy, watch and update a score over a table's calendar."""
+    from fedscore_simulations.replay.page import PAGE_FILE
+    from fedscore_simulations.replay.results import replay
+
+    with progress() as show:
+        timeline = replay(
+            study, table, period, out, start=start, refit_every=refit_every, seed=seed, progress=show, note=note
+        )
+    typer.echo(timeline)
+    typer.echo(f"The timeline is in {out / PAGE_FILE}", err=True)
 
 
 @server.command()

@@ -106,7 +106,7 @@ class CalibrationMonitor(DriftDetector):
     @property
     def patients_since_change(self) -> int | None:
         """After an alarm, how many patients ago the change most likely came."""
-        return int(self._state[bets.RUN, self._state[bets.STATISTIC].argmax()]) if self._drift_detected else None
+        return int(self._state[bets.RUN, self._state[bets.CUSUM].argmax()]) if self._drift_detected else None
 
     @property
     def evidence(self) -> Floats:

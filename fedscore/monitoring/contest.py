@@ -17,8 +17,8 @@ from fedscore.queries.updating import Contest
 from fedscore.scores.score import Score
 from fedscore.study.monitoring import Rung
 
-MARGIN = 1.5
-"""The out-of-fold log likelihood by which a step must win. A needless parameter does so about once in forty times."""
+MARGIN = 2.5
+"""The out-of-fold log likelihood by which a step must win. A needless parameter does so about once in fifty times."""
 
 ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
 """These rungs must also win by so many standard errors: two unlike scores differ by much more through luck alone."""

@@ -1,0 +1,42 @@
+"""`fedscore replay`, from the table to the folder of results."""
+
+from pathlib import Path
+
+from fedscore.queries.rounds import Progress
+from fedscore.scores.files import SCORE_FILE
+from fedscore.storage import check_folder, write_files
+from fedscore.study.cells import Note, unheard
+from fedscore.study.study import Study, load_study
+from fedscore.study.tables import Source
+from fedscore_server.registry import Registry, registry_path
+from fedscore_simulations.replay.page import PAGE_FILE, page
+from fedscore_simulations.replay.periods import read_calendar
+from fedscore_simulations.replay.replaying import live_through
+from fedscore_simulations.replay.timeline import Timeline
+
+
+def replay(
+    study: str | Path | Study,
+    table: Source,
+    period: str,
+    out: Path,
+    *,
+    start: str | None = None,
+    refit_every: int | None = None,
+    seed: int = 0,
+    progress: Progress | None = None,
+    note: Note = unheard,
+) -> Timeline:
+    """Write the page, its figures, the last version's score file and the registry."""
+    check_folder(out)
+    calendar = read_calendar(load_study(study), table, period, seed, note)
+    with Registry(None) as registry:
+        timeline = live_through(calendar, registry, start=start, refit_every=refit_every, seed=seed, progress=progress)
+        files: dict[Path, str | bytes] = {
+            out / PAGE_FILE: page(timeline),
+            out / "replay.json": timeline.to_json(),
+            out / SCORE_FILE: registry.deployed().score.to_json(),
+            registry_path(out, "replay"): registry.content(),
+        }
+    write_files(files)
+    return timeline
