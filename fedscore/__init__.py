@@ -19,6 +19,7 @@ _HOMES = {
     "load": "fedscore.scores.files",
     "load_study": "fedscore.study.study",
     "on_scale": "fedscore.scores.scale",
+    "validate": "fedscore.development.external",
 }
 
 __all__ = list(_HOMES)

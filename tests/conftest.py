@@ -1,6 +1,20 @@
 import shutil
 
+import numpy as np
 import pytest
+from hypothesis import settings
+
+from fedscore.development.procedure import develop
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.setting import Setting
+from fedscore.search.agreeing import agree_grid
+from fedscore.study.draft import describe_predictors
+from fedscore.study.sites import read_sites
+from fedscore.study.study import Study
+from fedscore_simulations.sepsis import SimulatedSite
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 QUIET = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"]
 QUIET += ["--disable-component-update", "--disable-sync"]
@@ -23,3 +37,35 @@ def page(browser):
     yield tab
     tab.close()
     assert not errors
+
+
+class Trial:
+    """A study of every column of a table but the outcome, dealt out over some sites."""
+
+    def __init__(self, table, outcome="death", sites=3, declared=None, **search):
+        binary = set(table[outcome]) <= {0, 1}
+        kind = {"kind": "binary", "event": 1, "non_event": 0} if binary else {"kind": "continuous"}
+        found = describe_predictors(table.drop(columns=outcome))
+        predictors = {name: each.model_dump() | (declared or {}).get(name, {}) for name, each in found.items()}
+        self.study = Study(name="trial", outcome={"column": outcome, **kind}, predictors=predictors, search=search)
+        self.tables = {f"site {start}": table.iloc[start::sites] for start in range(sites)}
+
+    def consortium(self, seed=0):
+        return LocalConsortium(self.study, read_sites(self.study, self.tables), seed)
+
+    def setting(self):
+        return Setting(self.study, self.consortium().run(agree_grid(self.study), "grid").grid)
+
+    def develop(self, seed=0):
+        return develop(self.consortium(seed), self.study, seed, compare=False)
+
+
+@pytest.fixture(scope="session")
+def trial():
+    return Trial
+
+
+@pytest.fixture(scope="session")
+def simulated():
+    """Draws patients whose true risk is known."""
+    return lambda patients, seed=0, **site: SimulatedSite(patients, **site).draw(np.random.default_rng(seed))

@@ -13,6 +13,9 @@ from fedscore.search.budgets import COMPARATOR, NULL, Budget
 
 KEPT_GAIN = 0.95
 
+_NOISE = 1.5
+"""A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
+
 LEAST_GAIN = 3.5
 """The out-of-fold log likelihood ratio that the front must reach for any score to count as useful."""
 
@@ -57,7 +60,8 @@ def recommend(members: Mapping[Budget, Member]) -> Budget | None:
     gains = {budget: member.gain or 0 for budget, member in members.items()}
     if not _beyond_chance(list(gains.values())):
         return None
-    good = [budget for budget, gain in gains.items() if gain >= KEPT_GAIN * max(gains.values())]
+    best = max(gains.values())
+    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN * best, best - _NOISE)]
     return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
 
 

@@ -10,7 +10,7 @@ from fedscore.queries.site import Site
 from fedscore.scores.links import Logistic
 from fedscore.study.grid import Grid
 
-_STEPS = 48
+_MOST_MARKS = 400
 
 
 class Classification(AboutPredictions):
@@ -41,7 +41,8 @@ class Distillation(AboutPredictions):
         rows, lines = site.linear_predictors(self.predictions)
         weight = _rarity(grid, site.cohort.outcome[rows])
         observed = (site.cohort.outcome[rows] - outcome.centre) / outcome.unit
-        marks = (np.linspace(grid.outcome.edges[0], grid.outcome.edges[-1], _STEPS) - outcome.centre) / outcome.unit
+        count = min(_MOST_MARKS, 2 + grid.patients // 5)
+        marks = (np.linspace(grid.outcome.edges[0], grid.outcome.edges[-1], count) - outcome.centre) / outcome.unit
         reached, sums = _excess(observed, marks), []
         for eta in lines:
             tau = kendalltau(eta.round(9), observed).statistic if len(rows) > 1 else math.nan

@@ -27,7 +27,7 @@ class Setting:
     def within(self, names: Container[str]) -> "Setting":
         """The setting with only some of the predictors. Their terms are standardised just as before."""
         axes = {name: axis for name, axis in self.grid.axes.items() if name in names}
-        return Setting(self.study, Grid(**dict(self.grid) | {"axes": axes}))
+        return Setting(self.study, Grid(**{key: getattr(self.grid, key) for key in Grid.model_fields} | {"axes": axes}))
 
     @cached_property
     def bins(self) -> Bins:

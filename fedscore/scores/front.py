@@ -72,10 +72,14 @@ class Front(Record):
     def __str__(self) -> str:
         if not self.listed:
             return "  (empty)"
+        table = self.table()
+        return aligned(table, "<" + ">" * (len(table[0]) - 2) + "<")
+
+    def table(self) -> list[list[str]]:
+        """The titles, and then a row for each score."""
         rows = [self._row(member) for member in self.listed]
         titles = list(dict.fromkeys(title for row in rows for title in row))
-        cells = [[row.get(title, "") for title in titles] for row in rows]
-        return aligned([titles, *cells], "<" + ">" * (len(titles) - 2) + "<")
+        return [titles, *([row.get(title, "") for title in titles] for row in rows)]
 
     def _row(self, member: Member) -> dict[str, str]:
         score, figures = member.score, member.cross_validation

@@ -92,7 +92,8 @@ class _Terms(Source):
         """Which terms neither rest on a handful of patients nor run wild in a corner of their range."""
         design, patients = self.setting.designs.of(candidates), self.setting.grid.patients
         plain = np.array([not term.args for term in candidates], bool)
-        return (plain & design.is_test) | ((plain | design.tame) & (sums.effective_patients(patients) >= SMALL_CELL))
+        founded = (plain | design.tame) & (sums.effective_patients(patients) >= SMALL_CELL)
+        return np.asarray(founded | (plain & design.is_test))
 
 
 def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> Procedure[Pool]:
