@@ -54,7 +54,8 @@ class Gaps(Query[Missingness]):
     def answer(self, site: Site) -> Missingness:
         patients, sites = len(site.cohort), [name for slot in self.split.slots for name in slot]
         gaps = np.array([np.isnan(site.cohort.columns[name]).sum() for name in self.names], float)
-        fewer = np.minimum(gaps, patients - gaps) // SMALL_CELL * SMALL_CELL
+        fewer = np.minimum(gaps, patients - gaps)
+        fewer = np.where(fewer < SMALL_CELL, 0, fewer.round(-1))
         mostly = gaps > patients / 2
         sums = Missingness(np.zeros((self.split.count, len(gaps))), np.zeros((len(sites), len(gaps))))
         sums.missing[self.split.slot(site)] = np.where(mostly, patients - fewer, fewer)

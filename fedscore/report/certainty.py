@@ -1,14 +1,20 @@
 """The sections on what is uncertain about the score, and on what it does at the edges."""
 
+import math
+
 import numpy as np
 
+from fedscore.arrays import Floats
 from fedscore.report.subject import Figure, Section, Subject
+from fedscore.scores.cases import combinations, sum_of
 from fedscore.scores.document import Block, Table
 from fedscore.scores.layout import heading, items
 from fedscore.scores.score import Score
 from fedscore.study.grid import Variable
 from fedscore.terms.grammar import digits
 from fedscore.validation.ranges import total_range
+
+_MOST_CORNERS = 100_000
 
 
 def uncertainty_section(subject: Subject) -> Section | None:
@@ -51,47 +57,41 @@ def uncertainty_section(subject: Subject) -> Section | None:
 
 def safety_section(subject: Subject) -> Section | None:
     """The range of the score over all allowed inputs, and its value at the ends of each."""
-    score, shown = subject.score, subject.score.link.shown
+    score = subject.score
     if not score.terms:
         return None
-    if (totals := total_range(score, {})) is None:
-        about = (
-            "The score has no proven bound: some of its inputs are held to no range, so a wild value gives a wild "
-            "result."
-        )
-    else:
-        low, high = map(shown, np.sort(score.link.predict(score.linear_predictor(np.array(totals)))))
-        proof = (
-            "Both ends can be reached."
-            if score.form == "card"
-            else "Interval arithmetic proves this; the ends may not be reachable."
-        )
-        about = f"Whatever its allowed inputs, the score gives between {low} and {high}. {proof}"
+    edges = {name: found for name in score.variables if (found := _edges(score, name))}
     typical = {name: _typical(score.predictors[name]) for name in score.variables}
-    rows = [("variable", "at one end", "gives", "at the other", "gives", "beyond them")]
-    for name in score.variables if np.isfinite(list(typical.values())).all() else ():
-        declared = score.predictors[name]
-        values, labels = _edges(score, name)
-        if not values:
-            continue
-        columns = {
-            other: np.array(values) if other == name else np.full(len(values), value)
-            for other, value in typical.items()
-        }
-        given = score.link.predict(score.linear_predictor(score.totals(columns, np.arange(len(values)))))
+    rows: list[tuple[str, ...]] = [("variable", "at one end", "gives", "at the other", "gives", "beyond them")]
+    for name, own in edges.items() if np.isfinite(list(typical.values())).all() else ():
+        declared, labels = score.predictors[name], list(own)
+        given = _given(score, {other: [value] for other, value in typical.items()} | {name: list(own.values())})
         first, last = np.argsort(given, kind="stable")[[0, -1]] if declared.levels else (0, 1)
-        rows.append(
-            (
-                heading(name, declared),
-                labels[first],
-                shown(given[first]),
-                labels[last],
-                shown(given[last]),
-                _beyond(score, declared),
-            )
-        )
-    edges: list[Block] = ["Each variable at its ends, for a patient who is otherwise typical.", Table(rows, "<<><><")]
-    return Section("safety", "Safety", [about, *(edges if rows[1:] else [])])
+        cells = (cell for place in (first, last) for cell in (labels[place], score.link.shown(given[place])))
+        rows.append((heading(name, declared), *cells, _beyond(score, declared)))
+    table: list[Block] = ["Each variable at its ends, for a patient who is otherwise typical.", Table(rows, "<<><><")]
+    return Section("safety", "Safety", [_range(score, edges), *(table if rows[1:] else [])])
+
+
+def _range(score: Score, edges: dict[str, dict[str, float]]) -> str:
+    def between(values: Floats) -> str:
+        return f"between {score.link.shown(values.min())} and {score.link.shown(values.max())}"
+
+    if (totals := total_range(score, {})) is None:
+        return "The score has no proven bound: some inputs are held to no range, so a wild value gives a wild result."
+    bounds = between(score.link.predict(score.linear_predictor(np.array(totals))))
+    if score.form == "card":
+        return f"Whatever its inputs, the score gives {bounds}."
+    proof = f"Whatever its allowed inputs, interval arithmetic proves that the score is finite and lies {bounds}."
+    if len(edges) < len(score.variables) or math.prod(map(len, edges.values())) > _MOST_CORNERS:
+        return proof
+    corners = between(_given(score, {name: list(own.values()) for name, own in edges.items()}))
+    return f"{proof} Over every combination of the inputs' ends it gives {corners}."
+
+
+def _given(score: Score, values: dict[str, list[float]]) -> Floats:
+    """What the score gives for every combination of these values."""
+    return score.link.predict(score.linear_predictor(sum_of(score.terms, score, combinations(values))))
 
 
 def _typical(declared: Variable) -> float:
@@ -100,13 +100,14 @@ def _typical(declared: Variable) -> float:
     return declared.all_levels.index(str(declared.typical)) if declared.levels else float(declared.typical)
 
 
-def _edges(score: Score, name: str) -> tuple[list[float], list[str]]:
+def _edges(score: Score, name: str) -> dict[str, float]:
+    """A category's levels, or a number's ends if it has any, by their labels."""
     declared = score.predictors[name]
     if declared.levels:
-        return list(map(float, range(len(declared.all_levels)))), list(declared.all_levels)
-    if ends := declared.fitted or declared.range:
-        return list(ends), list(map(digits, ends))
-    return ([-1e100, 1e100], ["very low", "very high"]) if score.form == "card" else ([], [])
+        return {level: code for code, level in enumerate(declared.all_levels)}
+    if (ends := declared.fitted or declared.range) and ends[0] < ends[1]:
+        return {digits(end): end for end in ends}
+    return {"very low": -1e100, "very high": 1e100} if score.form == "card" else {}
 
 
 def _beyond(score: Score, declared: Variable) -> str:

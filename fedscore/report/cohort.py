@@ -25,7 +25,11 @@ def cohort_section(subject: Subject) -> Section:
             "missing",
         ]
         rows = [[*_row(subject, each.group), _gaps(each.missing)] for each in validation.cohort]
-        rows = [header, *rows, [*_row(subject, validation.overall), ""]]
+        rows = [
+            header,
+            *(rows if rows[1:] else ()),
+            [*_row(subject, validation.overall), rows[0][-1] if len(rows) == 1 else ""],
+        ]
         kept = [place for place in range(len(header)) if any(row[place] for row in rows[1:])]
         parts.append(
             Table([[row[place] for place in kept] for row in rows], "".join("<>>><"[each] for each in kept), "totalled")
@@ -35,7 +39,7 @@ def cohort_section(subject: Subject) -> Section:
     remarks = []
     if validation.overall and validation.horizon:
         remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
-    for slot in (each for each in validation.cohort if len(each.sites) > 1):
+    for slot in (each for each in validation.cohort if 1 < len(each.sites) < validation.sites):
         short = " with the event, or fewer than ten without," if subject.has_events else ""
         remarks.append(
             f"Any site with fewer than ten patients{short} shares a line with the smallest of the others: "
@@ -43,7 +47,7 @@ def cohort_section(subject: Subject) -> Section:
         )
     if any(any(each.missing.values()) for each in validation.cohort):
         remarks.append("Missing values are those of the score's variables, from counts that each site rounds to tens.")
-    elif not validation.cohort and validation.sites > 1:
+    if len(validation.cohort) < 2 <= validation.sites:
         remarks.append("No site's figures are shown apart: the sites are too small, or the study does not allow it.")
     parts.append(" ".join(remarks))
     if lacking := [(name, ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:

@@ -95,24 +95,20 @@ def _plot(forest: Forest, name: str) -> Figure:
         axes.axvline(_IDEALS[name], color=GREY, linestyle="--", linewidth=0.8)
     if name == "observed_to_expected" and np.isfinite(value).any():
         axes.set_xscale("log")
-    # From two sites the pooled interval, and from three the prediction interval, would squeeze the rest out of sight.
-    first, last = axes.get_xlim()
-    spans: list[tuple[float, float]] = []
     if pooling:
         (middle,), (left,), (right,) = ends([pooling.mean])
-        spans, places, labels = [(left, right)], [*places, len(sites) + 0.5], [*labels, "Pooled"]
+        places, labels = [*places, len(sites) + 0.5], [*labels, "Pooled"]
         axes.fill([left, middle, right, middle], places[-1] + np.array([0, 0.38, 0, -0.38]), color=BLUE, linewidth=0)
-        first, last = axes.get_xlim() if len(sites) > 2 else (first, last)
+    (first, last), arrows = axes.get_xlim(), []
     if pooling and pooling.new_site:
-        spans, places, labels = [*spans, pooling.new_site], [*places, places[-1] + 1], [*labels, "New hospital"]
+        places, labels = [*places, places[-1] + 1], [*labels, "New hospital"]
         axes.hlines(places[-1], *pooling.new_site, colors=ORANGE, linewidths=2.5)
+        # From a few sites the prediction interval is so wide that it would squeeze the rest out of sight.
         first, last = axes.get_xlim() if len(sites) > 4 else (first, last)
-    arrows = [
-        axes.plot(end, place, marker, color=colour, markersize=6, clip_on=False)
-        for (left, right), place, colour in zip(spans, places[len(sites) :], (BLUE, ORANGE), strict=False)
-        for end, marker, beyond in ((first, "<", left < first), (last, ">", right > last))
-        if beyond
-    ]
+        beyond = (first, "<", pooling.new_site[0] < first), (last, ">", pooling.new_site[1] > last)
+        arrows = [
+            axes.plot(end, places[-1], mark, color=ORANGE, ms=6, clip_on=False) for end, mark, cut in beyond if cut
+        ]
     if axes.get_xscale() == "log":
         ticks = next(
             (

@@ -36,21 +36,16 @@ def front_section(subject: Subject) -> Section | None:
             [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
         ),
     ]
-    if rivals := [*filter(None, [validation.boosting]), *validation.alone]:
-        name = metric_title(_headline(front.listed[0])[0])
-        others = [
-            (
-                f"{each.label} alone" if each.size is not None else each.label,
-                "" if each.size is None else str(each.size),
-                each.figure.text(),
-            )
-            for each in rivals
-        ]
+    if boosting := validation.boosting:
+        parts.append(
+            "Only a simulation can pool the rows. Gradient boosting on them, in the same folds, gives "
+            f"{metric_title(_headline(front.listed[0])[0])} {boosting.figure.text()}."
+        )
+    if alone := [(each.label, str(each.size), each.figure.text()) for each in validation.alone]:
         parts += [
-            "Only a simulation can show these rivals. Gradient boosting pools every row, and is measured on the same "
-            "folds. A site that goes it alone finds its own card, no larger than the recommended one, and that card "
-            "is measured at the other sites.",
-            Table([("rival", "terms", f"{name} within sites"), *others], "<>>"),
+            "Had a site gone it alone, it would have found a card of its own, here no larger than the recommended one. "
+            "Each is measured within the other sites.",
+            Table([("developed at", "terms", metric_title(_headline(front.listed[0])[0])), *alone], "<>>"),
         ]
     return Section("front", "The choice of score", parts)
 

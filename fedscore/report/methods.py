@@ -64,12 +64,13 @@ def methods_section(subject: Subject) -> Section:
     ]
     if subject.front is not None:
         baseline = "beside each site's own baseline" if search.baseline == "site" else "on one baseline for all sites"
+        balance = ", with no correction for class imbalance" * subject.has_events
         gaps = ", and may earn points of its own" if search.missing == "informative" else ""
         paragraphs.append(
             "Cut points were agreed from counts on round numbers, without the outcome. Cards were found by beam search "
             "and rounded to whole points, and formulas by genetic programming; this study asked for: "
             f"{', '.join(search.forms)}. "
-            f"Terms were fitted {baseline}, with no correction for class imbalance. A missing value counts as the "
+            f"Terms were fitted {baseline}{balance}. A missing value counts as the "
             f"consortium's median or commonest level{gaps}."
         )
     listed = list(study.predictors.items())[:_MOST_PREDICTORS]

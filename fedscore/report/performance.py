@@ -9,15 +9,19 @@ from fedscore.scores.performance import Performance, metric_title
 from fedscore.validation.findings import Calibration
 
 
-def figures_table(columns: dict[str, Performance]) -> Table:
+def _figures_table(columns: dict[str, Performance], sites: int) -> Table:
     """Every figure of some performances, side by side; those within sites first."""
-    rows = [("figure (95% interval)", *columns)]
-    for side, where in (("within_site", "within sites"), ("pooled", "pooled")):
+
+    def cells(side: str) -> dict[str, list[str]]:
         sides = [getattr(each, side) for each in columns.values()]
-        both = {name for each in columns.values() for name in each.within_site.keys() & each.pooled.keys()}
-        for name in dict.fromkeys(name for own in sides for name in own):
-            title = metric_title(name) + (f", {where}" if side == "within_site" or name in both else "")
-            rows.append((title, *(own[name].text() if name in own else "" for own in sides)))
+        return {name: [own[name].text() if name in own else "" for own in sides] for each in sides for name in each}
+
+    within, pooled = cells("within_site"), cells("pooled")
+    rows = [("figure (95% interval)", *columns)]
+    rows += [(metric_title(name) + ", within sites" * (sites > 1), *own) for name, own in within.items()]
+    # A Cox slope is always within sites, and at one site every figure is.
+    apart = {name: own for name, own in pooled.items() if name not in within or (sites > 1 and own != within[name])}
+    rows += [(metric_title(name) + ", pooled" * (name in within), *own) for name, own in apart.items()]
     return Table(rows, "<" + ">" * len(columns))
 
 
@@ -29,12 +33,12 @@ def performance_section(subject: Subject) -> Section | None:
     about = (
         "A figure within sites compares a patient only with others at the same site, so it gains nothing from "
         "telling hospitals apart."
-    )
+    ) * (validation.sites > 1)
     if subject.front is not None:
         columns = {"out of fold": performance}
         about += (
             " Each patient is predicted by a search that did not see them, before calibration; the published score is"
-            " then shrunk by the slope within sites, if that is under 1."
+            " then shrunk by the calibration slope, if that is under 1."
         )
         if validation.leaving_sites_out:
             columns["leaving sites out"] = validation.leaving_sites_out
@@ -43,8 +47,10 @@ def performance_section(subject: Subject) -> Section | None:
         if rival := validation.rival:
             columns[rival.name] = rival.external
     if validation.horizon:
-        about += " C is over all follow-up; the AUC and what follows it are at the horizon, weighted for censoring."
-    parts: list[Block | list[Figure]] = [about, figures_table(columns)]
+        about += " C and the slope are over all follow-up; the rest are at the horizon, weighted for censoring."
+    if not subject.has_events:
+        about += " An error is the observed value less the predicted one."
+    parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.sites)]
     if rival := validation.rival:
         rows = [(metric_title(name), each.text()) for name, each in rival.difference.items()]
         parts += [

@@ -54,7 +54,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
     if subject.has_events:
         text = f"it rightly ranked two at one site who fared differently {figure.value:.0%} of the time"
     else:
-        text = f"its prediction of {subject.score.outcome} was typically out by {figure.value:.3g} within a site"
+        text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
         regression = front.comparator.cross_validation.headline[1].text(interval=False)
@@ -102,6 +102,11 @@ def _worst(subject: Subject) -> str:
             name, figure = list(stratum.figures.items())[position]
             place, named = "there too" if place == named else place, place
             clauses.append(f"{verb} {place} ({metric_title(name)} {figure.text(interval=False)}, {figure.ends()})")
+    groups = validation.calibration.groups if validation.calibration else ()
+    misses = [(each.observed.value, each.predicted) for each in groups]
+    if not clauses and (pairs := [(seen, said) for seen, said in misses if seen is not None and said is not None])[1:]:
+        seen, said = map(subject.shown, max(pairs, key=lambda pair: abs(pair[0] - pair[1])))
+        return f"It is furthest off for patients to whom it gives about {said}, in whom {seen} was observed."
     if not clauses:
         return "Where it does worst is not known, since no site or subgroup has figures of its own."
     return sentence_case(", and ".join(clauses)) + "."
@@ -129,7 +134,10 @@ def _cautions(subject: Subject) -> Iterator[str]:
     if shaky := [name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2]:
         yield f"most repeats of the search did not choose {_listed(shaky)}"
     pooled = validation.by_site.pooled if validation.by_site else {}
-    if any(name in pooled and pooled[name].i_squared > 0.75 for name in ("observed_to_expected", "mean_error")):
+    if any(
+        name in pooled and len(validation.cohort) > 2 and pooled[name].i_squared > 0.75
+        for name in ("observed_to_expected", "mean_error")
+    ):
         yield "its average error differs between sites, so a hospital should recalibrate it"
     if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < 0.05:
         yield f"its effect {'fades' if hazards.score.fading else 'grows'} with time"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish, fitted, panels
-from fedscore.report.subject import Figure, Section, Subject, sentence_case
+from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.layout import heading
 from fedscore.terms.grammar import digits
 from fedscore.validation.findings import Profile
@@ -32,7 +32,7 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         else profile.name
     )
     quantity = fitted(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
-    caption = f"{sentence_case(subject.quantity) if subject.has_events else subject.quantity} by {title}."
+    caption = f"{'Observed' if subject.has_events else 'Mean'} {subject.quantity} by {title}."
     if profile.places:
         (axes,) = panels(2.3)
         dots(axes, profile.places, profile.observed[: len(profile.places)])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.queries.parts import Part, Predictions
-from fedscore.queries.rounds import Procedure, ask, both, together
+from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.queries.slots import Gaps, Sizing
 from fedscore.queries.splits import BySite
@@ -14,7 +14,7 @@ from fedscore.queries.strata import Tallying
 from fedscore.scores.score import Score
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Forest, SiteCohort
-from fedscore.validation.grouping import groups
+from fedscore.validation.grouping import groups, showable
 from fedscore.validation.pooling import pool
 from fedscore.validation.strata import measure_strata
 
@@ -64,13 +64,13 @@ def cohorts(
 ) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
     """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
     split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(score.variables)
-    tallying = together([ask(Tallying(predictions=on_everyone(score), split=split))] if roster.slots else [])
-    tallies, gaps = yield from both(tallying, ask(Gaps(split=split, names=names)))
+    tallying = ask(Tallying(predictions=on_everyone(score), split=split))
+    tally, gaps = yield from both(tallying, ask(Gaps(split=split, names=names)))
     sites = np.array([site for slot in split.slots for site in slot], object)
     lacking = {
         name: tuple(sites[own > 0.5]) for name, own in zip(names, gaps.lacking.T, strict=True) if own.max() > 0.5
     }
-    found = groups(setting.outcome, tallies[0], map(slot_label, split.slots)) if tallies else ()
+    found = groups(setting.outcome, tally, map(slot_label, split.slots)) if showable(setting.outcome, tally) else ()
     described = tuple(
         SiteCohort(
             sites=slot,

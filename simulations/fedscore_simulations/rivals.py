@@ -33,7 +33,7 @@ def with_rivals(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
     sites = [Site(name, cohort, result.study, result.seed) for name, cohort in cohorts.items()]
     for site in sites:
         site.answers([], result.grid)
-    able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.cohort else []
+    able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
     alone = tuple(filter(None, (_alone(setting, result, site, sites) for site in able)))
     rivals = {"boosting": _boosting(setting, sites, result.seed), "alone": alone}
     return replace(result, validation=result.validation.model_copy(update=rivals))
