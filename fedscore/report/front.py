@@ -41,11 +41,16 @@ def front_section(subject: Subject) -> Section | None:
             "Only a simulation can pool the rows. Gradient boosting on them, in the same folds, gives "
             f"{metric_title(_headline(front.listed[0])[0])} {boosting.figure.text()}."
         )
-    if alone := [(each.label, str(each.size), each.figure.text()) for each in validation.alone]:
+    if validation.alone:
+        alone = [
+            (each.label, str(each.size), each.figure.text(), each.recommended.text(False) if each.recommended else "")
+            for each in validation.alone
+        ]
+        name = metric_title(_headline(front.listed[0])[0])
         parts += [
-            "Had a site gone it alone, it would have found a card of its own, here no larger than the recommended one. "
-            "Each is measured within the other sites.",
-            Table([("developed at", "terms", metric_title(_headline(front.listed[0])[0])), *alone], "<>>"),
+            "Had a site gone it alone, it would have found a card of its own, here no larger than a recommended card. "
+            "Each is measured within the other sites, beside the recommended score, which was fitted on them too.",
+            Table([("developed at", "terms", f"its {name}", f"the recommended score's {name}"), *alone], "<>>>"),
         ]
     return Section("front", "The choice of score", parts)
 
@@ -100,4 +105,6 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
         if len(best) < len(members)
         else ""
     )
+    if form == "card" and validation.alone:
+        others += " Each cross is measured on different patients: those of the other sites."
     return finish(axes, f"front-{form}", f"{form.capitalize()}s by size{band}.{others}")

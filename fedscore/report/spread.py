@@ -83,8 +83,12 @@ def _bars(subject: Subject) -> Figure:
     else:
         bottom.bar(places, patients, color=PALE)
     labels = [_short(each.label) for each in groups]
-    crowded = max(len(left) + len(right) for left, right in pairwise(labels)) * len(labels) > 76
-    bottom.set_xticks(places, labels, rotation=90 if crowded else 0)
+    if _crowded(labels):
+        labels = [label.replace("–", "–\n") for label in labels]
+    upright = _crowded(labels)
+    bottom.set_xticks(
+        places, [label.replace("\n", "") for label in labels] if upright else labels, rotation=90 * upright
+    )
     bottom.set(xlabel=_scale(subject), ylabel="Patients")
     legend_below(bottom)
     return finish(
@@ -114,6 +118,11 @@ def _incidence(subject: Subject) -> Figure:
         "incidence",
         "Cumulative incidence by band of risk, from life tables. At least ten events lie between points.",
     )
+
+
+def _crowded(labels: list[str]) -> bool:
+    widths = (max(map(len, label.split("\n"))) for label in labels)
+    return max(map(sum, pairwise(widths))) * len(labels) > 76
 
 
 def _short(label: str) -> str:

@@ -52,7 +52,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
     if figure.value is None:
         return f"{who}, its {metric_title(name)} is not estimable."
     if subject.has_events:
-        text = f"it rightly ranked two at one site who fared differently {figure.value:.0%} of the time"
+        text = f"it put {figure.value:.0%} of pairs from one site in the right order of risk"
     else:
         text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"

@@ -115,6 +115,8 @@ class Benchmark(Record):
     size: int | None = None
     """Of a card."""
     figure: Estimate
+    recommended: Estimate | None = None
+    """For a rival that is measured on only some patients, the recommended score's figure on the same ones."""
 
 
 class Rival(Record):

@@ -52,10 +52,10 @@ def _alone(setting: Setting, result: Result, site: Site, sites: list[Site]) -> B
         ).score
     except InputError:
         return None
-    query = Measurement(predictions=on_everyone(card))
+    query = Measurement(predictions=on_everyone(card, chosen))
     total = query.total(query.answer(other) for other in sites if other is not site)
-    figure = setting.outcome.performance(total.sums[0]).headline[1]
-    return Benchmark(label=site.name, size=card.size, figure=figure)
+    figure, recommended = (setting.outcome.performance(sums).headline[1] for sums in total.sums)
+    return Benchmark(label=site.name, size=card.size, figure=figure, recommended=recommended)
 
 
 def _boosting(setting: Setting, sites: list[Site], seed: int) -> Benchmark | None:
