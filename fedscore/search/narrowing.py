@@ -28,11 +28,12 @@ def narrow(setting: Setting, part: Part) -> Procedure[Setting]:
     names = sorted(relevance, key=lambda name: -round(relevance[name], 6))[:_SHORTLIST]
     crossed = yield from ask(Redundancy(predictors=tuple(names)))
     shared = _shared_variation(crossed.cells.round(), len(names))
-    merit, redundancy, kept = np.array([relevance[name] for name in names]), np.zeros(len(names)), []
+    merit, kept = np.array([relevance[name] for name in names]), []
     for _ in range(KEPT):
-        best = int(np.argmax((merit * (1 - redundancy)).round(6)))
+        best = int(np.argmax(merit.round(6)))
         kept.append(names[best])
-        merit[best], redundancy = -1, np.maximum(redundancy, shared[best])
+        merit *= 1 - shared[best]
+        merit[best] = -1
     search = setting.study.search
     return setting.within({*kept, *search.required, *(name for term in search.start for name in term.variables)})
 
@@ -53,11 +54,11 @@ def _relevance(setting: Setting, by_bin: Floats) -> dict[str, float]:
 
 
 def _shared_variation(counts: Floats, predictors: int) -> Floats:
-    """For each pair, the root of the mutual information over the lesser entropy: 0 if independent, 1 if alike."""
+    """For each pair, the mutual information over the lesser entropy: 0 if independent, 1 if alike."""
     joint = counts.reshape(predictors, COARSE, predictors, COARSE).transpose(0, 2, 1, 3)
     joint = joint / joint.sum(axis=(2, 3), keepdims=True)
     independent = joint.sum(axis=3, keepdims=True) * joint.sum(axis=2, keepdims=True)
     information = np.sum(joint * np.log((joint + 1e-12) / (independent + 1e-12)), axis=(2, 3))
     entropy = information.diagonal()
-    shared: Floats = np.sqrt(np.clip(information / (np.minimum.outer(entropy, entropy) + 1e-9), 0, 0.999))
+    shared: Floats = np.clip(information / (np.minimum.outer(entropy, entropy) + 1e-9), 0, 0.999)
     return shared
