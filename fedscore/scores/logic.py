@@ -59,4 +59,8 @@ def parts(term: Term, *ops: str) -> Iterator[Term]:
 
 def path(tests: Iterable[Term]) -> Term:
     """The way to a tree's node. A later test of a predictor on the same side makes an earlier one needless."""
-    return joined("and", {(test.variables, test.op[0]): test for test in tests}.values())
+    kept: dict[tuple[frozenset[str], str], Term] = {}
+    for test in tests:
+        earlier = kept.get(side := (test.variables, test.op[0]), test)
+        kept[side] = level(test.name, [each for each in test.levels if each in earlier.levels]) if test.levels else test
+    return joined("and", kept.values())

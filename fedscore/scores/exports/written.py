@@ -11,8 +11,9 @@ from fedscore.scores.document import Block, Formula, Table, body, title
 from fedscore.scores.score import Score
 from fedscore.scores.text import visible
 
+TEMPLATE_FOLDER = Path(__file__).with_name("templates")
 TEMPLATES = Environment(
-    loader=FileSystemLoader(Path(__file__).with_name("templates")),
+    loader=FileSystemLoader(TEMPLATE_FOLDER),
     autoescape=select_autoescape(["html"]),
     undefined=StrictUndefined,
     trim_blocks=True,

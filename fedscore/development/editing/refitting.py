@@ -1,0 +1,144 @@
+"""From a changed card or formula to a finished score, with its figures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from fedscore.development.searching import finish
+from fedscore.errors import InputError
+from fedscore.evolution.screening import RIDGE
+from fedscore.fitting.fits import fit_slopes, fit_weights, rescaled, score_of
+from fedscore.queries.parts import EVERYONE, Model, Scored
+from fedscore.queries.rounds import Procedure, both, together
+from fedscore.queries.setting import Setting
+from fedscore.records import Record
+from fedscore.scores.bands import bands
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Score
+from fedscore.search.finalists import Finalist
+from fedscore.search.points import Rounding
+from fedscore.search.quadratic import Quadratic
+from fedscore.terms import Term
+from fedscore.validation.measuring import measure
+
+Direction: TypeAlias = Literal["increasing", "decreasing"]
+
+_ROUNDS = 10
+_TOLERANCE = 0.02
+"""The last Newton step is taken too, which leaves an error of about its square."""
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What a clinician asks for."""
+
+    form: Literal["card", "formula"]
+    points: Mapping[Term, int]
+    """A card's yes/no terms with their points; a formula's terms, with 0."""
+    directions: Mapping[str, Direction | None]
+    refit: bool = True
+    """If not, a card keeps its points, and only their worth and the intercept are fitted."""
+
+
+class Edit(Record):
+    """Both sets of figures are from the patients that the scores were fitted on, so they can be compared."""
+
+    score: Score
+    figures: Performance
+    parent: str
+    parent_figures: Performance
+    notes: tuple[str, ...] = ()
+
+
+def refit(setting: Setting, draft: Draft, label: str, parent: Score, known: Performance | None) -> Procedure[Edit]:
+    """Fit a draft that began as `parent`, whose figures on all patients may be `known` already."""
+    if not any(draft.refit or worth for worth in draft.points.values()):
+        raise InputError("nothing is left that gives points")
+    fitting = _score(setting, _wished(setting, draft), draft, parent)
+    (score, notes), before = yield from both(fitting, together([] if known else [_measured(setting, parent)]))
+    line = fit_slopes(setting, (Scored(part=EVERYONE, scores=(score,)),), 1, "common")
+    (solution,), figures = yield from both(line, _measured(setting, score))
+    dispersion = setting.outcome.dispersion(solution.objective, solution.patients)
+    update = {"uncertainty": setting.outcome.uncertainty(solution.hessian, dispersion), "bands": parent.bands}
+    score = score.model_copy(update=update)
+    return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
+
+
+def _measured(setting: Setting, score: Score) -> Procedure[Performance]:
+    return measure(setting, (Scored(part=EVERYONE, scores=(score,)),), rounds=2)
+
+
+def _wished(setting: Setting, draft: Draft) -> Setting:
+    """The setting with the draft's directions, and with each of its predictors required. The sites never see it."""
+    axes = {
+        name: axis.model_copy(update={"variable": axis.variable.model_copy(update={"direction": direction})})
+        for name, axis in setting.grid.axes.items()
+        for direction in [draft.directions.get(name, axis.variable.direction)]
+    }
+    most = max(setting.study.search.max_points, *map(abs, draft.points.values()))
+    required = tuple(name for name in axes if any(name in term.variables for term in draft.points))
+    search = setting.study.search.model_copy(update={"required": required, "max_points": most})
+    grid = type(setting.grid).model_validate(
+        {name: getattr(setting.grid, name) for name in type(setting.grid).model_fields} | {"axes": axes}
+    )
+    return Setting(setting.study.model_copy(update={"search": search}), grid)
+
+
+def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Procedure[tuple[Score, list[str]]]:
+    step, notes = (parent.scale if parent.form == "card" else 0) / setting.outcome.unit, []
+    if draft.form == "formula":
+        score, notes = yield from _formula(wished, list(draft.points))
+    elif draft.refit:
+        finalist = yield from _fitted(wished, {term: worth * step for term, worth in draft.points.items()})
+        rounded = Rounding(wished).of(finalist)
+        score = _card(wished, dict(rounded.points), rounded.step)
+        if lost := [term for term in draft.points if term.op != "level" and term not in dict(rounded.points)]:
+            notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."]
+    else:
+        score = _card(wished, draft.points, step)
+    own, earlier = yield from fit_slopes(setting, (Scored(part=EVERYONE, scores=(score, parent)),), _ROUNDS)
+    if own.parameters[-1] < 0.01:
+        raise InputError("with these points, a higher total does not go with a higher risk or prediction")
+    # The parent was shrunk by its out-of-fold slope, and the edit has no folds of its own, so it is shrunk as much.
+    (finished,) = yield from finish(
+        setting, EVERYONE, [rescaled(setting, score, own.parameters[-1] / max(1, earlier.parameters[-1]))]
+    )
+    return finished, notes
+
+
+def _fitted(setting: Setting, start: Mapping[Term, float]) -> Procedure[Finalist]:
+    terms, weights, nuisance = tuple(start), np.array(list(start.values())), setting.outcome.start.copy()
+    nuisance[:1] -= weights @ setting.designs.of(terms).expected
+    model = Model(terms=terms, parameters=(*nuisance.tolist(), *weights.tolist()))
+    (solution,) = yield from fit_weights(setting, EVERYONE, [model], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
+    model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
+    pull = np.concatenate([0 * model.nuisance, RIDGE * model.weights])
+    signs = (
+        setting.sense.sign(term) or (-1 if weight < 0 else 1) for term, weight in zip(terms, model.weights, strict=True)
+    )
+    return Finalist(Quadratic(model, pull, solution.hessian, 1), solution.loss, tuple(signs))
+
+
+def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
+    plain = score_of(setting, Model(terms=(), parameters=tuple(setting.outcome.start)), "card")
+    rows, predictors, lowered = bands(points, setting.grid.variables)
+    scale = plain.link.step(step * setting.outcome.unit)
+    mean = np.array(list(points.values())) @ setting.designs.of(tuple(points)).expected
+    update = {"terms": rows, "predictors": predictors, "scale": scale}
+    return plain.model_copy(update=update | {"intercept": plain.intercept + scale * float(lowered - mean)})
+
+
+def _formula(setting: Setting, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:
+    if turning := [term for term in terms if setting.sense.sign(term) is None]:
+        raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
+    notes = []
+    while terms:
+        finalist = yield from _fitted(setting, dict.fromkeys(terms, 0.0))
+        along = finalist.quadratic.model.weights * finalist.signs
+        if along.min() >= 0:
+            return score_of(setting, finalist.quadratic.model, "formula"), notes
+        notes.append(f"Left out, since its weight would go against a declared direction: {terms[along.argmin()]}.")
+        terms = [term for place, term in enumerate(terms) if place != along.argmin()]
+    raise InputError("every term's weight would go against a declared direction")

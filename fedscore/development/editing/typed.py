@@ -1,0 +1,81 @@
+"""Reading what a clinician types. A mistake is reported with its place in the text."""
+
+import re
+from collections.abc import Iterator
+
+from fedscore.errors import InputError
+from fedscore.records import suggestion
+from fedscore.scores.logic import spelled_out
+from fedscore.scores.score import is_test
+from fedscore.study.grid import Grid
+from fedscore.terms import Program, Term, TermError, apply, number, parse
+from fedscore.terms.intervals import Intervals
+
+MOST_TERMS = 40
+
+
+def formula_terms(text: str, grid: Grid) -> list[Term]:
+    """The terms of a sum, without the constant and the weights, which are fitted afresh."""
+    terms = list(dict.fromkeys(term for term in _summands(_read(text, grid)) if term.variables))
+    if not 0 < len(terms) <= MOST_TERMS:
+        raise TermError(f"a formula needs from 1 to {MOST_TERMS} terms that name a predictor", 0)
+    intervals = Intervals(grid.variables)
+    for term in terms:
+        if faulty := [part for part in term.walk() if not intervals.bounds(part).finite]:
+            raise TermError(
+                f"{faulty[-1]} is not defined over the whole range of its predictors", place_of(faulty[-1], text)
+            )
+    return terms
+
+
+def compound_test(text: str, grid: Grid) -> Term:
+    """A card's row that asks about several predictors."""
+    term = _read(text, grid)
+    if not is_test(term) or len(term.variables) < 2:
+        raise TermError("expected a test of two or more predictors, joined by `and` or `or`", 0)
+    return term
+
+
+def place_of(term: Term, text: str) -> int:
+    """Where a term stands in the text, or else one of its predictors."""
+    spaced = r"\s*".join(map(re.escape, term.replace(" ", "")))
+    patterns = [spaced, *(re.escape(name) for name in sorted(term.variables))]
+    places = (re.search(rf"(?<!\w){pattern}(?!\w)", text) for pattern in patterns)
+    return next((found.start() for found in places if found), 0)
+
+
+def _read(text: str, grid: Grid) -> Term:
+    written = parse(text)
+    for part in written.walk():
+        if part.name and part.name not in grid.variables:
+            hint = suggestion(part.name, list(grid.variables))
+            raise TermError(f"there is no predictor {part.name!r}{hint}", place_of(part, text))
+    part = written
+    try:
+        term = spelled_out(written, grid.variables)
+        for part in term.walk():
+            if part.name:
+                Program.of([part], grid.variables)
+    except InputError as error:
+        raise TermError(str(error), place_of(part, text)) from None
+    return term
+
+
+def _summands(term: Term) -> Iterator[Term]:
+    if term.op in ("+", "-"):
+        yield from _summands(term.args[0])
+        term = term.args[1]
+    yield _unweighted(term)
+
+
+def _unweighted(term: Term) -> Term:
+    if term.op == "negative":
+        return _unweighted(term.args[0])
+    if term.op not in ("*", "/"):
+        return term
+    first, last = _unweighted(term.args[0]), term.args[1]
+    if last.op == "number":
+        return first
+    if first.op == "number":
+        return last if term.op == "*" else apply("/", number(1), last)
+    return apply(term.op, first, last)

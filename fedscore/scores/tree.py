@@ -1,0 +1,64 @@
+"""A risk tree: a few questions, each of which depends on the answer to the one before."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+
+from fedscore.records import Record
+from fedscore.scores.logic import opposite, path
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Score
+from fedscore.scores.text import counted, visible
+from fedscore.terms import Term, TermField
+
+
+class Node(Record):
+    """A question with its two branches or, with neither, a leaf."""
+
+    patients: int
+    test: TermField | None = None
+    branches: tuple["Node", ...] = ()
+    """For no, and then for yes."""
+    prediction: float | None = None
+
+
+class Tree(Record):
+    """The flowchart, and the same predictions as a score with a term for each leaf."""
+
+    format: Literal[1] = 1
+    root: Node
+    score: Score
+    figures: Performance
+    """On the patients whom it was grown on."""
+
+    def leaves(self, node: Node | None = None, tests: Sequence[Term] = ()) -> Iterator[tuple[Term, Node]]:
+        """Each leaf, with the way to it."""
+        node = node or self.root
+        if node.test is None:
+            yield path(tests), node
+            return
+        for branch, test in zip(node.branches, (opposite(node.test, self.score.predictors), node.test), strict=True):
+            yield from self.leaves(branch, [*tests, test])
+
+    def card(self) -> Score:
+        """An equivalent card, with a band for each prediction that the tree makes."""
+        from fedscore.scores.conversion import Rules, convert
+
+        shown, leaves = self.score.link.shown, sorted(self.leaves(), key=lambda each: each[1].prediction or 0)
+        rules = [{"when": way, "then": shown(leaf.prediction or 0)} for way, leaf in leaves]
+        predictors = {name: each.model_copy(update={"fitted": None}) for name, each in self.score.predictors.items()}
+        bands = list(dict.fromkeys(rule["then"] for rule in rules))
+        card = convert(Rules.model_validate({"bands": bands, "predictors": predictors, "rules": rules}))
+        return card.model_copy(update={"name": self.score.name, "outcome": self.score.outcome})
+
+    def __str__(self) -> str:
+        def lines(node: Node, indent: str) -> Iterator[str]:
+            if node.test is None:
+                yield f"{self.score.link.shown(node.prediction or 0)} ({counted(node.patients, 'patient')})"
+                return
+            yield f"{visible(node.test)}?"
+            for word, rail, branch in zip(("+- no:  ", "+- yes: "), ("|", " "), node.branches, strict=True):
+                first, *others = lines(branch, indent + rail.ljust(len(word)))
+                yield from (indent + word + first, *others)
+
+        return "\n".join([f"{self.score.link.title(self.score.outcome)}: a tree\n", *lines(self.root, "")])

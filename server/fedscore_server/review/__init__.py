@@ -1,0 +1,1 @@
+"""The pages on which clinicians explore, reshape and choose scores, and decide on updates."""

@@ -1,0 +1,82 @@
+"""Reshaping a score, and searching again under what was learnt."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import RedirectResponse
+
+from fedscore.development.editing.ladders import compounds, ladders
+from fedscore.errors import FedscoreError
+from fedscore.scores.layout import summands
+from fedscore_server.review.forms import Fields, card_draft, formula_draft, wished_study, wishes_of
+from fedscore_server.review.rendering import Posted, act, page
+from fedscore_server.review.review import NO_SITES, Candidate, Review
+from fedscore_server.review.score_pages import Named, Reviewed, candidate
+
+router = APIRouter()
+
+
+@router.get("/scores/{label}/edit")
+def editor(request: Request, review: Reviewed, one: Named) -> Response:
+    return _editor(request, review, one, {}, None)
+
+
+@router.post("/scores/{label}/edit")
+def edit(request: Request, review: Reviewed, one: Named, fields: Posted) -> Response:
+    def action() -> str:
+        draft = formula_draft if fields.get("do") == "formula" or one.score.form != "card" else card_draft
+        return f"scores/{review.edit(one, draft(one, fields))}/edit"
+
+    return act(request, action, lambda error: _editor(request, review, one, fields, error))
+
+
+def _editor(
+    request: Request, review: Review, one: Candidate, fields: Fields, problem: FedscoreError | None
+) -> Response:
+    score, grid, is_card = one.score, one.result.grid, one.score.form == "card"
+    return page(
+        request,
+        "edit",
+        one=one,
+        grid=grid,
+        ladders=ladders(score, grid) if is_card else [],
+        compounds=compounds(score) if is_card else {},
+        formula="" if is_card else "\n".join(summands(score)),
+        fields=fields,
+        problem=problem,
+        unasked=None if review.sites else NO_SITES,
+    )
+
+
+@router.get("/search")
+def wishes(request: Request, review: Reviewed, score: str | None = None) -> Response:
+    if review.searching and not review.searching.over:
+        return RedirectResponse(f"{request.app.state.root}/searching")
+    parent = origin = candidate(review, score) if score else None
+    while origin and origin.edit:
+        origin = candidate(review, origin.edit.parent)
+    study = (parent.result if parent else review.results()[-1]).study
+    return page(request, "search", study=study, parent=parent, fields=wishes_of(parent, study, origin))
+
+
+@router.post("/search")
+def search(request: Request, review: Reviewed, fields: Posted, score: str | None = None) -> Response:
+    parent = candidate(review, score) if score else None
+    study = (parent.result if parent else review.results()[-1]).study
+
+    def action() -> str:
+        review.search_again(wished_study(parent, study, fields))
+        return "searching"
+
+    return act(
+        request, action, lambda error: page(request, "search", study=study, parent=parent, fields=fields, problem=error)
+    )
+
+
+@router.get("/searching")
+def progress(request: Request, review: Reviewed) -> Response:
+    root, searching = request.app.state.root, review.searching
+    if not searching or searching.found:
+        return RedirectResponse(f"{root}/?search={len(review.results())}")
+    if searching.problem:
+        fields = wishes_of(None, searching.study, None)
+        return page(request, "search", study=searching.study, parent=None, fields=fields, problem=searching.problem)
+    return page(request, "searching", searching=searching)

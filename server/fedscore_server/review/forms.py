@@ -1,0 +1,137 @@
+"""What the pages' forms say, as drafts, bands and wishes."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeAlias
+
+from fedscore.development.editing.ladders import Ladder, compounds, ladders
+from fedscore.development.editing.refitting import Direction, Draft
+from fedscore.development.editing.typed import compound_test, formula_terms
+from fedscore.errors import InputError
+from fedscore.records import explained
+from fedscore.scores.risk_bands import Band
+from fedscore.scores.score import Score
+from fedscore.study.study import Study
+from fedscore.terms import Term
+from fedscore_server.review.review import Candidate
+
+Fields: TypeAlias = Mapping[str, str]
+
+MOST_BANDS = 5
+MOST_POINTS = 1000
+_DIRECTIONS: dict[str, Direction] = {"increasing": "increasing", "decreasing": "decreasing"}
+
+
+def card_draft(parent: Candidate, fields: Fields) -> Draft:
+    """The card in the editor. What is added has no points yet, so then all are refitted."""
+    grid, points, kept, directions = parent.result.grid, dict[Term, int](), list[Ladder](), _directions(parent, fields)
+    added = bool(fields.get("add") or fields.get("test", "").strip())
+    for place, ladder in enumerate(ladders(parent.score, grid)):
+        if not fields.get(f"drop-{place}"):
+            kept.append(_changed(ladder, place, fields))
+            if cut := fields.get(f"new-{place}"):
+                kept[-1], added = kept[-1].with_cut(_number(cut, "a cut point")), True
+    if name := fields.get("add"):
+        if name not in grid.axes or name in (ladder.name for ladder in kept):
+            raise InputError(f"{name!r} cannot be added")
+        kept.append(Ladder.new(name, grid.axes[name]))
+    refit = added or fields.get("do") == "refit"
+    for ladder in kept:
+        points |= ladder.steps(directions[ladder.name])
+        if not refit:
+            ladder.check_direction(directions[ladder.name])
+    for place, (term, worth) in enumerate(compounds(parent.score).items()):
+        if worth := _points(fields, f"compound-{place}", worth):
+            points[term] = worth
+    if text := fields.get("test", "").strip() and fields["test"]:
+        points.setdefault(compound_test(text, grid), 0)
+    return Draft("card", points, directions, refit)
+
+
+def formula_draft(parent: Candidate, fields: Fields) -> Draft:
+    terms = formula_terms(fields.get("formula", ""), parent.result.grid)
+    return Draft("formula", dict.fromkeys(terms, 0), _directions(parent, fields))
+
+
+def _directions(parent: Candidate, fields: Fields) -> dict[str, Direction | None]:
+    declared = parent.result.grid.variables | parent.score.predictors
+    return {
+        name: _DIRECTIONS.get(fields.get(f"direction-{name}", each.direction or "")) for name, each in declared.items()
+    }
+
+
+def _changed(ladder: Ladder, place: int, fields: Fields) -> Ladder:
+    points = [_points(fields, f"points-{place}-{rung}", worth) for rung, worth in enumerate(ladder.points)]
+    gap = None if ladder.unmeasured is None else _points(fields, f"gap-{place}", ladder.unmeasured)
+    if ladder.axis.groups:
+        return replace(ladder, points=tuple(points), unmeasured=gap)
+    # A rung whose cut is taken away joins the one below.
+    texts = (fields.get(f"cut-{place}-{rung}", str(cut)) for rung, cut in enumerate(ladder.cuts, 1))
+    rungs = [(_number(text, "a cut point"), worth) for text, worth in zip(texts, points[1:], strict=True) if text]
+    cuts, points = tuple(cut for cut, _ in rungs), [points[0], *(worth for _, worth in rungs)]
+    return replace(ladder, cuts=cuts, points=tuple(points), unmeasured=gap)
+
+
+def _number(text: str, what: str) -> float:
+    try:
+        return float(text.replace(",", "."))
+    except ValueError:
+        raise InputError(f"{what} is a number, and {text!r} is not") from None
+
+
+def _points(fields: Fields, key: str, otherwise: int) -> int:
+    worth = _number(fields.get(key, str(otherwise)), "a row's points")
+    if not (worth.is_integer() and abs(worth) <= MOST_POINTS):
+        raise InputError(f"points are whole numbers up to {MOST_POINTS:,}, and {worth:g} is not")
+    return int(worth)
+
+
+def bands_of(score: Score, fields: Fields) -> list[Band]:
+    """The bands that have a name. A risk is typed as a percentage."""
+    bands, quantity = list[Band](), score.link.quantity
+    for place in range(MOST_BANDS):
+        name, start, action = (fields.get(f"{key}-{place}", "").strip() for key in ("band", "from", "action"))
+        if not name and (start or action):
+            raise InputError(f"band {place + 1} needs a name")
+        if name:
+            value = _number(start.removesuffix("%"), f"the start of {name!r}") if bands or start else None
+            if value is not None and quantity == "risk":
+                if not 0 < value < 100:
+                    raise InputError(f"the start of {name!r} is a percentage between 0 and 100")
+                value = round(value / 100, 12)
+            with explained(name):
+                bands.append(Band.model_validate({"name": name, f"from_{quantity}": value, "action": action or None}))
+    return bands
+
+
+def wished_study(parent: Candidate | None, study: Study, fields: Fields) -> Study:
+    """The study with the wishes of the search page. The search begins from the parent's terms, if it is asked to."""
+    uses = {name: fields.get(f"use-{name}") for name in study.predictors}
+    wishes: dict[str, object] = {use: [name for name in uses if uses[name] == use] for use in ("required", "forbidden")}
+    wishes |= {key: fields[key] or None for key in ("max_terms", "max_variables", "max_points") if key in fields}
+    wishes["forms"] = [form for form in ("card", "formula") if fields.get(form)]
+    if parent and fields.get("start"):
+        terms = (row.term for row in parent.score.terms)
+        wishes["start"] = [term for term in terms if "forbidden" not in map(uses.get, term.variables)]
+    predictors = {
+        name: each.model_copy(update={"direction": _DIRECTIONS.get(fields.get(f"direction-{name}", ""))})
+        for name, each in study.predictors.items()
+    }
+    with explained("the wishes"):
+        return Study.model_validate(dict(study) | {"predictors": predictors, "search": dict(study.search) | wishes})
+
+
+def wishes_of(parent: Candidate | None, study: Study, origin: Candidate | None) -> dict[str, str]:
+    """The search page as it first appears: what an edit added since its `origin` is required, and what it dropped, forbidden."""
+    search = study.search
+    fields = {key: str(getattr(search, key) or "") for key in ("max_terms", "max_variables", "max_points")}
+    fields |= dict.fromkeys([parent.score.form] if parent and parent.score.form != "linear" else search.forms, "on")
+    fields |= {f"use-{name}": use for use in ("required", "forbidden") for name in getattr(search, use)}
+    declared = study.predictors | (parent.score.predictors if parent else {})
+    fields |= {f"direction-{name}": each.direction or "" for name, each in declared.items()}
+    if parent and origin:
+        now, before = set(parent.score.variables), set(origin.score.variables)
+        fields |= {f"use-{name}": "required" for name in now - before} | {
+            f"use-{name}": "forbidden" for name in before - now
+        }
+    return fields

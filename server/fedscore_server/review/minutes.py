@@ -1,0 +1,67 @@
+"""What a review leaves in the result folder."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+from pydantic import Field
+
+from fedscore.development.editing.refitting import Edit
+from fedscore.records import Record, explained
+from fedscore.scores.front import Front
+from fedscore.scores.risk_bands import Band
+from fedscore.scores.score import Score
+from fedscore.scores.tree import Tree
+from fedscore.storage import write_files
+
+CHOSEN_FILE = "chosen.json"
+
+
+class Choice(Record):
+    """A decision for one score, which is kept as it stood then."""
+
+    label: str
+    by: str
+    reason: str
+    time: str
+    cross_validated: bool
+    score: Score
+
+
+class Minutes(Record):
+    """Nothing is ever taken out of them, but for a score's bands when it is given new ones."""
+
+    format: Literal[1] = 1
+    edits: dict[str, Edit] = Field(default_factory=dict)
+    bands: dict[str, tuple[Band, ...]] = Field(default_factory=dict)
+    choices: list[Choice] = Field(default_factory=list)
+    trees: list[Tree] = Field(default_factory=list)
+    searches: list[str] = Field(default_factory=list)
+    """The result folders of further searches, beside the minutes."""
+
+
+class MinuteBook:
+    """The minutes of one front. If a new study replaces the result, its review starts afresh and these remain."""
+
+    def __init__(self, result: Path, front: Front) -> None:
+        self.folder = result / "review" / hashlib.sha256(front.to_json().encode()).hexdigest()[:8]
+        self._path, self._chosen = self.folder / "minutes.json", result / CHOSEN_FILE
+
+    def read(self) -> Minutes:
+        with explained(self._path):
+            return Minutes.model_validate_json(self._path.read_bytes()) if self._path.exists() else Minutes()
+
+    @contextmanager
+    def amended(self) -> Iterator[Minutes]:
+        """Change the minutes, while no other thread or process does."""
+        with explained(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            minutes = self.read()
+            choices = len(minutes.choices)
+            yield minutes
+            chosen = {self._chosen: choice.score.to_json() for choice in minutes.choices[choices:]}
+            write_files({self._path: minutes.to_json()} | chosen)

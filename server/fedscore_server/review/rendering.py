@@ -1,0 +1,56 @@
+"""Pages from templates, and forms from requests."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeAlias
+from urllib.parse import parse_qsl
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import FileSystemLoader
+
+from fedscore.errors import FedscoreError
+from fedscore.scores.document import body, title
+from fedscore.scores.exports.written import TEMPLATE_FOLDER, TEMPLATES, html_of
+from fedscore.scores.layout import heading
+from fedscore.scores.performance import metric_title
+from fedscore.scores.text import counted
+from fedscore.terms.grammar import digits
+
+_PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
+_WORDS = {each.__name__: each for each in (body, counted, digits, heading, html_of, metric_title, title)}
+
+
+async def _fields(request: Request) -> dict[str, str]:
+    text = (await request.body()).decode(errors="replace")
+    # A browser sends each line break as two characters, which would shift the place of a mistake.
+    return {key: value.replace("\r\n", "\n") for key, value in parse_qsl(text, keep_blank_values=True)}
+
+
+Posted: TypeAlias = Annotated[dict[str, str], Depends(_fields)]
+
+
+def stylesheet() -> Response:
+    return Response(_PAGES.get_template("review.css").render(), media_type="text/css")
+
+
+def page(request: Request, template: str, status: int = 200, **shown: Any) -> Response:
+    """A page. It may be given the `fields` of a form to fill in again, and the `problem` with them."""
+    state = request.app.state
+    usual: Mapping[str, Any] = {
+        "root": state.root,
+        "name": state.name,
+        "tabs": state.tabs,
+        "fields": {},
+        "problem": None,
+    }
+    text = _PAGES.get_template(f"{template}.html").render({**_WORDS, **usual, **shown})
+    return HTMLResponse(text, 422 if shown.get("problem") and status == 200 else status)
+
+
+def act(request: Request, action: Callable[[], str], again: Callable[[FedscoreError], Response]) -> Response:
+    """Do what a form asks, and go to the page that the action names; or show the form again, with its problem."""
+    try:
+        return RedirectResponse(f"{request.app.state.root}/{action()}", 303)
+    except FedscoreError as error:
+        return again(error)

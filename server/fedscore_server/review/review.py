@@ -1,0 +1,180 @@
+"""A result under review, and what can be done to it."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
+from typing import TypeAlias
+
+from fedscore.development.editing.refitting import Draft, Edit, refit
+from fedscore.development.procedure import develop
+from fedscore.development.result import Result
+from fedscore.development.tree import grow_tree
+from fedscore.errors import FedscoreError, InputError
+from fedscore.queries.rounds import Progress
+from fedscore.queries.setting import Setting, setting_of
+from fedscore.scores.performance import Performance
+from fedscore.scores.risk_bands import Band
+from fedscore.scores.score import Score
+from fedscore.scores.tree import Tree
+from fedscore.study.study import Study
+from fedscore_server.consortium import AskedConsortium
+from fedscore_server.review.minutes import Choice, MinuteBook
+
+Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
+"""Opens a run across the sites that a result came from."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A member of a front, or an edit that began as one."""
+
+    label: str
+    score: Score
+    result: Result
+    cross_validation: Performance | None = None
+    edit: Edit | None = None
+
+    @property
+    def setting(self) -> Setting:
+        return setting_of(self.result.study, self.result.grid)
+
+
+@dataclass
+class Searching:
+    """How far a further search has come."""
+
+    study: Study
+    text: str = "Starting"
+    found: int | None = None
+    """Its number among the review's results, once it has finished."""
+    problem: str | None = None
+
+    @property
+    def over(self) -> bool:
+        return bool(self.found or self.problem)
+
+
+class Review:
+    """The sites do one thing at a time, so work is refused while other work runs."""
+
+    def __init__(self, folder: Path, result: Result, sites: Sites | None) -> None:
+        self.folder, self.sites, self.book = folder, sites, MinuteBook(folder, result.front)
+        self.searching: Searching | None = None
+        self._first, self._load, self._busy = result, cache(Result.load), threading.Lock()
+
+    def results(self) -> list[Result]:
+        """The result, and then those of further searches."""
+        return [self._first, *(self._load(self.book.folder / name) for name in self.book.read().searches)]
+
+    def candidates(self) -> dict[str, Candidate]:
+        """Every score by its label, with the bands that it has been given."""
+        minutes, found = self.book.read(), dict[str, Candidate]()
+
+        def banded(label: str, score: Score) -> Score:
+            return score.model_copy(update={"bands": minutes.bands.get(label, score.bands)})
+
+        for number, result in enumerate(self.results()):
+            for member in result.front.listed:
+                label = labelled(number, member.label)
+                found[label] = Candidate(label, banded(label, member.score), result, member.cross_validation)
+        for label, edit in minutes.edits.items():
+            found[label] = Candidate(label, banded(label, edit.score), found[edit.parent].result, edit=edit)
+        return found
+
+    def edit(self, parent: Candidate, draft: Draft) -> str:
+        """Refit a draft across the sites, and give the label that it is kept under."""
+        measured = (each.parent_figures for each in self.book.read().edits.values() if each.parent == parent.label)
+        known = parent.edit.figures if parent.edit else next(measured, None)
+        with self._asking() as sites:
+            refitting = refit(parent.setting, draft, parent.label, parent.score, known)
+            edit = sites.run(refitting, "Refitting", parent.result.grid)
+        with self.book.amended() as minutes:
+            minutes.edits[label := f"edit-{len(minutes.edits) + 1}"] = edit
+        return label
+
+    def tree(self) -> Tree:
+        """Grow the risk tree, and keep it."""
+        study, grid = self._first.study, self._first.grid
+        with self._asking() as sites:
+            tree = sites.run(grow_tree(setting_of(study, grid)), "Growing a tree", grid)
+        with self.book.amended() as minutes:
+            minutes.trees.append(tree)
+        return tree
+
+    def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
+        checked = candidate.score.with_bands(bands).bands
+        with self.book.amended() as minutes:
+            minutes.bands[candidate.label] = checked
+
+    def choose(self, candidate: Candidate, by: str, reason: str) -> None:
+        if not (by.strip() and reason.strip()):
+            raise InputError("a choice needs the name of who made it, and a reason")
+        time, validated = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), bool(candidate.cross_validation)
+        with self.book.amended() as minutes:
+            minutes.choices.append(
+                Choice(
+                    label=candidate.label,
+                    by=by,
+                    reason=reason,
+                    time=time,
+                    cross_validated=validated,
+                    score=candidate.score,
+                )
+            )
+
+    def search_again(self, study: Study) -> None:
+        """Start the whole procedure, folds included, under a study that holds the clinicians' wishes."""
+        self._check_free()
+        if self.sites is None:
+            raise InputError(NO_SITES)
+        searching = self.searching = Searching(study)
+
+        def progress(number: int, stage: str) -> None:
+            searching.text = f"{stage}: round {number}"
+
+        def work() -> None:
+            try:
+                with self._asking(progress) as sites:
+                    agreed = sites.proposal
+                    result = develop(
+                        sites, study, agreed.seed, leave_sites_out=agreed.leave_sites_out, site_level=agreed.site_level
+                    )
+                with self.book.amended() as minutes:
+                    result.save(self.book.folder / (name := f"search-{len(minutes.searches) + 2}"))
+                    minutes.searches.append(name)
+                searching.found = len(minutes.searches)
+            except FedscoreError as error:
+                searching.problem = str(error)
+            finally:
+                if not searching.over:
+                    searching.problem = "it failed; the reason is in the terminal that runs the review"
+
+        threading.Thread(target=work, daemon=True).start()
+
+    def _check_free(self) -> None:
+        if self.searching and not self.searching.over:
+            raise InputError("the sites are busy with a search; try again when it has finished")
+
+    @contextmanager
+    def _asking(self, progress: Progress | None = None) -> Iterator[AskedConsortium]:
+        if self.sites is None:
+            raise InputError(NO_SITES)
+        if progress is None:
+            self._check_free()
+        with self._busy:
+            yield self.sites(progress)
+
+
+NO_SITES = (
+    "the sites cannot be asked; start the review with their tables (`fedscore review DIR TABLE...`), "
+    "or with `--coordinator DIR`"
+)
+
+
+def labelled(search: int, label: str) -> str:
+    """What a member of the front of some search, counted from 0, is called in the review."""
+    return f"search-{search + 1}.{label}" if search else label

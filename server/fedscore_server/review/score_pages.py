@@ -1,0 +1,127 @@
+"""The front, one score, two side by side, and one patient."""
+
+from typing import Annotated, Any, TypeAlias
+
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
+from fastapi.responses import RedirectResponse
+
+from fedscore.errors import FedscoreError, InputError
+from fedscore.scores.account import account, verdict
+from fedscore.scores.exports import TARGETS
+from fedscore.scores.exports.inputs import inputs
+from fedscore.scores.importance import importance
+from fedscore_server.review.forms import MOST_BANDS, Fields, bands_of
+from fedscore_server.review.plot import plot
+from fedscore_server.review.rendering import Posted, act, page
+from fedscore_server.review.review import Candidate, Review, labelled
+
+router = APIRouter()
+
+_SUFFIXES = {"text": "txt", "markdown": "md", "latex": "tex", "python": "py", "r": "R"}
+
+
+def _review(request: Request) -> Review:
+    review: Review = request.app.state.review
+    return review
+
+
+Reviewed: TypeAlias = Annotated[Review, Depends(_review)]
+
+
+def candidate(review: Reviewed, label: str) -> Candidate:
+    if not (found := review.candidates().get(label)):
+        raise HTTPException(404, f"there is no score {label!r}")
+    return found
+
+
+Named: TypeAlias = Annotated[Candidate, Depends(candidate)]
+
+
+@router.get("/")
+def front(request: Request, review: Reviewed, search: int = 1) -> Response:
+    results = review.results()
+    if not 1 <= search <= len(results):
+        raise HTTPException(404, f"there is no search {search}")
+    result, edits = results[search - 1], [each for each in review.candidates().values() if each.edit]
+    labels = {each.label: labelled(search - 1, each.label) for each in result.front.listed}
+    shown = {"result": result, "labels": labels, "plot": plot(result.front), "edits": edits}
+    return page(request, "front", **shown, search=search, searches=len(results), choices=review.book.read().choices)
+
+
+@router.get("/compare")
+def compare(request: Request, review: Reviewed, score: Annotated[list[str], Query(default_factory=list)]) -> Response:
+    if len(score) != 2:
+        raise InputError("go back, and tick two scores to compare")
+    return page(request, "compare", pair=[candidate(review, label) for label in score])
+
+
+@router.get("/scores/{label}")
+def score_page(request: Request, review: Reviewed, one: Named) -> Response:
+    return _score_page(request, review, one, {})
+
+
+def _score_page(request: Request, review: Review, one: Candidate, typed: Fields, **shown: Any) -> Response:
+    fields, minutes, percent = {}, review.book.read(), 100 if one.score.link.quantity == "risk" else 1
+    for place, band in enumerate(one.score.bands):
+        start = "".join(f"{percent * value:.10g}" for value in band.starts.values())
+        fields |= {f"band-{place}": band.name, f"from-{place}": start, f"action-{place}": band.action or ""}
+    return page(
+        request,
+        "score",
+        one=one,
+        fields=fields | dict(typed),
+        shares=importance(one.score, one.setting.designs.phantoms),
+        tree=minutes.trees[-1] if minutes.trees else None,
+        choice=minutes.choices[-1] if minutes.choices else None,
+        targets=TARGETS,
+        most_bands=MOST_BANDS,
+        **shown,
+    )
+
+
+@router.post("/scores/{label}")
+def score_form(request: Request, review: Reviewed, one: Named, fields: Posted) -> Response:
+    def action() -> str:
+        match fields.get("do"):
+            case "bands":
+                review.set_bands(one, bands_of(one.score, fields))
+            case "choose":
+                review.choose(one, fields.get("by", ""), fields.get("reason", ""))
+            case "tree":
+                review.tree()
+        return f"scores/{one.label}"
+
+    return act(request, action, lambda error: _score_page(request, review, one, fields, problem=error))
+
+
+@router.get("/scores/{label}/export/{to}")
+def download(one: Named, to: str) -> Response:
+    return _file(one.score.to_json() if to == "json" else one.score.export(to), f"{one.label}.{_SUFFIXES.get(to, to)}")
+
+
+@router.get("/tree")
+def tree_card(request: Request, review: Reviewed, download: bool = False) -> Response:
+    if not (trees := review.book.read().trees):
+        return RedirectResponse(f"{request.app.state.root}/")
+    card = trees[-1].card()
+    return _file(card.to_json(), "tree-card.json") if download else page(request, "tree", tree=trees[-1], card=card)
+
+
+@router.api_route("/scores/{label}/patient", methods=["GET", "POST"])
+def patient(request: Request, one: Named, fields: Posted) -> Response:
+    """A patient's values come in a form's body, so that they stay out of the browser's history."""
+    shown = {"one": one, "fields": fields, "inputs": inputs(one.score)}
+    unmeasured = {name: "NA" for name in one.score.scored_gaps if fields.get(f"unmeasured-{name}")}
+    given = {
+        key.removeprefix("value-"): text for key, text in fields.items() if key.startswith("value-") and text.strip()
+    }
+    try:
+        explained = one.score.explain(given | unmeasured)
+    except FedscoreError as error:
+        return page(request, "patient", **shown, problem=error, explained=None)
+    blocks = [block for block in account(explained) if block not in verdict(explained)]
+    return page(request, "patient", **shown, explained=explained, verdict=verdict(explained), blocks=blocks)
+
+
+def _file(text: str, name: str) -> Response:
+    return Response(text, media_type="text/plain", headers={"Content-Disposition": f'attachment; filename="{name}"'})

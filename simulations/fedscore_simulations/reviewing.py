@@ -1,0 +1,45 @@
+"""Finding what there is to review in a folder, and the sites behind it, simulated or real."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fedscore.development.result import RUN_FILE, Result
+from fedscore.errors import InputError
+from fedscore.search.agreeing import agree_grid
+from fedscore.study.cells import Note
+from fedscore.study.sites import read_sites
+from fedscore_server.registry import registry_paths
+from fedscore_server.review.live import latest_result, live_sites
+from fedscore_server.review.review import NO_SITES, Review, Sites
+from fedscore_server.seat import Seat
+from fedscore_simulations.simulate import Simulation
+
+
+def open_review(
+    folder: Path, tables: Sequence[Path], coordinator: Path | None, note: Note
+) -> tuple[Review | None, Path]:
+    """The review of a result, if the folder is or holds one, and the folder in which to look for deployed scores."""
+    found: Path | None = folder if (folder / RUN_FILE).exists() else None
+    if (folder / "charter.json").exists():
+        coordinator, found = folder, latest_result(Seat(folder))
+    elif not (found or registry_paths(folder)):
+        raise InputError(f"{folder}: is not a result folder, a coordinator's folder or a replay's")
+    if found is None:
+        return None, folder
+    result = Result.load(found)
+    sites = live_sites(Seat(coordinator), result) if coordinator else _simulated(found, result, tables, note)
+    return Review(found, result, sites), coordinator or folder
+
+
+def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note) -> Sites | None:
+    recorded = [Path(path) for path in result.tables] or sorted(folder.glob("tables/*.csv"))
+    if not (tables or (recorded and all(path.exists() for path in recorded))):
+        note(f"Scores can be read and chosen, but not changed: {NO_SITES}.")
+        return None
+    simulation = Simulation(result.study, read_sites(result.study, list(tables or recorded)), seed=result.seed)
+    if simulation.open().run(agree_grid(result.study), "Checking the tables").grid != result.grid:
+        named = ", ".join(map(str, tables or recorded))
+        raise InputError(
+            f"{named}: these are not the patients that {folder} was developed on; give the tables that were"
+        )
+    return simulation.open
