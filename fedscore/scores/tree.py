@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
-
 from fedscore.records import Record
 from fedscore.scores.logic import opposite, path
 from fedscore.scores.performance import Performance

@@ -122,7 +122,7 @@ def wished_study(parent: Candidate | None, study: Study, fields: Fields) -> Stud
 
 
 def wishes_of(parent: Candidate | None, study: Study, origin: Candidate | None) -> dict[str, str]:
-    """The search page as it first appears: what an edit added since its `origin` is required, and what it dropped, forbidden."""
+    """The search page at first: what an edit added to its `origin` is required, and what it dropped is forbidden."""
     search = study.search
     fields = {key: str(getattr(search, key) or "") for key in ("max_terms", "max_variables", "max_points")}
     fields |= dict.fromkeys([parent.score.form] if parent and parent.score.form != "linear" else search.forms, "on")

@@ -63,5 +63,5 @@ class MinuteBook:
             minutes = self.read()
             choices = len(minutes.choices)
             yield minutes
-            chosen = {self._chosen: choice.score.to_json() for choice in minutes.choices[choices:]}
+            chosen = {self._chosen: minutes.choices[-1].score.to_json()} if minutes.choices[choices:] else {}
             write_files({self._path: minutes.to_json()} | chosen)

@@ -34,7 +34,7 @@ def stylesheet() -> Response:
     return Response(_PAGES.get_template("review.css").render(), media_type="text/css")
 
 
-def page(request: Request, template: str, status: int = 200, **shown: Any) -> Response:
+def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
     """A page. It may be given the `fields` of a form to fill in again, and the `problem` with them."""
     state = request.app.state
     usual: Mapping[str, Any] = {

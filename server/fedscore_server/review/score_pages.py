@@ -61,7 +61,7 @@ def score_page(request: Request, review: Reviewed, one: Named) -> Response:
 
 
 def _score_page(request: Request, review: Review, one: Candidate, typed: Fields, **shown: Any) -> Response:
-    fields, minutes, percent = {}, review.book.read(), 100 if one.score.link.quantity == "risk" else 1
+    fields, minutes, percent = dict[str, str](), review.book.read(), 100 if one.score.link.quantity == "risk" else 1
     for place, band in enumerate(one.score.bands):
         start = "".join(f"{percent * value:.10g}" for value in band.starts.values())
         fields |= {f"band-{place}": band.name, f"from-{place}": start, f"action-{place}": band.action or ""}

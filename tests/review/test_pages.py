@@ -1,0 +1,205 @@
+"""Whole reviews, in a browser."""
+
+import json
+import re
+
+import httpx
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import fedscore
+from fedscore.development.result import Result
+from fedscore.errors import InputError
+from fedscore.monitoring.versions import Alarm, Signal, Version
+from fedscore_server.registry import Registry, registry_path
+from fedscore_simulations.reviewing import open_review
+
+SODIUM = "Na <b>(mmol/L)</b>"
+
+
+def press(page, name):
+    with page.expect_navigation():
+        page.get_by_role("button", name=name).click()
+
+
+def follow(page, name):
+    with page.expect_navigation():
+        page.get_by_role("link", name=name, exact=True).click()
+
+
+def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
+    address, fetched = serve(folder), []
+    page.on("request", lambda request: fetched.append(request.url))
+    page.goto(address)
+    assert page.locator("svg circle").count() == len(Result.load(folder).front)
+    page.get_by_label("compare card-2", exact=True).check()
+    page.get_by_label("compare card-6", exact=True).check()
+    press(page, "Compare")
+    assert "Only card-6 asks for" in page.inner_text("main")
+    follow(page, "card-6")
+    follow(page, "Reshape")
+
+    cut = page.get_by_label("cut point 1 of age")
+    cut.select_option(index=cut.evaluate("select => select.selectedIndex") - 1)
+    moved = float(cut.input_value())
+    page.get_by_label("drop sex").check()
+    page.get_by_label("add a variable").select_option(SODIUM)
+    press(page, "Apply and refit")
+    assert page.inner_text("h1").split(maxsplit=1) == ["edit-1", "not cross-validated"]
+    assert page.locator("main b").count() == 0
+    page.get_by_label("points 3 of smoking").fill("9")
+    press(page, "Apply with my points")
+    shown = float(page.locator("tr", has_text="AUC, pooled").locator("strong").first.inner_text())
+
+    follow(page, "Score")
+    for label, text in {"name of band 1": "ward", "name of band 2": "ICU", "start of band 2": "62.5%"}.items():
+        page.get_by_label(label).fill(text)
+    page.get_by_label("action of band 2").fill("Call <now>")
+    press(page, "Set the bands")
+    press(page, "Grow the tree")
+    assert page.locator(".flow .leaf").count() >= 4
+    page.get_by_label("Your name").fill("The committee")
+    page.get_by_label("Reason").fill("Sex should not count")
+    press(page, "Choose edit-2")
+
+    card, patients = fedscore.load(folder / "chosen.json"), pd.concat(map(pd.read_csv, folder.glob("tables/*.csv")))
+    points = {str(row.term): row.weight for row in card.terms}
+    assert (points[f"age < {moved:g}"], points['smoking == "current"']) == (0, 9)
+    assert SODIUM in card.variables
+    assert "sex" not in card.variables
+    assert (card.bands[1].from_risk, card.bands[1].action) == (0.625, "Call <now>")
+    assert shown == pytest.approx(roc_auc_score(patients["death"], card.predict(patients)), abs=0.002)
+    assert card.predict(patients).mean() == pytest.approx(patients["death"].mean(), abs=0.002)
+
+    follow(page, "One patient")
+    page.get_by_label("age (years)").fill("95")
+    page.get_by_label("smoking", exact=True).select_option("current")
+    press(page, "Work it out")
+    expected = card.explain({"age": 95, "smoking": "current"})
+    assert page.inner_text(".large") == card.link.shown(expected.prediction)
+    assert "Band: ICU. Call <now>" in page.inner_text(".result")
+    assert all(url.startswith(address) and "95" not in url.removeprefix(address) for url in fetched)
+
+    page.goto(serve(folder))
+    assert re.match(
+        r"Chosen: edit-2 \(not cross-validated\), by The committee .* Sex should not count", page.inner_text(".chosen")
+    )
+
+
+def test_a_mistyped_formula_is_marked_and_loses_nothing(page, serve, folder):
+    page.goto(serve(folder) + "scores/card-6/edit")
+    page.get_by_label("points 2 of smoking").fill("7")
+    for typed, marked in {
+        "age +\nlog(lactat)": "lactat)",
+        "age + * lactate": "*",
+        "age + log(lactate - 5)": "log(lactate",
+    }.items():
+        page.get_by_label("formula").fill(typed)
+        press(page, "Fit the formula")
+        assert page.inner_text("mark") == marked
+        assert page.get_by_label("formula").input_value() == typed
+        assert page.get_by_label("points 2 of smoking").input_value() == "7"
+    page.get_by_label("formula").fill("age + log(lactate)")
+    press(page, "Fit the formula")
+    assert re.search(r"\+ [\d.]+\*age\s+\+ [\d.]+\*log\(lactate\)", page.inner_text("pre"))
+
+
+def test_searching_again_under_an_edits_wishes(page, serve, folder):
+    page.goto(serve(folder) + "scores/card-6/edit")
+    page.get_by_label("drop smoking").check()
+    page.get_by_label("add a variable").select_option("height")
+    press(page, "Apply and refit")
+    follow(page, "Search again under these wishes")
+    page.get_by_label("direction of height").select_option("decreasing")
+    page.get_by_label("Most rows").fill("3")
+    page.get_by_role("button", name="Search").click()
+    page.wait_for_url("**/?search=2", timeout=180_000)
+    front = Result.load(next(folder.glob("review/*/search-2"))).front
+    assert len(front)
+    for member in front:
+        assert member.cross_validation
+        assert "smoking" not in member.score.variables
+        heights = [row.weight for row in member.score.terms if "height" in row.term.variables]
+        assert heights[0] > heights[-1]
+    follow(page, f"search-2.{front[0].label}")
+    assert page.inner_text("h1 .badge") == "cross-validated"
+
+
+def test_an_update_is_approved_rolled_back_and_another_rejected(page, serve, folder, tmp_path):
+    score, path = fedscore.load(folder), registry_path(tmp_path / "replay", "study")
+    update = Version(number=1, score=score.model_copy(update={"intercept": -1.0}), reason="drift", rung="intercept")
+
+    def decide(act):
+        form = page.locator("form", has=page.get_by_role("button", name=act))
+        form.get_by_label("Your name").fill("The committee")
+        form.get_by_label("Reason").fill(f"We {act}")
+        press(page, act)
+
+    with Registry(path) as registry:
+        registry.deploy(score, "The committee", "first")
+        registry.propose(update)
+        signal = Signal(site="north", fault="predictions too low")
+        registry.record(Alarm(number=1, version=1, time="today", signals=[signal], state="waiting", challenger=2))
+        page.goto(serve(tmp_path / "replay"))
+        assert "predictions too low at north" in page.inner_text(".caution")
+        decide("Approve")
+        assert registry.deployed().score.intercept == -1
+        decide("Roll back")
+        registry.propose(update)
+        page.reload()
+        decide("Reject")
+        assert [entry.state for entry in registry.entries()] == ["deployed", "retired", "rejected"]
+        assert {"We Approve", "We Roll back", "We Reject"} <= {decision.reason for decision in registry.history()}
+
+
+def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, folder):
+    address = serve(folder)
+    origin, token = address.rstrip("/").rsplit("/", 1)
+    choice = {"do": "choose", "by": "anyone", "reason": "any"}
+    refused = [(f"{origin}/{prefix}", {}) for prefix in ("", f"{token[:-1]}/", f"{token}x/", "%C3%A2/")]
+    refused += [(address, {"Origin": each}) for each in ("http://example.org", "null", "http://127.0.0.1:1")]
+    refused += [
+        (address, {"Host": each}) for each in ("example.org", "localhost.example.org", "localhost:@example.org")
+    ]
+    with httpx.Client(trust_env=False) as client:
+        for start, headers in refused:
+            for response in (
+                client.get(start, headers=headers),
+                client.post(f"{start}scores/card-2", data=choice, headers=headers),
+            ):
+                assert response.status_code == 403
+                assert token not in response.text
+        assert not (folder / "chosen.json").exists()
+        assert client.post(f"{address}scores/card-2", data=choice, headers={"Origin": origin}).status_code == 303
+    assert fedscore.load(folder / "chosen.json") == fedscore.load(folder, "card-2")
+
+
+@pytest.mark.parametrize(
+    ("path", "fields", "message"),
+    [
+        ("scores/card-6/edit", {"cut-0-1": "61.234"}, "not one of the agreed cut points"),
+        ("scores/card-6/edit", {"points-0-0": "40"}, "are not increasing"),
+        ("scores/card-6/edit", {"points-0-1": "nan"}, "whole numbers"),
+        ("scores/card-6/edit", {f"drop-{place}": "on" for place in range(9)}, "is left"),
+        ("scores/card-6/edit", {"test": "age >= 70"}, "two or more predictors"),
+        ("scores/card-6", {"do": "bands", "band-0": "a", "band-1": "b", "from-1": "120"}, "between 0 and 100"),
+        ("scores/card-6", {"do": "choose", "by": "The committee", "reason": " "}, "and a reason"),
+        ("scores/card-6/patient", {"value-age": "300"}, "outside the range"),
+        ("search", {"card": "on", "max_terms": "1", "use-age": "required", "use-sex": "required"}, "do not fit"),
+    ],
+)
+def test_a_slip_gets_its_cause(serve, folder, path, fields, message):
+    response = httpx.post(serve(folder) + path, data=fields, trust_env=False)
+    assert (response.status_code, message in response.text) == (422, True)
+    assert not list(folder.glob("review/*/minutes.json"))
+
+
+def test_other_tables_are_refused_and_none_leave_the_pages_readable(serve, folder):
+    with pytest.raises(InputError, match="not the patients"):
+        open_review(folder, sorted(folder.glob("tables/*.csv"))[:2], None, print)
+    run = json.loads((folder / "run.json").read_text())
+    (folder / "run.json").write_text(json.dumps(run | {"tables": [str(folder / "gone.csv")]}))
+    with httpx.Client(base_url=serve(folder), trust_env=False) as client:
+        assert "def score(" in client.get("scores/card-6/export/python").text
+        assert "sites cannot be asked" in client.post("scores/card-6/edit", data={"do": "refit"}).text

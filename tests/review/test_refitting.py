@@ -1,0 +1,149 @@
+"""Edits and trees from sums, against the same fits on the pooled rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from sklearn.tree import DecisionTreeClassifier
+
+from fedscore.development.editing.ladders import ladders
+from fedscore.development.editing.refitting import Draft, refit
+from fedscore.development.editing.typed import formula_terms
+from fedscore.development.procedure import develop
+from fedscore.development.tree import grow_tree
+from fedscore.errors import InputError
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.setting import setting_of
+from fedscore.study.sites import read_sites
+from fedscore.study.study import Study
+from fedscore.terms import TermError
+
+OUTCOMES = {
+    "binary": {"column": "death", "event": 1, "non_event": 0},
+    "continuous": {"column": "stay"},
+    "survival": {"column": "ended", "time": "days", "event": 1, "non_event": 0, "horizon": 30},
+    "ordinal": {"column": "grade", "levels": [0, 1, 2]},
+}
+
+
+@pytest.fixture(scope="module")
+def table():
+    generator, count = np.random.default_rng(5), 3000
+    table = pd.DataFrame(
+        {
+            "site": generator.choice(["a", "b", "c"], count),
+            "age": generator.integers(30, 95, count),
+            "urea": generator.uniform(2, 20, count).round(1),
+            "state": generator.choice(["alert", "drowsy", "coma"], count),
+        }
+    )
+    x = 0.05 * (table["age"] - 60) + 0.9 * np.log(table["urea"]) + 1.5 * (table["state"] == "coma") - 3
+    latent, days = x + generator.logistic(size=count), generator.exponential(30 * np.exp(-x))
+    table.loc[(generator.random(count) < 0.2) & (latent > 0), "urea"] = np.nan
+    outcomes = {"death": (latent > 0).astype(int), "stay": 100 + 10 * latent, "grade": np.digitize(latent, [-1, 1])}
+    return table.assign(**outcomes, days=days.clip(max=60).round(1), ended=(days < 60).astype(int))
+
+
+class Developed:
+    def __init__(self, table, kind, **search):
+        study = Study(
+            name="test",
+            site="site",
+            outcome={"kind": kind} | OUTCOMES[kind],
+            predictors={"age": {}, "urea": {}, "state": {"levels": ["alert", "drowsy", "coma"]}},
+            search={"forms": ["card"], "select": "best", "max_terms": 6, "baseline": "common"} | search,
+        )
+        self.sites = LocalConsortium(study, read_sites(study, table), 0)
+        result = develop(self.sites, study, 0, compare=False)
+        self.card, self.grid, self.setting = result.score, result.grid, setting_of(study, result.grid)
+        self.ladders = {each.name: each for each in ladders(self.card, self.grid)}
+
+    def edit(self, draft):
+        return self.sites.run(refit(self.setting, draft, "parent", self.card, None), "", self.grid)
+
+    def steps(self, **changed):
+        return {term: worth for each in (self.ladders | changed).values() for term, worth in each.steps(None).items()}
+
+
+@pytest.fixture(scope="module")
+def binary(table):
+    return Developed(table, "binary")
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+def test_an_edit_that_changes_nothing_gives_the_same_card(table, kind):
+    own = Developed(table, kind, missing="informative")
+    assert own.card.scored_gaps
+    kept, refitted = (own.edit(Draft("card", own.steps(), {}, refit)) for refit in (False, True))
+    assert kept.score.terms == own.card.terms
+    np.testing.assert_allclose(kept.score.predict(table), own.card.predict(table), rtol=0.04)
+    for edit in (kept, refitted):
+        assert edit.figures.headline[1].value == pytest.approx(edit.parent_figures.headline[1].value, rel=0.01)
+    tree = own.sites.run(grow_tree(own.setting, 2), "", own.grid)
+    assert np.corrcoef(tree.score.predict(table), own.card.predict(table))[0, 1] > 0.6
+
+
+def test_kept_points_are_calibrated_as_on_the_pooled_rows(binary, table):
+    state = replace(binary.ladders["state"], points=(0, 6, 12))
+    card = binary.edit(Draft("card", binary.steps(state=state), {}, refit=False)).score
+    pooled = sm.Logit(table["death"], sm.add_constant(card.tabulate(table)["points"])).fit(disp=0)
+    assert (card.intercept, card.scale) == pytest.approx(tuple(pooled.params), rel=0.02)
+
+
+def test_a_typed_formula_has_the_pooled_weights(binary, table):
+    terms = formula_terms("3 - 2*age + log(urea)/4 + 0.1*(state == 'coma')", binary.grid)
+    formula = binary.edit(Draft("formula", dict.fromkeys(terms, 0), {})).score
+    urea = table["urea"].fillna(formula.predictors["urea"].typical).clip(*formula.predictors["urea"].fitted)
+    columns = np.column_stack([table["age"], np.log(urea), table["state"] == "coma"])
+    pooled = sm.Logit(table["death"], sm.add_constant(columns)).fit(disp=0)
+    assert [formula.intercept, *(row.weight for row in formula.terms)] == pytest.approx(list(pooled.params), rel=0.03)
+
+
+def test_a_declared_direction_is_kept_against_the_data(binary):
+    against = {"urea": "decreasing"}
+    edit = binary.edit(Draft("formula", dict.fromkeys(formula_terms("age + urea", binary.grid), 0), against))
+    assert (edit.score.variables, len(edit.notes)) == (["age"], 1)
+    card = binary.edit(Draft("card", binary.steps(), against)).score
+    (points,) = [each.points for each in ladders(card, binary.grid) if each.name == "urea"]
+    assert list(points) == sorted(points, reverse=True)
+
+
+def test_points_that_run_backward_are_refused(binary):
+    with pytest.raises(InputError, match="higher total"):
+        binary.edit(Draft("card", {term: -worth for term, worth in binary.steps().items()}, {}, refit=False))
+
+
+@pytest.mark.parametrize(
+    ("text", "rest"),
+    [
+        ("age + ag", "ag"),
+        ("age + state", "state"),
+        ("age + (state=='comma')", "state=='comma')"),
+        ("age + 1/(age - 60)", "1/(age - 60)"),
+    ],
+)
+def test_a_mistake_is_placed(binary, text, rest):
+    with pytest.raises(TermError) as raised:
+        formula_terms(text, binary.grid)
+    assert text[raised.value.position :] == rest
+
+
+def test_the_tree_is_carts_on_the_same_bins_and_converts(binary, table):
+    tree, axes = binary.sites.run(grow_tree(binary.setting, 2), "", binary.grid), binary.grid.axes
+    filled = table.fillna({"urea": axes["urea"].variable.typical})
+    binned = pd.get_dummies(filled["state"]).assign(
+        **{name: np.digitize(filled[name], axes[name].cuts) for name in ("age", "urea")}
+    )
+    cart = DecisionTreeClassifier(max_depth=2, min_samples_leaf=30, random_state=0).fit(binned, table["death"])
+    risks = tree.score.predict(table)
+    np.testing.assert_allclose(risks, cart.predict_proba(binned)[:, 1], atol=0.005)
+    assert sorted(leaf.patients for _, leaf in tree.leaves()) == sorted(np.unique(risks, return_counts=True)[1])
+    assert list(tree.card().tabulate(table)["band"]) == [tree.score.link.shown(risk) for risk in risks]
+
+
+def test_noise_grows_no_tree(table):
+    own = Developed(table.assign(death=np.random.default_rng(0).permutation(table["death"])), "binary")
+    with pytest.raises(InputError, match="no tree"):
+        own.sites.run(grow_tree(own.setting), "", own.grid)
