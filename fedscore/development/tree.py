@@ -7,7 +7,7 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.errors import InputError
-from fedscore.evolution.screening import RIDGE, Screening, offers
+from fedscore.evolution.screening import Screening, offers
 from fedscore.fitting.fits import anchor, fit_weights, score_of
 from fedscore.queries.bounds import most_candidates
 from fedscore.queries.parts import EVERYONE, Model, Scored
@@ -22,6 +22,8 @@ from fedscore.validation.measuring import measure
 
 DEPTH = 3
 _LEAST_SHARE = 0.01
+_RIDGE = 0.05
+"""Just enough to keep the weight of a leaf with no events finite."""
 
 Way = tuple[Term, ...]
 """The answers that lead to a node."""
@@ -65,8 +67,7 @@ def grow_tree(setting: Setting, depth: int = DEPTH) -> Procedure[Tree]:
 
 def _gains(sums: Screening) -> Floats:
     anchors = len(sums.anchor_gradient) - 1
-    sizes = np.zeros(anchors), np.zeros(len(sums.gradient))
-    return offers(sums, np.zeros(anchors), range(anchors), sizes, 0, RIDGE).worth
+    return offers(sums, np.zeros(anchors), range(anchors), np.zeros(anchors), 0 * sums.gradient, _RIDGE).worth
 
 
 def _fitted(setting: Setting, null: Model, splits: Mapping[Way, Term], patients: Mapping[Way, int]) -> Procedure[Tree]:
@@ -74,7 +75,7 @@ def _fitted(setting: Setting, null: Model, splits: Mapping[Way, Term], patients:
     largest, *others = sorted(patients.keys() - splits.keys(), key=lambda way: (-patients[way], way))
     terms = tuple(map(path, others))
     start = Model(terms=terms, parameters=(*null.parameters, *[0.0] * len(terms)))
-    (solution,) = yield from fit_weights(setting, EVERYONE, [start], ridge=RIDGE, rounds=8)
+    (solution,) = yield from fit_weights(setting, EVERYONE, [start], ridge=_RIDGE, rounds=8)
     fitted = score_of(setting, Model(terms=terms, parameters=tuple(solution.parameters.tolist())), "formula")
     (score,) = yield from anchor(setting, EVERYONE, [fitted])
     totals = np.array([0, *(row.weight for row in score.terms)])

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.scores.cases import attainable as attainable
 from fedscore.scores.logic import spelled_out
 from fedscore.scores.score import Score, Weighted, is_reciprocal
 from fedscore.study.grid import Variable
@@ -86,8 +85,3 @@ def _label(term: Term, card: Score) -> str:
         case [(">=", low), ("<", high)]:
             return f"{digits(low)} to under {digits(high)}"
     return str(term)
-
-
-def shown_points(card: Score, total: float) -> float:
-    """Points as the card prints them."""
-    return float(points_text(card, total))

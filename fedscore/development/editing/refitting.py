@@ -87,7 +87,7 @@ def _wished(setting: Setting, draft: Draft) -> Setting:
 
 
 def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Procedure[tuple[Score, list[str]]]:
-    step, notes = (parent.scale if parent.form == "card" else 0) / setting.outcome.unit, []
+    step, notes = (parent.scale if parent.form == "card" else 0) / setting.outcome.unit, list[str]()
     if draft.form == "formula":
         score, notes = yield from _formula(wished, list(draft.points))
     elif draft.refit:
@@ -118,7 +118,7 @@ def _fitted(setting: Setting, start: Mapping[Term, float]) -> Procedure[Finalist
     signs = (
         setting.sense.sign(term) or (-1 if weight < 0 else 1) for term, weight in zip(terms, model.weights, strict=True)
     )
-    return Finalist(Quadratic(model, pull, solution.hessian, 1), solution.loss, tuple(signs))
+    return Finalist(Quadratic(model, pull, solution.hessian, 1, RIDGE), solution.loss, 0, tuple(signs))
 
 
 def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
@@ -133,12 +133,12 @@ def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
 def _formula(setting: Setting, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:
     if turning := [term for term in terms if setting.sense.sign(term) is None]:
         raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
-    notes = []
+    notes: list[str] = []
     while terms:
         finalist = yield from _fitted(setting, dict.fromkeys(terms, 0.0))
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
             return score_of(setting, finalist.quadratic.model, "formula"), notes
-        notes.append(f"Left out, since its weight would go against a declared direction: {terms[along.argmin()]}.")
+        notes.append(f"Left out, since its weight would go against a declared direction: {terms[int(along.argmin())]}.")
         terms = [term for place, term in enumerate(terms) if place != along.argmin()]
     raise InputError("every term's weight would go against a declared direction")
