@@ -73,6 +73,7 @@ class Watching:
             policy, deployment = office.policy(), self.deployment(proposal)
             policy.judge_proposal(proposal)
             watch = deployment.hear(bulletin)
+            deployment.look()
             reporting = policy.site_level and proposal.site_level
             sums = None if bulletin.tally is None else watch.sums(bulletin.tally, reporting)
             deployment.save()
