@@ -82,6 +82,6 @@ def _label(term: Term, card: Score) -> str:
             return f"{digits(cut)} or more"
         case [(">=", low), ("<", high)] if whole and low.is_integer() and high.is_integer():
             return digits(low) if high == low + 1 else f"{digits(low)} to {digits(high - 1)}"
-        case [(">=", low), ("<", high)]:
-            return f"{digits(low)} to under {digits(high)}"
+        case [(">=" | ">" as start, low), ("<" | "<=" as end, high)]:
+            return f"{'over ' * (start == '>')}{digits(low)} to {'under ' * (end == '<')}{digits(high)}"
     return str(term)

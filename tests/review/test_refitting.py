@@ -41,7 +41,7 @@ def table():
     )
     x = 0.05 * (table["age"] - 60) + 0.9 * np.log(table["urea"]) + 1.5 * (table["state"] == "coma") - 3
     latent, days = x + generator.logistic(size=count), generator.exponential(30 * np.exp(-x))
-    table.loc[(generator.random(count) < 0.2) & (latent > 0) & (days < 30), "urea"] = np.nan
+    table.loc[(generator.random(count) < 0.6) & (latent > 0.5) & (days < 10), "urea"] = np.nan
     outcomes = {"death": (latent > 0).astype(int), "stay": 100 + 10 * latent, "grade": np.digitize(latent, [-1, 1])}
     return table.assign(**outcomes, days=days.clip(max=60).round(1), ended=(days < 60).astype(int))
 

@@ -124,3 +124,9 @@ def test_a_mistake_in_the_rules_is_named(tmp_path, old, new, message):
     (tmp_path / "rules.toml").write_text(Path(__file__).with_name("covid.toml").read_text().replace(old, new))
     with pytest.raises(InputError, match=re.escape(message)):
         convert(tmp_path / "rules.toml")
+
+
+def test_only_one_of_a_predictors_rows_is_ever_true():
+    rules = [{"when": "age > 80", "then": 2}, {"when": "age >= 60", "then": 1}, {"then": 0}]
+    card = convert(Rules(bands=[0, 1, 2], predictors={"age": {}}, rules=rules))
+    assert re.search(r"age +under 60 +0\n +60 to 80 +1\n +over 80 +2\n", str(card))

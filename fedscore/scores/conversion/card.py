@@ -8,6 +8,7 @@ import numpy as np
 from fedscore.errors import InputError
 from fedscore.scores.conversion.cases import Cases
 from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, Choice
+from fedscore.scores.conversion.rows import rows_of
 from fedscore.scores.conversion.rules import Rules
 from fedscore.scores.conversion.separation import Separation
 from fedscore.scores.links import Points
@@ -28,13 +29,7 @@ def card_of(rules: Rules) -> Score:
     points = Separation(cases.truth(items), cases.bands).whole_points()
     if points is None:
         raise InputError("no whole points were found for these rules")
-    order = list(cases.predictors)
-    rows = [
-        Weighted(term=item if worth > 0 else opposite(item, cases.predictors), weight=abs(worth))
-        for item, worth in zip(items, points.tolist(), strict=True)
-        if worth
-    ]
-    rows.sort(key=lambda row: (len(row.term.variables), sorted(map(order.index, row.term.variables))))
+    rows = rows_of(dict(zip(items, points.tolist(), strict=True)), cases.predictors)
     try:
         rows = [Weighted(term=parse(str(row.term)), weight=row.weight) for row in rows]
     except TermError as error:
