@@ -11,6 +11,7 @@ from fedscore.study.cohort import Cohort
 from fedscore.study.grid import SMALL_CELL, Grid, Spread, most_bins
 from fedscore.study.study import Study
 
+_MOST_INTERVALS = 32
 _FEWEST_VALUES = 5
 _QUARTILES_APART = 1.349
 """The interquartile range of a normal distribution, in standard deviations."""
@@ -34,6 +35,12 @@ def check_grid(study: Study, cohort: Cohort, grid: Grid) -> None:
         counted = set(axis.cuts) <= {*axis.spread.edges, *(study.predictors[name].cuts or ())}
         if not counted or len(counts) > most_bins(grid.patients) or (len(counts) > 1 and min(counts) < SMALL_CELL):
             raise RefusalError(f"the grid's bins for {name!r} are finer than the small-cell rule allows")
+    if line := grid.timeline:
+        sparse = len(line.events) > 1 and min(line.events) < SMALL_CELL
+        if sparse or len(line.ends) > _MOST_INTERVALS + len(line.horizons):
+            raise RefusalError("the grid's intervals of time are finer than the small-cell rule allows")
+        if study.outcome.horizon and line.horizons != study.outcome.horizon:
+            raise RefusalError("the grid's horizons are not the study's")
 
 
 def check_scales(study: Study, cohort: Cohort, grid: Grid, confirmed: Collection[str] = ()) -> None:
