@@ -13,6 +13,7 @@ from fedscore.study.cells import Note
 from fedscore.study.study import Study, save_study
 from fedscore_simulations import lung
 from fedscore_simulations.development import develop
+from fedscore_simulations.replay.demo import drift_demo
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
 
 Demo = Callable[[Path, int, Progress, Note], str]
@@ -51,4 +52,4 @@ def developed(
     return f"{result}\n\n{hint}"
 
 
-DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung}
+DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung, "drift": drift_demo}
