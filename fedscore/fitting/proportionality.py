@@ -36,7 +36,7 @@ class ProportionalHazards(Record):
             change = "fades" if self.score.fading else "grows"
             verdict = f"The score's effect {change} with time ({_shown(self.score.p)}): hazards are not proportional."
         else:
-            verdict = f"There is no sign that the score's effect changes with time ({_shown(self.score.p)})."
+            verdict = f"The score's effect is not shown to change with time ({_shown(self.score.p)})."
         changing = [
             f"{term} ({'fades' if trend.fading else 'grows'})"
             for term, trend in self.terms.items()

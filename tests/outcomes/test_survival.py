@@ -147,7 +147,7 @@ def test_proportional_hazards_against_R(agreed, lung):
     chi_squares = [each.chi_square for each in tested.terms.values()]
     np.testing.assert_allclose(chi_squares, [2.1552305308, 2.3671927055, 0.8431857719], rtol=1e-6)
     assert (tested.score.chi_square, tested.score.p) == pytest.approx((3.401253007, 0.06514691427))
-    assert "no sign" in tested.text()
+    assert "not shown to change" in tested.text()
 
 
 @pytest.mark.parametrize("kind", ["survival", "competing"])
