@@ -25,9 +25,7 @@ def front_section(subject: Subject) -> Section | None:
         if validation.cross_validation
         else "The score with the lowest training loss was taken. Nothing here is validated, so it is optimistic."
     )
-    cells = [front._row(member) for member in front.listed]
-    header = sorted(dict.fromkeys(title for row in cells for title in row), key=lambda title: not title)
-    rows = [[row.get(title, "") for title in header] for row in cells]
+    header, *rows = front.table()
     forms = [form for form in _SIZES if any(member.score.form == form for member in front)]
     parts: list[Block | list[Figure]] = [
         f"{rule} AIC is on the patients that a score was fitted on, and does not count the search.",

@@ -70,9 +70,9 @@ def study_for(study: Study, scores: Sequence[Score]) -> Study:
             except MismatchError:
                 declared = predictors.get(column) or as_scored.with_missing(declared.missing)
             predictors[column] = declared if declared.levels else declared.with_missing(own.missing)
-    kept = {"outcome": scores[0].link.declaring(study.outcome), "predictors": predictors or study.predictors}
+    kept = {"predictors": predictors or study.predictors, "search": Search()}
     with explained("the score and the study"):
-        return Study.model_validate(dict(study) | kept | {"search": Search()})
+        return Study.model_validate(dict(study) | kept)
 
 
 def adapt(name: str, own: Variable, declared: Predictor, note: Note = unheard) -> tuple[Variable, Rewrite]:

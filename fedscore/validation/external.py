@@ -1,6 +1,7 @@
 """External validation, from top to bottom."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from fedscore.errors import InputError
 from fedscore.fitting.proportionality import proportional_hazards
@@ -13,7 +14,9 @@ from fedscore.queries.strata import has_events
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Score
 from fedscore.search.agreeing import agree_grid
+from fedscore.study.cells import Note
 from fedscore.study.grid import SMALL_CELL, Grid
+from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
 from fedscore.validation.adapting import adapted
@@ -32,11 +35,7 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     """Measure the first score in full, and any second beside it. Nothing is fitted that changes either."""
     notes: list[str] = []
     scores = [adapted(score, study, notes.append) for score in scores]
-    for score in scores:
-        wanted, declared = score.link.declaring(study.outcome), study.outcome
-        if (wanted.horizon[:1], wanted.main) != (declared.horizon[:1], declared.main):
-            key = f"horizon = {digits(wanted.horizon[0])}" if wanted.horizon else f"main = {wanted.main!r}"
-            raise InputError(f"{score.name!r} can be validated only on a study whose outcome has `{key}`")
+    study = study.model_copy(update={"outcome": _declared(study.outcome, scores, notes.append)})
     grid = _with_both_outcomes(study, consortium.run(agree_grid(study), "Agreeing on cut points").grid)
     if grid.patients < SMALL_CELL:
         raise InputError(f"a validation needs at least {SMALL_CELL} patients")
@@ -58,6 +57,17 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     counts = {"patients": grid.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
     validation = Validation(**counts, **fields, horizon=setting.outcome.horizon, notes=tuple(dict.fromkeys(notes)))
     return first.trimmed(validation) if validation.overall else _not_estimable(validation)
+
+
+def _declared(outcome: Declaration, scores: Sequence[Score], note: Note) -> Declaration:
+    """The outcome at the horizon, or from the grade, for which the scores give their risks."""
+    declared = reduce(lambda so_far, score: score.link.declaring(so_far), scores, outcome)
+    for own in (score.link.declaring(declared) for score in scores):
+        if (own.horizon[:1], own.main) != (declared.horizon[:1], declared.main):
+            raise InputError("the two scores give risks for different horizons or grades, so they cannot be compared")
+    if outcome.horizon and outcome.horizon[0] != declared.horizon[0]:
+        note(f"The horizon is the score's, {digits(declared.horizon[0])}, and not the study's.")
+    return declared
 
 
 def _with_both_outcomes(study: Study, grid: Grid) -> Grid:

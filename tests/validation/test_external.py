@@ -202,18 +202,17 @@ def test_a_developed_result_is_not_overwritten(draw, study, card, tmp_path):
         validate(card(), study(), draw(200, 10)).save(tmp_path)
 
 
-def test_masked_sums_give_the_same_figures_if_the_policies_allow_typed_terms(draw, study, card):
-    frame, score = draw(600, 11), card(terms=[{"term": "age > 66.5", "weight": 1}])
-
-    def across(policy, declared):
-        simulation = Simulation(declared, read_sites(declared, frame), policy=policy)
-        return simulation.run(lambda sites: validate_across(sites, declared, [score], site_level=policy.site_level))
-
-    masked = across(Policy(typed_terms=True, site_level=False), study()).validation
-    assert masked.external.pooled["auc"].value == pytest.approx(metrics.roc_auc_score(frame.died, frame.age > 66.5))
+def test_masked_sums_at_the_scores_horizon_give_the_same_figures_without_single_sites(draw, study, formula):
+    frame, declared = draw(600, 11), study("survival")
+    score = formula(link={"kind": "hazards", "horizons": [250], "event_free": [0.3]})
+    simulation = Simulation(declared, read_sites(declared, frame), policy=Policy(typed_terms=True, site_level=False))
+    masked = simulation.run(lambda sites: validate_across(sites, declared, [score], site_level=False)).validation
+    with pytest.warns(UserWarning, match="horizon is the score's, 250"):
+        plain = validate(score, declared, frame).validation
+    assert masked.overall.events == ((frame.days <= 250) & (frame.relapse == 1)).sum()
     assert (masked.by_site, masked.cohort) == (None, ())
-    with pytest.raises(RefusalError, match="typed_terms"):
-        across(Policy(), study())
+    for name, figure in masked.external.pooled.items():
+        assert figure.value == pytest.approx(plain.external.pooled[name].value, abs=1e-6)
 
 
 def test_the_documented_card_can_be_validated(draw, study):
