@@ -120,7 +120,7 @@ def _plot(forest: Forest, name: str) -> Figure:
         )
         axes.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
         axes.minorticks_off()
-    axes.set_yticks(places, labels, linespacing=1)
+    axes.set_yticks(places, labels)
     axes.set(xlim=(first, last), ylim=(places[-1] + 0.8, -0.8), xlabel=title)
     axes.tick_params(axis="y", length=0, pad=6)
     axes.spines["left"].set_visible(False)

@@ -58,9 +58,8 @@ def methods_section(subject: Subject) -> Section:
         else ""
     )
     paragraphs = [
-        f"The outcome is {declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} Every figure but "
-        "those "
-        "of a simulation's rivals comes from sums over sites. No count under ten is shown, or follows by subtraction."
+        f"The outcome is {declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} The score's figures "
+        "come from sums over sites. No count under ten is shown, or follows by subtraction."
     ]
     if subject.front is not None:
         baseline = "beside each site's own baseline" if search.baseline == "site" else "on one baseline for all sites"

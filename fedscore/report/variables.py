@@ -6,6 +6,7 @@ from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.layout import heading
 from fedscore.terms.grammar import digits
+from fedscore.validation.adapting import name_in
 from fedscore.validation.findings import Profile
 
 _LEANS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}
@@ -26,11 +27,8 @@ def variables_section(subject: Subject) -> Section | None:
 
 
 def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
-    title = (
-        heading(profile.name, subject.score.predictors[profile.name])
-        if profile.name in subject.score.predictors
-        else profile.name
-    )
+    own = name_in(subject.score.predictors, profile.name) or profile.name
+    title = heading(own, subject.score.predictors[own])
     quantity = fitted(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
     caption = f"{'Observed' if subject.has_events else 'Mean'} {subject.quantity} by {title}."
     if profile.places:
@@ -40,7 +38,7 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
             axes.locator_params("x", integer=True)
         if profile.curve:
             axes.plot(*np.transpose(profile.curve), color=BLUE)
-        if cuts := _cuts(subject, profile.name):
+        if cuts := _cuts(subject, own):
             for cut, lean in cuts.items():
                 axes.axvline(cut + lean, color=ORANGE, linestyle="--", linewidth=1)
             caption += f" Cut at {', '.join(map(digits, cuts))}."
@@ -70,7 +68,7 @@ def _rough(subject: Subject, profile: Profile) -> str:
 
 def _cuts(subject: Subject, name: str) -> dict[float, float]:
     """Each cut, and how far to one side it is drawn: between whole numbers, so that it passes through no point."""
-    whole = name in subject.score.predictors and subject.score.predictors[name].whole
+    whole = subject.score.predictors[name].whole
     parts = (part for each in subject.score.terms for part in each.term.walk())
     tests = (part for part in parts if part.op in _LEANS and part.args[0].name == name and part.args[1].op == "number")
     return dict(sorted((test.args[1].value, whole * _LEANS[test.op]) for test in tests))

@@ -20,7 +20,7 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
 from fedscore.validation.adapting import adapted
-from fedscore.validation.calibration import thresholds
+from fedscore.validation.calibration import net_benefit, thresholds
 from fedscore.validation.distribution import distribute, on_everyone
 from fedscore.validation.entrants import Entrant, enter
 from fedscore.validation.evidence import Fields, by_stratum, describe, examine, gathered
@@ -91,6 +91,11 @@ def _measure(setting: Setting, entrant: Entrant) -> Procedure[Fields]:
     if card and has_events(setting.outcome):
         labels, risks = zip(*map(entrant.threshold, spread.lowest[1:]), strict=True) if spread.lowest[1:] else ((), ())
         shown["thresholds"] = thresholds(spread.tally, labels, risks)
+        # A table's risks may fall as the total rises, and then a threshold of risk is no threshold of totals.
+        rising = entrant.predicts and list(risks) == sorted(set(risks))
+        shown["net_benefit"] = net_benefit(
+            spread.tally, [(risk, start) for start, risk in enumerate(risks, 1) if rising]
+        )
     return {
         "external": performance,
         "calibration": calibration and calibration.model_copy(update=shown),
