@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter
 
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, fitted, legend_below, panels, styled
 from fedscore_simulations.experiments.comparing import EVERYONE, TRUTH, WITHIN
@@ -20,6 +21,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "averaged": {"color": PURPLE, "marker": "D", "label": "Sites' scores averaged"},
     TRUTH: {"color": GREY, "marker": "x", "label": "True risks"},
 }
+_COSTS = {"rounds": "Rounds", "bytes_from_sites": "Bytes from the sites", "bytes_to_sites": "Bytes to the sites"}
 _MOST_SITES = 20
 
 
@@ -34,11 +36,10 @@ def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
             "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, setting),
         }
         if (means["measure"] == "rounds").any():
-            cost = {"rounds": "Rounds", "bytes_from_sites": "Bytes from the sites", "bytes_to_sites": "Bytes to them"}
-            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], cost, setting)
+            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, setting)
         pictures = {}
         for name, axes in drawn.items():
-            axes.set_title(fitted(experiment.name, 45))
+            axes.figure.suptitle(fitted(experiment.name, 45))
             legend_below(axes)
             axes.figure.figure.savefig(picture := io.BytesIO(), format="png", dpi=250)
             pictures[f"{name}.png"] = picture.getvalue()
@@ -51,11 +52,14 @@ def _by_condition(means: pd.DataFrame, titles: dict[str, str], setting: str) -> 
     for axes, (measure, title) in zip(stack, shown.items(), strict=True):
         for style, places, own in _series(means[means["measure"] == measure], "condition", conditions, 0.06):
             labelled: dict[str, Any] = style | ({} if axes is stack[0] else {"label": None})
-            axes.errorbar(places, own["mean"], own["error"], linewidth=1.1, elinewidth=0.7, **labelled)
-        axes.set(ylabel=title, yscale="log" if measure.startswith("bytes") else "linear")
+            axes.errorbar(places, own["mean"], own["error"], linewidth=1.1, elinewidth=0.7, clip_on=False, **labelled)
+        axes.set_ylabel(title)
+        if measure in _COSTS:
+            axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
+            axes.yaxis.set_major_formatter(EngFormatter())
         axes.grid(axis="y")
     stack[-1].set_xticks(range(len(conditions)) if setting else [], conditions if setting else [])
-    stack[-1].set_xlabel(setting)
+    stack[-1].set(xlabel=setting, xlim=(-0.25, len(conditions) - 0.75))
     return stack[0]
 
 
