@@ -41,6 +41,7 @@ class Deployment:
     def __init__(self, office: Office, proposal: Proposal) -> None:
         self.office, self.proposal = office, proposal
         self.path = office.path / "deployed" / proposal.digest
+        self.unreadable: set[Path] = set()
         self._looked: dict[Path, object] = {}
         self._frozen: tuple[str, Arrivals] | None = None
         study, ledger, standing = proposal.study, self.path / "ledger.parquet", self.path / "watch.json"
@@ -114,13 +115,16 @@ class Deployment:
     def _gather(self, bulletin: Bulletin) -> bool:
         study, ledger, looked = self.proposal.study, self.ledger, {}
         mapping = self.office.decision(self.proposal.digest).mapping
-        for path in self.exports() if study.date else ():
+        paths = self.exports() if study.date else []
+        self.unreadable &= set(paths)
+        for path in paths:
             try:
                 with explained(path):
                     stamp = _stamp(path, mapping)
                     if self._looked.get(path) == stamp or abs(time.time() - stamp[0][0]) < SETTLING_SECONDS:
                         continue
                     looked[path] = stamp
+                    self.unreadable.discard(path)
                     # An export that comes twice keeps its first date, or its open windows would seem to have closed.
                     content = b"".join(each.read_bytes() for each in (path, mapping) if each)
                     if (digest := hashlib.sha256(content).hexdigest()) not in ledger.exports:
@@ -129,6 +133,7 @@ class Deployment:
                         if _stamp(path, mapping) == stamp:
                             ledger = ledger.with_export(export, digest)
             except InputError as error:
+                self.unreadable.add(path)
                 log.error("passed over until it changes: %s", error)
         if changed := ledger is not self.ledger:
             ledger = ledger.admitted(window(study.outcome, getattr(bulletin.version.score.link, "horizons", ())))

@@ -49,12 +49,11 @@ class Watching:
             dispatch = frame.open(Dispatch, office.charter.identity)
             study, bulletin = dispatch.proposal, dispatch.bulletin
             answer = self._answer(dispatch, frame.digest)
-            report = answer.claim(Return).report
-            said = [report.fault or "no alarm", *map(str, report.inputs), *["masked sums"] * bool(answer.sums)]
-            event, gist = (
-                f"version {bulletin.version.number}; sent: {'; '.join(said)}",
-                (bulletin, report, bytes(answer.sums)),
-            )
+            sent_back = answer.claim(Return)
+            said = [sent_back.report.fault or "no alarm", *map(str, sent_back.report.inputs)]
+            said += ["an export cannot be read"] * sent_back.unreadable + ["masked sums"] * bool(answer.sums)
+            event = f"version {bulletin.version.number}; sent: {'; '.join(said)}"
+            gist = event, bulletin, sent_back.report, bytes(answer.sums)
         except RefusalError as refusal:
             answer = Frame.of(Refusal.of(frame.digest, refusal))
             event, gist = f"refused: {refusal}", str(refusal)
@@ -83,11 +82,12 @@ class Watching:
         report = watch.report()
         if not reporting:
             report = report.model_copy(update={"fault": None, "ready": False, "inputs": ()})
+        answer = Return(dispatch=digest.hex(), report=report, unreadable=bool(deployment.unreadable))
         if sums is None:
-            return Frame.of(Return(dispatch=digest.hex(), report=report))
+            return Frame.of(answer)
         layout, words = pack([[sums.flat]], digest, None, len(proposal.roster))
         Masks(office.keys, office.name, proposal).apply(words, digest)
-        return Frame.of(Return(dispatch=digest.hex(), report=report, layout=layout), words.tobytes())
+        return Frame.of(answer.model_copy(update={"layout": layout}), words.tobytes())
 
 
 def deployed(office: Office, proposal: Proposal) -> Iterator[str]:

@@ -40,7 +40,7 @@ def fault(statistics: Floats) -> Fault:
     best = int(statistics.argmax())
     if LEVELS[best]:
         return "predictions too low" if LEVELS[best] > 0 else "predictions too high"
-    return "predictions too extreme" if TILTS[best] < 0 else "predictions too even"
+    return "predictions too extreme" if TILTS[best] < 0 else "predictions too moderate"
 
 
 @compiled

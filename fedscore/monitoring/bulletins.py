@@ -77,4 +77,6 @@ class Return(Record):
 
     dispatch: Digest
     report: Report
+    unreadable: bool = False
+    """Whether an export is being passed over, so that the site's silence may mean nothing."""
     layout: Reply | None = None

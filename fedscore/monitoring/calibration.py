@@ -20,7 +20,7 @@ _LEAST_RISK = 1e-6
 
 
 class CalibrationMonitor(DriftDetector):
-    """Raises an alarm when predictions are, or have become, too low, too high, too extreme or too even.
+    """Raises an alarm when predictions are, or have become, too low, too high, too extreme or too moderate.
 
     While the score is right, at least `false_alarm_every` patients pass for each alarm, on average and for any case
     mix. Give patients in order of arrival, each only once their outcome window has closed. As with river's

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.development.recommending import KEPT_GAIN
 from fedscore.development.searching import search
 from fedscore.fitting.constants import with_round_weights
 from fedscore.fitting.fits import rescaled
@@ -28,7 +29,6 @@ _WEIGHT_PRECISION = 4.0
 """The old weights are the prior: beyond a common slope, each changes by half of itself in a standard deviation."""
 
 _LEAST_SLOPE = 0.1
-_KEPT_GAIN = 0.99
 _ROUNDS = 6
 
 Groups = tuple[tuple[int, ...], ...]
@@ -97,7 +97,7 @@ class Fitting:
 
 
 def searched(fittings: Sequence[Fitting], deployed: Score, seed: int) -> Procedure[tuple[list[Score], tuple[str, ...]]]:
-    """For each part, a new score of the deployed form, as large as the folds support; and the new front's terms."""
+    """For each part, a new score of the same form, as short as development would make it; and the front's terms."""
     setting = fittings[0].setting
     found = yield from together(search(setting, each.part, (deployed.form,), seed) for each in fittings)
     main = found[0].scores
@@ -107,7 +107,7 @@ def searched(fittings: Sequence[Fitting], deployed: Score, seed: int) -> Procedu
     )
     assessed = dict(zip(budgets, (yield from assess(setting, tuple(held_out))), strict=True))
     gains = {budget: max(0, main[NULL].loss - each.loss) for budget, each in assessed.items()}
-    good = [budget for budget in budgets if gains[budget] >= _KEPT_GAIN * max(gains.values())]
+    good = [budget for budget in budgets if gains[budget] >= KEPT_GAIN * max(gains.values())]
     chosen = min(good, key=lambda budget: (main[budget].score.size, -gains[budget]))
     slope = min(1, assessed[chosen].slope.value or 1)
     scores = yield from together(
@@ -146,7 +146,7 @@ def _reweighted(score: Score, groups: Groups, multipliers: Floats, most: int) ->
             weights[group] -= weights[group].min()
     if score.form == "card" and weights.any():
         worths = weights * scale
-        largest = np.arange(1, 1.5 * max(old.max(), most), 0.1)
+        largest = np.arange(1, 1.25 * max(old.max(), most), 0.1)
         steps = np.array([score.link.step(step) for step in worths.max() / largest])[:, None]
         scale = float(steps[((worths - steps * (worths / steps).round()) ** 2).sum(axis=1).argmin(), 0])
         weights = (worths / scale).round()

@@ -23,8 +23,11 @@ MARGIN = 2.5
 ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
 """These rungs must also win by so many standard errors: two unlike scores differ by much more through luck alone."""
 
-SHARES: dict[Rung, float] = {"weights": 0.02, "search": 1 - KEPT_GAIN}
-"""And by this share of their gain over using no predictor: development gave up as much to keep the score short."""
+SHARE = 0.02
+"""And by this share of their gain over using no predictor, to be worth relearning the score for."""
+
+RESHAPING_SHARE = 1 - KEPT_GAIN
+"""A search that finds no new predictor must win more than development gave up to keep the score short."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +38,11 @@ class Challenger:
     scores: list[Score]
     """One for each of `PARTS`."""
     front_terms: tuple[str, ...] = ()
+
+    def share(self, deployed: Score) -> float:
+        if self.rung == "search" and set(self.scores[0].variables) <= set(deployed.variables):
+            return RESHAPING_SHARE
+        return SHARE if self.rung in ERRORS else 0
 
 
 class Gain(NamedTuple):
@@ -56,12 +64,12 @@ class Results:
         contrast = np.array([(each is challenger) - (each is over) for each in self.challengers])
         return Gain(float(contrast @ self.gains), max(0, float(contrast @ self.covariance @ contrast)))
 
-    def best(self, ranked: Sequence[Challenger], null: Challenger | None = None) -> Challenger | None:
+    def best(self, ranked: Sequence[Challenger], deployed: Score, null: Challenger | None = None) -> Challenger | None:
         """Go up the ladder, and stop on a rung only if it beats the best choice below it."""
         chosen = None
         for each in ranked:
             value, variance = self.gain(each, chosen)
-            share = SHARES.get(each.rung, 0) * self.gain(each, null).value
+            share = each.share(deployed) * self.gain(each, null).value
             if value >= max(MARGIN, ERRORS.get(each.rung, 0) * math.sqrt(variance), share):
                 chosen = each
         return chosen

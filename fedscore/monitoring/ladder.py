@@ -65,7 +65,7 @@ def _climb(setting: Setting, deployed: Version, alarming: tuple[str, ...], seed:
     if len(alarming) == 1:
         # One site's intercept and everyone's are equally small steps, so the better of the two goes first.
         lower[:2] = sorted(lower[:2], key=lambda each: -results.gain(each).value)
-    local = chosen.local if (chosen := results.best(lower)) else ()
+    local = chosen.local if (chosen := results.best(lower, score)) else ()
 
     flattened = together(Fitting(setting, part, local).flattened(score) for part in PARTS)
     higher, flat = yield from both(together(fitted(rung, local) for rung in allowed[2:]), flattened)
@@ -74,7 +74,7 @@ def _climb(setting: Setting, deployed: Version, alarming: tuple[str, ...], seed:
     plain = yield from together(_without_local(setting, each) for each in higher if local)
     ranked = [*lower, *(each for pair in zip(plain or higher, higher, strict=True) for each in dict.fromkeys(pair))]
     results = yield from contest(setting, [*ranked, null])
-    chosen = results.best(ranked, null)
+    chosen = results.best(ranked, score, null)
 
     shown = {each.rung: each for each in (*reversed(ranked), *filter(None, [chosen]))}
     trials = (Trial(rung=rung, gain=Estimate.around(*results.gain(shown[rung]))) for rung in allowed if rung in shown)

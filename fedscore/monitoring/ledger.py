@@ -63,7 +63,7 @@ def _rows(
 ) -> pd.DataFrame:
     """With no ids, a patient is known by their date and their place among that date's rows."""
     rows = pd.DataFrame({"patient": pd.util.hash_array(ids), "date": dates})
-    nth = rows.groupby(["patient", "date"]).cumcount()
+    nth = 0 if study.patient else rows.groupby("date").cumcount()
     rows.index = pd.Index(pd.util.hash_pandas_object(rows.assign(nth=nth), index=False).to_numpy())
     return rows.assign(written=written.astype("datetime64[s]"), place=_WAITING, **dict.fromkeys(_values(study), np.nan))
 
@@ -97,7 +97,7 @@ class Ledger:
         write_files({path: content.getvalue()}, private=True)
 
     def with_export(self, export: pd.DataFrame, digest: str) -> Self:
-        """A later export corrects an earlier one, but a blank never wipes out a known outcome."""
+        """A later export or row corrects an earlier one, but a blank never wipes out a known outcome."""
         rows = pd.concat(
             [self.rows, export.assign(place=self.rows["place"].reindex(export.index, fill_value=_WAITING))]
         )

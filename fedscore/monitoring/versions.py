@@ -11,7 +11,7 @@ from fedscore.scores.text import aligned, counted
 from fedscore.study.monitoring import Rung
 
 Fault: TypeAlias = Literal[
-    "predictions too low", "predictions too high", "predictions too extreme", "predictions too even"
+    "predictions too low", "predictions too high", "predictions too extreme", "predictions too moderate"
 ]
 Change: TypeAlias = Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
 
@@ -77,7 +77,7 @@ class Signal(Record):
     fault: Fault
 
     def __str__(self) -> str:
-        return f"{self.fault} {f'at {self.site}' if self.site else 'over all sites'}"
+        return f"{self.fault} at {self.site or 'all sites together'}"
 
 
 class Alarm(Record):
@@ -109,7 +109,11 @@ class Alarm(Record):
             "waiting": f"version {self.challenger} waits for approval",
             "closed": self.outcome,
         }[self.state]
-        return f"alarm {self.number} on version {self.version}: {', '.join(map(str, self.signals))}; {state}"
+        places: dict[Fault, list[str]] = {}
+        for signal in self.signals:
+            places.setdefault(signal.fault, []).append(signal.site or "all sites together")
+        faults = (f"{fault} at {', '.join(sites)}" for fault, sites in places.items())
+        return f"alarm {self.number} on version {self.version}: {'; '.join(faults)}; {state}"
 
 
 class InputDrift(Record):

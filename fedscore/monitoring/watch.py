@@ -185,7 +185,7 @@ class Watch:
     @property
     def _spread(self) -> float:
         """The linear predictor's unit: for a continuous outcome, the size of the errors before the watch began."""
-        earlier = self._published[: self.standing.start]
+        earlier = self._published[: max(self.standing.start, BATCH)]
         return (
             float(np.std(earlier.observed - earlier.eta)) or 1 if earlier.family == "continuous" and len(earlier) else 1
         )

@@ -93,6 +93,7 @@ class Overseeing:
                         tally.add(site, answer.layout, words_of(answer.layout, frame))
                     oversight.hear(bulletin, site, answer.report)
                     state, answered = f"has version {bulletin.version.number}", answered + 1
+                    state += ", but cannot read an export" * answer.unreadable
                 except RefusalError as refusal:
                     state = f"refuses: {refusal}"
                 if registry.recall(f"site {site}") != state:

@@ -60,7 +60,7 @@ def test_long_tails_and_uneven_spread_raise_no_more_alarms(errors):
         (lambda eta: eta + 0.7, "predictions too low"),
         (lambda eta: eta - 0.7, "predictions too high"),
         (lambda eta: -2.1 + 0.4 * (eta + 2.5), "predictions too extreme"),
-        (lambda eta: -3.1 + 1.7 * (eta + 2.5), "predictions too even"),
+        (lambda eta: -3.1 + 1.7 * (eta + 2.5), "predictions too moderate"),
     ],
 )
 def test_it_names_and_dates_a_change(truth, fault):

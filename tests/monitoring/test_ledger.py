@@ -66,8 +66,10 @@ def test_a_day_sorted_by_outcome_is_shuffled(ledger, table):
     assert outcomes[:500].mean() == pytest.approx(outcomes[500:].mean(), abs=0.08)
 
 
-def test_an_export_pasted_in_twice_counts_once(truth, table):
-    assert len(taken(Ledger.empty(truth.study()), pd.concat([table, table]), 100).cohort) == 1000
+def test_an_export_pasted_in_twice_counts_once_and_a_row_added_below_corrects_it(truth, table):
+    corrected = table[:1].assign(a=9.5)
+    cohort = taken(Ledger.empty(truth.study()), pd.concat([table, table, corrected]), 100).cohort
+    assert (len(cohort), cohort.columns["a"].max()) == (1000, 9.5)
 
 
 def write(path, text, age=60):
@@ -99,8 +101,10 @@ def test_a_half_written_export_waits_and_a_restart_loses_nothing(deployment, tru
         deployment.look()
         assert len(deployment.watch.cohort) in (1000, 1300)
         assert (len(deployment.watch.cohort) == 1000) or age
+    assert deployment.unreadable
     write(path, text)
     deployment.look()
+    assert not deployment.unreadable
     restarted = Deployment(deployment.office, deployment.proposal)
     restarted.look()
     assert len(restarted.watch.cohort) == 1600

@@ -1,0 +1,83 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import fedscore
+from fedscore.cli import build
+from fedscore.errors import InputError
+from fedscore.study.cells import unheard
+from fedscore.study.study import save_study
+from fedscore_server.registry import Registry, registry_paths
+from fedscore_simulations.drift_benchmark import consortium
+from fedscore_simulations.replay.periods import read_calendar
+from fedscore_simulations.replay.results import replay
+from fedscore_simulations.replay.timeline import Figures
+
+
+@pytest.fixture
+def table(truth):
+    """Sixteen months, with a shift in the seventh."""
+    table = truth.table(9700, 0, lambda table: 0.9 * (table["admitted"] >= "2020-07"))
+    return table.assign(month=table["admitted"].dt.strftime("%Y-%m"))
+
+
+@pytest.mark.parametrize("truth", ["binary", "continuous"], indirect=True)
+def test_a_replay_finds_a_shift_mends_it_and_writes_its_page(truth, table, tmp_path):
+    save_study(truth.study().model_copy(update={"name": "<b>drift</b>"}), study := tmp_path / "study.toml")
+    table.sort_values("y").to_csv(path := tmp_path / "table.csv", index=False)
+    arguments = ["replay", study, path, "--period", "month", "--out", out := tmp_path / "out"]
+    printed = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False).stdout
+    assert "raised 1 alarm and made 1 update" in printed
+    stored = json.loads((out / "replay.json").read_text())
+    assert stored["alarms"][0]["time"] in ("2020-07", "2020-08")
+    assert stored["periods"][-1]["watched"]["loss"] < 0.97 * stored["periods"][-1]["never"]["loss"]
+    with Registry(*registry_paths(out)) as registry:
+        assert registry.deployed().score == fedscore.load(out)
+    page = (out / "replay.html").read_text()
+    assert "<svg" in page
+    assert "<b>drift" not in page
+
+
+@pytest.mark.parametrize("truth", ["survival"], indirect=True)
+def test_nothing_from_after_a_period_is_known_at_its_end(truth, table):
+    calendar = read_calendar(truth.study(), table, "month", 0, unheard)
+    (known,) = calendar.closed(3, np.timedelta64(100, "D")).values()
+    assert known.date.max() == np.datetime64("2020-01-21")
+    assert (known.date + (known.time * 86400).astype("timedelta64[s]")).max() < np.datetime64("2020-05-01")
+
+
+@pytest.mark.parametrize(
+    ("periods", "labels"),
+    [
+        ([1993, 1991], ["1991", "1993"]),
+        (["2020-03-02", "2020-03-09"], ["2020-03-02", "2020-03-09"]),
+        ([10, 9], ["9", "10"]),
+        (pd.date_range("2020-01-01", periods=1500), ["2020-01", "2020-02"]),
+    ],
+)
+def test_periods_are_read_in_their_order(truth, periods, labels):
+    table = truth.table(1500, 0).assign(period=np.resize(periods, 1500))
+    assert read_calendar(truth.study(), table, "period", 0, unheard).labels[:2] == labels
+
+
+@pytest.mark.parametrize(
+    ("period", "start", "message"),
+    [("monht", None, "did you mean 'month'"), ("month", "2019", "no period '2019'"), ("month", "2020-01", "final")],
+)
+def test_a_replay_that_cannot_run_says_why_and_writes_nothing(truth, table, tmp_path, period, start, message):
+    with pytest.raises(InputError, match=message):
+        replay(truth.study(), table, period, tmp_path / "out", start=start)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_period_with_no_events_is_not_estimable():
+    assert Figures(patients=30, expected=2.5).calibration("binary").text() == "not estimable"
+
+
+def test_the_benchmark_shows_the_harm_of_counting_deaths_first():
+    careful, careless = (float(re.search(r"([\d.]+)%", line)[1]) for line in consortium.late_outcomes(8, 0))
+    assert careful <= 25 < 75 <= careless
