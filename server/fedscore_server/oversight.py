@@ -120,6 +120,6 @@ class Oversight:
     def _collect(self, alarm: Alarm, total: Sums, pool: Pool) -> None:
         share = min(total.fresh_patients / self._rules.fresh_patients, total.fresh_events / self._rules.fresh_events)
         alarm = alarm.model_copy(update={"patients": round(total.fresh_patients)})
-        if share >= (1 if alarm.signals[0].site in (None, *pool.ready) else _LONGEST_WAIT):
+        if share >= (1 if any(each.site in (None, *pool.ready) for each in alarm.signals) else _LONGEST_WAIT):
             alarm = alarm.model_copy(update={"state": "testing", "run": secrets.token_hex(16)})
         self.registry.record(alarm)

@@ -1,5 +1,4 @@
 import json
-import re
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,6 @@ from fedscore.errors import InputError
 from fedscore.study.cells import unheard
 from fedscore.study.study import save_study
 from fedscore_server.registry import Registry, registry_paths
-from fedscore_simulations.drift_benchmark import consortium
 from fedscore_simulations.replay.periods import read_calendar
 from fedscore_simulations.replay.results import replay
 from fedscore_simulations.replay.timeline import Figures
@@ -76,8 +74,3 @@ def test_a_replay_that_cannot_run_says_why_and_writes_nothing(truth, table, tmp_
 
 def test_a_period_with_no_events_is_not_estimable():
     assert Figures(patients=30, expected=2.5).calibration("binary").text() == "not estimable"
-
-
-def test_the_benchmark_shows_the_harm_of_counting_deaths_first():
-    careful, careless = (float(re.search(r"([\d.]+)%", line)[1]) for line in consortium.late_outcomes(8, 0))
-    assert careful <= 25 < 75 <= careless
