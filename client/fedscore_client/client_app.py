@@ -6,10 +6,9 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
-from fedscore.errors import FedscoreError
 from fedscore_client.hospital import Hospital
 from fedscore_client.parcel import unwrap, wrap
-from fedscore_client.running import log
+from fedscore_client.running import log_failure
 
 
 def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:
@@ -22,7 +21,7 @@ def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:
             return Message(wrap(hospital_of(context).reply(unwrap(message))), reply_to=message)
         except Exception as error:
             # Flower would send the text of the exception, which may quote a patient's value.
-            log.error("cannot reply: %s", error, exc_info=not isinstance(error, FedscoreError))
+            log_failure("cannot reply", error)
             failure = Error(ErrorCode.CLIENT_APP_RAISED_EXCEPTION, "the reason is in the hospital's own log")
             return Message(failure, reply_to=message)
 

@@ -52,6 +52,9 @@ def _lines(office: Office, proposal: Proposal) -> Iterator[str]:
         gist = (inspect.getdoc(query) or "").split("\n\n")[0]
         yield from textwrap.wrap(f"{name}: {gist}", 110, initial_indent="  ", subsequent_indent="    ")
     yield ""
+    if study.date:
+        yield "If a score is deployed, the client keeps following your table. It sends masked evidence on batches of"
+        yield "100 patients or more, says when its own alarm fires, and answers these queries about later patients."
     if proposal.site_level:
         yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:

@@ -17,7 +17,7 @@ from fedscore.wire.messages import Presence, Proposal, Question, Refusal, RollCa
 from fedscore.wire.sums import pack
 from fedscore_client.policy import Policy
 from fedscore_client.preflight import check_grid, check_scales
-from fedscore_client.running import log
+from fedscore_client.running import log_failure
 
 
 class Binding(Record):
@@ -112,8 +112,8 @@ class Hospital(ABC):
             reply, words = pack(engagement.site.answers(question.queries, grid), digest, grid, len(proposal.roster))
         except RefusalError:
             raise
-        except Exception:
-            log.exception("%s could not answer round %d", self.name, question.round)
+        except Exception as error:
+            log_failure(f"{self.name} could not answer round {question.round}", error)
             raise RefusalError("it could not work out an answer; the reason is in its own log") from None
         policy.limit("most_sums", len(words) - 1)
         engagement.masks.apply(words, digest)

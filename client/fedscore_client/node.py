@@ -18,6 +18,7 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedscore.errors import FedscoreError
+from fedscore.records import explained
 from fedscore.wire.identity import Keys
 from fedscore.wire.papers import Charter
 from fedscore_client.client_app import client_app
@@ -54,7 +55,8 @@ class Node:
         self.stop = threading.Event()
         self._hospital, self._chores = ResidentHospital(office), chores
         self._app = client_app(lambda _: self._hospital)
-        self._fleet = FleetClient(office.charter, office.keys, proxy)
+        with explained(f"cannot set up the connection to {office.charter.address}"):
+            self._fleet = FleetClient(office.charter, office.keys, proxy)
         self._id: NodeId | None = None
 
     def run(self) -> None:

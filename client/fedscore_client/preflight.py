@@ -39,8 +39,6 @@ def check_grid(study: Study, cohort: Cohort, grid: Grid) -> None:
         sparse = len(line.events) > 1 and min(line.events) < SMALL_CELL
         if sparse or len(line.ends) > _MOST_INTERVALS + len(line.horizons):
             raise RefusalError("the grid's intervals of time are finer than the small-cell rule allows")
-        if study.outcome.horizon and line.horizons != study.outcome.horizon:
-            raise RefusalError("the grid's horizons are not the study's")
 
 
 def check_scales(study: Study, cohort: Cohort, grid: Grid, confirmed: Collection[str] = ()) -> None:

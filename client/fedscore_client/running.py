@@ -5,7 +5,14 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from fedscore.errors import FedscoreError
+
 log = logging.getLogger("fedscore")
+
+
+def log_failure(doing: str, error: Exception) -> None:
+    """Log an error, with a traceback unless it is one that a user can put right."""
+    log.error("%s: %s", doing, error, exc_info=not isinstance(error, FedscoreError))
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from flwr.serverapp import Grid, ServerApp
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.wire.messages import Proposal
 from fedscore.wire.papers import keep
-from fedscore_client.running import log
+from fedscore_client.running import log, log_failure
 from fedscore_server.journal import JournalledConsortium
 from fedscore_server.link import Link
 from fedscore_server.overseeing import Overseeing
@@ -51,8 +51,7 @@ class Coordinator:
         try:
             self.perform(ticket)
         except Exception as error:
-            if not isinstance(error, FedscoreError):
-                log.exception("job %d failed", ticket.number)
+            log_failure(f"job {ticket.number} cannot go on", error)
             self._tell(ticket, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
 
     def perform(self, ticket: Ticket) -> object:

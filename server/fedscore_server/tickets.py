@@ -75,6 +75,8 @@ class Ticket:
         keep(state, self.path / "state.json")
 
     def cancel(self) -> None:
+        if (state := self.state()).over:
+            raise InputError(f"job {self.number} has {state.phase} already")
         write_files({self.path / "cancelled": ""}, private=True)
 
     def resume(self) -> None:

@@ -5,7 +5,9 @@ from fedscore.errors import RefusalError
 from fedscore.queries.derivatives import Derivatives
 from fedscore.queries.parts import EVERYONE, Model
 from fedscore.search.agreeing import agree_grid
+from fedscore.study.grid import Timeline
 from fedscore.study.sites import read_sites
+from fedscore_client.preflight import check_grid
 from fedscore_simulations.simulate import POLICY, Simulation
 
 
@@ -33,6 +35,16 @@ def test_fahrenheit_among_celsius_is_stopped_unless_confirmed(study, tables):
     with pytest.raises(RefusalError, match=r"^Modena: 'age'"):
         first_fit(study, warm)
     assert first_fit(study, warm, POLICY.model_copy(update={"confirmed_units": ("age",)})) == 360
+
+
+def test_intervals_of_time_with_few_events_are_refused(study, cohorts, grid):
+    def check(*events):
+        timeline = Timeline(horizons=[30], ends=[10, 30], events=events, median=9)
+        check_grid(study, cohorts["Leeds"], grid.model_copy(update={"timeline": timeline}))
+
+    check(50, 10)
+    with pytest.raises(RefusalError, match="intervals of time"):
+        check(51, 9)
 
 
 @pytest.mark.parametrize(("age", "spread", "creatinine"), [(86, 4, 1), (28, 5, 0.7), (11, 4, 0.5), (65, 10, 5)])
