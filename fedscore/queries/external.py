@@ -4,10 +4,11 @@ import numpy as np
 
 from fedscore.errors import RefusalError
 from fedscore.outcomes.concordance import concordance_sums
-from fedscore.queries.predictions import AboutPredictions, Lines, placed
+from fedscore.queries.predictions import RUNGS, AboutPredictions, Lines, placed
 from fedscore.queries.site import Site
 from fedscore.queries.strata import observed, standard
 from fedscore.scores.score import Score
+from fedscore.study.grid import SMALL_CELL
 
 CONTRAST_UNIT = 50.0
 """Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
@@ -31,8 +32,16 @@ def _fault(site: Site, score: Score) -> str | None:
             return f"{name!r} has missing values, and {score.name!r} gives it no `typical` value for them to count as"
         if declared.range and ((values < declared.range[0]) | (values > declared.range[1])).any():
             return f"{name!r} has values outside the `range` that {score.name!r} gives it; is it in another unit?"
-    if not np.isfinite(score.totals(site.cohort.columns, np.arange(len(site.cohort)))).all():
+    totals, outcome = score.totals(site.cohort.columns, np.arange(len(site.cohort))), site.setting.outcome
+    if not np.isfinite(totals).all():
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
+    # Predictions beyond the rungs cannot be ranked.
+    wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * RUNGS[-1]
+    if score.link.kind not in ("points", "table") and wild.sum() > max(SMALL_CELL, len(wild) / 10):
+        return (
+            f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
+            'gives only points add "link": {"kind": "points"}'
+        )
     return None
 
 

@@ -49,7 +49,9 @@ def performance_section(subject: Subject) -> Section | None:
     if validation.horizon:
         about += " C and the slope are over all follow-up; the rest are at the horizon, weighted for censoring."
     if not subject.has_events:
-        about += " An error is the observed value less the predicted one."
+        about += " An error is the observed value less the predicted one; within sites, less their average error too."
+    if subject.study.outcome.levels:
+        about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."
     parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.sites)]
     if rival := validation.rival:
         rows = [(metric_title(name), each.text()) for name, each in rival.difference.items()]

@@ -55,6 +55,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
         text = f"it put {figure.value:.0%} of pairs from one site in the right order of risk"
     else:
         text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
+        text += " beyond each site's average error"
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
         regression = front.comparator.cross_validation.headline[1].text(interval=False)
@@ -76,7 +77,7 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     if level.value is None or slope.value is None:
         return "Its calibration is not estimable."
     average = _verdict(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
-    spread = _verdict(slope, 1, "were too extreme", "were too close together", "were not clearly too extreme")
+    spread = _verdict(slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread")
     shrunk = subject.front is not None and slope.value < 0.98 and subject.score.form != "linear"
     return (
         f"Its {what} {average} on average ({metric_title(name)} {level.value:z.2f}) and {spread} "
@@ -92,7 +93,8 @@ def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: s
 
 def _worst(subject: Subject) -> str:
     validation = subject.validation
-    places = [(f"at {each.label}", each) for each in (validation.by_site.sites if validation.by_site else ())]
+    sites = validation.by_site.sites if validation.by_site else ()
+    places = [(f"at {'site ' * each.label.isdigit()}{each.label}", each) for each in sites]
     places += [(f"where {name} is {each.label}", each) for name, own in validation.subgroups.items() for each in own]
     clauses, named = [], ""
     for position, verb in enumerate(("it does worst", "it is furthest off on average")):
@@ -123,6 +125,8 @@ def _badness(stratum: Stratum, position: int) -> float:
 
 def _cautions(subject: Subject) -> Iterator[str]:
     validation = subject.validation
+    if subject.has_events and validation.performance and (validation.performance.headline[1].low or 1) <= 0.5:
+        yield "it is not clearly better than chance"
     if validation.sample_size and (needed := max(validation.sample_size.needed.values())) > validation.patients:
         yield f"Riley's criteria ask for at least {needed:,} patients"
     if subject.front is None and subject.has_events:

@@ -192,6 +192,8 @@ def test_what_a_score_cannot_take_is_refused_by_name(draw, study, formula):
         validate(formula(), study(), frame.assign(age=frame.age.mask(frame.index < 3)))
     with pytest.raises(RefusalError, match="no finite value"):
         validate(formula(), study(), frame.assign(lactate=frame.lactate.round()))
+    with pytest.raises(RefusalError, match="absurd predictions"):
+        validate(formula(scale=10), study(), frame)
     with pytest.raises(InputError, match="cannot be validated on a continuous outcome"):
         validate(formula(), study("continuous"), frame)
 
