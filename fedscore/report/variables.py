@@ -36,6 +36,12 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         dots(axes, profile.places, profile.observed[: len(profile.places)])
         if len(profile.places) < 4 and all(place.is_integer() for place in profile.places[:1]):
             axes.locator_params("x", integer=True)
+        if len(profile.places) > 5 and 0 <= profile.places[0] <= np.median(profile.places) < profile.places[-1] / 10:
+            axes.set_xscale(
+                "symlog", linthresh=10 ** np.ceil(np.log10(min(filter(None, profile.places)))), linscale=0.5
+            )
+            axes.xaxis.set_major_formatter("{x:g}")
+            caption += " The axis is logarithmic."
         if profile.curve:
             axes.plot(*np.transpose(profile.curve), color=BLUE)
         if cuts := _cuts(subject, own):
