@@ -34,7 +34,7 @@ def simulate(
         )
     result.save(out)
     typer.echo(result)
-    typer.echo(f"Saved in {out}", err=True)
+    typer.echo(f"Saved in {out}; the report is {out / 'report.html'}", err=True)
 
 
 @commands.command()

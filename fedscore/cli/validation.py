@@ -31,7 +31,7 @@ def validate(
     validated = external.validate(score, study, tables, against=against, note=note)
     validated.save(out)
     typer.echo(validated)
-    typer.echo(f"Saved in {out}", err=True)
+    typer.echo(f"Saved in {out}; the report is {out / 'report.html'}", err=True)
 
 
 @server.command("validate")

@@ -42,21 +42,19 @@ def develop(
 
         forms, notes = forms_to_search(setting, compare)
         folds = [Part(fold=fold) for fold in range(FOLDS)] if study.search.select == "validated" else []
-        parts = EVERYONE, *folds, *(roster.folds if folds and leave_sites_out else [])
-        main, *others = consortium.run(
-            together(search(setting, part, forms, seed) for part in parts), "Searching", grid
-        )
+        site_folds = roster.folds if folds and leave_sites_out else []
+        searches = together(search(setting, part, forms, seed) for part in (EVERYONE, *folds, *site_folds))
+        main, *others = consortium.run(searches, "Searching", grid)
         repeats = Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
 
         members, slopes = members_of(setting, main), dict[Budget, float]()
-        front = list(members)
-        plain = {COMPARATOR: "linear", NULL: "none"}
+        searched, plain = list(members), {COMPARATOR: "linear", NULL: "none"}
         members |= {each: member_of(setting, plain[each], main.scores[each]) for each in plain if each in main.scores}
         if folds:
             validating = cross_validate(setting, members, repeats.by_fold, main.scores[NULL].loss)
             members, slopes = consortium.run(validating, "Validating", grid)
         choose = recommend if folds else best_fitting
-        chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in front})
+        chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 
         concluding = conclude(setting, members, slopes, chosen or NULL, repeats, roster if compare else None)
         members, evidence = consortium.run(concluding, "Calibrating", grid)
@@ -64,7 +62,6 @@ def develop(
     label, notes = members[chosen].label if chosen else None, [*agreement.notes, *notes, *main.notes]
     counts = {"patients": grid.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
     validation = Validation(**counts, **evidence, recommended=label, notes=tuple(notes))
-    listed = Front(
-        members=tuple(members[each] for each in front), recommended=label, comparator=members.get(COMPARATOR)
-    )
-    return Result(members[chosen or NULL].score, listed, validation, study, grid, seed)
+    listed = tuple(members[budget] for budget in searched)
+    front = Front(members=listed, recommended=label, comparator=members.get(COMPARATOR))
+    return Result(members[chosen or NULL].score, front, validation, study, grid, seed)

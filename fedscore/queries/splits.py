@@ -9,10 +9,11 @@ from pydantic import Field
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import RefusalError
 from fedscore.queries.predictions import Placed
+from fedscore.queries.setting import Setting
 from fedscore.queries.site import Site
 from fedscore.records import Record
 from fedscore.scores.score import Score
-from fedscore.study.grid import SMALL_CELL
+from fedscore.study.grid import SMALL_CELL, Axis, Spread, Variable
 
 
 def is_large(site: Site) -> bool:
@@ -21,6 +22,15 @@ def is_large(site: Site) -> bool:
     known = site.setting.outcome.observed(site.cohort, np.arange(patients))
     events = int(np.count_nonzero(known[0])) if known else None
     return (patients if events is None else min(events, patients - events)) >= SMALL_CELL
+
+
+def axis_of(setting: Setting, name: str) -> Axis:
+    """A predictor's agreed bins. A subgroup that is not on the grid, as a forbidden one is not, has its levels."""
+    if name in setting.grid.axes or name not in setting.study.subgroups:
+        return setting.grid.axes[name]
+    declared = setting.study.predictors[name]
+    groups = tuple((level,) for level in declared.all_levels)
+    return Axis(variable=Variable(**dict(declared)), spread=Spread(edges=(), counts=()), groups=groups)
 
 
 class Split(Record):
@@ -75,7 +85,7 @@ class ByPredictor(Split):
         return max(self.into) + 1
 
     def strata(self, site: Site, line: Placed) -> Integers:
-        axis, values = site.setting.grid.axes[self.name], site.cohort.columns[self.name][line.rows]
+        axis, values = axis_of(site.setting, self.name), site.cohort.columns[self.name][line.rows]
         if not set(self.cuts) <= {*axis.cuts, *site.study.subgroups.get(self.name, ())}:
             raise RefusalError(f"{self.name!r} may be split only at the agreed cuts")
         if axis.groups:
@@ -87,7 +97,7 @@ class ByPredictor(Split):
         return strata
 
     def values(self, site: Site, line: Placed) -> Floats:
-        declared, values = site.setting.grid.axes[self.name].variable, site.cohort.columns[self.name][line.rows]
+        declared, values = axis_of(site.setting, self.name).variable, site.cohort.columns[self.name][line.rows]
         if not declared.fitted:
             return super().values(site, line)
         return np.interp(np.nan_to_num(values, nan=float(declared.typical or 0)), declared.fitted, (0, 1))

@@ -8,7 +8,7 @@ import numpy as np
 from fedscore.queries.parts import Predictions
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.queries.setting import Setting
-from fedscore.queries.splits import ByPredictor
+from fedscore.queries.splits import ByPredictor, axis_of
 from fedscore.queries.strata import Tally, Tallying, has_events
 from fedscore.scores.performance import Estimate
 from fedscore.study.grid import SMALL_CELL, Axis
@@ -67,7 +67,7 @@ def _stratify(
     setting: Setting, predictions: Predictions, name: str, cuts: tuple[float, ...]
 ) -> Procedure[tuple[_Strata, Tally] | None]:
     """Strata that may be shown, with their tally. Patients are counted before any outcome is summed."""
-    axis, outcome = setting.grid.axes[name], setting.outcome
+    axis, outcome = axis_of(setting, name), setting.outcome
     strata = _Strata(name, axis, cuts, [[each] for each in range((len(axis.groups) or len(cuts) + 1) + 1)])
     counts = (yield from ask(Tallying(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
     if not (enough := runs(counts[:-1])):
@@ -106,15 +106,17 @@ def profile(setting: Setting, predictions: Predictions, name: str) -> Procedure[
 
 def subgroup(setting: Setting, predictions: Predictions, name: str, rounds: int) -> Procedure[tuple[Stratum, ...]]:
     """The score's figures in each band or level; none if there are not two that are large enough."""
-    if not (axis := setting.grid.axes.get(name)):
-        return ()
-    found = yield from _stratify(setting, predictions, name, setting.study.subgroups[name] or _thirds(axis))
+    found = yield from _stratify(
+        setting, predictions, name, setting.study.subgroups[name] or _thirds(axis_of(setting, name))
+    )
     if not found or len(found[0].bins) < 2:
         return ()
     return (yield from measure_strata(setting, predictions, found[0].split, found[0].labels, rounds))
 
 
 def _thirds(axis: Axis) -> tuple[float, ...]:
+    if not axis.cuts:
+        return ()
     reached = np.cumsum([0, *axis.spread.counts])
     shares = np.interp(axis.cuts, axis.spread.edges, reached / reached[-1])
-    return tuple(sorted({axis.cuts[np.abs(shares - third).argmin()] for third in (1 / 3, 2 / 3) if axis.cuts}))
+    return tuple(sorted({axis.cuts[np.abs(shares - third).argmin()] for third in (1 / 3, 2 / 3)}))

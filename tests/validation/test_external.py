@@ -7,12 +7,13 @@ import pytest
 import statsmodels.api as sm
 from lifelines import AalenJohansenFitter, CoxPHFitter, KaplanMeierFitter
 from lifelines.utils import concordance_index
-from scipy.special import expit, logit
+from scipy.special import logit
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
 from fedscore.development.external import validate, validate_across
 from fedscore.errors import InputError, RefusalError
+from fedscore.queries.local import LocalConsortium
 from fedscore.scores.score import Score
 from fedscore.study.sites import read_sites
 from fedscore_client.policy import Policy
@@ -160,21 +161,23 @@ def test_incidence_by_band_equals_aalen_johansen(draw, study, card):
 
 
 @pytest.mark.slow
-def test_intervals_cover_the_truth(draw, study, formula):
-    world = draw(1_000_000, 0)
-    risk = formula().predict(world)
-    truth = expit(0.3 + 0.8 * logit(risk))
-    auc = metrics.roc_auc_score(
-        np.repeat([1, 0], len(risk)), np.tile(risk, 2), sample_weight=np.append(truth, 1 - truth)
-    )
-    pooled = {"auc": auc, "brier": np.mean(truth * (1 - truth) + (truth - risk) ** 2), "calibration_slope": 0.8}
-    pooled |= {"calibration_intercept": 0.3, "observed_to_expected": truth.sum() / risk.sum()}
-    runs = [validate(formula(), study(), draw(1000, seed, sites=4)).validation.external for seed in range(1, 501)]
-    figures = [(name, [run.pooled[name] for run in runs]) for name in pooled]
-    figures += [(name, [run.within_site[name] for run in runs]) for name in ("auc", "calibration_slope")]
-    covered = [np.mean([each.low <= pooled[name] <= each.high for each in own]) for name, own in figures]
-    print(*zip((name for name, _ in figures), covered, strict=True))
-    assert 0.92 <= min(covered) <= max(covered) <= 0.98
+@pytest.mark.parametrize("kind", ["binary", "survival", "continuous"])
+def test_intervals_cover_the_truth(draw, study, formula, card, kind):
+    scores = {
+        "binary": [formula(), card(intercept=-2.5, scale=0.5)],
+        "survival": [formula(**HAZARDS), card()],
+        "continuous": [formula(link={"kind": "identity"}, intercept=-3, scale=2)],
+    }[kind]
+
+    def figures(frame):
+        sites = LocalConsortium(study(kind), read_sites(study(kind), frame), 0)
+        found = validate_across(sites, study(kind), scores, site_level=False).validation
+        sides = dict(found.external) | {"difference": found.rival.difference if found.rival else {}}
+        return {(side, name): each for side, own in sides.items() for name, each in own.items() if each.low is not None}
+
+    truth, runs = figures(draw(400_000, 0, sites=1)), [figures(draw(1000, seed, sites=4)) for seed in range(1, 501)]
+    covered = {key: np.mean([run[key].low <= truth[key].value <= run[key].high for run in runs]) for key in truth}
+    assert all(0.92 <= share <= 0.98 for share in covered.values()), covered
 
 
 def test_no_events_is_not_estimable(draw, study, formula, tmp_path):

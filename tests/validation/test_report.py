@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -114,9 +113,16 @@ def test_every_outcome_and_form_gets_its_report(draw, study, tmp_path, kind, for
     assert not re.search(r"\b(nan|None|inf)\b", files["report.html"])
 
 
+def test_a_forbidden_predictor_still_gives_subgroups(draw, study):
+    frame = draw(600, 6)
+    declared = study(search=SMALL | {"forbidden": ["smoking", "age"]}, subgroups={"smoking": [], "age": [65]})
+    found = {each.label: each.patients for own in run(declared, frame).validation.subgroups.values() for each in own}
+    assert found == {**frame.smoking.value_counts(), "<65": (frame.age < 65).sum(), "≥65": (frame.age >= 65).sum()}
+
+
 def test_noise_is_called_useless(draw, study, tmp_path):
     result = run(study(search=SMALL), draw(200, 3).assign(died=draw(200, 4).died))
-    assert "There is no useful score" in saved(replace(result, tables=()), tmp_path)["report.html"]
+    assert "There is no useful score" in saved(result, tmp_path)["report.html"]
 
 
 def test_default_policies_get_figures_by_site_without_leaving_any_out(draw, study):
