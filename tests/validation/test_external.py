@@ -208,12 +208,12 @@ def test_a_developed_result_is_not_overwritten(draw, study, card, tmp_path):
 
 
 def test_masked_sums_at_the_scores_horizon_give_the_same_figures_without_single_sites(draw, study, formula):
-    frame, declared = draw(600, 11), study("survival")
+    frame, declared = draw(600, 11), study(outcome=dict(study("survival").outcome) | {"horizon": ()})
     score = formula(link={"kind": "hazards", "horizons": [250], "event_free": [0.3]})
     simulation = Simulation(declared, read_sites(declared, frame), policy=Policy(typed_terms=True, site_level=False))
     masked = simulation.run(lambda sites: validate_across(sites, declared, [score], site_level=False)).validation
     with pytest.warns(UserWarning, match="horizon is the score's, 250"):
-        plain = validate(score, declared, frame).validation
+        plain = validate(score, study("survival"), frame).validation
     assert masked.overall.events == ((frame.days <= 250) & (frame.relapse == 1)).sum()
     assert (masked.by_site, masked.cohort) == (None, ())
     for name, figure in masked.external.pooled.items():
