@@ -65,7 +65,9 @@ def _declared(outcome: Declaration, scores: Sequence[Score], note: Note) -> Decl
     for own in (score.link.declaring(declared) for score in scores):
         if (own.horizon[:1], own.main) != (declared.horizon[:1], declared.main):
             raise InputError("the two scores give risks for different horizons or grades, so they cannot be compared")
-    if outcome.horizon and outcome.horizon[0] != declared.horizon[0]:
+    if outcome.horizon[:1] == declared.horizon[:1]:
+        return declared.model_copy(update={"horizon": outcome.horizon})
+    if outcome.horizon:
         note(f"The horizon is the score's, {digits(declared.horizon[0])}, and not the study's.")
     return declared
 
