@@ -37,7 +37,7 @@ def verdict(explained: "Explanation") -> list[str]:
     sentences.append("; ".join([text, *(f"{name}: {value}" for name, value in shown.items())]))
     if band := explained.band:
         sentences.append(f"Band: {band.name}" + (f". {band.action}" if band.action else ""))
-    return sentences
+    return ["Provisionally, while some values are unknown:", *sentences] if explained.possible else sentences
 
 
 def _amount(score: Score, total: float | None) -> str:
@@ -91,7 +91,7 @@ def _crossing(explained: "Explanation", crossing: "Crossing") -> list[Block]:
         far = f"{digits(round(distance, 10))} point{'' if distance == 1 else 's'}"
     else:
         far = f"{100 * distance:.1f} percentage points" if quantity == "risk" else f"{distance:.4g}"
-    text = f"The band {crossing.band.name} is {far} {'higher' if crossing.upward else 'lower'}."
+    text = f"The band {crossing.band.name!r} is {far} {'higher' if crossing.upward else 'lower'}."
     if not crossing.changes:
         return [f"{text} No change to {MOST_CHANGES} predictors or fewer reaches it."]
     rows = [(each.text, score.link.shown(explained.at(each.total))) for each in crossing.changes]

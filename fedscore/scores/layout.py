@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.scores.logic import spelled_out
+from fedscore.scores.logic import parts, spelled_out
 from fedscore.scores.score import Score, Weighted, is_reciprocal
 from fedscore.study.grid import Variable
 from fedscore.study.predictor import Predictor
@@ -31,8 +31,20 @@ def items(score: Score) -> list[Item]:
         elif len(names) == 1:
             gathered.setdefault(title, []).append((_label(spelled_out(row.term, score.predictors), score), row))
         else:
-            gathered.setdefault(str(row.term), []).append(("true", row))
+            gathered.setdefault(in_words(row.term), []).append(("true", row))
     return [Item(title, tuple(rows)) for title, rows in gathered.items()]
+
+
+def in_words(test: Term) -> str:
+    """A yes/no term for a reader who does not know that "and" comes before "or"."""
+    if test.op == "level":
+        return f"{test.name} is " + (test.levels[0] if len(test.levels) == 1 else f"({' or '.join(test.levels)})")
+    if test.op == "not":
+        return f"not ({in_words(test.args[0])})"
+    if test.op in ("and", "or"):
+        inner = (f"({in_words(arg)})" if arg.op in ("and", "or") else in_words(arg) for arg in parts(test, test.op))
+        return f" {test.op} ".join(inner)
+    return f"{test.name} is not measured" if test.op == "missing" else str(test)
 
 
 def heading(name: str, declared: Predictor) -> str:
@@ -52,12 +64,12 @@ def points_text(card: Score, total: float) -> str:
 
 def summands(score: Score) -> list[str]:
     """A formula's constant, and then each term with its sign and weight."""
-    parts = [digits(score.intercept)]
+    lines = [digits(score.intercept)]
     for each in score.terms:
         term, weight = each.term, each.weight * score.scale
         product = term.removeprefix("1") if is_reciprocal(term) else f"*{term.within(PRODUCT)}"
-        parts.append(f"{'-' if weight < 0 else '+'} {digits(abs(weight))}{product}")
-    return parts
+        lines.append(f"{'-' if weight < 0 else '+'} {digits(abs(weight))}{product}")
+    return lines
 
 
 def _label(term: Term, card: Score) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from fedscore.records import Record
+from fedscore.scores.layout import in_words
 from fedscore.scores.logic import opposite, path
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
@@ -55,7 +56,7 @@ class Tree(Record):
             if node.test is None:
                 yield f"{self.score.link.shown(node.prediction or 0)} ({counted(node.patients, 'patient')})"
                 return
-            yield f"{visible(node.test)}?"
+            yield f"{visible(in_words(node.test))}?"
             for word, rail, branch in zip(("+- no:  ", "+- yes: "), ("|", " "), node.branches, strict=True):
                 first, *others = lines(branch, indent + rail.ljust(len(word)))
                 yield from (indent + word + first, *others)

@@ -77,7 +77,8 @@ def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
     page.get_by_label("smoking", exact=True).select_option("current")
     press(page, "Work it out")
     expected = card.explain({"age": 95, "smoking": "current"})
-    assert page.inner_text(".large") == card.link.shown(expected.prediction)
+    ends = (card.link.shown(expected.at(total)) for total in expected.possible[:2])
+    assert page.inner_text(".large") == " to ".join(ends)
     assert "Band: ICU. Call <now>" in page.inner_text(".result")
     assert all(url.startswith(address) and "95" not in url.removeprefix(address) for url in fetched)
 

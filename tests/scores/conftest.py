@@ -15,7 +15,7 @@ PREDICTORS = {
     "N": {"typical": 2, "fitted": [0, 20]},
     "class": {"levels": ["I", "it's II", TRAP], "other": "rest", "typical": "I"},
     "risk": {"levels": ["false", "true"], "typical": "false"},
-    "total": {"levels": [1, 2, 3], "missing": [9], "typical": "2"},
+    "total": {"levels": ["01", 2, 3], "missing": [9], "typical": "2"},
     "bmi": {"formula": "weight/height^2", "typical": 25, "fitted": [15, 45]},
 }
 ROWS = {
@@ -39,7 +39,7 @@ TERMS = {
     "1/bmi": 12.5,
     "square(bmi - 24)": 0.00231,
     "sqrt(N)*(class == 'rest')": -0.2,
-    "(risk == 'true') + (total in ['1', '3'])": 0.55,
+    "(risk == 'true') + (total in ['01', '3'])": 0.55,
     "abs(N - 4)/(N + 2)^1.5 - -exp(-N)": 0.3,
     "max(N, 3)/2": 0.07,
     "not (exp >= 0.1) or missing(exp)": 0.5,
@@ -78,6 +78,7 @@ SCORES = {
         scale=0.3,
         link={"kind": "grades", "grades": ["a", "b", "c\"'"], "thresholds": [0, 1.5], "main": "b"},
     ),
+    "table": make("card", ROWS, link={"kind": "table", "risks": {0: 0.01, 6: 0.1, 7: 0.15, 12: 0.5}}),
     "points": make("card", ROWS, bands=[{"name": "low"}, {"name": "high", "from_points": 9}]),
 }
 

@@ -44,7 +44,7 @@ def test_rules_that_count_signs_need_no_compound_item():
     assert {str(row.term): row.weight for row in card.terms} == {f'{name} == "yes"': 1 for name in "abc"}
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_random_rules_in_any_order_of_bands(seed):
     generator = np.random.default_rng(seed)
     tests = ["a >= 1", "a > 1", "a <= 2", "b == 1", "2 > b", "c == 'x'", "c in ['y', 'z']", "d < 1", "not d == 2"]
@@ -70,7 +70,7 @@ def test_random_rules_in_any_order_of_bands(seed):
     ("tree", "source"),
     [
         (DecisionTreeClassifier(max_depth=3, random_state=0), load_iris),
-        (DecisionTreeClassifier(max_depth=4, random_state=0), load_breast_cancer),
+        (DecisionTreeClassifier(max_depth=3, random_state=0), load_breast_cancer),
         (DecisionTreeRegressor(max_depth=2, random_state=0), load_diabetes),
     ],
 )

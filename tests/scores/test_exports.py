@@ -95,7 +95,7 @@ def test_calculator(score, patients, page, tmp_path):
         **{
             "class": patients["class"].replace({" i ": "I", "IV": "rest", "unknown": None}),
             "risk": patients["risk"].map({True: "true", False: "false"}),
-            "total": patients["total"].map({1: "1", 2: "2", 3: "3"}),
+            "total": patients["total"].map({1: "01", 2: "2", 3: "3"}),
         }
     ).rename(columns={"âge": "âge (years)"})
     results = page.evaluate(

@@ -1,5 +1,6 @@
 """What an exported program must know to read a patient as `predict` does."""
 
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from fedscore.errors import InputError
 from fedscore.scores.score import Score
 from fedscore.study.columns import read_columns
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import ANSWERS, MISSING
+from fedscore.study.spelling import ANSWERS, MISSING, fold
 from fedscore.study.tables import read_table
 
 GAP_WORDS = sorted(word for word in MISSING if word.isascii())
@@ -31,18 +32,18 @@ class Input:
     @property
     def gaps(self) -> list[str]:
         """The other declared spellings of a gap, in lower case."""
-        words = [code.lower() for code in self.declared.missing]
         return (
-            [*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())] if self.declared.levels else words
+            _spellings(self.declared.missing)
+            if self.declared.levels
+            else [code.lower() for code in self.declared.missing]
         )
 
     @property
     def spellings(self) -> dict[str, str]:
         """The level that each other spelling stands for, in lower case, as the reader of tables finds it."""
         levels = self.declared.all_levels
-        lowered = [level.lower() for level in levels]
-        tried = [*lowered, *(f"{level}.0" for level in lowered if level.lstrip("-").isdigit())]
-        if ANSWERS.keys() & lowered:
+        tried = _spellings(levels)
+        if ANSWERS.keys() & tried:
             tried += [*ANSWERS, "0.0", "1.0"]
         strict, found = Predictor(levels=levels, missing=self.declared.missing), {}
         for word in tried:
@@ -69,6 +70,12 @@ def needed_by(declared: Predictor) -> list[str]:
     """The sources in which a gap leaves a gap in a derived predictor."""
     parts = declared.formula.walk() if declared.formula else ()
     return sorted({part.name for part in parts if part.op in ("variable", "level")})
+
+
+def _spellings(codes: Iterable[str]) -> list[str]:
+    """In lower case, and as each would come out of a column that was read as numbers."""
+    words = [word for code in codes for word in (code.lower(), fold(code))]
+    return list(dict.fromkeys([*words, *(f"{word}.0" for word in words if word.lstrip("-").isdigit())]))
 
 
 def _reading(declared: Predictor) -> tuple[object, ...]:

@@ -12,13 +12,13 @@ from jinja2 import FileSystemLoader
 from fedscore.errors import FedscoreError
 from fedscore.scores.document import body, title
 from fedscore.scores.exports.written import TEMPLATE_FOLDER, TEMPLATES, html_of
-from fedscore.scores.layout import heading
+from fedscore.scores.layout import heading, in_words
 from fedscore.scores.performance import metric_title
 from fedscore.scores.text import counted
 from fedscore.terms.grammar import digits
 
 _PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
-_WORDS = {each.__name__: each for each in (body, counted, digits, heading, html_of, metric_title, title)}
+_WORDS = {each.__name__: each for each in (body, counted, digits, heading, html_of, in_words, metric_title, title)}
 
 
 async def _fields(request: Request) -> dict[str, str]:

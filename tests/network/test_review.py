@@ -1,0 +1,35 @@
+"""A review of a real consortium's result asks its hospitals, under their own policies."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from fedscore.development.editing.refitting import Draft
+from fedscore.errors import FedscoreError, RefusalError
+from fedscore.terms import parse
+from fedscore_server.coordinator import Coordinator
+from fedscore_server.review.forms import card_draft
+from fedscore_simulations.reviewing import open_review
+
+
+def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_grid_is_refused(world):
+    world.perform(world.submit())
+    review, registries = open_review(world.seat.path, (), None, print)
+    card = next(iter(review.candidates().values()))
+    draft, typed = card_draft(card, {"do": "refit"}), Draft("formula", {parse("min(age, 61.5)"): 0}, {})
+    assert registries == world.seat.path
+    with pytest.raises(FedscoreError, match="not running"):
+        review.edit(card, draft)
+
+    coordinator = Coordinator(world.seat, world.flower_grid())
+    with world.seat.occupied(), ThreadPoolExecutor(1) as threads:
+        threads.submit(coordinator.serve)
+        try:
+            with pytest.raises(RefusalError, match=r"Leeds.*typed_terms"):
+                review.edit(card, typed)
+            label = review.edit(card, draft)
+        finally:
+            coordinator.stop.set()
+    edit = review.candidates()[label].edit
+    assert edit.score.variables == card.score.variables
+    assert edit.figures.headline[1].value == pytest.approx(edit.parent_figures.headline[1].value)
