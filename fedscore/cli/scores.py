@@ -60,9 +60,9 @@ def explain(
     cohort: Annotated[Path | None, typer.Option(metavar="TABLE", help="Rank the items over these patients.")] = None,
 ) -> None:
     """Work a score out for one patient, also from partial data."""
-    from fedscore.scores.explanation import named_values
     from fedscore.scores.files import load
     from fedscore.scores.importance import importance_text
+    from fedscore.scores.patient import named_values
 
     loaded = load(score, member)
     parts = [str(loaded.explain(named_values(loaded, values or [])))] if values or not cohort else []

@@ -1,24 +1,19 @@
 """How a score comes about for one patient."""
 
-import difflib
 import html
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from fedscore.errors import InputError
-from fedscore.records import suggestion
 from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
 from fedscore.scores.layout import items, typical_text
+from fedscore.scores.patient import read_patient
 from fedscore.scores.possibilities import Change, Reach, reach, smallest_changes
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
-from fedscore.study.columns import read_columns
-from fedscore.study.spelling import fold_name
-from fedscore.study.tables import read_table
 from fedscore.terms.grammar import digits
 
 _MOST_LISTED = 4
@@ -101,7 +96,7 @@ class Explanation:
 def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     """Work a score out from values by name. One that is not given is unknown."""
     notes: list[str] = []
-    coded, stated = _read(score, given, notes)
+    coded, stated = read_patient(score, given, notes)
     gaps = {name for name, value in coded.items() if math.isnan(value)}
     unknown = [name for name in score.variables if name in gaps - (score.scored_gaps & stated)]
     unscored = {name for name in gaps - score.scored_gaps if score.predictors[name].typical is None}
@@ -131,53 +126,6 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         () if total is None or not score.bands else _crossings(score, _filled(score, coded), total),
         tuple(notes),
     )
-
-
-def asked(score: Score) -> list[str]:
-    """What a reader is asked for: the predictors, with what they are computed from in place of derived ones."""
-    return list(dict.fromkeys(each for name in score.variables for each in score.predictors[name].sources or [name]))
-
-
-def named_values(score: Score, arguments: Iterable[str]) -> dict[str, str]:
-    """Values from texts such as `age=70`."""
-    known, values = [*score.variables, *asked(score)], {}
-    for argument in arguments:
-        # A name may hold an equals sign itself.
-        name = max((each for each in known if argument.startswith(f"{each}=")), key=len, default=argument.split("=")[0])
-        if name == argument:
-            raise InputError(f"{argument!r} is not NAME=VALUE")
-        if name in values:
-            raise InputError(f"{name!r} is given twice")
-        if fold_name(name) not in map(fold_name, known) and difflib.get_close_matches(name, known, cutoff=0.8):
-            raise InputError(f"the score has no predictor {name!r}{suggestion(name, known)}")
-        values[name] = argument[len(name) + 1 :]
-    return values
-
-
-def _read(score: Score, given: Mapping[str, object], notes: list[str]) -> tuple[dict[str, float], set[str]]:
-    """Each predictor's value as `predict` would read it from a table, and the predictors that were mentioned."""
-    known = list(dict.fromkeys([*score.variables, *asked(score)]))
-    spelled = {fold_name(name): name for name in known}
-    cells: dict[str, object] = {}
-    for key, value in dict(given).items():
-        if name := key if key in known else spelled.get(fold_name(str(key))):
-            if name in cells:
-                raise InputError(f"{name!r} is given twice")
-            cells[name] = value
-        else:
-            notes.append(f"The score does not use {key!r}{suggestion(key, known)}.")
-    needed = [
-        each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]
-    ]
-    frame = pd.DataFrame([dict.fromkeys(needed) | cells], index=[1], dtype=object)
-    predictors = {name: score.predictors[name] for name in score.variables}
-    try:
-        columns = read_columns(read_table(frame, name="the patient"), predictors, note=notes.append)
-    except InputError as error:
-        raise InputError(str(error).replace("the patient, column ", "").replace(", row 1:", ":")) from None
-    notes[:] = [each.replace("the patient, column ", "").replace("1 rows count", "counts") for each in notes]
-    stated = {name for name, each in predictors.items() if name in cells or each.sources.keys() & cells.keys()}
-    return {name: float(column[0]) for name, column in columns.items()}, stated
 
 
 def _value(score: Score, name: str, value: float, unknown: bool) -> str:

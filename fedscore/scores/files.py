@@ -20,7 +20,7 @@ def read(path: Path) -> Score | Front:
             raise InputError(f"{path}: not a score file, which is JSON: {error}") from None
         if not isinstance(stored, dict) or not stored.keys() & {"members", "terms", "form"}:
             raise InputError(f"{path}: holds neither a score nor a front")
-        if (version := stored.get("format", 1)) != 1:
+        if isinstance(version := stored.get("format"), int) and version > 1:
             raise InputError(f"{path}: has format {version!r}, which needs a newer fedscore")
         return (Front if "members" in stored else Score).model_validate(stored)
 

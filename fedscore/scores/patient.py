@@ -1,0 +1,60 @@
+"""Reading one patient's values, given by name."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+
+from fedscore.errors import InputError
+from fedscore.records import suggestion
+from fedscore.scores.score import Score
+from fedscore.study.columns import read_columns
+from fedscore.study.spelling import fold_name
+from fedscore.study.tables import read_table
+
+
+def _asked(score: Score) -> list[str]:
+    """What a reader is asked for: the predictors, with what they are computed from in place of derived ones."""
+    return list(dict.fromkeys(each for name in score.variables for each in score.predictors[name].sources or [name]))
+
+
+def named_values(score: Score, arguments: Iterable[str]) -> dict[str, str]:
+    """Values from texts such as `age=70`."""
+    known, values = [*score.variables, *_asked(score)], {}
+    for argument in arguments:
+        # A name may hold an equals sign itself.
+        name = max((each for each in known if argument.startswith(f"{each}=")), key=len, default=argument.split("=")[0])
+        if name == argument:
+            raise InputError(f"{argument!r} is not NAME=VALUE")
+        if name in values:
+            raise InputError(f"{name!r} is given twice")
+        if fold_name(name) not in map(fold_name, known) and difflib.get_close_matches(name, known, cutoff=0.8):
+            raise InputError(f"the score has no predictor {name!r}{suggestion(name, known)}")
+        values[name] = argument[len(name) + 1 :]
+    return values
+
+
+def read_patient(score: Score, given: Mapping[str, object], notes: list[str]) -> tuple[dict[str, float], set[str]]:
+    """Each predictor's value as `predict` would read it from a table, and the predictors that were mentioned."""
+    known = list(dict.fromkeys([*score.variables, *_asked(score)]))
+    spelled = {fold_name(name): name for name in known}
+    cells: dict[str, object] = {}
+    for key, value in dict(given).items():
+        if name := key if key in known else spelled.get(fold_name(str(key))):
+            if name in cells:
+                raise InputError(f"{name!r} is given twice")
+            cells[name] = value
+        else:
+            notes.append(f"The score does not use {key!r}{suggestion(key, known)}.")
+    needed = [
+        each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]
+    ]
+    frame = pd.DataFrame([dict.fromkeys(needed) | cells], index=[1], dtype=object)
+    predictors = {name: score.predictors[name] for name in score.variables}
+    try:
+        columns = read_columns(read_table(frame, name="the patient"), predictors, note=notes.append)
+    except InputError as error:
+        raise InputError(str(error).replace("the patient, column ", "").replace(", row 1:", ":")) from None
+    notes[:] = [each.replace("the patient, column ", "").replace("1 rows count", "counts") for each in notes]
+    stated = {name for name, each in predictors.items() if name in cells or each.sources.keys() & cells.keys()}
+    return {name: float(column[0]) for name, column in columns.items()}, stated
