@@ -1,5 +1,6 @@
 """Figures for single sites: who may have their own, their cohorts, and how the score does at each."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -49,9 +50,16 @@ def size_up(sites: Sequence[str]) -> Procedure[Roster]:
     by_size = np.argsort(-doublings, kind="stable")
     alone = [sites[place] for place in by_size if large[place]]
     shared = sorted({*sites} - {*alone[:-1]}) if len(alone) < len(sites) else []
-    slots = (*((site,) for site in sorted({*alone} - {*shared})), *([tuple(shared)] if shared else []))
+    slots = (
+        *((site,) for site in sorted({*alone} - {*shared}, key=_in_reading_order)),
+        *([tuple(shared)] if shared else []),
+    )
     ordered = tuple(sites[place] for place in by_size)
     return Roster(ordered, True, int(np.sum(doublings == 0)), BySite(slots=slots) if len(slots) > 1 else None)
+
+
+def _in_reading_order(site: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), site)
 
 
 def slot_label(sites: Sequence[str]) -> str:
