@@ -10,7 +10,8 @@ import numpy as np
 from fedscore.errors import InputError, RefusalError
 from fedscore.monitoring.bulletins import Bulletin
 from fedscore.monitoring.ledger import Ledger, read_export
-from fedscore.monitoring.watch import Standing, Watch
+from fedscore.monitoring.standing import Standing
+from fedscore.monitoring.watch import Watch
 from fedscore.monitoring.windows import check_watchable, window
 from fedscore.queries.updating import Arrivals
 from fedscore.records import Record, explained

@@ -151,5 +151,6 @@ def _reweighted(score: Score, groups: Groups, multipliers: Floats, most: int) ->
         scale = float(steps[((worths - steps * (worths / steps).round()) ** 2).sum(axis=1).argmin(), 0])
         weights = (worths / scale).round()
     terms = tuple(Weighted(term=each.term, weight=own + 0.0) for each, own in zip(score.terms, weights, strict=True))
-    kept = terms if score.form == "card" else tuple(each for each in terms if each.weight)
+    needless = {index for group in groups if not weights[list(group)].any() for index in group}
+    kept = tuple(each for index, each in enumerate(terms) if index not in needless)
     return with_round_weights(score.model_copy(update={"terms": kept, "scale": scale}))

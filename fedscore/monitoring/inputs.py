@@ -17,6 +17,8 @@ _FIRST = 50
 """The values that set a number's scale."""
 _FURTHEST = 4
 _MOST_LEVELS = 12
+_BLOCK = 10
+"""ADWIN is given sums of this many values. Its bound scales with them, so it finds the same changes in less time."""
 
 
 class _Gauge:
@@ -24,7 +26,8 @@ class _Gauge:
 
     def __init__(self, rise: Change, fall: Change, standardised: bool = False) -> None:
         self._changes, self._standardised = (fall, rise), standardised
-        self._window, self._first, self._mean = drift.ADWIN(delta=_DELTA), stats.Var(), stats.Mean()
+        self._window, self._first, self._mean = drift.ADWIN(_DELTA, clock=4), stats.Var(), stats.Mean()
+        self._left: Floats = np.zeros(0)
         self.change: Change | None = None
 
     def follow(self, values: Floats) -> None:
@@ -36,7 +39,9 @@ class _Gauge:
                 self._first.update(value)
             standard = (values[wanted:] - self._first.mean.get()) / (self._first.get() ** 0.5 or 1)
             values = standard.clip(-_FURTHEST, _FURTHEST)
-        for value in values.tolist():
+        values = np.concatenate([self._left, values])
+        whole, self._left = np.split(values, [len(values) // _BLOCK * _BLOCK])
+        for value in whole.reshape(-1, _BLOCK).sum(axis=1).tolist():
             self._window.update(value)
             self._mean.update(value)
             if self._window.drift_detected:
@@ -66,7 +71,8 @@ class InputMonitor:
             if (name, index) not in self._gauges:
                 self._gauges[name, index] = _Gauge(*settings)
             # Shuffled, the earlier patients hold no change of their own.
-            self._gauges[name, index].follow(np.random.default_rng(0).permutation(series))
+            if len(series):
+                self._gauges[name, index].follow(np.random.default_rng(0).permutation(series))
         for index, (series, _) in enumerate(_series(predictor, column[max(self._start, self._seen) :])):
             self._gauges[name, index].follow(series)
 

@@ -5,7 +5,7 @@ that must outlive the process is a few places in the order of patients.
 """
 
 import math
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -13,11 +13,10 @@ from fedscore.errors import RefusalError
 from fedscore.monitoring.bulletins import Bulletin, Report, Sums
 from fedscore.monitoring.calibration import CalibrationMonitor
 from fedscore.monitoring.inputs import InputMonitor
-from fedscore.monitoring.versions import Fault
+from fedscore.monitoring.standing import Footing, Standing
 from fedscore.outcomes.point import SITE_PRECISION
 from fedscore.outcomes.streams import Stream, stream_of
 from fedscore.queries.updating import Arrivals
-from fedscore.records import Record
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.grid import SMALL_CELL
@@ -31,29 +30,6 @@ _REFERENCE = 5000
 _WIDEST_MARGIN = 0.15
 _BENT = 0.04
 """No short score is right over its whole range, so its slope differs by about this much from case mix to case mix."""
-
-
-class Footing(Record):
-    """A site's own intercept under one version. It never leaves the site."""
-
-    own: float = 0.0
-    precision: float = SITE_PRECISION
-    reference: tuple[int, int] | None = None
-    """The patients that it is taken from, until the consortium's level is known and it is final."""
-
-
-class Standing(Record):
-    """Where a watch stands. Its numbers are places in the order of patients."""
-
-    format: Literal[1] = 1
-    bulletin: Bulletin
-    footings: dict[int, Footing]
-    start: int
-    released: int
-    fault: Fault | None = None
-    fresh: int | None = None
-    frozen: int | None = None
-    tally: tuple[int, Sums] | None = None
 
 
 class Watch:

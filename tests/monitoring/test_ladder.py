@@ -9,6 +9,8 @@ from fedscore.outcomes.streams import stream_of
 from fedscore.queries.local import LocalConsortium
 from fedscore.queries.updating import Arrivals
 from fedscore.scores.score import Score
+from fedscore.study.search import Search
+from fedscore_client.policy import Policy
 from fedscore_simulations.simulate import Simulation
 
 KINDS = ["binary", "continuous", "survival", "competing", "ordinal"]
@@ -80,10 +82,9 @@ def test_the_ladder_stops_at_the_study_s_highest_rung(truth):
     assert [each.rung for each in found.evidence.trials] == ["intercept"]
 
 
-@pytest.mark.parametrize("direction", [None, "increasing"])
-def test_a_reweighted_card_keeps_whole_points_from_zero_and_its_declared_direction(truth, direction):
-    rows = {"a < 0": 0, "a >= 0": 4, "b < 0": 0, "b >= 0": 3}
-    card = Score(
+def card(direction=None):
+    rows = {"a < 0.03": 0, "a >= 0.03": 4, "b < 0": 0, "b >= 0": 3}
+    return Score(
         outcome="y",
         form="card",
         intercept=-2.8,
@@ -91,10 +92,24 @@ def test_a_reweighted_card_keeps_whole_points_from_zero_and_its_declared_directi
         terms=[{"term": term, "weight": points} for term, points in rows.items()],
         predictors={"a": {"typical": 0}, "b": {"typical": 0, "direction": direction}},
     )
-    found = verdict(truth, *[lambda table: -1.4 * table["b"]] * 2, score=card, study=truth.study(highest="weights"))
+
+
+def test_a_card_from_an_earlier_grid_is_searched_from_under_a_hospital_s_default_policy(truth):
+    cohorts = [truth.cohort(truth.table(400, seed, lambda table: 1.5 * table["c"])) for seed in range(3)]
+    study = truth.study().model_copy(update={"search": Search(forms=["card"], max_terms=4)})
+    sites = Simulation(study, {str(at): arrivals(each, card()) for at, each in enumerate(cohorts)}, policy=Policy())
+    challenger = climb(sites.open(), study, Version(number=1, score=card(), reason=""), ()).challenger
+    assert (challenger.rung, challenger.score.form, "c" in challenger.score.variables) == ("search", "card", True)
+
+
+@pytest.mark.parametrize("direction", [None, "increasing"])
+def test_a_reweighted_card_keeps_whole_points_from_zero_and_its_declared_direction(truth, direction):
+    found = verdict(
+        truth, *[lambda table: -1.4 * table["b"]] * 2, score=card(direction), study=truth.study(highest="weights")
+    )
     points = np.array([each.weight for each in found.challenger.score.terms])
     assert (points % 1 == 0).all()
-    assert (points > 0).tolist() == [False, True, direction is None, False]
+    assert (points > 0).tolist() == ([False, True] if direction else [False, True, True, False])
 
 
 @pytest.mark.parametrize("truth", ["binary", "survival"], indirect=True)

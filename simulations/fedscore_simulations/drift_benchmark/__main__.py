@@ -14,9 +14,9 @@ PARTS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
     "delays": (detection.delays, 200),
     "pooling": (consortium.pooling, 40),
     "speed": (detection.speed, 1),
-    "linear": (partial(updating.updates, "linear"), 20),
-    "card": (partial(updating.updates, "card"), 20),
-    "formula": (partial(updating.updates, "formula"), 2),
+    "linear": (partial(updating.updates, "linear"), 10),
+    "card": (partial(updating.updates, "card"), 10),
+    "formula": (partial(updating.updates, "formula"), 1),
 }
 """Each with its number of runs."""
 
@@ -30,7 +30,9 @@ def main(
         raise typer.BadParameter(f"there is no part {min(unknown)!r}")
     for name in parts or PARTS:
         measure, usual = PARTS[name]
-        typer.echo("\n".join([f"{name}, {runs or usual} runs", *measure(runs or usual, seed), ""]))
+        typer.echo(f"\n{name}, {runs or usual} runs")
+        for line in measure(runs or usual, seed):
+            typer.echo(line)
 
 
 if __name__ == "__main__":

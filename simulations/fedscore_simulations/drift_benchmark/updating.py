@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedscore.arrays import Floats
 from fedscore.outcomes.streams import Stream
-from fedscore.scores.text import aligned
 from fedscore.study.cells import unheard
 from fedscore.study.search import Form
 from fedscore.study.study import Study
@@ -21,14 +21,14 @@ _CALM, _DRIFTED = 8, 24
 _SQUARES = {f"{name} squared": {"formula": f"{name}*{name}"} for name in ("age", "lactate")}
 """With these, an ordinary regression can express the truth."""
 
+_ROW = "  {:<16} {:>9} {:>8} {:>8} {:>8} {:>8}   {}"
+
 
 def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
     declared = STUDY.model_dump(exclude_defaults=True) | {"search": {"forms": [form]}}
     declared["predictors"] |= _SQUARES if form == "linear" else {}
     study, drifting = Study.model_validate(declared), np.zeros(3)
-    rows: list[tuple[str, ...]] = [
-        ("", "first update", "just one alarm", "log loss: never", "updating", "truth", "won back")
-    ]
+    yield _ROW.format("", "one alarm", "never", "updating", "truth", "won back", "first update")
     for scenario, (title, drift) in enumerate(DRIFTS.items()):
         rungs, single, losses = Counter[str](), 0, np.zeros(3)
         for run in range(runs):
@@ -45,18 +45,11 @@ def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
         drifts = drift.log_odds is not Drift.log_odds
         drifting += losses * drifts
         chosen = ", ".join(f"{rung} {count}" for rung, count in rungs.most_common())
-        rows.append(
-            (
-                title,
-                chosen,
-                *([str(single)] if drifts else [""]),
-                *(f"{loss:.4f}" for loss in losses),
-                _won(losses) * drifts,
-            )
-        )
-    yield aligned([*rows, ("over the drifts", *[""] * 5, _won(drifting))], "<<>>>>>")
+        means = (f"{loss:.4f}" for loss in losses)
+        yield _ROW.format(title, single if drifts else "", *means, _won(losses) if drifts else "", chosen)
+    yield _ROW.format("over the drifts", *[""] * 4, _won(drifting), "")
 
 
-def _won(losses: np.ndarray) -> str:
+def _won(losses: Floats) -> str:
     never, watched, truth = losses
     return f"{(never - watched) / (never - truth):.0%}"
