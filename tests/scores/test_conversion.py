@@ -32,6 +32,7 @@ def test_the_covid_orientation_tree_becomes_a_short_card(tmp_path):
     assert list(bands) == [orientation(*case) for case in cases]
     assert list(bands.value_counts()) == [256, 213, 43]
     assert card.size <= 10
+    assert card.explain(dict.fromkeys(SIGNS, 0) | {"age": 30}).total == 0
     assert sorted(len(row.term.variables) for row in card.terms)[-3] == 1
     assert all(row.weight > 0 and row.weight.is_integer() and len(row.term.variables) <= 4 for row in card.terms)
 

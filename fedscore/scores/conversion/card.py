@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from fedscore.arrays import Flags, Integers
 from fedscore.errors import InputError
 from fedscore.scores.conversion.cases import Cases
 from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, Choice
 from fedscore.scores.conversion.rows import rows_of
 from fedscore.scores.conversion.rules import Rules
-from fedscore.scores.conversion.separation import Separation
 from fedscore.scores.links import Points
 from fedscore.scores.logic import CONNECTIVES, joined, opposite, parts
 from fedscore.scores.risk_bands import Band
@@ -25,11 +25,7 @@ _MOST_SEARCHED = 4096
 def card_of(rules: Rules) -> Score:
     """A card whose thresholds give the rules' band in every case."""
     cases = Cases(rules)
-    items = _items(cases)
-    points = Separation(cases.truth(items), cases.bands).whole_points()
-    if points is None:
-        raise InputError("no whole points were found for these rules")
-    rows = rows_of(dict(zip(items, points.tolist(), strict=True)), cases.predictors)
+    rows = rows_of(_points(cases), cases.predictors)
     try:
         rows = [Weighted(term=parse(str(row.term)), weight=row.weight) for row in rows]
     except TermError as error:
@@ -49,26 +45,32 @@ def card_of(rules: Rules) -> Score:
     return card
 
 
-def _items(cases: Cases) -> list[Term]:
-    """The cheaper of two roads: up from the single tests, and down from the rules' own conditions."""
-    deciding = cases.deciding()
-    small = len(cases.bands) <= _MOST_SEARCHED
-    pooled = sorted([*cases.tests, *(_compounds(cases) if small else ())], key=_tests_in)
-    terms = [*pooled, *deciding]
+def _points(cases: Cases) -> dict[Term, int]:
+    """Items with their points. Of two cards with as many compounds, one that gives the mildest case 0 is clearer."""
+    pooled = sorted([*cases.tests, *(_compounds(cases) if len(cases.bands) <= _MOST_SEARCHED else ())], key=_tests_in)
+    terms = [*pooled, *cases.deciding()]
     truth = cases.truth(terms)
-    # An item and its opposite are one candidate, since points may be negative until the end.
-    keys = [row.tobytes() for row in np.packbits(truth ^ truth[:, :1], axis=1)]
+    # An item and its opposite are one candidate: whichever is false of the mildest case.
+    turned = truth[:, _mildest(truth[: len(cases.tests)], cases.bands)].copy()
+    truth ^= turned[:, None]
+    keys = [row.tobytes() for row in np.packbits(truth, axis=1)]
     line = {key: place for place, key in reversed(list(enumerate(keys)))}
     pool = np.unique([line[key] for key in keys[: len(pooled)]])
-    sizes = np.array([_tests_in(term) for term in terms])
-    choice, plain = Choice(truth, sizes, cases.bands), pool[sizes[pool] == 1].tolist()
     own = list(dict.fromkeys(line[key] for key in keys[len(pooled) :]))
-    roads = [choice.pruned(own)]
-    if small:
-        grown = choice.grown(plain, pool, 2 * len(own))
-        roads += [choice.pruned(each) for each in (grown, list(dict.fromkeys([*plain, *own]))) if each]
-        roads = [choice.shortened(road, pool, plain) for road in roads]
-    return [terms[place] for place in min(roads, key=choice.cost)]
+    sizes = np.array([_tests_in(term) for term in terms])
+    choices = (Choice(truth, sizes, cases.bands, rising) for rising in (True, False))
+    found = [(choice, chosen) for choice in choices if (chosen := choice.best(pool, own))]
+    for choice, chosen in sorted(found, key=lambda each: each[0].cost(each[1])):
+        if (points := choice.whole_points(chosen)) is not None:
+            pairs = zip(chosen, points.tolist(), strict=True)
+            return {terms[place]: -worth if turned[place] else worth for place, worth in pairs}
+    raise InputError("no whole points were found for these rules")
+
+
+def _mildest(tests: Flags, bands: Integers) -> int:
+    """The case in the lowest band whose answers go most with low bands."""
+    lowest = np.flatnonzero(bands == 0)
+    return int(lowest[((tests @ (bands - bands.mean())).round(6) @ tests[:, lowest]).argmin()])
 
 
 def _compounds(cases: Cases) -> list[Term]:

@@ -21,31 +21,45 @@ _MOST_PROGRAMMES = 150
 class Choice:
     """Chooses among the lines of `truth`, which has a column a case. `sizes` count the tests in each."""
 
-    def __init__(self, truth: Flags, sizes: Integers, bands: Integers) -> None:
-        self._truth, self._sizes, self._bands = truth, sizes, bands
+    def __init__(self, truth: Flags, sizes: Integers, bands: Integers, rising: bool) -> None:
+        self._truth, self._sizes, self._bands, self._rising = truth, sizes, bands, rising
         self._programmes = 0
 
-    def cost(self, chosen: Sequence[int]) -> tuple[int, int, int]:
-        """Compound items, of which a long one counts as several; then items; then the tests that a reader makes."""
+    def cost(self, chosen: Sequence[int]) -> tuple[int, bool, int, int]:
+        """Compound items, of which a long one counts as several; then not rising; then items; then their tests."""
         sizes = self._sizes[list(chosen)]
-        return int(np.ceil((sizes - 1) / (LARGEST_COMPOUND - 1)).sum()), len(chosen), int(sizes.sum())
+        return int(np.ceil((sizes - 1) / (LARGEST_COMPOUND - 1)).sum()), not self._rising, len(chosen), int(sizes.sum())
 
-    def grown(self, chosen: list[int], pool: Integers, most: int) -> list[int] | None:
-        """Add the most helpful item of the pool until the bands are separated, if that takes at most so many."""
+    def best(self, pool: Integers, own: list[int]) -> list[int] | None:
+        """The cheapest of the roads up from the pool's single tests, and down from the rules' `own` conditions."""
+        plain = pool[self._sizes[pool] == 1].tolist()
+        if len(plain) == len(pool):
+            return None if self._solve(own).shortfall().amount else self._pruned(own)
+        starts = own, self._grown(plain, pool, 2 * len(own))
+        roads = (self._pruned(each) for each in starts if not self._solve(each).shortfall().amount)
+        return min((self._shortened(road, pool, plain) for road in roads), key=self.cost, default=None)
+
+    def whole_points(self, chosen: Sequence[int]) -> Integers | None:
+        """The points of the chosen items."""
+        return self._solve(chosen).whole_points()
+
+    def _grown(self, chosen: list[int], pool: Integers, most: int) -> list[int]:
+        """Add the most helpful item of the pool until the bands are separated, but at most so many."""
         values, amount, pull = self._truth[pool].astype(np.float32), *self._solve(chosen).shortfall()
         for _ in range(most):
             if not amount:
                 break
             basis = np.linalg.qr(np.vstack([np.ones(len(pull)), self._truth[chosen]]).T)[0].astype(np.float32)
             novelty = values.sum(axis=1) - np.square(values @ basis).sum(axis=1)
-            promise = np.abs(values @ pull.astype(np.float32)) / np.sqrt(np.maximum(novelty, 0.1))
+            promise = values @ pull.astype(np.float32) / np.sqrt(np.maximum(novelty, 0.1))
+            promise = promise if self._rising else np.abs(promise)
             order = pool[np.argsort(-promise.round(2), kind="stable")[:_TRIED]].tolist()
             trials = {line: self._solve([*chosen, line]).shortfall() for line in order}
             best = min(trials, key=lambda line: (trials[line].amount, self._sizes[line]))
             chosen, (amount, pull) = [*chosen, best], trials[best]
-        return None if amount else chosen
+        return chosen
 
-    def pruned(self, chosen: list[int]) -> list[int]:
+    def _pruned(self, chosen: list[int]) -> list[int]:
         """Without the items that the others make needless, the largest going first."""
         for line in sorted(chosen, key=lambda line: -self._sizes[line]):
             rest = [each for each in chosen if each != line]
@@ -53,7 +67,7 @@ class Choice:
                 chosen = rest
         return chosen
 
-    def shortened(self, chosen: list[int], pool: Integers, plain: Sequence[int]) -> list[int]:
+    def _shortened(self, chosen: list[int], pool: Integers, plain: Sequence[int]) -> list[int]:
         """Let one item of the pool take the place of two or three, for as long as that lowers the cost."""
         self._programmes = 0
         while True:
@@ -63,7 +77,7 @@ class Choice:
                 _without(chosen, 2),
                 _without(chosen, 1),
             )
-            better = (self.pruned(found) for rest in kept if (found := self._completed(rest, pool)))
+            better = (self._pruned(found) for rest in kept if (found := self._completed(rest, pool)))
             shorter = next((found for found in better if self.cost(found) < self.cost(chosen)), None)
             if shorter is None:
                 return chosen
@@ -75,7 +89,7 @@ class Choice:
         for start in range(0, len(first), 64):
             span = slice(start, start + 64)
             pool = pool[(self._truth[np.ix_(pool, first[span])] != self._truth[np.ix_(pool, second[span])]).all(axis=1)]
-        sides = np.zeros(len(pool))
+        sides = np.full(len(pool), float(self._rising))
         while len(pool) and self._programmes < _MOST_PROGRAMMES:
             amount, pull = self._solve([*chosen, pool[0]]).shortfall()
             if not amount:
@@ -96,7 +110,7 @@ class Choice:
 
     def _solve(self, chosen: Sequence[int]) -> Separation:
         self._programmes += 1
-        return Separation(self._truth[list(chosen)], self._bands)
+        return Separation(self._truth[list(chosen)], self._bands, self._rising)
 
 
 def _without(lines: Sequence[int], count: int) -> Iterable[list[int]]:

@@ -31,8 +31,12 @@ def patterns(items: Flags) -> Integers:
 class Separation:
     """Each case's total must reach its band's threshold, and stay at least a point under the next."""
 
-    def __init__(self, items: Flags, bands: Integers) -> None:
-        """`items` has a line an item and a column a case. `bands` are numbered from 0, with none left empty."""
+    def __init__(self, items: Flags, bands: Integers, rising: bool) -> None:
+        """`items` has a line an item and a column a case. `bands` are numbered from 0, with none left empty.
+
+        If `rising`, no item may have negative points.
+        """
+        self._rising = rising
         self._items, top = len(items), int(bands.max())
         _, first, self._group, self._counts = np.unique(
             patterns(items) * (top + 1) + bands, return_index=True, return_inverse=True, return_counts=True
@@ -48,10 +52,13 @@ class Separation:
     def shortfall(self) -> Shortfall:
         """The least summed miss over all cases, from the dual programme, which has only a row an unknown."""
         limits = [(0.0, float(count)) for count in self._counts[self._rows]]
+        held = self._items if self._rising else 0
         found = linprog(
             -self._margin,
-            A_eq=self._matrix.T,
-            b_eq=np.zeros(self._matrix.shape[1]),
+            A_ub=self._matrix.T[:held],
+            b_ub=np.zeros(held),
+            A_eq=self._matrix.T[held:],
+            b_eq=np.zeros(self._matrix.shape[1] - held),
             bounds=limits,
             options={"presolve": False},
         )
@@ -59,14 +66,16 @@ class Separation:
         return Shortfall(round(-float(found.fun or 0), 6), pull[self._group])
 
     def whole_points(self) -> Integers | None:
-        """Whole points with the least sum that the search finds, some of which may be negative."""
+        """Whole points with the least sum that the search finds."""
         count, matrix = self._items, self._matrix
         costs = np.concatenate([np.ones(2 * count), np.zeros(matrix.shape[1] - count)])
         found = milp(
             costs,
             constraints=LinearConstraint(sparse.csr_array(np.hstack([-matrix[:, :count], matrix])), self._margin),
             integrality=np.ones(len(costs), int),
-            bounds=Bounds(np.where(costs > 0, 0, -np.inf), np.inf),
+            bounds=Bounds(
+                np.where(costs > 0, 0, -np.inf), np.where(np.arange(len(costs)) < count * self._rising, 0, np.inf)
+            ),
             options={"node_limit": _MOST_NODES},
         )
         return None if found.x is None else (found.x[count : 2 * count] - found.x[:count]).round().astype(int)
