@@ -1,27 +1,41 @@
 """The `fedscore` command. Each module holds some `commands`, and imports what they need only when they run."""
 
 import importlib
-import pkgutil
 import sys
+from typing import Annotated
 
 import typer
+import typer.core
 
 from fedscore.errors import FedscoreError
 
+_MODULES = ("studies", "development", "scores", "validation", "review", "server", "client", "monitoring", "research")
+"""In the order in which a user meets them."""
+
 
 def build() -> typer.Typer:
-    """The command, with the commands of every module in this package."""
-    app = typer.Typer(
-        help="Develop a clinical risk score across hospitals without sharing a patient's row.",
-        no_args_is_help=True,
-        add_completion=False,
-        rich_markup_mode=None,
-        pretty_exceptions_enable=False,
-    )
-    for module in pkgutil.iter_modules(__path__):
-        if commands := getattr(importlib.import_module(f"{__name__}.{module.name}"), "commands", None):
-            app.add_typer(commands)
+    """The command, with every module's commands."""
+    # With rich installed, typer escapes the brackets of "[required]" even in plain help.
+    typer.core.HAS_RICH = False
+    app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+    app.callback()(_overview)
+    for module in _MODULES:
+        app.add_typer(importlib.import_module(f"{__name__}.{module}").commands)
     return app
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"fedscore {version('fedscore')}")
+        raise typer.Exit
+
+
+def _overview(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Develop a clinical risk score across hospitals without sharing a patient's row. Start with `fedscore demo`."""
 
 
 def main() -> None:
