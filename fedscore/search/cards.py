@@ -82,7 +82,7 @@ def search_cards(setting: Setting, part: Part, thrift: float) -> Procedure[Pool]
     entered = yield from finalists(_Bins(setting, part), budgets(search, "card", thrift), rounds=1)
     rounded, count = cache(Rounding(setting).of), finalist_count(search)
     tried = {budget: sorted(dict.fromkeys(map(rounded, own)))[:count] for budget, own in entered.items()}
-    cards = {each: _card(setting, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
+    cards = {each: card_of(setting, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
     solutions = yield from fit_slopes(setting, (Scored(part=part, scores=tuple(cards.values())),), rounds=1)
     fitted = {
         each: Fitted(rescaled(setting, card, max(solution.parameters[-1], 0.1)), solution.loss)
@@ -95,7 +95,8 @@ def search_cards(setting: Setting, part: Part, thrift: float) -> Procedure[Pool]
     }
 
 
-def _card(setting: Setting, rounded: Rounded) -> Score:
+def card_of(setting: Setting, rounded: Rounded) -> Score:
+    """Whole points on terms, as a card of bands."""
     plain = score_of(setting, Model(terms=(), parameters=rounded.nuisance), "card")
     rows, predictors, lowered = bands(dict(rounded.points), setting.grid.variables)
     scale = plain.link.step(rounded.step * setting.outcome.unit)
