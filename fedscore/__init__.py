@@ -18,7 +18,7 @@ _HOMES = {
     "develop": "fedscore_simulations.development",
     "load": "fedscore.scores.files",
     "load_study": "fedscore.study.study",
-    "on_scale": "fedscore.scores.scale",
+    "on_scale": "fedscore.scores.predicting.scale",
     "validate": "fedscore.development.external",
 }
 

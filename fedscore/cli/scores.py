@@ -37,9 +37,9 @@ def predict(
     """Write each patient's risk or prediction as CSV."""
     from fedscore.records import explained
     from fedscore.scores.files import load
-    from fedscore.scores.prediction import tabulate
-    from fedscore.scores.scale import Scale
-    from fedscore.scores.sheet import write_csv
+    from fedscore.scores.predicting.scale import Scale
+    from fedscore.scores.predicting.sheet import write_csv
+    from fedscore.scores.predicting.table import tabulate
     from fedscore.study.layout import Layout
 
     with explained("options"):
@@ -60,9 +60,9 @@ def explain(
     cohort: Annotated[Path | None, typer.Option(metavar="TABLE", help="Rank the items over these patients.")] = None,
 ) -> None:
     """Work a score out for one patient, also from partial data."""
+    from fedscore.scores.bedside.importance import importance_text
+    from fedscore.scores.bedside.patient import named_values
     from fedscore.scores.files import load
-    from fedscore.scores.importance import importance_text
-    from fedscore.scores.patient import named_values
 
     loaded = load(score, member)
     parts = [str(loaded.explain(named_values(loaded, values or [])))] if values or not cohort else []

@@ -8,8 +8,8 @@ import typer
 from fedscore.cli.terminal import progress
 
 if TYPE_CHECKING:
+    from fedscore_server.jobs.queue import Ticket
     from fedscore_server.seat import Seat
-    from fedscore_server.tickets import Ticket
 
 commands = typer.Typer()
 server = typer.Typer(help="Coordinate a consortium of hospitals.", no_args_is_help=True)
@@ -38,8 +38,8 @@ def create(
     folder: Folder = HOME,
 ) -> None:
     """Found a consortium, with its keys and certificate."""
-    from fedscore_server.certificates import Credentials
     from fedscore_server.seat import Seat
+    from fedscore_server.transport.certificates import Credentials
 
     if (certificate or key or authority) and not (certificate and key):
         raise typer.BadParameter("your own certificate needs both --certificate and --key")
@@ -89,10 +89,10 @@ def start(
 ) -> None:
     """Run the coordinator until it is stopped."""
     from fedscore_client.running import as_service
-    from fedscore_server import service
+    from fedscore_server import process
 
     with as_service():
-        service.start(open_seat(folder), listen)
+        process.start(open_seat(folder), listen)
 
 
 @server.command()
@@ -122,8 +122,8 @@ def run(
     folder: Folder = HOME,
 ) -> None:
     """Develop a score, once every hospital has approved. The job goes on if this command is interrupted."""
-    from fedscore_server.jobs import Development
-    from fedscore_server.tickets import submit
+    from fedscore_server.jobs.kinds import Development
+    from fedscore_server.jobs.queue import submit
 
     seat = open_seat(folder)
     follow_job(seat, submit(seat, seat.proposal(study), Development()), out)
@@ -132,7 +132,7 @@ def run(
 @server.command()
 def resume(number: Number = None, out: Out = None, folder: Folder = HOME) -> None:
     """Follow a job to its result. One that has stopped goes on from its last round."""
-    from fedscore_server.tickets import ticket
+    from fedscore_server.jobs.queue import ticket
 
     seat = open_seat(folder)
     (resumed := ticket(seat, number)).resume()
@@ -142,7 +142,7 @@ def resume(number: Number = None, out: Out = None, folder: Folder = HOME) -> Non
 @server.command()
 def cancel(number: Number = None, folder: Folder = HOME) -> None:
     """Stop a job, so that the next can run."""
-    from fedscore_server.tickets import ticket
+    from fedscore_server.jobs.queue import ticket
 
     (cancelled := ticket(open_seat(folder), number)).cancel()
     typer.echo(f"Job {cancelled.number} is cancelled.")
@@ -157,7 +157,7 @@ def status(folder: Folder = HOME) -> None:
 
 
 def follow_job(seat: "Seat", ticket: "Ticket", out: Path | None) -> None:
-    from fedscore_server.tickets import follow
+    from fedscore_server.jobs.queue import follow
 
     with progress() as show:
         text = follow(seat, ticket, show)

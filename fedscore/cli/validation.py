@@ -45,8 +45,8 @@ def validate_across(
     """Test a score on the hospitals' patients, once every hospital has approved the study."""
     from fedscore.development.external import check_unused
     from fedscore.scores.files import load
-    from fedscore_server.jobs import ExternalValidation
-    from fedscore_server.tickets import submit
+    from fedscore_server.jobs.kinds import ExternalValidation
+    from fedscore_server.jobs.queue import submit
 
     if out:
         check_unused(out)

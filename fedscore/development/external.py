@@ -12,8 +12,8 @@ from fedscore.queries.rounds import Consortium, Progress
 from fedscore.queries.site import one_thread
 from fedscore.scores.files import FRONT_FILE, load
 from fedscore.scores.performance import metric_title
+from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Score
-from fedscore.scores.text import aligned, counted
 from fedscore.study.cells import Note
 from fedscore.study.sites import Sources, read_sites
 from fedscore.study.study import Study, load_study

@@ -10,8 +10,8 @@ from fedscore.errors import FedscoreWarning
 from fedscore.records import Record, explained
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
+from fedscore.scores.printing.text import counted
 from fedscore.scores.score import Score
-from fedscore.scores.text import counted
 from fedscore.study.grid import Grid
 from fedscore.study.study import Study
 from fedscore.validation.findings import VALIDATION_FILE, Validation

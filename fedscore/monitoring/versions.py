@@ -6,8 +6,8 @@ from pydantic import Field, PositiveInt
 
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate
+from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Score
-from fedscore.scores.text import aligned, counted
 from fedscore.study.monitoring import Rung
 
 Fault: TypeAlias = Literal[

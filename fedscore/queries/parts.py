@@ -9,7 +9,8 @@ from pydantic import Field
 from fedscore.arrays import Floats
 from fedscore.queries.query import Demands
 from fedscore.records import Record
-from fedscore.scores.score import Score, Scores
+from fedscore.scores.batch import Scores
+from fedscore.scores.score import Score
 from fedscore.terms import Term, TermField
 
 FOLDS = 5

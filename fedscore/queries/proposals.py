@@ -14,7 +14,7 @@ from fedscore.outcomes.point import Point
 from fedscore.queries.bounds import FEWEST_TO_EVOLVE, most_candidates, most_proposals
 from fedscore.queries.screens import AtModel
 from fedscore.queries.site import Site
-from fedscore.scores.score import nodes
+from fedscore.scores.shapes import nodes
 from fedscore.terms import Term
 
 BRED = 1600

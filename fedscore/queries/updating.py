@@ -16,7 +16,8 @@ from fedscore.queries.derivatives import Curvatures
 from fedscore.queries.parts import Part, Predictions
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
-from fedscore.scores.score import Score, Scores
+from fedscore.scores.batch import Scores
+from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.cases import combinations, sum_of
-from fedscore.scores.document import Block, Table
-from fedscore.scores.layout import heading, items
+from fedscore.scores.printing.document import Block, Table
+from fedscore.scores.printing.layout import heading, items
 from fedscore.scores.score import Score
 from fedscore.study.grid import Variable
 from fedscore.terms.grammar import digits

@@ -1,8 +1,8 @@
 """The section on the patients."""
 
 from fedscore.report.subject import Section, Subject
-from fedscore.scores.document import Block, Table
-from fedscore.scores.text import counted
+from fedscore.scores.printing.document import Block, Table
+from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Group, SampleSize
 
 _CRITERIA = {

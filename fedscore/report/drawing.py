@@ -19,7 +19,7 @@ from matplotlib.ticker import FuncFormatter
 from fedscore.arrays import Floats
 from fedscore.report.subject import Figure
 from fedscore.scores.performance import Estimate
-from fedscore.scores.text import visible
+from fedscore.scores.printing.text import visible
 
 BLUE, ORANGE, GREEN, PURPLE, GREY, PALE = "#0b5fa5", "#c8500a", "#00795a", "#8a3d8f", "#5c6670", "#c3ccd4"
 WIDTH = 3.7

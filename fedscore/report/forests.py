@@ -6,8 +6,8 @@ import numpy as np
 
 from fedscore.report.drawing import BLUE, GREY, ORANGE, ends, finish, fitted, panels
 from fedscore.report.subject import Figure, Section, Subject, sentence_case
-from fedscore.scores.document import Block, Table
 from fedscore.scores.performance import Estimate, metric_title
+from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import Forest, Stratum
 
 _IDEALS = {"observed_to_expected": 1, "calibration_slope": 1, "mean_error": 0}

@@ -7,9 +7,9 @@ from matplotlib.ticker import MaxNLocator
 
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, ends, finish, legend_below, panels
 from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.document import Block, Table
 from fedscore.scores.front import Front, Member
 from fedscore.scores.performance import Estimate, metric_title
+from fedscore.scores.printing.document import Block, Table
 
 _SIZES = {"card": "Terms on the card", "formula": "Nodes in the formula"}
 

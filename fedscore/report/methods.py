@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedscore.records import Record
 from fedscore.report.subject import Section, Subject
-from fedscore.scores.document import Table
+from fedscore.scores.printing.document import Table
 from fedscore.study.predictor import Predictor
 from fedscore.terms.grammar import digits
 

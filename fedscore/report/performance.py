@@ -4,8 +4,8 @@ import numpy as np
 
 from fedscore.report.drawing import BLUE, GREY, ORANGE, as_percent, dots, ends, finish, fitted, legend_below, panels
 from fedscore.report.subject import Figure, Section, Subject, percent
-from fedscore.scores.document import Block, Table
 from fedscore.scores.performance import Performance, metric_title
+from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import Calibration
 
 

@@ -18,7 +18,7 @@ from fedscore.report.drawing import (
     panels,
 )
 from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.document import Table
+from fedscore.scores.printing.document import Table
 
 
 def spread_section(subject: Subject) -> Section | None:

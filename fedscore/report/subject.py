@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fedscore.scores.document import Block
 from fedscore.scores.front import Front
 from fedscore.scores.performance import Estimate
+from fedscore.scores.printing.document import Block
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
 from fedscore.validation.findings import Validation

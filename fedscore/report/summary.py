@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fedscore.report.subject import Subject, sentence_case
 from fedscore.scores.performance import Estimate, Performance, metric_title
-from fedscore.scores.text import counted
+from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Stratum
 
 _FEWEST_EVENTS = 100

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish, fitted, panels
 from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.layout import heading
+from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
 from fedscore.validation.adapting import name_in
 from fedscore.validation.findings import Profile

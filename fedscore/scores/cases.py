@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 import numpy as np
 
 from fedscore.arrays import Columns, Floats
-from fedscore.scores.score import Score, Weighted, is_test
+from fedscore.scores.score import Score, Weighted
+from fedscore.scores.shapes import is_test
 from fedscore.study.grid import Variable
 from fedscore.terms import Program, Term
 

@@ -7,8 +7,8 @@ from typing import Literal
 from fedscore.errors import InputError
 from fedscore.records import Record, suggestion
 from fedscore.scores.performance import Performance, metric_title
+from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
-from fedscore.scores.text import aligned
 from fedscore.study.search import MAXIMISED
 
 

@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -11,19 +10,20 @@ from pydantic import model_validator
 
 from fedscore.arrays import Columns, Floats, Integers
 from fedscore.records import Record, explained
+from fedscore.scores.batch import Scores
 from fedscore.scores.links import AnyLink, Logistic
 from fedscore.scores.risk_bands import Band, check_bands
+from fedscore.scores.shapes import is_test, nodes
 from fedscore.scores.short_json import short_json
 from fedscore.storage import write_files
 from fedscore.study.grid import Variable
 from fedscore.study.search import Form
-from fedscore.terms import Program, Term, TermField
-from fedscore.terms.grammar import TEST
+from fedscore.terms import Program, TermField
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from fedscore.scores.explanation import Explanation
+    from fedscore.scores.bedside.explanation import Explanation
 
 Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
@@ -157,20 +157,20 @@ class Score(Record):
 
     def tabulate(self, patients: "pd.DataFrame | str | Path") -> "pd.DataFrame":
         """A row a patient, with the prediction and, for a card, the points."""
-        from fedscore.scores.prediction import tabulate
+        from fedscore.scores.predicting.table import tabulate
 
         return tabulate(self, patients).frame
 
     def explain(self, patient: Mapping[str, object]) -> "Explanation":
         """How the score comes about for one patient, of whom some values may be unknown."""
-        from fedscore.scores.explanation import explain
+        from fedscore.scores.bedside.explanation import explain
 
         return explain(self, patient)
 
     def importance(self, patients: "pd.DataFrame | str | Path") -> dict[str, float]:
         """Each item's share of the differences between these patients' totals, the largest first."""
-        from fedscore.scores.importance import importance
-        from fedscore.scores.prediction import read_patients
+        from fedscore.scores.bedside.importance import importance
+        from fedscore.scores.predicting.table import read_patients
 
         return importance(self, read_patients(self, patients).columns)
 
@@ -193,7 +193,7 @@ class Score(Record):
         write_files({Path(path): self.to_json()})
 
     def __str__(self) -> str:
-        from fedscore.scores.document import score_text
+        from fedscore.scores.printing.document import score_text
 
         return score_text(self)
 
@@ -203,60 +203,3 @@ class Score(Record):
 
 def _is_number(variable: Variable) -> bool:
     return isinstance(variable.typical, float) and not variable.levels
-
-
-def is_test(term: Term) -> bool:
-    """Whether the term is true or false, and not a number."""
-    return term.binding <= TEST or term.op == "missing"
-
-
-def nodes(term: Term) -> int:
-    """What a term adds to a formula's size, with its sign and weight. The weight takes the place of the 1 in `1/x`."""
-    return term.size + (1 if is_reciprocal(term) else 3)
-
-
-def is_reciprocal(term: Term) -> bool:
-    """Whether the term has the shape `1/x`."""
-    return term.op == "/" and term.args[0] == "1"
-
-
-class Scores:
-    """Several scores computed in one pass, so that a term that they share is computed once."""
-
-    def __init__(self, scores: Sequence[Score]) -> None:
-        self._scores = scores
-
-    @cached_property
-    def _plan(self) -> tuple[Program, Floats]:
-        places: dict[object, int] = {}
-        terms: list[tuple[Term, dict[str, Variable]]] = []
-        entries = []
-        for line, score in enumerate(self._scores):
-            held = {name: (each.typical, each.fitted) for name, each in score.predictors.items()}
-            for each in score.terms:
-                if each.weight:
-                    key = (each.term, *(held[name] for name in sorted(each.term.variables)))
-                    if key not in places:
-                        places[key] = len(terms)
-                        terms.append((each.term, score.predictors))
-                    entries.append((line, places[key], each.weight))
-        weights = np.zeros((len(self._scores), len(terms)))
-        for line, place, weight in entries:
-            weights[line, place] += weight
-        return Program(terms), weights
-
-    def totals(self, columns: Columns, rows: Integers) -> Floats:
-        """Σ weight × term, a line a score."""
-        program, weights = self._plan
-        totals = np.empty((len(weights), len(rows)))
-        with np.errstate(invalid="ignore", over="ignore"):
-            for span, block in program.blocks(columns, rows):
-                totals[:, span] = weights @ block
-        return totals
-
-    def linear_predictors(self, columns: Columns, rows: Integers) -> Floats:
-        """What each score's link is applied to, a line a score."""
-        values = self.totals(columns, rows)
-        for line, score in enumerate(self._scores):
-            values[line] = score.linear_predictor(values[line])
-        return values

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from fedscore.records import Record
-from fedscore.scores.layout import in_words
 from fedscore.scores.logic import opposite, path
 from fedscore.scores.performance import Performance
+from fedscore.scores.printing.layout import in_words
+from fedscore.scores.printing.text import counted, visible
 from fedscore.scores.score import Score
-from fedscore.scores.text import counted, visible
 from fedscore.terms import Term, TermField
 
 

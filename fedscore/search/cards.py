@@ -14,7 +14,7 @@ from fedscore.queries.parts import Model, Part, Scored
 from fedscore.queries.rounds import Procedure, ask, together
 from fedscore.queries.screens import BinScreen, TermScreen
 from fedscore.queries.setting import Setting
-from fedscore.scores.bands import bands
+from fedscore.scores.card_rows import bands
 from fedscore.scores.score import Score
 from fedscore.search.budgets import Pool, budgets, complete, finalist_count
 from fedscore.search.finalists import finalists

@@ -17,7 +17,8 @@ from fedscore.queries.proposals import Evolve
 from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.screens import TermScreen
 from fedscore.queries.setting import Setting
-from fedscore.scores.score import Score, Weighted, nodes
+from fedscore.scores.score import Score, Weighted
+from fedscore.scores.shapes import nodes
 from fedscore.search.budgets import Pool, budgets, complete, finalist_count
 from fedscore.search.finalists import Finalist, finalists
 from fedscore.search.source import Screened, Source

@@ -5,7 +5,7 @@ from functools import reduce
 
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
-from fedscore.scores.layout import typical_text
+from fedscore.scores.printing.layout import typical_text
 from fedscore.scores.score import Score
 from fedscore.study.cells import Note, unheard
 from fedscore.study.grid import Variable

@@ -13,7 +13,7 @@ from fedscore.queries.setting import Setting
 from fedscore.queries.splits import ByPrediction
 from fedscore.queries.strata import Following, Tally, Tallying, has_events
 from fedscore.scores.cases import attainable
-from fedscore.scores.layout import points_text
+from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.study.grid import SMALL_CELL
 from fedscore.terms.grammar import digits, significant

@@ -10,9 +10,9 @@ from fedscore.errors import InputError
 from fedscore.queries.setting import Setting
 from fedscore.queries.strata import has_events
 from fedscore.scores.cases import attainable
-from fedscore.scores.layout import points_text
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
+from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score, Weighted
 from fedscore.terms import apply, number
 from fedscore.validation.findings import Calibration, Group, Stratum, Validation

@@ -1,7 +1,7 @@
 """Figures as plain text."""
 
 from fedscore.scores.performance import Performance, metric_title
-from fedscore.scores.text import aligned
+from fedscore.scores.printing.text import aligned
 
 _FOR_THE_REPORT = {"dxy", "e_max", "e_avg", "spiegelhalter_z", "nagelkerke_r2", "calibration_intercept"}
 

@@ -14,7 +14,7 @@ from fedscore.wire.frames import Frame, WireError
 from fedscore.wire.messages import Proposal, Question, Refusal, Reply, printable
 from fedscore.wire.sums import Tally, Words, unpack, words_of
 from fedscore_client.parcel import unwrap
-from fedscore_server.link import Link, Waiting
+from fedscore_server.transport.link import Link, Waiting
 
 
 class AskedConsortium(Consortium):

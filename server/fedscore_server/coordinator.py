@@ -13,13 +13,13 @@ from fedscore.errors import FedscoreError, RefusalError
 from fedscore.wire.messages import Proposal
 from fedscore.wire.papers import keep
 from fedscore_client.running import log, log_failure
-from fedscore_server.journal import JournalledConsortium
-from fedscore_server.link import Link
+from fedscore_server.jobs.journal import JournalledConsortium
+from fedscore_server.jobs.queue import State, Ticket, tickets
 from fedscore_server.overseeing import Overseeing
-from fedscore_server.relay import pass_on
+from fedscore_server.review.relay import pass_on
 from fedscore_server.seat import Seat
 from fedscore_server.status import Roll
-from fedscore_server.tickets import State, Ticket, tickets
+from fedscore_server.transport.link import Link
 
 PATIENCE_SECONDS = 3.0
 """How long a round may take before its job says for whom it waits."""

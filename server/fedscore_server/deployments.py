@@ -9,7 +9,7 @@ from fedscore.monitoring.versions import Version
 from fedscore.monitoring.windows import check_watchable
 from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
-from fedscore.scores.text import aligned
+from fedscore.scores.printing.text import aligned
 from fedscore.wire.messages import Proposal
 from fedscore_server.registry import Registry, registry_path
 from fedscore_server.seat import Seat

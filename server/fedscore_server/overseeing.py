@@ -14,12 +14,12 @@ from fedscore.wire.papers import read
 from fedscore.wire.sums import Tally, fixed_point, words_of
 from fedscore_client.parcel import unwrap
 from fedscore_client.running import log
-from fedscore_server.jobs import VERDICT_FILE, Updating
-from fedscore_server.link import Link, give_up_after
+from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
+from fedscore_server.jobs.queue import submit, tickets
 from fedscore_server.oversight import Oversight
 from fedscore_server.registry import Registry, registry_paths
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import submit, tickets
+from fedscore_server.transport.link import Link, give_up_after
 
 LOOK_SECONDS = 0.5
 """How often the registries are read for a decision to send on."""

@@ -16,7 +16,7 @@ from fedscore.wire.folders import Folder
 from fedscore.wire.identity import Keys, Member
 from fedscore.wire.messages import Proposal
 from fedscore.wire.papers import Application, Charter, Invitation, host_and_port, keep, read
-from fedscore_server.certificates import Credentials
+from fedscore_server.transport.certificates import Credentials
 
 
 class Register(Record):

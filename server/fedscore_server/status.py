@@ -8,8 +8,8 @@ from pydantic import Field
 from fedscore.records import Record
 from fedscore.wire.messages import Stance
 from fedscore.wire.papers import read
+from fedscore_server.jobs.queue import tickets
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import tickets
 
 
 class Roll(Record):

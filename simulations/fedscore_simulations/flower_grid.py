@@ -7,7 +7,7 @@ from flwr.common.constant import SUPERLINK_NODE_ID
 
 from fedscore_client.client_app import client_app
 from fedscore_client.hospital import Hospital
-from fedscore_server.mail_grid import MailGrid, context
+from fedscore_server.transport.mail_grid import MailGrid, context
 
 
 class InProcessGrid(MailGrid):

@@ -18,10 +18,10 @@ from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
 from fedscore_client.policy import Policy
 from fedscore_server.coordinator import Coordinator
-from fedscore_server.fleet import listen, serving
-from fedscore_server.jobs import Development
+from fedscore_server.jobs.kinds import Development
+from fedscore_server.jobs.queue import State, submit
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import State, submit
+from fedscore_server.transport.fleet import listen, serving
 from fedscore_simulations import rehearsal_site
 from fedscore_simulations.simulate import POLICY, can_leave_out
 

@@ -16,8 +16,8 @@ from fedscore.wire.messages import Proposal, Stance
 from fedscore_client.hospital import Binding, Hospital
 from fedscore_client.policy import Policy
 from fedscore_server.consortium import MaskedConsortium
-from fedscore_server.link import Link, give_up_after
-from fedscore_server.mail_grid import context
+from fedscore_server.transport.link import Link, give_up_after
+from fedscore_server.transport.mail_grid import context
 from fedscore_simulations.flower_grid import InProcessGrid
 
 Outcome = TypeVar("Outcome")

@@ -14,9 +14,9 @@ from fedscore.wire.messages import Proposal, Question, Refusal
 from fedscore_client.office import Office
 from fedscore_client.resident import ResidentHospital
 from fedscore_server.coordinator import Coordinator
-from fedscore_server.jobs import Development
+from fedscore_server.jobs.kinds import Development
+from fedscore_server.jobs.queue import submit
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import submit
 from fedscore_simulations.flower_grid import InProcessGrid
 from fedscore_simulations.simulate import POLICY, simulate
 

@@ -10,11 +10,12 @@ from fedscore.search.agreeing import agree_grid
 from fedscore.wire.identity import Keys
 from fedscore_client.office import Office
 from fedscore_client.resident import ResidentHospital
-from fedscore_server import coordinator, link
+from fedscore_server import coordinator
 from fedscore_server.coordinator import Coordinator
-from fedscore_server.relay import RelayedConsortium
+from fedscore_server.jobs.queue import follow
+from fedscore_server.review.relay import RelayedConsortium
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import follow
+from fedscore_server.transport import link
 
 
 class Killed(BaseException):

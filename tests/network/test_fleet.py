@@ -17,9 +17,9 @@ from fedscore.wire.frames import MOST_BYTES
 from fedscore.wire.identity import Keys
 from fedscore_client.node import FleetClient, Node, explain
 from fedscore_client.parcel import unwrap, wrap
-from fedscore_server import fleet
-from fedscore_server.certificates import Credentials
 from fedscore_server.seat import Seat
+from fedscore_server.transport import fleet
+from fedscore_server.transport.certificates import Credentials
 
 
 @pytest.fixture

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 from fedscore.cli import build
 from fedscore.study.study import save_study
 from fedscore_client.office import Office
+from fedscore_server.jobs.queue import tickets
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import tickets
 from fedscore_simulations.rehearsal import rehearse
 from fedscore_simulations.simulate import simulate
 

@@ -77,7 +77,9 @@ def test_an_open_consortium_can_develop_again_and_counts_its_traffic(study, coho
     assert min(consortium.bytes_sent, consortium.bytes_received) > 1000 * consortium.rounds
 
 
-@pytest.mark.parametrize("module", ["fedscore_simulations.simulate", "fedscore_server.fleet", "fedscore_client.node"])
+@pytest.mark.parametrize(
+    "module", ["fedscore_simulations.simulate", "fedscore_server.transport.fleet", "fedscore_client.node"]
+)
 def test_flower_s_telemetry_is_off_and_ray_is_not_loaded(module):
     code = f"import sys, {module}, flwr.supercore.telemetry as t; print(t.FLWR_TELEMETRY_ENABLED, 'ray' in sys.modules)"
     unset = {name: value for name, value in os.environ.items() if not name.startswith("FLWR_")}

@@ -8,8 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 from fedscore.errors import RefusalError
 from fedscore.scores.score import Score
-from fedscore_server.jobs import ExternalValidation
-from fedscore_server.tickets import submit
+from fedscore_server.jobs.kinds import ExternalValidation
+from fedscore_server.jobs.queue import submit
 
 TYPED = Score.model_validate(
     {

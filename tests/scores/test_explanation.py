@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from fedscore.errors import InputError
-from fedscore.scores.patient import named_values
+from fedscore.scores.bedside.patient import named_values
 from fedscore.scores.score import Score
 
 ROWS = {"60 <= age < 75": 2, "age >= 75": 5, "sbp < 100": 3, "state == 'drowsy'": 1, "state == 'coma'": 4}

@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 from fedscore.errors import InputError
 from fedscore.scores.files import load
-from fedscore.scores.scale import Scale, on_scale
-from fedscore.scores.sheet import write_csv
+from fedscore.scores.predicting.scale import Scale, on_scale
+from fedscore.scores.predicting.sheet import write_csv
 
 TYPED = {
     "outcome": "death",

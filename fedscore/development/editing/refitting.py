@@ -14,7 +14,7 @@ from fedscore.queries.parts import EVERYONE, Model, Scored
 from fedscore.queries.rounds import Procedure, both, together
 from fedscore.queries.setting import Setting
 from fedscore.records import Record
-from fedscore.scores.bands import bands
+from fedscore.scores.card_rows import bands
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
 from fedscore.search.finalists import Finalist

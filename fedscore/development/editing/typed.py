@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.scores.logic import spelled_out
-from fedscore.scores.score import is_test
+from fedscore.scores.shapes import is_test
 from fedscore.study.grid import Grid
 from fedscore.terms import Program, Term, TermError, apply, number, parse
 from fedscore.terms.intervals import Intervals

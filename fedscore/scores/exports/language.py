@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from fedscore.scores.score import Score, is_test
+from fedscore.scores.score import Score
+from fedscore.scores.shapes import is_test
 from fedscore.terms import Term
 from fedscore.terms.grammar import ATOM, PRODUCT, SUM, digits
 

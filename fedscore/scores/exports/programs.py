@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from fedscore.scores.document import score_text, title
 from fedscore.scores.exports.inputs import GAP_WORDS, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.exports.written import TEMPLATES, fragment
-from fedscore.scores.layout import heading, typical_text
+from fedscore.scores.printing.document import score_text, title
+from fedscore.scores.printing.layout import heading, typical_text
 from fedscore.scores.score import HAIR, Z95, Score
 from fedscore.terms.grammar import digits
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 from markupsafe import Markup
 
-from fedscore.scores.document import Block, Formula, Table, body, title
+from fedscore.scores.printing.document import Block, Formula, Table, body, title
+from fedscore.scores.printing.text import visible
 from fedscore.scores.score import Score
-from fedscore.scores.text import visible
 
 TEMPLATE_FOLDER = Path(__file__).with_name("templates")
 TEMPLATES = Environment(

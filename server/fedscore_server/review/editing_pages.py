@@ -5,7 +5,7 @@ from fastapi.responses import RedirectResponse
 
 from fedscore.development.editing.ladders import compounds, ladders
 from fedscore.errors import FedscoreError
-from fedscore.scores.layout import summands
+from fedscore.scores.printing.layout import summands
 from fedscore_server.review.forms import Fields, card_draft, formula_draft, wished_study, wishes_of
 from fedscore_server.review.rendering import Posted, act, page
 from fedscore_server.review.review import NO_SITES, Candidate, Review

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from fedscore.development.result import RUN_FILE, Result
 from fedscore.errors import InputError
-from fedscore_server.relay import RelayedConsortium
+from fedscore_server.jobs.queue import Ticket, tickets
+from fedscore_server.review.relay import RelayedConsortium
 from fedscore_server.review.review import Sites
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import Ticket, tickets
 
 
 def _developed(seat: Seat) -> list[Ticket]:

@@ -10,11 +10,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import FileSystemLoader
 
 from fedscore.errors import FedscoreError
-from fedscore.scores.document import body, title
 from fedscore.scores.exports.written import TEMPLATE_FOLDER, TEMPLATES, html_of
-from fedscore.scores.layout import heading, in_words
 from fedscore.scores.performance import metric_title
-from fedscore.scores.text import counted
+from fedscore.scores.printing.document import body, title
+from fedscore.scores.printing.layout import heading, in_words
+from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
 
 _PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from fedscore.errors import FedscoreError, InputError
-from fedscore.scores.account import account, verdict
+from fedscore.scores.bedside.account import account, verdict
+from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs
-from fedscore.scores.importance import importance
 from fedscore_server.review.forms import MOST_BANDS, Fields, bands_of
 from fedscore_server.review.plot import plot
 from fedscore_server.review.rendering import Posted, act, page

@@ -12,7 +12,7 @@ from river.drift import ADWIN
 from fedscore.arrays import Floats
 from fedscore.monitoring.calibration import CalibrationMonitor
 from fedscore.scores.links.logistic import logistic
-from fedscore.scores.text import aligned
+from fedscore.scores.printing.text import aligned
 
 Detector: TypeAlias = Callable[[Floats, Floats], int | None]
 Change: TypeAlias = Callable[[Floats], Floats]

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from fedscore.scores.text import aligned, counted
+from fedscore.scores.printing.text import aligned, counted
 from fedscore_simulations.experiments.comparing import EVERYONE, WITHIN
 from fedscore_simulations.figures import HEADLINES
 

@@ -7,8 +7,8 @@ from fedscore.monitoring.versions import Alarm, Version
 from fedscore.outcomes.streams import Family, Stream
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate
+from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Z95
-from fedscore.scores.text import aligned, counted
 
 STRATEGIES = {"watched": "watching and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
 

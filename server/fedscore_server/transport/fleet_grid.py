@@ -10,7 +10,7 @@ from flwr.app import Message
 from flwr.server.superlink.linkstate import LinkState
 from flwr.supercore.constant import NodeStatus
 
-from fedscore_server.mail_grid import MailGrid
+from fedscore_server.transport.mail_grid import MailGrid
 
 _KEPT = 8
 """Messages kept for a node. Older ones have been given up on."""

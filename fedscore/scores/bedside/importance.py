@@ -4,9 +4,9 @@ import numpy as np
 
 from fedscore.arrays import Columns
 from fedscore.scores.cases import sum_of
-from fedscore.scores.layout import items
+from fedscore.scores.printing.layout import items
+from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
-from fedscore.scores.text import aligned
 
 
 def importance(score: Score, columns: Columns) -> dict[str, float]:

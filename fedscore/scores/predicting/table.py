@@ -8,9 +8,9 @@ import pandas as pd
 
 from fedscore.arrays import Columns, Flags
 from fedscore.errors import InputError
-from fedscore.scores.scale import Scale
+from fedscore.scores.predicting.scale import Scale
+from fedscore.scores.printing.text import counted
 from fedscore.scores.score import Score
-from fedscore.scores.text import counted
 from fedscore.study.columns import identifiers, read_columns
 from fedscore.study.layout import Layout
 from fedscore.study.tables import Source, Table, read_table

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.errors import InputError
+from fedscore.scores.bedside.patient import read_patient
+from fedscore.scores.bedside.possibilities import Change, Reach, reach, smallest_changes
 from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
-from fedscore.scores.layout import items, typical_text
-from fedscore.scores.patient import read_patient
-from fedscore.scores.possibilities import Change, Reach, reach, smallest_changes
+from fedscore.scores.printing.layout import items, typical_text
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
@@ -84,8 +84,8 @@ class Explanation:
         return self.score.bands[self.score.band_places(np.array([total]))[0]] if self.score.bands else None
 
     def __str__(self) -> str:
-        from fedscore.scores.account import account
-        from fedscore.scores.document import plain
+        from fedscore.scores.bedside.account import account
+        from fedscore.scores.printing.document import plain
 
         return plain(account(self))
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.scores.logic import parts, spelled_out
-from fedscore.scores.score import Score, Weighted, is_reciprocal
+from fedscore.scores.score import Score, Weighted
+from fedscore.scores.shapes import is_reciprocal
 from fedscore.study.grid import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.terms import Term

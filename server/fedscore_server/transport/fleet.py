@@ -37,8 +37,8 @@ from fedscore.records import explained
 from fedscore.wire.frames import MOST_BYTES
 from fedscore.wire.identity import public_key
 from fedscore.wire.papers import host_and_port
-from fedscore_server.fleet_grid import FleetGrid
 from fedscore_server.seat import Seat
+from fedscore_server.transport.fleet_grid import FleetGrid
 
 HOLD_SECONDS = 5.0
 _MOST_BYTES_OTHERWISE = 4096

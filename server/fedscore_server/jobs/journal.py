@@ -9,7 +9,7 @@ from fedscore.wire.frames import Frame
 from fedscore.wire.messages import Proposal, Reply
 from fedscore.wire.sums import Words, words_of
 from fedscore_server.consortium import MaskedConsortium
-from fedscore_server.link import Link, Waiting
+from fedscore_server.transport.link import Link, Waiting
 
 
 class JournalledConsortium(MaskedConsortium):

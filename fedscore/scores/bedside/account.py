@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fedscore.scores.document import Block, Table
-from fedscore.scores.layout import points_text
-from fedscore.scores.possibilities import MOST_CHANGES, Reach, is_far
+from fedscore.scores.bedside.possibilities import MOST_CHANGES, Reach, is_far
+from fedscore.scores.printing.document import Block, Table
+from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
 
 if TYPE_CHECKING:
-    from fedscore.scores.explanation import Crossing, Explanation
+    from fedscore.scores.bedside.explanation import Crossing, Explanation
 
 
 def account(explained: "Explanation") -> list[Block]:

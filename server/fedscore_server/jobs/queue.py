@@ -14,7 +14,7 @@ from fedscore.records import Record, explained
 from fedscore.storage import write_files
 from fedscore.wire.messages import Proposal
 from fedscore.wire.papers import keep, read
-from fedscore_server.jobs import JOBS, Job
+from fedscore_server.jobs.kinds import JOBS, Job
 from fedscore_server.seat import Seat
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fedscore.scores.cases import attainable, has_only_steps, telling_values
-from fedscore.scores.layout import heading, items, points_text, summands, typical_text
+from fedscore.scores.printing.layout import heading, items, points_text, summands, typical_text
+from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
-from fedscore.scores.text import aligned, counted, visible
 from fedscore.terms.grammar import digits
 
 _LONGEST_TABLE = 300

@@ -10,9 +10,9 @@ from fedscore.wire.frames import Frame
 from fedscore.wire.messages import Proposal, Question, Refusal, Reply
 from fedscore.wire.sums import Words, words_of
 from fedscore_server.consortium import AskedConsortium, MaskedConsortium
-from fedscore_server.link import Link, give_up_after
+from fedscore_server.jobs.queue import tickets
 from fedscore_server.seat import Seat
-from fedscore_server.tickets import tickets
+from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 60
 """Somebody is waiting at a screen, so a silent site is an error here and not a pause."""

@@ -3,9 +3,9 @@
 from fedscore.wire.papers import host_and_port
 from fedscore_client.running import log
 from fedscore_server.coordinator import app
-from fedscore_server.fleet import listen, serving
-from fedscore_server.mail_grid import context
 from fedscore_server.seat import Seat
+from fedscore_server.transport.fleet import listen, serving
+from fedscore_server.transport.mail_grid import context
 
 
 def start(seat: Seat, address: str | None = None) -> None:

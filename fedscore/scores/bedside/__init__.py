@@ -1,0 +1,1 @@
+"""One patient: how the score comes about, what it could be, and which items matter."""

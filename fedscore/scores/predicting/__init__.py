@@ -1,0 +1,1 @@
+"""Many patients: a table in, and their predictions out."""

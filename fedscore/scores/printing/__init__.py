@@ -1,0 +1,1 @@
+"""A score in words: its items, its paragraphs and tables, and plain text."""

@@ -1,0 +1,19 @@
+"""What a term's shape means to a score: whether it can be a card's row, and its size in a formula."""
+
+from fedscore.terms import Term
+from fedscore.terms.grammar import TEST
+
+
+def is_test(term: Term) -> bool:
+    """Whether the term is true or false, and not a number."""
+    return term.binding <= TEST or term.op == "missing"
+
+
+def nodes(term: Term) -> int:
+    """What a term adds to a formula's size, with its sign and weight. The weight takes the place of the 1 in `1/x`."""
+    return term.size + (1 if is_reciprocal(term) else 3)
+
+
+def is_reciprocal(term: Term) -> bool:
+    """Whether the term has the shape `1/x`."""
+    return term.op == "/" and term.args[0] == "1"
