@@ -85,11 +85,11 @@ class Dataset:
                     raise ValueError(f"{name!r} should hold each of {sorted(allowed)} and nothing else")
             if gaps := [name for name in roles if rows[name].isna().any()]:
                 raise ValueError(f"{gaps[0]!r} has gaps")
-            for name, values in rows[about.predictors].select_dtypes(exclude="number").items():
+            for label, values in rows[about.predictors].select_dtypes(exclude="number").items():
                 numbers = pd.to_numeric(values, errors="coerce")
                 if numbers.nunique() > 10:
                     text = values[numbers.isna()].dropna().iloc[0]
-                    raise ValueError(f"{name!r} holds {text!r} among numbers; a gap is an empty cell")
+                    raise ValueError(f"{label!r} holds {text!r} among numbers; a gap is an empty cell")
             y, time = rows[outcome].astype(float), rows[about.time].astype(float) if about.time else None
         made_up = pd.Series(np.random.default_rng(0).permutation(len(rows)) % MADE_UP_SITES)
         sites = (rows[about.site] if about.site else made_up).astype(str)
