@@ -1,5 +1,7 @@
 """Developing a score, from top to bottom."""
 
+from functools import partial
+
 from fedscore.development.calibrating import cross_validate
 from fedscore.development.concluding import Repeats, conclude
 from fedscore.development.forms import forms_to_search
@@ -53,7 +55,7 @@ def develop(
         if folds:
             validating = cross_validate(setting, members, repeats.by_fold, main.scores[NULL].loss)
             members, slopes = consortium.run(validating, "Validating", grid)
-        choose = recommend if folds else best_fitting
+        choose = partial(recommend, setting) if folds else best_fitting
         chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 
         concluding = conclude(setting, members, slopes, chosen or NULL, repeats, roster if compare else None)

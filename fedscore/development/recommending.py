@@ -1,5 +1,6 @@
 """From the searches to a front, and from the front to one score."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -11,13 +12,14 @@ from fedscore.queries.setting import Setting
 from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 
-KEPT_GAIN = 0.95
+KEPT_GAIN = {"card": 0.95, "formula": 0.97}
+"""A formula is not worked by hand, so a few more nodes cost little, and 5% of the gain can be a whole predictor."""
 
 _NOISE = 1.5
 """A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
 
-LEAST_GAIN = 3.5
-"""The out-of-fold log likelihood ratio that the front must reach for any score to count as useful."""
+_BEYOND_CHANCE = 2.0
+"""The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
 
 
 def member_of(setting: Setting, label: str, fitted: Fitted) -> Member:
@@ -55,13 +57,13 @@ def _suffix(place: int) -> str:
     return "" if not place else chr(ord("a") + place) if place < 26 else f".{place}"
 
 
-def recommend(members: Mapping[Budget, Member]) -> Budget | None:
-    """The smallest score that keeps 95% of the best out-of-fold gain: a card if any does. None if there is no gain."""
+def recommend(setting: Setting, members: Mapping[Budget, Member]) -> Budget | None:
+    """The smallest score that keeps nearly all of the best out-of-fold gain: a card if any does. None if there is none."""
     gains = {budget: member.gain or 0 for budget, member in members.items()}
-    if not _beyond_chance(list(gains.values())):
+    if not _beyond_chance(list(gains.values()), len(setting.bins.terms)):
         return None
     best = max(gains.values())
-    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN * best, best - _NOISE)]
+    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN[budget.form] * best, best - _NOISE)]
     return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
 
 
@@ -70,7 +72,7 @@ def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
     return min(members, key=lambda budget: members[budget].loss, default=None)
 
 
-def _beyond_chance(gains: Sequence[float]) -> bool:
+def _beyond_chance(gains: Sequence[float], terms: int) -> bool:
     # The best of some thirty noisy gains is often large by luck; the best quarter's mean is far steadier.
     best = sorted(gains, reverse=True)[: max(1, len(gains) // 4)]
-    return bool(best) and sum(best) / len(best) >= LEAST_GAIN
+    return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))

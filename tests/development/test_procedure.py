@@ -26,7 +26,11 @@ def test_a_formula_never_displaces_a_card(result):
 
 def test_the_recommended_score_is_the_smallest_that_keeps_most_of_the_gain(result):
     chosen, most = result.front[result.front.recommended], max(member.gain for member in result.front)
-    good = [member.score for member in result.front if member.gain >= 0.95 * most]
+    good = [
+        member.score
+        for member in result.front
+        if member.gain >= {"card": 0.95, "formula": 0.97}[member.score.form] * most
+    ]
     assert chosen.score == result.score and chosen.score in good
     assert all((each.form != "card", each.size) >= (chosen.score.form != "card", chosen.score.size) for each in good)
 
