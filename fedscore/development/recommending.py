@@ -58,7 +58,7 @@ def _suffix(place: int) -> str:
 
 
 def recommend(setting: Setting, members: Mapping[Budget, Member]) -> Budget | None:
-    """The smallest score that keeps nearly all of the best out-of-fold gain: a card if any does. None if there is none."""
+    """The smallest score with nearly the best out-of-fold gain: a card if any does; None without a gain."""
     gains = {budget: member.gain or 0 for budget, member in members.items()}
     if not _beyond_chance(list(gains.values()), len(setting.bins.terms)):
         return None
