@@ -111,24 +111,14 @@ def search_formulas(setting: Setting, part: Part, thrift: float, seed: int) -> P
 
 def _formula(setting: Setting, finalist: Finalist) -> Score:
     """The formula as a reader would write it, with tests turned round so that they add."""
-    model = finalist.quadratic.model
+    model, sense = finalist.quadratic.model, setting.sense
+    weights = zip(model.terms, model.weights, strict=True)
     # A weight near zero can cross over in the exact fit, against a declared direction.
-    kept = [
-        (term, own)
-        for term, own in zip(model.terms, model.weights, strict=True)
-        if own * (setting.sense.sign(term) or 0) >= 0
-    ]
-    score = score_of(
-        setting, Model(terms=tuple(dict(kept)), parameters=(*model.nuisance, *dict(kept).values())), "formula"
-    )
+    kept = {term: own for term, own in weights if own * (sense.sign(term) or 0) >= 0}
+    score = score_of(setting, Model(terms=tuple(kept), parameters=(*model.nuisance, *kept.values())), "formula")
     terms, intercept = [], score.intercept
     for each in score.terms:
-        if (
-            each.weight < 0
-            and setting.sense.kind(each.term) in TALLIES
-            and (turned := setting.spelling.turned(each.term))
-        ):
-            intercept += each.weight * turned[1]
-            each = Weighted(term=turned[0], weight=-each.weight)
-        terms.append(each)
+        turned = setting.spelling.turned(each.term) if each.weight < 0 and sense.kind(each.term) in TALLIES else None
+        terms.append(Weighted(term=turned[0], weight=-each.weight) if turned else each)
+        intercept += each.weight * turned[1] if turned else 0
     return score.model_copy(update={"terms": tuple(terms), "intercept": intercept})

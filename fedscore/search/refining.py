@@ -36,20 +36,13 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selectio
             selections.append(selection)
             model = _stepped(setting, selection, largest)
             leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
-            kept = dict.fromkeys(
-                term for rank in range(2) for each in budgets[::-1] for term in _nth(selection, each, rank)
-            )
-            kept = dict.fromkeys(list(kept)[: (3 * source.newcomers + largest.size) // 2])
+            kept = _in_use(selection, budgets)[: (3 * source.newcomers + largest.size) // 2]
         else:
             model = _first_model(source, model, newcomers, largest)
-            leaders, kept = [Leader(model.terms)], dict.fromkeys(source.start()[:_MOST_STARTING])
+            leaders, kept = [Leader(model.terms)], source.start()[:_MOST_STARTING]
         if step == 1 and largest.thrift:
-            costs = setting.study.search.costs
-            fees = {
-                name: cost / sum(costs.values()) * largest.thrift * selection.gain(largest)
-                for name, cost in costs.items()
-            }
-        working = list(kept | newcomers)
+            fees = _fees(setting.study.search.costs, largest.thrift * selection.gain(largest))
+        working = list(dict.fromkeys([*kept, *newcomers]))
     return [*selections, (yield from _select(source, model, working, largest, fees))]
 
 
@@ -70,6 +63,17 @@ def _select(
 
 def _cut(term: Term) -> float:
     return term.args[-1].value if term.args else 0.0
+
+
+def _in_use(selection: Selection, budgets: Sequence[Budget]) -> list[Term]:
+    """The terms of each budget's best support, the largest first, and then those of the runners-up."""
+    return list(
+        dict.fromkeys(term for rank in (0, 1) for each in budgets[::-1] for term in _nth(selection, each, rank))
+    )
+
+
+def _fees(costs: dict[str, float], total: float) -> dict[str, float]:
+    return {name: total * cost / sum(costs.values()) for name, cost in costs.items()}
 
 
 def _nth(selection: Selection, budget: Budget, rank: int) -> tuple[Term, ...]:
@@ -93,9 +97,8 @@ def _first_model(source: Source, null: Model, newcomers: dict[Term, float], larg
     """
     chosen: dict[Term, float] = {}
     for term, weight in newcomers.items():
-        if len(chosen) < min(_FIRST_TERMS, largest.size) and not any(
-            term.variables & other.variables for other in chosen
-        ):
+        unrelated = not any(term.variables & other.variables for other in chosen)
+        if unrelated and len(chosen) < min(_FIRST_TERMS, largest.size):
             chosen[term] = float(np.clip(weight, -3, 3)) / 3
     design = source.setting.designs.of(tuple(chosen))
     nuisance = null.nuisance
