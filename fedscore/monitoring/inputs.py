@@ -18,7 +18,7 @@ _FIRST = 50
 _FURTHEST = 4
 _MOST_LEVELS = 12
 _BLOCK = 10
-"""ADWIN is given sums of this many values. Its bound scales with them, so it finds the same changes in less time."""
+"""ADWIN is given sums of this many values. Its bound scales with them, so little is lost for the time saved."""
 
 
 class _Gauge:
@@ -26,7 +26,11 @@ class _Gauge:
 
     def __init__(self, rise: Change, fall: Change, standardised: bool = False) -> None:
         self._changes, self._standardised = (fall, rise), standardised
-        self._window, self._first, self._mean = drift.ADWIN(_DELTA, clock=4), stats.Var(), stats.Mean()
+        self._window, self._first, self._mean = (
+            drift.ADWIN(_DELTA, clock=4, min_window_length=1),
+            stats.Var(),
+            stats.Mean(),
+        )
         self._left: Floats = np.zeros(0)
         self.change: Change | None = None
 

@@ -7,6 +7,7 @@ import numpy as np
 from fedscore.queries.rounds import Progress
 from fedscore.storage import write_files
 from fedscore.study.cells import Note
+from fedscore.study.search import Search
 from fedscore.study.study import save_study
 from fedscore_simulations.drifting import DRIFTS, STUDY, Drift, draw_months
 from fedscore_simulations.replay.page import PAGE_FILE
@@ -21,7 +22,8 @@ def drift_demo(out: Path, seed: int, progress: Progress, note: Note) -> str:
     rate, association = DRIFTS["event rate"], DRIFTS["association"]
     both = Drift(lambda table: rate.log_odds(table) + association.log_odds(table))
     table = draw_months([Drift()] * 12 + [rate] * 12 + [both] * 12, np.random.default_rng(seed)).drop(columns="truth")
-    study = STUDY.model_copy(update={"search": STUDY.search.model_copy(update={"forms": ("card",)})})
+    # The best-fitting card leaves a new search nothing to win but the drift itself.
+    study = STUDY.model_copy(update={"search": Search(forms=("card",), max_terms=10, select="best")})
     timeline = replay(study, table, "month", out, refit_every=12, seed=seed, progress=progress, note=note)
     write_files({out / "patients.csv": table.to_csv(index=False)})
     save_study(study, out / "study.toml")

@@ -43,12 +43,18 @@ def live_through(
     first = _first_period(calendar, wait, start)
     refit_every = refit_every or math.ceil((len(labels) - first) / _REFITS)
 
-    def stage(period: int) -> Progress | None:
+    def stage(period: int, work: str) -> Progress:
+        """A replay has hundreds of rounds, so each piece of work is announced only as it starts."""
+
+        def announce(number: int, _: str) -> None:
+            if progress and number == 1:
+                progress(number, f"{work} at the end of {labels[period]}")
+
         registry.now = lambda: labels[period]
-        return progress and (lambda number, text: progress(number, f"{labels[period]}: {text}"))
+        return announce
 
     known = calendar.closed(first - 1, wait)
-    result = _developed(study, known, seed, stage(first - 1))
+    result = _developed(study, known, seed, stage(first - 1, "Developing"))
     if not result.useful:
         raise InputError(f"the patients before {labels[first]} give no useful score; try a later --start")
     developed_on = sum(map(len, known.values()))
@@ -75,14 +81,14 @@ def live_through(
                 scheduled=figures(period, dict.fromkeys(known, refitted)),
             )
         )
-        campaign.progress = stage(period)
+        campaign.progress = stage(period, "Testing updates")
         campaign.advance(known := calendar.closed(period, wait))
         if (alarm := registry.open_alarm()) and alarm.challenger:
             registry.approve(alarm.challenger, "replay", "a replay approves every update")
             campaign.exchange()
         if period - last_refit >= refit_every and period + 1 < len(labels):
             recent = _recent(calendar, known, wait, last_refit, developed_on)
-            if (again := _developed(same_form, recent, seed, stage(period))).useful:
+            if (again := _developed(same_form, recent, seed, stage(period, "Refitting"))).useful:
                 refitted = again.score
                 refits.append(labels[period])
             last_refit = period
