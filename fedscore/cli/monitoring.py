@@ -57,7 +57,7 @@ def deploy(
     folder: Folder = HOME,
 ) -> None:
     """Send a score to the hospitals, and start watching it."""
-    from fedscore_server.deployments import decider, deploy
+    from fedscore_server.monitoring.deployments import decider, deploy
 
     seat = open_seat(folder)
     proposal = seat.proposal(study)
@@ -69,7 +69,7 @@ def deploy(
 @server.command()
 def versions(study: Study = None, folder: Folder = HOME) -> None:
     """List the versions, who has which, and the alarms with their evidence."""
-    from fedscore_server.deployments import open_registry, overview
+    from fedscore_server.monitoring.deployments import open_registry, overview
 
     seat = open_seat(folder)
     with open_registry(seat, proposal := seat.proposal(study)) as registry:
@@ -86,7 +86,7 @@ def compare(first: Number, second: Number, study: Study = None, folder: Folder =
 @server.command()
 def approve(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
     """Deploy an update that is waiting."""
-    from fedscore_server.deployments import decider
+    from fedscore_server.monitoring.deployments import decider
 
     with _registry(folder, study) as registry:
         registry.approve(number, decider(by), reason)
@@ -96,7 +96,7 @@ def approve(number: Number, reason: Reason = "", by: By = None, study: Study = N
 @server.command()
 def reject(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
     """Turn down an update that is waiting."""
-    from fedscore_server.deployments import decider
+    from fedscore_server.monitoring.deployments import decider
 
     with _registry(folder, study) as registry:
         registry.reject(number, decider(by), reason)
@@ -112,7 +112,7 @@ def roll_back(
     folder: Folder = HOME,
 ) -> None:
     """Deploy an earlier version again."""
-    from fedscore_server.deployments import decider
+    from fedscore_server.monitoring.deployments import decider
 
     with _registry(folder, study) as registry:
         typer.echo(f"Version {registry.roll_back(decider(by), reason, to).number} is deployed again.")
@@ -143,7 +143,7 @@ def score(study: Study = None, folder: hospital.Folder = hospital.HOME) -> None:
 
 @contextmanager
 def _registry(folder: Path, study: str | None) -> Iterator["Registry"]:
-    from fedscore_server.deployments import open_registry
+    from fedscore_server.monitoring.deployments import open_registry
 
     seat = open_seat(folder)
     with open_registry(seat, seat.proposal(study)) as registry:

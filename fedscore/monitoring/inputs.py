@@ -18,16 +18,16 @@ _FIRST = 50
 _FURTHEST = 4
 _MOST_LEVELS = 12
 _BLOCK = 10
-"""ADWIN is given sums of this many values. Its bound scales with them, so little is lost for the time saved."""
+"""ADWIN is given sums of this many values, which is faster. Gaps tend to change at a stroke, and are given singly."""
 
 
 class _Gauge:
     """One series: a number in standard deviations, or a yes or no."""
 
-    def __init__(self, rise: Change, fall: Change, standardised: bool = False) -> None:
-        self._changes, self._standardised = (fall, rise), standardised
+    def __init__(self, rise: Change, fall: Change, standardised: bool, block: int) -> None:
+        self._changes, self._standardised, self._block = (fall, rise), standardised, block
         self._window, self._first, self._mean = (
-            drift.ADWIN(_DELTA, clock=4, min_window_length=1),
+            drift.ADWIN(_DELTA, clock=40 // block),
             stats.Var(),
             stats.Mean(),
         )
@@ -44,8 +44,8 @@ class _Gauge:
             standard = (values[wanted:] - self._first.mean.get()) / (self._first.get() ** 0.5 or 1)
             values = standard.clip(-_FURTHEST, _FURTHEST)
         values = np.concatenate([self._left, values])
-        whole, self._left = np.split(values, [len(values) // _BLOCK * _BLOCK])
-        for value in whole.reshape(-1, _BLOCK).sum(axis=1).tolist():
+        whole, self._left = np.split(values, [len(values) // self._block * self._block])
+        for value in whole.reshape(-1, self._block).sum(axis=1).tolist():
             self._window.update(value)
             self._mean.update(value)
             if self._window.drift_detected:
@@ -81,12 +81,15 @@ class InputMonitor:
             self._gauges[name, index].follow(series)
 
 
-def _series(predictor: Predictor, values: Floats) -> Iterator[tuple[Floats, tuple[Change, Change, bool]]]:
+def _series(predictor: Predictor, values: Floats) -> Iterator[tuple[Floats, tuple[Change, Change, bool, int]]]:
     gaps = np.isnan(values)
-    yield gaps * 1.0, ("missing more often", "missing less often", False)
+    yield gaps * 1.0, ("missing more often", "missing less often", False, 1)
     if not predictor.levels:
-        yield values[~gaps], ("higher", "lower", True)
+        yield values[~gaps], ("higher", "lower", True, _BLOCK)
         return
     count = min(len(predictor.all_levels), _MOST_LEVELS)
     for code in range(1 if count == 2 else count):
-        yield (values[~gaps] % count == code) * 1.0, ("a different mix of levels", "a different mix of levels", False)
+        yield (
+            (values[~gaps] % count == code) * 1.0,
+            ("a different mix of levels", "a different mix of levels", False, _BLOCK),
+        )

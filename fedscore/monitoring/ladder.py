@@ -84,7 +84,7 @@ def _climb(setting: Setting, deployed: Version, alarming: tuple[str, ...], seed:
     final = chosen.scores[0]
     if chosen.rung != "site intercept":
         final = yield from Fitting(setting, PARTS[0]).with_uncertainty(final)
-    own = f"a new intercept at {', '.join(chosen.local)}"
+    own = f"{'one of their own' if chosen.rung == 'intercept' else 'a new intercept'} at {', '.join(chosen.local)}"
     steps = [RUNG_TITLES[chosen.rung]] * (chosen.rung != "site intercept") + [own] * bool(chosen.local)
     challenger = Version(
         number=deployed.number + 1,

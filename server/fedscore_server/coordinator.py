@@ -15,7 +15,7 @@ from fedscore.wire.papers import keep
 from fedscore_client.running import log, log_failure
 from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.queue import State, Ticket, tickets
-from fedscore_server.overseeing import Overseeing
+from fedscore_server.monitoring.duty import Duty
 from fedscore_server.review.relay import pass_on
 from fedscore_server.seat import Seat
 from fedscore_server.status import Roll
@@ -32,7 +32,7 @@ class Coordinator:
         self.stop = threading.Event()
         self._seat, self._report = seat, report
         self._link = Link(grid, seat.keys, {})
-        self._overseeing = Overseeing(seat, self._link)
+        self._monitoring = Duty(seat, self._link)
         self._roll: Roll | None = None
         self._state = State()
 
@@ -118,7 +118,7 @@ class Coordinator:
         if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
             keep(roll, self._seat.path / "roll.json")
             self._roll = roll
-        self._overseeing.attend()
+        self._monitoring.attend()
 
 
 app = ServerApp()

@@ -12,7 +12,7 @@ from fedscore.queries.local import LocalConsortium
 from fedscore.queries.rounds import Progress
 from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
-from fedscore_server.oversight import Oversight
+from fedscore_server.monitoring.oversight import Oversight
 from fedscore_server.registry import Registry
 
 

@@ -16,7 +16,7 @@ from fedscore_client.parcel import unwrap
 from fedscore_client.running import log
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import submit, tickets
-from fedscore_server.oversight import Oversight
+from fedscore_server.monitoring.oversight import Oversight
 from fedscore_server.registry import Registry, registry_paths
 from fedscore_server.seat import Seat
 from fedscore_server.transport.link import Link, give_up_after
@@ -28,7 +28,7 @@ POLL_SECONDS = 10.0
 PATIENCE_SECONDS = 10.0
 
 
-class Overseeing:
+class Duty:
     """A site that is offline misses nothing: each bulletin holds all that it needs."""
 
     def __init__(self, seat: Seat, link: Link) -> None:
