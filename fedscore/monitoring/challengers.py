@@ -107,7 +107,7 @@ def searched(fittings: Sequence[Fitting], deployed: Score, seed: int) -> Procedu
     )
     assessed = dict(zip(budgets, (yield from assess(setting, tuple(held_out))), strict=True))
     gains = {budget: max(0, main[NULL].loss - each.loss) for budget, each in assessed.items()}
-    good = [budget for budget in budgets if gains[budget] >= KEPT_GAIN * max(gains.values())]
+    good = [budget for budget in budgets if gains[budget] >= KEPT_GAIN.get(deployed.form, 1) * max(gains.values())]
     chosen = min(good, key=lambda budget: (main[budget].score.size, -gains[budget]))
     slope = min(1, assessed[chosen].slope.value or 1)
     scores = yield from together(

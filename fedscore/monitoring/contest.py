@@ -26,7 +26,7 @@ ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
 SHARE = 0.02
 """And by this share of their gain over using no predictor, to be worth relearning the score for."""
 
-RESHAPING_SHARE = 1 - KEPT_GAIN
+RESHAPING_SHARE = 1 - min(KEPT_GAIN.values())
 """A search that finds no new predictor must win more than development gave up to keep the score short."""
 
 
