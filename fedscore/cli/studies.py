@@ -5,11 +5,9 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.terminal import note
+
 commands = typer.Typer()
-
-
-def _note(text: str) -> None:
-    typer.echo(f"note: {text}", err=True)
 
 
 def _items(text: str) -> list[str]:
@@ -36,13 +34,14 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:
     """Draft a study file from a table."""
-    from fedscore.study.draft import Wanted, draft_study, save_draft
+    from fedscore.study.draft import draft_study, save_draft
+    from fedscore.study.draft_outcome import Wanted
     from fedscore.study.layout import Layout
 
     wanted = Wanted(outcome, kind, time, _items(event), _items(levels), horizon or ())
     layout = Layout(sheet=sheet, names=tuple(_items(names)) or None, missing=tuple(_items(missing)))
     study = draft_study(
-        table, wanted, site=site, patient=patient, date=date, ignore=_items(ignore), layout=layout, note=_note
+        table, wanted, site=site, patient=patient, date=date, ignore=_items(ignore), layout=layout, note=note
     )
     save_draft(study, out, table, force=force)
     typer.echo(f"{out}: {study.outcome.kind} outcome, {len(study.predictors)} predictors")
@@ -61,9 +60,9 @@ def check(
 
     declared = load_study(study)
     if mapping:
-        sites = {str(table): read_site(declared, table, mapping, note=_note) for table in tables}
+        sites = {str(table): read_site(declared, table, mapping, note=note) for table in tables}
     else:
-        sites = read_sites(declared, tables, note=_note)
+        sites = read_sites(declared, tables, note=note)
     for name, cohort in sites.items():
         typer.echo(summarise_site(declared, name, cohort))
     typer.echo("No faults found.")

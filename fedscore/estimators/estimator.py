@@ -19,7 +19,7 @@ from fedscore.scores.links import Identity
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_columns
-from fedscore.study.draft import describe_predictors
+from fedscore.study.frames import describe_predictors
 from fedscore.study.grid import SMALL_CELL
 from fedscore.study.study import Study
 from fedscore.study.tables import read_table
@@ -91,8 +91,11 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
-        check_consistent_length(frame, outcome, sites)
-        site_of, names = pd.factorize(np.zeros(len(frame)) if sites is None else np.asarray(sites), sort=True)
+        if isinstance(sites, str):
+            raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
+        labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(sites))
+        check_consistent_length(frame, outcome, labels)
+        site_of, names = pd.factorize(labels, sort=True)
         if (site_of < 0).any():
             raise InputError(f"sites: row {int(site_of.argmin())} names no site")
         study = self._study(frame, declared, len(names))
@@ -138,6 +141,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         """The predictors under the names that the score knows: a data frame's own, or else by position."""
         if not fitting:
             check_is_fitted(self)
+        if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and str in map(type, X.flat):
+            # An earlier step of a pipeline passes text on as a bare array.
+            X = pd.DataFrame(X).infer_objects()
         named = isinstance(X, pd.DataFrame) and all(isinstance(name, str) for name in X.columns)
         if named and not fitting and hasattr(self, "feature_names_in_"):
             return pd.DataFrame(X)

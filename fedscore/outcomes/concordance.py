@@ -26,6 +26,9 @@ def concordance(sums: Floats) -> Estimate:
     if sums[1] < 1e-8:
         return Estimate()
     value, error = share_of_pairs(sums)
+    if abs(value - 0.5) < 1e-7 and error < 1e-4:
+        # Every pair is tied, and the rest is the rounding of masked sums.
+        return Estimate(value=0.5, low=0.5, high=0.5)
     value = min(max(value, 0.0), 1.0)
     if not 1e-9 < value < 1 - 1e-9:
         return Estimate(value=value)

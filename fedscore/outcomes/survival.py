@@ -7,7 +7,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
-from fedscore.errors import RefusalError
+from fedscore.errors import InputError, RefusalError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
@@ -41,6 +41,8 @@ class Survival(Outcome):
         super().__init__(declared, grid)
         if grid.timeline is None:
             raise RefusalError("the grid has no timeline")
+        if not grid.outcome.counts[1]:
+            raise InputError(f"no patient has the event in {declared.column!r}, so nothing can be predicted")
         self.start, self.timeline, self.horizon = np.zeros(0), grid.timeline, grid.timeline.horizons[0]
         self._ends = np.array(grid.timeline.ends)
         self._lengths = np.diff(self._ends, prepend=0)

@@ -7,6 +7,7 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.cases import combinations, sum_of
+from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import heading, items
 from fedscore.scores.score import Score
@@ -29,7 +30,7 @@ def uncertainty_section(subject: Subject) -> Section | None:
         rows = [
             (
                 names.get(each.term, str(each.term)),
-                f"{each.weight * score.scale:.3g}",
+                Estimate(value=each.weight * score.scale).text(),
                 validation.weights[each.term].text(),
             )
             for each in score.terms

@@ -1,6 +1,6 @@
 """The section on the patients."""
 
-from fedscore.report.subject import Section, Subject
+from fedscore.report.subject import Section, Subject, counts, filled, in_words
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Group, SampleSize
@@ -30,20 +30,17 @@ def cohort_section(subject: Subject) -> Section:
             *(rows if rows[1:] else ()),
             [*_row(subject, validation.overall), rows[0][-1] if len(rows) == 1 else ""],
         ]
-        kept = [place for place in range(len(header)) if any(row[place] for row in rows[1:])]
-        parts.append(
-            Table([[row[place] for place in kept] for row in rows], "".join("<>>><"[each] for each in kept), "totalled")
-        )
+        parts.append(filled(rows, "<>>><", "totalled"))
     else:
         parts.append("There are too few patients, or too few with or without the event, for any count to be shown.")
     remarks = []
     if validation.overall and validation.horizon:
         remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
     for slot in (each for each in validation.cohort if 1 < len(each.sites) < validation.sites):
-        short = " with the event, or fewer than ten without," if subject.has_events else ""
+        short = " with the event, or fewer than ten without" * subject.has_events
         remarks.append(
-            f"Any site with fewer than ten patients{short} shares a line with the smallest of the others: "
-            f"here {', '.join(slot.sites)}."
+            f"One line is shared by {in_words(slot.sites)}. All but one of them have fewer than ten patients{short}, "
+            "and a line for that one would give the others' counts away by subtraction."
         )
     if any(any(each.missing.values()) for each in validation.cohort):
         remarks.append("Missing values are those of the score's variables, from counts that each site rounds to tens.")
@@ -58,8 +55,7 @@ def cohort_section(subject: Subject) -> Section:
 
 
 def _row(subject: Subject, group: Group) -> list[str]:
-    events = "" if group.events is None else f"{group.events:,}"
-    return [group.label, f"{group.patients:,}", events, subject.with_interval(group.observed)]
+    return [group.label, *counts(group), subject.with_interval(group.observed)]
 
 
 def _gaps(missing: dict[str, float]) -> str:

@@ -1,11 +1,11 @@
 """The sections on how the score does at each site and in each subgroup."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from fedscore.report.drawing import BLUE, GREY, ORANGE, ends, finish, fitted, panels
-from fedscore.report.subject import Figure, Section, Subject, sentence_case
+from fedscore.report.subject import Figure, Section, Subject, counts, filled, sentence_case
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import Forest, Stratum
@@ -42,15 +42,14 @@ def sites_section(subject: Subject) -> Section | None:
         )
     about += (
         " Pooling is by random effects (REML, with Hartung–Knapp intervals). The prediction interval says what to "
-        "expect"
-        " at a new hospital; it needs three sites, and is wide with few."
+        "expect at a new hospital; it needs three sites, and is wide with few."
     )
     pooled = [
-        (metric_title(name), each.mean.text(), new_site(each.new_site), f"{each.i_squared:.0%}")
+        (metric_title(name), each.mean.text(), _new_site(each.new_site), f"{each.i_squared:.0%}")
         for name, each in forest.pooled.items()
     ]
     tables = (
-        [Table([("figure", "pooled (95% interval)", "at a new hospital", "I²"), *pooled], "<>>>")] if pooled else []
+        [filled([("figure", "pooled (95% interval)", "at a new hospital", "I²"), *pooled], "<>>>")] if pooled else []
     )
     figures = [_plot(forest, name) for name in forest.sites[0].figures]
     return Section("sites", title, [about, figures, *tables, _table("site", forest.sites)])
@@ -62,24 +61,18 @@ def subgroups_section(subject: Subject) -> Section | None:
         _table(name, strata) if strata else f"{name}: not estimable, since no two of its groups are large enough."
         for name, strata in subject.validation.subgroups.items()
     ]
-    about = f"{subject.basis}, within sites, with 95% intervals. Groups that are too small to show are joined."
+    about = f"{subject.basis}{subject.within_sites}, with 95% intervals. Groups that are too small to show are joined."
     return Section("subgroups", "Subgroups", [about, *parts]) if parts else None
 
 
-def new_site(interval: tuple[float, float] | None) -> str:
-    """A prediction interval as text."""
-    return (
-        "not estimable" if interval is None else Estimate(value=interval[0], low=interval[0], high=interval[1]).ends()
-    )
+def _new_site(interval: tuple[float, float] | None) -> str:
+    return " to ".join(Estimate(value=end).text() for end in interval or ())
 
 
 def _table(title: str, strata: Sequence[Stratum]) -> Table:
-    def counts(stratum: Stratum) -> Iterable[str]:
-        return (f"{count:,}" for count in (stratum.patients, stratum.events) if count is not None)
-
-    header = title, *["patients", "events"][: len([*counts(strata[0])])], *map(metric_title, strata[0].figures)
+    header = title, "patients", "events", *map(metric_title, strata[0].figures)
     rows = [(each.label, *counts(each), *(figure.text() for figure in each.figures.values())) for each in strata]
-    return Table([header, *rows], "<" + ">" * (len(header) - 1))
+    return filled([header, *rows], "<" + ">" * (len(header) - 1))
 
 
 def _plot(forest: Forest, name: str) -> Figure:

@@ -36,7 +36,7 @@ def front_section(subject: Subject) -> Section | None:
     ]
     if boosting := validation.boosting:
         parts.append(
-            "Only a simulation can pool the rows. Gradient boosting on them, in the same folds, gives "
+            "Only a simulation can pool the rows. Gradient boosting on them, untuned and in the same folds, gives "
             f"{metric_title(_headline(front.listed[0])[0])} {boosting.figure.text()}."
         )
     if validation.alone:
@@ -92,7 +92,7 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     name = metric_title(_headline(members[0])[0])
     axes.set(
         xlabel=_SIZES[form],
-        ylabel=f"Out-of-fold {name} within sites" if validation.cross_validation else "Training loss",
+        ylabel=f"Out-of-fold {name}{subject.within_sites}" if validation.cross_validation else "Training loss",
     )
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(axis="y")

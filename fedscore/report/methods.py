@@ -5,12 +5,17 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fedscore.records import Record
-from fedscore.report.subject import Section, Subject
-from fedscore.scores.printing.document import Table
+from fedscore.report.subject import Section, Subject, filled
 from fedscore.study.predictor import Predictor
 from fedscore.terms.grammar import digits
 
 _MOST_PREDICTORS = 200
+_SEARCHES = {
+    "card": "Cards were found by beam search and their points rounded, on cut points that were agreed from counts on "
+    "round numbers, without the outcome.",
+    "formula": "Formulas were found by genetic programming.",
+    "linear": "An ordinary regression was fitted on all the predictors.",
+}
 
 
 class Item(Record):
@@ -66,23 +71,18 @@ def methods_section(subject: Subject) -> Section:
         balance = ", with no correction for class imbalance" * subject.has_events
         gaps = ", and may earn points of its own" if search.missing == "informative" else ""
         paragraphs.append(
-            "Cut points were agreed from counts on round numbers, without the outcome. Cards were found by beam search "
-            "and rounded to whole points, and formulas by genetic programming; this study asked for: "
-            f"{', '.join(search.forms)}. "
+            f"{' '.join(_SEARCHES[form] for form in search.forms)} "
             f"Terms were fitted {baseline}{balance}. A missing value counts as the "
             f"consortium's median or commonest level{gaps}."
         )
     listed = list(study.predictors.items())[:_MOST_PREDICTORS]
     rows = [(name, each.unit or "", _values(each), each.direction or "") for name, each in listed]
-    columns = [
-        column for column in zip(("predictor", "unit", "values", "direction"), *rows, strict=True) if any(column[1:])
-    ]
     more = (
         [f"The study file lists {len(study.predictors) - len(listed):,} more."]
         if len(study.predictors) > len(listed)
         else []
     )
-    table = Table(list(zip(*columns, strict=True)), "<" * len(columns))
+    table = filled([("predictor", "unit", "values", "direction"), *rows], "<<<<")
     return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
 
 

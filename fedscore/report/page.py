@@ -24,12 +24,8 @@ from fedscore.validation.findings import VALIDATION_FILE
 
 REPORT_FILE, FIGURES = "report.html", "figures"
 
-SECTIONS = (
-    performance_section,
-    decisions_section,
-    sites_section,
-    subgroups_section,
-    spread_section,
+_ON_THE_SCORE = (performance_section, decisions_section, sites_section, subgroups_section, spread_section)
+_ON_THE_STUDY = (
     front_section,
     cohort_section,
     variables_section,
@@ -46,7 +42,8 @@ _OWN_FIGURE = re.compile(
 def report_files(subject: Subject) -> dict[str, str]:
     """The page, its figures and its numbers, by their paths in a result folder."""
     with styled():
-        sections = [section for make in SECTIONS if (section := make(subject))]
+        makers = _ON_THE_STUDY if subject.useless else _ON_THE_SCORE + _ON_THE_STUDY
+        sections = [section for make in makers if (section := make(subject))]
     titles = {"summary": "Summary", "score": "The score"} | {section.anchor: section.title for section in sections}
     templates = TEMPLATES.overlay(loader=FileSystemLoader(Path(__file__).with_name("templates")))
     page = templates.get_template(REPORT_FILE).render(

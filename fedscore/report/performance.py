@@ -49,7 +49,8 @@ def performance_section(subject: Subject) -> Section | None:
     if validation.horizon:
         about += " C and the slope are over all follow-up; the rest are at the horizon, weighted for censoring."
     if not subject.has_events:
-        about += " An error is the observed value less the predicted one; within sites, less their average error too."
+        about += " An error is the observed value less the predicted one."
+        about += " Within sites, each site's average error is taken off too." * (validation.sites > 1)
     if subject.study.outcome.levels:
         about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."
     parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.sites)]
@@ -93,8 +94,7 @@ def decisions_section(subject: Subject) -> Section | None:
     )
     about = (
         f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
-        "where "
-        "it would set apart fewer than ten patients with the event, or ten without."
+        "where it would set apart fewer than ten patients with the event, or ten without."
     )
     curves = [_decision_curve(subject, calibration)] if len(calibration.net_benefit) > 1 else []
     return Section("decisions", "Decisions", [about, Table([header, *rows], "<>>>>>>"), curves])

@@ -17,8 +17,7 @@ from fedscore.report.drawing import (
     legend_below,
     panels,
 )
-from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.printing.document import Table
+from fedscore.report.subject import Figure, Section, Subject, counts, filled
 
 
 def spread_section(subject: Subject) -> Section | None:
@@ -26,14 +25,16 @@ def spread_section(subject: Subject) -> Section | None:
     groups, validation = subject.validation.distribution, subject.validation
     if len(groups) < 2:
         return None
-    columns = {
-        _scale(subject).lower(): [each.label for each in groups],
-        "patients": [f"{each.patients:,}" for each in groups],
-        "events": [f"{each.events:,}" for each in groups if each.events is not None],
-        "observed (95% interval)": [subject.with_interval(each.observed) for each in groups],
-        "mean prediction": ["" if each.predicted is None else subject.shown(each.predicted) for each in groups],
-    }
-    filled = {title: cells for title, cells in columns.items() if any(cells)}
+    header = _scale(subject).lower(), "patients", "events", "observed (95% interval)", "mean prediction"
+    rows = [
+        (
+            each.label,
+            *counts(each),
+            subject.with_interval(each.observed),
+            "" if each.predicted is None else subject.shown(each.predicted),
+        )
+        for each in groups
+    ]
     about = (
         "Neighbouring groups are joined until each holds ten patients"
         + " with the event and ten without" * subject.has_events
@@ -48,7 +49,7 @@ def spread_section(subject: Subject) -> Section | None:
                 _bars(subject),
                 *([_incidence(subject)] if any(len(each.curve) > 1 for each in validation.incidence) else []),
             ],
-            Table([list(filled), *zip(*filled.values(), strict=True)], "<" + ">" * (len(filled) - 1)),
+            filled([header, *rows], "<>>>>"),
             *([validation.proportional_hazards.text()] if validation.proportional_hazards else []),
         ],
     )

@@ -1,14 +1,15 @@
 """What a report is about, and what its sections are made of."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from fedscore.scores.front import Front
 from fedscore.scores.performance import Estimate
-from fedscore.scores.printing.document import Block
+from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
-from fedscore.validation.findings import Validation
+from fedscore.validation.findings import Group, Stratum, Validation
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,16 @@ class Subject:
     study: Study
     front: Front | None = None
     rival: Score | None = None
+
+    @property
+    def useless(self) -> bool:
+        """Whether a search found no useful score."""
+        return self.front is not None and self.front.recommended is None
+
+    @property
+    def within_sites(self) -> str:
+        """The words that qualify a figure, where there is more than one site."""
+        return " within sites" if self.validation.sites > 1 else ""
 
     @property
     def has_events(self) -> bool:
@@ -38,7 +49,7 @@ class Subject:
 
     def shown(self, value: float) -> str:
         """A risk or a measurement as it is printed."""
-        return f"{value:.1%}" if self.has_events else f"{value:.4g}"
+        return f"{value:.1%}" if self.has_events else Estimate(value=value).text()
 
     def with_interval(self, estimate: Estimate) -> str:
         """The same for an estimate."""
@@ -66,6 +77,22 @@ def percent(estimate: Estimate) -> str:
     if estimate.value is None or estimate.low is None or estimate.high is None:
         return "not estimable"
     return f"{estimate.value:.1%} ({100 * estimate.low:.1f} to {100 * estimate.high:.1f})"
+
+
+def counts(group: Group | Stratum) -> tuple[str, str]:
+    """The cells for patients and for events."""
+    return f"{group.patients:,}", "" if group.events is None else f"{group.events:,}"
+
+
+def filled(rows: Sequence[Sequence[str]], alignment: str, role: str = "") -> Table:
+    """A table without the columns that have nothing under their heading."""
+    kept = [place for place in range(len(alignment)) if any(row[place] for row in rows[1:])]
+    return Table([[row[place] for place in kept] for row in rows], "".join(alignment[place] for place in kept), role)
+
+
+def in_words(names: Sequence[str]) -> str:
+    """A list as a sentence has it: a, b and c."""
+    return " and ".join(filter(None, (", ".join(names[:-1]), names[-1])))
 
 
 def sentence_case(text: str) -> str:

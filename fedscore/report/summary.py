@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from fedscore.report.subject import Subject, sentence_case
+from fedscore.report.subject import Subject, in_words, sentence_case
 from fedscore.scores.performance import Estimate, Performance, metric_title
 from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Stratum
@@ -15,7 +15,7 @@ _FEWEST_EVENTS = 100
 def summary(subject: Subject) -> list[str]:
     """The sentences, in the order in which a reader would ask."""
     cautions = f"Beware: {'; '.join(_cautions(subject))}."
-    if subject.front is not None and subject.front.recommended is None:
+    if subject.useless:
         return [
             _basis(subject),
             "There is no useful score: none did better than chance on patients whom it had not seen.",
@@ -51,11 +51,12 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
     who = "In patients whom the search had not seen" if front is not None else "In these patients"
     if figure.value is None:
         return f"{who}, its {metric_title(name)} is not estimable."
+    several = subject.validation.sites > 1
     if subject.has_events:
-        text = f"it put {figure.value:.0%} of pairs from one site in the right order of risk"
+        text = f"it put {figure.value:.0%} of pairs{' from one site' * several} in the right order of risk"
     else:
         text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
-        text += " beyond each site's average error"
+        text += " beyond each site's average error" * several
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
         regression = front.comparator.cross_validation.headline[1].text(interval=False)
@@ -80,8 +81,8 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     spread = _verdict(slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread")
     shrunk = subject.front is not None and slope.value < 0.98 and subject.score.form != "linear"
     return (
-        f"Its {what} {average} on average ({metric_title(name)} {level.value:z.2f}) and {spread} "
-        f"(calibration slope {slope.value:.2f}{'; the published score is shrunk by it' if shrunk else ''})."
+        f"Its {what} {average} on average ({metric_title(name)} {level.text(interval=False)}) and {spread} "
+        f"(calibration slope {slope.text(interval=False)}{'; the published score is shrunk by it' if shrunk else ''})."
     )
 
 
@@ -146,11 +147,10 @@ def _cautions(subject: Subject) -> Iterator[str]:
     if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < 0.05:
         yield f"its effect {'fades' if hazards.score.fading else 'grows'} with time"
     if subject.front is not None:
-        yield "it has not been tested outside these sites"
+        yield f"it has not been tested outside {'these sites' if validation.sites > 1 else 'this site'}"
     else:
         yield "these figures are a fair test only if none of these patients helped to develop it"
 
 
 def _listed(names: list[str]) -> str:
-    shown = [*names[:3], counted(len(names) - 3, "other")] if len(names) > 4 else names
-    return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
+    return in_words([*names[:3], counted(len(names) - 3, "other")] if len(names) > 4 else names)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish, fitted, panels
-from fedscore.report.subject import Figure, Section, Subject
+from fedscore.report.subject import Figure, Section, Subject, in_words
 from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
 from fedscore.validation.adapting import name_in
@@ -47,9 +47,9 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         if cuts := _cuts(subject, own):
             for cut, lean in cuts.items():
                 axes.axvline(cut + lean, color=ORANGE, linestyle="--", linewidth=1)
-            caption += f" Cut at {', '.join(map(digits, cuts))}."
+            caption += f" Cut at {in_words([*map(digits, cuts)])}."
         if len(profile.observed) > len(profile.places):
-            caption += f" Where it was not measured: {_rough(subject, profile)}."
+            caption += f" Among patients with no value it is {_rough(subject, profile)}."
         axes.set(xlabel=fitted(title, 50), ylabel=quantity)
         scale, from_zero = axes.yaxis, axes.set_ylim
     else:

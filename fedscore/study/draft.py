@@ -22,7 +22,7 @@ from fedscore.study.sites import read_sites
 from fedscore.study.study import Study, save_study, study_text
 from fedscore.study.tables import Source, read_table
 
-__all__ = ["Wanted", "describe_predictors", "draft_study", "save_draft"]
+__all__ = ["describe_predictors", "draft_study", "save_draft"]
 
 TELLING = 0.95
 """An AUC or a rank correlation that one honest predictor hardly ever reaches."""

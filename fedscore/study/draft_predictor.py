@@ -78,12 +78,14 @@ def is_numeric(column: Column) -> bool:
 
 
 def in_order(column: Column, levels: list[str]) -> list[str]:
-    """Levels in the order of the file's own codes, or else as a person would sort them: 2 before 10."""
+    """Levels in the order of the file's own codes, or else as a person would sort them: 2 before 10, <5 before 5-9."""
     codes = {label: code for code, label in column.labels.items()}
 
     def key(level: str) -> list[float | str]:
-        parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", fold(codes.get(level, level)))
-        return [float(part) if place % 2 else part for place, part in enumerate(parts)]
+        text = fold(codes.get(level, level))
+        parts = re.split(r"((?:^-)?\d+(?:\.\d+)?)", text.lstrip("<>≤≥= "))
+        side = text.startswith((">", "≥")) - text.startswith(("<", "≤"))
+        return [float(part) + side * 1e-9 if place % 2 else part for place, part in enumerate(parts)]
 
     return sorted(levels, key=key)
 

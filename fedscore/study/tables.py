@@ -41,7 +41,7 @@ def _read_file(path: Path, name: str, layout: Layout, expected: Set[str]) -> Tab
     if all(fold_name(cell).strip("-.?0123456789") == "" for cell in table.header) and not any(
         map(table.positions, expected)
     ):
-        raise ValueError("there is no header; add one, or declare the columns' `names` under [table]")
+        raise ValueError("there is no header; add one, or name the columns with --names, or `names` under [table]")
     table = table.where(~_rows_of(table, [""] * len(table.header)))
     again = _rows_of(table, list(table.header))
     if layout.names and again[:1].any():

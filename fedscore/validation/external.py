@@ -75,7 +75,7 @@ def _declared(outcome: Declaration, scores: Sequence[Score], note: Note) -> Decl
 def _with_both_outcomes(study: Study, grid: Grid) -> Grid:
     """A cohort with no events cannot be fitted to, but validating on it is no error: it gives "not estimable"."""
     counts = grid.outcome.counts
-    if not study.outcome.codes or sum(map(bool, counts)) > 1:
+    if not study.outcome.codes or (counts[1] if study.outcome.time else sum(map(bool, counts)) > 1):
         return grid
     return grid.model_copy(
         update={"outcome": grid.outcome.model_copy(update={"counts": tuple(count or 1 for count in counts)})}

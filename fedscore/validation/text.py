@@ -3,15 +3,17 @@
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.text import aligned
 
-_FOR_THE_REPORT = {"dxy", "e_max", "e_avg", "spiegelhalter_z", "nagelkerke_r2", "calibration_intercept"}
+_MAIN = {"auc", "c_index", "rmse", "r2", "calibration_slope", "brier", "observed_to_expected", "mean_error"}
+"""The rest are for the report."""
 
 
 def performance_table(figures: Performance) -> str:
-    """The main figures, within sites and pooled."""
-    sides = figures.within_site, figures.pooled
-    rows = [
-        (metric_title(name), *(side[name].text() if name in side else "" for side in sides))
-        for name in figures.within_site | figures.pooled
-        if name not in _FOR_THE_REPORT
-    ]
+    """The main figures: within sites and pooled, or in one column where those agree, as they do at one site."""
+    within, pooled = (
+        {name: each.text() for name, each in side.items() if name in _MAIN}
+        for side in (figures.within_site, figures.pooled)
+    )
+    if all(pooled.get(name, text) == text for name, text in within.items()):
+        return aligned([(metric_title(name), text) for name, text in (within | pooled).items()], "<<")
+    rows = [(metric_title(name), within.get(name, ""), pooled.get(name, "")) for name in within | pooled]
     return aligned([("", "within sites", "pooled"), *rows], "<<<")

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.errors import FedscoreWarning
+from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.classifier import ScoreClassifier
 
 unnoted = pytest.mark.filterwarnings("ignore::fedscore.errors.FedscoreWarning")
@@ -106,3 +106,14 @@ def test_any_name_will_do_for_a_column(patients, form):
     assert {"âge", "O2 sat (%)", "class", "exp"} <= set(model.model_.variables)
     assert type(model.model_).model_validate_json(model.model_.to_json()) == model.model_
     assert ranks_like(model, X, eta) > 0.8
+
+
+def test_text_in_a_bare_array_and_sites_in_a_frame_change_nothing():
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"age": generator.normal(60, 9, 90), "ward": generator.choice(["a", "b", "c"], 90)})
+    y, sites = generator.integers(2, size=90), pd.DataFrame({"site": ["Leeds", "Modena"] * 45})
+    named = ScoreClassifier(form="linear").fit(X, y, sites=sites.site)
+    bare = ScoreClassifier(form="linear").fit(X.to_numpy(), y, sites=sites)
+    assert bare.predict_proba(X.to_numpy()) == pytest.approx(named.predict_proba(X))
+    with pytest.raises(InputError, match="take the column 'ward' out of X"):
+        named.fit(X, y, sites="ward")

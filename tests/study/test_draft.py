@@ -5,7 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.study.draft import Wanted, describe_predictors, draft_study
+from fedscore.study.draft import draft_study
+from fedscore.study.draft_outcome import Wanted
+from fedscore.study.frames import describe_predictors
 from fedscore.study.sites import read_sites
 from fedscore.study.study import load_study, study_text
 
@@ -111,3 +113,9 @@ def test_an_id_that_repeats_keeps_a_patients_rows_together(frame):
     assert draft_study(frame, Wanted("death")).patient is None
     assert draft_study(frame.assign(patientID=frame.index // 2), Wanted("death")).patient == "patientID"
     assert draft_study(frame.assign(patientID=frame.index // 40), Wanted("death")).patient is None
+
+
+def test_bands_are_drafted_in_rising_order():
+    bands = ["<20", "20-50", ">50"]
+    frame = pd.DataFrame({"size": bands[::-1] * 20, "died": [0, 1] * 30})
+    assert draft_study(frame, Wanted("died")).predictors["size"].levels == tuple(bands)

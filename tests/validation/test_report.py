@@ -122,7 +122,16 @@ def test_a_forbidden_predictor_still_gives_subgroups(draw, study):
 
 def test_noise_is_called_useless(draw, study, tmp_path):
     result = run(study(search=SMALL), draw(200, 3).assign(died=draw(200, 4).died))
-    assert "There is no useful score" in saved(result, tmp_path)["report.html"]
+    files = saved(result, tmp_path)
+    assert "There is no useful score" in files["report.html"]
+    assert "figures/front-card.svg" in files
+    assert not any("forest" in name or "calibration" in name for name in files)
+
+
+def test_one_site_is_not_set_against_others(draw, study, tmp_path):
+    result = run(study("continuous", search=SMALL), draw(300, 3, sites=1))
+    assert not re.search("average error|these sites", saved(result, tmp_path)["report.html"])
+    assert "pooled" not in str(result)
 
 
 def test_default_policies_get_figures_by_site_without_leaving_any_out(draw, study):
