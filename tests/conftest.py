@@ -8,7 +8,7 @@ from fedscore.development.procedure import develop
 from fedscore.queries.local import LocalConsortium
 from fedscore.queries.setting import Setting
 from fedscore.search.agreeing import agree_grid
-from fedscore.study.draft import describe_predictors
+from fedscore.study.frames import describe_predictors
 from fedscore.study.sites import read_sites
 from fedscore.study.study import Study
 from fedscore_simulations.sepsis import SimulatedSite

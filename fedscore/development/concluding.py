@@ -13,9 +13,9 @@ from fedscore.queries.setting import Setting
 from fedscore.queries.strata import has_events
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
-from fedscore.search.budgets import Budget
+from fedscore.search.budgets import NULL, Budget
 from fedscore.search.regression import plain_terms
-from fedscore.validation.distribution import distribute
+from fedscore.validation.distribution import distribute, on_everyone
 from fedscore.validation.evidence import Fields, by_stratum, describe, examine, field, gathered
 from fedscore.validation.measuring import SLOPE_ROUNDS, measure
 from fedscore.validation.sample_size import sample_size
@@ -42,6 +42,9 @@ def conclude(
     """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
     out_of_fold, travelling = held_out(repeats.by_fold, [final]), held_out(repeats.by_sites, [final])
     member, measuring = members[final], []
+    if out_of_fold and final == NULL:
+        # A fold's intercept is lower the more events it left out, so the folds' own would rank patients backwards.
+        out_of_fold, travelling = on_everyone(member.score), ()
 
     def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
         calibrated = yield from calibrate(setting, members, slopes)

@@ -85,7 +85,7 @@ class Result:
             f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
         ]
         paragraphs += [str(self.front), self.front.verdict]
-        if figures := validation.cross_validation:
+        if self.useful and (figures := validation.cross_validation):
             paragraphs += [
                 "Out of fold, with 95% intervals (the slope is from before calibration)",
                 performance_table(figures),

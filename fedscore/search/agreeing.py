@@ -46,7 +46,9 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
         histograms[EVENT_TIMES] = replace(histograms[EVENT_TIMES], whole=histograms[declared.time].whole)
     yield from _refine(histograms)
     if declared.time:
-        timeline, notes = agree_timeline(declared, histograms[declared.time], histograms.get(EVENT_TIMES), fewest)
+        # With no events nothing can be fitted, but a validation still needs a timeline.
+        times = histograms[declared.time]
+        timeline, notes = agree_timeline(declared, times, histograms.get(EVENT_TIMES, times), fewest)
 
     axes = {}
     for index, (name, predictor) in enumerate(study.predictors.items()):

@@ -22,11 +22,9 @@ def candidate_horizons(declared: Declaration) -> tuple[float, ...]:
 
 
 def agree_timeline(
-    declared: Declaration, times: Histogram, events: Histogram | None, fewest: int
+    declared: Declaration, times: Histogram, events: Histogram, fewest: int
 ) -> tuple[Timeline, list[str]]:
     """The timeline, from everyone's times and those of the events, with notes on its horizons."""
-    if events is None:
-        raise InputError(f"no patient has the event in {declared.column!r}, so nothing can be predicted")
     unit, notes = f" {time_unit(declared) or ''}".rstrip(), []
     horizons = declared.horizon or (_usual_horizon(declared, times),)
     if not declared.horizon:

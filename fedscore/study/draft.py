@@ -13,7 +13,6 @@ from fedscore.study.cells import Note, Reading, unheard
 from fedscore.study.columns import read_predictor
 from fedscore.study.draft_outcome import Wanted, draft_outcome
 from fedscore.study.draft_predictor import AN_ID, draft_predictor, names_returning_patients
-from fedscore.study.frames import describe_predictors
 from fedscore.study.layout import Layout
 from fedscore.study.levels import read_codes
 from fedscore.study.numbers import read_numbers
@@ -21,8 +20,6 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.sites import read_sites
 from fedscore.study.study import Study, save_study, study_text
 from fedscore.study.tables import Source, read_table
-
-__all__ = ["describe_predictors", "draft_study", "save_draft"]
 
 TELLING = 0.95
 """An AUC or a rank correlation that one honest predictor hardly ever reaches."""

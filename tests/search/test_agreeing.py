@@ -131,7 +131,6 @@ def test_the_usual_horizon_follows_the_calendar():
             184,
             "horizon 184 is beyond follow-up: no patient's 'days' reaches it; 10 or more are followed for 100",
         ),
-        (183, 0, 100, "no patient has the event in 'y'"),
         (0, 1, [], "every patient's 'days' is 0"),
     ],
 )

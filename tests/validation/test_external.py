@@ -180,13 +180,14 @@ def test_intervals_cover_the_truth(draw, study, formula, card, kind):
     assert all(0.92 <= share <= 0.98 for share in covered.values()), covered
 
 
-def test_no_events_is_not_estimable(draw, study, formula, tmp_path):
-    notes = []
-    validate(formula(), study(), draw(200, 8).assign(died=0), note=notes.append).save(tmp_path)
+@pytest.mark.parametrize("kind", ["binary", "survival", "competing"])
+def test_no_events_is_not_estimable(draw, study, formula, tmp_path, kind):
+    notes, frame = [], draw(200, 8).assign(died=0, relapse=0, first=[0, 2] * 100)
+    validate(formula(), study(kind), frame, note=notes.append).save(tmp_path)
     stored = json.loads((tmp_path / "validation.json").read_text())
     assert stored["external"]["pooled"]["auc"] == {"value": None, "low": None, "high": None}
     assert "not estimable" in (tmp_path / "report.html").read_text("utf-8")
-    assert "fewer than 10" in notes[0]
+    assert "fewer than 10" in notes[-1]
 
 
 def test_what_a_score_cannot_take_is_refused_by_name(draw, study, formula):

@@ -9,6 +9,7 @@ import statsmodels.api as sm
 
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
+from fedscore.errors import InputError
 from fedscore.queries.local import LocalConsortium
 from fedscore.queries.strata import Stratified
 from fedscore.study.sites import read_sites
@@ -120,10 +121,16 @@ def test_a_forbidden_predictor_still_gives_subgroups(draw, study):
     assert found == {**frame.smoking.value_counts(), "<65": (frame.age < 65).sum(), "≥65": (frame.age >= 65).sum()}
 
 
+def test_nothing_is_developed_without_events(draw, study):
+    with pytest.raises(InputError, match="no patient has the event in 'relapse'"):
+        run(study("survival"), draw(200, 3).assign(relapse=0))
+
+
 def test_noise_is_called_useless(draw, study, tmp_path):
     result = run(study(search=SMALL), draw(200, 3).assign(died=draw(200, 4).died))
     files = saved(result, tmp_path)
     assert "There is no useful score" in files["report.html"]
+    assert result.validation.cross_validation.pooled["auc"].value == 0.5
     assert "figures/front-card.svg" in files
     assert not any("forest" in name or "calibration" in name for name in files)
 
