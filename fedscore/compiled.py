@@ -10,4 +10,8 @@ Loop = TypeVar("Loop", bound=Callable[..., object])
 
 def compiled(loop: Loop) -> Loop:
     """Compile on first use and keep the result on disk. Sums may be reordered, so that they vectorise."""
-    return cast(Loop, njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract"})(loop))
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract"}}
+    try:
+        return cast(Loop, njit(cache=True, **options)(loop))
+    except RuntimeError:  # Neither the install folder nor the user's cache can be written to.
+        return cast(Loop, njit(**options)(loop))
