@@ -13,7 +13,6 @@ from fedscore.study.cells import Note
 from fedscore.study.study import Study, save_study
 from fedscore_simulations import lung
 from fedscore_simulations.development import develop
-from fedscore_simulations.replay.demo import drift_demo
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
 
 Demo = Callable[[Path, int, Progress, Note], str]
@@ -39,6 +38,13 @@ def _lung(out: Path, seed: int, progress: Progress, note: Note) -> str:
     return f"{lung.ABOUT}\n\n{developed(lung.STUDY, lung.institutions(), out, seed, progress, note)}"
 
 
+def _drift(out: Path, seed: int, progress: Progress, note: Note) -> str:
+    # The monitor brings in river, which the other demos need not wait for.
+    from fedscore_simulations.replay.demo import drift_demo
+
+    return drift_demo(out, seed, progress, note)
+
+
 def developed(
     study: Study, tables: Mapping[str, pd.DataFrame], out: Path, seed: int, progress: Progress, note: Note
 ) -> str:
@@ -52,4 +58,4 @@ def developed(
     return f"{result}\n\n{hint}"
 
 
-DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung, "drift": drift_demo}
+DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung, "drift": _drift}
