@@ -22,7 +22,7 @@ def progress() -> Iterator[Callable[[int, str], None]]:
     with Console(stderr=True).status("Starting") as status:
 
         def show(number: int, stage: str) -> None:
-            status.update(Text(line := f"{stage}: round {number}"))
+            status.update(Text(line := f"{stage}: round {number}" if number else stage))
             if not sys.stderr.isatty() and (stage not in stages or number % 10 == 0):
                 typer.echo(line, err=True)
             stages.add(stage)

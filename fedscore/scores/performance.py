@@ -37,7 +37,7 @@ class Estimate(Record):
     def _shown(self, number: float) -> str:
         """To three decimals; or more, or fewer, to keep three or four figures of a small or large estimate."""
         size = max(abs(self.value or 0), min(abs(self.low or 0), 1), min(abs(self.high or 0), 1)) or 1
-        decimals = min(3, 3 - math.floor(math.log10(size))) if size >= 0.1 else 2 - math.floor(math.log10(size))
+        decimals = min(3, 3 - math.floor(math.log10(size))) if size >= 0.01 else 2 - math.floor(math.log10(size))
         return f"{number:z.{max(decimals, 0)}f}" if decimals < 9 and abs(number) < 1e9 else f"{number:.3g}"
 
     @model_serializer

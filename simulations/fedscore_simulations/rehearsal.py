@@ -59,8 +59,10 @@ def rehearse(
             office.file([proposal])
             office.approve(proposal, office.keep_cohort(cohorts[office.name]))
             command = [sys.executable, "-m", rehearsal_site.__name__, str(office.path)]
-            processes[office.name] = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
-            stack.callback(processes[office.name].kill)
+            # In a session of its own it does not hear the terminal's Ctrl-C, and is ended from here instead.
+            process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
+            stack.callback(process.kill)
+            processes[office.name] = process
 
         def report(state: State) -> None:
             if ended := [site for site, process in processes.items() if process.poll() is not None]:

@@ -1,5 +1,7 @@
 """The commands, and real processes on loopback."""
 
+import os
+import signal
 import subprocess
 import sys
 import time
@@ -110,3 +112,26 @@ def test_a_rehearsal_gives_the_simulation_s_bytes(study, cohorts, tmp_path):
     (result := simulate(study, cohorts, seed=3)).save(tmp_path / "in-process")
     assert contents(tmp_path / "networked") == contents(tmp_path / "in-process")
     assert rounds == list(range(1, result.validation.rounds + 1))
+
+
+def test_ctrl_c_in_a_rehearsal_leaves_no_traceback_file_or_process(study, tables, tmp_path):
+    save_study(study, tmp_path / "study.toml")
+    for site, table in tables.items():
+        table.to_csv(tmp_path / f"{site}.csv", index=False)
+    before = contents(tmp_path)
+    files = ["study.toml", *(f"{site}.csv" for site in tables)]
+    with subprocess.Popen(
+        [sys.executable, "-m", "fedscore", "simulate", *files, "--network", "--out", "result"],
+        cwd=tmp_path,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as rehearsal:
+        next(line for line in rehearsal.stderr if "Searching" in line)
+        os.killpg(rehearsal.pid, signal.SIGINT)
+        # The hospitals share this pipe, so it ends only when the last of them has.
+        assert "Traceback" not in rehearsal.stderr.read()
+    assert rehearsal.returncode == 130
+    assert contents(tmp_path) == before

@@ -114,3 +114,9 @@ def test_importance_follows_the_cohort_and_not_the_points():
 def test_a_slip_is_named(arguments, message):
     with pytest.raises(InputError, match=message):
         CARD.explain(named_values(CARD, arguments))
+
+
+def test_an_item_with_no_true_row_says_so():
+    card = Score(outcome="y", form="card", terms=[{"term": "age >= 50", "weight": 1}], predictors={"age": {}})
+    (age,) = card.explain({"age": 40}).contributions
+    assert (age.answer, age.points) == ("no row", 0)

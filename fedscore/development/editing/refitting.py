@@ -14,11 +14,11 @@ from fedscore.queries.parts import EVERYONE, Model, Scored
 from fedscore.queries.rounds import Procedure, both, together
 from fedscore.queries.setting import Setting
 from fedscore.records import Record
-from fedscore.scores.card_rows import bands
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
+from fedscore.search.cards import card_of
 from fedscore.search.finalists import Finalist
-from fedscore.search.points import Rounding
+from fedscore.search.points import Rounded, Rounding
 from fedscore.search.quadratic import Quadratic
 from fedscore.terms import Term
 from fedscore.validation.measuring import measure
@@ -109,9 +109,8 @@ def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Pr
 
 
 def _fitted(setting: Setting, start: Mapping[Term, float]) -> Procedure[Finalist]:
-    terms, weights, nuisance = tuple(start), np.array(list(start.values())), setting.outcome.start.copy()
-    nuisance[:1] -= weights @ setting.designs.of(terms).expected
-    model = Model(terms=terms, parameters=(*nuisance.tolist(), *weights.tolist()))
+    terms = tuple(start)
+    model = Model(terms=terms, parameters=(*_centred(setting, start), *start.values()))
     (solution,) = yield from fit_weights(setting, EVERYONE, [model], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
     model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
     pull = np.concatenate([0 * model.nuisance, RIDGE * model.weights])
@@ -122,12 +121,15 @@ def _fitted(setting: Setting, start: Mapping[Term, float]) -> Procedure[Finalist
 
 
 def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
-    plain = score_of(setting, Model(terms=(), parameters=tuple(setting.outcome.start)), "card")
-    rows, predictors, lowered = bands(points, setting.grid.variables)
-    scale = plain.link.step(step * setting.outcome.unit)
-    mean = np.array(list(points.values())) @ setting.designs.of(tuple(points)).expected
-    update = {"terms": rows, "predictors": predictors, "scale": scale}
-    return plain.model_copy(update=update | {"intercept": plain.intercept + scale * float(lowered - mean)})
+    nuisance = _centred(setting, {term: worth * step for term, worth in points.items()})
+    return card_of(setting, Rounded(0, tuple(points.items()), 0, step, nuisance))
+
+
+def _centred(setting: Setting, weights: Mapping[Term, float]) -> tuple[float, ...]:
+    """A baseline to start from, at which these weights leave the average patient's prediction as it was."""
+    nuisance = setting.outcome.start.copy()
+    nuisance[:1] -= np.array(list(weights.values())) @ setting.designs.of(tuple(weights)).expected
+    return tuple(nuisance.tolist())
 
 
 def _formula(setting: Setting, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:

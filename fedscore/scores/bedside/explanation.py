@@ -114,7 +114,9 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         )
         points = float(sum_of(rows, score, columns)[0])
         blank = unscored.intersection(names)
-        contributions.append(Contribution(item.title, values, "" if blank else answer, None if blank else points))
+        contributions.append(
+            Contribution(item.title, values, "" if blank else answer or "no row", None if blank else points)
+        )
     total = None if unscored else float(score.totals(columns, np.arange(1))[0])
     if total is not None and not math.isfinite(total):
         raise InputError("the formula has no finite value for this patient")
