@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import column_or_1d
+from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
@@ -46,6 +46,7 @@ def read_classes(y: Any) -> tuple[NDArray[Any], Integers]:
     labels = column_or_1d(y, warn=True)
     if (gaps := pd.isna(labels)).any():
         raise InputError(f"y contains NaN: the outcome is missing at position {int(gaps.argmax())}")
+    assert_all_finite(labels, input_name="y")
     check_classification_targets(labels)
     classes, places = np.unique(labels, return_inverse=True)
     if len(classes) < 2:

@@ -41,7 +41,9 @@ def binary_performance(sums: Floats) -> Performance:
     events, others, *squares = sums[15:].reshape(4, -1)
     pooled = {}
     if len(events) > 1:
-        pooled["auc"] = concordance(auc_sums(events, others, max(patients, 1), np.concatenate(squares)))
+        grouped = auc_sums(events, others, max(patients, 1), np.concatenate(squares))
+        # Where every pair lies within one site, the exact ranking stands for the grouped one.
+        pooled["auc"] = concordance(sums[:5] if math.isclose(grouped[1], sums[1], rel_tol=1e-7) else grouped)
     pooled["log_loss"] = mean(log_loss, log_squares, patients)
     pooled["brier"] = mean(brier, brier_squares, patients)
     pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), log_loss)

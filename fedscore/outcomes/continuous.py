@@ -74,24 +74,27 @@ class Continuous(Outcome):
         )
 
     def performance(self, sums: Floats) -> Performance:
-        patients, observed, bias, absolute = sums[:4]
-        pooled = self._fit(sums[4:7] - [0, 0, observed**2 / max(patients, 1)], patients)
+        (patients, observed, bias, absolute), (overall, within) = sums[:4], np.split(sums[4:], 2)
+        pooled = self._fit(overall, patients, observed**2 / max(patients, 1))
         for name, total in (("mae", absolute), ("mean_error", bias)):
-            pooled[name] = mean(self.unit * total, self.unit**2 * sums[4], patients)
-        return Performance(within_site=self._fit(sums[7:], patients), pooled=pooled)
+            pooled[name] = mean(self.unit * total, self.unit**2 * overall[0], patients)
+        return Performance(within_site=self._fit(within, patients), pooled=pooled)
 
-    def _fit(self, powers: Floats, patients: float) -> dict[str, Estimate]:
-        squares, fourths, variation = powers
-        square = mean(squares, fourths * _FOURTH, patients)
-        value, high, low = (
-            None if end is None or variation < 1e-9 else 1 - end * patients / variation for _, end in square
-        )
-        return {"rmse": root(square, self.unit), "r2": Estimate(value=value, low=low, high=high)}
+    def _fit(self, powers: Floats, patients: float, off_centre: float = 0) -> dict[str, Estimate]:
+        """The RMSE, and R² with the delta method's interval for a ratio of two sums that move together."""
+        (squares, spread), (fourths, products, spread_fourths) = powers[:2], powers[2:] * _FOURTH
+        r2, variation = Estimate(), spread - off_centre
+        if variation > 1e-9 and patients > 1:
+            ratio = squares / variation
+            variance = fourths - 2 * ratio * products + ratio**2 * spread_fourths - (ratio * off_centre) ** 2 / patients
+            r2 = Estimate.around(1 - ratio, variance / variation**2)
+        return {"rmse": root(mean(squares, fourths, patients), self.unit), "r2": r2}
 
     def _standard(self, cohort: Cohort, rows: Integers) -> Floats:
         return (cohort.outcome[rows] - self.centre) / self.unit
 
 
-def _powers(error: Floats, observed: Floats) -> list[float]:
-    squares = error**2
-    return [float(each) for each in (squares.sum(), squares @ squares / _FOURTH, observed @ observed)]
+def _powers(error: Floats, observed: Floats) -> Floats:
+    squares, spread = error**2, observed**2
+    fourths = np.array([squares @ squares, squares @ spread, spread @ spread]) / _FOURTH
+    return np.concatenate([[squares.sum(), spread.sum()], fourths])

@@ -71,5 +71,6 @@ def _read_patients(column: Column) -> Integers:
         twice[again] = table.cells[again].duplicated(keep=False)
         column.refuse(twice, "is a duplicate patient: these rows are the same in every column")
         count = len(np.unique(patients[again]))
-        column.reading.note(f"{column.place}: {count:,} patients have several rows, which stay in one fold")
+        who = "one patient has" if count == 1 else f"{count:,} patients have"
+        column.reading.note(f"{column.place}: {who} several rows, which stay in one fold")
     return patients

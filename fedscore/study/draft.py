@@ -105,8 +105,18 @@ def _giveaways(study: Study, reading: Reading) -> list[str]:
 def _tells(values: Floats, category: bool, outcome: Floats) -> bool:
     """Whether the values, or the mere pattern of their gaps, all but settle the outcome."""
     groups = np.nan_to_num(values, nan=-1) if category else np.isnan(values)
+    if _only_with_the_event(groups, outcome):
+        return True
     means = pd.Series(outcome).groupby(groups).transform("mean")
     return any(_agreement(pd.DataFrame({"x": each, "y": outcome}).dropna()) >= TELLING for each in (values, means))
+
+
+def _only_with_the_event(groups: Floats, outcome: Floats) -> bool:
+    """Whether some group of 20 or more all had a minority's event, as those with a grade of its severity do."""
+    if set(np.unique(outcome)) != {0, 1} or outcome.mean() > 0.5:
+        return False
+    found = pd.Series(outcome).groupby(groups).agg(["size", "min"])
+    return bool(((found["size"] >= 20) & (found["min"] == 1)).any())
 
 
 def _agreement(pairs: pd.DataFrame) -> float:

@@ -119,3 +119,10 @@ def test_bands_are_drafted_in_rising_order():
     bands = ["<20", "20-50", ">50"]
     frame = pd.DataFrame({"size": bands[::-1] * 20, "died": [0, 1] * 30})
     assert draft_study(frame, Wanted("died")).predictors["size"].levels == tuple(bands)
+
+
+def test_a_level_that_only_follows_the_event_is_pointed_out():
+    rows, notes = np.arange(300), []
+    frame = pd.DataFrame({"severe": rows < 25, "male": rows % 2, "pancreatitis": rows < 60})
+    draft_study(frame, Wanted("pancreatitis"), note=notes.append)
+    assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]

@@ -129,6 +129,21 @@ def test_a_measurement_equals_least_squares(draw, study, formula):
     assert (intercept.low, intercept.high) == pytest.approx(tuple(line.conf_int().iloc[0]), abs=0.002)
 
 
+def test_the_interval_of_a_weak_r2_equals_the_bootstraps(draw, study, formula):
+    frame, score = draw(1000, 5), formula(link={"kind": "identity"}, intercept=5.5, scale=0.4)
+    found = validate(score, study("continuous"), frame).validation.external.pooled["r2"]
+    rows = np.random.default_rng(0).integers(1000, size=(2000, 1000))
+    observed, predicted = frame.stay.to_numpy()[rows], score.predict(frame)[rows]
+    resampled = 1 - np.mean((observed - predicted) ** 2, axis=1) / observed.var(axis=1)
+    assert (found.low, found.high) == pytest.approx(np.quantile(resampled, [0.025, 0.975]).tolist(), abs=0.005)
+
+
+def test_the_pooled_auc_of_one_small_site_is_exact(draw, study, formula):
+    frame = draw(60, 5, sites=1)
+    pooled = validate(formula(), study(), frame).validation.external.pooled
+    assert pooled["auc"].value == pytest.approx(metrics.roc_auc_score(frame.died, formula().predict(frame)))
+
+
 def test_survival_equals_lifelines(draw, study, formula, card):
     frame = draw(2500, 6, sites=1)
     frame["x"] = logit(formula().predict(frame))
