@@ -70,7 +70,9 @@ class Results:
         for each in ranked:
             value, variance = self.gain(each, chosen)
             share = each.share(deployed) * self.gain(each, null).value
-            if value >= max(MARGIN, ERRORS.get(each.rung, 0) * math.sqrt(variance), share):
+            # Each site that is singled out is a step of its own.
+            steps = max(1, len(each.local) - len(chosen.local if chosen else ()))
+            if value >= max(steps * MARGIN, ERRORS.get(each.rung, 0) * math.sqrt(variance), share):
                 chosen = each
         return chosen
 
