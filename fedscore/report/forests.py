@@ -8,7 +8,7 @@ from fedscore.report.drawing import BLUE, GREY, ORANGE, ends, finish, fitted, pa
 from fedscore.report.subject import Figure, Section, Subject, counts, filled, sentence_case
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
-from fedscore.validation.findings import Forest, Stratum
+from fedscore.validation.findings import Forest, Pooling, Stratum
 
 _IDEALS = {"observed_to_expected": 1, "calibration_slope": 1, "mean_error": 0}
 _RATIOS = (
@@ -45,7 +45,7 @@ def sites_section(subject: Subject) -> Section | None:
         "expect at a new hospital; it needs three sites, and is wide with few."
     )
     pooled = [
-        (metric_title(name), each.mean.text(), _new_site(each.new_site), f"{each.i_squared:.0%}")
+        (metric_title(name), each.mean.text(), _new_site(each), f"{each.i_squared:.0%}")
         for name, each in forest.pooled.items()
     ]
     tables = (
@@ -65,8 +65,9 @@ def subgroups_section(subject: Subject) -> Section | None:
     return Section("subgroups", "Subgroups", [about, *parts]) if parts else None
 
 
-def _new_site(interval: tuple[float, float] | None) -> str:
-    return " to ".join(Estimate(value=end).text() for end in interval or ())
+def _new_site(pooling: Pooling) -> str:
+    interval = pooling.new_site
+    return Estimate(value=pooling.mean.value, low=interval[0], high=interval[1]).ends() if interval else ""
 
 
 def _table(title: str, strata: Sequence[Stratum]) -> Table:

@@ -39,7 +39,7 @@ def front_section(subject: Subject) -> Section | None:
             "Only a simulation can pool the rows. Gradient boosting on them, untuned and in the same folds, gives "
             f"{metric_title(_headline(front.listed[0])[0])} {boosting.figure.text()}."
         )
-    if validation.alone:
+    if validation.alone and not subject.useless:
         alone = [
             (each.label, str(each.size), each.figure.text(), each.recommended.text(False) if each.recommended else "")
             for each in validation.alone

@@ -136,7 +136,14 @@ def _count_rows(values: Floats) -> bool:
 def _point_out_codes(column: Column, distinct: Floats) -> None:
     declared = column.reading.table.layout.missing
     rest = distinct[~np.isin(distinct, SENTINELS)]
-    for code in SENTINELS:
-        apart = len(rest) > 1 and (code < 0 <= rest[0] or code > 2 * rest[-1])
-        if apart and code in distinct and str(code) not in declared and (code != -1 or rest[0] > 1):
+    codes = [
+        code
+        for code in SENTINELS
+        if len(rest) > 1 and (code < 0 <= rest[0] or code > 2 * rest[-1]) and (code != -1 or rest[0] > 1)
+    ]
+    # A measurement such as cholesterol never comes near 0, as a count or a dose does.
+    if len(rest) > 20 and rest[0] == 0 and rest[1] > np.median(rest) / 4:
+        codes.append(0)
+    for code in codes:
+        if code in distinct and str(code) not in declared:
             column.reading.note(f"{column.name!r} holds {code}; if that means a gap, declare it in `missing`")

@@ -51,6 +51,7 @@ def read_sites(study: Study, tables: Sources, *, note: Note = unheard) -> dict[s
         faults.append(f"site {listed(twice)} is in more than one table")
     if faults:
         raise InputError("\n".join(faults))
+    _point_out_zeros(study, dict(sites), note)
     return dict(sorted(sites))
 
 
@@ -81,6 +82,15 @@ def _gathered(faults: list[str]) -> Iterator[None]:
         yield
     except InputError as error:
         faults.append(str(error))
+
+
+def _point_out_zeros(study: Study, sites: Mapping[str, Cohort], note: Note) -> None:
+    """Some sites export a 0 for what they never measure."""
+    for name in (name for name, predictor in study.predictors.items() if not predictor.levels):
+        columns = {site: cohort.columns[name] for site, cohort in sites.items()}
+        blank = [site for site, values in columns.items() if len(values) >= 20 and not values.any()]
+        if blank and any(len(np.unique(values)) > 20 and values.all() for values in columns.values()):
+            note(f"{name!r} is 0 for every patient at {listed(blank)}; if that means a gap, declare it in `missing`")
 
 
 def _is_long(study: Study, reading: Reading) -> bool:

@@ -126,3 +126,12 @@ def test_a_level_that_only_follows_the_event_is_pointed_out():
     frame = pd.DataFrame({"severe": rows < 25, "male": rows % 2, "pancreatitis": rows < 60})
     draft_study(frame, Wanted("pancreatitis"), note=notes.append)
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]
+
+
+def test_a_zero_that_stands_for_a_gap_is_pointed_out():
+    rows, drafting, reading = np.arange(200), [], []
+    columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "died": rows % 2}
+    frame = pd.DataFrame(columns | {"site": rows // 50})
+    read_sites(draft_study(frame, Wanted("died"), site="site", note=drafting.append), frame, note=reading.append)
+    assert [note.split(";")[0] for note in drafting if "gap" in note] == ["'cholesterol' holds 0"]
+    assert [note.split(";")[0] for note in reading] == ["'cholesterol' is 0 for every patient at '0'"]
