@@ -38,7 +38,8 @@ class Charter(Record):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self.model_dump_json())
+        """Defaults are left out, so that a new optional key changes no fingerprint."""
+        return fingerprint(self.model_dump_json(exclude_defaults=True))
 
 
 class Invitation(Record):

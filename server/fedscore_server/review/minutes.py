@@ -47,7 +47,9 @@ class MinuteBook:
     """The minutes of one front. If a new study replaces the result, its review starts afresh and these remain."""
 
     def __init__(self, result: Path, front: Front) -> None:
-        self.folder = result / "review" / hashlib.sha256(front.to_json().encode()).hexdigest()[:8]
+        # Defaults are left out, so that a new optional key loses no minutes.
+        content = front.model_dump_json(exclude_defaults=True)
+        self.folder = result / "review" / hashlib.sha256(content.encode()).hexdigest()[:8]
         self._path, self._chosen = self.folder / "minutes.json", result / CHOSEN_FILE
 
     def read(self) -> Minutes:
