@@ -13,7 +13,7 @@ from fedscore.cli.server import HOME, Folder, open_seat, server
 from fedscore.cli.terminal import note, progress
 
 if TYPE_CHECKING:
-    from fedscore_server.registry import Registry
+    from fedscore_server.monitoring.registry import Registry
 
 commands = typer.Typer()
 

@@ -8,7 +8,7 @@ from fedscore.errors import InputError
 from fedscore.search.agreeing import agree_grid
 from fedscore.study.cells import Note
 from fedscore.study.sites import read_sites
-from fedscore_server.registry import registry_paths
+from fedscore_server.monitoring.registry import registry_paths
 from fedscore_server.review.live import latest_result, live_sites
 from fedscore_server.review.review import NO_SITES, Review, Sites
 from fedscore_server.seat import Seat

@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 import fedscore as library
 from fedscore.cli import build
 from fedscore_client.office import Office
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.seat import Seat
 
 

@@ -10,7 +10,7 @@ from fedscore.cli import build
 from fedscore.errors import InputError
 from fedscore.study.cells import unheard
 from fedscore.study.study import save_study
-from fedscore_server.registry import Registry, registry_paths
+from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_simulations.replay.periods import read_calendar
 from fedscore_simulations.replay.results import replay
 from fedscore_simulations.replay.timeline import Figures

@@ -9,7 +9,7 @@ from fedscore.errors import InputError, RefusalError
 from fedscore.monitoring.inputs import InputMonitor
 from fedscore.monitoring.versions import Version
 from fedscore.monitoring.windows import check_watchable
-from fedscore_server.registry import Registry
+from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.replay.campaign import Campaign
 
 

@@ -12,7 +12,7 @@ import fedscore
 from fedscore.development.result import Result
 from fedscore.errors import InputError
 from fedscore.monitoring.versions import Alarm, Signal, Version
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.reviewing import open_review
 
 SODIUM = "Na <b>(mmol/L)</b>"

@@ -26,7 +26,7 @@ from fedscore_client.resident import ResidentHospital
 from fedscore_server.coordinator import Coordinator
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import submit
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.seat import Seat
 from fedscore_simulations.flower_grid import InProcessGrid
 from fedscore_simulations.reviewing import open_review

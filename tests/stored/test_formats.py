@@ -20,7 +20,7 @@ from fedscore_client.office import Office
 from fedscore_client.policy import Policy
 from fedscore_server.jobs.queue import tickets
 from fedscore_server.monitoring.oversight import Oversight
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.seat import Seat
 from fedscore_server.status import status
 from fedscore_simulations.reviewing import open_review

@@ -11,7 +11,7 @@ from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
 from fedscore.scores.printing.text import aligned
 from fedscore.wire.messages import Proposal
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.seat import Seat
 
 

@@ -17,7 +17,7 @@ from fedscore_client.running import log
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import submit, tickets
 from fedscore_server.monitoring.oversight import Oversight
-from fedscore_server.registry import Registry, registry_paths
+from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_server.seat import Seat
 from fedscore_server.transport.link import Link, give_up_after
 

@@ -11,7 +11,7 @@ from fedscore.monitoring.ladder import Verdict
 from fedscore.monitoring.versions import Alarm, Signal
 from fedscore.records import Record
 from fedscore.study.monitoring import Monitoring
-from fedscore_server.registry import AUTOMATIC, Registry
+from fedscore_server.monitoring.registry import AUTOMATIC, Registry
 
 _LONGEST_WAIT = 4
 """Times the patients that an update needs, after which it no longer waits for a small alarming site."""

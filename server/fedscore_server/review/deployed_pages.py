@@ -7,7 +7,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore.monitoring.versions import RUNG_TITLES, Alarm
-from fedscore_server.registry import Decision, Entry, Registry, registry_paths
+from fedscore_server.monitoring.registry import Decision, Entry, Registry, registry_paths
 from fedscore_server.review.forms import Fields
 from fedscore_server.review.rendering import Posted, act, page
 

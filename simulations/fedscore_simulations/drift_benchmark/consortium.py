@@ -12,7 +12,7 @@ from fedscore.scores.links.logistic import logistic
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
-from fedscore_server.registry import Registry
+from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.drift_benchmark.detection import CENTRES, SPREAD, outcomes
 from fedscore_simulations.replay.campaign import Campaign
 

@@ -10,7 +10,7 @@ from fedscore.outcomes.streams import Stream
 from fedscore.study.cells import unheard
 from fedscore.study.search import Form
 from fedscore.study.study import Study
-from fedscore_server.registry import Registry
+from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.drifting import DRIFTS, STUDY, Drift, draw_months
 from fedscore_simulations.replay.periods import read_calendar
 from fedscore_simulations.replay.replaying import live_through

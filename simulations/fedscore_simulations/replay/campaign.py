@@ -13,7 +13,7 @@ from fedscore.queries.rounds import Progress
 from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
 from fedscore_server.monitoring.oversight import Oversight
-from fedscore_server.registry import Registry
+from fedscore_server.monitoring.registry import Registry
 
 
 class Campaign:

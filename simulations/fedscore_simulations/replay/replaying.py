@@ -18,7 +18,7 @@ from fedscore.scores.score import Score
 from fedscore.search.agreeing import agree_grid
 from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
-from fedscore_server.registry import Registry
+from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.replay.campaign import Campaign
 from fedscore_simulations.replay.periods import Calendar
 from fedscore_simulations.replay.timeline import Figures, Period, Timeline

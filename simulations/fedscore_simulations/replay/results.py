@@ -8,7 +8,7 @@ from fedscore.storage import check_folder, write_files
 from fedscore.study.cells import Note, unheard
 from fedscore.study.study import Study, load_study
 from fedscore.study.tables import Source
-from fedscore_server.registry import Registry, registry_path
+from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.replay.page import PAGE_FILE, page
 from fedscore_simulations.replay.periods import read_calendar
 from fedscore_simulations.replay.replaying import live_through

@@ -58,7 +58,7 @@ class Registry:
         self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
         try:
             if not (stored := self._db.execute("PRAGMA user_version").fetchone()[0]):
-                self._db.executescript(files("fedscore_server").joinpath("registry.sql").read_text())
+                self._db.executescript(files("fedscore_server.monitoring").joinpath("registry.sql").read_text())
             elif stored != 1:
                 raise sqlite3.DatabaseError(f"has format {stored}, which needs a newer fedscore")
         except sqlite3.Error as error:
