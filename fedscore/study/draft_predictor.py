@@ -20,6 +20,7 @@ BOOKKEEPING = r"(.* )?(fold|split)( id| \d+)?|unnamed \d+|index level \d+"
 NOT_BOOKKEEPING = r"skin|nail|vocal|ear|heart|sound"
 ID = r"(.* )?(id|uuid|mrn|seqn|ssn)( .*)?|id(pat|sub|num).*|(pat|patient|subj|subject|usubj|pt|p|record|case|study)id"
 PERSON = r"(patient|subject|record|case|row|index|nhs|hospital|participant|encounter)( ?(no|nr|nbr|num|number|code))?"
+PLACE = r"(hospital|site|cent(re|er)|clinic|ward|institution)( ?(id|code))?"
 CALENDAR = r"(.* )?(date|dob|year|timestamp)( .*)?"
 NUMBER = r"(?:(?:[<>≤≥]=? ?)?[-+−]?[.,]?[0-9０-９][0-9０-９.,'" + " \u00a0\u202f" + r"]*(?:[eE][-+]?\d+)?)"
 SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
@@ -62,7 +63,8 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
 
 def names_returning_patients(column: Column) -> bool:
     """Whether a column is a patient's id, with some patients in several rows, and not that of a ward or a hospital."""
-    if not re.fullmatch(f"{ID}|{PERSON}", _words(column.name)) or column.counts[column.gaps].any():
+    words = _words(column.name)
+    if not re.fullmatch(f"{ID}|{PERSON}", words) or re.fullmatch(PLACE, words) or column.counts[column.gaps].any():
         return False
     return bool(column.counts.max() > 1 and np.median(column.counts[~column.gaps]) <= 5)
 
