@@ -34,12 +34,12 @@ class Spelling:
         return level(test.name, others) if 0 < len(others) <= len(test.levels) else None
 
     def turned(self, count: Term) -> tuple[Term, int] | None:
-        """A count of tests as a constant less another count, and that constant, if the other mostly adds."""
+        """A count of tests as a constant less another count, and that constant, if at least half of the other adds."""
         parts = self._parts(count, "+")
         opposites = [self.opposite(part) for part, upright in parts if upright]
         adding = sorted([*filter(None, opposites), *(part for part, upright in parts if not upright)], key=_place)
         taking = [part for part, upright in parts if upright and not self.opposite(part)]
-        if len(adding) <= len(taking):
+        if len(adding) < len(taking):
             return None
         return _run("+", adding, taking), len(opposites) - len(taking)
 

@@ -1,14 +1,34 @@
 """A consortium within one process, for a user who holds every table anyway."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from fedscore.queries.query import Query
 from fedscore.queries.rounds import Consortium, Progress
-from fedscore.queries.site import Site
+from fedscore.queries.site import Site, one_thread
 from fedscore.study.cohort import Cohort
 from fedscore.study.grid import Grid
 from fedscore.study.study import Study
+
+Given = TypeVar("Given")
+Answer = TypeVar("Answer")
+
+_LARGE_SITE = 10_000
+"""From this many patients a site's time goes to array operations, which can run side by side."""
+
+_MOST_THREADS = 4
+
+
+def each_site(answer: Callable[[Given], Answer], sites: Sequence[Given], mean_patients: float) -> Iterator[Answer]:
+    """The sites' answers in order. Large sites answer a few at a time, a core each."""
+    threads = min(os.cpu_count() or 1, _MOST_THREADS, len(sites)) if mean_patients >= _LARGE_SITE else 1
+    if threads == 1:
+        yield from map(answer, sites)
+        return
+    with one_thread(), ThreadPoolExecutor(threads) as pool:
+        yield from pool.map(answer, sites)
 
 
 class LocalConsortium(Consortium):
@@ -19,10 +39,11 @@ class LocalConsortium(Consortium):
     ) -> None:
         super().__init__(cohorts, progress)
         self._sites = [Site(name, cohorts[name], study, seed) for name in self.sites]
+        self._mean_patients = sum(map(len, cohorts.values())) / len(cohorts)
 
     def totals(self, queries: Sequence[Query[Any]], grid: Grid | None) -> list[Any]:
-        totals = self._sites[0].answers(queries, grid)
-        for site in self._sites[1:]:
-            pairs = zip(totals, site.answers(queries, grid), strict=True)
-            totals = [query.total(pair) for query, pair in zip(queries, pairs, strict=True)]
+        answers = each_site(lambda site: site.answers(queries, grid), self._sites, self._mean_patients)
+        totals = next(answers)
+        for more in answers:
+            totals = [query.total(pair) for query, pair in zip(queries, zip(totals, more, strict=True), strict=True)]
         return totals

@@ -67,7 +67,14 @@ class Front(Record):
         """The recommended score as text, or that there is none."""
         if self.recommended is None:
             return "There is no useful score: none did better than chance on patients whom it had not seen."
-        return f"Recommended: {self.recommended}\n\n{self[self.recommended].score}"
+        chosen, cards = (
+            self[self.recommended],
+            [each for each in self.members if each.score.form == "card" and each.gain],
+        )
+        line = f"Recommended: {chosen.label}"
+        if cards and chosen.score.form != "card":
+            line += f". To work by hand, the best card is --member {max(cards, key=lambda each: each.gain or 0).label}"
+        return f"{line}\n\n{chosen.score}"
 
     def __str__(self) -> str:
         if not self.listed:

@@ -91,7 +91,14 @@ class Histogram:
         spared = min(self.patients // 100, max(9, self.patients // 1000))
         low = int(np.searchsorted(self.below, spared, side="right")) - 1
         high = int(np.searchsorted(self.below, self.patients - spared)) - 1
-        ends = self.edges[low], self.edges[high + int(self.within[high] > self.exactly[high])]
+        high += int(self.within[high] > self.exactly[high])
+        # A sparse cell at an end can be very wide, as 200 to 300 is for height; the range then stops short of it.
+        wide = (self.edges[high] - self.edges[low]) / 4
+        if high - low > 2 and self.edges[high] - self.edges[high - 1] > wide:
+            high -= int(self.patients - self.below[high - 1] <= self.patients / 100)
+        if high - low > 2 and self.edges[low + 1] - self.edges[low] > wide:
+            low += int(self.below[low + 1] <= self.patients / 100)
+        ends = self.edges[low], self.edges[high]
         return float(min([ends[0], *cuts])), float(max([ends[1], *cuts]))
 
     def median(self) -> float:

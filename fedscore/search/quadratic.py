@@ -5,8 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Flags, Floats, Integers
 from fedscore.queries.parts import Model
+
+_SAME = 0.998
+"""The squared correlation from which two terms count as one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +39,12 @@ class Quadratic:
         count, hessian = len(self.model.nuisance), self.hessian
         pulls = np.column_stack([self.gradient[:count], hessian[:count, count:]])
         return np.linalg.solve(hessian[:count, :count] + 1e-3 * np.eye(count), pulls)
+
+    @property
+    def copies(self) -> Flags:
+        """Pairs of terms that are one column in all but name. Together they would dodge the limit on points."""
+        plain = self.profile[0] - self.ridge * np.eye(len(self.model.terms))
+        return np.asarray(plain**2 >= _SAME * np.outer(plain.diagonal(), plain.diagonal()))
 
     def on(self, support: Integers) -> tuple[Floats, Floats]:
         """`profile` for some of the terms."""

@@ -64,7 +64,7 @@ def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[
         len(terms), len(names)
     )
     steps = [largest.form == "card" and term.op == ">=" for term in terms]
-    search, clashes = source.setting.study.search, np.eye(len(terms), dtype=bool)
+    search, clashes = source.setting.study.search, quadratic.copies | np.eye(len(terms), dtype=bool)
     if largest.form == "card":
         clashes |= crossing(terms)
     for group in search.at_most_one_of:

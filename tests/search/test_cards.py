@@ -95,3 +95,10 @@ def test_a_wide_table_is_narrowed_to_what_matters_however_it_bends(trial):
         table[f"x{copy + 1}"] = table["x0"] + 0.1 * table[f"x{copy + 1}"]
     table = drawn(table, 2 * table["x0"] + 0.8 * (table["x199"] ** 2 - 1) + 0.6 * table["x150"])
     assert {"x199", "x150"} <= set(trial(table, **CARD).develop().score.variables)
+
+
+def test_one_column_under_two_codings_earns_one_row(trial, simulated):
+    table = simulated(400)
+    table = drawn(table.assign(dose=2 * (table["sex"] == "male")), 3 * (table["sex"] == "male") + table["age"] / 20 - 5)
+    for member in trial(table, **CARD).develop().front:
+        assert len({"sex", "dose"} & set(member.score.variables)) == 1
