@@ -120,3 +120,12 @@ def test_an_item_with_no_true_row_says_so():
     card = Score(outcome="y", form="card", terms=[{"term": "age >= 50", "weight": 1}], predictors={"age": {}})
     (age,) = card.explain({"age": 40}).contributions
     assert (age.answer, age.points) == ("no row", 0)
+
+
+def test_further_grades_are_headed_in_words():
+    link = {"kind": "grades", "grades": ["well", "ill", "in_ICU"], "thresholds": [0, 1], "main": "ill"}
+    terms = [{"term": "age >= 50", "weight": 1}]
+    card = Score(outcome="y", form="card", link=link, terms=terms, predictors={"age": {}})
+    for text in (str(card), str(card.explain({"age": 60}))):
+        assert "at least in_ICU" in text
+        assert "at_least" not in text

@@ -34,7 +34,7 @@ def verdict(explained: "Explanation") -> list[str]:
     text = f"{score.link.title(score.outcome)}: {shown.pop(score.link.quantity)}"
     if ends := explained.interval:
         text += f" (95% interval {' to '.join(map(score.link.shown, ends))})"
-    sentences.append("; ".join([text, *(f"{name}: {value}" for name, value in shown.items())]))
+    sentences.append("; ".join([text, *(f"{score.link.heading(name)}: {value}" for name, value in shown.items())]))
     if band := explained.band:
         sentences.append(f"Band: {band.name}" + (f". {band.action}" if band.action else ""))
     return ["Provisionally, while some values are unknown:", *sentences] if explained.possible else sentences

@@ -53,6 +53,9 @@ class Grades(Link):
     def title(self, outcome: str) -> str:
         return f"Risk of {outcome} {self.main}" + ("" if self.main == self.grades[-1] else " or higher")
 
+    def heading(self, column: str) -> str:
+        return column.replace("at_least_", "at least ", 1)
+
     def declaring(self, declared: Declaration) -> Declaration:
         if self.main not in declared.levels[1:]:
             raise InputError(f"the score gives the risk of grade {self.main!r}, which the study's `levels` lack")

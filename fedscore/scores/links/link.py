@@ -40,6 +40,10 @@ class Link(Record):
         """What is predicted, in words."""
         return f"Risk of {outcome}"
 
+    def heading(self, column: str) -> str:
+        """One of the `columns` as a reader sees it."""
+        return column.replace("_", " ")
+
     def shown(self, value: float) -> str:
         """A prediction as a reader sees it."""
         return "<0.1%" if value < 0.0005 else ">99.9%" if value >= 0.9995 else f"{value:.1%}"

@@ -129,7 +129,7 @@ def _risks(card: Score) -> Block:
         return Formula([f"x = {digits(card.intercept)} + {digits(card.scale)}*total", *_equations(card)])
     table = {"total": [digits(total) for total in totals]}
     for name, values in card.link.columns(card.linear_predictor(totals)).items():
-        table[name] = [shown(value) for value in values]
+        table[card.link.heading(name)] = [shown(value) for value in values]
         if name == card.link.quantity and (ends := card.interval(totals)):
             table["95% interval"] = [f"{shown(low)} to {shown(high)}" for low, high in zip(*ends, strict=True)]
     return Table([list(table), *zip(*table.values(), strict=True)], ">" * len(table), "risks")
