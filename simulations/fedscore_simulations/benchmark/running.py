@@ -43,7 +43,7 @@ def run_benchmark(
     done, warm = ledger.jobs(), set[tuple[str, str]]()
     lacking = [job for job in plan.fits if job not in done]
     if run_peers and (absent := {job[2] for job in lacking} - methods.keys() - OURS.keys()):
-        note(f"cannot run {', '.join(sorted(absent))}: install fedscore[peers], and give --fasterrisk for FasterRisk")
+        note(f"cannot run {', '.join(sorted(absent))}: install the `peers` extra, and give --fasterrisk for FasterRisk")
     jobs = [job for job in lacking if job[2] in methods] + [job for job in loads if job not in done]
     for count, job in enumerate(jobs, start=1):
         title = f"{job[2]} on {job[0]}" + (f", fold {job[3]}" if job[3] else "")
