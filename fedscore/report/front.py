@@ -20,8 +20,8 @@ def front_section(subject: Subject) -> Section | None:
     if front is None or not front.listed:
         return None
     rule = (
-        "The recommended score is the smallest that keeps 95% of the best out-of-fold gain, and a card if any card "
-        "does. Each figure comes from repeating the whole search in five folds."
+        "The recommended score is the smallest card that keeps 95% of the best out-of-fold gain, or else the smallest "
+        "formula that keeps 97%. Each figure comes from repeating the whole search in five folds."
         if validation.cross_validation
         else "The score with the lowest training loss was taken. Nothing here is validated, so it is optimistic."
     )

@@ -68,7 +68,8 @@ class Simulation:
             [
                 SimulatedHospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy)
                 for name, cohort in cohorts.items()
-            ]
+            ],
+            mean_patients=sum(map(len, cohorts.values())) / len(cohorts),
         )
 
     def open(self, progress: Progress | None = None, grid: Grid | None = None) -> MaskedConsortium:

@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+import fedscore
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.queries.census import Census
@@ -84,3 +85,12 @@ def test_flower_s_telemetry_is_off_and_ray_is_not_loaded(module):
     code = f"import sys, {module}, flwr.supercore.telemetry as t; print(t.FLWR_TELEMETRY_ENABLED, 'ray' in sys.modules)"
     unset = {name: value for name, value in os.environ.items() if not name.startswith("FLWR_")}
     assert subprocess.check_output([sys.executable, "-c", code], env=unset, text=True).split() == ["0", "False"]
+
+
+def test_large_sites_answering_side_by_side_give_the_same_bytes(trial, simulated, monkeypatch):
+    study = trial(simulated(900), select="best", max_nodes=13, max_terms=4)
+    fronts = []
+    for large in (10_000, 1):
+        monkeypatch.setattr("fedscore.queries.local._LARGE_SITE", large)
+        fronts.append(fedscore.develop(study.study, study.tables).front.to_json())
+    assert fronts[0] == fronts[1]
