@@ -20,6 +20,8 @@ from fedscore.study.layout import Layout
 from fedscore.study.limits import MOST_BYTES
 from fedscore.study.table import Table, check_size
 
+_BLOCK = 1 << 22
+
 
 def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
     """Read a text file, gzipped or not, with any of the usual separators."""
@@ -85,7 +87,7 @@ def _as_wide_as(header: list[str], rows: list[list[str]]) -> list[str]:
 
 
 def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tuple[pd.DataFrame, pd.Index]:
-    ragged = []
+    ragged: list[pa.csv.InvalidRow] = []
 
     def skip(row: pa.csv.InvalidRow) -> str:
         ragged.append(row)
@@ -96,14 +98,17 @@ def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tu
         # Arrow takes a quotation mark after a space for text. Quoted cells are matched first, and kept as they are.
         body = re.sub(b' *("[^"]*")', rb"\1", body)
     names = [str(position) for position in range(width)]
-    arrow = pa.csv.read_csv(
-        pa.BufferReader(body or b"\n"),
-        pa.csv.ReadOptions(column_names=names, use_threads=False, block_size=1 << 24),
-        pa.csv.ParseOptions(
-            delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=skip
-        ),
-        pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    parsing = pa.csv.ParseOptions(
+        delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=skip
     )
+    as_text = pa.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False)
+    # Arrow numbers the ragged rows only when it reads on one thread.
+    for threads in (len(body) > _BLOCK, False):
+        ragged.clear()
+        reading = pa.csv.ReadOptions(column_names=names, use_threads=threads, block_size=_BLOCK)
+        arrow = pa.csv.read_csv(pa.BufferReader(body or b"\n"), reading, parsing, as_text)
+        if not (threads and ragged):
+            break
     faults = [
         f"{name}, row {row.number + first - 1}: {row.actual_columns} cells, but the header has {width}"
         for row in ragged

@@ -5,6 +5,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from fedscore.errors import InputError
 from fedscore.study import delimited, table
 from fedscore.study.columns import identifiers, read_columns
 from fedscore.study.layout import Layout
@@ -140,3 +141,11 @@ def test_symbols_survive_each_usual_encoding(write):
 def test_a_wide_table_is_read(write):
     names = [f"a_long_name_for_one_of_a_great_many_columns_{at}" for at in range(3000)]
     assert read_table(write(",".join(names) + "\n" + ",".join("1" * 3000))).header == tuple(names)
+
+
+def test_a_ragged_row_is_named_in_a_file_that_is_read_in_many_blocks(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedscore.study.delimited._BLOCK", 1000)
+    path = tmp_path / "long.csv"
+    path.write_text("a,b\n" + "1,2\n" * 5000 + "1,2,3\n" + "1,2\n" * 10)
+    with pytest.raises(InputError, match="row 5002: 3 cells"):
+        read_table(path)
