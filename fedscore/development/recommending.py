@@ -74,5 +74,5 @@ def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
 
 def _beyond_chance(gains: Sequence[float], terms: int) -> bool:
     # The best of some thirty noisy gains is often large by luck; the best quarter's mean is far steadier.
-    best = sorted(gains, reverse=True)[: max(1, len(gains) // 4)]
+    best = sorted(gains, reverse=True)[: max(3, len(gains) // 4)]
     return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))

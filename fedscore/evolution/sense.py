@@ -15,7 +15,7 @@ LARGEST_TERM = 9
 LARGEST_COUNT = 21
 MOST_VARIABLES = 3
 
-LUCK = {"term": 1.5, "count": 1.0, "join": 4.0, "curve": 0.7, "number": 0.7, "cut": 0.75}
+LUCK = {"term": 1.5, "count": 1.5, "join": 5.0, "curve": 0.7, "number": 0.7, "cut": 0.75}
 """The log likelihood that each choice in a score gains by chance alone, as the best of the many that are tried.
 
 Each is about the logarithm of the number of alternatives. A product has the most, and is the hardest to read.

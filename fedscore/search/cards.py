@@ -48,7 +48,7 @@ class _Bins(Source):
 
     def luck(self, term: Term) -> float:
         if term.op != ">=":
-            return LUCK["join"] if term.op == "and" else LUCK["count"] * len(term.levels[1:]) / 2
+            return LUCK["join"] if term.op == "and" else LUCK["count"] * len(term.levels[1:]) / 3
         return self._cut_lucks[term.args[0].name][term.args[1].value]
 
     def start(self) -> list[Term]:
