@@ -14,7 +14,8 @@ from fedscore.search.timeline import MOST_INTERVALS, candidate_horizons
 from fedscore.study.grid import SMALL_CELL
 from fedscore.study.study import Study
 
-_MOST_REFINEMENTS = 5
+_USUAL_REFINEMENTS, _MOST_REFINEMENTS = 5, 11
+"""Only a column that still has a third of its patients in one cell, as after a huge offset, goes past the usual."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,9 +71,12 @@ def count_columns(study: Study) -> Procedure[Counting]:
 def _refine(histograms: dict[str, Histogram]) -> Procedure[None]:
     """Count again on finer numbers, wherever a cell holds enough patients."""
     bins = {EVENT_TIMES: MOST_INTERVALS}
-    for _ in range(_MOST_REFINEMENTS):
+    for done in range(_MOST_REFINEMENTS):
         edges = {
-            name: finer for name, each in histograms.items() if (finer := each.refined(SMALL_CELL, bins.get(name)))
+            name: finer
+            for name, each in histograms.items()
+            if done < _USUAL_REFINEMENTS or np.max(each.within - each.exactly) > each.patients / 3
+            if (finer := each.refined(SMALL_CELL, bins.get(name)))
         }
         if not edges:
             return
