@@ -1,12 +1,12 @@
 """`fedscore.validate`: how a score from elsewhere does on a consortium's patients."""
 
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fedscore.development.result import warn
 from fedscore.errors import InputError
+from fedscore.notebook import ShownAsText
 from fedscore.queries.local import LocalConsortium
 from fedscore.queries.rounds import Consortium, Progress
 from fedscore.queries.site import one_thread
@@ -24,7 +24,7 @@ from fedscore.validation.text import performance_table
 
 
 @dataclass(frozen=True)
-class Validated:
+class Validated(ShownAsText):
     """A score, perhaps a rival, and how they did."""
 
     scores: tuple[Score, ...]
@@ -56,9 +56,6 @@ class Validated:
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join(paragraphs)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def validate(

@@ -1,12 +1,12 @@
 """What developing a score gives, and the folder that holds it."""
 
-import html
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
 from fedscore.errors import FedscoreWarning
+from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
@@ -38,7 +38,7 @@ class Run(Record):
 
 
 @dataclass(frozen=True)
-class Result:
+class Result(ShownAsText):
     """The recommended score, the front that it came from, and its validation."""
 
     score: Score
@@ -93,6 +93,3 @@ class Result:
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join(paragraphs)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"

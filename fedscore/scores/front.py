@@ -1,10 +1,10 @@
 """The Pareto front: the scores that no other score of their form beats on every objective."""
 
-import html
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from fedscore.errors import InputError
+from fedscore.notebook import ShownAsText
 from fedscore.records import Record, suggestion
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.text import aligned
@@ -34,7 +34,7 @@ class Member(Record):
         return self.loss, len(self.score.variables), self.score.size, *named
 
 
-class Front(Record):
+class Front(Record, ShownAsText):
     """The scores worth choosing from, with the ordinary regression beside them."""
 
     format: Literal[1] = 1
@@ -101,9 +101,6 @@ class Front(Record):
             row["gain kept"] = f"{(member.gain or 0) / most:.0%}"
         chosen, compared = member.label == self.recommended, member is self.comparator
         return row | {"": "<- recommended" if chosen else "for comparison" if compared else ""}
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def undominated(members: Sequence[Member]) -> list[Member]:

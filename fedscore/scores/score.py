@@ -1,6 +1,5 @@
 """A score: `intercept + scale × Σ weight × term`, through a link."""
 
-import html
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -9,6 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from fedscore.arrays import Columns, Floats, Integers
+from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
 from fedscore.scores.batch import Scores
 from fedscore.scores.links import AnyLink, Logistic
@@ -52,7 +52,7 @@ class Uncertainty(Record):
     of_slope: float
 
 
-class Score(Record):
+class Score(Record, ShownAsText):
     """A card, a formula or an ordinary regression, with everything that is needed to use it."""
 
     format: Literal[1] = 1
@@ -196,9 +196,6 @@ class Score(Record):
         from fedscore.scores.printing.document import score_text
 
         return score_text(self)
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def _is_number(variable: Variable) -> bool:

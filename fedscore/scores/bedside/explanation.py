@@ -1,6 +1,5 @@
 """How a score comes about for one patient."""
 
-import html
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.errors import InputError
+from fedscore.notebook import ShownAsText
 from fedscore.scores.bedside.patient import read_patient
 from fedscore.scores.bedside.possibilities import Change, Reach, reach, smallest_changes
 from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
@@ -43,7 +43,7 @@ class Crossing:
 
 
 @dataclass(frozen=True)
-class Explanation:
+class Explanation(ShownAsText):
     """An unknown value counts as its typical one, as it does in `predict`; `possible` shows what that leaves open."""
 
     score: Score
@@ -88,9 +88,6 @@ class Explanation:
         from fedscore.scores.printing.document import plain
 
         return plain(account(self))
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
 
 def explain(score: Score, given: Mapping[str, object]) -> Explanation:
