@@ -14,7 +14,7 @@ from fedscore.wire.frames import Frame
 from fedscore.wire.identity import Keys
 from fedscore.wire.masks import Masks
 from fedscore.wire.messages import Presence, Proposal, Question, Refusal, RollCall, Stance
-from fedscore.wire.sums import pack
+from fedscore.wire.sums import Words, pack
 from fedscore_client.policy import Policy
 from fedscore_client.preflight import check_grid, check_scales
 from fedscore_client.running import log_failure
@@ -69,6 +69,9 @@ class Hospital(ABC):
     def begin(self, proposal: Proposal, cohort: Cohort) -> None:  # noqa: B027
         """Refuse a new run that would give something away when set beside an earlier one."""
 
+    def reserve_masks(self, question: bytes, words: Words) -> None:  # noqa: B027
+        """Refuse an answer if the question's masks have covered another. Needed wherever keys outlive the process."""
+
     def audit(self, received: bytes, sent: bytes) -> None:  # noqa: B027
         """Record an exchange. The reply leaves only if this succeeds."""
 
@@ -116,6 +119,7 @@ class Hospital(ABC):
             log_failure(f"{self.name} could not answer round {question.round}", error)
             raise RefusalError("it could not work out an answer; the reason is in its own log") from None
         policy.limit("most_sums", len(words) - 1)
+        self.reserve_masks(digest, words)
         engagement.masks.apply(words, digest)
         sent = Frame.of(reply, words.data.cast("B")).seal(self.keys)
         reached = {"grid": pinned, "round": question.round, "question": digest.hex()}

@@ -16,6 +16,7 @@ from fedscore.wire.messages import Proposal, Stance
 from fedscore.wire.papers import Application, Invitation, keep, read
 from fedscore_client.audit import AuditLog, Head
 from fedscore_client.policy import Policy, load_policy
+from fedscore_client.used_masks import UsedMasks
 
 
 class Decision(Record):
@@ -35,6 +36,7 @@ class Office(Folder):
         self.invitation = read(Invitation, path / "invitation.json")
         self.name, self.charter = self.invitation.site, self.invitation.charter
         self.log = AuditLog(self)
+        self.used_masks = UsedMasks(path)
 
     @classmethod
     def join(cls, path: Path, invitation: Invitation) -> Self:

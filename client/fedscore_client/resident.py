@@ -12,6 +12,7 @@ from fedscore.study.cohort import Cohort
 from fedscore.study.mapping import load_mapping
 from fedscore.wire.frames import Frame, WireError
 from fedscore.wire.messages import Proposal, Stance
+from fedscore.wire.sums import Words
 from fedscore_client import history
 from fedscore_client.audit import summary
 from fedscore_client.hospital import Binding, Hospital
@@ -82,6 +83,9 @@ class ResidentHospital(Hospital):
         # No patient is among the arrivals of two alarms.
         if not isinstance(cohort, Arrivals):
             history.enter(self.office.path / "history", proposal, cohort, self.policy())
+
+    def reserve_masks(self, question: bytes, words: Words) -> None:
+        self.office.used_masks.reserve(question, words)
 
     def audit(self, received: bytes, sent: bytes) -> None:
         event = summary(received, sent)

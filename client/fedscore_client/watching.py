@@ -13,6 +13,7 @@ from fedscore.wire.sums import pack
 from fedscore_client.deployment import Deployment
 from fedscore_client.office import Office
 from fedscore_client.running import log
+from fedscore_client.used_masks import ALREADY_ANSWERED
 
 LOOK_SECONDS = 1.0
 
@@ -71,6 +72,9 @@ class Watching:
         try:
             policy, deployment = office.policy(), self.deployment(proposal)
             policy.judge_proposal(proposal)
+            # Refused before it is heard, since working out its sums anew would use up the next batch of patients.
+            if digest in office.used_masks and not (deployment.watch and deployment.watch.remembers(bulletin)):
+                raise RefusalError(ALREADY_ANSWERED)
             watch = deployment.hear(bulletin)
             deployment.look()
             reporting = policy.site_level and proposal.site_level
@@ -86,6 +90,7 @@ class Watching:
         if sums is None:
             return Frame.of(answer)
         layout, words = pack([[sums.flat]], digest, None, len(proposal.roster))
+        office.used_masks.reserve(digest, words)
         Masks(office.keys, office.name, proposal).apply(words, digest)
         return Frame.of(answer.model_copy(update={"layout": layout}), words.tobytes())
 

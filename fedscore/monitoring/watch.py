@@ -99,6 +99,14 @@ class Watch:
             inputs=self._inputs.follow(self.cohort),
         )
 
+    def remembers(self, bulletin: Bulletin) -> bool:
+        """Whether the bulletin asks for the tally that was given last, whose sums are kept."""
+        standing = self.standing
+        return standing.tally is not None and (bulletin.decision, bulletin.tally) == (
+            standing.bulletin.decision,
+            standing.tally[0],
+        )
+
     def sums(self, tally: int, reporting: bool = True) -> Sums:
         """Asked twice, it gives the same; else no patient's outcome is in two batches.
 

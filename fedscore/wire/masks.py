@@ -1,5 +1,7 @@
 """Pairwise masks that cancel in the total over the whole roster (Bonawitz et al. 2017, without drop-outs)."""
 
+import hmac
+
 import numpy as np
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PublicKey
@@ -32,15 +34,19 @@ class Masks:
             partner.check()
             secret = keys.masking.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(partner.mask_key)))
             key = HKDF(hashes.SHA256(), 32, bytes.fromhex(proposal.digest), b"fedscore masks").derive(secret)
-            self._pairs.append((algorithms.AES(key), np.add if place < other else np.subtract))
+            self._pairs.append((key, np.add if place < other else np.subtract))
 
     def apply(self, words: Words, question: bytes) -> None:
         """Mask `words` in place.
 
-        The streams start from the question's digest, which covers the run and the round. So they are fresh for every
-        question, and cancel only if every site was asked the very same.
+        Each stream has a key of its own, made from the question's whole digest. So the streams of two questions never
+        overlap, and they cancel only if every site was asked the very same. The same question gives the same streams:
+        the caller must see that it never gets two different answers.
         """
-        streams = [(Cipher(key, modes.CTR(question[:16])).encryptor(), sign) for key, sign in self._pairs]
+        streams = [
+            (Cipher(algorithms.AES(hmac.digest(key, question, "sha256")), modes.CTR(bytes(16))).encryptor(), sign)
+            for key, sign in self._pairs
+        ]
         zeros = memoryview(bytes(_BLOCK * WORD.itemsize))
         buffer = bytearray(len(zeros) + 16)
         mask = np.frombuffer(buffer, WORD)

@@ -74,6 +74,13 @@ def test_masks_are_fresh_for_each_question_and_along_a_reply():
     assert len(np.unique(words)) == np.size(words)
 
 
+def test_questions_whose_digests_are_close_share_no_stretch_of_a_stream():
+    keys, proposal = roster(3)
+    questions = [bytes(32), bytes(15) + b"\1" + bytes(16), bytes(31) + b"\1"]
+    words = [masked(keys, proposal, "site 001", Mixed(np.zeros(100), (), 0), each)[2] for each in questions]
+    assert len(np.unique(words)) == np.size(words)
+
+
 def test_there_is_no_total_without_every_site_or_with_another_question():
     keys, proposal = roster(4)
     answer = Mixed(np.ones(3), (), 0)

@@ -1,0 +1,149 @@
+"""No mask covers two different answers, whatever is sent again and whatever the hospital has been through."""
+
+import os
+import shutil
+import time
+
+import pandas as pd
+import pytest
+
+from fedscore.errors import InputError
+from fedscore.monitoring.bulletins import Bulletin, Dispatch, Return, Sums
+from fedscore.monitoring.versions import Version
+from fedscore.queries.census import Census
+from fedscore.scores.score import Score
+from fedscore.wire.frames import Frame
+from fedscore.wire.sums import Tally, fixed_point, words_of
+from fedscore_client.resident import ResidentHospital
+
+SCORE = Score(
+    outcome="died",
+    form="linear",
+    intercept=-8.2,
+    terms=[{"term": "age", "weight": 0.11}],
+    predictors={"age": {"unit": "years", "typical": 65}},
+)
+
+
+@pytest.fixture
+def admit(world, study, tables, patients):
+    """Agrees a study with dates, and gives a function that adds a later month's patients to the table of Leeds."""
+    months = [tables["Leeds"].assign(admitted="2020-01-01")]
+
+    def export(site, table):
+        table.to_csv(world.table(site), index=False)
+        os.utime(world.table(site), (time.time() - 60,) * 2)
+
+    def add(count):
+        months.append(patients(count, 10 + len(months)).assign(admitted=f"2020-{len(months) + 1:02}-01"))
+        export("Leeds", pd.concat(months))
+
+    for site, table in tables.items():
+        export(site, table.assign(admitted="2020-01-01"))
+    world.agree(world.seat.propose(study.model_copy(update={"date": "admitted"})))
+    return add
+
+
+def dispatch(world, tally, nonce, decision=1):
+    version = Version(number=1, score=SCORE, reason="deployed")
+    bulletin = Bulletin(decision=decision, version=version, level=0, tally=tally)
+    return Frame.of(Dispatch(proposal=world.proposal.digest, nonce=f"{nonce:032}", bulletin=bulletin)).seal(
+        world.seat.keys
+    )
+
+
+def sums(reply):
+    return bytes(Frame.read(reply).sums)
+
+
+def pooled(world, data):
+    tally = Tally()
+    for site in world.offices:
+        frame = Frame.read(world.reply(data, site))
+        layout = frame.claim(Return).layout
+        tally.add(site, layout, words_of(layout, frame))
+    return Sums.of(tally.total()[1][:-1] / fixed_point(None, len(world.offices))[0])
+
+
+def test_an_earlier_tally_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
+    first = dispatch(world, 1, nonce=1)
+    assert pooled(world, first).patients == pooled(world, dispatch(world, 2, nonce=2)).patients == 0
+    admit(300)
+    assert sums(world.reply(first)) == b""
+    assert pooled(world, dispatch(world, 3, nonce=3)).patients == 300
+
+
+def test_a_tally_that_is_tried_again_gets_the_same_sums_although_patients_have_come(world, admit):
+    pooled(world, dispatch(world, 1, nonce=1))
+    admit(300)
+    second = dispatch(world, 2, nonce=2)
+    sent = sums(world.reply(second))
+    admit(200)
+    assert sums(world.reply(second)) == sent != b""
+    assert pooled(world, dispatch(world, 2, nonce=3)).patients == 300
+    assert pooled(world, dispatch(world, 3, nonce=4)).patients == 200
+
+
+def test_a_new_decision_counts_tallies_afresh_and_ends_those_before_it(world, admit):
+    earlier = dispatch(world, 5, nonce=1)
+    pooled(world, earlier)
+    pooled(world, dispatch(world, 1, nonce=2, decision=2))
+    admit(300)
+    assert "replay" in world.refusal(earlier)
+    assert pooled(world, dispatch(world, 2, nonce=3, decision=2)).patients == 300
+
+
+def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_tallying(world, admit):
+    pooled(world, dispatch(world, 7, nonce=1))
+    admit(300)
+    assert pooled(world, dispatch(world, 4, nonce=2)).patients == 300
+
+
+def test_no_sums_leave_while_the_record_of_used_masks_is_damaged(world, admit):
+    (world.offices["Leeds"].path / "used-masks.sqlite").write_text("not a database")
+    assert "own log" in world.refusal(dispatch(world, 1, nonce=1))
+    with pytest.raises(InputError, match=r"used-masks\.sqlite"):
+        world.reply(world.question([Census()]))
+
+
+def test_a_watch_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
+    pooled(world, dispatch(world, 1, nonce=1))
+    path = world.offices["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
+    earlier, second = path.read_bytes(), dispatch(world, 2, nonce=2)
+    assert sums(world.reply(second))
+    path.write_bytes(earlier)
+    admit(300)
+    assert sums(world.reply(second)) == b""
+    assert pooled(world, dispatch(world, 2, nonce=3)).patients == 300
+
+
+def test_two_processes_on_one_folder_do_not_answer_one_tally_differently(world, admit):
+    pooled(world, first := dispatch(world, 1, nonce=1))
+    other = ResidentHospital(world.offices["Leeds"])
+    other.reply(first)
+    assert sums(world.reply(second := dispatch(world, 2, nonce=2)))
+    admit(300)
+    assert sums(other.reply(second)) == b""
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_a_run_whose_record_is_lost_is_answered_again_only_with_the_same_sums(world, tables, changed):
+    question = world.question([Census()])
+    sent = sums(world.reply(question))
+    shutil.rmtree(world.offices["Leeds"].path / "runs")
+    tables["Leeds"][20 * changed :].to_csv(world.table("Leeds"), index=False)
+    assert sums(world.reply(question)) == (b"" if changed else sent)
+    assert sums(world.reply(world.question([Census()], run="1" * 32)))
+
+
+@pytest.mark.parametrize("step", ["remember", "audit"])
+def test_a_hospital_that_is_killed_before_it_replies_answers_the_retry(world, monkeypatch, step):
+    def kill(*_):
+        raise KeyboardInterrupt
+
+    question = world.question([Census()])
+    with monkeypatch.context() as patched:
+        patched.setattr(ResidentHospital, step, kill)
+        with pytest.raises(KeyboardInterrupt):
+            world.reply(question)
+    assert sums(world.reply(question))
