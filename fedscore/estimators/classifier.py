@@ -11,7 +11,7 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
-from fedscore.estimators.estimator import ScoreEstimator, column_name
+from fedscore.estimators.estimator import ScoreEstimator, column_name, one_column
 
 
 class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
@@ -24,6 +24,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
         """Develop the score. `X` may hold text and gaps, and `sites` names each row's hospital."""
+        y = one_column(y, "y")
         self.classes_, events = read_classes(y)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")

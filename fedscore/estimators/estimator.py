@@ -19,8 +19,10 @@ from fedscore.scores.links import Identity
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_columns
+from fedscore.study.dataframes import as_pandas
 from fedscore.study.frames import describe_predictors
 from fedscore.study.grid import SMALL_CELL
+from fedscore.study.spelling import listed
 from fedscore.study.study import Study
 from fedscore.study.tables import read_table
 from fedscore.terms import Term
@@ -93,7 +95,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         frame = self._frame(X, fitting=True)
         if isinstance(sites, str):
             raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
-        labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(sites))
+        labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(one_column(sites, "sites")))
         check_consistent_length(frame, outcome, labels)
         site_of, names = pd.factorize(labels, sort=True)
         if (site_of < 0).any():
@@ -141,6 +143,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         """The predictors under the names that the score knows: a data frame's own, or else by position."""
         if not fitting:
             check_is_fitted(self)
+        X = as_pandas(X, "X")
         if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2 and str in map(type, X.flat):
             # An earlier step of a pipeline passes text on as a bare array.
             X = pd.DataFrame(X).infer_objects()
@@ -166,6 +169,16 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         if self.model_.form != "linear":
             raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
         return pd.Series({_label(each.term): getattr(each, field) for each in self.model_.terms}, dtype=float)
+
+
+def one_column(given: Any, name: str) -> Any:
+    """A column of any library, or a data frame of one column, as a pandas Series. An array stays as it is."""
+    held = as_pandas(given, name)
+    if not isinstance(held, pd.DataFrame):
+        return held
+    if held.shape[1] != 1:
+        raise InputError(f"{name} should be one column, but has {held.shape[1]}: {listed(map(str, held.columns))}")
+    return held.iloc[:, 0]
 
 
 def column_name(y: Any) -> str:

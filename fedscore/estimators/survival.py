@@ -16,7 +16,9 @@ from fedscore.records import explained
 from fedscore.scores.links import Hazards
 from fedscore.study.cells import Reading
 from fedscore.study.checking import read_outcome
+from fedscore.study.dataframes import as_pandas
 from fedscore.study.outcome import Declaration
+from fedscore.study.spelling import listed
 from fedscore.study.tables import read_table
 
 
@@ -104,10 +106,15 @@ class ScoreSurvival(ScoreEstimator):
 
 def _read(y: Any, declared: Declaration) -> tuple[Floats, Floats]:
     """Each patient's status and time."""
+    y = as_pandas(y, "y")
     if not (isinstance(y, pd.DataFrame | Mapping) or getattr(getattr(y, "dtype", None), "names", None)):
         raise InputError('y should be a data frame with the columns "time" and "event"')
     reading = Reading(read_table(pd.DataFrame(y), name="y"))
     status, time = read_outcome(reading, declared)
+    if unread := [name for place, name in enumerate(reading.table.header) if place not in reading.taken]:
+        reading.faults.append(
+            f"y: cannot use {listed(unread)}; give only 'time' and 'event', as there is no delayed entry or weighting"
+        )
     reading.finish()
     return status, cast(Floats, time)
 

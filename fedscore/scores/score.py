@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from fedscore.scores.bedside.explanation import Explanation
+    from fedscore.study.dataframes import Frame
+    from fedscore.study.tables import Source
 
 Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
@@ -151,23 +153,24 @@ class Score(Record, ShownAsText):
         reach = Z95 * np.hypot(known.at_centre, known.of_slope * (eta - known.centre))
         return self.link.predict(eta - reach), self.link.predict(eta + reach)
 
-    def predict(self, patients: "pd.DataFrame | str | Path") -> Floats:
+    def predict(self, patients: "Source") -> Floats:
         """Each patient's risk, or predicted value. Columns are matched by name."""
         return self.tabulate(patients)[self.link.quantity].to_numpy()
 
-    def tabulate(self, patients: "pd.DataFrame | str | Path") -> "pd.DataFrame":
-        """A row a patient, with the prediction and, for a card, the points."""
+    def tabulate(self, patients: "Source") -> "pd.DataFrame":
+        """A pandas frame with a row a patient: the prediction and, for a card, the points."""
         from fedscore.scores.predicting.table import tabulate
 
         return tabulate(self, patients).frame
 
-    def explain(self, patient: Mapping[str, object]) -> "Explanation":
+    def explain(self, patient: "Mapping[str, object] | Frame") -> "Explanation":
         """How the score comes about for one patient, of whom some values may be unknown."""
         from fedscore.scores.bedside.explanation import explain
+        from fedscore.study.dataframes import only_row
 
-        return explain(self, patient)
+        return explain(self, only_row(patient, "the patient"))
 
-    def importance(self, patients: "pd.DataFrame | str | Path") -> dict[str, float]:
+    def importance(self, patients: "Source") -> dict[str, float]:
         """Each item's share of the differences between these patients' totals, the largest first."""
         from fedscore.scores.bedside.importance import importance
         from fedscore.scores.predicting.table import read_patients

@@ -19,7 +19,7 @@ from fedscore.study.numbers import read_numbers
 from fedscore.study.predictor import Predictor
 from fedscore.study.sites import read_sites
 from fedscore.study.study import Study, save_study, study_text
-from fedscore.study.tables import Source, read_table
+from fedscore.study.tables import Source, is_path, read_table
 
 TELLING = 0.95
 """An AUC or a rank correlation that one honest predictor hardly ever reaches."""
@@ -59,7 +59,7 @@ def draft_study(
         raise InputError(f"{table.name}: no column is fit to be a predictor")
     with explained(table.name):
         study = Study(
-            name="study" if isinstance(source, pd.DataFrame) else Path(source).name.lstrip(".").split(".")[0],
+            name=Path(source).name.lstrip(".").split(".")[0] if is_path(source) else "study",
             site=site,
             patient=patient,
             date=date,

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
-import pandas as pd
 
 from fedscore.errors import InputError
 from fedscore.study.cells import Note, Reading, unheard
@@ -17,7 +16,7 @@ from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.mapping import SiteMapping, load_mapping
 from fedscore.study.spelling import listed, repeated
 from fedscore.study.study import Study
-from fedscore.study.tables import Source, Table, read_table
+from fedscore.study.tables import Source, Table, is_path, read_table
 
 Sources: TypeAlias = Source | Sequence[str | Path] | Mapping[str, Source]
 
@@ -32,7 +31,7 @@ def read_sites(study: Study, tables: Sources, *, note: Note = unheard) -> dict[s
     expected = study.columns + (study.measurements.columns if study.measurements else [])
     for name, source in _named(tables).items():
         with _gathered(faults):
-            called = name if isinstance(source, pd.DataFrame) else None
+            called = None if is_path(source) else name
             reading = Reading(read_table(source, study.table, name=called, expected=expected), note=note)
             if not _is_long(study, reading):
                 readings[name] = [reading]
@@ -99,13 +98,16 @@ def _is_long(study: Study, reading: Reading) -> bool:
 
 
 def _named(tables: Sources) -> dict[str, Source]:
-    if isinstance(tables, pd.DataFrame):
+    if not isinstance(tables, Mapping | Sequence) and not is_path(tables):
         return {"table": tables}
     if not tables:
         raise InputError("no table was given")
     if isinstance(tables, Mapping):
         return {str(name): source for name, source in tables.items()}
-    paths = [Path(path) for path in ([tables] if isinstance(tables, str | Path) else tables)]
+    files = [tables] if is_path(tables) else list(cast(Sequence[str | Path], tables))
+    if not all(map(is_path, files)):
+        raise InputError('data frames need the names of their sites: give them as {"north": frame, "south": frame}')
+    paths = list(map(Path, files))
     if twice := repeated(str(path.resolve()) for path in paths):
         raise InputError(f"{twice[0]}: this table is given twice")
     names = [Path(path.name.removesuffix(".gz")).stem for path in paths]

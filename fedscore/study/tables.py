@@ -1,8 +1,9 @@
 """The one reader of tables."""
 
 from collections.abc import Iterable, Set
+from os import PathLike
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,21 @@ import pandas as pd
 from fedscore.arrays import Flags
 from fedscore.errors import InputError
 from fedscore.records import explained
+from fedscore.study.dataframes import Frame, pandas_frame
 from fedscore.study.delimited import read_delimited
 from fedscore.study.formats import READERS
 from fedscore.study.layout import Layout
 from fedscore.study.spelling import fold_name
 from fedscore.study.table import Table, check_size
 
-__all__ = ["Source", "Table", "read_table"]
+__all__ = ["Source", "Table", "is_path", "read_table"]
 
-Source: TypeAlias = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | Frame
+
+
+def is_path(source: object) -> TypeGuard[str | Path]:
+    """Whether a table is given as a file, and not as a data frame."""
+    return isinstance(source, str | PathLike)
 
 
 def read_table(
@@ -26,12 +33,13 @@ def read_table(
 ) -> Table:
     """Read a file in any format, or take a data frame. `expected` names help to find the header and the sheet."""
     layout = layout or Layout()
-    name = name or ("the table" if isinstance(source, pd.DataFrame) else str(source))
+    name = name or (str(source) if is_path(source) else "the table")
     with explained(name):
-        if isinstance(source, pd.DataFrame):
-            table = Table(name, tuple(map(str, source.columns)), source, source.index, layout)
-        else:
+        if is_path(source):
             table = _read_file(Path(source), name, layout, {fold_name(column) for column in expected})
+        else:
+            frame = pandas_frame(source, name)
+            table = Table(name, tuple(map(str, frame.columns)), frame, frame.index, layout)
         check_size(len(table), len(table.header))
     return table
 

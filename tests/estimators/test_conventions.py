@@ -90,7 +90,7 @@ def test_grades_follow_an_ordered_categorical_and_text_alone_is_refused(patients
     X, eta = patients
     y = pd.cut(eta + np.random.default_rng(0).logistic(size=900), [-99, -1, 1, 99], labels=["none", "mild", "severe"])
     model = ScoreOrdinal("linear").fit(X, pd.Series(y))
-    assert list(model.classes_) == ["none", "mild", "severe"]
+    assert list(model.grades_) == ["none", "mild", "severe"]
     assert model.predict(X)[[eta.argmin(), eta.argmax()]].tolist() == ["none", "severe"]
     with pytest.raises(InputError, match="ordered"):
         ScoreOrdinal("linear").fit(X, pd.Series(y).astype(str))

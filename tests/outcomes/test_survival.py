@@ -60,7 +60,7 @@ def test_tied_times_and_time_zero_against_lifelines(lung, sites):
     reference = CoxPHFitter().fit(
         table, "time", "event", strata="site", fit_options={"precision": 1e-14, "r_precision": 1e-15}
     )
-    model = ScoreSurvival("linear", horizon=6).fit(table[PREDICTORS], table, sites=table["site"])
+    model = ScoreSurvival("linear", horizon=6).fit(table[PREDICTORS], table[["time", "event"]], sites=table["site"])
     np.testing.assert_allclose(model.coef_[PREDICTORS], reference.params_, atol=1e-6)
     np.testing.assert_allclose(model.standard_errors_[PREDICTORS], reference.standard_errors_, atol=1e-6)
 
@@ -68,7 +68,7 @@ def test_tied_times_and_time_zero_against_lifelines(lung, sites):
 def test_absolute_risks_against_breslow(lung):
     table = lung.assign(event=lung["event"] > 0).drop(columns="site")
     reference = 1 - CoxPHFitter().fit(table, "time", "event").predict_survival_function(table, [12, 3, 6])
-    model = ScoreSurvival("linear", horizon=[12, 3, 6]).fit(table[PREDICTORS], table)
+    model = ScoreSurvival("linear", horizon=[12, 3, 6]).fit(table[PREDICTORS], table[["time", "event"]])
     for horizon, risks in reference.iterrows():
         np.testing.assert_allclose(model.predict_risk(table, horizon), risks, atol=0.01)
 
@@ -77,7 +77,7 @@ def test_cumulative_incidence_against_R(lung):
     # w <- finegray(Surv(time + 1, factor(event)) ~ age + sex + ph.ecog, d, etype = "1")
     # g <- coxph(Surv(fgstart, fgstop, fgstatus) ~ age + sex + ph.ecog, w, weights = fgwt)
     # 1 - summary(survfit(g, d[1:4, ]), times = c(7, 13))$surv
-    model = ScoreSurvival("linear", horizon=[6, 12], competing=[2]).fit(lung[PREDICTORS], lung)
+    model = ScoreSurvival("linear", horizon=[6, 12], competing=[2]).fit(lung[PREDICTORS], lung[["time", "event"]])
     np.testing.assert_allclose(model.predict_risk(lung[:4]), [0.27737, 0.20123, 0.19386, 0.26376], atol=0.01)
     np.testing.assert_allclose(model.predict_risk(lung[:4], 12), [0.51571, 0.39437, 0.38183, 0.49511], atol=0.01)
 
@@ -173,5 +173,5 @@ def test_an_outcome_without_time_costs_no_round_of_testing(agreed, drawn):
 
 def test_an_undeclared_horizon_is_stated(lung):
     with pytest.warns(FedscoreWarning, match="risks are by 'time' = 10"):
-        model = ScoreSurvival("linear", competing=[2]).fit(lung[PREDICTORS], lung)
+        model = ScoreSurvival("linear", competing=[2]).fit(lung[PREDICTORS], lung[["time", "event"]])
     assert str(model.model_).startswith("Risk of event by time 10, allowing for competing events")

@@ -10,6 +10,7 @@ from scipy.special import ndtri
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
 from fedscore.records import explained
+from fedscore.study.dataframes import Frame, pandas_frame
 from fedscore_simulations.experiments.design import Sites
 
 
@@ -37,8 +38,9 @@ def deal(sites: Sites, outcome: ArrayLike, case_mix: ArrayLike | None, seed: int
     return np.asarray(np.repeat(order, sizes)[place.argsort().argsort()])
 
 
-def split_table(table: pd.DataFrame, outcome: str, *, seed: int = 0, **settings: Any) -> dict[str, pd.DataFrame]:
-    """A table for each made-up site. `settings` are the keys of an experiment's `[sites]`."""
+def split_table(table: Frame, outcome: str, *, seed: int = 0, **settings: Any) -> dict[str, pd.DataFrame]:
+    """A pandas frame for each made-up site. `settings` are the keys of an experiment's `[sites]`."""
+    table = pandas_frame(table, "the table")
     with explained("sites"):
         sites = Sites.model_validate(settings)
         if not sites.dealt:
