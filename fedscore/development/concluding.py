@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from fedscore.development.calibrating import calibrate, held_out
+from fedscore.development.calibrating import calibrate
+from fedscore.development.cross_validation import held_out
 from fedscore.development.searching import Found
 from fedscore.fitting.proportionality import proportional_hazards
 from fedscore.queries.rounds import Procedure, both

@@ -2,10 +2,10 @@
 
 from functools import partial
 
-from fedscore.development.calibrating import cross_validate
 from fedscore.development.concluding import Repeats, conclude
+from fedscore.development.cross_validation import cross_validate
 from fedscore.development.forms import forms_to_search
-from fedscore.development.recommending import best_fitting, member_of, members_of, recommend
+from fedscore.development.recommending import best_fitting, members_of, recommend
 from fedscore.development.result import Result
 from fedscore.development.searching import search
 from fedscore.queries.parts import EVERYONE, FOLDS, Part
@@ -49,12 +49,12 @@ def develop(
         main, *others = consortium.run(searches, "Searching", grid)
         repeats = Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
 
-        members, slopes = members_of(setting, main), dict[Budget, float]()
-        searched, plain = list(members), {COMPARATOR: "linear", NULL: "none"}
-        members |= {each: member_of(setting, plain[each], main.scores[each]) for each in plain if each in main.scores}
         if folds:
-            validating = cross_validate(setting, members, repeats.by_fold, main.scores[NULL].loss)
-            members, slopes = consortium.run(validating, "Validating", grid)
+            validated = consortium.run(cross_validate(setting, main, repeats.by_fold), "Validating", grid)
+            members, slopes = validated.members, validated.slopes
+        else:
+            members, slopes = members_of(setting, main), dict[Budget, float]()
+        searched = [budget for budget in members if budget not in (COMPARATOR, NULL)]
         choose = partial(recommend, setting) if folds else best_fitting
         chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 

@@ -15,7 +15,7 @@ from fedscore.search.budgets import COMPARATOR, NULL, Budget
 KEPT_GAIN = {"card": 0.95, "formula": 0.97}
 """A formula is not worked by hand, so a few more nodes cost little, and 5% of the gain can be a whole predictor."""
 
-_NOISE = 1.5
+NOISE = 1.5
 """A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
 
 _BEYOND_CHANCE = 2.0
@@ -29,7 +29,7 @@ def member_of(setting: Setting, label: str, fitted: Fitted) -> Member:
 
 
 def members_of(setting: Setting, found: Found) -> dict[Budget, Member]:
-    """The cards and formulas that belong on the front, by form and size, each with a label."""
+    """The cards and formulas that belong on the front, by form and size; then the regression and the null score."""
     searched = {budget: fitted for budget, fitted in found.scores.items() if budget not in (COMPARATOR, NULL)}
     required = set(setting.study.search.required)
     candidates = {
@@ -50,7 +50,10 @@ def members_of(setting: Setting, found: Found) -> dict[Budget, Member]:
         label = f"{budget.form}-{member.score.size}"
         members[budget] = member.model_copy(update={"label": label + _suffix(seen[label])})
         seen[label] += 1
-    return members
+    plain = {COMPARATOR: "linear", NULL: "none"}
+    return members | {
+        each: member_of(setting, plain[each], found.scores[each]) for each in plain if each in found.scores
+    }
 
 
 def _suffix(place: int) -> str:
@@ -63,7 +66,7 @@ def recommend(setting: Setting, members: Mapping[Budget, Member]) -> Budget | No
     if not _beyond_chance(list(gains.values()), len(setting.bins.terms)):
         return None
     best = max(gains.values())
-    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN[budget.form] * best, best - _NOISE)]
+    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN[budget.form] * best, best - NOISE)]
     return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from fedscore.development.objectives import objectives
-from fedscore.fitting.constants import with_round_intercept, with_round_weights
+from fedscore.fitting.constants import with_round_intercept, with_round_weights_centred
 from fedscore.fitting.fits import Fitted, anchor, fit_weights, score_of
 from fedscore.queries.parts import Model, Part
 from fedscore.queries.rounds import Procedure, both, together
@@ -53,7 +53,7 @@ def search(setting: Setting, part: Part, forms: tuple[Form, ...], seed: int) -> 
 
 def finish(setting: Setting, part: Part, scores: list[Score]) -> Procedure[list[Score]]:
     """Make scores ready to publish: round constants, and the consortium's intercept."""
-    anchored = yield from anchor(setting, part, [with_round_weights(score) for score in scores])
+    anchored = yield from anchor(setting, part, [with_round_weights_centred(setting, score) for score in scores])
     return [with_round_intercept(setting, score) for score in anchored]
 
 

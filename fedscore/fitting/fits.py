@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.fitting.newton import Problem, Solution, newton
+from fedscore.errors import InputError
+from fedscore.fitting.newton import ENOUGH_ROUNDS, SPARE_ROUNDS, Problem, Solution, newton
 from fedscore.queries.derivatives import Derivatives, Recalibration
 from fedscore.queries.parts import Model, Part, Predictions, Scored
 from fedscore.queries.predictions import Anchoring
@@ -16,6 +17,21 @@ from fedscore.study.search import Baseline, Form
 
 _LONGEST_CURVE_STEP = 10
 """Times the outcome's longest step, for terms that are not yes/no: correlated ones rightly take long steps."""
+
+_LONGEST_FREE_STEP = 1e12
+"""A variable that is not held to a range may owe its scale to one outlier, and then rightly has a huge weight."""
+
+LEAST_SLOPE = 0.1
+"""No score is shrunk further than this, so that its order of patients stays."""
+
+SLOPE_RIDGE = 0.25
+"""A normal prior on a score's slope, about 1 with a standard deviation of 2. It is felt only under separation."""
+
+_NEAR_SHIFT = 2.0
+"""In standard units. One round gives a shorter shift of the intercept precisely; after a longer one it is repeated."""
+
+_MOST_SHIFTS = 20
+"""Enough to bring back an intercept that is as far out as sites let a prediction be."""
 
 
 @dataclass(frozen=True)
@@ -37,13 +53,13 @@ def fit_weights(
     rounds: int,
     tolerance: float = 1e-3,
     held: bool = True,
+    spare_rounds: int = SPARE_ROUNDS,
 ) -> Procedure[list[Solution]]:
     """Fit every weight of each model, starting from those that it has."""
 
     def problem(model: Model) -> Problem:
         free, tests = np.zeros(len(model.nuisance)), setting.designs.of(model.terms, held).is_test
-        # A variable that is not held may owe its scale to one outlier, and then rightly has a huge weight.
-        curve = _LONGEST_CURVE_STEP if held else np.inf
+        curve = _LONGEST_CURVE_STEP if held else _LONGEST_FREE_STEP
         longest = setting.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
         return Problem(np.array(model.parameters), np.concatenate([free, np.full(len(tests), ridge)]), longest)
 
@@ -51,30 +67,59 @@ def fit_weights(
         tried = tuple(Model(terms=models[index].terms, parameters=trial) for index, trial in trials.items())
         return Derivatives(part=part, models=tried, held=held)
 
-    return newton(question, [problem(model) for model in models], rounds, tolerance)
+    return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)
 
 
 def fit_slopes(
-    setting: Setting, predictions: Predictions, rounds: int, baseline: Baseline | None = None
+    setting: Setting,
+    predictions: Predictions,
+    rounds: int,
+    baseline: Baseline | None = None,
+    spare_rounds: int = SPARE_ROUNDS,
+    ridge: float = 0.0,
 ) -> Procedure[list[Solution]]:
-    """Refit the nuisance parameters and one slope, which comes last, for each line of predictions."""
+    """Refit the nuisance parameters and one slope, which comes last, for each line. A `ridge` pulls the slope to 1."""
     outcome = setting.outcome
     starts = (np.append(outcome.nuisance(score.link), 1) for score in predictions[0].scores)
 
     def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
         return Recalibration(predictions=predictions, trials=tuple(trials.items()), baseline=baseline)
 
-    return newton(question, [Problem(start, longest_step=2 * outcome.longest_step) for start in starts], rounds)
+    ridges = np.append(0 * outcome.start, ridge)
+    problems = [Problem(start, ridges, 2 * outcome.longest_step, centre=1) for start in starts]
+    return newton(question, problems, rounds, spare_rounds=spare_rounds)
+
+
+def fit_scales(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Fitted]]:
+    """Each score multiplied by the slope that fits the part best. A card keeps its points."""
+    scored = Scored(part=part, scores=tuple(scores))
+    solutions = yield from fit_slopes(setting, (scored,), 1, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
+    return [
+        Fitted(rescaled(setting, score, max(solution.parameters[-1], LEAST_SLOPE)), solution.loss)
+        for score, solution in zip(scores, solutions, strict=True)
+    ]
+
+
+def evaluate(
+    setting: Setting, part: Part, scores: Sequence[Score], baseline: Baseline | None = None
+) -> Procedure[list[Solution]]:
+    """The real loss of each score as it stands, in `objective`, and the Hessian of its calibration line there."""
+    return fit_slopes(setting, (Scored(part=part, scores=tuple(scores)),), 1, baseline, spare_rounds=0)
 
 
 def anchor(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Score]]:
     """Give each score the consortium's intercept, so that its predictions are right on average over the part."""
-    lines = yield from ask(Anchoring(predictions=(Scored(part=part, scores=tuple(scores)),)))
-    anchors = (setting.outcome.anchor(sums) for sums in lines.sums)
-    return [
-        score.model_copy(update={"intercept": score.intercept + setting.outcome.unit * float(shift), "link": link})
-        for score, (shift, link) in zip(scores, anchors, strict=True)
-    ]
+    anchored, unsettled = list(scores), list(range(len(scores)))
+    for _ in range(_MOST_SHIFTS):
+        scored = Scored(part=part, scores=tuple(anchored[place] for place in unsettled))
+        lines = yield from ask(Anchoring(predictions=(scored,)))
+        shifts = dict(zip(unsettled, map(setting.outcome.anchor, lines.sums), strict=True))
+        for place, (shift, link) in shifts.items():
+            intercept = anchored[place].intercept + setting.outcome.unit * float(shift)
+            anchored[place] = anchored[place].model_copy(update={"intercept": intercept, "link": link})
+        if not (unsettled := [place for place, (shift, _) in shifts.items() if abs(shift) > _NEAR_SHIFT]):
+            return anchored
+    raise InputError("no intercept makes the score right on average: its predictions are too far apart")
 
 
 def score_of(setting: Setting, model: Model, form: Form) -> Score:

@@ -1,7 +1,7 @@
-"""Damped Newton steps for many models at once, a round a step."""
+"""Newton's method with backtracking, for many models at once, a round a step."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,17 +10,35 @@ from fedscore.queries.derivatives import Curvatures
 from fedscore.queries.query import Query
 from fedscore.queries.rounds import Procedure, ask
 
+SPARE_ROUNDS = 6
+"""The rounds beyond those planned that a fit may take to converge. Only separation usually outlasts them."""
+
+ENOUGH_ROUNDS = 60
+"""Spare rounds for a penalised fit that nothing can stand in for. It has a finite optimum, and stops once there."""
+
+_SHORT_STEP = 0.2
+"""In standard units. A step within this is taken without a look at the real loss, and errs by about its square."""
+
+_NO_GAIN = 1e-7
+"""A change of the loss that rounding in the sums can cause."""
+
 _JITTER = 1e-9
 """Lets a flat direction be solved. It bends the steps, but not the point that they reach."""
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A loss to minimise, plus `ridge × parameter² / 2` for each parameter."""
+    """A loss to minimise, plus `ridge × (parameter − centre)² / 2` for each parameter."""
 
     start: Floats
     ridge: Floats | float = 0.0
     longest_step: Floats | float = np.inf
+    """Infinite only where the loss is quadratic, so that any step is exact."""
+    centre: Floats | float = 0.0
+
+    def penalty(self, parameters: Floats) -> float:
+        """What the ridge adds to the loss."""
+        return float(np.sum(self.ridge * (parameters - self.centre) ** 2)) / 2
 
 
 @dataclass(frozen=True)
@@ -31,15 +49,16 @@ class Solution:
     objective: float
     """The penalised loss there."""
     step: Floats
+    parameters: Floats
+    """The estimate: the end of the step if that is short, and else the point tried."""
     loss: float
-    """The loss at `parameters`, as the quadratic model foresees it."""
+    """The loss at `parameters`."""
+    first_loss: float
+    """The loss at the start."""
     hessian: Floats
     patients: float
-
-    @property
-    def parameters(self) -> Floats:
-        """The estimate."""
-        return self.tried + self.step
+    converged: bool
+    """Whether the step is short, or would gain nothing."""
 
 
 def newton(
@@ -47,37 +66,50 @@ def newton(
     problems: Sequence[Problem],
     rounds: int,
     tolerance: float = 1e-3,
+    spare_rounds: int = SPARE_ROUNDS,
 ) -> Procedure[list[Solution]]:
-    """Solve each problem until its step is within `tolerance`, or the rounds run out.
+    """Solve each problem until its step is within `tolerance`. After `rounds`, only those yet to converge go on.
 
-    `question` makes the query for parameters to try, which are given by the number of their problem.
+    `question` makes the query for parameters to try, which are given by the number of their problem. A step that
+    raises the real loss is not taken, and a quarter of it is tried.
     """
     solutions: dict[int, Solution] = {}
     trials = {index: problem.start for index, problem in enumerate(problems)}
-    for _ in range(rounds):
+    for done in range(1, rounds + spare_rounds + 1):
         if not trials:
             break
         sums = yield from ask(question({index: tuple(trial.tolist()) for index, trial in trials.items()}))
         for line, (index, trial) in enumerate(list(trials.items())):
-            found, best = _solution(problems[index], trial, sums, line), solutions.get(index)
-            if best and found.objective > best.objective + 1e-7:
-                shorter = (trial - best.tried) / 4
-                solutions[index] = Solution(
-                    best.tried, best.objective, shorter, best.objective, best.hessian, best.patients
-                )
+            best = solutions.get(index)
+            found = _solution(problems[index], trial, sums, line, best.first_loss if best else sums.loss[line])
+            if best and not found.objective <= best.objective + _NO_GAIN:
+                step = (trial - best.tried) / 4
+                found = _without_step(problems[index], best, np.abs(step).max() < tolerance)
             else:
-                solutions[index] = found
-            trials[index] = solutions[index].parameters
-            if np.abs(solutions[index].step).max(initial=0) < tolerance:
+                step = found.step
+            solutions[index], trials[index] = found, found.tried + step
+            if np.abs(step).max(initial=0) < tolerance or (done >= rounds and found.converged):
                 del trials[index]
     return [solutions[index] for index in range(len(problems))]
 
 
-def _solution(problem: Problem, trial: Floats, sums: Curvatures, line: int) -> Solution:
+def _solution(problem: Problem, trial: Floats, sums: Curvatures, line: int, first_loss: float) -> Solution:
     size = len(trial)
     gradient, hessian = sums.gradient[line, :size], sums.hessian[line, :size, :size]
-    pull = problem.ridge * trial
+    pull = problem.ridge * (trial - problem.centre)
     step = np.linalg.solve(hessian + np.eye(size) * (problem.ridge + _JITTER), gradient - pull)
     step /= np.max(np.abs(step) / problem.longest_step, initial=1)
-    foreseen = sums.loss[line] - gradient @ step + step @ hessian @ step / 2
-    return Solution(trial, sums.loss[line] + pull @ trial / 2, step, max(foreseen, 0), hessian, sums.patients[0])
+    foreseen = max(sums.loss[line] - gradient @ step + step @ hessian @ step / 2, 0)
+    objective = sums.loss[line] + problem.penalty(trial)
+    stepped = Solution(
+        trial, objective, step, trial + step, foreseen, first_loss, hessian, sums.patients[0], converged=True
+    )
+    if np.abs(step).max(initial=0) <= _SHORT_STEP or np.isinf(problem.longest_step).all():
+        return stepped
+    return _without_step(problem, stepped, (gradient - pull) @ step < _NO_GAIN)
+
+
+def _without_step(problem: Problem, solution: Solution, converged: bool | np.bool_) -> Solution:
+    """The solution at the point tried, whose real loss is known."""
+    loss = solution.objective - problem.penalty(solution.tried)
+    return replace(solution, parameters=solution.tried, loss=loss, converged=bool(converged))

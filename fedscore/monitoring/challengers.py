@@ -109,7 +109,7 @@ def searched(fittings: Sequence[Fitting], deployed: Score, seed: int) -> Procedu
     gains = {budget: max(0, main[NULL].loss - each.loss) for budget, each in assessed.items()}
     good = [budget for budget in budgets if gains[budget] >= KEPT_GAIN.get(deployed.form, 1) * max(gains.values())]
     chosen = min(good, key=lambda budget: (main[budget].score.size, -gains[budget]))
-    slope = min(1, assessed[chosen].slope.value or 1)
+    slope = min(1, assessed[chosen].multiplier or 1)
     scores = yield from together(
         fitting.tilted(each.scores[chosen].score, slope) for fitting, each in zip(fittings, found, strict=True)
     )

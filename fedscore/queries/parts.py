@@ -57,6 +57,15 @@ class Model(Record):
         own = dict(zip(self.terms, self.weights, strict=True))
         return np.array([own.get(term, 0.0) for term in terms])
 
+    @property
+    def in_use(self) -> "Model":
+        """The model without the terms whose weight is 0."""
+        return self.on(tuple(term for term, weight in zip(self.terms, self.weights, strict=True) if weight))
+
+    def on(self, terms: tuple[Term, ...]) -> "Model":
+        """The model along some other list of terms."""
+        return Model(terms=terms, parameters=(*self.nuisance.tolist(), *self.weights_on(terms).tolist()))
+
 
 class Scored(Record):
     """Scores, and the patients whom they are to predict."""

@@ -8,9 +8,9 @@ import numpy as np
 
 from fedscore.evolution.screening import Screening
 from fedscore.evolution.sense import LUCK
-from fedscore.fitting.fits import Fitted, fit_slopes, rescaled, score_of
+from fedscore.fitting.fits import fit_scales, score_of
 from fedscore.queries.bounds import most_candidates
-from fedscore.queries.parts import Model, Part, Scored
+from fedscore.queries.parts import Model, Part
 from fedscore.queries.rounds import Procedure, ask, together
 from fedscore.queries.screens import BinScreen, TermScreen
 from fedscore.queries.setting import Setting
@@ -83,11 +83,7 @@ def search_cards(setting: Setting, part: Part, thrift: float) -> Procedure[Pool]
     rounded, count = cache(Rounding(setting).of), finalist_count(search)
     tried = {budget: sorted(dict.fromkeys(map(rounded, own)))[:count] for budget, own in entered.items()}
     cards = {each: card_of(setting, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
-    solutions = yield from fit_slopes(setting, (Scored(part=part, scores=tuple(cards.values())),), rounds=1)
-    fitted = {
-        each: Fitted(rescaled(setting, card, max(solution.parameters[-1], 0.1)), solution.loss)
-        for (each, card), solution in zip(cards.items(), solutions, strict=True)
-    }
+    fitted = dict(zip(cards, (yield from fit_scales(setting, part, list(cards.values()))), strict=True))
     charged = {each: round(card.loss + each.charge, 5) for each, card in fitted.items()}
     return {
         budget: complete(search, [fitted[each] for each in sorted(own, key=charged.__getitem__)])

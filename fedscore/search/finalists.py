@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from fedscore.fitting.fits import fit_weights
+from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.queries.parts import Model
 from fedscore.queries.rounds import Procedure
 from fedscore.search.budgets import Budget, finalist_count
@@ -17,17 +19,23 @@ from fedscore.terms import Term
 _RECALLED = 5
 """How many of the last steps each send their best supports, since a search can swing between near equals."""
 
+_SPARE_ROUNDS = 3
+
 
 @dataclass(frozen=True, eq=False)
 class Finalist:
     """A support at its best weights."""
 
     quadratic: Quadratic
-    loss: float
     charge: float
     """What its terms are charged for their luck."""
     signs: tuple[int, ...]
     """Those that the search gave the weights, which keep the declared directions."""
+
+    @property
+    def loss(self) -> float:
+        """The loss at the best weights, without their penalty."""
+        return self.quadratic.loss
 
 
 def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedure[dict[Budget, list[Finalist]]]:
@@ -48,14 +56,20 @@ def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedu
             if terms not in models:
                 models[terms] = selection.quadratic.model_with(support)
 
-    ridge = last.quadratic.ridge
-    solutions = yield from fit_weights(source.setting, source.part, list(models.values()), ridge=ridge, rounds=rounds)
-    fitted = {}
-    for (terms, start), solution in zip(models.items(), solutions, strict=True):
-        model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
-        # At the penalised optimum the loss pulls just as hard as the ridge.
-        pull = np.concatenate([0 * model.nuisance, ridge * model.weights])
-        quadratic = Quadratic(model, pull, solution.hessian, last.quadratic.dispersion, ridge)
-        charge = quadratic.dispersion * sum(map(source.luck, terms))
-        fitted[terms] = Finalist(quadratic, solution.loss, charge, tuple(np.where(start.weights < 0, -1, 1).tolist()))
-    return {budget: [fitted[terms] for terms in own] for budget, own in entered.items()}
+    dispersion, ridge = last.quadratic.dispersion, last.quadratic.ridge
+    fit = partial(fit_weights, source.setting, source.part, ridge=ridge, rounds=rounds)
+    solutions = dict(zip(models, (yield from fit(list(models.values()), spare_rounds=_SPARE_ROUNDS)), strict=True))
+    # A start that is this far off was foreseen wrongly. Such a support is fitted to the end only if it has no rival.
+    alone = {next(iter(own)): None for own in entered.values() if not any(solutions[terms].converged for terms in own)}
+    afresh = [Model(terms=(), parameters=tuple(source.setting.outcome.start)).on(terms) for terms in alone]
+    solutions.update(zip(alone, (yield from fit(afresh, spare_rounds=ENOUGH_ROUNDS)), strict=True))
+    fitted = {
+        terms: Finalist(
+            Quadratic.at_optimum(terms, solution, dispersion, ridge),
+            charge=dispersion * sum(map(source.luck, terms)),
+            signs=tuple(np.where(models[terms].weights < 0, -1, 1).tolist()),
+        )
+        for terms, solution in solutions.items()
+        if solution.converged
+    }
+    return {budget: [fitted[terms] for terms in own if terms in fitted] for budget, own in entered.items()}

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
 from fedscore.arrays import Flags, Floats, Integers
+from fedscore.fitting.newton import Solution
 from fedscore.queries.parts import Model
+from fedscore.terms import Term
 
 _SAME = 0.998
 """The squared correlation from which two terms count as one."""
@@ -17,12 +20,32 @@ class Quadratic:
     """The loss near a model, as a function of the weights, with the nuisance parameters at their best."""
 
     model: Model
+    loss: float
+    """The real loss at the model."""
     gradient: Floats
     """Minus the gradient of the loss, in the model's parameters."""
     hessian: Floats
     dispersion: float
     ridge: float
     """The penalty on each weight."""
+
+    @classmethod
+    def at_optimum(cls, terms: tuple[Term, ...], solution: Solution, dispersion: float, ridge: float) -> Self:
+        """The loss near a converged fit, where it pulls just as hard as the ridge."""
+        model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
+        pull = np.concatenate([0 * model.nuisance, ridge * model.weights])
+        return cls(model, solution.loss, pull, solution.hessian, dispersion, ridge)
+
+    @property
+    def objective(self) -> float:
+        """The real loss at the model, with its penalty."""
+        return self.loss + self.ridge * float(self.model.weights @ self.model.weights) / 2
+
+    def foreseen(self, model: Model) -> float:
+        """The penalised loss that this predicts for another model on some of the terms."""
+        step = np.array(model.on(self.model.terms).parameters) - self.model.parameters
+        penalty = self.ridge * model.weights @ model.weights / 2
+        return float(self.loss - self.gradient @ step + step @ self.hessian @ step / 2 + penalty)
 
     @cached_property
     def profile(self) -> tuple[Floats, Floats]:

@@ -1,6 +1,7 @@
 """Screen wide, solve narrow: the loop that finds the terms of both cards and formulas."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -18,47 +19,83 @@ from fedscore.terms import Term
 _FIRST_TERMS = 6
 _MOST_STARTING = 40
 
+_SHORTFALL = 0.75
+"""A step has overshot once the real loss falls short of the foreseen one by this share of the foreseen change."""
+
+_SLACK = 2.0
+"""Log likelihood by which a step may fall short in any case. The next round makes that much good."""
+
+_LENGTHS = (0.6, 0.3, 0.15, 0.05, 0.01)
+"""The shares of a step that are tried, in one round, after it has overshot."""
+
+
+@dataclass(frozen=True)
+class _Step:
+    """Where a step began, and the penalised loss that was foreseen at its end."""
+
+    before: Quadratic
+    foreseen: float
+
 
 def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selection]]:
     """Each round gives exact sums for a small working set, to choose from, and screens many more terms to renew it."""
     setting, largest = source.setting, budgets[-1]
     leading = list(dict.fromkeys([largest, *(budgets[(len(budgets) - 1) * share // 8] for share in (4, 2, 7))]))
-    model, leaders = Model(terms=(), parameters=tuple(setting.outcome.start)), [Leader()]
-    working: list[Term] = []
+    null = Model(terms=(), parameters=tuple(setting.outcome.start))
     fees: dict[str, float] = {}
     selections = []
-    for step in range(source.steps):
+    (quadratic,), screened = yield from both(_expand(source, [null], []), source.screen(0, null, (), [], 0.0))
+    newcomers = promising(source, screened, quadratic, (), [Leader()], fees)
+    model, taken = _first_model(source, null, newcomers, largest), _Step(quadratic, quadratic.objective)
+    leaders, working = [Leader(model.terms)], list(dict.fromkeys([*source.start()[:_MOST_STARTING], *newcomers]))
+    for step in range(1, source.steps):
         anchors = tuple(dict.fromkeys(term for leader in leaders for term in leader.terms))
         screening = source.screen(step, model, anchors, working, leaders[0].price)
-        selection, screened = yield from both(_select(source, model, working, largest, fees), screening)
-        newcomers = promising(source, screened, selection.quadratic, anchors, leaders, fees)
-        if step:
-            selections.append(selection)
-            model = _stepped(setting, selection, largest)
-            leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
-            kept = _in_use(selection, budgets)[: (3 * source.newcomers + largest.size) // 2]
-        else:
-            model = _first_model(source, model, newcomers, largest)
-            leaders, kept = [Leader(model.terms)], source.start()[:_MOST_STARTING]
+        (quadratic,), screened = yield from both(_expand(source, [model], working), screening)
+        newcomers = promising(source, screened, quadratic, anchors, leaders, fees)
+        selection = select(source, (yield from _checked(source, taken, quadratic)), largest, fees)
+        selections.append(selection)
+        model = _stepped(setting, selection, largest)
+        taken = _Step(selection.quadratic, selection.quadratic.foreseen(model))
+        leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
         if step == 1 and largest.thrift:
             fees = _fees(setting.study.search.costs, largest.thrift * selection.gain(largest))
+        kept = _in_use(selection, budgets)[: (3 * source.newcomers + largest.size) // 2]
         working = list(dict.fromkeys([*kept, *newcomers]))
-    return [*selections, (yield from _select(source, model, working, largest, fees))]
+    (quadratic,) = yield from _expand(source, [model], working)
+    return [*selections, select(source, (yield from _checked(source, taken, quadratic)), largest, fees)]
 
 
-def _select(
-    source: Source, model: Model, working: list[Term], largest: Budget, fees: dict[str, float]
-) -> Procedure[Selection]:
+def _expand(source: Source, models: Sequence[Model], working: Sequence[Term]) -> Procedure[list[Quadratic]]:
+    """The real loss at each model, and its quadratic model in the weights of the working set."""
     setting = source.setting
     place = {name: index for index, name in enumerate(setting.grid.axes)}
     terms = tuple(
         sorted(working, key=lambda term: (sorted(map(place.__getitem__, term.variables)), term.op, _cut(term), term))
     )
-    widened = Model(terms=terms, parameters=(*model.nuisance.tolist(), *model.weights_on(terms).tolist()))
-    sums = yield from ask(Derivatives(part=source.part, models=(widened,)))
-    dispersion = setting.outcome.dispersion(sums.loss[0], sums.patients[0])
-    quadratic = Quadratic(widened, sums.gradient[0], sums.hessian[0], dispersion, source.ridge * dispersion)
-    return select(source, quadratic, largest, fees)
+    widened = tuple(model.on(terms) for model in models)
+    sums = yield from ask(Derivatives(part=source.part, models=widened))
+    dispersion = setting.outcome.dispersion(sums.loss.min(), sums.patients[0])
+    return [
+        Quadratic(model, loss, gradient, hessian, dispersion, source.ridge * dispersion)
+        for model, loss, gradient, hessian in zip(widened, sums.loss, sums.gradient, sums.hessian, strict=True)
+    ]
+
+
+def _checked(source: Source, taken: _Step, reached: Quadratic) -> Procedure[Quadratic]:
+    """The loss where the last step ended or, if that overshot, at the best point along it.
+
+    A term that singles out a few patients with unlikely events promises far more than it gives. Part of the way
+    along the step their curvature shows, and the next choice allows for it.
+    """
+    before, end = taken.before, reached.model
+    allowed = _SHORTFALL * abs(before.objective - taken.foreseen) + _SLACK * before.dispersion
+    if reached.objective <= taken.foreseen + allowed:
+        return reached
+    terms = tuple(dict.fromkeys([*reached.model.terms, *before.model.in_use.terms]))
+    first, last = (np.array(model.on(terms).parameters) for model in (before.model, end))
+    models = [Model(terms=terms, parameters=tuple((first + share * (last - first)).tolist())) for share in _LENGTHS]
+    return min((yield from _expand(source, models, terms)), key=lambda quadratic: quadratic.objective)
 
 
 def _cut(term: Term) -> float:

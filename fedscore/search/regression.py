@@ -7,7 +7,7 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.evolution.screening import RIDGE
 from fedscore.fitting.fits import Fitted, fit_weights, score_of
-from fedscore.fitting.newton import Solution
+from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
 from fedscore.queries.parts import Model, Part
 from fedscore.queries.rounds import Procedure
 from fedscore.queries.setting import Setting
@@ -45,7 +45,10 @@ def regress(setting: Setting, part: Part) -> Procedure[Regression]:
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
-        return fit_weights(setting, part, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False)
+        spare = ENOUGH_ROUNDS if ridge else 0
+        return fit_weights(
+            setting, part, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False, spare_rounds=spare
+        )
 
     offered = plain_terms(setting.grid)
     (solution,) = yield from fit(offered, 1)

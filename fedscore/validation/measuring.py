@@ -22,8 +22,10 @@ class Assessment:
     """One line of predictions, measured."""
 
     performance: Performance
-    slope: Estimate
-    """The calibration slope, on the study's baseline."""
+    multiplier: float
+    """The calibration slope on the study's baseline, as far as it was followed; 0 where predictions do not vary."""
+    plain_loss: float
+    """The total loss of the predictions as they stand."""
     loss: float
     """The total loss once recalibrated."""
     patients: float
@@ -35,7 +37,13 @@ def assess(setting: Setting, predictions: Predictions) -> Procedure[list[Assessm
         ask(Measurement(predictions=predictions)), fit_slopes(setting, predictions, SLOPE_ROUNDS)
     )
     return [
-        Assessment(setting.outcome.performance(sums), slope_of(setting, solution), solution.loss, solution.patients)
+        Assessment(
+            setting.outcome.performance(sums),
+            (slope_of(setting, solution).value or 0) if solution.converged else solution.parameters[-1],
+            solution.first_loss,
+            solution.loss,
+            solution.patients,
+        )
         for sums, solution in zip(lines.sums, solutions, strict=True)
     ]
 
@@ -64,7 +72,7 @@ def slope_of(setting: Setting, solution: Solution) -> Estimate:
     """The last parameter of a recalibration."""
     hessian = solution.hessian
     information = hessian[-1, -1] - hessian[-1, :-1] @ np.linalg.pinv(hessian[:-1, :-1]) @ hessian[:-1, -1]
-    if not math.isfinite(information) or information < 1e-4:
+    if not solution.converged or not math.isfinite(information) or information < 1e-4:
         return Estimate()
     return Estimate.around(
         solution.parameters[-1], setting.outcome.dispersion(solution.loss, solution.patients) / information

@@ -9,7 +9,8 @@ import numpy as np
 from fedscore.development.searching import finish
 from fedscore.errors import InputError
 from fedscore.evolution.screening import RIDGE
-from fedscore.fitting.fits import fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.fits import SLOPE_RIDGE, evaluate, fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.queries.parts import EVERYONE, Model, Scored
 from fedscore.queries.rounds import Procedure, both, together
 from fedscore.queries.setting import Setting
@@ -58,7 +59,7 @@ def refit(setting: Setting, draft: Draft, label: str, parent: Score, known: Perf
         raise InputError("nothing is left that gives points")
     fitting = _score(setting, _wished(setting, draft), draft, parent)
     (score, notes), before = yield from both(fitting, together([] if known else [_measured(setting, parent)]))
-    line = fit_slopes(setting, (Scored(part=EVERYONE, scores=(score,)),), 1, "common")
+    line = evaluate(setting, EVERYONE, [score], "common")
     (solution,), figures = yield from both(line, _measured(setting, score))
     dispersion = setting.outcome.dispersion(solution.objective, solution.patients)
     update = {"uncertainty": setting.outcome.uncertainty(solution.hessian, dispersion), "bands": parent.bands}
@@ -87,18 +88,20 @@ def _wished(setting: Setting, draft: Draft) -> Setting:
 
 
 def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Procedure[tuple[Score, list[str]]]:
-    step, notes = (parent.scale if parent.form == "card" else 0) / setting.outcome.unit, list[str]()
+    notes: list[str] = []
     if draft.form == "formula":
         score, notes = yield from _formula(wished, list(draft.points))
     elif draft.refit:
-        finalist = yield from _fitted(wished, {term: worth * step for term, worth in draft.points.items()})
+        finalist = yield from _fitted(wished, tuple(draft.points))
         rounded = Rounding(wished).of(finalist)
         score = _card(wished, dict(rounded.points), rounded.step)
         if lost := [term for term in draft.points if term.op != "level" and term not in dict(rounded.points)]:
             notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."]
     else:
-        score = _card(wished, draft.points, step)
-    own, earlier = yield from fit_slopes(setting, (Scored(part=EVERYONE, scores=(score, parent)),), _ROUNDS)
+        # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
+        score = _card(wished, draft.points, 1 / max(map(abs, draft.points.values())))
+    scored = Scored(part=EVERYONE, scores=(score, parent))
+    own, earlier = yield from fit_slopes(setting, (scored,), _ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
     if own.parameters[-1] < 0.01:
         raise InputError("with these points, a higher total does not go with a higher risk or prediction")
     # The parent was shrunk by its out-of-fold slope, and the edit has no folds of its own, so it is shrunk as much.
@@ -108,16 +111,14 @@ def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Pr
     return finished, notes
 
 
-def _fitted(setting: Setting, start: Mapping[Term, float]) -> Procedure[Finalist]:
-    terms = tuple(start)
-    model = Model(terms=terms, parameters=(*_centred(setting, start), *start.values()))
-    (solution,) = yield from fit_weights(setting, EVERYONE, [model], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
-    model = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
-    pull = np.concatenate([0 * model.nuisance, RIDGE * model.weights])
-    signs = (
-        setting.sense.sign(term) or (-1 if weight < 0 else 1) for term, weight in zip(terms, model.weights, strict=True)
+def _fitted(setting: Setting, terms: tuple[Term, ...]) -> Procedure[Finalist]:
+    start = Model(terms=(), parameters=tuple(setting.outcome.start)).on(terms)
+    (solution,) = yield from fit_weights(
+        setting, EVERYONE, [start], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE, spare_rounds=ENOUGH_ROUNDS
     )
-    return Finalist(Quadratic(model, pull, solution.hessian, 1, RIDGE), solution.loss, 0, tuple(signs))
+    quadratic = Quadratic.at_optimum(terms, solution, 1, RIDGE)
+    weights = zip(terms, quadratic.model.weights, strict=True)
+    return Finalist(quadratic, 0, tuple(setting.sense.sign(term) or (-1 if own < 0 else 1) for term, own in weights))
 
 
 def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
@@ -137,7 +138,7 @@ def _formula(setting: Setting, terms: Sequence[Term]) -> Procedure[tuple[Score, 
         raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
     notes: list[str] = []
     while terms:
-        finalist = yield from _fitted(setting, dict.fromkeys(terms, 0.0))
+        finalist = yield from _fitted(setting, tuple(terms))
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
             return score_of(setting, finalist.quadratic.model, "formula"), notes

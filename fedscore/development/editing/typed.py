@@ -13,6 +13,9 @@ from fedscore.terms.intervals import Intervals
 
 MOST_TERMS = 40
 
+_LARGEST_VALUE = 1e100
+"""The square of a term must stay well within what a float holds."""
+
 
 def formula_terms(text: str, grid: Grid) -> list[Term]:
     """The terms of a sum, without the constant and the weights, which are fitted afresh."""
@@ -25,6 +28,8 @@ def formula_terms(text: str, grid: Grid) -> list[Term]:
             raise TermError(
                 f"{faulty[-1]} is not defined over the whole range of its predictors", place_of(faulty[-1], text)
             )
+        if max(map(abs, intervals.bounds(term))) > _LARGEST_VALUE:
+            raise TermError(f"{term} grows too large to be fitted; scale its predictors down", place_of(term, text))
     return terms
 
 
