@@ -137,7 +137,8 @@ class Deployment:
                 self.unreadable.add(path)
                 log.error("passed over until it changes: %s", error)
         if changed := ledger is not self.ledger:
-            ledger = ledger.admitted(window(study.outcome, getattr(bulletin.version.score.link, "horizons", ())))
+            declared = bulletin.version.score.link.declaring(study.outcome)
+            ledger = ledger.admitted(window(declared, declared.horizon))
             ledger.save(self.path / "ledger.parquet")
         self.ledger = ledger
         self._looked |= looked

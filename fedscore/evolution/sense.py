@@ -4,6 +4,7 @@ from functools import lru_cache
 
 from fedscore.study.grid import Grid
 from fedscore.study.search import Search
+from fedscore.study.time_units import spelt_unit
 from fedscore.terms import Term
 from fedscore.terms.intervals import Intervals
 
@@ -83,7 +84,7 @@ class Sense:
             return YES_NO if set(term.levels) <= set(declared.all_levels) else None
         if declared.whole and declared.fitted == (0, 1):
             return YES_NO
-        return f"in {declared.unit}" if declared.unit else f"of {term.name}"
+        return f"in {spelt_unit(declared.unit) or declared.unit}" if declared.unit else f"of {term.name}"
 
     def _curve(self, op: str, inner: Term) -> str | None:
         if op not in CURVES or self.kind(inner) is None:

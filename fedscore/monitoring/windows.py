@@ -1,15 +1,13 @@
 """When a patient's outcome is final, and whether a score can be watched under a study at all."""
 
-import re
-
 import numpy as np
 
 from fedscore.errors import InputError
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
+from fedscore.study.time_units import SECONDS, plain_unit
 
-_DAYS = {"hour": 1 / 24, "day": 1, "week": 7, "month": 30.4375, "year": 365.25}
 _LINKS = {
     "binary": "logistic",
     "continuous": "identity",
@@ -24,9 +22,17 @@ def days(count: float) -> np.timedelta64:
 
 
 def days_in_unit(declared: Declaration) -> float:
-    """The days in a unit of follow-up, as its `unit` or its column's name says; if neither does, one."""
-    named = re.search("|".join(_DAYS), f"{declared.unit or ''} {declared.time}".lower())
-    return _DAYS[named[0]] if named else 1
+    """The days in a unit of follow-up. A watch that was deployed with no unit counts in days."""
+    return SECONDS[declared.time_unit or "days"] / SECONDS["days"]
+
+
+def require_time_unit(declared: Declaration) -> None:
+    """Refuse to start a watch on follow-up that cannot be set against the calendar."""
+    if declared.time and not declared.time_unit:
+        raise InputError(
+            f"the time {declared.time!r} has no unit, so nothing tells when a patient's outcome is final; "
+            'declare `unit` under [outcome], such as "days" or "years"'
+        )
 
 
 def window(declared: Declaration, horizons: tuple[float, ...] = ()) -> np.timedelta64:
@@ -48,5 +54,6 @@ def check_watchable(study: Study, score: Score) -> None:
         mine, theirs = score.predictors[name], study.predictors.get(name)
         if theirs is None:
             raise InputError(f"the score asks for {name!r}, which is not among the study's predictors")
-        if mine.all_levels != theirs.all_levels or (mine.unit and theirs.unit and mine.unit != theirs.unit):
+        units = {plain_unit(unit) for unit in (mine.unit, theirs.unit) if unit}
+        if mine.all_levels != theirs.all_levels or len(units) > 1:
             raise InputError(f"the score and the study give {name!r} different levels or units")

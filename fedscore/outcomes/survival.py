@@ -15,7 +15,7 @@ from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index
 from fedscore.outcomes.partial_likelihood import partial_point
 from fedscore.outcomes.point import Likelihood
-from fedscore.scores.links.hazards import Hazards, time_unit
+from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
 from fedscore.study.cohort import Cohort
@@ -105,9 +105,7 @@ class Survival(Outcome):
         horizons = self.timeline.horizons
         reached = np.interp(horizons, np.append(0, self._ends), np.append(0, hazards.cumsum())).clip(1e-9, 30)
         event_free = tuple(_rounded(math.exp(-each)) for each in reached)
-        return Hazards(
-            horizons=horizons, event_free=event_free, unit=time_unit(self.declared), competing=self.competing
-        )
+        return Hazards(horizons=horizons, event_free=event_free, unit=self.declared.time_unit, competing=self.competing)
 
     def _follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
         known, key = self._known.setdefault(cohort, {}), rows.tobytes()

@@ -4,7 +4,6 @@ import bisect
 
 from fedscore.errors import InputError
 from fedscore.queries.census import LADDER
-from fedscore.scores.links.hazards import time_unit
 from fedscore.search.histogram import Histogram
 from fedscore.study.grid import SMALL_CELL, Timeline
 from fedscore.study.outcome import Declaration
@@ -18,14 +17,14 @@ _CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months":
 
 def candidate_horizons(declared: Declaration) -> tuple[float, ...]:
     """The times, beside round numbers, that may become horizons."""
-    return declared.horizon or tuple(map(float, _CALENDAR.get(time_unit(declared) or "", ())))
+    return declared.horizon or tuple(map(float, _CALENDAR.get(declared.time_unit or "", ())))
 
 
 def agree_timeline(
     declared: Declaration, times: Histogram, events: Histogram, fewest: int
 ) -> tuple[Timeline, list[str]]:
     """The timeline, from everyone's times and those of the events, with notes on its horizons."""
-    unit, notes = f" {time_unit(declared) or ''}".rstrip(), []
+    unit, notes = f" {declared.time_unit or ''}".rstrip(), []
     horizons = declared.horizon or (_usual_horizon(declared, times),)
     if not declared.horizon:
         notes.append(f"No `horizon` is declared, so risks are by {declared.time!r} = {digits(horizons[0])}.")

@@ -12,6 +12,7 @@ from fedscore.study.cells import Column, Reading
 from fedscore.study.draft_predictor import in_order, is_numeric
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import UNKNOWN, fold, listed
+from fedscore.study.time_units import known_unit, unit_in_name
 
 EVENT = r"1|y|yes|t|true|dead|died|death|deceased|expired|event|case|positive|present|disease|malignant"
 NON_EVENT = r"0|n|f|false|alive|living|surviv\w+|censored|control|negative|absent|healthy|benign|no[nt]?e?([ _-].*)?"
@@ -28,6 +29,7 @@ class Wanted:
     event: Sequence[str] = ()
     levels: Sequence[str] = ()
     horizon: Sequence[float] = ()
+    unit: str | None = None
 
 
 def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
@@ -49,11 +51,25 @@ def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
         codes = _events(column, counts, wanted.event, kind)
     with explained(column.place):
         given = {"kind": kind, "column": wanted.column, "time": wanted.time, "horizon": wanted.horizon}
-        declared = Declaration.model_validate(given | codes)
+        declared = Declaration.model_validate(given | codes | {"unit": _unit(reading, wanted)})
     chosen = "".join(f"; {key.replace('_', '-')}: {listed(values)}" for key, values in codes.items())
     flag = "--event" if "event" in codes else "--levels" if codes else "--kind"
     reading.note(f"the outcome {wanted.column!r} is {kind}{chosen}. If that is wrong, give {flag}")
     return declared
+
+
+def _unit(reading: Reading, wanted: Wanted) -> str | None:
+    if not wanted.time:
+        return wanted.unit
+    if wanted.unit:
+        return known_unit(wanted.unit)
+    unit = unit_in_name(wanted.time)
+    reading.note(
+        f"the time {wanted.time!r} is in {unit}. If that is wrong, give --unit"
+        if unit
+        else f"the time {wanted.time!r} has no unit; give --unit, so that the score can name its horizon"
+    )
+    return unit
 
 
 def _kind(column: Column, wanted: Wanted, values: int) -> str:

@@ -13,8 +13,7 @@ from fedscore.study.numbers import read_numbers
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import fold
 from fedscore.study.study import Study
-
-SECONDS = {"hours": 3_600, "days": 86_400}
+from fedscore.study.time_units import SECONDS
 
 
 @dataclass(frozen=True, eq=False)

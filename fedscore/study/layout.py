@@ -1,9 +1,12 @@
 """What cannot be told from a file itself."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator
 
 from fedscore.records import Record
 from fedscore.study.spelling import Codes
+from fedscore.study.time_units import known_unit
 
 
 class Layout(Record):
@@ -31,7 +34,7 @@ class Measurements(Record):
     time: str = "time"
     variable: str = "variable"
     value: str = "value"
-    unit: Literal["hours", "days"] = "hours"
+    unit: Annotated[str, AfterValidator(known_unit)] = "hours"
     """Of windows, of slopes, and of times that are numbers."""
     times: Literal["dates", "numbers"] = "dates"
 

@@ -12,6 +12,7 @@ from fedscore.study.cells import Column
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import ANSWERS, UNKNOWN, fold
 from fedscore.study.table import FRACTION
+from fedscore.study.time_units import spelt_unit
 
 PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 DOUBTFUL = r"[+-]?[1-9]\d{{0,2}}{0}\d{{3}}"
@@ -73,7 +74,7 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
         answers = np.array(texts.str.lower().map(ANSWERS).where(~gaps), float)
         return answers[column.codes], np.zeros(len(column.codes), bool)
     if predictor.unit:
-        texts = texts.str.removesuffix(predictor.unit).str.strip()
+        texts = _without_unit(texts, predictor.unit)
     below, beyond = _are(texts, "(?:<=?|≤).+"), _are(texts, "(?:[<>]=?|≤|≥).+")
     if beyond.any():
         texts = texts.str.replace(r"^(?:[<>]=?|≤|≥) *", "", regex=True)
@@ -94,6 +95,15 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     for cause, wrong in faults.items():
         column.refuse(wrong[column.codes], cause)
     return values[column.codes], np.logical_or.reduce(list(faults.values()))[column.codes]
+
+
+def _without_unit(texts: pd.Series, unit: str) -> pd.Series:
+    """The texts less the unit that ends them, which for a unit of time may be in any spelling."""
+    if of_time := spelt_unit(unit):
+        endings = texts.str.extract(r"\d ?([A-Za-z]+\.?)$")[0]
+        alike = [ending for ending in endings.dropna().unique() if spelt_unit(ending) == of_time]
+        texts = texts.mask(endings.isin(alike), texts.str.replace(r"[A-Za-z]+\.?$", "", regex=True))
+    return texts.str.removesuffix(unit).str.strip()
 
 
 def _are_answers(texts: pd.Series, predictor: Predictor) -> bool:

@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, PositiveFloat, model_validator
 
 from fedscore.records import Record
 from fedscore.study.spelling import Code, Codes, fold, listed, one_or_more, repeated
+from fedscore.study.time_units import known_unit, unit_in_name
 
 Kind: TypeAlias = Literal["binary", "continuous", "ordinal", "survival", "competing"]
 
@@ -40,6 +41,13 @@ class Declaration(Record):
     def codes(self) -> dict[str, int]:
         """The number that a cohort holds for each declared value. A continuous outcome has none."""
         return {value: code for code, values in enumerate(self._groups) for value in values}
+
+    @property
+    def time_unit(self) -> str | None:
+        """The unit of `time`: as declared, or else as the column's name gives it. An unknown one is refused."""
+        if self.time is None:
+            return None
+        return known_unit(self.unit) if self.unit else unit_in_name(self.time)
 
     @property
     def _groups(self) -> list[tuple[str, ...]]:

@@ -17,6 +17,7 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
+from fedscore.study.time_units import spelt_unit, unknown_unit
 
 CODE_KEYS = ("event", "non_event", "competing", "levels", "missing")
 
@@ -109,10 +110,12 @@ def read_toml(path: str | Path) -> dict[str, Any]:
 
 def load_study(source: str | Path | Study) -> Study:
     """Read and check a study file."""
-    if isinstance(source, Study):
-        return source
-    with explained(source):
-        return Study.model_validate(read_toml(source))
+    with explained(source.name if isinstance(source, Study) else source):
+        study = source if isinstance(source, Study) else Study.model_validate(read_toml(source))
+        # The record itself takes any text, so that a proposal or a result that holds one can always be opened.
+        if study.outcome.time and study.outcome.unit and not spelt_unit(study.outcome.unit):
+            raise ValueError(f"outcome: {unknown_unit(study.outcome.unit)}")
+    return study
 
 
 def save_study(study: Study, path: str | Path) -> None:

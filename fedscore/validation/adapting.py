@@ -13,6 +13,7 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search
 from fedscore.study.spelling import ANSWERS, MISSING, fold, fold_name, listed
 from fedscore.study.study import Study
+from fedscore.study.time_units import plain_unit
 from fedscore.terms import Term, apply, level, missing, number, variable
 
 Rewrite = Callable[[Term], Term]
@@ -79,7 +80,8 @@ def adapt(name: str, own: Variable, declared: Predictor, note: Note = unheard) -
     """One of a score's predictors as the study codes it, and how its terms change."""
     for key in ("unit", "formula", "summary", "window"):
         mine, theirs = getattr(own, key), getattr(declared, key)
-        if mine and theirs and fold(str(mine)) != fold(str(theirs)):
+        plain = plain_unit if key == "unit" else fold
+        if mine and theirs and plain(str(mine)) != plain(str(theirs)):
             raise InputError(f"{name!r} has the `{key}` {mine!r} in the score, but {theirs!r} in the study")
     if own.levels and not declared.levels:
         raise MismatchError(f"{name!r} is a number in the study, but has the levels {listed(own.levels)} in the score")

@@ -10,6 +10,7 @@ from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.scores.links.link import HIGHEST, Link
 from fedscore.study.outcome import Declaration
+from fedscore.study.time_units import known_unit, spelt_unit
 from fedscore.terms import Term, parse
 from fedscore.terms.grammar import digits
 
@@ -51,17 +52,16 @@ class Hazards(Link):
 
     def title(self, outcome: str) -> str:
         horizon = digits(self.horizons[0])
-        when = f"{horizon} {self.unit}" if self.unit else f"time {horizon}"
+        when = f"{horizon} {spelt_unit(self.unit) or self.unit}" if self.unit else f"time {horizon}"
         return f"Risk of {outcome} by {when}" + (", allowing for competing events" if self.competing else "")
 
     def declaring(self, declared: Declaration) -> Declaration:
         if not declared.time:
             raise InputError(f"the score gives risks by a time, but the study's outcome is {declared.kind}")
-        if self.unit and time_unit(declared) not in (None, self.unit):
-            raise InputError(
-                f"the score's horizon is in {self.unit}, but the study's times are in {time_unit(declared)}"
-            )
-        return declared.model_copy(update={"horizon": self.horizons})
+        mine, theirs = known_unit(self.unit) if self.unit else None, declared.time_unit
+        if mine and theirs and mine != theirs:
+            raise InputError(f"the score's horizon is in {mine}, but the study's times are in {theirs}")
+        return declared.model_copy(update={"horizon": self.horizons, "unit": declared.unit if theirs else mine})
 
     def _by_column(self) -> dict[str, float]:
         names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
@@ -75,9 +75,3 @@ def _risk_by(event_free: float, eta: Floats) -> Floats:
 def _sure(event_free: float) -> int:
     """A value of x from which the risk is 1 to the last digit."""
     return math.ceil(math.log(-40 / math.log(event_free)))
-
-
-def time_unit(declared: Declaration) -> str | None:
-    """The unit of time: as declared, or else the time column's name if that is one."""
-    name = (declared.time or "").lower()
-    return declared.unit or (name if name in ("hours", "days", "weeks", "months", "years") else None)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fedscore.errors import InputError
 from fedscore.monitoring.versions import Version
-from fedscore.monitoring.windows import check_watchable
+from fedscore.monitoring.windows import check_watchable, require_time_unit
 from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
 from fedscore.scores.printing.text import aligned
@@ -30,6 +30,7 @@ def deploy(seat: Seat, proposal: Proposal, source: Path, member: str | None, by:
     """Deploy a score file, or a score from a result folder."""
     score, front = load(source, member), read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
     check_watchable(proposal.study, score)
+    require_time_unit(score.link.declaring(proposal.study.outcome))
     if not score.terms:
         raise InputError(f"{source}: this score uses no predictor")
     with Registry(registry_path(seat.path, proposal.digest)) as registry:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fedscore.arrays import Integers
 from fedscore.errors import InputError
-from fedscore.monitoring.windows import days_in_unit
+from fedscore.monitoring.windows import days_in_unit, require_time_unit
 from fedscore.study.cells import Column, Note, Reading
 from fedscore.study.cohort import Cohort
 from fedscore.study.dates import look_like_dates, read_dates
@@ -67,7 +67,9 @@ def read_calendar(study: Study, source: Source, period: str, seed: int, note: No
     reading.finish()
     if len(labels) < 2:
         raise InputError(f"{column.place}: every patient is in one period, so there is nothing to replay")
-    if not dated:
+    if dated:
+        require_time_unit(study.outcome)
+    else:
         note(f"{period!r} holds no dates, so an outcome counts as known at the end of its patient's period.")
     cohort, dates = read_cohort(study, table, note=note), ends[codes]
     if dated and cohort.date is not None:
