@@ -30,8 +30,10 @@ class Spelling:
             return apply(_OPPOSITES[test.op], *test.args)
         if test.op != "level" or test.name not in self._axes:
             return None
-        others = [each for each in self._axes[test.name].variable.all_levels if each not in test.levels]
-        return level(test.name, others) if 0 < len(others) <= len(test.levels) else None
+        declared = self._axes[test.name].variable
+        others = [each for each in declared.all_levels if each not in test.levels]
+        fits = 0 < len(others) <= len(test.levels) and declared.are_neighbours(others)
+        return level(test.name, others) if fits else None
 
     def turned(self, count: Term) -> tuple[Term, int] | None:
         """A count of tests as a constant less another count, and that constant, if at least half of the other adds."""

@@ -14,9 +14,10 @@ FIGURES = 3
 def level_tests(name: str, grid: Grid) -> list[Term]:
     """A category's tests: each bin of levels, or, where the levels are ordered, each bin with those above it."""
     axis = grid.axes[name]
-    groups = axis.groups
-    if axis.variable.direction:
-        return [level(name, sum(groups[start:], ())) for start in range(1, len(groups))]
+    groups, ranked = axis.groups, axis.ranked_bins
+    if ranked:
+        steps = [level(name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
+        return steps + [level(name, group) for group in groups[ranked:]]
     if len(groups) == 2:
         return [level(name, groups[1])]
     return [level(name, group) for group in groups if len(groups) > 1]

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from itertools import groupby
+from typing import TypeVar
 
 from fedscore.scores.score import Weighted
 from fedscore.study.grid import Variable
 from fedscore.terms import Term, apply, level, missing, number, variable
+
+Points = TypeVar("Points", int, float)
 
 
 def bands(
@@ -53,5 +56,17 @@ def _intervals(name: str, declared: Variable, points: Mapping[Term, int]) -> tup
 def _levels(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:
     """The points of each group of levels that score alike, and those of the typical level."""
     worth = {each: sum(own for term, own in points.items() if each in term.levels) for each in declared.all_levels}
-    groups = groupby(sorted(worth, key=worth.__getitem__), key=worth.__getitem__)
-    return {level(name, levels): total for total, levels in groups}, worth[str(declared.typical)]
+    return level_rows(name, declared, worth), worth[str(declared.typical)]
+
+
+def level_rows(name: str, declared: Variable, worth: Mapping[str, Points]) -> dict[Term, Points]:
+    """A row for each set of levels with the same points. Along an order, a row holds only neighbours."""
+    rows = [(points, list(run)) for points, run in groupby(declared.ranked_levels, worth.__getitem__)]
+    for each in sorted(declared.all_levels, key=worth.__getitem__):
+        if not any(each in levels for _, levels in rows):
+            alike = [levels for points, levels in rows if points == worth[each]]
+            if alike:
+                max(alike, key=lambda levels: declared.typical in levels).append(each)
+            else:
+                rows.append((worth[each], [each]))
+    return {level(name, levels): points for points, levels in rows}

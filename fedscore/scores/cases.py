@@ -46,9 +46,9 @@ def is_cut(term: Term) -> bool:
 
 
 def telling_values(terms: Sequence[Term], name: str, declared: Variable) -> Floats:
-    """A predictor's values, coded as in a cohort: every level, or each constant beside it with its two neighbours."""
+    """A predictor's values, coded as in a cohort: each scored level, or each constant with its two neighbours."""
     if declared.levels:
-        return np.arange(float(len(declared.all_levels)))
+        return np.flatnonzero([each not in declared.unscored for each in declared.all_levels]).astype(float)
     within = (part for term in terms for part in term.walk() if name in part.variables)
     cuts = {arg.value for part in within for arg in part.args if arg.op == "number"} or {0.0}
     near = [math.nextafter(cut, toward) for cut in cuts for toward in (-math.inf, cut, math.inf)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fedscore.queries.census import EVENT_TIMES
 from fedscore.queries.rounds import Procedure
+from fedscore.scores.rare_levels import rare_level_sentences
 from fedscore.search.axes import category_axis, coded_spread, number_axis
 from fedscore.search.counting import Counting, count_columns
 from fedscore.search.timeline import agree_timeline
@@ -75,6 +76,7 @@ def _axis(study: Study, name: str, counting: Counting, fewest: int) -> Axis | st
 def _remarks(name: str, axis: Axis, sites_lacking: int, sites: int) -> Iterator[str]:
     if unused := [digits(cut) for cut in axis.variable.cuts or () if cut not in axis.cuts]:
         yield f"{name!r} is not cut at {', '.join(unused)}: that would leave a bin with too few patients."
+    yield from rare_level_sentences(repr(name), axis.variable)
     if 0 < sites_lacking < sites:
         effect = "points for a gap may only mark the site" if axis.informative else "a gap counts as the typical value"
         yield f"{name!r} is mostly missing at {sites_lacking} of {sites} sites; {effect}."

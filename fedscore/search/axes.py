@@ -1,10 +1,9 @@
 """From one predictor's counts to its bins."""
 
-import numpy as np
-
 from fedscore.arrays import Floats
 from fedscore.search.histogram import Histogram
-from fedscore.study.grid import Axis, Spread, Variable, most_bins
+from fedscore.search.level_bins import bin_levels
+from fedscore.study.grid import Axis, Spread, Variable
 from fedscore.study.predictor import Predictor
 
 
@@ -21,28 +20,9 @@ def number_axis(predictor: Predictor, histogram: Histogram, fewest: int) -> Axis
 
 
 def category_axis(predictor: Predictor, counts: Floats, fewest: int) -> Axis:
-    """A category's bins. The rarest is merged until the grid's rules hold.
-
-    It joins a neighbour if levels are ordered; else the next rarest, or the commonest where no other is rare.
-    """
-    most = len(counts) if fewest == 1 else most_bins(int(counts.sum()))
-    groups = [[code] for code in range(len(counts))]
-    while len(groups) > 1:
-        sizes = [counts[group].sum() for group in groups]
-        rarest, second, *_ = order = np.argsort(sizes, kind="stable").tolist()
-        if sizes[rarest] >= fewest and len(groups) <= most:
-            break
-        if predictor.direction:
-            partner = next(other for other in order if abs(other - rarest) == 1)
-        else:
-            partner = second if sizes[rarest] and (sizes[second] < fewest or len(groups) > most) else order[-1]
-        groups[min(rarest, partner)] += groups.pop(max(rarest, partner))
-    levels = predictor.all_levels
-    return Axis(
-        variable=Variable(**dict(predictor), typical=levels[counts.argmax()]),
-        spread=coded_spread(counts),
-        groups=tuple(tuple(levels[code] for code in sorted(group)) for group in groups),
-    )
+    """A category's bins, which are groups of its levels."""
+    variable, groups = bin_levels(predictor, counts, fewest)
+    return Axis(variable=variable, spread=coded_spread(counts), groups=groups)
 
 
 def coded_spread(counts: Floats) -> Spread:

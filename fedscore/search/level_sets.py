@@ -1,4 +1,4 @@
-"""Rows that hold several levels, such as "cirrhosis or coma", for categories with no declared order."""
+"""Rows that hold several levels, such as "cirrhosis or coma", for categories with no order."""
 
 from itertools import accumulate
 
@@ -19,7 +19,7 @@ def level_sets(setting: Setting, model: Model, sums: Screening) -> tuple[Term, .
     places = {term: place for place, term in enumerate(setting.bins.terms)}
     found = []
     for name, axis in setting.grid.axes.items():
-        if len(axis.groups) < _FEWEST_BINS or axis.variable.direction:
+        if len(axis.groups) < _FEWEST_BINS or axis.ranked_bins:
             continue
         effects = {}
         for group in axis.groups:

@@ -11,8 +11,9 @@ from fedscore.study.dates import look_like_dates
 from fedscore.study.grid import SMALL_CELL
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.numbers import read_numbers
+from fedscore.study.order import has_no_rank, plain_order, ranks_of
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import ANSWERS, GAPS, MISSING, fold
+from fedscore.study.spelling import ANSWERS, GAPS, MISSING, fold, listed
 
 AN_ID = "an id"
 A_DATE = "a date"
@@ -105,7 +106,9 @@ def _category(column: Column) -> Predictor | str:
     if answers.keys() == {0, 1}:
         return Predictor(levels=(answers[0], answers[1]))
     common = [name for name, count in counts.items() if count >= SMALL_CELL]
-    rare = sum(count for name, count in counts.items() if count < SMALL_CELL and fold(name) not in MISSING)
+    scale = _scale(column.name, common, sorted(counts, key=lambda name: -counts[name]))
+    common = scale or common
+    rare = sum(count for name, count in counts.items() if name not in common and fold(name) not in MISSING)
     if len(common) + bool(rare) < 2 and common:
         return "it is constant"
     if rare >= sum(counts.values()) / 2 or len(common) >= MOST_LEVELS:
@@ -117,7 +120,18 @@ def _category(column: Column) -> Predictor | str:
     other = next((name for name in common if fold(name) == "other"), "other") if rare else None
     if rare:
         column.reading.note(f"{column.name!r}: {rare:,} rows with rare levels count as {other!r}")
-    return Predictor(levels=tuple(in_order(column, common)), other=other)
+    if scale:
+        column.reading.note(f"{column.name!r} is taken as ordered: {listed(scale)}")
+    return Predictor(levels=tuple(scale or in_order(column, common)), ordered=bool(scale), other=other)
+
+
+def _scale(name: str, common: list[str], levels: list[str]) -> list[str] | None:
+    """The common levels in their plain order, with the rare steps of the same scale, which a catch-all would hide."""
+    steps = [level for level in common if not has_no_rank(level)]
+    for level in levels[:MOST_LEVELS] if steps else ():
+        if level not in common and not has_no_rank(level) and ranks_of(name, [*steps, level]):
+            steps.append(level)
+    return plain_order(name, [*steps, *filter(has_no_rank, common)])
 
 
 def _stands_for_site(column: Column, sites: Integers) -> bool:

@@ -2,9 +2,13 @@
 
 import math
 from functools import cached_property
+from typing import Self
+
+from pydantic import model_validator
 
 from fedscore.records import Record
 from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import Codes, listed
 
 SMALL_CELL = 10
 """The fewest patients that a bin may hold."""
@@ -24,6 +28,26 @@ class Variable(Predictor):
     """The round range that the score was fitted on. A value beyond it counts as the nearer end."""
     whole: bool = False
     """Whether every value was a whole number."""
+    rare: Codes = ()
+    """Levels that too few patients had for a bin of their own, and that are scored together with others."""
+    unscored: Codes = ()
+    """Levels that too few patients had to be scored at all. A patient who has one gets no prediction.
+
+    Sums over a cohort cannot leave a few patients out without exposing them, so there the terms apply as they stand.
+    """
+
+    @property
+    def ranked_levels(self) -> tuple[str, ...]:
+        """The levels that are scored, and have a place in the category's order."""
+        return tuple(level for level in super().ranked_levels if level not in self.unscored)
+
+    @model_validator(mode="after")
+    def _check_rare(self) -> Self:
+        if unknown := [level for level in (*self.rare, *self.unscored) if level not in self.all_levels]:
+            raise ValueError(f"`rare` and `unscored` name some of the `levels`, and {listed(unknown)} is none of them")
+        if self.typical in self.unscored:
+            raise ValueError("the `typical` level cannot be `unscored`")
+        return self
 
 
 class Spread(Record):
@@ -48,6 +72,12 @@ class Axis(Record):
     """A category's bins are groups of levels."""
     informative: bool = False
     """Whether "not measured" may be a term of its own."""
+
+    @property
+    def ranked_bins(self) -> int:
+        """How many of a category's bins lie along its order. They come first."""
+        ranked = set(self.variable.ranked_levels)
+        return max((place for place, group in enumerate(self.groups, 1) if ranked.intersection(group)), default=0)
 
 
 class Timeline(Record):

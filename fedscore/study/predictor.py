@@ -1,11 +1,13 @@
 """What a study declares about one predictor."""
 
+from collections.abc import Collection
 from typing import Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import Field, PositiveFloat, model_validator
 
 from fedscore.records import Record
 from fedscore.study.limits import MOST_LEVELS
+from fedscore.study.order import has_no_rank
 from fedscore.study.spelling import Code, Codes, listed, repeated
 from fedscore.terms import Program, TermField
 
@@ -19,6 +21,7 @@ class _Unbounded(NamedTuple):
     typical: None = None
     fitted: None = None
     whole: bool = False
+    ranked_levels: tuple[str, ...] = ()
 
 
 class Predictor(Record):
@@ -27,9 +30,11 @@ class Predictor(Record):
     unit: str | None = None
     range: tuple[float, float] | None = None
     direction: Literal["increasing", "decreasing"] | None = None
-    """For a category, along the order of its levels."""
+    """For a category, along the order of its levels, which it makes `ordered`."""
     cuts: tuple[float, ...] | None = None
     levels: Codes | None = Field(None, max_length=MOST_LEVELS)
+    ordered: bool = False
+    """Whether the `levels` run from the lowest to the highest, or the other way. It says nothing of the risk."""
     other: Code | None = None
     missing: Codes = ()
     """Codes that mean "not measured", such as -9."""
@@ -48,6 +53,17 @@ class Predictor(Record):
         """The levels in the order of their codes, the catch-all last. A number has none."""
         levels = self.levels or ()
         return levels if self.other is None or self.other in levels else (*levels, self.other)
+
+    @property
+    def ranked_levels(self) -> tuple[str, ...]:
+        """The levels that have a place in the category's order; none if it has no order."""
+        levels = self.levels if self.ordered or self.direction else None
+        return tuple(level for level in levels or () if not has_no_rank(level))
+
+    def are_neighbours(self, levels: Collection[str]) -> bool:
+        """Whether these levels leave out none that lies between them in the category's order."""
+        places = [place for place, level in enumerate(self.ranked_levels) if level in levels]
+        return not places or places[-1] - places[0] < len(places)
 
     @property
     def sources(self) -> dict[str, "Predictor"]:
@@ -86,6 +102,8 @@ class Predictor(Record):
     def _check_number(self) -> None:
         if self.other is not None:
             raise ValueError("`other` is a catch-all for a category, so it needs `levels`")
+        if self.ordered:
+            raise ValueError("`ordered` is for a category, so it needs `levels`; a number has its order already")
         if self.range and self.range[0] >= self.range[1]:
             raise ValueError("`range` must be [lowest, highest], with the lowest first")
         if self.cuts and list(self.cuts) != sorted(set(self.cuts)):

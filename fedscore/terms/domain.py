@@ -12,6 +12,10 @@ class Domain(Protocol):
         """A category's levels in the order of their codes; none for a number."""
 
     @property
+    def ranked_levels(self) -> tuple[str, ...]:
+        """The levels that have a place in a category's order; none if it has no order."""
+
+    @property
     def typical(self) -> float | str | None:
         """What a missing value counts as. With none, it stays missing and passes no test."""
 

@@ -71,7 +71,8 @@ class Intervals:
         if term.op == "variable":
             return Trend(True, False)
         if term.op == "level":
-            steps = np.diff([int(each in term.levels) for each in self._domains[name].all_levels])
+            domain = self._domains[name]
+            steps = np.diff([int(each in term.levels) for each in domain.ranked_levels or domain.all_levels])
             return Trend(bool((steps > 0).any()), bool((steps < 0).any()))
         parts = [self.trend(arg, name).times(slope) for arg, slope in zip(term.args, self._slopes(term), strict=False)]
         return Trend(any(part.rises for part in parts), any(part.falls for part in parts))

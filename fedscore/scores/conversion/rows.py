@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import numpy as np
 
+from fedscore.scores.card_rows import level_rows
 from fedscore.scores.cases import evaluate, is_cut
 from fedscore.scores.logic import joined, opposite
 from fedscore.scores.score import Weighted
 from fedscore.study.grid import Variable
-from fedscore.terms import Term, apply, level, number, variable
+from fedscore.terms import Term, apply, number, variable
 
 _EDGES = {"<": ["<"], ">=": ["<"], "<=": ["<="], ">": ["<="], "==": ["<", "<="]}
 
@@ -37,8 +38,7 @@ def _exclusive(rows: Sequence[Weighted], name: str, declared: Variable) -> list[
 
     if levels := declared.all_levels:
         by_level = dict(zip(levels, worth(range(len(levels))), strict=True))
-        alike = groupby(sorted(levels, key=by_level.__getitem__), by_level.__getitem__)
-        return [Weighted(term=level(name, group), weight=total) for total, group in alike]
+        return [Weighted(term=test, weight=total) for test, total in level_rows(name, declared, by_level).items()]
     cuts = (part for row in rows for part in row.term.walk() if is_cut(part))
     edges = sorted({(cut.args[1].value, op) for cut in cuts for op in _EDGES[cut.op]})
     under = [apply(op, variable(name), number(cut)) for cut, op in edges]

@@ -1,0 +1,50 @@
+"""What a score says of the levels that too few patients had, and which patients it gives no prediction."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from fedscore.arrays import Columns, Flags
+from fedscore.study.grid import Variable
+from fedscore.terms import Term, apply, level
+
+_MOST_NAMED = 12
+
+
+def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:
+    """How each of a predictor's rare levels is scored, if it is."""
+    if joined := [each for each in declared.rare if each in declared.ranked_levels]:
+        yield f"Where {name} is {_either(joined)}, it is scored with a neighbouring level: too few patients had it."
+    if pooled := [each for each in declared.rare if each not in joined]:
+        yield f"Where {name} is {_either(pooled)}, it is scored as one group: too few patients had each."
+    if declared.unscored:
+        yield no_prediction(name, declared.unscored)
+
+
+def no_prediction(name: str, levels: Sequence[str]) -> str:
+    """Why a patient with one of these levels gets no result."""
+    return f"There is no prediction where {name} is {_either(levels)}: too few patients had it."
+
+
+def unscored_patients(predictors: Mapping[str, Variable], columns: Columns) -> Iterator[tuple[str, Flags]]:
+    """For each predictor in which some patients have an unscored level: why they get no prediction, and who they are."""
+    for name, values in columns.items():
+        levels = predictors[name].all_levels
+        if (rows := np.isin(values, [levels.index(each) for each in predictors[name].unscored])).any():
+            yield no_prediction(name, [levels[int(code)] for code in np.unique(values[rows])]), rows
+
+
+def without_unscored(term: Term, predictors: Mapping[str, Variable]) -> Term:
+    """The term as a reader is shown it, with no level that gets no prediction."""
+    if term.op == "level":
+        return level(
+            term.name, [each for each in term.levels if each not in predictors[term.name].unscored] or term.levels
+        )
+    if not any(predictors[name].unscored for name in term.variables) or not term.args:
+        return term
+    return apply(term.op, *(without_unscored(arg, predictors) for arg in term.args))
+
+
+def _either(levels: Sequence[str]) -> str:
+    more = len(levels) - _MOST_NAMED
+    return " or ".join(levels[:_MOST_NAMED]) + (f" or one of {more:,} more rare levels" if more > 0 else "")
