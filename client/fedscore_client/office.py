@@ -77,6 +77,8 @@ class Office(Folder):
         note: Note = unheard,
     ) -> Cohort:
         """Agree to answer from `table`. This pins the identities on the roster."""
+        if strangers := sorted(set(new_keys) - _identities(proposal).keys()):
+            raise InputError(f"--new-key {strangers[0]!r} has no effect: no such site is on the roster")
         self.vet(proposal, new_keys)
         cohort = self.cohort(proposal.study, table, mapping, note)
         decision = Decision(stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute())

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 import typer.core
 
+from fedscore.cli.options import make_strict
 from fedscore.errors import FedscoreError
 
 _MODULES = ("studies", "development", "scores", "validation", "review", "server", "client", "monitoring", "research")
@@ -21,6 +22,7 @@ def build() -> typer.Typer:
     app.callback()(_overview)
     for module in _MODULES:
         app.add_typer(importlib.import_module(f"{__name__}.{module}").commands)
+    make_strict(app)
     return app
 
 

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.options import items
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -19,8 +20,10 @@ _tell = partial(typer.echo, err=True)
 def benchmark(
     data: Annotated[Path, typer.Argument(help="A folder of data sets, with its datasets.json.")],
     out: Out,
-    rows: Annotated[str, typer.Option(metavar="A,B", help="Only these rows, such as cards,speed.")] = "",
-    datasets: Annotated[str, typer.Option(metavar="A,B", help="Only these data sets, taken together.")] = "",
+    rows: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these rows, such as cards,speed.")] = None,
+    datasets: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Only these data sets, taken together.")
+    ] = None,
     fasterrisk: Annotated[Path | None, typer.Option(metavar="PYTHON", help="An interpreter that has it.")] = None,
     peers: Annotated[bool, typer.Option(help="Run the peers, or use only their stored results.")] = True,
     fedscore: Annotated[bool, typer.Option(help="Run fedscore, or use only its stored results.")] = True,
@@ -29,11 +32,15 @@ def benchmark(
     """Measure fedscore beside the best tools that pool the rows."""
     from fedscore_simulations.benchmark.running import run_benchmark
 
+    if again and not fedscore:
+        raise typer.BadParameter("it has no effect with --no-fedscore", param_hint="--again")
+    if fasterrisk and not peers:
+        raise typer.BadParameter("it has no effect with --no-peers", param_hint="--fasterrisk")
     tables = run_benchmark(
         data,
         out,
-        rows=rows.replace(",", " ").split(),
-        datasets=[name.strip() for name in datasets.split(",") if name.strip()],
+        rows=" ".join(items(rows)).split(),
+        datasets=items(datasets),
         fasterrisk=fasterrisk,
         run_peers=peers,
         run_fedscore=fedscore,

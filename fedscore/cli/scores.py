@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.options import Names, Sheet, table_layout
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -28,22 +29,21 @@ def predict(
     table: Annotated[Path, typer.Argument(help="A table with a row a patient.")],
     member: MemberOption = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="COL", help="A column to repeat, such as an id.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+    sheet: Sheet = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,
-    names: Annotated[str | None, typer.Option(metavar="A,B", help="The columns of a file with no header.")] = None,
+    names: Names = None,
     scale: Annotated[str | None, typer.Option(metavar="0-5", help="Also give the risk on this scale.")] = None,
     between: Annotated[tuple[float, float] | None, typer.Option(help="The risks at the scale's two ends.")] = None,
 ) -> None:
     """Write each patient's risk or prediction as CSV."""
-    from fedscore.records import explained
     from fedscore.scores.files import load
     from fedscore.scores.predicting.scale import Scale
     from fedscore.scores.predicting.sheet import write_csv
     from fedscore.scores.predicting.table import tabulate
-    from fedscore.study.layout import Layout
 
-    with explained("options"):
-        layout = Layout.model_validate({"sheet": sheet, "decimal": decimal, "names": names and names.split(",")})
+    if between and not scale:
+        raise typer.BadParameter("it has no effect without --scale", param_hint="--between")
+    layout = table_layout(table, sheet, names, decimal=decimal)
     tabulated = tabulate(
         load(score, member), table, layout, tuple(keep or ()), Scale.parse(scale, between) if scale else None
     )

@@ -5,13 +5,10 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.options import Names, Sheet, items, table_layout
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
-
-
-def _items(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
 
 
 @commands.command()
@@ -22,26 +19,31 @@ def init(
     time: Annotated[str | None, typer.Option(metavar="COL", help="The time to the event or to censoring.")] = None,
     site: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's site.")] = None,
     kind: Annotated[str | None, typer.Option(help="binary, continuous, ordinal, survival or competing.")] = None,
-    ignore: Annotated[str, typer.Option(metavar="A,B", help="Columns to leave out.")] = "",
-    event: Annotated[str, typer.Option(metavar="A,B", help="The outcome's values that mean an event.")] = "",
-    levels: Annotated[str, typer.Option(metavar="A,B", help="An ordinal outcome's grades, lowest first.")] = "",
+    ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
+    event: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="The outcome's values that mean an event.")
+    ] = None,
+    levels: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="An ordinal outcome's grades, lowest first.")
+    ] = None,
     horizon: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk.")] = None,
     patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
     date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
-    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
-    names: Annotated[str, typer.Option(metavar="A,B", help="The columns of a file with no header.")] = "",
-    missing: Annotated[str, typer.Option(metavar="A,B", help="Codes that mean a gap in any predictor.")] = "",
+    sheet: Sheet = None,
+    names: Names = None,
+    missing: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Codes that mean a gap in any predictor.")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:
     """Draft a study file from a table."""
     from fedscore.study.draft import draft_study, save_draft
     from fedscore.study.draft_outcome import Wanted
-    from fedscore.study.layout import Layout
 
-    wanted = Wanted(outcome, kind, time, _items(event), _items(levels), horizon or ())
-    layout = Layout(sheet=sheet, names=tuple(_items(names)) or None, missing=tuple(_items(missing)))
+    wanted = Wanted(outcome, kind, time, items(event), items(levels), horizon or ())
+    layout = table_layout(table, sheet, names, missing=items(missing))
     study = draft_study(
-        table, wanted, site=site, patient=patient, date=date, ignore=_items(ignore), layout=layout, note=note
+        table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note
     )
     save_draft(study, out, table, force=force)
     typer.echo(f"{out}: {study.outcome.kind} outcome, {len(study.predictors)} predictors")

@@ -1,5 +1,6 @@
 """What the estimators share: from a data frame to a study, and back to predictions."""
 
+import inspect
 import warnings
 from collections.abc import Mapping
 from typing import Any, Self
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from fedscore.arrays import Floats
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
+from fedscore.estimators.parameters import search_of
 from fedscore.queries.local import LocalConsortium
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity
@@ -43,6 +45,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     random_state : seeds the folds and the search
     predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
     search : any other keys of a study file's `[search]` table
+
+    A parameter that `search` contradicts, or that has no effect on the form, is refused.
     """
 
     def __init__(
@@ -108,7 +112,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         given = self.random_state
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
         # The caller holds every row, so an ordinary regression need not merge rare levels.
-        fewest = 1 if self.form == "linear" else SMALL_CELL
+        fewest = 1 if study.search.forms == ("linear",) else SMALL_CELL
         result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, fewest=fewest)
         self.model_: Score = result.score
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
@@ -123,14 +127,13 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             if name not in predictors:
                 raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(predictors))}")
             predictors[name] |= own
-        search = {key: getattr(self, key) for key in ("max_variables", "max_points", "missing", "baseline", "select")}
-        search |= {"forms": [self.form], **(self.search or {})}
-        if self.max_size is not None:
-            search["max_nodes" if self.form == "formula" else "max_terms"] = self.max_size
-        if sites == 1 and self.baseline == "site":
-            search["baseline"] = "common"
-        if self.form == "linear":
-            search["select"] = "best"
+        defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
+        with explained(type(self).__name__):
+            search = search_of(self.get_params(deep=False), defaults, sites)
+        if search.forms == ("linear",) and (cut := [name for name, own in predictors.items() if own.get("cuts")]):
+            raise InputError(f"predictors: the `cuts` of {listed(cut)} have no effect on the form 'linear'")
+        if declared.get("time") and sites > 1 and search.baseline == "common":
+            raise InputError('baseline="common" has no effect on a time to an event, which is fitted within sites')
         for key in ("column", "time"):
             while declared.get(key) in predictors:
                 declared = declared | {key: declared[key] + "_"}

@@ -114,6 +114,8 @@ class CalibrationMonitor(DriftDetector):
         return np.array(self._state[bets.EVIDENCE])
 
     def _allows(self, risk: Any, outcome: Any, followed: Any) -> Any:
+        if self.kind != "survival" and (followed != 1 if isinstance(followed, float) else np.any(followed != 1)):
+            raise InputError(f'`followed` has no effect on a {self.kind} outcome; it is for kind="survival"')
         try:
             if self.kind == "continuous":
                 return (abs(risk) < math.inf) & (abs(outcome) < math.inf)

@@ -42,6 +42,10 @@ def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
     if len(counts) < 2:
         raise InputError(f"{column.place}: an outcome needs at least two different values")
     kind = wanted.kind or _kind(column, wanted, len(counts))
+    if wanted.event and kind in ("continuous", "ordinal"):
+        raise InputError(f"{column.place}: the outcome is {kind}, so --event has no effect")
+    if wanted.levels and kind != "ordinal":
+        raise InputError(f"{column.place}: the outcome is {kind}, so --levels has no effect")
     codes: dict[str, Sequence[str]] = {}
     if kind != "continuous" and len(counts) > MOST_CODES:
         raise InputError(f"{column.place}: {len(counts):,} different values are too many for a {kind} outcome")

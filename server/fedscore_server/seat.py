@@ -113,6 +113,8 @@ class Seat(Folder):
         roster = tuple(map(self._member, sites or self.register().members))
         if len(roster) < (fewest := 3 if leave_sites_out else 1):
             raise InputError(f"this study needs at least {fewest} admitted hospital(s), and has {len(roster)}")
+        if leave_sites_out and study.search.select == "best":
+            raise InputError('--leave-sites-out has no effect on a study with select = "best", which has no folds')
         with explained("the proposal"):
             proposal = Proposal(
                 study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level

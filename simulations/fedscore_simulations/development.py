@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fedscore.development.result import Result, warn
+from fedscore.errors import InputError
 from fedscore.queries.rounds import Progress
 from fedscore.records import explained
 from fedscore.scores.files import load
@@ -39,8 +40,12 @@ def develop(
     if form:
         changes["forms"] = [form]
     if start:
+        if set([form] if form else study.search.forms) == {"linear"}:
+            raise InputError("`start` has no effect on the form 'linear', which uses every predictor")
         begun = adapted(start if isinstance(start, Score) else load(start), study, note)
-        changes["start"] = [each.term for each in begun.terms if each.weight]
+        changes["start"] = list(
+            dict.fromkeys([*study.search.start, *(each.term for each in begun.terms if each.weight)])
+        )
     with explained("options"):
         study = study.model_copy(update={"search": Search.model_validate(dict(study.search) | changes)})
     rules = load_policy(Path(policy)) if policy else POLICY

@@ -21,9 +21,15 @@ def open_review(
     """The review of a result, if the folder is or holds one, and the folder in which to look for deployed scores."""
     found: Path | None = folder if (folder / RUN_FILE).exists() else None
     if (folder / "charter.json").exists():
+        if coordinator and coordinator.resolve() != folder.resolve():
+            raise InputError(f"{folder}: is itself a coordinator's folder, so --coordinator has no effect")
         coordinator, found = folder, latest_result(Seat(folder))
     elif not (found or registry_paths(folder)):
         raise InputError(f"{folder}: is not a result folder, a coordinator's folder or a replay's")
+    if tables and coordinator:
+        raise InputError("tables have no effect with a coordinator, whose hospitals answer from their own")
+    if found is None and (tables or coordinator not in (None, folder)):
+        raise InputError(f"{folder}: holds no result, so tables and --coordinator have no effect")
     if found is None:
         return None, folder
     result = Result.load(found)

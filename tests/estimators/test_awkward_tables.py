@@ -28,7 +28,7 @@ def ranks_like(model, X, eta):
 def test_an_odd_column_still_predicts(kind, patients, form, change):
     X, _ = patients
     eta, X = (X["age"].to_numpy() - 67) / 10, X.assign(age=change(X["age"]))
-    model, y = kind(eta, form, select="best", max_size=4)
+    model, y = kind(eta, form, select="best", max_size=None if form == "linear" else 4)
     assert ranks_like(model.fit(X[["age"]], y, X.index % 2), X, eta) > 0.85
 
 
@@ -102,7 +102,7 @@ def test_any_name_will_do_for_a_column(patients, form):
     X, eta = patients
     y = pd.Series(eta > np.random.default_rng(0).logistic(size=900), name="class")
     X = X.set_axis(["âge", "O2 sat (%)", "class", "exp"], axis=1).assign(N=np.arange(900) % 7)
-    model = ScoreClassifier(form, select="best", max_size=20).fit(X, y)
+    model = ScoreClassifier(form, select="best", max_size=None if form == "linear" else 20).fit(X, y)
     assert {"âge", "O2 sat (%)", "class", "exp"} <= set(model.model_.variables)
     assert type(model.model_).model_validate_json(model.model_.to_json()) == model.model_
     assert ranks_like(model, X, eta) > 0.8

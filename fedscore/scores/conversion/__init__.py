@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.scores.conversion.card import card_of
 from fedscore.scores.conversion.fitted import rules_of
@@ -18,6 +19,8 @@ def convert(tree: "str | Path | Rules | Any", *, decimals: int | None = None) ->
 
     If a fitted tree's inputs are recorded to so many `decimals`, its cut points are written to as many.
     """
+    if decimals is not None and isinstance(tree, str | Path | Rules):
+        raise InputError("`decimals` is for a fitted tree; rules keep the cut points that they state")
     if isinstance(tree, str | Path):
         with explained(tree):
             return card_of(Rules.model_validate({"name": Path(tree).stem} | read_toml(tree)))
