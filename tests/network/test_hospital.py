@@ -164,8 +164,16 @@ def test_approval_checks_the_roster_s_keys(world, study):
     renewed = Keys.new().member("Modena")
     with pytest.raises(InputError, match="Modena has another key"):
         approve(leeds, renewed, third)
+    with pytest.raises(InputError, match="'Modna' has no effect"):
+        approve(leeds, renewed, third, new_keys=("Modena", "Modna"))
     approve(leeds, renewed, third, new_keys=("Modena",))
     approve(leeds, renewed, third)
+
+
+def test_sites_cannot_be_left_out_of_a_study_with_no_folds(world, study):
+    unfolded = study.model_copy(update={"search": study.search.model_copy(update={"select": "best"})})
+    with pytest.raises(InputError, match="--leave-sites-out has no effect"):
+        world.seat.propose(unfolded, leave_sites_out=True)
 
 
 def test_no_error_s_text_leaves_the_hospital(world, tables, monkeypatch, caplog):

@@ -1,0 +1,40 @@
+"""The lower bounds in pyproject.toml hold: fedscore works with the oldest release of each dependency that they allow."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+SUBSET = [
+    "tests/cli",
+    "tests/estimators/test_data_frames.py",
+    "tests/estimators/test_pooling.py",
+    "tests/monitoring/test_calibration.py",
+    "tests/network/test_fleet.py",
+    "tests/review/test_pages.py",
+    "tests/stored",
+    "tests/study",
+    "tests/validation/test_report.py",
+    "tests/wire",
+]
+"""Between them, these use every dependency."""
+
+
+def run(*words):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    ran = subprocess.run(list(map(str, words)), cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+@pytest.mark.slow
+def test_the_lowest_versions_pass_a_subset_of_the_tests(tmp_path):
+    uv, python, lowest = [sys.executable, "-m", "uv"], tmp_path / "venv/bin/python", tmp_path / "lowest.txt"
+    run(*uv, "venv", "--python", sys.executable, tmp_path / "venv")
+    run(*uv, "pip", "compile", "--python", python, "--resolution", "lowest-direct", "pyproject.toml", "-o", lowest)
+    run(*uv, "pip", "install", "--python", python, "--constraints", lowest, "--editable", ".[test]")
+    # Old releases call what their own, newest dependencies have since deprecated.
+    run(python, "-m", "pytest", "-q", "--tb=short", "-W", "ignore::DeprecationWarning", *SUBSET)
