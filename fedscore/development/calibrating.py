@@ -1,6 +1,7 @@
 """Shrinking the front's scores by their out-of-fold calibration slopes."""
 
 from collections.abc import Mapping
+from statistics import median
 
 from fedscore.development.searching import finish
 from fedscore.fitting.fits import LEAST_SLOPE, evaluate, rescaled
@@ -8,7 +9,9 @@ from fedscore.queries.parts import EVERYONE
 from fedscore.queries.rounds import Procedure
 from fedscore.queries.setting import Setting
 from fedscore.scores.front import Member
+from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.validation.prediction_intervals import with_scatter
 
 
 def calibrate(
@@ -24,10 +27,19 @@ def calibrate(
     if shrunk:
         scores.update(zip(shrunk, (yield from finish(setting, EVERYONE, list(shrunk.values()))), strict=True))
     lines = yield from evaluate(setting, EVERYONE, list(scores.values()), "common")
+    figures = [members[budget].cross_validation for budget in scores]
+    scores.update(zip(list(scores), (yield from with_scatter(setting, list(scores.values()), figures)), strict=True))
     calibrated = {}
     for (budget, score), line in zip(scores.items(), lines, strict=True):
         known = setting.outcome.uncertainty(line.hessian, setting.outcome.dispersion(line.objective, line.patients))
         # A regression's weights each have an error of their own, which a line through its predictions would understate.
         final = score if budget == COMPARATOR else score.model_copy(update={"uncertainty": known})
-        calibrated[budget] = members[budget].model_copy(update={"score": final})
+        shrinkage = _shrinkage(members[budget].score, final)
+        calibrated[budget] = members[budget].model_copy(update={"score": final, "shrinkage": shrinkage})
     return calibrated
+
+
+def _shrinkage(before: Score, after: Score) -> float:
+    """The factor between two scores' weights. Rounding moves each a little, and can undo a card's shrinkage whole."""
+    ratios = [new.weight / old.weight for old, new in zip(before.terms, after.terms, strict=True) if old.weight]
+    return round(median(ratios or [1]) * after.scale / before.scale, 3)

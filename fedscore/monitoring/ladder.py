@@ -18,6 +18,7 @@ from fedscore.search.agreeing import agree_grid
 from fedscore.study.monitoring import Rung
 from fedscore.study.study import Study
 from fedscore.terms import parse
+from fedscore.validation.prediction_intervals import with_scatter
 
 _MOST_STARTING = 200
 _FITTED = ("link", "intercept", "intercept_error", "scale", "terms", "predictors", "uncertainty")
@@ -82,8 +83,11 @@ def _climb(setting: Setting, deployed: Version, alarming: tuple[str, ...], seed:
     if not chosen:
         return Verdict(evidence=evidence)
     final = chosen.scores[0]
+    local_sites = tuple(sorted({*deployed.local_sites, *chosen.local}))
     if chosen.rung != "site intercept":
         final = yield from Fitting(setting, PARTS[0]).with_uncertainty(final)
+        final = final.model_copy(update={"link": final.link.covering(setting.grid.outcome.range)})
+        (final,) = yield from with_scatter(setting, [final], local=local_sites)
     own = f"{'one of their own' if chosen.rung == 'intercept' else 'a new intercept'} at {', '.join(chosen.local)}"
     steps = [RUNG_TITLES[chosen.rung]] * (chosen.rung != "site intercept") + [own] * bool(chosen.local)
     challenger = Version(
@@ -92,7 +96,7 @@ def _climb(setting: Setting, deployed: Version, alarming: tuple[str, ...], seed:
         reason=", and ".join(steps),
         rung=chosen.rung,
         evidence=evidence,
-        local_sites=tuple(sorted({*deployed.local_sites, *chosen.local})),
+        local_sites=local_sites,
         refitted_sites=chosen.local,
         front_terms=chosen.front_terms or deployed.front_terms,
     )

@@ -47,7 +47,7 @@ class Continuous(Outcome):
         return at
 
     def link(self, nuisance: Floats) -> Identity:
-        return Identity(unit=self.declared.unit)
+        return Identity(unit=self.declared.unit, range=self.grid.outcome.range)
 
     def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
         return np.array([len(rows), np.sum(self._standard(cohort, rows) - eta)])
@@ -67,7 +67,7 @@ class Continuous(Outcome):
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
         observed = self._standard(cohort, predicted.rows)
-        error, patients = observed - predicted.eta, max(len(observed), 1)
+        error, patients = observed - (predicted.value - self.centre) / self.unit, max(len(observed), 1)
         within = _powers(error - error.sum() / patients, observed - observed.sum() / patients)
         return np.concatenate(
             [[len(error), observed.sum(), error.sum(), np.abs(error).sum()], _powers(error, observed), within]

@@ -36,10 +36,7 @@ def performance_section(subject: Subject) -> Section | None:
     ) * (validation.sites > 1)
     if subject.front is not None:
         columns = {"out of fold": performance}
-        about += (
-            " Each patient is predicted by a search that did not see them, before calibration; the published score is"
-            " then shrunk by the calibration slope, if that is under 1."
-        )
+        about += f" Each patient is predicted by a search that did not see them, before calibration.{subject.shrinking}"
         if validation.leaving_sites_out:
             columns["leaving sites out"] = validation.leaving_sites_out
     else:

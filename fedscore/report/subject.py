@@ -28,6 +28,16 @@ class Subject:
         return self.front is not None and self.front.recommended is None
 
     @property
+    def shrinking(self) -> str:
+        """A sentence, with a space before it, on what calibration did to the score; empty if that is not recorded."""
+        member = self.front[self.front.recommended] if self.front is not None and self.front.recommended else None
+        if member is None or member.shrinkage is None:
+            return ""
+        if member.shrinkage == 1:
+            return " The published score was not shrunk."
+        return f" The published score's weights were then multiplied by {member.shrinkage:g}."
+
+    @property
     def within_sites(self) -> str:
         """The words that qualify a figure, where there is more than one site."""
         return " within sites" if self.validation.sites > 1 else ""

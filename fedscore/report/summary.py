@@ -79,10 +79,9 @@ def _calibration(subject: Subject, performance: Performance) -> str:
         return "Its calibration is not estimable."
     average = _verdict(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
     spread = _verdict(slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread")
-    shrunk = subject.front is not None and slope.value < 0.98 and subject.score.form != "linear"
     return (
         f"Its {what} {average} on average ({metric_title(name)} {level.text(interval=False)}) and {spread} "
-        f"(calibration slope {slope.text(interval=False)}{'; the published score is shrunk by it' if shrunk else ''})."
+        f"(calibration slope {slope.text(interval=False)}).{subject.shrinking}"
     )
 
 

@@ -26,6 +26,8 @@ class Member(Record):
     cross_validation: Performance | None = None
     gain: float | None = None
     """The out-of-fold log likelihood, recalibrated, less that of using no predictor."""
+    shrinkage: float | None = None
+    """What calibration multiplied the score's weights by, after rounding: 1 if it left them as they were."""
 
     @property
     def costs(self) -> tuple[float, ...]:

@@ -2,13 +2,15 @@
 
 import heapq
 import math
+from bisect import bisect_left, bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.study.grid import Spread, most_bins
+from fedscore.queries.census import LADDER
+from fedscore.study.grid import SMALL_CELL, Spread, most_bins
 from fedscore.terms.grammar import roundness, significant
 
 
@@ -125,7 +127,21 @@ class Histogram:
         variance = ((places - centre) ** 2 @ weights + widths**2 @ loose / 12) / self.patients
         scale = significant(math.sqrt(variance), 2) if np.count_nonzero(weights) > 1 or loose.any() else 0.0
         centre = round(centre, 2 - math.floor(math.log10(scale))) if scale else centre
-        return Spread(edges=tuple(edges), counts=tuple(counts.astype(int).tolist()), centre=centre, scale=scale)
+        counted = tuple(counts.astype(int).tolist())
+        return Spread(edges=tuple(edges), counts=counted, centre=centre, scale=scale, range=self.range())
+
+    def range(self) -> tuple[float, float]:
+        """Round ends between which every value lies.
+
+        An end that is published must not give away the lowest or the highest patient. So it has one significant
+        figure, unless its cell holds ten patients or more, as the ends of a scale from 3 to 15 do.
+        """
+        low, high = self.edges[0], self.edges[-1 if self.within[-1] > self.exactly[-1] else -2]
+        if self.within[0] < SMALL_CELL:
+            low = LADDER[bisect_right(LADDER, low) - 1]
+        if self.within[-1] < SMALL_CELL:
+            high = LADDER[bisect_left(LADDER, high)]
+        return float(low), float(high)
 
     def under(self, cut: float) -> float:
         """The patients below a cut that was among the edges counted."""

@@ -59,6 +59,8 @@ class Spread(Record):
     centre: float = 0.0
     scale: float = 1.0
     """Roughly the standard deviation; 0 if every value is the same."""
+    range: tuple[float, float] | None = None
+    """Of a number: round ends between which every value lies."""
 
 
 class Axis(Record):

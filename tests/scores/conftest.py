@@ -68,6 +68,7 @@ SCORES = {
         scale=0.1,
         bands=[{"name": "low"}, {"name": "high", "from_prediction": 1.6}],
     ),
+    "held": make("formula", TERMS, link={"kind": "identity", "range": [-0.25, 2.5]}, intercept=-1.5),
     "survival": make(
         "formula", TERMS, intercept=-1, link={"kind": "hazards", "horizons": [365, 90], "event_free": [0.6, 0.9]}
     ),

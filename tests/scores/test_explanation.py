@@ -50,6 +50,15 @@ def test_one_patient():
     assert explained.possible is None
 
 
+@pytest.mark.parametrize("given", [{}, {"âge": None, "N": ""}, {"weight": 80}, {"shoe": 42}])
+def test_a_patient_of_whom_nothing_is_known_gets_no_result(score, given):
+    explained = score.explain(given)
+    assert (explained.prediction, explained.interval, explained.band, explained.crossings) == (None, None, None, ())
+    assert {each.points for each in explained.contributions} == {None}
+    assert "no result" in str(explained)
+    assert score.link.title("death") not in str(explained)
+
+
 def test_two_changes_are_offered_where_one_will_not_do():
     up, down = CARD.explain({"age": 80, "sbp": 120, "state": "alert"}).crossings
     assert [each.text for each in up.changes] == ["sbp under 100 and state coma"]

@@ -100,7 +100,7 @@ def test_calculator(score, patients, page, tmp_path):
     ).rename(columns={"âge": "âge (years)"})
     results = page.evaluate(
         """patients => patients.map(patient => {
-            for (const label of document.querySelectorAll("form label")) {
+            for (const label of document.querySelectorAll("form label:has([data-field])")) {
                 const field = label.querySelector("[data-field]"), text = patient[label.firstChild.textContent];
                 field.value = [...(field.options ?? [])].find(option => option.text === text)?.value ?? text;
                 field.dispatchEvent(new Event("input", { bubbles: true }));

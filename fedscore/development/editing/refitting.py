@@ -23,6 +23,7 @@ from fedscore.search.points import Rounded, Rounding
 from fedscore.search.quadratic import Quadratic
 from fedscore.terms import Term
 from fedscore.validation.measuring import measure
+from fedscore.validation.prediction_intervals import with_scatter
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
 
@@ -63,7 +64,7 @@ def refit(setting: Setting, draft: Draft, label: str, parent: Score, known: Perf
     (solution,), figures = yield from both(line, _measured(setting, score))
     dispersion = setting.outcome.dispersion(solution.objective, solution.patients)
     update = {"uncertainty": setting.outcome.uncertainty(solution.hessian, dispersion), "bands": parent.bands}
-    score = score.model_copy(update=update)
+    (score,) = yield from with_scatter(setting, [score.model_copy(update=update)])
     return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
 
 

@@ -33,7 +33,7 @@ def verdict(explained: "Explanation") -> list[str]:
     shown = {name: score.link.shown(values[0]) for name, values in results.items()}
     text = f"{score.link.title(score.outcome)}: {shown.pop(score.link.quantity)}"
     if ends := explained.interval:
-        text += f" (95% interval {' to '.join(map(score.link.shown, ends))})"
+        text += f" ({score.link.interval_name} {' to '.join(map(score.link.shown, ends))})"
     sentences.append("; ".join([text, *(f"{score.link.heading(name)}: {value}" for name, value in shown.items())]))
     if band := explained.band:
         sentences.append(f"Band: {band.name}" + (f". {band.action}" if band.action else ""))
@@ -67,7 +67,8 @@ def _items(explained: "Explanation") -> Table:
 def _possible(explained: "Explanation", possible: Reach) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
     spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.form == "card" else []
-    if score.link.additive and any(is_far(end, score) for end in ends):
+    unheld = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
+    if score.link.additive and any(is_far(end, score) for end in unheld):
         spans.append(f"the {score.link.quantity} could be anything")
     elif score.link.quantity != "points":
         low, high = sorted(map(explained.at, ends))

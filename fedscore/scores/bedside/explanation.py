@@ -49,6 +49,7 @@ class Explanation(ShownAsText):
     score: Score
     contributions: tuple[Contribution, ...]
     total: float | None
+    """None if no value is known, or one is lacking for which the score has no typical value."""
     possible: Reach | None
     """None when every value is known."""
     crossings: tuple[Crossing, ...]
@@ -61,8 +62,11 @@ class Explanation(ShownAsText):
 
     @property
     def interval(self) -> tuple[float, float] | None:
-        """The prediction's 95% confidence interval."""
-        ends = None if self.total is None else self.score.interval(np.array([self.total]))
+        """The 95% confidence interval of a risk, or the 95% prediction interval of a measurement."""
+        if self.total is None:
+            return None
+        score, totals = self.score, np.array([self.total])
+        ends = score.link.patient_interval(score.linear_predictor(totals), score.interval(totals))
         return None if ends is None else (float(ends[0][0]), float(ends[1][0]))
 
     @property
@@ -97,13 +101,19 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     gaps = {name for name, value in coded.items() if math.isnan(value)}
     unknown = [name for name in score.variables if name in gaps - (score.scored_gaps & stated)]
     unscored = {name for name in gaps - score.scored_gaps if score.predictors[name].typical is None}
+    if score.variables and (not given or unknown == score.variables):
+        # Typical values alone would give a result, a band and an action that are about nobody.
+        unscored = set(score.variables)
+        notes.insert(0, "No value is known for this patient, so there is no result.")
     columns = combinations({name: [value] for name, value in coded.items()})
     contributions = []
     for item in items(score):
         rows = [row for _, row in item.rows]
         names = [name for name in score.variables if name in rows[0].term.variables]
         values = "; ".join(
-            f"{name} " * (len(names) > 1) + _value(score, name, coded[name], name in unknown) for name in names
+            f"{name} " * (len(names) > 1)
+            + ("unknown" if name in unscored else _value(score, name, coded[name], name in unknown))
+            for name in names
         )
         holds = evaluate((row.term for row in rows), score.predictors, columns)[:, 0]
         answer = "; ".join(

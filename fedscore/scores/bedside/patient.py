@@ -56,5 +56,5 @@ def read_patient(score: Score, given: Mapping[str, object], notes: list[str]) ->
     except InputError as error:
         raise InputError(str(error).replace("the patient, column ", "").replace(", row 1:", ":")) from None
     notes[:] = [each.replace("the patient, column ", "").replace("1 rows count", "counts") for each in notes]
-    stated = {name for name, each in predictors.items() if name in cells or each.sources.keys() & cells.keys()}
+    stated = {name for name, each in predictors.items() if name in cells or cells.keys() >= set(each.sources or [name])}
     return {name: float(column[0]) for name, column in columns.items()}, stated

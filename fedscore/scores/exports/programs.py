@@ -11,7 +11,7 @@ from fedscore.scores.exports.inputs import GAP_WORDS, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.exports.written import TEMPLATES, fragment
 from fedscore.scores.printing.document import score_text, title
-from fedscore.scores.printing.layout import heading, typical_text
+from fedscore.scores.printing.layout import heading
 from fedscore.scores.score import HAIR, Z95, Score
 from fedscore.terms.grammar import digits
 
@@ -79,7 +79,7 @@ def calculator(score: Score) -> str:
         (
             heading(each.name, each.declared),
             each.declared.all_levels,
-            each.name in score.predictors and typical_text(score.predictors[each.name]),
+            each.name in _scored_gaps(score),
         )
         for each in inputs(score)
     ]
@@ -87,6 +87,11 @@ def calculator(score: Score) -> str:
     return page.render(
         score=score, title=title(score), fields=fields, script=script, digest=digest, card=fragment(score)
     )
+
+
+def _scored_gaps(score: Score) -> set[str]:
+    """The inputs for which "not measured" is an answer of its own."""
+    return {each for name in score.scored_gaps for each in score.predictors[name].sources or [name]}
 
 
 def _program(template: str, score: Score, language: Language, lookup: str, literal: Callable[[object], str]) -> str:
@@ -109,6 +114,7 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         point=digits(score.points(np.ones(1))[0]),
         banded=column,
         starts=starts,
+        scored_gaps=_scored_gaps(score),
         hair=HAIR,
         z95=Z95,
     )

@@ -51,9 +51,12 @@ class Hazards(Link):
         return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._by_column().items())
 
     def title(self, outcome: str) -> str:
-        horizon = digits(self.horizons[0])
-        when = f"{horizon} {spelt_unit(self.unit) or self.unit}" if self.unit else f"time {horizon}"
+        when = self._when(self.horizons[0])
         return f"Risk of {outcome} by {when}" + (", allowing for competing events" if self.competing else "")
+
+    def heading(self, column: str) -> str:
+        horizon = dict(zip(self._by_column(), self.horizons, strict=True))[column]
+        return f"risk by {self._when(horizon)}" if self.horizons[1:] else column
 
     def declaring(self, declared: Declaration) -> Declaration:
         if not declared.time:
@@ -62,6 +65,11 @@ class Hazards(Link):
         if mine and theirs and mine != theirs:
             raise InputError(f"the score's horizon is in {mine}, but the study's times are in {theirs}")
         return declared.model_copy(update={"horizon": self.horizons, "unit": declared.unit if theirs else mine})
+
+    def _when(self, horizon: float) -> str:
+        if not self.unit:
+            return f"time {digits(horizon)}"
+        return f"{digits(horizon)} {spelt_unit(self.unit) or self.unit}"
 
     def _by_column(self) -> dict[str, float]:
         names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]

@@ -1,13 +1,16 @@
 """What every link does."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Self, TypeAlias
 
 from fedscore.arrays import Floats
 from fedscore.records import Record
 from fedscore.study.outcome import Declaration
 from fedscore.terms import Term
 from fedscore.terms.grammar import significant
+
+Ends: TypeAlias = tuple[Floats, Floats]
+"""The lower and the upper ends of some intervals."""
 
 HIGHEST = 700
 """The exponential of anything much larger overflows."""
@@ -19,6 +22,8 @@ class Link(Record):
     quantity: ClassVar[str] = "risk"
     additive: ClassVar[bool] = False
     """Whether a card's points are in the outcome's own units, so that they need no table."""
+
+    interval_name: ClassVar[str] = "95% interval"
 
     @abstractmethod
     def predict(self, eta: Floats) -> Floats:
@@ -35,6 +40,14 @@ class Link(Record):
     def columns(self, eta: Floats) -> dict[str, Floats]:
         """Everything that is predicted, by the name of its column."""
         return {self.quantity: self.predict(eta)}
+
+    def patient_interval(self, eta: Floats, confidence: Ends | None) -> Ends | None:
+        """The interval to show for one patient, given the prediction's confidence interval. For a risk it is that."""
+        return confidence
+
+    def covering(self, values: tuple[float, float] | None) -> Self:
+        """The link, able to predict any outcome in this range too."""
+        return self
 
     def title(self, outcome: str) -> str:
         """What is predicted, in words."""

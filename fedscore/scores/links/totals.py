@@ -2,40 +2,66 @@
 
 import math
 from functools import partial, reduce
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedscore.arrays import Floats
-from fedscore.scores.links.link import Link
+from fedscore.scores.links.link import Ends, Link
+from fedscore.scores.links.scatter import Scatter
 from fedscore.terms import Term, apply, number, parse
 from fedscore.terms.grammar import digits, significant
 
 
 class Identity(Link):
-    """The linear predictor is the prediction."""
+    """The linear predictor is the prediction, as far as it stays within the outcome's range."""
 
     quantity = "prediction"
     additive = True
+    interval_name = "95% prediction interval"
 
     kind: Literal["identity"] = "identity"
     unit: str | None = None
+    range: tuple[float, float] | None = None
+    """The outcome's round range. A prediction beyond it counts as the nearer end."""
+    scatter: Scatter | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.range and self.range[0] > self.range[1]:
+            raise ValueError("`range` is [lowest, highest]")
+        return self
 
     def predict(self, eta: Floats) -> Floats:
-        return eta
+        return np.clip(eta, *self.range) if self.range else eta
+
+    def patient_interval(self, eta: Floats, confidence: Ends | None) -> Ends | None:
+        # The confidence interval is that of the mean of many patients, and would be far too narrow for one.
+        if not self.scatter:
+            return None
+        prediction, (below, above) = self.predict(eta), self.scatter.distances(eta)
+        return self.predict(prediction - below), self.predict(prediction + above)
+
+    def covering(self, values: tuple[float, float] | None) -> Self:
+        ends = [*(self.range or ()), *(values or ())]
+        return self.model_copy(update={"range": (min(ends), max(ends))}) if ends else self
 
     def terms(self) -> dict[str, Term]:
-        return {self.quantity: parse("x")}
+        return {self.quantity: parse(self._expression)}
 
     def equation(self) -> str:
-        return "prediction = x"
+        return f"prediction = {self._expression}"
+
+    @property
+    def _expression(self) -> str:
+        return "min(max(x, {}), {})".format(*map(digits, self.range)) if self.range else "x"
 
     def title(self, outcome: str) -> str:
         return f"Predicted {outcome}" + (f" ({self.unit})" if self.unit else "")
 
     def shown(self, value: float) -> str:
-        return f"{value:.4g}"
+        return digits(significant(float(value), 4))
 
     def step(self, scale: float) -> float:
         # These steps are added by hand, so they are rounder than the scale behind a table of risks.

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fedscore.scores.cases import attainable, has_only_steps, telling_values
+from fedscore.scores.links import Identity
 from fedscore.scores.printing.layout import heading, items, points_text, summands, typical_text
 from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
@@ -65,7 +66,11 @@ def body(score: Score) -> list[Block]:
     """All that follows the title."""
     if not score.terms:
         return []
-    return [*{"card": _card, "formula": _formula, "linear": _regression}[score.form](score), *_bands(score)]
+    return [
+        *{"card": _card, "formula": _formula, "linear": _regression}[score.form](score),
+        *_scatter(score),
+        *_bands(score),
+    ]
 
 
 def band_ranges(score: Score) -> list[str]:
@@ -117,10 +122,27 @@ def _is_moved_by_holding(card: Score, name: str, ends: tuple[float, float]) -> b
 
 
 def _base(card: Score) -> list[Block]:
-    low, high = (card.link.shown(value) for value in card.linear_predictor(attainable(card)[[0, -1]]))
+    sums = card.linear_predictor(attainable(card)[[0, -1]])
+    ends = card.link.predict(sums)
+    low, high = map(card.link.shown, ends)
     if card.link.quantity == "points":
         return [f"The total lies between {low} and {high}."]
-    return [f"Prediction = {digits(card.intercept)} + points. It lies between {low} and {high}."]
+    limits = [f"less than {low}"] * bool(ends[0] > sums[0]) + [f"more than {high}"] * bool(ends[1] < sums[1])
+    held = f", but never {' or '.join(limits)}" if limits else ""
+    return [f"Prediction = {digits(card.intercept)} + points{held}. It lies between {low} and {high}."]
+
+
+def _scatter(score: Score) -> list[Block]:
+    link = score.link
+    if not (isinstance(link, Identity) and link.scatter):
+        return []
+    if len(link.scatter.at) == 1:
+        below, above = (link.shown(each[0]) for each in (link.scatter.below, link.scatter.above))
+        return [f"95% of patients lie between {below} below the prediction and {above} above it."]
+    eta = np.array(link.scatter.at)
+    columns = (map(link.shown, each) for each in (link.predict(eta), *(link.patient_interval(eta, None) or ())))
+    rows = [(prediction, f"{low} to {high}") for prediction, low, high in zip(*columns, strict=True)]
+    return [Table([(link.quantity, link.interval_name), *dict.fromkeys(rows)], ">>", "risks")]
 
 
 def _risks(card: Score) -> Block:

@@ -1,0 +1,30 @@
+"""The scatter of a continuous outcome around its predictions, from which a patient's prediction interval comes."""
+
+from typing import Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from fedscore.arrays import Floats
+from fedscore.records import Record
+
+
+class Scatter(Record):
+    """How far below and above the prediction 95% of patients lie, at some values of the linear predictor.
+
+    Between those values the distances follow a straight line, and beyond them they stay as at the nearer end.
+    """
+
+    at: tuple[float, ...] = Field(min_length=1)
+    below: tuple[NonNegativeFloat, ...]
+    above: tuple[NonNegativeFloat, ...]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.at) == len(self.below) == len(self.above) or (np.diff(self.at) <= 0).any():
+            raise ValueError("give `at` in rising order, with one `below` and one `above` for each")
+        return self
+
+    def distances(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The distances below and above, at these values of the linear predictor."""
+        return np.interp(eta, self.at, self.below), np.interp(eta, self.at, self.above)

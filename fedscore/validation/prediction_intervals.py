@@ -1,0 +1,109 @@
+"""Prediction intervals for a continuous outcome, from the consortium's counts of residuals.
+
+Residuals are divided by their mean size among patients with like predictions, and the interval's ends are quantiles of
+the result, as in locally weighted conformal prediction. So it follows a skewed outcome, and a spread that grows with
+the prediction, without assuming a distribution.
+"""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.outcomes import Outcome
+from fedscore.queries.parts import EVERYONE, Scored
+from fedscore.queries.predictions import RUNGS, Spreading
+from fedscore.queries.residuals import STEPS, ResidualCounts, Residuals
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.queries.strata import has_events
+from fedscore.scores.links.scatter import Scatter
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Score
+from fedscore.terms.grammar import significant
+from fedscore.validation.grouping import runs
+
+_TAIL = 0.025
+"""The share of patients beyond each end of a 95% interval."""
+_FEWEST_IN_GROUP = 80
+"""Enough to know the mean size of a group's residuals to within about a tenth."""
+_MOST_GROUPS = 8
+"""Each is a row of the printed score."""
+_BORROWED = 10
+"""Patients' worth of everyone's mean residual that a group starts from, so that none has a spread of zero."""
+
+
+def with_scatter(
+    setting: Setting,
+    scores: Sequence[Score],
+    out_of_fold: Sequence[Performance | None] = (),
+    local: tuple[str, ...] = (),
+) -> Procedure[list[Score]]:
+    """Scores that were fitted on everyone, each with its patients' scatter. Scores of a risk come back as they are.
+
+    `out_of_fold` holds each score's figures on unseen patients, where there are any. The `local` sites have intercepts
+    of their own.
+    """
+    if has_events(setting.outcome):
+        return list(scores)
+    predictions = (Scored(part=EVERYONE, scores=tuple(scores)),)
+    spreads = yield from ask(Spreading(predictions=predictions))
+    sums = yield from ask(Residuals(predictions=predictions, edges=tuple(map(_edges, spreads.sums)), local=local))
+    finished = []
+    for line, score in enumerate(scores):
+        filled = sums.counts[line].sum(axis=1) > 0.5
+        own = ResidualCounts._make(field[line][filled] for field in sums)
+        optimism = _optimism(setting.outcome, own, score, out_of_fold[line] if out_of_fold else None)
+        link = score.link.model_copy(update={"scatter": _scatter(setting.outcome, own, optimism)})
+        finished.append(score.model_copy(update={"link": link}))
+    return finished
+
+
+def _edges(counts: Floats) -> tuple[float, ...]:
+    """Where groups of like predictions start, given the patients on each rung."""
+    groups = runs(counts, max(_FEWEST_IN_GROUP, counts.sum() / (_MOST_GROUPS + 0.5)))
+    return tuple(RUNGS[group[0] - 1].item() for group in groups[1:])
+
+
+def _optimism(outcome: Outcome, sums: ResidualCounts, score: Score, out_of_fold: Performance | None) -> float:
+    """How many times larger a new patient's residual is than that of one whom the score was fitted on.
+
+    It is at least what least squares gives for so many weights (Akaike's final prediction error). Only the folds show
+    what the choice of terms adds.
+    """
+    patients, parameters = sums.counts.sum(), 1 + sum(each.weight != 0 for each in score.terms)
+    of_weights = math.sqrt((patients + parameters) / max(patients - parameters, 1))
+    unseen = out_of_fold.pooled["mae"].value if out_of_fold else None
+    return max(of_weights, (unseen or 0) / (outcome.unit * _mean_size(sums)))
+
+
+def _scatter(outcome: Outcome, sums: ResidualCounts, optimism: float) -> Scatter:
+    patients = sums.counts.sum(axis=1)
+    sizes = (sums.absolute + _BORROWED * _mean_size(sums)) / (patients + _BORROWED)
+    low, high = _quantiles(sums.counts.round(), sizes)
+    decimals = 2 - math.floor(math.log10(outcome.unit))
+    centres = (outcome.centre + outcome.unit * sums.eta / patients).round(decimals)
+    at, kept = np.unique(centres, return_index=True)
+    below, above = (
+        tuple(significant(float(outcome.unit * optimism * size * max(0, multiple)), 3) for size in sizes[kept])
+        for multiple in (-low, high)
+    )
+    return Scatter(at=tuple((at + 0.0).tolist()), below=below, above=above)
+
+
+def _mean_size(sums: ResidualCounts) -> float:
+    """The mean absolute residual, or the finest step if the fit is closer than that."""
+    return max(float(sums.absolute.sum() / sums.counts.sum()), float(np.abs(STEPS).min()))
+
+
+def _quantiles(counts: Floats, sizes: Floats) -> Floats:
+    """The multiples of a group's size that a new patient's residual falls below, and above, with chance `_TAIL`."""
+    multiples = np.unique(STEPS / sizes[:, None])
+    under = np.sum(
+        [np.interp(multiples * size, STEPS, [0, *own.cumsum()]) for own, size in zip(counts, sizes, strict=True)], 0
+    )
+    # A new residual is under the kth of n with chance k/(n + 1), and the kth is where k - 1/2 have been counted.
+    # Under 20 patients no k is far enough out, and the end of the outermost filled cell stands in.
+    outside = max(_TAIL * (under[-1] + 1) - 0.5, 1e-6)
+    return np.asarray(np.interp([outside, under[-1] - outside], under, multiples))
