@@ -2,6 +2,7 @@
 
 import io
 from dataclasses import dataclass, replace
+from decimal import Decimal
 from pathlib import Path
 from typing import Self
 
@@ -19,9 +20,9 @@ from fedscore.study.cohort import Cohort
 from fedscore.study.dates import read_dates
 from fedscore.study.mapping import SiteMapping
 from fedscore.study.sites import read_cohort
-from fedscore.study.spelling import fold
+from fedscore.study.spelling import as_text, fold
 from fedscore.study.study import Study
-from fedscore.study.tables import Source, read_table
+from fedscore.study.tables import Source, Table, read_table
 
 _WAITING = -1
 
@@ -39,13 +40,20 @@ def read_export(
     ids = reading.column(study.patient) if study.patient else None
     blanks = [_blank(reading.column(name)) for name in (study.outcome.column, study.outcome.time) if name]
     reading.finish()
-    names = ids.texts.to_numpy(object)[ids.codes] if ids else np.full(len(table), "", object)
+    names = _ids(table, ids.name) if ids else np.full(len(table), "", object)
     rows = _rows(study, names, dates, written)
     if (known := ~np.any(blanks, axis=0)).any():
         cohort = read_cohort(study, table.where(known), mapping)
         time = np.zeros(len(cohort)) if cohort.time is None else cohort.time
         rows.loc[known, _values(study)] = np.column_stack([cohort.outcome, time, *cohort.columns.values()])
     return rows
+
+
+def _ids(table: Table, name: str) -> NDArray[np.object_]:
+    """The ids as the keys of a stored ledger were made from them, which keeps a decimal's trailing zeros."""
+    codes, ids = pd.factorize(table.cells.iloc[:, table.positions(name)[0]])
+    texts = [str(each) if isinstance(each, Decimal) else as_text(each) for each in ids.to_numpy()]
+    return np.array([*texts, ""], object)[codes]
 
 
 def _blank(column: Column) -> Flags:

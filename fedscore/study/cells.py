@@ -12,13 +12,19 @@ from fedscore.arrays import Flags, Integers
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.study.mapping import LocalColumn, LocalTable
-from fedscore.study.spelling import MISSING, as_text, fold, listed
+from fedscore.study.precision import as_written, widened
+from fedscore.study.spelling import ACROSS_COLUMNS, ERRORS, MISSING, NO_RESULT, as_text, fold, listed
 from fedscore.study.table import Table
 
 Note: TypeAlias = Callable[[str], object]
 """Takes a remark on a table. It may quote a cell, so it stays at the site."""
 
 MOST_SHOWN = 8
+
+_NO_VALUE = {
+    NO_RESULT: "the formula has no stored result; open the workbook in a spreadsheet program, and save it",
+    ACROSS_COLUMNS: "the cell is merged across columns; unmerge it, and put its value in one of them",
+}
 
 
 def unheard(note: str) -> None:
@@ -49,7 +55,7 @@ class Reading:
             # By another spelling or a slip in a mapping, the outcome could be read as a predictor too.
             if (before := self.taken.setdefault(positions[0], asked)) != asked:
                 self.faults.append(f"{table.name}, column {name!r}: is read both as {before!r} and as {asked!r}")
-            return Column(self, table.header[positions[0]], table.cells.iloc[:, positions[0]], local)
+            return Column(self, table.header[positions[0]], widened(table.cells.iloc[:, positions[0]]), local)
         if positions:
             places = " and ".join(str(position + 1) for position in positions)
             self.faults.append(f"{table.name}, column {name!r}: the header repeats this name, in columns {places}")
@@ -90,7 +96,11 @@ class Column:
     def texts(self) -> pd.Series:
         """The distinct cells as trimmed text, and last an empty one for the gaps."""
         values = self._distinct[1]
-        texts = values.str.strip() if self.is_text else pd.Index([as_text(value) for value in values.to_numpy()])
+        if self.is_text:
+            texts = values.str.strip()
+        else:
+            held = values.to_numpy()
+            texts = pd.Index([as_text(value) for value in (as_written(held) if held.dtype == float else held)])
         return pd.concat([pd.Series(part, dtype="string[pyarrow]") for part in (texts, [""])], ignore_index=True)
 
     @property
@@ -109,6 +119,11 @@ class Column:
     def gaps(self) -> Flags:
         """Which of `texts` spell a missing value."""
         return self.texts.str.lower().isin(MISSING).to_numpy(bool)
+
+    @cached_property
+    def errors(self) -> Flags:
+        """Which of `texts` stand for a spreadsheet's cell that has no value, such as #DIV/0!."""
+        return self.texts.str.fullmatch(f"(?:{ERRORS})").to_numpy(bool)
 
     @property
     def labels(self) -> dict[str, str]:
@@ -150,6 +165,10 @@ class Column:
             where = f"row{'s' if len(at) > 1 else ''} {', '.join(map(str, at[:MOST_SHOWN]))}"
             where += f" and {len(at) - MOST_SHOWN:,} more" if len(at) > MOST_SHOWN else ""
             cell = listed([self.texts[code]]) if self.texts[code] else "an empty cell"
-            self.reading.faults.append(f"{self.place}, {where}: {cell} {cause}")
+            fault = f"{cell} {cause}"
+            if self.errors[code]:
+                error = f"{cell} is a spreadsheet's error; correct it, or if it means a gap, declare it in `missing`"
+                fault = _NO_VALUE.get(self.texts[code], error)
+            self.reading.faults.append(f"{self.place}, {where}: {fault}")
         if len(distinct) > MOST_SHOWN:
             self.reading.faults.append(f"{self.place}: and {len(distinct) - MOST_SHOWN:,} more values like these")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from fedscore.arrays import Floats
 from fedscore.study.cells import Column, Reading
-from fedscore.study.dates import have_offset, read_dates
+from fedscore.study.dates import have_offset, read_dates, span_days
 from fedscore.study.layout import Measurements
 from fedscore.study.numbers import read_numbers
 from fedscore.study.predictor import Predictor
@@ -74,6 +74,8 @@ def read_history(study: Study, reading: Reading, measured: Reading) -> History:
             keys.append(study.site)
         else:
             _refuse_shared_ids(reading.column(keys[0]), reading.column(study.site))
+    for each in map(measured.column, (*keys, declared.variable)):
+        each.refuse(each.errors[each.codes], "names nothing")
     index, time = _times(reading.column(declared.index), measured.column(declared.time), declared)
     ours = _identities(reading, keys).assign(row=np.arange(len(index)))
     theirs = _identities(measured, keys).assign(measurement=np.arange(len(time)))
@@ -104,6 +106,8 @@ def _times(index: Column, time: Column, declared: Measurements) -> tuple[Floats,
         return read_numbers(index, Predictor(), required=True), read_numbers(time, Predictor(), required=True)
     if have_offset(index) != have_offset(time):
         time.reading.faults.append(f"{time.place} and {index.place}: give a time zone in both, or in neither")
+    for each in (index, time):
+        each.refuse(span_days(each), "does not give the day, so nothing tells what was measured before the index time")
     start, taken = ((read_dates(each) - np.datetime64(0, "s")) / np.timedelta64(1, "s") for each in (index, time))
     day = SECONDS["days"]
     if (start % day).any():

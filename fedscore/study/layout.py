@@ -1,5 +1,7 @@
 """What cannot be told from a file itself."""
 
+import re
+from datetime import date
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator
@@ -7,6 +9,20 @@ from pydantic import AfterValidator
 from fedscore.records import Record
 from fedscore.study.spelling import Codes
 from fedscore.study.time_units import known_unit
+
+
+def counted_from(dates: str | None) -> tuple[str, str] | None:
+    """The unit and the day zero in a text such as "days since 1960-01-01"."""
+    parts = re.fullmatch(r"(\w+) since (\d{4}-\d\d-\d\d)", dates or "")
+    return (known_unit(parts[1]), date.fromisoformat(parts[2]).isoformat()) if parts else None
+
+
+def _check_dates(dates: str) -> str:
+    if dates in ("day first", "month first"):
+        return dates
+    if (counted := counted_from(dates)) and counted[0] not in ("months", "years"):
+        return dates
+    raise ValueError("give 'day first', 'month first', or what numbers count, as in 'days since 1960-01-01'")
 
 
 class Layout(Record):
@@ -18,7 +34,8 @@ class Layout(Record):
     missing: Codes = ()
     """Codes that mean "not measured" in every predictor."""
     decimal: Literal[".", ","] | None = None
-    dates: Literal["day first", "month first"] | None = None
+    dates: Annotated[str, AfterValidator(_check_dates)] | None = None
+    """Either "day first", "month first", or what bare numbers count, as in "days since 1960-01-01"."""
     encoding: str | None = None
 
     def under(self, local: "Layout") -> "Layout":

@@ -25,6 +25,8 @@ def read_levels(column: Column, predictor: Predictor) -> Floats:
         spellings = column.texts[unknown]
         hint = suggestion(spellings.iloc[0], list(codes)) if len(spellings) == 1 else ""
         column.refuse(unknown[column.codes], f"is not one of the levels {listed(codes)}{hint}")
+    elif (broken := unknown & column.errors).any():
+        column.refuse(broken[column.codes], "is not a level")
     elif unknown.any():
         count, spellings = unknown[column.codes].sum(), column.texts[unknown]
         column.reading.note(f"{column.place}: {count:,} rows count as {predictor.other!r}: {listed(spellings, 30)}")

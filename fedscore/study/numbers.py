@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from fedscore.arrays import Flags, Floats
 from fedscore.study.cells import Column
+from fedscore.study.precision import as_written
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import ANSWERS, UNKNOWN, fold
 from fedscore.study.table import FRACTION
@@ -29,6 +30,7 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
     faulty = np.zeros(len(column.cells), bool)
     if values is None:
         values, faulty = _written_numbers(column, predictor, missing)
+    values = as_written(values)
     if missing:
         values = np.where(np.isin(values, pd.to_numeric(pd.Series(list(missing)), errors="coerce")), np.nan, values)
     if (local.factor, local.offset) != (1, 0):
@@ -47,9 +49,6 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
 def _plain_numbers(column: Column) -> Floats | None:
     """The quick way, for cells that are numbers already or are written as a program would write them."""
     cells = column.cells
-    if cells.dtype == np.float32:
-        # Widened directly, a stored 7.4 becomes 7.4000001 and a 7.6 falls short of the cut at 7.6.
-        return np.array(pa.array(cells).cast(pa.string()).cast(pa.float64()))
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(float, na_value=np.nan, copy=True)
     if cells.dtype == object and pd.api.types.infer_dtype(cells) in ("floating", "integer", "mixed-integer-float"):

@@ -122,7 +122,7 @@ def _split(study: Study, reading: Reading, measured: Reading | None = None) -> d
         return {}
     column = reading.column(study.site)
     # "NA" is a country and a region, so only an empty cell is a gap.
-    column.refuse((column.texts == "").to_numpy(bool)[column.codes], "does not name a site")
+    column.refuse(((column.texts == "").to_numpy(bool) | column.errors)[column.codes], "does not name a site")
     codes, sites = column.spellings()
     if len(sites) > MOST_LEVELS:
         raise InputError(f"{column.place}: {len(sites):,} sites, but the limit is {MOST_LEVELS:,}")

@@ -4,6 +4,7 @@ import numbers
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
@@ -17,6 +18,11 @@ MISSING = UNKNOWN | {"none"}
 """These are missing values too, unless the study declares them as levels."""
 ANSWERS = dict.fromkeys(("no", "n", "false", "f", "0"), 0) | dict.fromkeys(("yes", "y", "true", "t", "1"), 1)
 
+NO_RESULT, ACROSS_COLUMNS = "#FORMULA!", "#MERGED!"
+"""What the reader of workbooks puts in a formula with no stored result, and in cells that are merged across columns."""
+ERRORS = r"#(?:[A-Z][A-Z/0_]+[!?]|GETTING_DATA|#{3,})|Err:\d{3}"
+"""Those two, and a spreadsheet's own errors, such as #DIV/0!. None is a value, and none is a gap unless declared."""
+
 _PLAINER = str.maketrans({"’": "'", "−": "-", "\0": "", "\u200b": "", "\ufeff": ""})
 
 
@@ -25,14 +31,25 @@ def as_text(value: object) -> str:
     text = str(value).strip()
     if isinstance(value, str):
         return text
+    if isinstance(value, Decimal):
+        return _numeral(value)
     if text in ("True", "False"):
         return text.lower()
     return text.removesuffix(".0") if isinstance(value, numbers.Real) else text
 
 
+def _numeral(value: Decimal) -> str:
+    """A decimal with no exponent and no trailing zeros: 0E-10 is "0"."""
+    text = f"{value:f}" if value else "0"
+    return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
 def fold(text: str) -> str:
-    """What all spellings of a level share, whatever their case, spaces and trailing zeros."""
+    """What all spellings of a level share, whatever their case, spaces, trailing zeros and exponent."""
     text = " ".join(unicodedata.normalize("NFKC", text).casefold().translate(_PLAINER).split())
+    # Programs write an exponent with its sign, as in R's 1e+05. Without one, 3E2 is more likely a ward.
+    if re.fullmatch(r"-?\d(?:[.,]\d+)?e[+-]\d\d?", text):
+        return _numeral(Decimal(text.replace(",", ".")))
     if number := re.fullmatch(r"(-?)0*(\d+)(?:[.,](?![0-9]{3}$)(\d*?)0*|\.(\d*?)0*)?", text):
         fraction = number[3] or number[4]
         return number[1] + number[2] + (f".{fraction}" if fraction else "")

@@ -32,6 +32,8 @@ class Table:
     separator: str | None = None
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The value labels of a Stata or SPSS file, by column."""
+    day_zero: str | None = None
+    """The date from which a workbook counts its days. Other formats do not say."""
 
     def __len__(self) -> int:
         return len(self.rows)

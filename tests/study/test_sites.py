@@ -81,7 +81,6 @@ def test_a_patient_may_return_but_not_be_copied(study_of, refusal):
         ["3 Apr 2024", "December 31, 2024"],
         ["03APR2024", "2024/12/31"],
         [20240403, 20241231],
-        [45385, 45657],
         ["2024-04-03T02:00+02:00", "2024-12-31T00:00Z"],
         pd.to_datetime(["2024-04-03", "2024-12-31"]),
     ],

@@ -61,7 +61,7 @@ def read_calendar(study: Study, source: Source, period: str, seed: int, note: No
     places, sites = np.zeros(len(table), int), ["all"]
     if study.site:
         named = reading.column(study.site)
-        named.refuse((named.texts == "").to_numpy(bool)[named.codes], "does not name a site")
+        named.refuse(((named.texts == "").to_numpy(bool) | named.errors)[named.codes], "does not name a site")
         found, sites = named.spellings()
         places = np.asarray(found)
     reading.finish()
