@@ -4,12 +4,13 @@ from functools import partial
 
 from fedscore.development.concluding import Repeats, conclude
 from fedscore.development.cross_validation import cross_validate
+from fedscore.development.directions import contradicted_directions
 from fedscore.development.forms import forms_to_search
 from fedscore.development.recommending import best_fitting, members_of, recommend
 from fedscore.development.result import Result
 from fedscore.development.searching import search
 from fedscore.queries.parts import EVERYONE, FOLDS, Part
-from fedscore.queries.rounds import Consortium, together
+from fedscore.queries.rounds import Consortium, both, together
 from fedscore.queries.setting import setting_of
 from fedscore.queries.site import one_thread
 from fedscore.scores.front import Front
@@ -59,9 +60,10 @@ def develop(
         chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 
         concluding = conclude(setting, members, slopes, chosen or NULL, repeats, roster if compare else None)
-        members, evidence = consortium.run(concluding, "Calibrating", grid)
+        checking = contradicted_directions(setting, members[chosen or NULL].score)
+        (members, evidence), contradictions = consortium.run(both(concluding, checking), "Calibrating", grid)
 
-    label, notes = members[chosen].label if chosen else None, [*agreement.notes, *notes, *main.notes]
+    label, notes = members[chosen].label if chosen else None, [*agreement.notes, *notes, *main.notes, *contradictions]
     counts = {"patients": grid.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
     validation = Validation(**counts, **evidence, recommended=label, notes=tuple(notes))
     listed = tuple(members[budget] for budget in searched)

@@ -18,12 +18,16 @@ from fedscore.estimators.parameters import search_of
 from fedscore.queries.local import LocalConsortium
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity
+from fedscore.scores.predicting.table import tabulate
+from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_columns
 from fedscore.study.dataframes import as_pandas
-from fedscore.study.frames import describe_predictors
+from fedscore.study.frames import describe_predictors, with_plain_order
 from fedscore.study.grid import SMALL_CELL
+from fedscore.study.order import FEWEST_RANKED
+from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
 from fedscore.study.tables import read_table
@@ -45,6 +49,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     random_state : seeds the folds and the search
     predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
     search : any other keys of a study file's `[search]` table
+    unscored : for a level that too few patients had to be scored: "error", or "typical" to score it as the commonest
 
     A parameter that `search` contradicts, or that has no effect on the form, is refused.
     """
@@ -62,6 +67,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
+        unscored: str = "error",
     ) -> None:
         self.form = form
         self.max_size = max_size
@@ -73,6 +79,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.predictors = predictors
         self.search = search
+        self.unscored = unscored
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,6 +104,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
+        if self.unscored not in ("error", "typical"):
+            raise InputError(f'unscored should be "error" or "typical", and not {self.unscored!r}')
         if isinstance(sites, str):
             raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
         labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(one_column(sites, "sites")))
@@ -122,11 +131,11 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> Study:
-        predictors = {name: each.model_dump(exclude_defaults=True) for name, each in describe_predictors(frame).items()}
-        for name, own in (self.predictors or {}).items():
-            if name not in predictors:
-                raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(predictors))}")
-            predictors[name] |= own
+        described, given = describe_predictors(frame), self.predictors or {}
+        for name in given:
+            if name not in described:
+                raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(described))}")
+        predictors = {name: self._predictor(name, each, given.get(name, {})) for name, each in described.items()}
         defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
         with explained(type(self).__name__):
             search = search_of(self.get_params(deep=False), defaults, sites)
@@ -141,6 +150,18 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             return Study.model_validate(
                 {"name": "score", "outcome": declared, "predictors": predictors, "search": search}
             )
+
+    def _predictor(self, name: str, found: Predictor, declared: Mapping[str, Any]) -> dict[str, Any]:
+        """A column as a study would declare it: from its type and its levels' spelling, and then from `predictors`."""
+        wanted = declared.get("ordered") or declared.get("direction")
+        # A regression fits every level by itself, so an order would only move its reference.
+        if "levels" not in declared and (wanted or (self.form != "linear" and "ordered" not in declared)):
+            found = with_plain_order(name, found)
+            levels = list(found.levels or ())
+            if wanted and not found.ordered and len(levels) >= FEWEST_RANKED and levels == sorted(levels):
+                note = f"{name!r} is taken in the order {listed(levels)}; for another, give its `levels`."
+                warnings.warn(note, FedscoreWarning, stacklevel=2)
+        return found.model_dump(exclude_defaults=True) | dict(declared)
 
     def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
         """The predictors under the names that the score knows: a data frame's own, or else by position."""
@@ -162,16 +183,28 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
 
     def _predict(self, X: Any) -> Floats:
         frame = self._frame(X)
-        return self.model_.predict(frame)
+        return self._apply(self.model_, frame)
 
     def _linear_predictor(self, X: Any) -> Floats:
         frame = self._frame(X)
-        return self.model_.model_copy(update={"link": Identity()}).predict(frame)
+        return self._apply(self.model_.model_copy(update={"link": Identity()}), frame)
+
+    def _apply(self, score: Score, frame: pd.DataFrame) -> Floats:
+        """A number for every row, as scikit-learn expects, or else an error."""
+        if self.unscored == "typical":
+            lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
+            score = score.model_copy(update={"predictors": lenient})
+        tabulated = tabulate(score, frame)
+        if tabulated.unscored:
+            way_out = 'Merge such a level with a like one, declare an order, or set unscored="typical".'
+            raise InputError("\n".join([*tabulated.unscored, way_out]))
+        return tabulated.frame[score.link.quantity].to_numpy()
 
     def _by_term(self, field: str) -> "pd.Series[float]":
         if self.model_.form != "linear":
             raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
-        return pd.Series({_label(each.term): getattr(each, field) for each in self.model_.terms}, dtype=float)
+        shown = {without_unscored(each.term, self.model_.predictors): each for each in self.model_.terms}
+        return pd.Series({_label(term): getattr(each, field) for term, each in shown.items()}, dtype=float)
 
 
 def one_column(given: Any, name: str) -> Any:

@@ -48,6 +48,7 @@ class ScoreSurvival(ScoreEstimator):
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
+        unscored: str = "error",
     ) -> None:
         super().__init__(
             form,
@@ -60,6 +61,7 @@ class ScoreSurvival(ScoreEstimator):
             random_state=random_state,
             predictors=predictors,
             search=search,
+            unscored=unscored,
         )
         self.horizon = horizon
         self.competing = competing

@@ -45,7 +45,9 @@ class Sense:
             return LUCK["number"] * (term != "1")
         joins = len(term.args) == 2 and all(arg.variables for arg in term.args)
         own = LUCK["count" if self.kind(term) == COUNT else "join"] if joins else LUCK["curve"] * bool(term.args)
-        return own + LUCK["count"] * len(term.levels[1:]) + sum(map(self.luck, term.args))
+        # A run of ordered levels is one choice, however many levels it holds.
+        picked = 0 if not term.levels or self._variables[term.name].ranked_levels else len(term.levels) - 1
+        return own + LUCK["count"] * picked + sum(map(self.luck, term.args))
 
     def _sign(self, term: Term) -> int | None:
         """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
@@ -81,7 +83,8 @@ class Sense:
         if declared is None or bool(declared.levels) != (term.op == "level"):
             return YES_NO if declared and term.op == "missing" else None
         if term.op != "variable":
-            return YES_NO if set(term.levels) <= set(declared.all_levels) else None
+            known = set(term.levels) <= set(declared.all_levels)
+            return YES_NO if known and declared.are_neighbours(term.levels) else None
         if declared.whole and declared.fitted == (0, 1):
             return YES_NO
         return f"in {spelt_unit(declared.unit) or declared.unit}" if declared.unit else f"of {term.name}"

@@ -105,7 +105,7 @@ def _edges(score: Score, name: str) -> dict[str, float]:
     """A category's levels, or a number's ends if it has any, by their labels."""
     declared = score.predictors[name]
     if declared.levels:
-        return {level: code for code, level in enumerate(declared.all_levels)}
+        return {level: code for code, level in enumerate(declared.all_levels) if level not in declared.unscored}
     if (ends := declared.fitted or declared.range) and ends[0] < ends[1]:
         return {digits(end): end for end in ends}
     return {"very low": -1e100, "very high": 1e100} if score.form == "card" else {}

@@ -21,13 +21,21 @@ def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:
         yield no_prediction(name, declared.unscored)
 
 
+def rare_level_notes(predictors: Mapping[str, Variable], patient: Mapping[str, float]) -> Iterator[str]:
+    """How one patient's levels are scored, for those that are rare."""
+    for name, code in patient.items():
+        declared = predictors[name]
+        if any(declared.all_levels.index(each) == code for each in declared.rare):
+            yield from rare_level_sentences(name, declared.model_copy(update={"unscored": ()}))
+
+
 def no_prediction(name: str, levels: Sequence[str]) -> str:
     """Why a patient with one of these levels gets no result."""
     return f"There is no prediction where {name} is {_either(levels)}: too few patients had it."
 
 
 def unscored_patients(predictors: Mapping[str, Variable], columns: Columns) -> Iterator[tuple[str, Flags]]:
-    """For each predictor in which some patients have an unscored level: why they get no prediction, and who they are."""
+    """For each predictor in which some patients have an unscored level: why they get no prediction, and who."""
     for name, values in columns.items():
         levels = predictors[name].all_levels
         if (rows := np.isin(values, [levels.index(each) for each in predictors[name].unscored])).any():

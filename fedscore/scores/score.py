@@ -1,5 +1,6 @@
 """A score: `intercept + scale × Σ weight × term`, through a link."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -8,6 +9,7 @@ import numpy as np
 from pydantic import model_validator
 
 from fedscore.arrays import Columns, Floats, Integers
+from fedscore.errors import FedscoreWarning
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
 from fedscore.scores.batch import Scores
@@ -154,14 +156,17 @@ class Score(Record, ShownAsText):
         return self.link.predict(eta - reach), self.link.predict(eta + reach)
 
     def predict(self, patients: "Source") -> Floats:
-        """Each patient's risk, or predicted value. Columns are matched by name."""
+        """Each patient's risk, or predicted value, by the columns' names. An unscored level gives NaN and a warning."""
         return self.tabulate(patients)[self.link.quantity].to_numpy()
 
     def tabulate(self, patients: "Source") -> "pd.DataFrame":
         """A pandas frame with a row a patient: the prediction and, for a card, the points."""
         from fedscore.scores.predicting.table import tabulate
 
-        return tabulate(self, patients).frame
+        tabulated = tabulate(self, patients)
+        for text in tabulated.unscored:
+            warnings.warn(text, FedscoreWarning, stacklevel=2)
+        return tabulated.frame
 
     def explain(self, patient: "Mapping[str, object] | Frame") -> "Explanation":
         """How the score comes about for one patient, of whom some values may be unknown."""

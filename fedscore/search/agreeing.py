@@ -76,7 +76,8 @@ def _axis(study: Study, name: str, counting: Counting, fewest: int) -> Axis | st
 def _remarks(name: str, axis: Axis, sites_lacking: int, sites: int) -> Iterator[str]:
     if unused := [digits(cut) for cut in axis.variable.cuts or () if cut not in axis.cuts]:
         yield f"{name!r} is not cut at {', '.join(unused)}: that would leave a bin with too few patients."
-    yield from rare_level_sentences(repr(name), axis.variable)
+    if sentences := list(rare_level_sentences(repr(name), axis.variable)):
+        yield f"{' '.join(sentences)} A score that does not ask for {name!r} treats such patients like any other."
     if 0 < sites_lacking < sites:
         effect = "points for a gap may only mark the site" if axis.informative else "a gap counts as the typical value"
         yield f"{name!r} is mostly missing at {sites_lacking} of {sites} sites; {effect}."

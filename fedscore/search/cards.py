@@ -47,6 +47,8 @@ class _Bins(Source):
         return 1 if term.op == "and" else super().sign(term)
 
     def luck(self, term: Term) -> float:
+        if term.op == "level" and self.setting.grid.axes[term.name].ranked_bins:
+            return 0.0
         if term.op != ">=":
             return LUCK["join"] if term.op == "and" else LUCK["count"] * len(term.levels[1:]) / 3
         return self._cut_lucks[term.args[0].name][term.args[1].value]

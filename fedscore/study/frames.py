@@ -7,6 +7,7 @@ from fedscore.errors import InputError
 from fedscore.study.cells import Column, Reading
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.numbers import read_numbers
+from fedscore.study.order import plain_order
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import as_text
 from fedscore.study.tables import read_table
@@ -20,6 +21,16 @@ def describe_predictors(frame: pd.DataFrame) -> dict[str, Predictor]:
     predictors = {name: _describe(reading.column(name)) for name in reading.table.header}
     reading.finish()
     return predictors
+
+
+def with_plain_order(name: str, predictor: Predictor) -> Predictor:
+    """A column's predictor with its levels in their plain order, if they have one and the column declares none."""
+    levels = list(predictor.levels or ())
+    if predictor.ordered or not (rising := plain_order(name, levels)):
+        return predictor
+    # Categories that someone has listed from the highest down stay so, since a `direction` follows the list.
+    falling = levels == rising[::-1] and levels != sorted(levels)
+    return predictor.model_copy(update={"levels": tuple(levels if falling else rising), "ordered": True})
 
 
 def _describe(column: Column) -> Predictor:
@@ -38,7 +49,8 @@ def _describe(column: Column) -> Predictor:
     levels = [level for level in dict.fromkeys(levels) if level]
     if len(levels) > MOST_LEVELS:
         raise InputError(f"{column.place}: {len(levels):,} levels, but the limit is {MOST_LEVELS:,}; is it an id?")
-    return Predictor(levels=tuple(levels) or None)
+    ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
+    return Predictor(levels=tuple(levels) or None, ordered=bool(ordered and levels))
 
 
 def _spells_numbers(column: Column) -> bool:

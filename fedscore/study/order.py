@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 from fedscore.study.spelling import UNKNOWN, fold
@@ -140,5 +141,5 @@ def _bands(texts: list[str]) -> list[Rank] | None:
             units.add(tuple(word.rstrip("s") for word in re.findall(r"[^\W\d]+", rest)))
         bands.append((float("-inf") if side < 0 else ends[0], float("inf") if side > 0 else ends[-1]))
     rising = sorted(bands)
-    apart = all(lower[1] <= upper[0] for lower, upper in zip(rising, rising[1:], strict=False))
+    apart = all(lower[1] <= upper[0] for lower, upper in pairwise(rising))
     return list(bands) if apart and len(units - {()}) <= 1 and any(low < high for low, high in bands) else None

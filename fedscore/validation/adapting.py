@@ -6,6 +6,7 @@ from functools import reduce
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.printing.layout import typical_text
+from fedscore.scores.rare_levels import no_prediction
 from fedscore.scores.score import Score
 from fedscore.study.cells import Note, unheard
 from fedscore.study.grid import Variable
@@ -102,6 +103,9 @@ def _category(name: str, own: Variable, declared: Predictor, note: Note) -> tupl
         if meaning[each] is None or len(unmatched) == len(meaning):
             raise MismatchError(f"{name!r}: the study's level {each!r} is none of the score's {listed(own.all_levels)}")
         note(f"{name!r}: the study's level {each!r} counts as the score's {meaning[each]!r}.")
+    if unscored := [each for each, found in meaning.items() if found in own.unscored]:
+        counted = "Any such patients stay in these figures, with the typical level's points."
+        note(f"{no_prediction(repr(name), unscored)} {counted}")
     # Levels that no patient can have come last, so that the others keep the study's codes.
     meaning |= {each: each for each in own.all_levels if each not in meaning.values()}
     typical = next((each for each, found in meaning.items() if found == str(own.typical)), None)

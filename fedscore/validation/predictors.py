@@ -74,7 +74,7 @@ def _stratify(
         return None
     strata = strata.within(enough, counts[-1] >= SMALL_CELL)
     tally = yield from ask(Tallying(predictions=predictions, split=strata.split))
-    ordered, known = not axis.groups or bool(axis.variable.direction), [[each] for each in range(len(enough))]
+    ordered, known = not axis.groups or bool(axis.ranked_bins), [[each] for each in range(len(enough))]
     if not (shown := showable(outcome, joined(tally, known), ordered=ordered)):
         return None
     final = strata.within(shown, len(strata.bins) > len(enough) and bool(showable(outcome, joined(tally, [[-1]]))))

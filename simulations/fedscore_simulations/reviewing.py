@@ -7,6 +7,7 @@ from fedscore.development.result import RUN_FILE, Result
 from fedscore.errors import InputError
 from fedscore.search.agreeing import agree_grid
 from fedscore.study.cells import Note
+from fedscore.study.grid import Grid
 from fedscore.study.sites import read_sites
 from fedscore_server.monitoring.registry import registry_paths
 from fedscore_server.review.live import latest_result, live_sites
@@ -43,9 +44,14 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
         note(f"Scores can be read and chosen, but not changed: {NO_SITES}.")
         return None
     simulation = Simulation(result.study, read_sites(result.study, list(tables or recorded)), seed=result.seed)
-    if simulation.open().run(agree_grid(result.study), "Checking the tables").grid != result.grid:
+    if _counts(simulation.open().run(agree_grid(result.study), "Checking the tables").grid) != _counts(result.grid):
         named = ", ".join(map(str, tables or recorded))
         raise InputError(
             f"{named}: these are not the patients that {folder} was developed on; give the tables that were"
         )
     return simulation.open
+
+
+def _counts(grid: Grid) -> tuple[object, ...]:
+    """What a grid says of the patients, apart from how a release of fedscore groups them."""
+    return grid.patients, grid.outcome, grid.time, {name: axis.spread for name, axis in grid.axes.items()}

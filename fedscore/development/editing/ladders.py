@@ -49,7 +49,10 @@ class Ladder:
             usual = int(np.searchsorted(self.cuts, float(typical or 0), side="right"))
         else:
             usual = next(place for place, group in enumerate(groups) if typical in group)
-            terms = [level(self.name, sum(groups[start:], ())) for start in range(1, len(groups))]
+            ranked = self._ranked
+            terms = [level(self.name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
+            terms += [level(self.name, group) for group in groups[ranked:]]
+            rises[ranked - 1 :] = [worth - self.points[0] for worth in self.points[ranked:]]
         steps = dict(zip(terms, rises, strict=True))
         if groups and not direction:
             pairs = zip(groups, self.points, strict=True)
@@ -58,10 +61,15 @@ class Ladder:
 
     def check_direction(self, direction: str | None) -> None:
         """Refuse points that go against a declared direction."""
-        if direction and (np.diff(self.points) * (1 if direction == "increasing" else -1) < 0).any():
+        if direction and (np.diff(self.points[: self._ranked]) * (1 if direction == "increasing" else -1) < 0).any():
             raise InputError(
                 f"the points of {self.name!r} are not {direction}; change them or the direction, or refit the points"
             )
+
+    @property
+    def _ranked(self) -> int:
+        """How many rungs a direction applies to. A catch-all's comes after them."""
+        return self.axis.ranked_bins or len(self.points)
 
     def _check_cuts(self) -> None:
         if off := [cut for cut in self.cuts if cut not in self.axis.cuts]:

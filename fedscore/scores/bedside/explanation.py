@@ -12,6 +12,7 @@ from fedscore.scores.bedside.patient import read_patient
 from fedscore.scores.bedside.possibilities import Change, Reach, reach, smallest_changes
 from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
 from fedscore.scores.printing.layout import items, typical_text
+from fedscore.scores.rare_levels import rare_level_notes, unscored_patients
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
@@ -106,6 +107,9 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         unscored = set(score.variables)
         notes.insert(0, "No value is known for this patient, so there is no result.")
     columns = combinations({name: [value] for name, value in coded.items()})
+    if causes := [cause for cause, _ in unscored_patients(score.predictors, columns)]:
+        raise InputError(" ".join(causes))
+    notes += rare_level_notes(score.predictors, coded)
     contributions = []
     for item in items(score):
         rows = [row for _, row in item.rows]

@@ -12,6 +12,7 @@ from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.exports.written import TEMPLATES, fragment
 from fedscore.scores.printing.document import score_text, title
 from fedscore.scores.printing.layout import heading
+from fedscore.scores.rare_levels import no_prediction
 from fedscore.scores.score import HAIR, Z95, Score
 from fedscore.terms.grammar import digits
 
@@ -107,6 +108,7 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         inputs=inputs(score),
         gap_words=GAP_WORDS,
         needed_by=needed_by,
+        no_prediction=no_prediction,
         variables={name: score.predictors[name] for name in score.variables},
         derive=Translator(language, within("given"), within("given")).number,
         summands=Translator(language, within("p"), within("given")).summands(score),

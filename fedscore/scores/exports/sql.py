@@ -1,4 +1,4 @@
-"""A score as one SELECT. SQL cannot raise an error, so a row that `predict` would refuse gets NULL."""
+"""A score as one SELECT. SQL cannot raise an error, so a row that `predict` would refuse or leave blank gets NULL."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -141,6 +141,8 @@ def _derived(declared: Variable, formula: str) -> str:
 
 def _usable(name: str, declared: Variable, gap_is_scored: bool) -> list[str]:
     checks = [] if declared.typical is not None or gap_is_scored else [f"{_given(name)} IS NOT NULL"]
+    if declared.unscored:
+        checks.append(f"({_among(_given(name), declared.unscored)}) IS NOT TRUE")
     if declared.formula:
         low, high = map(digits, declared.range or (-1e308, 1e308))
         checks.append(f"({_given(name)} BETWEEN {low} AND {high} OR {_any_gap(declared)})")

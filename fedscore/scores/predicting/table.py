@@ -10,6 +10,7 @@ from fedscore.arrays import Columns, Flags
 from fedscore.errors import InputError
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.printing.text import counted
+from fedscore.scores.rare_levels import unscored_patients
 from fedscore.scores.score import Score
 from fedscore.study.columns import identifiers, read_columns
 from fedscore.study.layout import Layout
@@ -23,6 +24,8 @@ class Tabulated:
 
     frame: pd.DataFrame
     notes: tuple[str, ...]
+    unscored: tuple[str, ...] = ()
+    """Those of the notes that name rows with no prediction."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,12 @@ def tabulate(
     if clash := kept.keys() & given.keys():
         raise InputError(f"{table.name}: column {clash.pop()!r} cannot be kept, since the score gives one of that name")
     index = patients.index if isinstance(patients, pd.DataFrame) else None
-    return Tabulated(pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), read.notes)
+    frame, unscored = pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), []
+    for cause, rows in unscored_patients(score.predictors, read.columns):
+        frame = frame.astype({name: "Int64" for name in given if pd.api.types.is_integer_dtype(frame[name])})
+        frame.loc[rows, list(given)] = np.nan
+        unscored.append(_placed(table, rows, cause))
+    return Tabulated(frame, (*read.notes, *unscored), tuple(unscored))
 
 
 def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
@@ -80,5 +88,9 @@ def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
 
 def _refuse(table: Table, faulty: Flags, cause: str) -> None:
     if faulty.any():
-        more = f" (and {counted(int(faulty.sum()) - 1, 'other row')})" if faulty.sum() > 1 else ""
-        raise InputError(f"{table.name}: row {table.rows[int(faulty.argmax())]}{more}: {cause}")
+        raise InputError(_placed(table, faulty, cause))
+
+
+def _placed(table: Table, rows: Flags, cause: str) -> str:
+    more = f" (and {counted(int(rows.sum()) - 1, 'other row')})" if rows.sum() > 1 else ""
+    return f"{table.name}: row {table.rows[int(rows.argmax())]}{more}: {cause}"

@@ -9,6 +9,7 @@ from fedscore.scores.cases import attainable, has_only_steps, telling_values
 from fedscore.scores.links import Identity
 from fedscore.scores.printing.layout import heading, items, points_text, summands, typical_text
 from fedscore.scores.printing.text import aligned, counted, visible
+from fedscore.scores.rare_levels import rare_level_sentences, without_unscored
 from fedscore.scores.score import Z95, Score
 from fedscore.terms.grammar import digits
 
@@ -168,7 +169,10 @@ def _equations(score: Score) -> list[str]:
 
 def _regression(score: Score) -> list[Block]:
     rows = [("term", "weight", "standard error", "95% interval")]
-    weights = [(str(each.term), each.weight * score.scale, each.error) for each in score.terms]
+    weights = [
+        (str(without_unscored(each.term, score.predictors)), each.weight * score.scale, each.error)
+        for each in score.terms
+    ]
     for term, weight, error in [("(intercept)", score.intercept, score.intercept_error), *weights]:
         spread = (f"{error:.3g}", f"{weight - Z95 * error:.3g} to {weight + Z95 * error:.3g}") if error else ("", "")
         rows.append((term, f"{weight:.6g}", *spread))
@@ -204,6 +208,7 @@ def _definitions(score: Score) -> list[Block]:
             sentences.append(f"{name} is the {declared.summary} of the measurements of {declared.measure}.")
         if declared.other:
             sentences.append(f"Any {name} but {', '.join(declared.levels or ())} counts as {declared.other}.")
+        sentences += rare_level_sentences(name, declared)
     return [" ".join(sentences)] if sentences else []
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.scores.logic import parts, spelled_out
+from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_reciprocal
 from fedscore.study.grid import Variable
@@ -25,14 +26,15 @@ def items(score: Score) -> list[Item]:
     """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own."""
     gathered: dict[str, list[tuple[str, Weighted]]] = {}
     for row in score.terms:
-        names = [name for name in score.predictors if name in row.term.variables]
+        term = without_unscored(row.term, score.predictors)
+        names = [name for name in score.predictors if name in term.variables]
         title = ", ".join(heading(name, score.predictors[name]) for name in names)
         if score.form != "card":
-            gathered.setdefault(title, []).append((str(row.term), row))
+            gathered.setdefault(title, []).append((str(term), row))
         elif len(names) == 1:
-            gathered.setdefault(title, []).append((_label(spelled_out(row.term, score.predictors), score), row))
+            gathered.setdefault(title, []).append((_label(spelled_out(term, score.predictors), score), row))
         else:
-            gathered.setdefault(in_words(row.term), []).append(("true", row))
+            gathered.setdefault(in_words(term), []).append(("true", row))
     return [Item(title, tuple(rows)) for title, rows in gathered.items()]
 
 
@@ -67,7 +69,7 @@ def summands(score: Score) -> list[str]:
     """A formula's constant, and then each term with its sign and weight."""
     lines = [digits(score.intercept)]
     for each in score.terms:
-        term, weight = each.term, each.weight * score.scale
+        term, weight = without_unscored(each.term, score.predictors), each.weight * score.scale
         product = term.removeprefix("1") if is_reciprocal(term) else f"*{term.within(PRODUCT)}"
         lines.append(f"{'-' if weight < 0 else '+'} {digits(abs(weight))}{product}")
     return lines

@@ -1,0 +1,92 @@
+"""Testing each declared `direction` against the data, which the search only obeys."""
+
+from itertools import combinations
+
+import numpy as np
+from scipy.special import ndtri
+
+from fedscore.arrays import Floats
+from fedscore.evolution.screening import RIDGE
+from fedscore.fitting.fits import fit_weights
+from fedscore.fitting.newton import Solution
+from fedscore.queries.parts import EVERYONE, Model
+from fedscore.queries.rounds import Procedure
+from fedscore.queries.setting import Setting
+from fedscore.scores.score import Score
+from fedscore.terms import Term
+from fedscore.terms.grammar import digits
+
+_MOST_STEPS = 5
+"""Enough bands to show a U shape, and few enough for each to hold many patients."""
+
+_FALSE_ALARM = 0.01
+"""The chance of naming a predictor that has no effect at all: once for its trend, and once for all pairs of bands."""
+
+_ROUNDS, _TOLERANCE = 3, 0.05
+"""A test needs its estimates only to a fraction of their standard errors."""
+
+
+def contradicted_directions(setting: Setting, score: Score) -> Procedure[list[str]]:
+    """A note for each direction that the data contradict, overall or between two bands of the predictor.
+
+    Each predictor is fitted freely in a few bands, beside the score's terms in the other predictors.
+    """
+    directed = (name for name, each in setting.grid.variables.items() if each.direction)
+    steps = {name: own for name in directed if (own := _steps(setting, name))}
+    models = [_model(setting, score, name, own) for name, own in steps.items()]
+    solutions = yield from fit_weights(setting, EVERYONE, models, ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
+    notes = (_note(setting, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
+    return [note for note in notes if note]
+
+
+def _steps(setting: Setting, name: str) -> list[Term]:
+    """Evenly spaced tests that a predictor has reached a cut or a level, the lowest first."""
+    own = [term for term in setting.bins.terms if term.variables == {name} and setting.sense.sign(term)]
+    places = np.linspace(0, len(own) - 1, min(len(own), _MOST_STEPS)).round().astype(int)
+    return [own[place] for place in places]
+
+
+def _model(setting: Setting, score: Score, name: str, steps: list[Term]) -> Model:
+    others = [each.term for each in score.terms if each.weight and name not in each.term.variables]
+    unranked = [term for term in setting.bins.terms if term.variables == {name} and not setting.sense.sign(term)]
+    terms = (*others, *unranked, *steps)
+    return Model(terms=terms, parameters=(*setting.outcome.start, *[0.0] * len(terms)))
+
+
+def _note(setting: Setting, name: str, steps: list[Term], solution: Solution) -> str | None:
+    outcome, count, direction = setting.outcome, len(steps), setting.grid.variables[name].direction
+    fitted = len(solution.parameters)
+    dispersion = outcome.dispersion(solution.loss, max(solution.patients - fitted, 1))
+    penalty = np.diag(np.where(np.arange(fitted) < len(outcome.start), 0, RIDGE))
+    covariance = dispersion * np.linalg.pinv(solution.hessian + penalty, hermitian=True)[-count:, -count:]
+    against = solution.parameters[-count:] * (-1 if direction == "increasing" else 1)
+
+    def z(contrast: Floats) -> float:
+        return float(contrast @ against / np.sqrt(max(contrast @ covariance @ contrast, 1e-300)))
+
+    places = np.arange(count)
+    pairs = {(low, high): z((low <= places) * (places < high) * 1.0) for low, high in combinations(range(count + 1), 2)}
+    low, high = max(pairs, key=pairs.__getitem__)
+    # Weighted so, the contrast estimates the one rise a band that fits best.
+    if z(np.linalg.pinv(covariance).sum(axis=0)) > -ndtri(_FALSE_ALARM):
+        where = "as it rises"
+    elif pairs[low, high] > -ndtri(_FALSE_ALARM / len(pairs)):
+        where = f"from {_band(steps, low)} to {_band(steps, high)}"
+    else:
+        return None
+    moves = "falls" if direction == "increasing" else "rises"
+    return f"The data contradict the direction {direction!r} of {name!r}: the outcome {moves} {where}."
+
+
+def _band(steps: list[Term], place: int) -> str:
+    """The patients who pass just `place` of the steps, in words."""
+    if steps[0].op == "level":
+        if not place:
+            return f"the levels before {steps[0].levels[0]!r}"
+        return repr(steps[place - 1].levels[0])
+    cuts = [digits(step.args[1].value) for step in steps]
+    if not place:
+        return f"values under {cuts[0]}"
+    return (
+        f"values of {cuts[-1]} or more" if place == len(cuts) else f"values between {cuts[place - 1]} and {cuts[place]}"
+    )
