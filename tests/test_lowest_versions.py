@@ -1,4 +1,4 @@
-"""The lower bounds in pyproject.toml hold: fedscore works with the oldest release of each dependency that they allow."""
+"""fedscore works with the oldest release of each dependency that pyproject.toml allows."""
 
 import os
 import subprocess
