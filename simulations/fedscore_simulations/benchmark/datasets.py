@@ -69,20 +69,24 @@ class Dataset:
 
     def split(self, fold: int) -> tuple[Sample, Sample]:
         """The training and the test patients."""
-        everyone, folds = self._read
-        return everyone.take(folds.index[folds != fold]), everyone.take(folds.index[folds == fold])
+        folds = self._folds
+        return self.everyone.take(folds.index[folds != fold]), self.everyone.take(folds.index[folds == fold])
 
     @cached_property
-    def _read(self) -> tuple[Sample, "pd.Series[int]"]:
+    def _folds(self) -> "pd.Series[int]":
+        with explained(self.path):
+            return _coded(pd.read_csv(self.path, usecols=["fold"])["fold"], set(FOLDS))
+
+    @cached_property
+    def everyone(self) -> Sample:
+        """All the patients."""
         about = self.about
         outcome = (about.event if about.time else about.outcome) or ""
-        roles = [name for name in (outcome, about.time, about.site, "fold") if name]
+        roles = [name for name in (outcome, about.time, about.site) if name]
         with explained(self.path):
             rows = pd.read_csv(self.path, usecols=[*about.predictors, *roles], keep_default_na=False, na_values=[""])
-            codes = {"regression": None, "competing": {0, 1, 2}}.get(about.task, {0, 1})
-            for name, allowed in ((outcome, codes), ("fold", set(FOLDS))):
-                if allowed and set(rows[name]) != allowed:
-                    raise ValueError(f"{name!r} should hold each of {sorted(allowed)} and nothing else")
+            if about.task != "regression":
+                _coded(rows[outcome], {0, 1, 2} if about.task == "competing" else {0, 1})
             if gaps := [name for name in roles if rows[name].isna().any()]:
                 raise ValueError(f"{gaps[0]!r} has gaps")
             for label, values in rows[about.predictors].select_dtypes(exclude="number").items():
@@ -93,7 +97,13 @@ class Dataset:
             y, time = rows[outcome].astype(float), rows[about.time].astype(float) if about.time else None
         made_up = pd.Series(np.random.default_rng(0).permutation(len(rows)) % MADE_UP_SITES)
         sites = (rows[about.site] if about.site else made_up).astype(str)
-        return Sample(about.task, rows[about.predictors], y, time, sites), rows["fold"]
+        return Sample(about.task, rows[about.predictors], y, time, sites)
+
+
+def _coded(column: "pd.Series[int]", codes: set[int]) -> "pd.Series[int]":
+    if set(column) != codes:
+        raise ValueError(f"{column.name!r} should hold each of {sorted(codes)} and nothing else")
+    return column
 
 
 def read_folder(folder: Path) -> dict[str, Dataset]:

@@ -1,0 +1,1 @@
+"""A sweep of default searches over many small and awkward cohorts, which looks for any that go wrong."""

@@ -1,0 +1,94 @@
+"""A card, a formula and a regression for each cohort, and how far either search ends behind the best of the three."""
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedscore.errors import FedscoreWarning
+from fedscore.estimators.classifier import ScoreClassifier
+from fedscore.estimators.ordinal import ScoreOrdinal
+from fedscore.estimators.regressor import ScoreRegressor
+from fedscore.estimators.survival import ScoreSurvival
+from fedscore.scores.links import Identity
+from fedscore.study.outcome import Kind
+from fedscore_simulations.benchmark.datasets import Dataset
+from fedscore_simulations.figures import figures
+from fedscore_simulations.ledger import Ledger, Measures
+from fedscore_simulations.sweep.cohorts import Patients, sources, split
+
+SEARCHED = ("card", "formula")
+KEYS = ("source", "kind", "seed", "form")
+
+PLAINLY = 0.05
+"""In concordance. A search is plainly behind a rival that leads it by this much on its own and on unseen patients."""
+
+_ESTIMATORS: dict[Kind, Callable[[str], Any]] = {
+    "binary": ScoreClassifier,
+    "continuous": ScoreRegressor,
+    "ordinal": ScoreOrdinal,
+    "survival": ScoreSurvival,
+    "competing": lambda form: ScoreSurvival(form, competing=[2]),
+}
+
+
+def sweep(folder: Mapping[str, Dataset], out: Path, searches: int, seed: int = 0) -> Iterator[str]:
+    """Measure whatever `out` lacks, taking the sources in turn, and name each cohort as it is done."""
+    ledger = Ledger(out / "sweep.csv", KEYS)
+    done, turns = ledger.jobs(), islice(cycle(sources(folder).items()), searches // len(SEARCHED))
+    for own_seed, ((name, kind), draw) in enumerate(turns, start=seed):
+        jobs = {(name, kind, str(own_seed), form): form for form in (*SEARCHED, "linear")}
+        if not jobs.keys() <= done:
+            train, test = split(draw, np.random.default_rng(own_seed))
+            ledger.record({job: measure(kind, form, train, test) for job, form in jobs.items()})
+            yield f"{name}, {kind}, seed {own_seed}"
+
+
+def measure(kind: Kind, form: str, train: Patients, test: Patients) -> Measures:
+    """A default fit's concordance on its own patients and on unseen ones."""
+    y = train.y if train.time is None else pd.DataFrame({"time": train.time, "event": train.y})
+    with warnings.catch_warnings(action="ignore", category=FedscoreWarning):
+        model = _ESTIMATORS[kind](form).fit(train.x, y, sites=train.sites)
+    score = model.model_.model_copy(update={"link": Identity()})
+
+    def concordance(patients: Patients) -> float:
+        # A level that the cohort lacked has no prediction, and so counts as the average.
+        known = patients.x.where(patients.x.apply(lambda column: _was_seen(column, train.x[column.name])))
+        predicted = np.nan_to_num(score.predict(known), nan=float(np.nanmedian(score.predict(train.x))))
+        return figures("ordinal" if patients.time is None else kind, patients.y, patients.time, predicted)["c_index"]
+
+    return {"own": concordance(train), "unseen": concordance(test), "patients": len(train.y), "size": score.size}
+
+
+def _was_seen(column: "pd.Series[Any]", earlier: "pd.Series[Any]") -> "pd.Series[bool]":
+    return column.notna() if pd.api.types.is_numeric_dtype(column) else column.isin(earlier)
+
+
+def deficits(out: Path) -> pd.DataFrame:
+    """For each search: how far the rival that leads it most does so on both sets of patients, and on the unseen."""
+    rows = (
+        Ledger(out / "sweep.csv", KEYS).read().pivot(index=list(KEYS[:3]), columns=["measure", "form"], values="value")
+    )
+    tables = {}
+    for form in SEARCHED:
+        own, unseen = (pd.DataFrame(rows[each]).sub(rows[each, form], axis=0) for each in ("own", "unseen"))
+        both = own.clip(upper=unseen).max(axis=1)
+        tables[form] = pd.DataFrame({"both": both, "unseen": unseen.max(axis=1), "size": rows["size", form]})
+    return pd.concat(tables, names=["form"])
+
+
+def summary(behind: pd.DataFrame) -> str:
+    """A table by form and kind of outcome, and then every search that is plainly behind."""
+    by_kind = behind.groupby(["form", "kind"]).agg(
+        searches=("both", "size"),
+        mean_behind=("unseen", "mean"),
+        most_behind=("both", "max"),
+        plainly_behind=("both", lambda both: (both > PLAINLY).sum()),
+    )
+    plainly = behind[behind["both"] > PLAINLY]
+    count = f"{len(plainly)} of {len(behind)} searches are plainly behind."
+    return "\n\n".join([by_kind.round(3).to_string(), count, *[plainly.round(3).to_string()] * bool(len(plainly))])
