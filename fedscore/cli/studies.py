@@ -27,6 +27,7 @@ def init(
         list[str] | None, typer.Option(metavar="A,B", help="An ordinal outcome's grades, lowest first.")
     ] = None,
     horizon: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk.")] = None,
+    unit: Annotated[str | None, typer.Option(help="The unit of the time, or of a continuous outcome.")] = None,
     patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
     date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
     sheet: Sheet = None,
@@ -40,7 +41,7 @@ def init(
     from fedscore.study.draft import draft_study, save_draft
     from fedscore.study.draft_outcome import Wanted
 
-    wanted = Wanted(outcome, kind, time, items(event), items(levels), horizon or ())
+    wanted = Wanted(outcome, kind, time, items(event), items(levels), horizon or (), unit)
     layout = table_layout(table, sheet, names, missing=items(missing))
     study = draft_study(
         table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note

@@ -13,7 +13,7 @@ from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.numbers import read_numbers
 from fedscore.study.order import has_no_rank, plain_order, ranks_of
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import ANSWERS, GAPS, MISSING, fold, listed
+from fedscore.study.spelling import ANSWERS, ERRORS, GAPS, MISSING, fold, listed
 
 AN_ID = "an id"
 A_DATE = "a date"
@@ -32,6 +32,8 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     words = _words(column.name)
     present = ~column.texts.str.lower().isin(GAPS).to_numpy(bool)
     texts, rows = column.texts[present], column.counts[present].sum()
+    if column.counts[column.errors].sum() > rows / 2:
+        return "most of its cells are errors, merged across columns, or formulas with no stored result"
     if len(texts) < 2:
         return "it is constant" if rows else "it is empty"
     if (
@@ -102,6 +104,7 @@ def _category(column: Column) -> Predictor | str:
         return "free text or an id"
     places, names = column.spellings()
     counts = {name: count for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in GAPS}
+    counts = {name: count for name, count in counts.items() if not re.fullmatch(ERRORS, name)}
     answers = {ANSWERS.get(fold(name)): name for name in counts if fold(name) not in MISSING}
     if answers.keys() == {0, 1}:
         return Predictor(levels=(answers[0], answers[1]))

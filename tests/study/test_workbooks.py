@@ -9,6 +9,8 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from fedscore.study.columns import read_columns
+from fedscore.study.draft import draft_study
+from fedscore.study.draft_outcome import Wanted
 from fedscore.study.predictor import Predictor
 from fedscore.study.sites import read_site, read_sites
 from fedscore.study.tables import read_table
@@ -121,3 +123,11 @@ def test_an_open_document_sheet_is_read_alike(tmp_path, refusal):
     assert read(path, unit=WARD) == {"unit": [0, 0]}
     assert "row 3: '#DIV/0!'" in refusal(read, path, x=NUMBER)
     assert "row 2: the formula has no stored result" in refusal(read, path, y=NUMBER)
+
+
+def test_a_draft_takes_no_error_for_a_level_and_says_why_it_leaves_formulas_out(book):
+    rows = [[row % 2, ["icu", "ward", "#REF!"][row % 3], "=A2"] for row in range(60)]
+    notes = []
+    study = draft_study(book([["death", "unit", "bmi"], *rows]), Wanted("death"), note=notes.append)
+    assert {name: each.all_levels for name, each in study.predictors.items()} == {"unit": ("icu", "ward")}
+    assert any("'bmi'" in note and "no stored result" in note for note in notes)
