@@ -12,10 +12,11 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
 from fedscore.estimators.estimator import ScoreEstimator, column_name, one_column
+from fedscore.study.spelling import as_text
 
 
 class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
-    """A risk score. The event is the second of `classes_`; the parameters are those of `ScoreEstimator`."""
+    """A risk score. It predicts the second of `classes_`, and names it. The parameters are `ScoreEstimator`'s."""
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -28,7 +29,8 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         self.classes_, events = read_classes(y)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
-        declared = {"kind": "binary", "column": column_name(y), "event": 1, "non_event": 0}
+        non_event, event = ([as_text(label)] for label in self.classes_.tolist())
+        declared = {"kind": "binary", "column": column_name(y), "event": event, "non_event": non_event}
         return self._fit(X, sites, declared, events.astype(float))
 
     def predict_proba(self, X: Any) -> Floats:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedscore.errors import InputError
+from fedscore.scores.events import check_same_event
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
@@ -47,6 +48,7 @@ def check_watchable(study: Study, score: Score) -> None:
         raise InputError("a score that gives only points, or a table of risks, has no intercept to watch or update")
     if score.link.kind != _LINKS[declared.kind] or score.outcome != declared.column:
         raise InputError(f"the score does not predict the study's {declared.kind} outcome {declared.column!r}")
+    check_same_event(score, declared)
     score.link.declaring(declared)
     if getattr(score.link, "grades", ()) != declared.levels:
         raise InputError("the score's grades are not the study's")

@@ -38,7 +38,8 @@ def summary(subject: Subject) -> list[str]:
 def _basis(subject: Subject) -> str:
     validation = subject.validation
     events = validation.overall and validation.overall.events
-    had = f", of whom {events:,} had the event{' by the horizon' * bool(validation.horizon)}" if events else ""
+    which = f" ({subject.score.named_event})" if subject.score.named_event and subject.front is not None else ""
+    had = f", of whom {events:,} had the event{which}{' by the horizon' * bool(validation.horizon)}" if events else ""
     verb = "developed" if subject.front is not None else "tested"
     return (
         f"The score was {verb} on {counted(validation.patients, 'patient')} at "

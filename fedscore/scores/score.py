@@ -13,6 +13,7 @@ from fedscore.errors import FedscoreWarning
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
 from fedscore.scores.batch import Scores
+from fedscore.scores.events import event_in_words
 from fedscore.scores.links import AnyLink, Logistic
 from fedscore.scores.risk_bands import Band, check_bands
 from fedscore.scores.shapes import is_test, nodes
@@ -20,6 +21,7 @@ from fedscore.scores.short_json import short_json
 from fedscore.storage import write_files
 from fedscore.study.grid import Variable
 from fedscore.study.search import Form
+from fedscore.study.spelling import Codes
 from fedscore.terms import Program, TermField
 
 if TYPE_CHECKING:
@@ -62,6 +64,9 @@ class Score(Record, ShownAsText):
     format: Literal[1] = 1
     name: str = "score"
     outcome: str
+    event: Codes = ()
+    """The outcome's values whose probability the score gives, as its study declared them."""
+    non_event: Codes = ()
     form: Form
     link: AnyLink = Logistic()
     intercept: float = 0.0
@@ -94,6 +99,16 @@ class Score(Record, ShownAsText):
         if self.bands:
             check_bands(self.bands, [self.link.quantity, *(["points"] if self.form == "card" else [])])
         return self
+
+    @property
+    def named_event(self) -> str | None:
+        """The predicted class, such as "death = survived", unless it is a plain yes."""
+        return event_in_words(self.outcome, self.event, self.non_event)
+
+    @property
+    def gives(self) -> str:
+        """What the score predicts, in words."""
+        return self.link.title(self.outcome, self.named_event)
 
     @property
     def size(self) -> int:

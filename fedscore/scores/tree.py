@@ -49,7 +49,7 @@ class Tree(Record):
         predictors = {name: each.model_copy(update={"fitted": None}) for name, each in self.score.predictors.items()}
         bands = list(dict.fromkeys(rule["then"] for rule in rules))
         card = convert(Rules.model_validate({"bands": bands, "predictors": predictors, "rules": rules}))
-        return card.model_copy(update={"name": self.score.name, "outcome": self.score.outcome})
+        return card.model_copy(update=self.score.model_dump(include={"name", "outcome", "event", "non_event"}))
 
     def __str__(self) -> str:
         def lines(node: Node, indent: str) -> Iterator[str]:
@@ -61,4 +61,4 @@ class Tree(Record):
                 first, *others = lines(branch, indent + rail.ljust(len(word)))
                 yield from (indent + word + first, *others)
 
-        return "\n".join([f"{self.score.link.title(self.score.outcome)}: a tree\n", *lines(self.root, "")])
+        return "\n".join([f"{self.score.gives}: a tree\n", *lines(self.root, "")])

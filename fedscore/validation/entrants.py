@@ -10,6 +10,7 @@ from fedscore.errors import InputError
 from fedscore.queries.setting import Setting
 from fedscore.queries.strata import has_events
 from fedscore.scores.cases import attainable
+from fedscore.scores.events import check_same_event
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import points_text
@@ -79,13 +80,14 @@ class Entrant:
 
 def enter(setting: Setting, score: Score) -> Entrant:
     """Make a score, in the study's own coding, ready to be measured on this outcome."""
+    check_same_event(score, setting.study.outcome)
     outcome, link = setting.outcome, score.link
     own = outcome.link(outcome.start)
     if link.kind == own.kind or (link.kind == "logistic" and outcome.horizon):
         return Entrant(score, score)
     if link.kind not in ("points", "table") or not has_events(outcome):
-        gives, kind = link.title(score.outcome), setting.study.outcome.kind
-        raise InputError(f"{score.name!r} cannot be validated on a {kind} outcome: it gives {gives!r}")
+        kind = setting.study.outcome.kind
+        raise InputError(f"{score.name!r} cannot be validated on a {kind} outcome: it gives {score.gives!r}")
     plain = {"bands": (), "uncertainty": None}
     if link.kind == "table":
         return Entrant(score, score.model_copy(update=plain | _as_log_odds(score)))

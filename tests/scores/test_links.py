@@ -59,7 +59,7 @@ def test_known_values():
     assert HAZARDS.predict(np.log([1, 2])) == pytest.approx([0.6, 0.84])
     assert HAZARDS.title("death") == "Risk of death by 365 days"
     assert GRADES.probabilities(np.zeros(1))[0] == pytest.approx([0.18243, 0.31757, 0.38080, 0.11920], abs=1e-5)
-    assert GRADES.title("disability") == "Risk of disability 2 or higher"
+    assert GRADES.title("disability") == "Probability that disability = 2 or higher"
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,7 @@ def verdict(explained: "Explanation") -> list[str]:
         return []
     results = score.link.columns(score.linear_predictor(np.array([explained.total])))
     shown = {name: score.link.shown(values[0]) for name, values in results.items()}
-    text = f"{score.link.title(score.outcome)}: {shown.pop(score.link.quantity)}"
+    text = f"{score.gives}: {shown.pop(score.link.quantity)}"
     if ends := explained.interval:
         text += f" ({score.link.interval_name} {' to '.join(map(score.link.shown, ends))})"
     sentences.append("; ".join([text, *(f"{score.link.heading(name)}: {value}" for name, value in shown.items())]))

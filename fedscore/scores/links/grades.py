@@ -50,8 +50,10 @@ class Grades(Link):
         powers = {name: f"-({_less(each)})" if each else "-x" for name, each in self._by_column().items()}
         return "; ".join(f"{name} = 1/(1 + exp({power}))" for name, power in powers.items())
 
-    def title(self, outcome: str) -> str:
-        return f"Risk of {outcome} {self.main}" + ("" if self.main == self.grades[-1] else " or higher")
+    def title(self, outcome: str, event: str | None = None) -> str:
+        return super().title(
+            outcome, f"{outcome} = {self.main}" + ("" if self.main == self.grades[-1] else " or higher")
+        )
 
     def heading(self, column: str) -> str:
         return column.replace("at_least_", "at least ", 1)

@@ -50,9 +50,11 @@ class Hazards(Link):
     def equation(self) -> str:
         return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._by_column().items())
 
-    def title(self, outcome: str) -> str:
+    def title(self, outcome: str, event: str | None = None) -> str:
         when = self._when(self.horizons[0])
-        return f"Risk of {outcome} by {when}" + (", allowing for competing events" if self.competing else "")
+        return f"{super().title(outcome, event)} by {when}" + (
+            ", allowing for competing events" if self.competing else ""
+        )
 
     def heading(self, column: str) -> str:
         horizon = dict(zip(self._by_column(), self.horizons, strict=True))[column]

@@ -49,9 +49,9 @@ class Link(Record):
         """The link, able to predict any outcome in this range too."""
         return self
 
-    def title(self, outcome: str) -> str:
-        """What is predicted, in words."""
-        return f"Risk of {outcome}"
+    def title(self, outcome: str, event: str | None = None) -> str:
+        """What is predicted, in words. `event` states the predicted class, if the outcome's name does not."""
+        return f"Probability that {event}" if event else f"Risk of {outcome}"
 
     def heading(self, column: str) -> str:
         """One of the `columns` as a reader sees it."""

@@ -57,7 +57,7 @@ class Identity(Link):
     def _expression(self) -> str:
         return "min(max(x, {}), {})".format(*map(digits, self.range)) if self.range else "x"
 
-    def title(self, outcome: str) -> str:
+    def title(self, outcome: str, event: str | None = None) -> str:
         return f"Predicted {outcome}" + (f" ({self.unit})" if self.unit else "")
 
     def shown(self, value: float) -> str:
@@ -87,8 +87,8 @@ class Points(Link):
     def equation(self) -> str:
         return "points = x"
 
-    def title(self, outcome: str) -> str:
-        return f"Points for {outcome}"
+    def title(self, outcome: str, event: str | None = None) -> str:
+        return f"Points for {event or outcome}"
 
     def shown(self, value: float) -> str:
         return f"{value:g}"

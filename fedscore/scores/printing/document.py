@@ -51,7 +51,7 @@ def score_text(score: Score) -> str:
 
 def title(score: Score) -> str:
     """What the score gives, and what it is made of."""
-    gives = score.link.title(score.outcome)
+    gives = score.gives
     if not score.terms:
         value = score.link.shown(score.link.predict(score.linear_predictor(np.zeros(1)))[0])
         return f"{gives}: {value} for everyone. This score uses no predictor."
