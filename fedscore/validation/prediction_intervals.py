@@ -1,7 +1,7 @@
 """Prediction intervals for a continuous outcome, from the consortium's counts of residuals.
 
 Residuals are divided by their mean size among patients with like predictions, and the interval's ends are quantiles of
-the result, as in locally weighted conformal prediction. So it follows a skewed outcome, and a spread that grows with
+the result nearby, as in locally weighted conformal prediction. So it follows a skewed outcome, and a spread that grows with
 the prediction, without assuming a distribution.
 """
 
@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Flags, Floats
 from fedscore.outcomes import Outcome
 from fedscore.queries.parts import EVERYONE, Scored
 from fedscore.queries.predictions import RUNGS, Spreading
@@ -28,6 +28,8 @@ _TAIL = 0.025
 """The share of patients beyond each end of a 95% interval."""
 _FEWEST_IN_GROUP = 80
 """Enough to know the mean size of a group's residuals to within about a tenth."""
+_FEWEST_FOR_QUANTILE = 240
+"""Six patients beyond each end. Quantiles are local, since an outcome's skew changes near the ends of its range."""
 _MOST_GROUPS = 8
 """Each is a row of the printed score."""
 _BORROWED = 10
@@ -81,15 +83,23 @@ def _optimism(outcome: Outcome, sums: ResidualCounts, score: Score, out_of_fold:
 def _scatter(outcome: Outcome, sums: ResidualCounts, optimism: float) -> Scatter:
     patients = sums.counts.sum(axis=1)
     sizes = (sums.absolute + _BORROWED * _mean_size(sums)) / (patients + _BORROWED)
-    low, high = _quantiles(sums.counts.round(), sizes)
+    nearby = (_nearby(patients, group) for group in range(len(patients)))
+    low, high = np.transpose([_quantiles(sums.counts[each].round(), sizes[each]) for each in nearby])
     decimals = 2 - math.floor(math.log10(outcome.unit))
     centres = (outcome.centre + outcome.unit * sums.eta / patients).round(decimals)
     at, kept = np.unique(centres, return_index=True)
     below, above = (
-        tuple(significant(float(outcome.unit * optimism * size * max(0, multiple)), 3) for size in sizes[kept])
-        for multiple in (-low, high)
+        tuple(significant(distance, 3) for distance in (outcome.unit * optimism * sizes * side.clip(0))[kept].tolist())
+        for side in (-low, high)
     )
     return Scatter(at=tuple((at + 0.0).tolist()), below=below, above=above)
+
+
+def _nearby(patients: Floats, group: int) -> Flags:
+    """A group with as few of its neighbours as make enough patients for a quantile; or else every group."""
+    apart = np.abs(np.arange(len(patients)) - group)
+    enough = patients @ (apart[:, None] <= np.arange(len(patients))) >= min(_FEWEST_FOR_QUANTILE, patients.sum() - 0.5)
+    return np.asarray(apart <= enough.argmax())
 
 
 def _mean_size(sums: ResidualCounts) -> float:

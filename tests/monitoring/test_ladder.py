@@ -44,6 +44,18 @@ def test_a_change_of_level_gets_a_new_intercept(truth):
     assert challenger.score.terms == truth.score.terms
 
 
+@pytest.mark.parametrize("truth", ["continuous"], indirect=True)
+@pytest.mark.parametrize("alarming", [(), ("0",)])
+def test_an_update_measures_the_scatter_afresh_and_widens_the_range(truth, alarming):
+    link = {"kind": "identity", "range": [-30, 1], "scatter": {"at": [0], "below": [1], "above": [1]}}
+    score = Score.model_validate(dict(truth.score) | {"link": link})
+    changes = (lambda table: 3 + 5 * len(alarming)), (lambda table: 3), (lambda table: 3)
+    challenger = verdict(truth, *changes, alarming=alarming, score=score).challenger
+    link = challenger.score.link
+    assert (challenger.local_sites, link.range[0], link.range[1] > 8) == (alarming, -30, True)
+    assert np.mean([link.scatter.below, link.scatter.above], axis=1) == pytest.approx([1.96 * 2] * 2, rel=0.08)
+
+
 def test_the_new_intercept_and_slope_are_those_of_the_pooled_regression(truth):
     def flatter(table):
         return -0.4 * (table["a"] + 0.7 * table["b"])

@@ -73,6 +73,9 @@ def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
     assert card.predict(patients).mean() == pytest.approx(patients["death"].mean(), abs=0.002)
 
     follow(page, "One patient")
+    press(page, "Work it out")
+    assert "there is no result" in page.inner_text("main")
+    assert page.locator(".result").count() == 0
     page.get_by_label("age (years)").fill("95")
     page.get_by_label("smoking", exact=True).select_option("current")
     press(page, "Work it out")

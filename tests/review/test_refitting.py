@@ -79,6 +79,8 @@ def test_an_edit_that_changes_nothing_gives_the_same_card(table, kind):
     kept, refitted = (own.edit(Draft("card", own.steps(), {}, refit)) for refit in (False, True))
     assert kept.score.terms == own.card.terms
     np.testing.assert_allclose(kept.score.predict(table), own.card.predict(table), rtol=0.04)
+    patient = {"age": 70, "urea": 9, "state": "alert"}
+    assert kept.score.explain(patient).interval == pytest.approx(own.card.explain(patient).interval, rel=0.05)
     for edit in (kept, refitted):
         assert edit.figures.headline[1].value == pytest.approx(edit.parent_figures.headline[1].value, rel=0.01)
     tree = own.sites.run(grow_tree(own.setting, 2), "", own.grid)

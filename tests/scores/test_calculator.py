@@ -74,3 +74,4 @@ def test_every_horizon_has_its_unit(page, show, competing):
     for printed in (str(card), str(card.explain({"age": 50}))):
         assert "by 365 days" in printed
         assert "risk by 90 days" in printed
+    assert card.link.model_copy(update={"horizons": (5, 1)}).heading("risk_by_1") == "risk by 1 day"

@@ -59,6 +59,19 @@ def test_a_patient_of_whom_nothing_is_known_gets_no_result(score, given):
     assert score.link.title("death") not in str(explained)
 
 
+def test_the_range_for_an_unknown_value_holds_the_points_for_not_measuring_it():
+    terms = (*CARD.terms, {"term": "missing(sbp)", "weight": 6})
+    explained = Score.model_validate(dict(CARD) | {"terms": terms}).explain({"age": 50, "state": "alert"})
+    assert (explained.total, explained.possible) == (6, (0, 6, {"sbp": 6}))
+
+
+def test_a_derived_value_that_lacks_a_source_is_unknown_and_not_unmeasured():
+    terms, predictors = (*CARD.terms[:1], {"term": "missing(bmi)", "weight": 6}), CARD.predictors
+    derived = {"bmi": {"formula": "weight/height^2", "typical": 25}}
+    card = Score.model_validate(dict(CARD) | {"terms": terms, "predictors": predictors | derived})
+    assert card.explain({"age": 50, "weight": 80}).most_telling == "bmi"
+
+
 def test_two_changes_are_offered_where_one_will_not_do():
     up, down = CARD.explain({"age": 80, "sbp": 120, "state": "alert"}).crossings
     assert [each.text for each in up.changes] == ["sbp under 100 and state coma"]

@@ -40,6 +40,8 @@ def reach(score: Score, patient: Mapping[str, float], unknown: Collection[str]) 
     ends, swings = np.zeros(2), dict.fromkeys(unknown, 0.0)
     for names, rows in linked(score.terms, unknown):
         values = {name: _tried(score, name, len(names), far=True) for name in names}
+        # An unknown value may turn out not to have been measured, and meanwhile counts as that.
+        values |= {name: np.append(values[name], np.nan) for name in score.scored_gaps & values.keys()}
         if math.prod(map(len, values.values())) <= 5 * MOST_CASES:
             known = {name: [patient[name]] for row in rows for name in row.term.variables if name not in values}
             totals = sum_of(rows, score, combinations({**values, **known})).reshape([*map(len, values.values())])

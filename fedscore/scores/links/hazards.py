@@ -71,7 +71,8 @@ class Hazards(Link):
     def _when(self, horizon: float) -> str:
         if not self.unit:
             return f"time {digits(horizon)}"
-        return f"{digits(horizon)} {spelt_unit(self.unit) or self.unit}"
+        spelt = spelt_unit(self.unit)
+        return f"{digits(horizon)} {spelt.removesuffix('s') if spelt and horizon == 1 else spelt or self.unit}"
 
     def _by_column(self) -> dict[str, float]:
         names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
