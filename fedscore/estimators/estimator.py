@@ -33,6 +33,8 @@ from fedscore.study.study import Study
 from fedscore.study.tables import read_table
 from fedscore.terms import Term
 
+_FLOATS = [np.float64, np.float32, np.float16]
+
 
 class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     """A card, a formula or an ordinary regression, fitted from the same sums as across hospitals.
@@ -176,7 +178,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             return pd.DataFrame(X)
         least = 2 if fitting else 1
         if not isinstance(X, pd.DataFrame) or len(X) < least or X.empty:
-            X = check_array(X, dtype=float, ensure_all_finite="allow-nan", ensure_min_samples=least, estimator=self)
+            # Narrow floats stay as they are, for the reader of tables to widen to the decimals that they stand for.
+            X = check_array(X, dtype=_FLOATS, ensure_all_finite="allow-nan", ensure_min_samples=least, estimator=self)
         validate_data(self, X, reset=fitting, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
         return pd.DataFrame(X).set_axis(list(names), axis=1)

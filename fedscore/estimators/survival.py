@@ -20,6 +20,7 @@ from fedscore.study.dataframes import as_pandas
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import listed
 from fedscore.study.tables import read_table
+from fedscore.study.time_units import known_unit
 
 
 class ScoreSurvival(ScoreEstimator):
@@ -28,6 +29,7 @@ class ScoreSurvival(ScoreEstimator):
     Parameters
     ----------
     horizon : the time by which risks are given, or several; if None, a round time that a third of the patients reach
+    unit : the unit of `y["time"]` and of `horizon`, such as "days" or "years", which the score then names
     competing : the codes in `y["event"]` of events that forestall the one of interest; they ask for Fine-Gray
 
     The others are those of `ScoreEstimator`.
@@ -38,6 +40,7 @@ class ScoreSurvival(ScoreEstimator):
         form: str = "formula",
         *,
         horizon: float | Sequence[float] | None = None,
+        unit: str | None = None,
         competing: Sequence[int | str] | None = None,
         max_size: int | None = None,
         max_variables: int | None = None,
@@ -64,6 +67,7 @@ class ScoreSurvival(ScoreEstimator):
             unscored=unscored,
         )
         self.horizon = horizon
+        self.unit = unit
         self.competing = competing
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
@@ -99,7 +103,8 @@ class ScoreSurvival(ScoreEstimator):
 
     def _declared(self) -> Declaration:
         competing, horizon = _listed(self.competing), _listed(self.horizon)
-        given = {"column": "event", "time": "time", "event": 1, "non_event": 0, "horizon": horizon}
+        given: dict[str, Any] = {"column": "event", "time": "time", "event": 1, "non_event": 0, "horizon": horizon}
+        given["unit"] = None if self.unit is None else known_unit(str(self.unit))
         with explained(type(self).__name__):
             return Declaration.model_validate(
                 given | {"kind": "competing" if competing else "survival", "competing": competing}

@@ -13,6 +13,8 @@ import pytest
 
 from fedscore.errors import InputError
 from fedscore.scores.exports import export
+from fedscore.scores.score import Score
+from fedscore.terms import level
 
 UNSCORABLE = [{"âge": 121}, {"total": 4}, {"N": "many"}, {"risk": "perhaps"}, {"height": 0, "weight": 70}]
 
@@ -145,3 +147,50 @@ def test_a_line_break_in_a_name_does_not_end_a_comment(scores, patients, tmp_pat
 def test_an_unknown_target_gets_a_suggestion(scores):
     with pytest.raises(InputError, match="did you mean 'python'"):
         scores["card"].export("pyton")
+
+
+@pytest.fixture
+def dosed():
+    """A card whose catch-all would hide a number that is not matched to its level."""
+    dose = {"levels": [0, 1.5, 100000, "0.00001"], "other": "rest", "missing": 9000000, "typical": "1.5"}
+    terms = [{"term": level("dose", [each]), "weight": 2**at} for at, each in enumerate(map(str, dose["levels"]))]
+    return Score.model_validate(
+        {
+            "name": "dosed",
+            "form": "card",
+            "outcome": "death",
+            "link": {"kind": "logistic"},
+            "scale": 0.1,
+            "predictors": {"dose": dose, "ph": {"typical": 7, "missing": -9}},
+            "terms": [*terms, {"term": "ph >= 7.35", "weight": 16}],
+        }
+    )
+
+
+@pytest.mark.parametrize(
+    "doses",
+    [
+        [0, 1.5, 100000, 0.00001, 9000000, 10, None],
+        ["0E-10", "1.5000", "1e+05", "0.0000100", "9000000.00", "10.0", ""],
+        ["0.000", "01.5", "0100000", "1e-05", "9e+06", "010", "."],
+        pd.Categorical([0, 1.5, 100000, 0.00001, 9000000, 10, None]),
+    ],
+)
+def test_a_number_finds_its_level_however_it_is_printed(dosed, doses, tmp_path):
+    patients = pd.DataFrame({"dose": doses, "ph": "-9.000"})
+    assert list(dosed.tabulate(patients)["points"]) == [1, 2, 4, 8, 2, 0, 2]
+    same(in_python(dosed, patients), dosed, patients)
+    same(in_sqlite(dosed, patients), dosed, patients)
+    same(in_r(dosed, patients, tmp_path), dosed, patients)
+
+
+def test_a_widened_single_meets_its_cut(dosed, tmp_path):
+    patients = pd.DataFrame({"dose": 0, "ph": [float(np.float32(7.35)), 7.3499999, None]})
+    assert list(dosed.tabulate(patients)["points"]) == [17, 1, 1]
+    same(in_python(dosed, patients), dosed, patients)
+    same(in_r(dosed, patients, tmp_path), dosed, patients)
+
+
+def test_sql_takes_no_text_for_the_number_that_it_starts_with(dosed):
+    found = in_sqlite(dosed, pd.DataFrame({"dose": 0, "ph": ["8+", "8-9", "8.1.2020", "+80e-1"]}))
+    np.testing.assert_equal(found["points"].to_numpy(), [np.nan, np.nan, np.nan, 17])

@@ -1,6 +1,9 @@
 """A score as one SELECT. SQL cannot raise an error, so a row that `predict` would refuse or leave blank gets NULL."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
 
 from fedscore.errors import InputError
 from fedscore.scores.exports.inputs import GAP_WORDS, Input, inputs, needed_by
@@ -94,18 +97,42 @@ def _among(subject: str, texts: Iterable[str]) -> str:
     return f"{subject} IN ({', '.join(map(_quoted, dict.fromkeys(texts)))})"
 
 
+def _spelt(each: Input, words: Iterable[str]) -> str:
+    """Whether a cell is one of these words, or one of the numbers among them as any type of column prints it."""
+    word, listed = _word(each.name), list(words)
+    numerals = [text for text in listed if re.fullmatch(r"-?\d+(\.\d+)?", text)]
+    powers = [
+        np.format_float_scientific(value, trim=trim)
+        for value in map(float, numerals)
+        if value and not 1e-3 <= abs(value) < 1e5
+        for trim in ("-", "0")
+    ]
+    tests = [_among(word, [*listed, *powers])]
+    if numerals:
+        # With a point in each, 01, 1 and a decimal column's 1.000 all trim to the same text.
+        trimmed = f"TRIM({word} || CASE WHEN {word} LIKE '%.%' THEN '' ELSE '.' END, '0')"
+        keys = [(text if "." in text else f"{text}.").strip("0") for text in numerals]
+        tests.append(f"{word} NOT IN ('', '.') AND {_among(trimmed, keys)}")
+        tests += [f"{word} LIKE '0e-%'"] if "." in keys else []
+    return f"({' OR '.join(tests)})"
+
+
 def _is_gap(each: Input) -> str:
     # Under a catch-all, a spelling of a gap that was left out here would pass for a level.
-    return _among(_word(each.name), [*(GAP_WORDS if each.declared.other else _USUAL_GAPS), *each.gaps])
+    return _spelt(each, [*(GAP_WORDS if each.declared.other else _USUAL_GAPS), *each.gaps])
 
 
 def _number(each: Input) -> str:
-    number = f"CAST({_cell(each.name)} AS DOUBLE PRECISION)"
+    # By way of its text, a REAL column's 7.35 stays 7.35. Widened directly, it would miss a cut there.
+    word = _word(each.name)
+    number = f"CAST({word} AS DOUBLE PRECISION)"
     for code in each.codes:
         number = f"NULLIF({number}, {digits(code)})"
-    word = _word(each.name)
-    # SQLite would cast any other text to 0.
-    numeric = f"TRIM({word}, '0123456789.+-e') = '' AND TRIM({word}, '.+-e') <> ''"
+    # SQLite would cast any other text to 0, and 2+ or 2-3 to 2.
+    numeric = (
+        f"TRIM({word}, '0123456789.+-e') = '' AND TRIM({word}, '.+-e') <> '' AND {word} NOT LIKE '%.%.%'"
+        f" AND REPLACE(REPLACE({word}, '+', '-'), 'e-', 'e') NOT LIKE '_%-%'"
+    )
     return f"CASE WHEN {numeric} THEN {number} END"
 
 
@@ -114,21 +141,20 @@ def _level(each: Input) -> str:
     tests = [f"WHEN {_among(cell, each.declared.all_levels)} THEN {cell}"]
     for level in dict.fromkeys(spellings.values()):
         words = (word for word, meant in spellings.items() if meant == level)
-        tests.append(f"WHEN {_among(_word(each.name), words)} THEN {_quoted(level)}")
+        tests.append(f"WHEN {_spelt(each, words)} THEN {_quoted(level)}")
     if each.declared.other:
         tests.append(f"WHEN NOT {_is_gap(each)} THEN {_quoted(each.declared.other)}")
     return "CASE " + "\n    ".join(tests) + " END"
 
 
 def _readable(each: Input) -> list[str]:
-    given, codes = _given(each.name), [] if each.declared.levels else [f"{digits(code)}.0" for code in each.codes]
+    given = _given(each.name)
     valid = (
         f"{given} BETWEEN {digits(ends[0])} AND {digits(ends[1])}"
         if (ends := each.declared.range)
         else f"{given} IS NOT NULL"
     )
-    coded = f" OR {_among(_word(each.name), codes)}" if codes else ""
-    return [f"({valid} OR {given} IS NULL AND {_is_gap(each)}{coded})"]
+    return [f"({valid} OR {given} IS NULL AND {_is_gap(each)})"]
 
 
 def _any_gap(declared: Variable) -> str:
