@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit, stdtrit
 
 from fedscore.arrays import Floats
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Z95
 from fedscore.validation.findings import Pooling
+
+_GRID_POINTS = 400
+"""Maxima of the restricted likelihood lie a factor of several apart; this gives many points to each doubling."""
 
 _LOG = np.log, lambda value: np.exp(min(value, 100))
 _SCALES: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
@@ -51,10 +55,23 @@ def pool(name: str, estimates: Sequence[Estimate]) -> Pooling | None:
 
 
 def _between(values: Floats, variances: Floats) -> float:
-    """The variance between sites, by the fixed-point iteration for restricted maximum likelihood."""
-    between = float(values.var())
-    for _ in range(500):
-        weights = 1 / (variances + between)
-        excess = (values - weights @ values / weights.sum()) ** 2 - variances
-        between = max(0.0, weights**2 @ excess / (weights @ weights) + 1 / weights.sum())
-    return between
+    """The variance between sites, at the global maximum of the restricted likelihood.
+
+    With sites of unlike precision there can be several maxima, so each one that a grid shows is refined.
+    """
+
+    def deviance(between: Floats | float) -> Any:
+        weights = 1 / np.add.outer(between, variances)
+        total = weights.sum(axis=-1)
+        misses = np.subtract.outer(weights @ values / total, values)
+        return np.log(total) + np.sum(weights * misses**2 - np.log(weights), axis=-1)
+
+    # The likelihood is nearly straight below the first of these, and only falls beyond the second.
+    least, most = variances.min() / 100, 2 * (np.ptp(values) ** 2 + variances.max())
+    grid = np.append(0, np.geomspace(least, most, _GRID_POINTS))
+    heights, ends = np.pad(deviance(grid), 1, constant_values=np.inf), np.pad(grid, 1, mode="edge")
+    dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
+    refined = (
+        minimize_scalar(deviance, bounds=(ends[dip], ends[dip + 2]), options={"xatol": 1e-8 * least}).x for dip in dips
+    )
+    return float(min(0.0, *refined, key=deviance))

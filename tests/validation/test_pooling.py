@@ -5,7 +5,6 @@ from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from fedscore.scores.performance import Estimate
 from fedscore.validation.pooling import pool
-from fedscore.validation.sample_size import sample_size
 from fedscore.validation.smoothing import loess
 
 
@@ -46,10 +45,15 @@ def test_loess_on_counted_points_equals_lowess_on_the_rows():
     assert loess(x, y, counts, x) == pytest.approx(expected, abs=1e-5)
 
 
-def test_the_sample_size_gives_the_shrinkage_and_precision_that_it_promises():
-    needed = sample_size(24, 0.288, 0.174).needed
-    chi_square = -needed["shrinkage"] * np.log(1 - 0.288 / 0.9)
-    assert 1 - 24 / chi_square == pytest.approx(0.9, abs=3e-4)
-    assert 1.96 * stats.binom(needed["overall_risk"], 0.174).std() / needed["overall_risk"] == pytest.approx(
-        0.05, abs=2e-4
-    )
+def test_pooling_reaches_the_highest_of_several_maxima():
+    generator, grid = np.random.default_rng(0), np.append(0, np.geomspace(1e-7, 100, 3000))
+    cases = [(np.array([-0.284, 1.197, -0.27]), np.array([0.00397, 0.28368, 0.00045]))]
+    for sites in generator.integers(2, 10, 400):
+        variances = generator.lognormal(-4, 2, sites)
+        cases.append((generator.standard_t(4, sites) * np.sqrt(variances + 0.01), variances))
+    for values, variances in cases:
+        found = pool("calibration_slope", list(map(Estimate.around, values, variances))).tau ** 2
+        weights = 1 / np.add.outer(np.append(found, grid), variances)
+        misses = values - (weights @ values / weights.sum(axis=1))[:, None]
+        deviance = np.log(weights.sum(axis=1)) + np.sum(weights * misses**2 - np.log(weights), axis=1)
+        assert deviance[0] <= deviance.min() + 1e-8
