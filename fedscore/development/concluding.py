@@ -1,6 +1,5 @@
 """The last rounds of a run: the front is calibrated, while the evidence on the chosen score is gathered."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -11,11 +10,9 @@ from fedscore.development.searching import Found
 from fedscore.fitting.proportionality import proportional_hazards
 from fedscore.queries.rounds import Procedure, both
 from fedscore.queries.setting import Setting
-from fedscore.queries.strata import has_events
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
-from fedscore.search.regression import plain_terms
 from fedscore.validation.distribution import distribute, on_everyone
 from fedscore.validation.evidence import Fields, by_stratum, describe, examine, field, gathered
 from fedscore.validation.measuring import SLOPE_ROUNDS, measure
@@ -75,12 +72,7 @@ def conclude(
     chosen = Counter(name for score in scores for name in score.variables)
     fields |= {"repeats": len(scores), "chosen": dict(chosen.most_common()), "horizon": setting.outcome.horizon}
     if (overall := fields.get("overall")) and member.gain:
-        # For a measurement the gain is already in proportion to the variance explained.
-        share, parameters = 2 * member.gain / setting.grid.patients, len(plain_terms(setting.grid))
-        explained, risk = (
-            (-math.expm1(-share), overall.observed.value) if has_events(setting.outcome) else (share, None)
-        )
-        fields["sample_size"] = sample_size(parameters, explained, risk)
+        fields["sample_size"] = sample_size(setting, member.gain, overall.observed.value)
     return calibrated, fields | spread
 
 

@@ -6,7 +6,7 @@ from fedscore.development.concluding import Repeats, conclude
 from fedscore.development.cross_validation import cross_validate
 from fedscore.development.directions import contradicted_directions
 from fedscore.development.forms import forms_to_search
-from fedscore.development.recommending import best_fitting, members_of, recommend
+from fedscore.development.recommending import best_fitting, members_of, reason_for, recommend
 from fedscore.development.result import Result
 from fedscore.development.searching import search
 from fedscore.queries.parts import EVERYONE, FOLDS, Part
@@ -67,5 +67,6 @@ def develop(
     counts = {"patients": grid.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
     validation = Validation(**counts, **evidence, recommended=label, notes=tuple(notes))
     listed = tuple(members[budget] for budget in searched)
-    front = Front(members=listed, recommended=label, comparator=members.get(COMPARATOR))
+    reason = reason_for(members[chosen], listed) if chosen else None
+    front = Front(members=listed, recommended=label, reason=reason, comparator=members.get(COMPARATOR))
     return Result(members[chosen or NULL].score, front, validation, study, grid, seed)

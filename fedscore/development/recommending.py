@@ -66,8 +66,37 @@ def recommend(setting: Setting, members: Mapping[Budget, Member]) -> Budget | No
     if not _beyond_chance(list(gains.values()), len(setting.bins.terms)):
         return None
     best = max(gains.values())
-    good = [budget for budget, gain in gains.items() if gain >= min(KEPT_GAIN[budget.form] * best, best - NOISE)]
+    good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
     return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
+
+
+def reason_for(chosen: Member, members: Sequence[Member]) -> str:
+    """Why this score was taken from among the searched ones, with the figures that decided it."""
+    form = chosen.score.form
+    if form == "linear":
+        return "Only the ordinary regression was asked for, so there was no choice to make."
+    if chosen.gain is None:
+        return f"{chosen.label} has the lowest training loss."
+    best = max(members, key=lambda each: each.gain or 0)
+    most = best.gain or 0
+    if chosen is best:
+        figures = f"Its gain in log likelihood, {most:.1f}, is the best."
+    else:
+        figures = (
+            f"Its gain in log likelihood, {chosen.gain:.1f}, is {chosen.gain / most:.0%} of {best.label}'s {most:.1f}."
+        )
+    text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
+    text += f"Near means at least {KEPT_GAIN[form]:.0%} of the best or within {NOISE:g} of it"
+    text += f", so {max(_least_gain(form, most), 0):.1f} or more."
+    if form != "card" and (cards := [each.gain or 0 for each in members if each.score.form == "card"]):
+        text += (
+            f" A card would have been preferred from {_least_gain('card', most):.1f}; the best gains {max(cards):.1f}."
+        )
+    return text
+
+
+def _least_gain(form: str, best: float) -> float:
+    return min(KEPT_GAIN[form] * best, best - NOISE)
 
 
 def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:

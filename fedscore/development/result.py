@@ -84,12 +84,13 @@ class Result(ShownAsText):
         paragraphs = [
             f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
         ]
-        paragraphs += [str(self.front), self.front.verdict]
+        paragraphs += filter(None, [str(self.front), self.front.reason, self.front.verdict])
         if self.useful and (figures := validation.cross_validation):
             paragraphs += [
                 "Out of fold, with 95% intervals (the slope is from before calibration)",
                 performance_table(figures),
             ]
+            paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join(paragraphs)

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.errors import InputError
+from fedscore.fitting.baseline import hazard_shapes, match_observed
 from fedscore.fitting.newton import ENOUGH_ROUNDS, SPARE_ROUNDS, Problem, Solution, newton
 from fedscore.queries.derivatives import Derivatives, Recalibration
 from fedscore.queries.parts import Model, Part, Predictions, Scored
 from fedscore.queries.predictions import Anchoring
-from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.scores.score import Score, Weighted
 from fedscore.study.search import Baseline, Form
@@ -90,6 +91,17 @@ def fit_slopes(
     return newton(question, problems, rounds, spare_rounds=spare_rounds)
 
 
+def fit_intercept(setting: Setting, predictions: Predictions, rounds: int) -> Procedure[Solution]:
+    """Refit the nuisance parameters of the first line on one baseline for all sites, with the slope fixed at 1."""
+    outcome = setting.outcome
+
+    def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
+        return Recalibration(predictions=predictions, trials=((0, (*trials[0], 1)),), baseline="common")
+
+    problem = Problem(outcome.nuisance(predictions[0].scores[0].link), longest_step=outcome.longest_step)
+    return (yield from newton(question, [problem], rounds))[0]
+
+
 def fit_scales(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Fitted]]:
     """Each score multiplied by the slope that fits the part best. A card keeps its points."""
     scored = Scored(part=part, scores=tuple(scores))
@@ -109,6 +121,12 @@ def evaluate(
 
 def anchor(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Score]]:
     """Give each score the consortium's intercept, so that its predictions are right on average over the part."""
+    shaping = hazard_shapes(setting, (Scored(part=part, scores=tuple(scores)),), own_slope=False)
+    shifted, shaped = yield from both(_shift(setting, part, scores), shaping)
+    return (yield from match_observed(setting, part, shifted, shaped))
+
+
+def _shift(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Score]]:
     anchored, unsettled = list(scores), list(range(len(scores)))
     for _ in range(_MOST_SHIFTS):
         scored = Scored(part=part, scores=tuple(anchored[place] for place in unsettled))

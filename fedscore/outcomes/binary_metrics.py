@@ -34,8 +34,8 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Fl
     return np.concatenate([within, [len(events)], losses, calibration, *by_group])
 
 
-def binary_performance(sums: Floats) -> Performance:
-    """The figures, from the consortium's total of `binary_sums`."""
+def binary_performance(sums: Floats, shared_error: float = 0.0) -> Performance:
+    """The figures, from the consortium's total of `binary_sums`, and any error in the events that patients share."""
     patients, log_loss, log_squares, brier, brier_squares = sums[5:10]
     expected, risk_squares, products, surprise, variance = sums[10:15]
     events, others, *squares = sums[15:].reshape(4, -1)
@@ -47,7 +47,8 @@ def binary_performance(sums: Floats) -> Performance:
     pooled["log_loss"] = mean(log_loss, log_squares, patients)
     pooled["brier"] = mean(brier, brier_squares, patients)
     pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), log_loss)
-    pooled["observed_to_expected"] = _ratio(events.sum(), expected, (squares[0].sum(), products, risk_squares))
+    event_squares = squares[0].sum() + shared_error**2
+    pooled["observed_to_expected"] = _ratio(events.sum(), expected, (event_squares, products, risk_squares))
     # Spiegelhalter (Stat Med 1986).
     pooled["spiegelhalter_z"] = Estimate(value=surprise / math.sqrt(variance) if variance > 1e-6 else None)
     return Performance(within_site={"auc": concordance(sums[:5])}, pooled=pooled)

@@ -7,12 +7,23 @@ import numpy as np
 from fedscore.arrays import Flags, Floats
 from fedscore.outcomes.outcome import Observed
 from fedscore.outcomes.pairs import stage_placements
-from fedscore.outcomes.partial_likelihood import RiskSets
+from fedscore.outcomes.partial_likelihood import RiskSets, partial_point
+from fedscore.outcomes.point import SITE_PRECISION
+from fedscore.outcomes.projection import Completed, HazardShape, project
 
 CENSORED, EVENT, COMPETING = range(3)
 
 _HEAVIEST = 200
 """The most patients that one may stand for. Beyond it, the site's follow-up does not count as reaching a horizon."""
+
+_STILL_FOLLOWED = 0.25
+"""Short follow-up is projected from the last time when this share is uncensored. Later risks rest on too few."""
+
+_SLOPE_STEPS, _SLOPE_TOLERANCE = 8, 0.02
+"""A projection is not sensitive to the slope, so it is fitted roughly."""
+
+_FURTHEST = 30.0
+"""No log hazard ratio counts as further than this from the site's mean."""
 
 
 class FollowUp:
@@ -51,11 +62,37 @@ class FollowUp:
         pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
         return np.bincount(np.searchsorted(ends, cuts[1:]), pieces, len(ends)).astype(float)
 
+    def events_within(self, ends: Floats) -> Floats:
+        """The events in each interval."""
+        return np.bincount(np.searchsorted(ends, self.time[self.event]), minlength=len(ends))[: len(ends)] * 1.0
+
+    def ratios(self, eta: Floats, own_slope: bool = True) -> Floats:
+        """Hazard ratios to the average patient. The site's own calibration slope, shrunk toward 1, suits any score."""
+        centred, slope = (eta - eta.sum() / max(len(eta), 1)).clip(-_FURTHEST, _FURTHEST), 1.0
+        for _ in range(_SLOPE_STEPS if own_slope and self.event.any() else 0):
+            gradient, hessian = partial_point(self.risk_sets, slope * centred).derivatives(centred[None])
+            step = (gradient[0] - SITE_PRECISION * (slope - 1)) / (max(hessian[0, 0], 0) + SITE_PRECISION)
+            slope += min(max(step, -0.5), 0.5)
+            if abs(step) < _SLOPE_TOLERANCE:
+                break
+        return np.asarray(np.exp((slope * centred).clip(-_FURTHEST, _FURTHEST)))
+
+    def reaches(self, horizon: float) -> bool:
+        """Whether enough patients are followed to the horizon to stand for the others."""
+        return bool(self._uncensored[np.searchsorted(self._times, horizon)] * _HEAVIEST >= 1)
+
+    def completed(self, horizon: float, eta: Floats, shape: HazardShape | None) -> Completed:
+        """`by`, but follow-up that stops short of the horizon is projected along the shape, if there is one."""
+        if shape is None or self.reaches(horizon):
+            return Completed(*self.by(horizon), np.zeros(len(eta)))
+        last = min(self._times[self._uncensored[:-1] >= _STILL_FOLLOWED][-1], horizon)
+        return project(*self.by(last), self.ratios(eta), *shape.share(last, horizon))
+
     def by(self, horizon: float) -> Observed:
         """Who had the event by the horizon, weighted by the inverse chance of being uncensored."""
         reaching = self._uncensored[np.searchsorted(self._times, horizon)]
         events = (self.event & (self.time <= horizon)).astype(float)
-        if reaching * _HEAVIEST < 1:
+        if not self.reaches(horizon):
             return Observed(events, np.zeros(len(events)))
         return Observed(events, np.where(self.time < horizon, self._own * (self._status != CENSORED), 1 / reaching))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.outcomes.point import Likelihood
+from fedscore.outcomes.projection import Completed, HazardShape
 from fedscore.scores.links import AnyLink
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
@@ -28,6 +29,10 @@ class Predicted(NamedTuple):
     group: Integers
     """Which of the agreed groups, in rising order of `eta`, each patient is in."""
     groups: int
+    shape: HazardShape | None = None
+    """Without it, a site whose follow-up stops short of the horizon does not count in the figures there."""
+    among: "tuple[Predicted, Integers] | None" = None
+    """If these are a stratum: all of the site's patients, and the places of these among them."""
 
     def nobody(self) -> "Predicted":
         """The same groups, with no patients."""
@@ -89,6 +94,13 @@ class Outcome(ABC):
     def observed(self, cohort: Cohort, rows: Integers) -> Observed | None:
         """The outcome as yes or no, if the score gives a risk."""
         return None
+
+    def completed(self, cohort: Cohort, predicted: Predicted) -> Completed:
+        """What the score predicts of these patients, as it turned out, in standard units."""
+        rows = predicted.rows
+        measured = (cohort.outcome[rows] - self.centre) / self.unit, np.ones(len(rows))
+        outcomes, weights = self.observed(cohort, rows) or measured
+        return Completed(outcomes, weights, np.zeros(len(rows)))
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats] | None:
         """Each patient's pairs in the right order, and all their pairs, if the leading figure is a concordance."""

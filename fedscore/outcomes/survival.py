@@ -8,6 +8,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError, RefusalError
+from fedscore.outcomes.binary import SHIFTS, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
@@ -15,6 +16,7 @@ from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index
 from fedscore.outcomes.partial_likelihood import partial_point
 from fedscore.outcomes.point import Likelihood
+from fedscore.outcomes.projection import Completed, HazardShape, shape_sums
 from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
@@ -27,6 +29,9 @@ _SCALES = np.exp(np.arange(-30.0, 41, 10))[:, None]
 """Exposure is summed in each of these units, so that in one of them it is precise and yet fits within a message."""
 _MOST_EXPOSURE = 1000
 _REMEMBERED = 48
+
+_FEWEST_IN_STRATUM = 50
+"""A smaller stratum takes its site's weights for censoring. Its own would often run out of patients, and be biased."""
 
 
 class Survival(Outcome):
@@ -56,11 +61,11 @@ class Survival(Outcome):
         return self._link(np.array(self.timeline.events) / self.grid.patients)
 
     def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
-        follow_up, count = self._follow_up(cohort, rows), len(self._ends)
-        events = np.bincount(np.searchsorted(self._ends, follow_up.time[follow_up.event]), minlength=count + 1)
+        follow_up = self._follow_up(cohort, rows)
+        events = follow_up.events_within(self._ends)
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
         scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.grid.patients)
-        return np.concatenate([[events.sum(), eta @ follow_up.event], events[:count], scaled.ravel()])
+        return np.concatenate([[follow_up.event.sum(), eta @ follow_up.event], events, scaled.ravel()])
 
     def anchor(self, sums: Floats) -> tuple[float, Hazards]:
         centre, lines = sums[1] / max(sums[0], 1), sums[2:].reshape(1 + len(_SCALES), -1)
@@ -68,21 +73,58 @@ class Survival(Outcome):
         exposure = np.choose((scaled < _MOST_EXPOSURE * self.grid.patients - 1).argmax(axis=0), scaled * _SCALES)
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
-    def observed(self, cohort: Cohort, rows: Integers) -> Observed:
-        return self._follow_up(cohort, rows).by(self.timeline.horizons[0])
+    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> Floats:
+        """One site's part of what `shape` needs."""
+        follow_up = self._follow_up(cohort, rows)
+        at_risk = follow_up.exposure(follow_up.ratios(eta, own_slope), self._ends) / self._lengths
+        return shape_sums(follow_up.events_within(self._ends), at_risk)
+
+    def shape(self, sums: Floats) -> HazardShape:
+        """How the baseline hazard grows with time within sites."""
+        return HazardShape.from_sums(self._ends, *sums.reshape(2, -1))
+
+    def stops_short(self, cohort: Cohort, rows: Integers) -> bool:
+        """Whether these patients' follow-up stops short of the first horizon."""
+        return not self._follow_up(cohort, rows).reaches(self.timeline.horizons[0])
+
+    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Hazards) -> Floats:
+        """For each horizon: the patients who count, their events, and their risks summed at each of `SHIFTS`."""
+        sums, ratios = np.zeros((len(link.horizons), 2 + len(SHIFTS))), np.exp(np.add.outer(SHIFTS, predicted.eta))
+        for line, (horizon, event_free) in enumerate(zip(link.horizons, link.event_free, strict=True)):
+            events, weights, _ = self.completed(cohort, predicted, horizon)
+            if weights.any():
+                sums[line, :2] = len(events), weights @ events
+                sums[line, 2:] = -np.expm1(math.log(event_free) * ratios).sum(axis=1)
+        return sums
+
+    def matched(self, link: Hazards, sums: Floats) -> Hazards:
+        """The link under which the mean risk by each horizon is the observed one."""
+        shifts = [matching_shift(round(line[0]), line[1], line[2:]) for line in sums]
+        reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
+        reached[order] = np.maximum.accumulate(reached[order])
+        return self._link_at(reached)
+
+    def completed(self, cohort: Cohort, predicted: Predicted, horizon: float | None = None) -> Completed:
+        basis, places = _censoring_basis(predicted)
+        follow_up = self._follow_up(cohort, basis.rows)
+        completed = follow_up.completed(horizon or self.timeline.horizons[0], basis.eta, basis.shape)
+        return Completed._make(each[places] for each in completed)
+
+    def observed(self, cohort: Cohort, rows: Integers, horizon: float | None = None) -> Observed:
+        return self._follow_up(cohort, rows).by(horizon or self.timeline.horizons[0])
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
         return self._follow_up(cohort, rows).placements(eta)
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
-        events, weights = self.observed(cohort, predicted.rows)
+        events, weights, errors = self.completed(cohort, predicted)
         pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.grid.patients)
-        if not weights.any():
+        if not (weights.any() or self.completed(cohort, _censoring_basis(predicted)[0]).weights.any()):
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
-        return np.concatenate([pairs, binary_sums(events, predicted, self.grid.patients, weights)])
+        return np.concatenate([pairs, binary_sums(events, predicted, self.grid.patients, weights), [errors.sum()]])
 
     def performance(self, sums: Floats) -> Performance:
-        return led_by_c_index(binary_performance(sums[PAIR_SUMS:]), sums[:PAIR_SUMS])
+        return led_by_c_index(binary_performance(sums[PAIR_SUMS:-1], sums[-1]), sums[:PAIR_SUMS])
 
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
@@ -102,9 +144,14 @@ class Survival(Outcome):
 
     def _link(self, hazards: Floats) -> Hazards:
         """The link, from the baseline's cumulative hazard within each interval."""
+        return self._link_at(
+            np.interp(self.timeline.horizons, np.append(0, self._ends), np.append(0, hazards.cumsum()))
+        )
+
+    def _link_at(self, reached: Floats) -> Hazards:
+        """The link, from the baseline's cumulative hazard at each horizon."""
         horizons = self.timeline.horizons
-        reached = np.interp(horizons, np.append(0, self._ends), np.append(0, hazards.cumsum())).clip(1e-9, 30)
-        event_free = tuple(_rounded(math.exp(-each)) for each in reached)
+        event_free = tuple(_rounded(math.exp(-each)) for each in reached.clip(1e-9, 30))
         return Hazards(horizons=horizons, event_free=event_free, unit=self.declared.time_unit, competing=self.competing)
 
     def _follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
@@ -116,6 +163,11 @@ class Survival(Outcome):
                 known.clear()
             known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows])
         return known[key]
+
+
+def _censoring_basis(predicted: Predicted) -> tuple[Predicted, Integers | slice]:
+    """The patients from whom censoring is estimated, and the places of these among them."""
+    return predicted.among if predicted.among and len(predicted.rows) < _FEWEST_IN_STRATUM else (predicted, slice(None))
 
 
 def _rounded(probability: float) -> float:

@@ -6,7 +6,7 @@ from fedscore.errors import RefusalError
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.queries.predictions import RUNGS, AboutPredictions, Lines, placed
 from fedscore.queries.site import Site
-from fedscore.queries.strata import observed, standard
+from fedscore.queries.strata import standard
 from fedscore.scores.score import Score
 from fedscore.study.grid import SMALL_CELL
 
@@ -50,7 +50,7 @@ class Contrast(AboutPredictions):
 
     def answer(self, site: Site) -> Lines:
         first, second = placed(site, self.predictions)
-        value, weight = observed(site, first.rows)
+        value, weight, _ = site.setting.outcome.completed(site.cohort, first.grouped())
         errors = weight * ((value - standard(site, first)) ** 2 - (value - standard(site, second)) ** 2) / CONTRAST_UNIT
         own, other = (site.setting.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
         pairs = (

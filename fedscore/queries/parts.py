@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from fedscore.arrays import Floats
+from fedscore.outcomes.projection import HazardShape
 from fedscore.queries.query import Demands
 from fedscore.records import Record
 from fedscore.scores.batch import Scores
@@ -72,6 +73,8 @@ class Scored(Record):
 
     part: Part
     scores: tuple[Score, ...]
+    shapes: tuple[HazardShape, ...] = ()
+    """For each score of a time to an event, the shape along which short follow-up is projected to the horizon."""
 
     @cached_property
     def batch(self) -> Scores:

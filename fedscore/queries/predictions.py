@@ -7,6 +7,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.outcomes.outcome import Predicted
+from fedscore.outcomes.projection import HazardShape
 from fedscore.queries.parts import Predictions, demands_of
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
@@ -29,15 +30,18 @@ class Placed(NamedTuple):
     value: Floats
     height: Floats
     """Where the prediction lies on the scale of `RUNGS`."""
+    shape: HazardShape | None = None
+    among: tuple[Predicted, Integers] | None = None
 
     def take(self, places: Integers) -> "Placed":
         """Some of the patients."""
-        return Placed(self.rows[places], self.eta[places], self.value[places], self.height[places])
+        own = self.rows[places], self.eta[places], self.value[places], self.height[places]
+        return Placed(*own, self.shape, (self.grouped(), places))
 
     def grouped(self, edges: tuple[float, ...] = ()) -> Predicted:
         """The patients in groups that start at these heights."""
         group = np.searchsorted(edges, self.height, side="right")
-        return Predicted(self.rows, self.eta, self.value, group, len(edges) + 1)
+        return Predicted(self.rows, self.eta, self.value, group, len(edges) + 1, self.shape, self.among)
 
 
 def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
@@ -50,7 +54,7 @@ def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
         value = np.concatenate([scored.scores[line].link.predict(piece) for scored, piece in pieces])
         with np.errstate(divide="ignore"):
             height = np.log(value / (1 - value)) if predictions[0].scores[line].link.quantity == "risk" else eta
-        yield Placed(rows, eta, value, height)
+        yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
 
 
 class Lines(NamedTuple):

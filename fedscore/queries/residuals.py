@@ -9,7 +9,7 @@ from fedscore.queries.parts import Predictions, demands_of
 from fedscore.queries.predictions import placed
 from fedscore.queries.query import Demands, Query
 from fedscore.queries.site import Site
-from fedscore.queries.strata import observed, standard
+from fedscore.queries.strata import standard
 
 _SIZES = 2.0 ** np.arange(-16, 8.1, 0.25)
 STEPS = np.concatenate([-_SIZES[::-1], _SIZES])
@@ -42,7 +42,7 @@ class Residuals(Query[ResidualCounts]):
         shape = len(self.edges), 1 + max(map(len, self.edges))
         sums = ResidualCounts(np.zeros((*shape, len(STEPS) - 1)), np.zeros(shape), np.zeros(shape))
         for line, each in enumerate(placed(site, self.predictions)):
-            residual = observed(site, each.rows)[0] - standard(site, each)
+            residual = site.setting.outcome.completed(site.cohort, each.grouped()).outcomes - standard(site, each)
             if site.name in self.local and len(residual):
                 residual -= residual.mean()
             residual, group = residual.clip(STEPS[0], STEPS[-1]), each.grouped(self.edges[line]).group

@@ -5,11 +5,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from fedscore.arrays import Floats, Integers
 from fedscore.outcomes import Outcome
-from fedscore.outcomes.life_table import MOST_STEPS, life_table
 from fedscore.queries.derivatives import Curvatures
 from fedscore.queries.parts import Predictions, demands_of
 from fedscore.queries.predictions import Lines, Placed, placed
@@ -21,14 +19,6 @@ from fedscore.queries.splits import AnySplit, ByPrediction, BySite
 def has_events(outcome: Outcome) -> bool:
     """Whether scores give the risk of an event, rather than a measurement."""
     return outcome.link(outcome.start).quantity == "risk"
-
-
-def observed(site: Site, rows: Integers) -> tuple[Floats, Floats]:
-    """What a score predicts of these patients, as it turned out, in standard units; and weights for censoring."""
-    outcome, everyone = site.setting.outcome, np.arange(len(site.cohort))
-    if known := outcome.observed(site.cohort, everyone):
-        return known[0][rows], known[1][rows]
-    return (site.cohort.outcome[rows] - outcome.centre) / outcome.unit, np.ones(len(rows))
 
 
 def standard(site: Site, line: Placed) -> Floats:
@@ -68,6 +58,9 @@ class Tally(NamedTuple):
     weight_squares: Floats
     observed: Floats
     squares: Floats
+    """Of the weighted outcomes."""
+    shared_error: Floats
+    """The standard error of `observed` that comes of projecting short follow-up."""
     values: Floats
     """Of the predictor that the strata are split by."""
 
@@ -82,10 +75,12 @@ class Tallying(Stratified[Tally]):
 
     def answer(self, site: Site) -> Tally:
         line, strata = self._placed(site)
-        value, weight = observed(site, line.rows)
-        events = value * has_events(site.setting.outcome)
-        others = weight * standard(site, line), events, weight, weight**2, weight * value, weight * value**2
-        summed = None, *others, self.split.values(site, line)
+        outcome = site.setting.outcome
+        value, weight, errors = outcome.completed(site.cohort, line.grouped())
+        seen = outcome.observed(site.cohort, line.rows)
+        events = seen.events if seen else np.zeros(len(value))
+        others = weight * standard(site, line), events, weight, weight**2, weight * value, (weight * value) ** 2
+        summed = None, *others, errors, self.split.values(site, line)
         patients, *sums = (np.bincount(strata, each, self.split.count).astype(float) for each in summed)
         return Tally(patients, *(each * self.outcomes for each in sums))
 
@@ -122,17 +117,3 @@ class StratumRecalibration(Stratified[Curvatures]):
                 sums.loss[place] = point.loss
                 sums.gradient[place], sums.hessian[place] = point.derivatives(line.eta[None])
         return sums
-
-
-class Following(Stratified[Lines]):
-    """In each stratum and each equal step of time up to the horizon: those at risk, and their events."""
-
-    Answer = Lines
-
-    steps: int = Field(ge=1, le=MOST_STEPS)
-
-    def answer(self, site: Site) -> Lines:
-        sums = np.zeros((self.split.count, 3, self.steps))
-        for stratum, line in self._filled(site):
-            sums[stratum] = life_table(site.cohort, line.rows, site.setting.outcome.horizon or 0, self.steps)
-        return Lines(sums)

@@ -36,6 +36,9 @@ def cohort_section(subject: Subject) -> Section:
     remarks = []
     if validation.overall and validation.horizon:
         remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
+        remarks += filter(None, [validation.projection])
+    if validation.overall and subject.study.outcome.levels:
+        remarks.append("The event is to reach the grade in the title.")
     for slot in (each for each in validation.cohort if 1 < len(each.sites) < validation.sites):
         short = " with the event, or fewer than ten without" * subject.has_events
         remarks.append(
@@ -50,7 +53,7 @@ def cohort_section(subject: Subject) -> Section:
     if lacking := [(name, ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:
         parts.append(Table([("variable", "mostly missing at"), *lacking], "<<"))
     if validation.sample_size:
-        parts += _sample_size(validation.sample_size, validation.patients)
+        parts += _sample_size(subject, validation.sample_size)
     return Section("cohort", "The patients", [*parts])
 
 
@@ -62,14 +65,24 @@ def _gaps(missing: dict[str, float]) -> str:
     return ", ".join(f"{name} {share:.0%}" for name, share in missing.items() if share)
 
 
-def _sample_size(size: SampleSize, patients: int) -> list[Block]:
+def _sample_size(subject: Subject, size: SampleSize) -> list[Block]:
+    patients = subject.validation.patients
     rows = [
         (_CRITERIA[name], f"{count:,}", "met" if patients >= count else "not met")
         for name, count in size.needed.items()
     ]
-    return [
-        f"Riley's criteria for sample size, for {counted(size.parameters, 'candidate parameter')} and the R² that the "
-        f"score reaches out of fold, set against {counted(patients, 'patient')}. The search also tries cut points and "
-        "transformations, so these are lower bounds.",
-        Table([("so that", "patients needed", "verdict"), *rows], "<><"),
-    ]
+    if size.r2 is None:
+        explained = "the R² that the score reaches out of fold"
+    elif size.highest_r2 is None:
+        explained = f"an R² of {size.r2:#.3g}"
+    else:
+        explained = f"a Cox–Snell R² of {size.r2:#.3g} (of a possible {size.highest_r2:.3f})"
+    about = (
+        f"Riley's criteria for sample size, for {counted(size.parameters, 'candidate parameter')} and {explained}, "
+        f"set against {counted(patients, 'patient')}."
+    )
+    if size.r2 is not None:
+        about += " That R² is from the score's out-of-fold gain, once its slope and baseline are refitted."
+    if subject.score.form != "linear":
+        about += " The search also tries cut points and transformations, so these are lower bounds."
+    return [about, Table([("so that", "patients needed", "verdict"), *rows], "<><")]

@@ -5,6 +5,7 @@ from itertools import groupby
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from fedscore.queries.parts import FOLDS
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, ends, finish, legend_below, panels
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.front import Front, Member
@@ -19,16 +20,16 @@ def front_section(subject: Subject) -> Section | None:
     front, validation = subject.front, subject.validation
     if front is None or not front.listed:
         return None
-    rule = (
-        "The recommended score is the smallest card that keeps 95% of the best out-of-fold gain, or else the smallest "
-        "formula that keeps 97%. Each figure comes from repeating the whole search in five folds."
+    choice = (front.reason or f"{front.recommended} is recommended.") if front.recommended else front.verdict
+    basis = (
+        f"Out-of-fold figures come from repeating the whole search in {FOLDS} folds."
         if validation.cross_validation
-        else "The score with the lowest training loss was taken. Nothing here is validated, so it is optimistic."
+        else "Nothing here is validated, so it is optimistic."
     )
     header, *rows = front.table()
     forms = [form for form in _SIZES if any(member.score.form == form for member in front)]
     parts: list[Block | list[Figure]] = [
-        f"{rule} AIC is on the patients that a score was fitted on, and does not count the search.",
+        f"{choice} {basis} AIC is on the patients that a score was fitted on, and does not count the search.",
         [_plot(subject, front, form) for form in forms],
         Table(
             [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
@@ -45,8 +46,9 @@ def front_section(subject: Subject) -> Section | None:
             for each in validation.alone
         ]
         name = metric_title(_headline(front.listed[0])[0])
+        limit = ", here no larger than the recommended one" * (subject.score.form == "card")
         parts += [
-            "Had a site gone it alone, it would have found a card of its own, here no larger than a recommended card. "
+            f"Had a site gone it alone, it would have found a card of its own{limit}. "
             "Each is measured within the other sites, beside the recommended score, which was fitted on them too.",
             Table([("developed at", "terms", f"its {name}", f"the recommended score's {name}"), *alone], "<>>>"),
         ]
@@ -63,7 +65,7 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     best = [min(same, key=lambda each: each.loss) for _, same in groupby(members, key=lambda each: each.score.size)]
     value, low, high = ends([_headline(member)[1] for member in best])
     axes.fill_between([member.score.size for member in best], low, high, color=BLUE, alpha=0.15, linewidth=0)
-    axes.plot([member.score.size for member in best], value, color=BLUE, marker="o", label=f"Best {form} of each size")
+    axes.plot([member.score.size for member in best], value, color=BLUE, marker="o", label="Best fit of each size")
     for member in members:
         place = [member.score.size], ends([_headline(member)[1]])[0]
         if member.label == front.recommended:

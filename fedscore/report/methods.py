@@ -3,6 +3,7 @@
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
+from typing import Literal
 
 from fedscore.records import Record
 from fedscore.report.subject import Section, Subject, filled
@@ -27,13 +28,14 @@ class Item(Record):
     """The anchors of the sections that supply it."""
     authors: str = ""
     """What no report can supply."""
-    development: bool = False
-    """Whether it is only for a study that develops a score."""
+    only: Literal["development", "evaluation"] | None = None
+    """The one kind of study that it is for. A development with internal validation is of both kinds."""
 
 
 def checklist(subject: Subject, anchors: Collection[str]) -> list[Item]:
     """The items for this kind of study, each pointing only to sections that the report has."""
     items = map(Item.model_validate, tomllib.loads(Path(__file__).with_name("tripod.toml").read_text("utf-8"))["items"])
+    applies = {None: True, "development": subject.front is not None, "evaluation": bool(subject.validation.performance)}
     return [
         item.model_copy(
             update={
@@ -42,7 +44,7 @@ def checklist(subject: Subject, anchors: Collection[str]) -> list[Item]:
             }
         )
         for item in items
-        if subject.front is not None or not item.development
+        if applies[item.only]
         for kept in [tuple(anchor for anchor in item.sections if anchor in anchors)]
     ]
 
@@ -58,7 +60,7 @@ def methods_section(subject: Subject) -> Section:
     }
     codes = "; ".join(f"{meaning}: {', '.join(values)}" for meaning, values in meanings.items() if values)
     horizon = (
-        f" Times are in {declared.time}, and the horizon is {digits(subject.validation.horizon)}."
+        f" Times are in the column {declared.time}, and the horizon is {digits(subject.validation.horizon)}."
         if subject.validation.horizon
         else ""
     )
@@ -67,14 +69,19 @@ def methods_section(subject: Subject) -> Section:
         "come from sums over sites. No count under ten is shown, or follows by subtraction."
     ]
     if subject.front is not None:
-        baseline = "beside each site's own baseline" if search.baseline == "site" else "on one baseline for all sites"
+        # Risk sets never span sites, whatever the study asks for.
+        apart = search.baseline == "site" or subject.validation.horizon
+        baseline = "beside each site's own baseline" if apart else "on one baseline for all sites"
+        found = {member.score.form for member in subject.front.listed}
+        searches = "".join(f"{_SEARCHES[form]} " for form in search.forms if form in found)
         balance = ", with no correction for class imbalance" * subject.has_events
         gaps = ", and may earn points of its own" if search.missing == "informative" else ""
         paragraphs.append(
-            f"{' '.join(_SEARCHES[form] for form in search.forms)} "
-            f"Terms were fitted {baseline}{balance}. A missing value counts as the "
+            f"{searches}Terms were fitted {baseline}{balance}. A missing value counts as the "
             f"consortium's median or commonest level{gaps}."
         )
+    elif subject.has_events:
+        paragraphs.append("The score was tested as it stands, with no correction for class imbalance.")
     listed = list(study.predictors.items())[:_MOST_PREDICTORS]
     rows = [(name, each.unit or "", _values(each), each.direction or "") for name, each in listed]
     more = (

@@ -45,6 +45,10 @@ def performance_section(subject: Subject) -> Section | None:
             columns[rival.name] = rival.external
     if validation.horizon:
         about += " C and the slope are over all follow-up; the rest are at the horizon, weighted for censoring."
+        about += f" {validation.projection}".rstrip()
+    if "calibration_intercept" in performance.pooled:
+        scale = "log odds" if subject.has_events else "predictions"
+        about += f" The calibration intercept is what to add to the {scale} to make them right on average."
     if not subject.has_events:
         about += " An error is the observed value less the predicted one."
         about += " Within sites, each site's average error is taken off too." * (validation.sites > 1)

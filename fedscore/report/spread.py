@@ -117,7 +117,7 @@ def _incidence(subject: Subject) -> Figure:
     return finish(
         axes,
         "incidence",
-        "Cumulative incidence by band of risk, from life tables. At least ten events lie between points.",
+        "Cumulative incidence by band of risk, allowing for censoring. At least ten events lie between points.",
     )
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from fedscore.report.subject import Subject, in_words, sentence_case
+from fedscore.scores.links import Grades
 from fedscore.scores.performance import Estimate, Performance, metric_title
 from fedscore.scores.printing.text import counted
-from fedscore.validation.findings import Stratum
 
 _FEWEST_EVENTS = 100
 """For an external validation (Collins et al., Stat Med 2016)."""
@@ -15,13 +16,13 @@ _FEWEST_EVENTS = 100
 def summary(subject: Subject) -> list[str]:
     """The sentences, in the order in which a reader would ask."""
     cautions = f"Beware: {'; '.join(_cautions(subject))}."
-    if subject.useless:
+    if subject.front is not None and subject.useless:
         return [
             _basis(subject),
-            "There is no useful score: none did better than chance on patients whom it had not seen.",
+            subject.front.verdict,
             "The saved score therefore uses no predictor, and says the same of everyone.",
             "It tells patients apart at no site.",
-            "Beware: the scores on the front fit noise, and must not be used.",
+            "Beware: any score on the front may fit only noise, and must not be used.",
         ]
     if not (performance := subject.validation.performance):
         unknown = ("How well it tells patients apart", "Whether its predictions are right", "Where it does worst")
@@ -30,7 +31,7 @@ def summary(subject: Subject) -> list[str]:
         _basis(subject),
         _discrimination(subject, performance),
         _calibration(subject, performance),
-        _worst(subject),
+        _worst(subject, performance),
         cautions,
     ]
 
@@ -40,6 +41,8 @@ def _basis(subject: Subject) -> str:
     events = validation.overall and validation.overall.events
     which = f" ({subject.score.named_event})" if subject.score.named_event and subject.front is not None else ""
     had = f", of whom {events:,} had the event{which}{' by the horizon' * bool(validation.horizon)}" if events else ""
+    if events and isinstance(link := subject.score.link, Grades):
+        had = f", of whom {events:,} had grade {link.main} or higher"
     verb = "developed" if subject.front is not None else "tested"
     return (
         f"The score was {verb} on {counted(validation.patients, 'patient')} at "
@@ -74,12 +77,13 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     if subject.score.link.quantity == "points":
         return "It gives points and no risks, so it has no calibration to check."
     slope = performance.within_site.get("calibration_slope", Estimate())
-    name = "observed_to_expected" if subject.has_events else "mean_error"
+    name = _level(subject)
     level, what = performance.pooled.get(name, Estimate()), "risks" if subject.has_events else "predictions"
     if level.value is None or slope.value is None:
         return "Its calibration is not estimable."
     average = _verdict(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
     spread = _verdict(slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread")
+    spread = _verdict(slope, 0, "ran the wrong way", spread, spread)
     return (
         f"Its {what} {average} on average ({metric_title(name)} {level.text(interval=False)}) and {spread} "
         f"(calibration slope {slope.text(interval=False)}).{subject.shrinking}"
@@ -92,42 +96,78 @@ def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: s
     return under if estimate.high < ideal else over if estimate.low > ideal else neither
 
 
-def _worst(subject: Subject) -> str:
+def _worst(subject: Subject, performance: Performance) -> str:
+    """The site or subgroup with the worst discrimination, and that with the largest average error."""
     validation = subject.validation
     sites = validation.by_site.sites if validation.by_site else ()
-    places = [(f"at {'site ' * each.label.isdigit()}{each.label}", each) for each in sites]
-    places += [(f"where {name} is {each.label}", each) for name, own in validation.subgroups.items() for each in own]
-    clauses, named = [], ""
-    for position, verb in enumerate(("it does worst", "it is furthest off on average")):
-        known = [(_badness(stratum, position), place, stratum) for place, stratum in places]
-        if known := [each for each in known if each[0] > -math.inf]:
-            _, place, stratum = max(known, key=lambda each: each[0])
-            name, figure = list(stratum.figures.items())[position]
-            place, named = "there too" if place == named else place, place
-            clauses.append(f"{verb} {place} ({metric_title(name)} {figure.text(interval=False)}, {figure.ends()})")
+    # These figures come from other searches than the whole's, and so need not lie on both sides of it.
+    left_out = ", when left out of the search" * bool(validation.leaving_sites_out)
+    places = [_Place(f"at {'site ' * each.label.isdigit()}{each.label}{left_out}", each.figures) for each in sites]
+    places += [
+        _Place(f"where {name} is {each.label}", each.figures)
+        for name, own in validation.subgroups.items()
+        for each in own
+    ]
+    (name, whole), level, clauses = performance.headline, _level(subject), []
+    if worst := _worst_place(places, name):
+        figure = worst.figures[name]
+        if whole.value is not None and _badness(name, figure) <= _badness(name, whole):
+            clauses.append(f"no site or subgroup does worse than the whole: the weakest figure is {worst.text(name)}")
+        else:
+            clauses.append(f"it does worst {worst.text(name, whole.value)}")
+    if furthest := _worst_place(places, level):
+        place = furthest._replace(where="there too") if furthest is worst else furthest
+        clauses.append(f"it is furthest off on average {place.text(level, int(subject.has_events))}")
+    if clauses:
+        return sentence_case(", and ".join(clauses)) + "."
     groups = validation.calibration.groups if validation.calibration else ()
     misses = [(each.observed.value, each.predicted) for each in groups]
-    if not clauses and (pairs := [(seen, said) for seen, said in misses if seen is not None and said is not None])[1:]:
+    if (pairs := [(seen, said) for seen, said in misses if seen is not None and said is not None])[1:]:
         seen, said = map(subject.shown, max(pairs, key=lambda pair: abs(pair[0] - pair[1])))
         return f"It is furthest off for patients to whom it gives about {said}, in whom {seen} was observed."
-    if not clauses:
-        return "Where it does worst is not known, since no site or subgroup has figures of its own."
-    return sentence_case(", and ".join(clauses)) + "."
+    return "Where it does worst is not known, since no site or subgroup has figures of its own."
 
 
-def _badness(stratum: Stratum, position: int) -> float:
-    name, figure = dict(enumerate(stratum.figures.items())).get(position, ("", Estimate()))
-    if figure.value is None:
-        return -math.inf
+class _Place(NamedTuple):
+    """A site or a subgroup."""
+
+    where: str
+    figures: dict[str, Estimate]
+
+    def text(self, name: str, expected: float | None = None) -> str:
+        """The place with one figure, and whether its interval holds the value that it is set against."""
+        figure, chance = self.figures[name], ""
+        if expected is not None:
+            chance = _verdict(figure, expected, "", "", "; this may be chance")
+        interval = f", {figure.ends()}" if figure.low is not None else ""
+        return f"{self.where} ({metric_title(name)} {figure.text(interval=False)}{interval}{chance})"
+
+
+def _worst_place(places: list[_Place], name: str) -> _Place | None:
+    known = [each for each in places if each.figures.get(name, Estimate()).value is not None]
+    return max(known, key=lambda each: _badness(name, each.figures[name]), default=None)
+
+
+def _badness(name: str, figure: Estimate) -> float:
+    assert figure.value is not None
     if name == "observed_to_expected":
         return abs(math.log(figure.value))
     return abs(figure.value) if name in ("rmse", "mean_error") else -figure.value
 
 
+def _level(subject: Subject) -> str:
+    """The name of the figure that says whether predictions are right on average."""
+    return "observed_to_expected" if subject.has_events else "mean_error"
+
+
 def _cautions(subject: Subject) -> Iterator[str]:
     validation = subject.validation
-    if subject.has_events and validation.performance and (validation.performance.headline[1].low or 1) <= 0.5:
-        yield "it is not clearly better than chance"
+    if performance := validation.performance:
+        figure, chance = (performance.headline[1], 0.5) if subject.has_events else (performance.within_site["r2"], 0)
+        if figure.value is not None and (figure.value if figure.low is None else figure.low) <= chance:
+            yield f"it is not clearly better than {'chance' if subject.has_events else 'predicting the average'}"
+    if validation.short_sites:
+        yield f"follow-up stops short of the horizon at {counted(validation.short_sites, 'site')}"
     if validation.sample_size and (needed := max(validation.sample_size.needed.values())) > validation.patients:
         yield f"Riley's criteria ask for at least {needed:,} patients"
     if subject.front is None and subject.has_events:

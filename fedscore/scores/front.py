@@ -43,6 +43,8 @@ class Front(Record, ShownAsText):
     members: tuple[Member, ...]
     recommended: str | None = None
     """The recommended member's label; none if no score is useful."""
+    reason: str | None = None
+    """Why it was recommended, in the words and figures of the rule that chose it."""
     comparator: Member | None = None
 
     def __len__(self) -> int:
@@ -67,8 +69,13 @@ class Front(Record, ShownAsText):
     @property
     def verdict(self) -> str:
         """The recommended score as text, or that there is none."""
+        if self.recommended is None and not self.members:
+            return "There is no useful score: the search found none that uses a predictor."
         if self.recommended is None:
-            return "There is no useful score: none did better than chance on patients whom it had not seen."
+            return (
+                "There is no useful score: on patients whom they had not seen, the best gained no more than luck "
+                "can give among so many candidates."
+            )
         chosen, cards = (
             self[self.recommended],
             [each for each in self.members if each.score.form == "card" and each.gain],

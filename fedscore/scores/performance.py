@@ -3,7 +3,7 @@
 import math
 from typing import Self
 
-from pydantic import model_serializer
+from pydantic import field_validator, model_serializer
 
 from fedscore.records import Record
 from fedscore.scores.score import Z95
@@ -52,6 +52,14 @@ class Performance(Record):
     within_site: dict[str, Estimate]
     pooled: dict[str, Estimate]
 
+    @field_validator("pooled")
+    @classmethod
+    def _name_lone_intercept(cls, figures: dict[str, Estimate]) -> dict[str, Estimate]:
+        """The two intercepts are stored together. Format 1 has one, which was fitted beside a free slope."""
+        if "intercept_with_slope" in figures:
+            return figures
+        return {{"calibration_intercept": "intercept_with_slope"}.get(name, name): figures[name] for name in figures}
+
     @property
     def headline(self) -> tuple[str, Estimate]:
         """The figure to lead with, and its name."""
@@ -62,9 +70,11 @@ _TITLES = {
     "auc": "AUC",
     "brier": "Brier score",
     "c_index": "C",
+    "calibration_intercept": "calibration intercept (slope fixed at 1)",
     "dxy": "Dxy",
     "e_avg": "Eavg",
     "e_max": "Emax",
+    "intercept_with_slope": "intercept fitted beside the slope",
     "mae": "MAE",
     "nagelkerke_r2": "Nagelkerke's R²",
     "observed_to_expected": "observed/expected",

@@ -8,10 +8,11 @@ import numpy as np
 from scipy.special import expit
 
 from fedscore.arrays import Floats
+from fedscore.fitting.baseline import projecting
 from fedscore.outcomes import Outcome
 from fedscore.queries.parts import Predictions
 from fedscore.queries.predictions import RUNGS, THRESHOLD_RUNGS, THRESHOLDS, Spreading
-from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.queries.splits import ByPrediction
 from fedscore.queries.strata import Tally, Tallying, has_events
@@ -92,7 +93,8 @@ class Ladder:
 
 def climb(setting: Setting, predictions: Predictions) -> Procedure[Ladder]:
     """Count patients by prediction alone, and then sum outcomes over groups of ten or more."""
-    counts = (yield from ask(Spreading(predictions=predictions))).sums[0].round()
+    spread, predictions = yield from both(ask(Spreading(predictions=predictions)), projecting(setting, predictions))
+    counts = spread.sums[0].round()
     edges = fine_edges(setting.outcome, counts)
     tally = yield from ask(Tallying(predictions=predictions, split=ByPrediction(edges=edges)))
     return Ladder(setting.outcome, counts, np.array(edges), tally)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.outcomes.life_table import MOST_STEPS, cumulative_incidence
+from fedscore.fitting.baseline import projecting
+from fedscore.queries.baseline import MOST_STEPS, Following
 from fedscore.queries.parts import EVERYONE, Predictions, Scored
 from fedscore.queries.predictions import THRESHOLD_RUNGS, THRESHOLDS
-from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.queries.splits import ByPrediction
-from fedscore.queries.strata import Following, Tally, Tallying, has_events
+from fedscore.queries.strata import Tally, Tallying, has_events
 from fedscore.scores.cases import attainable
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
@@ -55,7 +56,8 @@ def distribute(setting: Setting, score: Score, card: Score | None = None) -> Pro
         return [" to ".join(dict.fromkeys([marks[run[0]], marks[run[-1]]])) for run in cells]
 
     cells = [[cell] for cell in range(len(edges) + 1)]
-    counted = yield from ask(Tallying(predictions=predictions, split=split(cells), outcomes=False))
+    counting = ask(Tallying(predictions=predictions, split=split(cells), outcomes=False))
+    counted, predictions = yield from both(counting, projecting(setting, predictions))
     cells = runs(counted.patients) or [list(range(len(cells)))]
     cells = _nested(cells, runs(np.ones(len(cells)), np.ceil(len(cells) / _MOST_BARS)))
     tally = yield from ask(Tallying(predictions=predictions, split=split(cells)))
@@ -109,6 +111,8 @@ def _with_interval(score: Score, group: Group) -> Group:
 
 def _incidence(horizon: float, label: str, patients: float, table: Floats) -> Incidence:
     """A point wherever ten more events have come."""
-    risk, ends = cumulative_incidence(table), [run[-1] for run in runs(table[1])]
+    counted, weighted, events = table
+    risk = np.fmax.accumulate(weighted / np.where(counted > 0.5, counted, np.nan))
+    ends = [run[-1] for run in runs(np.diff(events, prepend=0))]
     points = ((horizon * (end + 1) / len(risk), round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
     return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
+from fedscore.fitting.baseline import hazard_shapes
 from fedscore.queries.parts import Predictions
 from fedscore.queries.rounds import Procedure, ask, both, together
 from fedscore.queries.setting import Setting
@@ -58,7 +59,8 @@ def by_stratum(
 
 def describe(setting: Setting, roster: Roster, score: Score) -> Procedure[Fields]:
     """The patients: in all, at each site, and by each of the score's variables."""
-    outcome, predictions = setting.outcome, on_everyone(score)
+    shaped = yield from hazard_shapes(setting, on_everyone(score))
+    outcome, predictions = setting.outcome, shaped.given_to(on_everyone(score))
 
     def overall() -> Procedure[Fields]:
         tally = yield from ask(Tallying(predictions=predictions, split=ByPrediction(edges=())))
@@ -71,6 +73,7 @@ def describe(setting: Setting, roster: Roster, score: Score) -> Procedure[Fields
         return {"profiles": tuple(filter(None, found))}
 
     def sites() -> Procedure[Fields]:
-        return dict(zip(("cohort", "mostly_missing"), (yield from cohorts(setting, roster, score)), strict=True))
+        return dict(zip(("cohort", "mostly_missing"), (yield from cohorts(setting, roster, predictions)), strict=True))
 
-    return gathered([overall(), profiles(), *([sites()] if roster.sized else [])])
+    fields = yield from gathered([overall(), profiles(), *([sites()] if roster.sized else [])])
+    return fields | {"short_sites": shaped.short_sites or None}

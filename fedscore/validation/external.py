@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 from fedscore.errors import InputError
+from fedscore.fitting.baseline import projecting
 from fedscore.fitting.proportionality import proportional_hazards
 from fedscore.outcomes.concordance import share_of_pairs
 from fedscore.outcomes.means import mean
@@ -108,7 +109,8 @@ def _measure(setting: Setting, entrant: Entrant) -> Procedure[Fields]:
 
 
 def _compare(setting: Setting, first: Entrant, second: Entrant) -> Procedure[Fields]:
-    contrasting = ask(Contrast(predictions=on_everyone(first.score, second.score)))
+    projected = yield from projecting(setting, on_everyone(first.score, second.score))
+    contrasting = ask(Contrast(predictions=projected))
     (performance, calibration), lines = yield from both(
         examine(setting, on_everyone(second.score), _SLOPE_ROUNDS), contrasting
     )

@@ -106,6 +106,10 @@ class SampleSize(Record):
 
     parameters: int
     needed: dict[str, int]
+    r2: float | None = None
+    """What the criteria were given: the score's R² out of fold, recalibrated; Cox and Snell's for an event."""
+    highest_r2: float | None = None
+    """The most that Cox and Snell's R² can be for this outcome."""
 
 
 class Benchmark(Record):
@@ -137,6 +141,8 @@ class Validation(Record):
     sites: int
     rounds: int
     horizon: float | None = None
+    short_sites: int | None = None
+    """How many sites stop following their patients short of the horizon, and so have their events projected to it."""
     recommended: str | None = None
     cross_validation: Performance | None = None
     leaving_sites_out: Performance | None = None
@@ -168,3 +174,15 @@ class Validation(Record):
     def performance(self) -> Performance | None:
         """The figures to lead with."""
         return self.external or self.cross_validation
+
+    @property
+    def projection(self) -> str:
+        """How follow-up that stops short of the horizon was treated; empty if there is none."""
+        short, sites = self.short_sites, self.sites
+        if not short:
+            return ""
+        where = f" at {short} of the {sites} sites" * (sites > 1)
+        return (
+            f"Follow-up{where} stops short of the horizon. Observed risks there are projected from the events that "
+            "were seen, as if the hazard went on to change with time as it does in the patients followed for longer."
+        )

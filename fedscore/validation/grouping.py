@@ -77,8 +77,13 @@ def proportion(part: float, whole: float, squares: float) -> Estimate:
 
 
 def _group(outcome: Outcome, label: str, own: Tally) -> Group:
-    patients, predicted, events, weight, weight_squares, total, squares, _ = map(float, own)
+    patients, predicted, events, weight, weight_squares, total, squares, shared_error, _ = map(float, own)
     if has_events(outcome):
+        risk = total / max(weight, 1e-6)
+        if 1e-6 < risk < 1 - 1e-6:
+            # Where events weigh more than the others, the sandwich variance is larger than the weights alone suggest.
+            variance = (1 - 2 * risk) * squares + risk**2 * weight_squares + shared_error**2
+            weight_squares = max(weight_squares, variance / (risk * (1 - risk)))
         observed = proportion(total, weight, weight_squares)
     else:
         variance = (squares - total**2 / patients) / (patients * (patients - 1))

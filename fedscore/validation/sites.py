@@ -12,8 +12,6 @@ from fedscore.queries.setting import Setting
 from fedscore.queries.slots import Gaps, Sizing
 from fedscore.queries.splits import BySite
 from fedscore.queries.strata import Tallying
-from fedscore.scores.score import Score
-from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Forest, SiteCohort
 from fedscore.validation.grouping import groups, showable
 from fedscore.validation.pooling import pool
@@ -68,11 +66,11 @@ def slot_label(sites: Sequence[str]) -> str:
 
 
 def cohorts(
-    setting: Setting, roster: Roster, score: Score
+    setting: Setting, roster: Roster, predictions: Predictions
 ) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
     """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
-    split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(score.variables)
-    tallying = ask(Tallying(predictions=on_everyone(score), split=split))
+    split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(predictions[0].scores[0].variables)
+    tallying = ask(Tallying(predictions=predictions, split=split))
     tally, gaps = yield from both(tallying, ask(Gaps(split=split, names=names)))
     sites = np.array([site for slot in split.slots for site in slot], object)
     lacking = {

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedscore.fitting.baseline import projecting
 from fedscore.fitting.newton import Problem, newton
 from fedscore.queries.parts import Predictions
+from fedscore.queries.predictions import Lines
 from fedscore.queries.rounds import Procedure, ask, both
 from fedscore.queries.setting import Setting
 from fedscore.queries.splits import AnySplit
-from fedscore.queries.strata import StratumMeasurement, StratumRecalibration, Tallying
+from fedscore.queries.strata import StratumMeasurement, StratumRecalibration, Tally, Tallying
 from fedscore.validation.findings import Stratum
 from fedscore.validation.grouping import groups
 from fedscore.validation.measuring import slope_of
@@ -29,11 +31,12 @@ def measure_strata(
     def question(trials: dict[int, tuple[float, ...]]) -> StratumRecalibration:
         return StratumRecalibration(predictions=predictions, split=split, trials=tuple(trials.items()))
 
-    sums = both(
-        ask(Tallying(predictions=predictions, split=split)),
-        ask(StratumMeasurement(predictions=predictions, split=split)),
-    )
-    (tally, lines), solutions = yield from both(sums, newton(question, [start] * split.count, rounds))
+    def sums() -> Procedure[tuple[Tally, Lines]]:
+        projected = yield from projecting(setting, predictions)
+        tallying = ask(Tallying(predictions=projected, split=split))
+        return (yield from both(tallying, ask(StratumMeasurement(predictions=projected, split=split))))
+
+    (tally, lines), solutions = yield from both(sums(), newton(question, [start] * split.count, rounds))
     strata = []
     for group, line, solution in zip(groups(outcome, tally, labels), lines.sums, solutions, strict=True):
         performance = outcome.performance(line)

@@ -13,10 +13,11 @@ from fedscore.errors import InputError
 from fedscore.outcomes.outcome import Predicted
 from fedscore.queries.bounds import FEWEST_TO_EVOLVE
 from fedscore.queries.local import LocalConsortium
-from fedscore.queries.predictions import Measurement
+from fedscore.queries.predictions import Measurement, placed
 from fedscore.queries.setting import Setting, setting_of
 from fedscore.queries.site import Site
-from fedscore.queries.strata import has_events, observed
+from fedscore.queries.strata import has_events
+from fedscore.scores.score import Score
 from fedscore.study.cohort import Cohort
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Benchmark
@@ -35,7 +36,7 @@ def with_rivals(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
         site.answers([], result.grid)
     able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
     alone = tuple(filter(None, (_alone(setting, result, site, sites) for site in able)))
-    rivals = {"boosting": _boosting(setting, sites, result.seed), "alone": alone}
+    rivals = {"boosting": _boosting(setting, sites, result.score, result.seed), "alone": alone}
     return replace(result, validation=result.validation.model_copy(update=rivals))
 
 
@@ -58,12 +59,13 @@ def _alone(setting: Setting, result: Result, site: Site, sites: list[Site]) -> B
     return Benchmark(label=site.name, size=card.size, figure=figure, recommended=recommended)
 
 
-def _boosting(setting: Setting, sites: list[Site], seed: int) -> Benchmark | None:
+def _boosting(setting: Setting, sites: list[Site], score: Score, seed: int) -> Benchmark | None:
     """Out of the same folds as the front. A time to an event is learnt as the event by the horizon."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     outcome, axes, risk = setting.outcome, setting.grid.axes, has_events(setting.outcome)
-    values, weights = np.hstack([observed(site, np.arange(len(site.cohort))) for site in sites])
+    lines = ((site, next(placed(site, on_everyone(score))).grouped()) for site in sites)
+    values, weights, _ = np.hstack([outcome.completed(site.cohort, line) for site, line in lines])
     if not axes or setting.grid.patients < 100 or (risk and min(weights @ values, weights @ (1 - values)) < 20):
         return None
     columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in axes]) for site in sites])

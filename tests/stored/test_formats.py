@@ -78,6 +78,15 @@ def test_the_result_opens_and_gives_its_report_again():
     assert f"{stored:.3f}" in Path("again/report.html").read_text("utf-8")
 
 
+def test_an_intercept_that_was_fitted_beside_a_slope_is_still_called_so():
+    stored = json.loads(Path(RESULT, "validation.json").read_bytes())["cross_validation"]["pooled"]
+    Result.load(RESULT).save("again")
+    pooled = Result.load("again").validation.cross_validation.pooled
+    assert pooled["intercept_with_slope"].value == stored["calibration_intercept"]["value"]
+    assert "calibration_intercept" not in pooled
+    assert "calibration intercept" not in Path("again/report.html").read_text("utf-8")
+
+
 def test_the_review_finds_its_minutes():
     review, _ = open_review(Path("coordinator"), (), None, print)
     minutes = review.book.read()

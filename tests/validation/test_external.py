@@ -38,7 +38,7 @@ def binary(draw, study, formula, card):
 def test_the_figures_equal_those_of_val_prob(binary):
     # R: rms::val.prob(frame$risk, frame$died, pl = FALSE)
     reference = {"auc": 0.71526, "dxy": 0.43051, "nagelkerke_r2": 0.12482, "brier": 0.20853, "e_max": 0.09723}
-    reference |= {"calibration_intercept": 0.28936, "calibration_slope": 0.83223, "e_avg": 0.07934}
+    reference |= {"intercept_with_slope": 0.28936, "calibration_slope": 0.83223, "e_avg": 0.07934}
     reference |= {"spiegelhalter_z": 10.56433}
     found = {name: binary[1].external.pooled[name].value for name in reference}
     assert found == pytest.approx(reference, abs=0.002)
@@ -125,8 +125,9 @@ def test_a_measurement_equals_least_squares(draw, study, formula):
     predicted, pooled = score.predict(frame), validate(score, study("continuous"), frame).validation.external.pooled
     line = sm.OLS(frame.stay, sm.add_constant(predicted)).fit()
     assert pooled["rmse"].value == pytest.approx(metrics.root_mean_squared_error(frame.stay, predicted))
-    intercept = pooled["calibration_intercept"]
-    assert (intercept.low, intercept.high) == pytest.approx(tuple(line.conf_int().iloc[0]), abs=0.002)
+    level = sm.OLS(frame.stay - predicted, np.ones(len(frame))).fit()
+    for name, reference in (("intercept_with_slope", line), ("calibration_intercept", level)):
+        assert (pooled[name].low, pooled[name].high) == pytest.approx(tuple(reference.conf_int().iloc[0]), abs=0.002)
 
 
 def test_the_interval_of_a_weak_r2_equals_the_bootstraps(draw, study, formula):
@@ -159,20 +160,20 @@ def test_survival_equals_lifelines(draw, study, formula, card):
     assert validation.rival.difference["c_index"].value == pytest.approx(harrell - rival, abs=1e-6)
 
 
-def test_incidence_by_band_equals_aalen_johansen(draw, study, card):
-    frame = draw(6000, 7)
-    frame["first_days"] += np.random.default_rng(0).uniform(-0.5, 0, len(frame)) * (frame.first_days > 0)
+@pytest.mark.parametrize("sites", [1, 3])
+def test_incidence_by_band_is_the_mean_of_the_sites_aalen_johansen_estimates(draw, study, card, sites):
+    frame = draw(6000, 7, sites)
+    frame["first_days"] += np.random.default_rng(0).uniform(0, 0.5, len(frame))
     points, bands = card().predict(frame), validate(card(), study("competing"), frame).validation.incidence
     assert len(bands) >= 3
     for band in bands:
         ends = [int(end) for end in band.label.split(" to ")]
-        own = frame[(points >= ends[0]) & (points <= ends[-1]) & (frame.first_days > 0)]
-        early = (
-            (points >= ends[0]) & (points <= ends[-1]) & (frame["first"] == 1) & (frame.first_days == 0)
-        ).sum() / band.patients
-        fitted = AalenJohansenFitter(calculate_variance=False).fit(own.first_days, own["first"], 1).cumulative_density_
-        for time, risk in band.curve[1:]:
-            assert risk == pytest.approx(early + (1 - early) * fitted[:time].iloc[-1, 0], abs=0.002)
+        times, risks = np.transpose(band.curve[1:])
+        expected = 0
+        for _, own in frame[(points >= ends[0]) & (points <= ends[-1])].groupby("site"):
+            fitted = AalenJohansenFitter(calculate_variance=False).fit(own.first_days, own["first"], 1)
+            expected += fitted.predict(times).to_numpy() * len(own) / band.patients
+        assert risks == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -248,3 +249,18 @@ def test_the_documented_card_can_be_validated(draw, study):
     points = 1 * (frame.respiratory_rate >= 22) + (frame.systolic_bp <= 100) + (frame.gcs < 15)
     found = validate(score, study(), frame).validation.external.pooled["auc"].value
     assert found == pytest.approx(metrics.roc_auc_score(frame.died, points))
+
+
+@pytest.mark.parametrize("miss", [0, -4, 3])
+@pytest.mark.parametrize("kind", ["binary", "ordinal"])
+def test_the_calibration_intercept_is_that_of_statsmodels_with_an_offset(draw, study, formula, kind, miss):
+    frame, declared, score = draw(1500, 13), study(), formula(intercept=-6 + miss)
+    eta = logit(score.predict(frame))
+    if kind == "ordinal":
+        declared = study(outcome={"kind": kind, "column": "died", "levels": [0, 1]})
+        link = {"kind": "grades", "grades": ["0", "1"], "thresholds": [0], "main": "1"}
+        score = formula(intercept=-6 + miss, link=link)
+    found = validate(score, declared, frame).validation.external.pooled["calibration_intercept"]
+    reference = sm.GLM(frame.died, np.ones(len(frame)), sm.families.Binomial(), offset=eta).fit()
+    expected = reference.params.iloc[0], *reference.conf_int().iloc[0]
+    assert (found.value, found.low, found.high) == pytest.approx(expected, abs=1e-3)

@@ -1,0 +1,52 @@
+"""The baseline hazard of a time to an event, where sites differ in risk and in how long they follow patients."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fedscore.outcomes.projection import HazardShape
+from fedscore.queries.baseline import Matching, Shaping, hazards_of, survival_of
+from fedscore.queries.parts import Part, Predictions, Scored
+from fedscore.queries.rounds import Procedure, ask
+from fedscore.queries.setting import Setting
+from fedscore.scores.score import Score
+
+
+class Shaped(NamedTuple):
+    """The baseline's shape under each line of predictions. It is empty for an outcome without a time."""
+
+    shapes: tuple[HazardShape, ...] = ()
+    sites: int = 0
+    short_sites: int = 0
+    """How many of the sites stop following their patients short of the first horizon."""
+
+    def given_to(self, predictions: Predictions) -> Predictions:
+        """The predictions, with these shapes."""
+        return tuple(scored.model_copy(update={"shapes": self.shapes}) for scored in predictions)
+
+
+def hazard_shapes(setting: Setting, predictions: Predictions, *, own_slope: bool = True) -> Procedure[Shaped]:
+    """Estimate how the baseline hazard grows within sites. It takes one round, or none without a time."""
+    if setting.outcome.horizon is None:
+        return Shaped()
+    sums, sites = yield from ask(Shaping(predictions=predictions, own_slope=own_slope))
+    return Shaped(tuple(map(survival_of(setting).shape, sums)), round(sites[0]), round(sites[1]))
+
+
+def projecting(setting: Setting, predictions: Predictions) -> Procedure[Predictions]:
+    """The predictions, ready to be set against outcomes also at sites whose follow-up stops short of the horizon."""
+    return (yield from hazard_shapes(setting, predictions)).given_to(predictions)
+
+
+def match_observed(setting: Setting, part: Part, scores: Sequence[Score], shaped: Shaped) -> Procedure[list[Score]]:
+    """Move each score's baseline until its mean risk by each horizon is the mean of the sites' own observed risks.
+
+    Breslow's baseline, which the scores come with, is right for one site. Pooled over several, it drifts with time
+    toward that of the sites whose patients stay at risk the longest.
+    """
+    if shaped.sites < 2:
+        return list(scores)
+    lines = yield from ask(Matching(predictions=shaped.given_to((Scored(part=part, scores=tuple(scores)),))))
+    return [
+        score.model_copy(update={"link": survival_of(setting).matched(hazards_of(score), sums)})
+        for score, sums in zip(scores, lines.sums, strict=True)
+    ]

@@ -1,0 +1,93 @@
+"""Projecting a site's events to a horizon that its follow-up does not reach.
+
+A site's baseline hazard is taken to be its own multiple of one that all sites share. The shared one's shape comes from
+comparing times within sites, so it does not bend when sites of high or low risk stop following their patients.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from pydantic import NonNegativeFloat
+from scipy.optimize import brentq
+
+from fedscore.arrays import Floats
+from fedscore.records import Record
+
+_LEAST_SHARE = 0.05
+"""A site that has seen less than this share of the hazard up to a horizon says too little, and does not count."""
+
+_FURTHEST = 80.0
+"""Brackets the log of a site's cumulative hazard, whatever its patients' hazard ratios."""
+
+
+class Completed(NamedTuple):
+    """Each patient's outcome, with weights under which the patients stand for all of them followed to the horizon."""
+
+    outcomes: Floats
+    weights: Floats
+    errors: Floats
+    """What one standard error in the hazard's shape adds to each weighted outcome. All sites share that error."""
+
+
+class HazardShape(Record):
+    """The shared baseline's cumulative hazard from time 0, as a share of that at the last of the times."""
+
+    times: tuple[NonNegativeFloat, ...]
+    shares: tuple[NonNegativeFloat, ...]
+    variances: tuple[NonNegativeFloat, ...]
+    """Of each share's logarithm."""
+
+    @classmethod
+    def from_sums(cls, ends: Floats, events: Floats, expected: Floats) -> Self:
+        """The shape, from the consortium's total of `shape_sums`.
+
+        In each interval the cumulative hazard grows by events ÷ expected of itself, and each site's level cancels.
+        """
+        events, expected = events.round()[1:], expected.clip(0)[1:]
+        growth = events / np.maximum(events + expected, 1)
+        variances = growth**2 / np.maximum(events * (1 - growth), 1)
+        shares = np.append(np.cumprod(1 - growth[::-1])[::-1], 1)
+        remaining = np.append(variances[::-1].cumsum()[::-1], 0)
+        return cls(
+            times=(0, *ends), shares=(0, *shares.round(6)), variances=(remaining[0].round(6), *remaining.round(6))
+        )
+
+    def share(self, time: float, horizon: float) -> tuple[float, float]:
+        """The share of the hazard up to the horizon that has passed at an earlier time, and the error of its log."""
+        early, late = np.interp([time, horizon], self.times, self.shares)
+        variance = np.subtract(*np.interp([time, horizon], self.times, self.variances))
+        return float(early / late if late else 0), math.sqrt(max(variance, 0))
+
+
+def shape_sums(events: Floats, at_risk: Floats) -> Floats:
+    """In each interval: a site's events, and those expected if the interval held all of its earlier hazard again.
+
+    `at_risk` is the mean over the interval of the summed hazard ratios of those at risk.
+    """
+    hazards = events / np.maximum(at_risk, 1e-100)
+    return np.concatenate([events, np.append(0, hazards.cumsum()[:-1]) * at_risk])
+
+
+def project(events: Floats, weights: Floats, ratios: Floats, share: float, error: float) -> Completed:
+    """Reweight the outcomes at an earlier time, when `share` of the hazard had passed, to stand for the horizon's.
+
+    A patient counts by the chance of their outcome at the horizon over its chance at that time. So the figures rest on
+    events that were seen, and the weights widen their intervals.
+    """
+    seen, patients = weights @ events, len(events)
+    if share < _LEAST_SHARE:
+        return Completed(events, np.zeros(patients), np.zeros(patients))
+    if not 1e-6 < seen < patients - 1e-6:
+        return Completed(events, weights, np.zeros(patients))
+    level = brentq(lambda level: seen + np.expm1(-math.exp(level) * ratios).sum(), -_FURTHEST, _FURTHEST, xtol=1e-10)
+    # A patient who outlived a hazard far beyond this would otherwise lose all weight.
+    early = np.minimum(math.exp(level) * ratios, 5)
+
+    def reweighted(passed: float) -> Floats:
+        late = early / passed
+        changed = weights * np.where(events > 0, np.expm1(-late) / np.expm1(-early), np.exp(early - late))
+        return np.asarray(changed * patients / changed.sum())
+
+    found = reweighted(share)
+    return Completed(events, found, events * (reweighted(share * math.exp(-error)) - found))
