@@ -8,6 +8,7 @@ from fedscore.scores.logic import opposite, path
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import in_words
 from fedscore.scores.printing.text import counted, visible
+from fedscore.scores.rare_levels import rare_level_sentences, without_unscored
 from fedscore.scores.score import Score
 from fedscore.terms import Term, TermField
 
@@ -40,6 +41,15 @@ class Tree(Record):
         for branch, test in zip(node.branches, (opposite(node.test, self.score.predictors), node.test), strict=True):
             yield from self.leaves(branch, [*tests, test])
 
+    def question(self, test: Term) -> str:
+        """A node's test in words."""
+        return in_words(without_unscored(test, self.score.predictors))
+
+    @property
+    def remarks(self) -> list[str]:
+        """How the tree treats levels that too few patients had."""
+        return [text for name, each in self.score.predictors.items() for text in rare_level_sentences(name, each)]
+
     def card(self) -> Score:
         """An equivalent card, with a band for each prediction that the tree makes."""
         from fedscore.scores.conversion import Rules, convert
@@ -56,9 +66,9 @@ class Tree(Record):
             if node.test is None:
                 yield f"{self.score.link.shown(node.prediction or 0)} ({counted(node.patients, 'patient')})"
                 return
-            yield f"{visible(in_words(node.test))}?"
+            yield f"{visible(self.question(node.test))}?"
             for word, rail, branch in zip(("+- no:  ", "+- yes: "), ("|", " "), node.branches, strict=True):
                 first, *others = lines(branch, indent + rail.ljust(len(word)))
                 yield from (indent + word + first, *others)
 
-        return "\n".join([f"{self.score.gives}: a tree\n", *lines(self.root, "")])
+        return "\n".join([f"{self.score.gives}: a tree\n", *lines(self.root, ""), *map(visible, self.remarks)])

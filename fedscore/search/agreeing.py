@@ -10,6 +10,7 @@ from fedscore.search.axes import category_axis, coded_spread, number_axis
 from fedscore.search.counting import Counting, count_columns
 from fedscore.search.timeline import agree_timeline
 from fedscore.study.grid import SMALL_CELL, Axis, Grid, Spread
+from fedscore.study.order import plain_order
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
 
@@ -78,6 +79,8 @@ def _remarks(name: str, axis: Axis, sites_lacking: int, sites: int) -> Iterator[
         yield f"{name!r} is not cut at {', '.join(unused)}: that would leave a bin with too few patients."
     if sentences := list(rare_level_sentences(repr(name), axis.variable)):
         yield f"{' '.join(sentences)} A score that does not ask for {name!r} treats such patients like any other."
+    if axis.variable.unscored and not axis.ranked_bins and plain_order(name, axis.variable.all_levels):
+        yield f"The levels of {name!r} seem to have an order. Declare it `ordered`, and a rare one joins its neighbour."
     if 0 < sites_lacking < sites:
         effect = "points for a gap may only mark the site" if axis.informative else "a gap counts as the typical value"
         yield f"{name!r} is mostly missing at {sites_lacking} of {sites} sites; {effect}."

@@ -42,6 +42,8 @@ _SCALES = (
 )
 """Each from its lowest step to its highest, with a slash between words for the same step."""
 
+_UNRANKED = r"others?|other( or |/)unknown|not (measured|assessed|tested|applicable|stated)|(cannot|unable to) assess"
+
 _ROMAN = ("0", "i", "ii", "iii", "iv", "v", "vi", "vii", "viii", "ix", "x", "xi", "xii")
 _NUMBER = r"\d+(?:\.\d+)?"
 _BELOW = r"<|≤|\b(?:under|below|less|fewer|up to|younger)\b"
@@ -74,7 +76,7 @@ def plain_order(name: str, levels: Sequence[str]) -> list[str] | None:
 
 def has_no_rank(level: str) -> bool:
     """Whether a level, such as "unknown" or "other", has no place in an order."""
-    return fold(level) in UNKNOWN or fold(level) == "other"
+    return fold(level) in UNKNOWN or bool(re.fullmatch(_UNRANKED, fold(level)))
 
 
 def ranks_of(name: str, levels: Sequence[str]) -> list[Rank] | None:
