@@ -1,8 +1,8 @@
 """Prediction intervals for a continuous outcome, from the consortium's counts of residuals.
 
 Residuals are divided by their mean size among patients with like predictions, and the interval's ends are quantiles of
-the result nearby, as in locally weighted conformal prediction. So it follows a skewed outcome, and a spread that grows with
-the prediction, without assuming a distribution.
+the result nearby, as in locally weighted conformal prediction. So it follows a skewed outcome, and a spread that
+grows with the prediction, without assuming a distribution.
 """
 
 import math
