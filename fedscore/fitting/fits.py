@@ -150,6 +150,8 @@ def score_of(setting: Setting, model: Model, form: Form) -> Score:
     return Score(
         name=study.name,
         outcome=study.outcome.column,
+        event=study.outcome.event,
+        non_event=study.outcome.other_codes,
         form=form,
         link=outcome.link(model.nuisance),
         intercept=outcome.centre + outcome.unit * (model.nuisance[:1].sum() - weights @ design.centre),

@@ -14,11 +14,6 @@ _ANSWERS = ANSWERS | {"-1": 0}
 """Machine learning often codes a no as -1."""
 
 
-def event_keys(declared: Declaration) -> dict[str, tuple[str, ...]]:
-    """The keys by which a score records the class that it predicts. A competing event is not that class."""
-    return {"event": declared.event, "non_event": (*declared.non_event, *declared.competing)}
-
-
 def event_in_words(outcome: str, event: Sequence[str], non_event: Sequence[str]) -> str | None:
     """The predicted class, where the outcome's name alone would not say it.
 
@@ -44,8 +39,8 @@ def event_in_words(outcome: str, event: Sequence[str], non_event: Sequence[str])
 
 def check_same_event(score: "Score", declared: Declaration) -> None:
     """Refuse a score whose event is the study's non-event, while the study's event is the score's non-event."""
-    event, own = _meanings(score.event), event_keys(declared)
-    if not (event & _meanings(own["non_event"]) and _meanings(declared.event) & _meanings(score.non_event)):
+    event = _meanings(score.event)
+    if not (event & _meanings(declared.other_codes) and _meanings(declared.event) & _meanings(score.non_event)):
         return
     # A word means the same in any column, but a 1 in `alive` is a 0 in `death`.
     if fold_name(score.outcome) == fold_name(declared.column) or any(str(each).isalpha() for each in event):

@@ -50,6 +50,11 @@ class Declaration(Record):
         return known_unit(self.unit) if self.unit else unit_in_name(self.time)
 
     @property
+    def other_codes(self) -> tuple[str, ...]:
+        """The declared values that are not the event: no event, censoring and competing events."""
+        return (*self.non_event, *self.competing)
+
+    @property
     def _groups(self) -> list[tuple[str, ...]]:
         return [(level,) for level in self.levels] or [self.non_event, self.event, self.competing]
 

@@ -174,4 +174,4 @@ def test_an_outcome_without_time_costs_no_round_of_testing(agreed, drawn):
 def test_an_undeclared_horizon_is_stated(lung):
     with pytest.warns(FedscoreWarning, match="risks are by 'time' = 10"):
         model = ScoreSurvival("linear", competing=[2]).fit(lung[PREDICTORS], lung[["time", "event"]])
-    assert str(model.model_).startswith("Risk of event by time 10, allowing for competing events")
+    assert str(model.model_).startswith("Probability that event = 1 by time 10, allowing for competing events")
