@@ -8,6 +8,7 @@ import numpy as np
 from fedscore.errors import InputError
 from fedscore.scores.exports.inputs import GAP_WORDS, Input, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
+from fedscore.scores.printing.text import visible
 from fedscore.scores.score import HAIR, Score
 from fedscore.study.grid import Variable
 from fedscore.terms.grammar import digits
@@ -79,9 +80,9 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
     for number, stage in enumerate(filter(None, stages), 1):
         query = f"SELECT *,\n{_columns(stage)}\nFROM ({query}) AS step{number}"
     final = {name: _kept(name) for name in kept} | shown
-    return (
-        f"SELECT\n{_columns({_quoted(name, chr(34)): text for name, text in final.items()})}\nFROM ({query}) AS scored"
-    )
+    columns = _columns({_quoted(name, '"'): text for name, text in final.items()})
+    comment = f" -- {visible(score.gives)}" if score.named_event else ""
+    return f"SELECT{comment}\n{columns}\nFROM ({query}) AS scored"
 
 
 def _column(name: str) -> str:
