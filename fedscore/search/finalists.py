@@ -44,7 +44,9 @@ def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedu
     last, count = selections[-1], finalist_count(source.setting.study.search)
     models: dict[tuple[Term, ...], Model] = {}
     entered: dict[Budget, dict[tuple[Term, ...], None]] = {budget: {} for budget in budgets}
-    calls = [(last, budget, count) for budget in budgets] + [(selections[-2], budget, 1) for budget in budgets]
+    calls = [(last, budget, count) for budget in budgets] + [
+        (each, budget, 1) for each in selections[-2:-1] for budget in budgets
+    ]
     calls += [
         (last, budgets[-1], 4 * count),
         *((each, budgets[-1], count) for each in selections[: -_RECALLED - 1 : -1]),

@@ -25,8 +25,9 @@ _SHORTFALL = 0.75
 _SLACK = 2.0
 """Log likelihood by which a step may fall short in any case. The next round makes that much good."""
 
-_LENGTHS = (0.6, 0.3, 0.15, 0.05, 0.01)
-"""The shares of a step that are tried, in one round, after it has overshot."""
+_LONGEST_RETRY = 6.0
+_RETRIES = (0.6, 0.3, 0.15, 0.07, 0.03, 0.01, 0.003, 0.0)
+"""A step that has overshot is cut to the first length, in standard units, and these shares of it are tried at once."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,11 @@ class _Step:
     before: Quadratic
     foreseen: float
 
+    def overshot(self, reached: Quadratic) -> bool:
+        """Whether the real loss at its end falls far short of the foreseen one."""
+        allowed = _SHORTFALL * abs(self.before.objective - self.foreseen) + _SLACK * self.before.dispersion
+        return not reached.objective <= self.foreseen + allowed
+
 
 def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selection]]:
     """Each round gives exact sums for a small working set, to choose from, and screens many more terms to renew it."""
@@ -43,7 +49,15 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selectio
     leading = list(dict.fromkeys([largest, *(budgets[(len(budgets) - 1) * share // 8] for share in (4, 2, 7))]))
     null = Model(terms=(), parameters=tuple(setting.outcome.start))
     fees: dict[str, float] = {}
-    selections = []
+    selections: list[Selection] = []
+
+    def choose(reached: Quadratic) -> Procedure[Selection]:
+        if taken.overshot(reached):
+            # What the last quadratic model chose is not to be trusted either.
+            selections[-1:], reached = [], (yield from _line_search(source, taken.before, reached.model))
+        selections.append(select(source, reached, largest, fees))
+        return selections[-1]
+
     (quadratic,), screened = yield from both(_expand(source, [null], []), source.screen(0, null, (), [], 0.0))
     newcomers = promising(source, screened, quadratic, (), [Leader()], fees)
     model, taken = _first_model(source, null, newcomers, largest), _Step(quadratic, quadratic.objective)
@@ -53,8 +67,7 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selectio
         screening = source.screen(step, model, anchors, working, leaders[0].price)
         (quadratic,), screened = yield from both(_expand(source, [model], working), screening)
         newcomers = promising(source, screened, quadratic, anchors, leaders, fees)
-        selection = select(source, (yield from _checked(source, taken, quadratic)), largest, fees)
-        selections.append(selection)
+        selection = yield from choose(quadratic)
         model = _stepped(setting, selection, largest)
         taken = _Step(selection.quadratic, selection.quadratic.foreseen(model))
         leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
@@ -63,7 +76,8 @@ def refine(source: Source, budgets: Sequence[Budget]) -> Procedure[list[Selectio
         kept = _in_use(selection, budgets)[: (3 * source.newcomers + largest.size) // 2]
         working = list(dict.fromkeys([*kept, *newcomers]))
     (quadratic,) = yield from _expand(source, [model], working)
-    return [*selections, select(source, (yield from _checked(source, taken, quadratic)), largest, fees)]
+    yield from choose(quadratic)
+    return selections
 
 
 def _expand(source: Source, models: Sequence[Model], working: Sequence[Term]) -> Procedure[list[Quadratic]]:
@@ -82,19 +96,16 @@ def _expand(source: Source, models: Sequence[Model], working: Sequence[Term]) ->
     ]
 
 
-def _checked(source: Source, taken: _Step, reached: Quadratic) -> Procedure[Quadratic]:
-    """The loss where the last step ended or, if that overshot, at the best point along it.
+def _line_search(source: Source, before: Quadratic, end: Model) -> Procedure[Quadratic]:
+    """The loss at the best point along a step that has overshot.
 
     A term that singles out a few patients with unlikely events promises far more than it gives. Part of the way
     along the step their curvature shows, and the next choice allows for it.
     """
-    before, end = taken.before, reached.model
-    allowed = _SHORTFALL * abs(before.objective - taken.foreseen) + _SLACK * before.dispersion
-    if reached.objective <= taken.foreseen + allowed:
-        return reached
-    terms = tuple(dict.fromkeys([*reached.model.terms, *before.model.in_use.terms]))
+    terms = tuple(dict.fromkeys([*end.terms, *before.model.in_use.terms]))
     first, last = (np.array(model.on(terms).parameters) for model in (before.model, end))
-    models = [Model(terms=terms, parameters=tuple((first + share * (last - first)).tolist())) for share in _LENGTHS]
+    step = (last - first) / max(1, np.abs(last - first).max() / _LONGEST_RETRY)
+    models = [Model(terms=terms, parameters=tuple((first + share * step).tolist())) for share in _RETRIES]
     return min((yield from _expand(source, models, terms)), key=lambda quadratic: quadratic.objective)
 
 

@@ -58,8 +58,8 @@ def test_the_slope_undoes_a_rescaling(fitted):
     assert [each.parameters[-1] for each in run(fit_slopes(setting, (scored,), 6))] == pytest.approx([1, 2], abs=1e-4)
 
 
-@pytest.mark.parametrize("miss", [-3, 0.4, 2])
-def test_one_round_finds_the_intercept(fitted, miss):
+@pytest.mark.parametrize("miss", [-30, -3, 0.4, 2, 12])
+def test_the_intercept_is_found_from_any_start(fitted, miss):
     run, setting, _, score = fitted
     (anchored,) = run(anchor(setting, EVERYONE, [score.model_copy(update={"intercept": score.intercept + miss})]))
     assert anchored.intercept == pytest.approx(score.intercept, abs=0.01)

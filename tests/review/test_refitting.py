@@ -149,3 +149,30 @@ def test_noise_grows_no_tree(table):
     own = Developed(table.assign(death=np.random.default_rng(0).permutation(table["death"])), "binary")
     with pytest.raises(InputError, match="no tree"):
         own.sites.run(grow_tree(own.setting), "", own.grid)
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("refitted", [False, True])
+def test_the_size_of_the_points_does_not_change_the_predictions(table, kind, refitted):
+    own = Developed(table, kind)
+    small, large = (
+        own.edit(Draft("card", {term: factor * worth for term, worth in own.steps().items()}, {}, refitted)).score
+        for factor in (1, 100)
+    )
+    spread = np.ptp(small.predict(table))
+    assert np.abs(large.predict(table) - small.predict(table)).max() < (0.1 if refitted else 0.005) * spread
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("text", ["exp(age)", "log(age + 1000000)", "age^8 + exp(urea)"])
+def test_a_wild_typed_formula_is_still_right_on_average(table, kind, text):
+    own = Developed(table, kind)
+    predicted = own.edit(Draft("formula", dict.fromkeys(formula_terms(text, own.grid), 0), {})).score.predict(table)
+    usual = own.card.predict(table)
+    assert abs(predicted.mean() - usual.mean()) < 0.1 * usual.std()
+    assert predicted[table["age"] < 40].mean() < usual.mean() + 0.1 * usual.std()
+
+
+def test_a_term_too_large_for_a_float_is_refused(binary):
+    with pytest.raises(TermError, match="grows too large"):
+        formula_terms("exp(5*age)", binary.grid)

@@ -1,0 +1,28 @@
+from dataclasses import replace
+
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from fedscore.development import procedure
+from fedscore.development.searching import search
+from fedscore.fitting.fits import rescaled
+from fedscore.queries.parts import EVERYONE
+from fedscore.search.budgets import NULL
+
+
+@pytest.mark.parametrize("form", ["card", "formula"])
+def test_a_main_search_gone_wrong_gives_way_to_the_folds(trial, simulated, monkeypatch, form):
+    def gone_wrong(setting, part, *others):
+        found = yield from search(setting, part, *others)
+        poorest = next(iter(found.scores.values()))
+        poor = replace(poorest, score=rescaled(setting, poorest.score, 0.2))
+        scores = {budget: own if budget == NULL else poor for budget, own in found.scores.items()}
+        return replace(found, scores=scores) if part == EVERYONE else found
+
+    study, test = trial(simulated(700), sites=2, forms=[form], max_nodes=21), simulated(5000, seed=1)
+    sound = study.develop()
+    monkeypatch.setattr(procedure, "search", gone_wrong)
+    mended = study.develop()
+    aucs = [roc_auc_score(test["death"], each.score.predict(test)) for each in (sound, mended)]
+    assert aucs[1] > aucs[0] - 0.015
+    assert mended.score.predict(test).mean() == pytest.approx(test["death"].mean(), abs=0.04)
