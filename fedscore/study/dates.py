@@ -16,8 +16,8 @@ MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]{0,6}"
 DAY = r"\d\d?(?:st|nd|rd|th)?"
 MONTH_NAMED = rf"(?:[A-Za-z]+,? )?(?:{DAY}[ ./-]*{MONTH}|{MONTH}\.? {DAY})[ ,./-]*(?:\d{{4}}|\d\d){TIME}"
 NUMBER = r"-?\d+(?:[.,]\d+)?(?:[eE][+-]\d+)?"
-CALENDAR_DIGITS = r"(?:1[89]|2[01])\d\d(?:\d{4}(?:\d{4}|\d{6})?)?"
-"""A year, 20240403, or that with its minutes or seconds. Ten digits are more likely seconds since some day."""
+CALENDAR_DIGITS = r"(?:1[89]|2[01])\d\d(?:\d{4})?"
+"""The numbers that spell a date themselves: a year, or a day such as 20240403."""
 SPREADSHEET_DAYS = (29_221, 70_000)
 """A workbook's numbers for 1980 to 2091. A smaller one may be a day of SAS, Stata or R that was pasted in."""
 
@@ -79,7 +79,7 @@ def _from_numbers(column: Column, texts: pd.Series, written: NDArray[np.datetime
 
 
 def _after(day: str, seconds: Floats) -> NDArray[np.datetime64]:
-    return np.datetime64(day, "s") + np.rint(seconds).astype("timedelta64[s]")
+    return np.asarray(np.datetime64(day, "s") + np.rint(seconds).astype("timedelta64[s]"))
 
 
 def span_days(column: Column) -> Flags:

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Set
 from pathlib import Path
 
+import pandas as pd
+
 from fedscore.study.layout import Layout
 from fedscore.study.spelling import as_text
 from fedscore.study.statistical_dates import with_dates
@@ -42,8 +44,8 @@ def read_statistical(path: Path, name: str, layout: Layout, expected: Set[str]) 
         )
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise ValueError(f"cannot be read: {error}") from None
-    for column, display in about.original_variable_types.items():
-        cells[column] = with_dates(cells[column], program, display or "")
+    displays = about.original_variable_types
+    cells = pd.DataFrame({column: with_dates(held, program, displays[column] or "") for column, held in cells.items()})
     cells = cells.astype(
         {
             column: "float32"
