@@ -62,14 +62,14 @@ def _note(setting: Setting, name: str, steps: list[Term], solution: Solution) ->
     against = solution.parameters[-count:] * (-1 if direction == "increasing" else 1)
 
     def z(contrast: Floats) -> float:
-        return float(contrast @ against / np.sqrt(max(contrast @ covariance @ contrast, 1e-300)))
+        return float(contrast @ against / np.sqrt(max(float(contrast @ covariance @ contrast), 1e-300)))
 
     places = np.arange(count)
     pairs = {(low, high): z((low <= places) * (places < high) * 1.0) for low, high in combinations(range(count + 1), 2)}
     low, high = max(pairs, key=pairs.__getitem__)
     # Weighted so, the contrast estimates the one rise a band that fits best.
     if z(np.linalg.pinv(covariance).sum(axis=0)) > -ndtri(_FALSE_ALARM):
-        where = "as it rises"
+        where = "along its levels" if steps[0].op == "level" else "with higher values"
     elif pairs[low, high] > -ndtri(_FALSE_ALARM / len(pairs)):
         where = f"from {_band(steps, low)} to {_band(steps, high)}"
     else:

@@ -13,8 +13,11 @@ import pytest
 import fedscore
 from fedscore.errors import InputError
 from fedscore.monitoring.bulletins import Bulletin
+from fedscore.monitoring.ladder import climb
 from fedscore.monitoring.versions import Version
 from fedscore.monitoring.watch import Watch
+from fedscore.queries.local import LocalConsortium
+from fedscore.queries.updating import Arrivals
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.predicting.sheet import write_csv
 from fedscore.scores.predicting.table import tabulate
@@ -41,6 +44,13 @@ def test_a_table_has_a_blank_row_and_a_note(score):
     assert surgical == ("0.5,2,high,5" if score.form == "card" else "0.5,high,5")
     assert set(burns) == {","}
     assert SAID in tabulated.notes[-1]
+
+
+@pytest.mark.parametrize("score", ["formula"], indirect=True)
+def test_a_lone_column_keeps_its_rows(score):
+    out = io.BytesIO()
+    write_csv(tabulate(score.with_bands([]), PATIENTS).frame, out)
+    np.testing.assert_allclose(pd.read_csv(io.BytesIO(out.getvalue()))["risk"], [0.5, np.nan, 1 / (1 + np.exp(2))])
 
 
 def test_an_explanation_is_refused(score):
@@ -117,3 +127,9 @@ def test_hospitals_develop_validate_and_watch_with_such_patients(tmp_path):
     watch.take(cohort)
     assert np.isfinite(watch.stream.expected).all()
     assert watch.report().fault is None
+
+    worse = table.assign(death=table["death"] | (random.random(700) < 0.3))
+    cohorts = read_sites(study, {"north": worse.iloc[::2], "south": worse.iloc[1::2]})
+    fresh = {name: Arrivals(own.columns, own.outcome, deployed=result.score, own=0) for name, own in cohorts.items()}
+    challenger = climb(LocalConsortium(study, fresh, 0), study, bulletin.version, []).challenger
+    assert SAID in str(challenger.score)

@@ -21,6 +21,9 @@ def _write(columns: list[pa.Array], out: BinaryIO) -> None:
             columns[place] = _inert(column.cast(pa.string()))
             if pc.any(pc.match_substring_regex(columns[place], r'[",\r\n]')).as_py():
                 quoting = "needed"
+    if len(columns) == 1 and columns[0].null_count:
+        # Readers skip an empty line, which would give each later patient another's result.
+        columns = [columns[0].cast(pa.string()).fill_null("NA")]
     table = pa.table(columns, names=[""] * len(columns))
     pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
 
