@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from statistics import median
 
 from fedscore.development.searching import finish
-from fedscore.fitting.fits import LEAST_SLOPE, evaluate, rescaled
+from fedscore.fitting.fits import LEAST_SLOPE, rescaled
+from fedscore.fitting.uncertainty import uncertainties
 from fedscore.queries.parts import EVERYONE
 from fedscore.queries.rounds import Procedure
 from fedscore.queries.setting import Setting
@@ -26,12 +27,11 @@ def calibrate(
     }
     if shrunk:
         scores.update(zip(shrunk, (yield from finish(setting, EVERYONE, list(shrunk.values()))), strict=True))
-    lines = yield from evaluate(setting, EVERYONE, list(scores.values()), "common")
+    errors = yield from uncertainties(setting, list(scores.values()))
     figures = [members[budget].cross_validation for budget in scores]
     scores.update(zip(list(scores), (yield from with_scatter(setting, list(scores.values()), figures)), strict=True))
     calibrated = {}
-    for (budget, score), line in zip(scores.items(), lines, strict=True):
-        known = setting.outcome.uncertainty(line.hessian, setting.outcome.dispersion(line.objective, line.patients))
+    for (budget, score), known in zip(scores.items(), errors, strict=True):
         # A regression's weights each have an error of their own, which a line through its predictions would understate.
         final = score if budget == COMPARATOR else score.model_copy(update={"uncertainty": known})
         shrinkage = _shrinkage(members[budget].score, final)

@@ -53,6 +53,7 @@ class Validated(ShownAsText):
                 f"{name} less {rival.name}",
                 aligned(rows, "<<"),
             ]
+        paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join(paragraphs)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fedscore.outcomes.projection import HazardShape
 from fedscore.queries.baseline import Matching, Shaping, hazards_of, survival_of
-from fedscore.queries.parts import Part, Predictions, Scored
+from fedscore.queries.parts import EVERYONE, Part, Predictions, Scored
 from fedscore.queries.rounds import Procedure, ask
 from fedscore.queries.setting import Setting
 from fedscore.scores.score import Score
@@ -50,3 +50,13 @@ def match_observed(setting: Setting, part: Part, scores: Sequence[Score], shaped
         score.model_copy(update={"link": survival_of(setting).matched(hazards_of(score), sums)})
         for score, sums in zip(scores, lines.sums, strict=True)
     ]
+
+
+def projection_errors(setting: Setting, scores: Sequence[Score]) -> Procedure[list[float]]:
+    """The standard error of each score's log baseline hazard, if it rests on projected follow-up; and else 0."""
+    predictions = (Scored(part=EVERYONE, scores=tuple(scores)),)
+    shaped = yield from hazard_shapes(setting, predictions, own_slope=False)
+    if shaped.sites < 2 or not shaped.short_sites:
+        return [0.0] * len(scores)
+    lines = yield from ask(Matching(predictions=shaped.given_to(predictions)))
+    return [survival_of(setting).level_error(sums) for sums in lines.sums]

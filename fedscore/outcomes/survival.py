@@ -29,6 +29,7 @@ _SCALES = np.exp(np.arange(-30.0, 41, 10))[:, None]
 """Exposure is summed in each of these units, so that in one of them it is precise and yet fits within a message."""
 _MOST_EXPOSURE = 1000
 _REMEMBERED = 48
+_UNSHIFTED = SHIFTS.tolist().index(0)
 
 _FEWEST_IN_STRATUM = 50
 """A smaller stratum takes its site's weights for censoring. Its own would often run out of patients, and be biased."""
@@ -88,18 +89,25 @@ class Survival(Outcome):
         return not self._follow_up(cohort, rows).reaches(self.timeline.horizons[0])
 
     def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Hazards) -> Floats:
-        """For each horizon: the patients who count, their events, and their risks summed at each of `SHIFTS`."""
-        sums, ratios = np.zeros((len(link.horizons), 2 + len(SHIFTS))), np.exp(np.add.outer(SHIFTS, predicted.eta))
+        """For each horizon: the patients who count, their events, two errors of those, and their risks at `SHIFTS`."""
+        sums, ratios = np.zeros((len(link.horizons), 4 + len(SHIFTS))), np.exp(np.add.outer(SHIFTS, predicted.eta))
         for line, (horizon, event_free) in enumerate(zip(link.horizons, link.event_free, strict=True)):
-            events, weights, _ = self.completed(cohort, predicted, horizon)
+            events, weights, errors = self.completed(cohort, predicted, horizon)
             if weights.any():
-                sums[line, :2] = len(events), weights @ events
-                sums[line, 2:] = -np.expm1(math.log(event_free) * ratios).sum(axis=1)
+                risks = -np.expm1(math.log(event_free) * ratios)
+                misses = weights * (events - risks[_UNSHIFTED])
+                sums[line, :4] = len(events), weights @ events, misses @ misses, errors.sum()
+                sums[line, 4:] = risks.sum(axis=1)
         return sums
+
+    def level_error(self, sums: Floats) -> float:
+        """The standard error of the log baseline hazard that `matched` gives for the first horizon."""
+        (_, _, squares, shared_error), expected = sums[0, :4], sums[0, 4:]
+        return math.sqrt(max(squares, 0) + shared_error**2) / max(float(np.gradient(expected, SHIFTS)[_UNSHIFTED]), 1)
 
     def matched(self, link: Hazards, sums: Floats) -> Hazards:
         """The link under which the mean risk by each horizon is the observed one."""
-        shifts = [matching_shift(round(line[0]), line[1], line[2:]) for line in sums]
+        shifts = [matching_shift(round(line[0]), line[1], line[4:]) for line in sums]
         reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
         reached[order] = np.maximum.accumulate(reached[order])
         return self._link_at(reached)

@@ -82,7 +82,8 @@ def _sample_size(subject: Subject, size: SampleSize) -> list[Block]:
         f"set against {counted(patients, 'patient')}."
     )
     if size.r2 is not None:
-        about += " That R² is from the score's out-of-fold gain, once its slope and baseline are refitted."
+        span = " over all follow-up" * bool(subject.validation.horizon)
+        about += f" That R² is from the score's out-of-fold gain{span}, once its slope and baseline are refitted."
     if subject.score.form != "linear":
         about += " The search also tries cut points and transformations, so these are lower bounds."
     return [about, Table([("so that", "patients needed", "verdict"), *rows], "<><")]

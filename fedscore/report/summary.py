@@ -98,26 +98,28 @@ def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: s
 
 def _worst(subject: Subject, performance: Performance) -> str:
     """The site or subgroup with the worst discrimination, and that with the largest average error."""
-    validation = subject.validation
-    sites = validation.by_site.sites if validation.by_site else ()
-    # These figures come from other searches than the whole's, and so need not lie on both sides of it.
-    left_out = ", when left out of the search" * bool(validation.leaving_sites_out)
-    places = [_Place(f"at {'site ' * each.label.isdigit()}{each.label}{left_out}", each.figures) for each in sites]
-    places += [
-        _Place(f"where {name} is {each.label}", each.figures)
-        for name, own in validation.subgroups.items()
+    validation, (name, whole), level = subject.validation, performance.headline, _level(subject)
+    places = [
+        _Place(f"where {variable} is {each.label}", each.figures, whole)
+        for variable, own in validation.subgroups.items()
         for each in own
     ]
-    (name, whole), level, clauses = performance.headline, _level(subject), []
-    if worst := _worst_place(places, name):
-        figure = worst.figures[name]
-        if whole.value is not None and _badness(name, figure) <= _badness(name, whole):
-            clauses.append(f"no site or subgroup does worse than the whole: the weakest figure is {worst.text(name)}")
-        else:
-            clauses.append(f"it does worst {worst.text(name, whole.value)}")
-    if furthest := _worst_place(places, level):
-        place = furthest._replace(where="there too") if furthest is worst else furthest
-        clauses.append(f"it is furthest off on average {place.text(level, int(subject.has_events))}")
+    # Sites that were left out in turn are measured on other searches, and so against another figure for the whole.
+    left_out = validation.leaving_sites_out
+    for site in validation.by_site.sites if validation.by_site else ():
+        where = f"at {'site ' * site.label.isdigit()}{site.label}"
+        places.append(_Place(where, site.figures, (left_out or performance).headline[1], bool(left_out)))
+    behind = [each for each in places if each.shortfall(name) > 0]
+    worst, clauses = max(behind, key=lambda each: each.shortfall(name), default=None), []
+    if worst:
+        basis = f"with sites left out of the search, its {metric_title(name)} is {worst.whole.text(False)} in all: "
+        clauses.append(f"{basis * worst.left_out}it does worst {worst.where} {worst.text(name, worst.whole.value)}")
+    elif any(each.has(name) for each in places):
+        clauses.append("it tells patients apart no worse at any site or in any subgroup than in all")
+    if known := [each for each in places if each.has(level)]:
+        furthest = max(known, key=lambda each: _badness(level, each.figures[level]))
+        where = "there too" if furthest is worst else furthest.where
+        clauses.append(f"it is furthest off on average {where} {furthest.text(level, int(subject.has_events))}")
     if clauses:
         return sentence_case(", and ".join(clauses)) + "."
     groups = validation.calibration.groups if validation.calibration else ()
@@ -133,19 +135,26 @@ class _Place(NamedTuple):
 
     where: str
     figures: dict[str, Estimate]
+    whole: Estimate
+    """The leading figure of the same predictions, over all patients."""
+    left_out: bool = False
 
-    def text(self, name: str, expected: float | None = None) -> str:
-        """The place with one figure, and whether its interval holds the value that it is set against."""
-        figure, chance = self.figures[name], ""
-        if expected is not None:
-            chance = _verdict(figure, expected, "", "", "; this may be chance")
-        interval = f", {figure.ends()}" if figure.low is not None else ""
-        return f"{self.where} ({metric_title(name)} {figure.text(interval=False)}{interval}{chance})"
+    def has(self, name: str) -> bool:
+        """Whether a figure is estimable."""
+        return self.figures.get(name, Estimate()).value is not None
 
+    def shortfall(self, name: str) -> float:
+        """How far the leading figure is worse than the whole's."""
+        if not self.has(name) or self.whole.value is None:
+            return 0
+        return _badness(name, self.figures[name]) - _badness(name, self.whole)
 
-def _worst_place(places: list[_Place], name: str) -> _Place | None:
-    known = [each for each in places if each.figures.get(name, Estimate()).value is not None]
-    return max(known, key=lambda each: _badness(name, each.figures[name]), default=None)
+    def text(self, name: str, expected: float | None) -> str:
+        """A figure in brackets, with whether its interval holds the value that it is set against."""
+        figure = self.figures[name]
+        chance = "" if expected is None else _verdict(figure, expected, "", "", "; this may be chance")
+        interval = "" if figure.low is None else f", {figure.ends()}"
+        return f"({metric_title(name)} {figure.text(interval=False)}{interval}{chance})"
 
 
 def _badness(name: str, figure: Estimate) -> float:

@@ -7,12 +7,17 @@ import pytest
 from fedscore.development.external import validate
 from fedscore.development.procedure import develop
 from fedscore.estimators.survival import ScoreSurvival
+from fedscore.fitting.fits import anchor
+from fedscore.fitting.uncertainty import uncertainties
 from fedscore.outcomes.streams import stream_of
 from fedscore.queries.local import LocalConsortium
+from fedscore.queries.parts import EVERYONE
+from fedscore.queries.setting import setting_of
 from fedscore.report.page import report_files
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
 from fedscore.scores.score import Score
+from fedscore.search.agreeing import agree_grid
 from fedscore.study.sites import read_sites
 from fedscore.study.study import Study
 from fedscore_client.policy import Policy
@@ -127,6 +132,18 @@ def test_a_developed_card_is_right_and_is_called_so(kind):
     assert result.score.predict(frame).mean() == pytest.approx(frame.risk.mean(), abs=0.025)
     assert "showed no clear bias" in summary(subject)[2]
     assert "at 2 of the 4 sites stops short of the horizon" in report_files(subject)["report.html"]
+
+
+def test_a_scores_own_intervals_allow_for_the_projection():
+    study, levels, errors = study_of(search={"forms": ["linear"]}), [], []
+    for seed in range(60):
+        frame = draw(seed, size=400)
+        consortium = LocalConsortium(study, read_sites(study, frame), 0)
+        setting = setting_of(study, consortium.run(agree_grid(study), "").grid)
+        (score,) = consortium.run(anchor(setting, EVERYONE, [true_score(0.4)]), "", setting.grid)
+        levels.append(score.intercept + np.log(-np.log(score.link.event_free[0])))
+        errors.append(consortium.run(uncertainties(setting, [score]), "", setting.grid)[0].at_centre)
+    assert np.mean(errors) == pytest.approx(np.std(levels), rel=0.25)
 
 
 def test_masked_sums_give_the_same_baseline():

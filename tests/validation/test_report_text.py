@@ -70,7 +70,16 @@ def test_the_report_gives_the_rule_that_was_used(developed, search, said):
 
 
 def test_a_site_that_beats_the_whole_is_not_called_worst(tested):
-    assert summary(with_site_aucs(tested, 0.03, 0.01, 0.02))[3].startswith("No site or subgroup does worse")
+    assert summary(with_site_aucs(tested, 0.03, 0.01, 0.02))[3].startswith("It tells patients apart no worse")
+
+
+def test_a_site_that_was_left_out_is_set_against_the_whole_on_the_same_basis(tested):
+    subject = with_site_aucs(tested, 0.03, 0.01, 0.06)
+    whole = subject.validation.performance
+    better = Estimate(value=whole.headline[1].value + 0.04)
+    update = {"leaving_sites_out": whole.model_copy(update={"within_site": {"auc": better}})}
+    sentence = summary(replace(subject, validation=subject.validation.model_copy(update=update)))[3]
+    assert f"left out of the search, its AUC is {better.text()} in all: it does worst at site 1" in sentence
 
 
 @pytest.mark.parametrize(("offset", "chance"), [(-0.01, True), (-0.1, False)])

@@ -9,8 +9,9 @@ import numpy as np
 from fedscore.development.searching import finish
 from fedscore.errors import InputError
 from fedscore.evolution.screening import RIDGE
-from fedscore.fitting.fits import SLOPE_RIDGE, evaluate, fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.fits import SLOPE_RIDGE, fit_slopes, fit_weights, rescaled, score_of
 from fedscore.fitting.newton import ENOUGH_ROUNDS
+from fedscore.fitting.uncertainty import uncertainties
 from fedscore.queries.parts import EVERYONE, Model, Scored
 from fedscore.queries.rounds import Procedure, both, together
 from fedscore.queries.setting import Setting
@@ -60,10 +61,8 @@ def refit(setting: Setting, draft: Draft, label: str, parent: Score, known: Perf
         raise InputError("nothing is left that gives points")
     fitting = _score(setting, _wished(setting, draft), draft, parent)
     (score, notes), before = yield from both(fitting, together([] if known else [_measured(setting, parent)]))
-    line = evaluate(setting, EVERYONE, [score], "common")
-    (solution,), figures = yield from both(line, _measured(setting, score))
-    dispersion = setting.outcome.dispersion(solution.objective, solution.patients)
-    update = {"uncertainty": setting.outcome.uncertainty(solution.hessian, dispersion), "bands": parent.bands}
+    (uncertainty,), figures = yield from both(uncertainties(setting, [score]), _measured(setting, score))
+    update = {"uncertainty": uncertainty, "bands": parent.bands}
     (score,) = yield from with_scatter(setting, [score.model_copy(update=update)])
     return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
 
