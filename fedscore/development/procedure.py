@@ -16,7 +16,6 @@ from fedscore.queries.site import one_thread
 from fedscore.scores.front import Front
 from fedscore.search.agreeing import agree_grid
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
-from fedscore.study.grid import SMALL_CELL
 from fedscore.study.study import Study
 from fedscore.validation.findings import Validation
 from fedscore.validation.sites import Roster, size_up
@@ -30,15 +29,15 @@ def develop(
     leave_sites_out: bool = False,
     site_level: bool = True,
     compare: bool = True,
-    fewest: int = SMALL_CELL,
+    pooled: bool = False,
 ) -> Result:
     """Search on all patients and again in each fold, recommend a score by the folds, and calibrate it.
 
     With `compare`, an ordinary regression stands beside the front and the report's evidence is gathered; with
-    `site_level` too, that includes figures for single sites. `fewest` patients make a bin.
+    `site_level` too, that includes figures for single sites. `pooled` is for a user who holds every row.
     """
     with one_thread():
-        agreement = consortium.run(agree_grid(study, fewest), "Agreeing on cut points")
+        agreement = consortium.run(agree_grid(study, pooled=pooled), "Agreeing on cut points")
         setting, grid, roster = setting_of(study, agreement.grid), agreement.grid, Roster(consortium.sites)
         if compare and site_level:
             roster = consortium.run(size_up(consortium.sites), "Sizing up the sites", grid)

@@ -25,7 +25,6 @@ from fedscore.study.cohort import Cohort
 from fedscore.study.columns import read_columns
 from fedscore.study.dataframes import as_pandas
 from fedscore.study.frames import describe_predictors, with_plain_order
-from fedscore.study.grid import SMALL_CELL
 from fedscore.study.order import FEWEST_RANKED
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import listed
@@ -51,7 +50,6 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     random_state : seeds the folds and the search
     predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
     search : any other keys of a study file's `[search]` table
-    unscored : for a level that too few patients had to be scored: "error", or "typical" to score it as the commonest
 
     A parameter that `search` contradicts, or that has no effect on the form, is refused.
     """
@@ -69,7 +67,6 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
-        unscored: str = "error",
     ) -> None:
         self.form = form
         self.max_size = max_size
@@ -81,7 +78,6 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.predictors = predictors
         self.search = search
-        self.unscored = unscored
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -106,8 +102,6 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
-        if self.unscored not in ("error", "typical"):
-            raise InputError(f'unscored should be "error" or "typical", and not {self.unscored!r}')
         if isinstance(sites, str):
             raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
         labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(one_column(sites, "sites")))
@@ -122,9 +116,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         }
         given = self.random_state
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
-        # The caller holds every row, so an ordinary regression need not merge rare levels.
-        fewest = 1 if study.search.forms == ("linear",) else SMALL_CELL
-        result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, fewest=fewest)
+        result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, pooled=True)
         self.model_: Score = result.score
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
         useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
@@ -193,14 +185,14 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         return self._apply(self.model_.model_copy(update={"link": Identity()}), frame)
 
     def _apply(self, score: Score, frame: pd.DataFrame) -> Floats:
-        """A number for every row, as scikit-learn expects, or else an error."""
-        if self.unscored == "typical":
-            lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
-            score = score.model_copy(update={"predictors": lenient})
+        """A number for every row, as scikit-learn expects. A level that no patient had counts as a missing value."""
         tabulated = tabulate(score, frame)
         if tabulated.unscored:
-            way_out = 'Merge such a level with a like one, declare an order, or set unscored="typical".'
-            raise InputError("\n".join([*tabulated.unscored, way_out]))
+            for cause in tabulated.unscored:
+                warnings.warn(f"{cause} The estimator counts it as a missing value.", FedscoreWarning, stacklevel=4)
+            # On the grid, such a level is in the bin of the value that stands in for a missing one.
+            lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
+            tabulated = tabulate(score.model_copy(update={"predictors": lenient}), frame)
         return tabulated.frame[score.link.quantity].to_numpy()
 
     def _by_term(self, field: str) -> "pd.Series[float]":

@@ -51,7 +51,6 @@ class ScoreSurvival(ScoreEstimator):
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
-        unscored: str = "error",
     ) -> None:
         super().__init__(
             form,
@@ -64,7 +63,6 @@ class ScoreSurvival(ScoreEstimator):
             random_state=random_state,
             predictors=predictors,
             search=search,
-            unscored=unscored,
         )
         self.horizon = horizon
         self.unit = unit

@@ -83,7 +83,7 @@ def newton(
             best = solutions.get(index)
             found = _solution(problems[index], trial, sums, line, best.first_loss if best else sums.loss[line])
             if best and not found.objective <= best.objective + _NO_GAIN:
-                step = (trial - best.tried) / 4
+                step: Floats = (trial - best.tried) / 4
                 found = _without_step(problems[index], best, np.abs(step).max() < tolerance)
             else:
                 step = found.step
@@ -106,7 +106,7 @@ def _solution(problem: Problem, trial: Floats, sums: Curvatures, line: int, firs
     )
     if np.abs(step).max(initial=0) <= _SHORT_STEP or np.isinf(problem.longest_step).all():
         return stepped
-    return _without_step(problem, stepped, (gradient - pull) @ step < _NO_GAIN)
+    return _without_step(problem, stepped, float((gradient - pull) @ step) < _NO_GAIN)
 
 
 def _without_step(problem: Problem, solution: Solution, converged: bool | np.bool_) -> Solution:

@@ -16,7 +16,10 @@ def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:
     if joined := [each for each in declared.rare if each in declared.ranked_levels]:
         yield f"Where {name} is {_either(joined)}, it is scored with a neighbouring level: too few patients had it."
     if pooled := [each for each in declared.rare if each not in joined]:
-        yield f"Where {name} is {_either(pooled)}, it is scored as one group: too few patients had each."
+        how = (
+            "it is scored as one group: too few patients had each" if pooled[1:] else "few patients bear the score out"
+        )
+        yield f"Where {name} is {_either(pooled)}, {how}."
     if declared.unscored:
         yield no_prediction(name, declared.unscored)
 

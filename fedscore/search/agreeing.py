@@ -23,8 +23,12 @@ class Agreement:
     notes: tuple[str, ...]
 
 
-def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
-    """The grid for a study. A bin holds at least `fewest` patients; at 1, every level is a bin of its own."""
+def agree_grid(study: Study, *, pooled: bool = False) -> Procedure[Agreement]:
+    """The grid for a study. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
+
+    Then rare levels with no order may have a smaller one, and for a regression every level is a bin of its own.
+    """
+    fewest = 1 if pooled and study.search.forms == ("linear",) else SMALL_CELL
     counting = yield from count_columns(study)
     declared, histograms, timeline, notes = study.outcome, counting.histograms, None, list[str]()
     if declared.time:
@@ -34,7 +38,7 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
 
     axes: dict[str, Axis] = {}
     for name in (name for name in study.predictors if name not in study.search.forbidden):
-        axis, counted = _axis(study, name, counting, fewest), counting.columns[name]
+        axis, counted = _axis(study, name, counting, fewest, pooled), counting.columns[name]
         if original := next((other for other in axes if counted.copies(counting.columns[other])), None):
             axis = f"it is a duplicate of {original!r}"
         if isinstance(axis, str):
@@ -58,13 +62,13 @@ def agree_grid(study: Study, fewest: int = SMALL_CELL) -> Procedure[Agreement]:
     return Agreement(grid, tuple(notes))
 
 
-def _axis(study: Study, name: str, counting: Counting, fewest: int) -> Axis | str:
+def _axis(study: Study, name: str, counting: Counting, fewest: int, pooled: bool) -> Axis | str:
     """A predictor's bins, or why it has none."""
     predictor, counted = study.predictors[name], counting.columns[name]
     if not counted.counts.any():
         return "it is missing for every patient"
     if predictor.levels:
-        axis, varies = category_axis(predictor, counted.counts, fewest), (counted.counts > 0).sum() > 1
+        axis, varies = category_axis(predictor, counted.counts, fewest, pooled), (counted.counts > 0).sum() > 1
     else:
         axis = number_axis(predictor, counting.histograms[name], fewest)
         varies = axis.spread.scale > 0

@@ -19,9 +19,9 @@ def number_axis(predictor: Predictor, histogram: Histogram, fewest: int) -> Axis
     return Axis(variable=variable, spread=histogram.spread(found), cuts=tuple(cuts))
 
 
-def category_axis(predictor: Predictor, counts: Floats, fewest: int) -> Axis:
+def category_axis(predictor: Predictor, counts: Floats, fewest: int, small_bin: bool = False) -> Axis:
     """A category's bins, which are groups of its levels."""
-    variable, groups = bin_levels(predictor, counts, fewest)
+    variable, groups = bin_levels(predictor, counts, fewest, small_bin)
     return Axis(variable=variable, spread=coded_spread(counts), groups=groups)
 
 

@@ -10,11 +10,14 @@ from fedscore.study.spelling import UNKNOWN, fold
 Groups: TypeAlias = list[list[str]]
 
 
-def bin_levels(predictor: Predictor, counts: Floats, fewest: int) -> tuple[Variable, tuple[tuple[str, ...], ...]]:
+def bin_levels(
+    predictor: Predictor, counts: Floats, fewest: int, small_bin: bool = False
+) -> tuple[Variable, tuple[tuple[str, ...], ...]]:
     """The category as a score uses it, and its bins: those along its order first.
 
     A rare level joins a neighbour if it has a place in an order. Other rare levels share one bin if they can fill it.
     What is left is `unscored`. Sites must put those few patients somewhere, so they are summed with the typical level.
+    With `small_bin`, for a user who holds every row, those rare levels share a bin however few their patients are.
     """
     levels = predictor.all_levels
     patients = dict(zip(levels, counts.tolist(), strict=True))
@@ -35,6 +38,9 @@ def bin_levels(predictor: Predictor, counts: Floats, fewest: int) -> tuple[Varia
         joinable = (groups for groups in (ranked, unranked) if len(groups) > 1)
         groups = min(joinable, key=lambda own: min(_size(group, patients) for group in own))
         _join_smallest(groups, patients, neighbours=groups is ranked)
+
+    if small_bin and rare and not any(rare[0] in group for group in unranked):
+        unranked.append(rare)
 
     binned = {level: group for group in ranked + unranked for level in group}
     typical = max((level for level in levels if level in binned), key=patients.__getitem__)

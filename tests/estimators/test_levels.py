@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from fedscore.errors import FedscoreWarning, InputError
+from fedscore.errors import FedscoreWarning
 from fedscore.estimators.classifier import ScoreClassifier
 from fedscore.estimators.regressor import ScoreRegressor
 
@@ -80,18 +80,23 @@ def test_a_declared_order_of_text_with_no_plain_one_is_told():
 
 
 @pytest.mark.parametrize("form", ["card", "formula"])
-def test_a_rare_unordered_level_gets_no_prediction(kind, form):
+def test_a_rare_unordered_level_gets_what_the_evidence_supports(kind, form):
     X, eta = cohort(medical=(500, -2), surgical=(300, 0), burns=(9, 4))
-    model, y = kind(eta, form, select="best", max_size=8)
-    model.fit(X, y)
-    assert "burns" not in str(model.model_).replace("There is no prediction where x is burns", "")
-    assert "There is no prediction where x is burns" in str(model.model_)
+    model, y = kind(eta, form, select="best", max_size=12)
+    medical, surgical, burns = at(model.fit(X, y), "medical", "surgical", "burns")
+    assert medical < surgical <= burns
+    assert "Where x is burns, few patients bear the score out" in str(model.model_)
+
+
+@pytest.mark.parametrize("form", ["card", "formula"])
+def test_across_hospitals_a_rare_unordered_level_gets_no_prediction(trial, form):
+    X, eta = cohort(medical=(500, -2), surgical=(300, 0), burns=(9, 4))
+    score = trial(X.assign(death=1 * died(eta)), forms=[form], select="best").develop().score
+    assert "burns" not in str(score).replace("There is no prediction where x is burns", "")
+    assert "There is no prediction where x is burns" in str(score)
     with pytest.warns(FedscoreWarning, match="no prediction where x is burns"):
-        assert np.isnan(at(model, "medical", "burns", None)).tolist() == [False, True, False]
-    with pytest.raises(InputError, match=r"and 8 other rows\): There is no prediction where x is burns"):
-        model.predict(X)
-    commonest = model.predict(X.replace("burns", "medical"))
-    np.testing.assert_array_equal(model.set_params(unscored="typical").predict(X), commonest)
+        risks = score.predict(pd.DataFrame({"x": ["medical", "burns", None], "age": 60}))
+    assert np.isnan(risks).tolist() == [False, True, False]
 
 
 def test_rare_levels_that_fill_a_bin_get_its_points():
@@ -107,6 +112,9 @@ def test_a_declared_level_that_no_patient_had(form):
     X, eta = cohort(b=(400, -2), c=(300, 0))
     unordered = ScoreClassifier(form, select="best").fit(X.astype({"x": pd.CategoricalDtype([*"abcd"])}), died(eta))
     assert np.isnan(at(unordered, *"abcd")).tolist() == [True, False, False, True]
+    with pytest.warns(FedscoreWarning, match="x is a: too few patients had it. The estimator counts it as a missing"):
+        unseen, gap = unordered.predict_proba(pd.DataFrame({"x": ["a", None], "age": 60}))[:, 1]
+    assert unseen == gap
     ordered = ScoreClassifier(form, select="best").fit(X.astype({"x": pd.CategoricalDtype([*"abcd"], True)}), died(eta))
     a, b, c, d = at(ordered, *"abcd")
     assert a == b < c == d
@@ -121,7 +129,7 @@ def test_a_catch_all_is_no_step_of_an_order(others):
     model = ScoreClassifier(select="best", predictors={"x": declared}).fit(X, died(eta))
     first, third, rest = at(model, "I", "III", "anything")
     assert first < third
-    assert np.isnan(rest) if others < 10 else rest < first
+    assert rest < (third if others < 10 else first)
     assert "contradict" not in notes(model)
 
 

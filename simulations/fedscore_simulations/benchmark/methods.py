@@ -19,8 +19,8 @@ from fedscore_simulations.benchmark.peers import cards, full
 from fedscore_simulations.benchmark.peers.operon import operon
 from fedscore_simulations.benchmark.trial import Answer, Method
 
-FOOTING = {"select": "best", "baseline": "common", "missing": "informative", "unscored": "typical"}
-"""What the peers do too: the best fit to the training rows, one intercept, gaps as predictors, a number for all."""
+FOOTING = {"select": "best", "baseline": "common", "missing": "informative"}
+"""What the peers do too: the best fit to the training rows, one intercept, and gaps as predictors."""
 
 POOLED = " pooled"
 """Ends the name of a method of fedscore's that runs on one table, and not over the sites."""
