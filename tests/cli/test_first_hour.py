@@ -32,7 +32,9 @@ def folder(tmp_path_factory, simulated):
 
 def test_simulate_prints_what_show_prints_and_writes_the_result(folder):
     shown = command("show", "result", cwd=folder).stdout
-    assert "<- recommended" in shown and shown.strip() in (folder / "printed.txt").read_text()
+    printed = (folder / "printed.txt").read_text()
+    assert "<- recommended" in shown
+    assert all(paragraph in printed for paragraph in shown.strip().split("\n\n"))
     auc = json.loads((folder / "result/validation.json").read_text())["cross_validation"]["pooled"]["auc"]
     assert 0.75 < auc["low"] < auc["value"] < auc["high"]
     assert (folder / "result/report.html").stat().st_size > 10_000

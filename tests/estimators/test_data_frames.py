@@ -93,6 +93,16 @@ def test_categories_and_long_ids_survive():
     assert read["id"][0] == 2**60 + 1
 
 
+def test_an_enum_is_an_ordered_predictor_and_a_float32_keeps_its_digits():
+    random, stages = np.random.default_rng(0), ["watch", "treat", "admit"]
+    stage, acidity = random.integers(3, size=600), random.choice([7.3, 7.35], 600)
+    X = pl.DataFrame({"stage": np.take(stages, stage), "ph": acidity}, {"stage": pl.Enum(stages), "ph": pl.Float32})
+    model = ScoreClassifier(select="best").fit(X, with_noise(1.5 * stage - 2 * (acidity > 7.3)) > 0)
+    declared = model.model_.predictors["stage"]
+    assert (declared.ordered, declared.levels) == (True, tuple(stages))
+    np.testing.assert_array_equal(model.predict_proba(X), model.predict_proba(X.with_columns(ph=acidity)))
+
+
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_classes_are_sorted_while_grades_keep_their_order(patients, library):
     X, eta = patients
