@@ -18,7 +18,7 @@ KEPT_GAIN = {"card": 0.95, "formula": 0.97}
 NOISE = 1.5
 """A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
 
-_BEYOND_CHANCE = 2.0
+_BEYOND_CHANCE = 1.0
 """The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
 
 

@@ -61,7 +61,8 @@ def measure(kind: Kind, form: str, train: Patients, test: Patients) -> Measures:
         predicted = np.nan_to_num(score.predict(known), nan=float(np.nanmedian(score.predict(train.x))))
         return figures("ordinal" if patients.time is None else kind, patients.y, patients.time, predicted)["c_index"]
 
-    return {"own": concordance(train), "unseen": concordance(test), "patients": len(train.y), "size": score.size}
+    about = {"patients": len(train.y), "size": score.size, "terms": len(score.terms), "rounds": model.n_rounds_}
+    return {"own": concordance(train), "unseen": concordance(test)} | about
 
 
 def _was_seen(column: "pd.Series[Any]", earlier: "pd.Series[Any]") -> "pd.Series[bool]":
