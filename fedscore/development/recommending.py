@@ -79,10 +79,8 @@ def reason_for(chosen: Member, members: Sequence[Member]) -> str:
         return f"{chosen.label} has the lowest training loss."
     best = max(members, key=lambda each: each.gain or 0)
     most = best.gain or 0
-    if chosen is best:
-        figures = f"Its gain over using no predictor, {most:.1f}, is the best."
-    else:
-        figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {chosen.gain / most:.0%} of {best.label}'s {most:.1f}."
+    standing = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
+    figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {standing}."
     text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
     text += f"Near means at least {KEPT_GAIN[form]:.0%} of the best or within {NOISE:g} of it"
     text += f", so {max(_least_gain(form, most), 0):.1f} or more."

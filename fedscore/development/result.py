@@ -84,7 +84,7 @@ class Result(ShownAsText):
         paragraphs = [
             f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
         ]
-        paragraphs += filter(None, [str(self.front), self.front.reason, self.front.verdict])
+        paragraphs.append(self.front.with_verdict)
         if self.useful and (figures := validation.cross_validation):
             paragraphs += [
                 "Out of fold, with 95% intervals (the slope is from before calibration)",

@@ -43,4 +43,4 @@ def load(path: str | Path, member: str | None = None) -> Score:
 def describe(path: Path, member: str | None = None) -> str:
     """A score as text; or a front, followed by its recommended score."""
     stored = load(path, member) if member else read(path / FRONT_FILE if path.is_dir() else path)
-    return str(stored) if isinstance(stored, Score) else f"{stored}\n\n{stored.verdict}"
+    return str(stored) if isinstance(stored, Score) else stored.with_verdict

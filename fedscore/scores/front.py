@@ -85,6 +85,11 @@ class Front(Record, ShownAsText):
             line += f". To work by hand, the best card is --member {max(cards, key=lambda each: each.gain or 0).label}"
         return f"{line}\n\n{chosen.score}"
 
+    @property
+    def with_verdict(self) -> str:
+        """The table as text, then the reason for the recommendation, and the recommended score."""
+        return "\n\n".join(filter(None, (str(self), self.reason, self.verdict)))
+
     def __str__(self) -> str:
         if not self.listed:
             return "  (empty)"
