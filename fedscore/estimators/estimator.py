@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from fedscore.arrays import Floats
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
-from fedscore.estimators.parameters import search_of
+from fedscore.estimators.parameters import search_of, unused_parameters
 from fedscore.queries.local import LocalConsortium
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity
@@ -51,7 +51,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
     search : any other keys of a study file's `[search]` table
 
-    A parameter that `search` contradicts, or that has no effect on the form, is refused.
+    A parameter that `search` contradicts is refused, and one that has no effect on the form gives a warning.
     """
 
     def __init__(
@@ -120,7 +120,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.model_: Score = result.score
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
         useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
-        for note in (*result.validation.notes, *useless):
+        unused = unused_parameters(self.get_params(deep=False), study, len(names))
+        for note in (*unused, *result.validation.notes, *useless):
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
@@ -133,10 +134,6 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
         with explained(type(self).__name__):
             search = search_of(self.get_params(deep=False), defaults, sites)
-        if search.forms == ("linear",) and (cut := [name for name, own in predictors.items() if own.get("cuts")]):
-            raise InputError(f"predictors: the `cuts` of {listed(cut)} have no effect on the form 'linear'")
-        if declared.get("time") and sites > 1 and search.baseline == "common":
-            raise InputError('baseline="common" has no effect on a time to an event, which is fitted within sites')
         for key in ("column", "time"):
             while declared.get(key) in predictors:
                 declared = declared | {key: declared[key] + "_"}

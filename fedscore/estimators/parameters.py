@@ -1,11 +1,12 @@
 """An estimator's parameters as a study's `[search]` table. None is overridden or ignored silently."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fedscore.errors import InputError
 from fedscore.study.search import Form, Search
 from fedscore.study.spelling import listed
+from fedscore.study.study import Study
 
 _SHARED = ("max_variables", "max_points", "missing", "baseline", "select")
 """The parameters that are keys of `[search]` under the same name."""
@@ -34,7 +35,7 @@ def search_of(given: Mapping[str, Any], defaults: Mapping[str, Any], sites: int)
 
     Returns
     -------
-    The `[search]` table. A parameter that `search` contradicts, or that would have no effect, is an `InputError`.
+    The `[search]` table. A parameter that `search` contradicts is an `InputError`.
     """
     search = dict(given["search"] or {})
 
@@ -50,23 +51,26 @@ def search_of(given: Mapping[str, Any], defaults: Mapping[str, Any], sites: int)
         search.setdefault("select", "best")
     for key in _SHARED:
         take(key, key, given[key])
-    if given["max_size"] is not None:
-        sized = set(forms).intersection(_SEARCHED)
-        if not sized:
-            raise InputError("`max_size` has no effect on the form 'linear', which uses every column; leave it out")
+    if given["max_size"] is not None and (sized := set(forms).intersection(_SEARCHED)):
         if len(sized) > 1:
             raise InputError("`max_size` is for one form; give 'max_terms' and 'max_nodes' in `search`")
         take("max_size", "max_terms" if "card" in sized else "max_nodes", given["max_size"])
     if sites == 1 and search["baseline"] == "site":
         search["baseline"] = "common"
-    checked = Search.model_validate(search)
-    _refuse_unused(checked)
-    return checked
+    return Search.model_validate(search)
 
 
-def _refuse_unused(search: Search) -> None:
+def unused_parameters(given: Mapping[str, Any], study: Study, sites: int) -> Iterator[str]:
+    """A note on each parameter that has no effect. It is no error, so that one grid search can cover several forms."""
+    search, on_form = study.search, f"no effect on the form {listed(study.search.forms)}"
     for key in search.model_dump(exclude_defaults=True):
         if key in _FORMS_OF and set(search.forms).isdisjoint(_FORMS_OF[key]):
-            raise InputError(f"`{key}` has no effect on the form {listed(search.forms)}; leave it out")
+            yield f"`{key}` has {on_form}."
         if key in _OBJECTIVE_OF and _OBJECTIVE_OF[key] not in search.objectives:
-            raise InputError(f"`{key}` has no effect without the objective {_OBJECTIVE_OF[key]!r}")
+            yield f"`{key}` has no effect without the objective {_OBJECTIVE_OF[key]!r}."
+    if search.forms == ("linear",) and given["max_size"] is not None:
+        yield f"`max_size` has {on_form}, which uses every column."
+    if search.forms == ("linear",) and (cut := [name for name, each in study.predictors.items() if each.cuts]):
+        yield f"The `cuts` of {listed(cut)} have {on_form}."
+    if study.outcome.time and sites > 1 and search.baseline == "common":
+        yield 'baseline="common" has no effect on a time to an event, which is fitted within sites.'

@@ -6,7 +6,7 @@ import pytest
 
 import fedscore
 from fedscore import ScoreClassifier, ScoreSurvival
-from fedscore.errors import InputError
+from fedscore.errors import FedscoreWarning, InputError
 
 
 @pytest.fixture
@@ -22,11 +22,21 @@ def cohort(patients):
         ({"max_size": 3, "search": {"max_terms": 9}}, "max_size=3 contradicts"),
         ({"form": "formula", "search": {"forms": ["card"]}}, "form='formula' contradicts"),
         ({"max_size": 9, "search": {"forms": ["card", "formula"]}}, "`max_size` is for one form"),
+        ({"form": "linear", "select": "bets"}, "select"),
+    ],
+)
+def test_a_parameter_that_would_be_lost_is_refused(cohort, parameters, message):
+    with pytest.raises(InputError, match=message):
+        ScoreClassifier(**parameters).fit(*cohort)
+
+
+@pytest.mark.parametrize(
+    ("parameters", "message"),
+    [
         ({"form": "linear", "max_size": 3}, "`max_size` has no effect"),
         ({"form": "linear", "max_variables": 2}, "`max_variables` has no effect"),
         ({"form": "linear", "search": {"at_most_one_of": [["age", "male"]]}}, "`at_most_one_of` has no effect"),
         ({"form": "linear", "predictors": {"age": {"cuts": [65]}}}, "`cuts` of 'age' have no effect"),
-        ({"form": "linear", "select": "bets"}, "select"),
         ({"form": "formula", "max_points": 3}, "`max_points` has no effect"),
         ({"form": "formula", "search": {"interactions": True}}, "`interactions` has no effect"),
         ({"search": {"operators": ["log"]}}, "`operators` has no effect"),
@@ -34,9 +44,9 @@ def cohort(patients):
         ({"search": {"sensitivity": 0.8}}, "without the objective 'specificity'"),
     ],
 )
-def test_a_parameter_that_would_be_lost_is_refused(cohort, parameters, message):
-    with pytest.raises(InputError, match=message):
-        ScoreClassifier(**parameters).fit(*cohort)
+def test_a_parameter_with_no_effect_is_named(cohort, parameters, message):
+    with pytest.warns(FedscoreWarning, match=message):
+        ScoreClassifier(select="best", **parameters).fit(*cohort)
 
 
 def test_search_may_give_what_the_parameters_leave_open(cohort):
@@ -46,10 +56,10 @@ def test_search_may_give_what_the_parameters_leave_open(cohort):
     assert validated.cross_validation.within_site["auc"].value > 0.65
 
 
-def test_a_common_baseline_is_refused_for_survival_across_sites(patients):
+def test_a_common_baseline_is_named_as_unused_for_survival_across_sites(patients):
     X, eta = patients
     y = pd.DataFrame({"time": np.exp(-eta), "event": 1})
-    with pytest.raises(InputError, match="fitted within sites"):
+    with pytest.warns(FedscoreWarning, match="fitted within sites"):
         ScoreSurvival("linear", baseline="common").fit(X, y, X.index % 2)
 
 

@@ -39,15 +39,13 @@ _SCORES: dict[str, dict[str, Any]] = {
 def fedscore(train: Sample, test: Sample, *, limits: Mapping[str, Any], pooled: bool) -> Answer:
     """The estimator for the task, on the peers' footing."""
     y: pd.Series | pd.DataFrame = train.y
-    footing = FOOTING
     if train.time is not None:
-        footing = FOOTING | {"baseline": "site"}
         model: Any = ScoreSurvival(competing=[2] if train.task == "competing" else None)
         y = pd.DataFrame({"time": train.time, "event": train.y})
     else:
         model = ScoreClassifier() if train.task == "binary" else ScoreRegressor()
     with warnings.catch_warnings(action="ignore", category=FedscoreWarning):
-        model.set_params(**footing, **limits).fit(train.x, y, sites=None if pooled else train.sites)
+        model.set_params(**FOOTING, **limits).fit(train.x, y, sites=None if pooled else train.sites)
         predicted = model.predict_proba(test.x)[:, 1] if train.task == "binary" else model.predict(test.x)
     score = model.model_
     return Answer(predicted, {"size": score.size, "variables": len(score.variables), "rounds": model.n_rounds_})
