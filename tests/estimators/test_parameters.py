@@ -60,7 +60,7 @@ def test_a_common_baseline_is_named_as_unused_for_survival_across_sites(patients
     X, eta = patients
     y = pd.DataFrame({"time": np.exp(-eta), "event": 1})
     with pytest.warns(FedscoreWarning, match="fitted within sites"):
-        ScoreSurvival("linear", baseline="common").fit(X, y, X.index % 2)
+        ScoreSurvival("linear", baseline="common", horizon=2).fit(X, y, X.index % 2)
 
 
 def test_other_functions_refuse_an_argument_with_no_effect():
