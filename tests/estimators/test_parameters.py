@@ -58,7 +58,7 @@ def test_search_may_give_what_the_parameters_leave_open(cohort):
 
 def test_a_common_baseline_is_named_as_unused_for_survival_across_sites(patients):
     X, eta = patients
-    y = pd.DataFrame({"time": np.exp(-eta), "event": 1})
+    y = pd.DataFrame({"time": np.random.default_rng(0).exponential(np.exp(-eta)), "event": 1})
     with pytest.warns(FedscoreWarning, match="fitted within sites"):
         ScoreSurvival("linear", baseline="common", horizon=2).fit(X, y, X.index % 2)
 
