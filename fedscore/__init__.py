@@ -6,7 +6,7 @@ from typing import Any
 # Each name is imported on first use, so that the command starts at once.
 _HOMES = {
     "Band": "fedscore.scores.risk_bands",
-    "CalibrationMonitor": "fedscore.monitoring.calibration",
+    "CalibrationMonitor": "fedscore.monitoring.drift_detector",
     "FedscoreError": "fedscore.errors",
     "FedscoreWarning": "fedscore.errors",
     "Score": "fedscore.scores.score",
@@ -19,7 +19,7 @@ _HOMES = {
     "load": "fedscore.scores.files",
     "load_study": "fedscore.study.study",
     "on_scale": "fedscore.scores.predicting.scale",
-    "validate": "fedscore.development.external",
+    "validate": "fedscore.validation.external.validate",
 }
 
 __all__ = list(_HOMES)

@@ -1,5 +1,7 @@
 """The errors that fedscore raises, and the warning that it gives."""
 
+import warnings
+
 
 class FedscoreError(Exception):
     """Something that a user can put right. The command prints it and exits with 2."""
@@ -15,3 +17,8 @@ class RefusalError(FedscoreError):
 
 class FedscoreWarning(UserWarning):
     """A note on a fit, such as a column that was left out."""
+
+
+def warn(text: str) -> None:
+    """Give a note as a warning."""
+    warnings.warn(text, FedscoreWarning, stacklevel=3)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from fedscore.errors import InputError
 
@@ -13,19 +13,32 @@ from fedscore.errors import InputError
 class Record(BaseModel):
     """A frozen record that refuses a key it does not know, and suggests the nearest."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        defer_build=True,
+        validate_by_name=True,
+        serialize_by_alias=True,
+    )
 
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (unknown := given.keys() - cls.model_fields.keys()):
-            known = list(cls.model_fields)
-            raise ValueError("; ".join(f"unknown key {key!r}{suggestion(key, known)}" for key in sorted(unknown)))
+        if isinstance(given, dict) and (others := given.keys() - cls.model_fields.keys()):
+            known = [field.serialization_alias or name for name, field in cls.model_fields.items()]
+            if unknown := sorted(others.difference(known)):
+                raise ValueError("; ".join(f"unknown key {key!r}{suggestion(key, known)}" for key in unknown))
         return given
 
     def to_json(self) -> str:
         """The record as a file holds it: indented, and without what is absent."""
         return self.model_dump_json(indent=1, exclude_none=True) + "\n"
+
+
+def stored_as(key: str, default: Any = ...) -> Any:
+    """Declare a record's field whose key in stored files is not its name."""
+    return Field(default, validation_alias=key, serialization_alias=key)
 
 
 def suggestion(word: str, known: list[str]) -> str:

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.drafting.column_types import describe_predictors
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.setting import Setting
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.frames import describe_predictors
-from fedscore.study.sites import read_sites
+from fedscore.federation.context import StudyContext
+from fedscore.federation.local import LocalConsortium
 from fedscore.study.study import Study
 from fedscore_simulations.sepsis import SimulatedSite
 
@@ -53,8 +53,8 @@ class Trial:
     def consortium(self, seed=0):
         return LocalConsortium(self.study, read_sites(self.study, self.tables), seed)
 
-    def setting(self):
-        return Setting(self.study, self.consortium().run(agree_grid(self.study), "grid").grid)
+    def context(self):
+        return StudyContext(self.study, self.consortium().run(agree_binning(self.study), "grid").binning)
 
     def develop(self, seed=0):
         return develop(self.consortium(seed), self.study, seed, compare=False)

@@ -5,17 +5,18 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import zip_longest
 from pathlib import Path
 from typing import Literal
 
 from fedscore.errors import InputError
+from fedscore.federation.directory import Directory, read
+from fedscore.federation.fixed_point import words_of
+from fedscore.federation.frames import Frame, WireError
+from fedscore.federation.messages import Question, Refusal, Reply, printable
+from fedscore.queries import QUERIES
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
-from fedscore.wire.folders import Folder
-from fedscore.wire.frames import Frame, WireError
-from fedscore.wire.messages import Question, Refusal, Reply, printable
-from fedscore.wire.papers import read
-from fedscore.wire.sums import words_of
 
 
 class Entry(Record):
@@ -43,7 +44,7 @@ class Head(Record):
 class AuditLog:
     """A file an entry, so that a full disk or a crash never leaves half of one."""
 
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Directory) -> None:
         self._folder = folder
         self._head = folder.path / "audit" / "head.json"
 
@@ -103,7 +104,32 @@ class AuditLog:
                 printable(f"asked {name}: {query}") for name, query in Frame.read(received).claim(Question).query_texts
             )
         with suppress(WireError):
-            yield from (f"sent unmasked: {one}" for field in Frame.read(sent).claim(Reply).texts for one in field)
+            yield from (f"sent unmasked: {text}" for text in _texts(Frame.read(sent).claim(Reply)))
+
+
+class LoggedPolls:
+    """The last logged exchange of each monitoring query. Polls come every few seconds, and mostly repeat it."""
+
+    def __init__(self) -> None:
+        self._last: dict[object, object] = {}
+
+    def holds(self, received: bytes, sent: bytes) -> bool:
+        """Whether the same was asked and answered last time. Masked sums are never the same."""
+        return any(self._last.get(key) == content for key, content in self._entry(received, sent).items())
+
+    def add(self, received: bytes, sent: bytes) -> None:
+        """Note an exchange that has been logged."""
+        self._last |= self._entry(received, sent)
+
+    @staticmethod
+    def _entry(received: bytes, sent: bytes) -> dict[object, object]:
+        with suppress(WireError):
+            question, frame = Frame.read(received).claim(Question), Frame.read(sent)
+            names = tuple(name for name, _ in question.query_texts)
+            if len(names) == 1 and names[0] in QUERIES and QUERIES[names[0]].stage == "monitoring":
+                said = frame.claim(Refusal).reason if frame.holds(Refusal) else frame.claim(Reply).texts
+                return {(question.proposal, names): (question.query_texts, said, bytes(frame.sums))}
+        return {}
 
 
 def summary(received: bytes, sent: bytes) -> str:
@@ -119,4 +145,14 @@ def summary(received: bytes, sent: bytes) -> str:
     if frame.holds(Refusal):
         return f"{asked}; refused: {printable(frame.claim(Refusal).reason)}"
     reply = frame.claim(Reply)
+    if not frame.sums:
+        return f"{asked}; sent {'; '.join(_texts(reply)) or 'nothing'}"
     return f"{asked}; sent {len(words_of(reply, frame)) - 1:,} masked sums and {sum(map(len, reply.texts))} texts"
+
+
+def _texts(reply: Reply) -> Iterator[str]:
+    """Each text of a reply, after the name of its field if the reply gives that."""
+    names = [name for name, shape in zip(reply.names, reply.shapes, strict=False) if shape is None]
+    for name, field in zip_longest(names, reply.texts, fillvalue=""):
+        label = f"{name.partition('.')[2].replace('_', ' ')}: " if name else ""
+        yield from (printable(label + text) for text in field)

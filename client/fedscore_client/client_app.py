@@ -6,9 +6,9 @@ from flwr.app import Context, Error, Message
 from flwr.clientapp import ClientApp
 from flwr.common.constant import ErrorCode
 
+from fedscore.federation.flower.message import unwrap, wrap
+from fedscore.federation.service import log_failure
 from fedscore_client.hospital import Hospital
-from fedscore_client.parcel import unwrap, wrap
-from fedscore_client.running import log_failure
 
 
 def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:

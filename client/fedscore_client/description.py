@@ -5,37 +5,38 @@ import textwrap
 from collections.abc import Iterator
 
 from fedscore.errors import FedscoreError
-from fedscore.queries.catalogue import QUERIES
+from fedscore.federation.identity import fingerprint
+from fedscore.federation.messages import Proposal, printable
+from fedscore.queries import QUERIES
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
-from fedscore.wire.identity import fingerprint
-from fedscore.wire.messages import Proposal, printable
-from fedscore_client.office import Office
+from fedscore_client.directory import SiteDirectory
 
 _FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinary regression"}
 
 
-def fingerprints(office: Office) -> str:
+def fingerprints(site_dir: SiteDirectory) -> str:
+    charter = site_dir.charter
     return (
-        f"The consortium: {office.charter.name} at {office.charter.address}, fingerprint {office.charter.fingerprint}\n"
-        f"This hospital: {office.name}, fingerprint {fingerprint(office.keys.identity)}"
+        f"The consortium: {charter.name} at {charter.address}, fingerprint {charter.fingerprint}\n"
+        f"This hospital: {site_dir.name}, fingerprint {fingerprint(site_dir.keys.identity)}"
     )
 
 
-def status(office: Office) -> str:
-    running = "running" if office.is_running() else "not running, so it gets no studies and answers nothing"
-    studies = [f"  {one.label}: {office.decision(digest).stance}" for digest, one in office.proposals().items()]
-    return "\n".join([fingerprints(office), f"The client is {running}.", "", "Studies", *(studies or ["  none yet"])])
+def status(site_dir: SiteDirectory) -> str:
+    running = "running" if site_dir.is_running() else "not running, so it gets no studies and answers nothing"
+    studies = [f"  {one.label}: {site_dir.decision(digest).stance}" for digest, one in site_dir.proposals().items()]
+    return "\n".join([fingerprints(site_dir), f"The client is {running}.", "", "Studies", *(studies or ["  none yet"])])
 
 
-def describe(office: Office, proposal: Proposal) -> str:
+def describe(site_dir: SiteDirectory, proposal: Proposal) -> str:
     """All that approval would mean."""
-    return "\n".join(map(printable, _lines(office, proposal)))
+    return "\n".join(map(printable, _lines(site_dir, proposal)))
 
 
-def _lines(office: Office, proposal: Proposal) -> Iterator[str]:
-    study, decision = proposal.study, office.decision(proposal.digest)
-    yield f"Study {proposal.label}, proposed by {office.charter.name}: {decision.stance}"
+def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
+    study, decision = proposal.study, site_dir.decision(proposal.digest)
+    yield f"Study {proposal.label}, proposed by {site_dir.charter.name}: {decision.stance}"
     yield ""
     yield f"It develops {' or '.join(_FORMS[form] for form in study.search.forms)} for {_outcome(study.outcome)}."
     yield from ("", "It uses these columns of your table:")
@@ -60,8 +61,8 @@ def _lines(office: Office, proposal: Proposal) -> Iterator[str]:
     if proposal.leave_sites_out:
         yield "It also validates by leaving sites out, from which the coordinator can work out your own sums."
     try:
-        office.vet(proposal)
-        yield f"Your policy, {office.path / 'policy.toml'}, allows this study."
+        site_dir.vet(proposal)
+        yield f"Your policy, {site_dir.path / 'policy.toml'}, allows this study."
     except FedscoreError as error:
         yield f"This hospital cannot approve it: {error}."
 

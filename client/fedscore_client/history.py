@@ -8,13 +8,13 @@ from typing import Literal, Self
 import numpy as np
 from pandas.util import hash_array
 
+from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
+from fedscore.federation.directory import keep, read
+from fedscore.federation.messages import Proposal
+from fedscore.federation.privacy.policy import FEWEST_MASKED, Policy
 from fedscore.records import Record
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import SMALL_CELL
-from fedscore.wire.messages import Proposal
-from fedscore.wire.papers import keep, read
-from fedscore_client.policy import FEWEST_MASKED, Policy
+from fedscore.study.bins import SMALL_CELL
 
 
 class Trace(Record):

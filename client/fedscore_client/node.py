@@ -18,17 +18,17 @@ from flwr.supernode.fleet_http_client import FleetHttpClient
 from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 
 from fedscore.errors import FedscoreError
+from fedscore.federation.enrolment import Charter
+from fedscore.federation.identity import Keys
+from fedscore.federation.service import log
 from fedscore.records import explained
-from fedscore.wire.identity import Keys
-from fedscore.wire.papers import Charter
 from fedscore_client.client_app import client_app
-from fedscore_client.office import Office
-from fedscore_client.resident import ResidentHospital
-from fedscore_client.running import log
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
 
-Chore: TypeAlias = Callable[[ResidentHospital], None]
+Chore: TypeAlias = Callable[[RealHospital], None]
 
-CHORES: list[Chore] = [lambda hospital: hospital.watching.look()]
+CHORES: list[Chore] = [lambda hospital: hospital.deployments.look()]
 """Done between messages and at least every few seconds, also while the coordinator is down."""
 
 
@@ -51,22 +51,22 @@ class FleetClient(FleetHttpClient):
 class Node:
     """Pulls a message, answers it, and starts again from activation after any failure."""
 
-    def __init__(self, office: Office, proxy: str | None = None, chores: Sequence[Chore] = CHORES) -> None:
+    def __init__(self, site_dir: SiteDirectory, proxy: str | None = None, chores: Sequence[Chore] = CHORES) -> None:
         self.stop = threading.Event()
-        self._hospital, self._chores = ResidentHospital(office), chores
+        self._hospital, self._chores = RealHospital(site_dir), chores
         self._app = client_app(lambda _: self._hospital)
-        with explained(f"cannot set up the connection to {office.charter.address}"):
-            self._fleet = FleetClient(office.charter, office.keys, proxy)
+        with explained(f"cannot set up the connection to {site_dir.charter.address}"):
+            self._fleet = FleetClient(site_dir.charter, site_dir.keys, proxy)
         self._id: NodeId | None = None
 
     def run(self) -> None:
-        office = self._hospital.office
-        office.policy()
-        with office.occupied(), self._fleet:
+        site_dir = self._hospital.site_dir
+        site_dir.policy()
+        with site_dir.occupied(), self._fleet:
             heart = threading.Thread(target=self._beat, daemon=True)
             heart.start()
             try:
-                self._serve(office.charter)
+                self._serve(site_dir.charter)
             finally:
                 self.stop.set()
                 if self._id:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedscore_client.client_app import client_app
-from fedscore_client.office import Office
-from fedscore_client.resident import ResidentHospital
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
 
-app = client_app(lambda context: ResidentHospital(Office(Path(str(context.node_config["folder"])))))
+app = client_app(lambda context: RealHospital(SiteDirectory(Path(str(context.node_config["folder"])))))

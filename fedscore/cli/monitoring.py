@@ -9,7 +9,7 @@ import typer
 
 from fedscore.cli import client as hospital
 from fedscore.cli.development import Seed
-from fedscore.cli.server import HOME, Folder, open_seat, server
+from fedscore.cli.server import HOME, Directory, open_coordinator_dir, server
 from fedscore.cli.terminal import note, progress
 
 if TYPE_CHECKING:
@@ -54,37 +54,37 @@ def deploy(
     reason: Reason = "deployed by hand",
     by: By = None,
     study: Study = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Send a score to the hospitals, and start watching it."""
     from fedscore_server.monitoring.deployments import decider, deploy
 
-    seat = open_seat(folder)
-    proposal = seat.proposal(study)
-    typer.echo(f"Version {deploy(seat, proposal, score, member, decider(by), reason).number} is deployed.")
+    coordinator_dir = open_coordinator_dir(folder)
+    proposal = coordinator_dir.proposal(study)
+    typer.echo(f"Version {deploy(coordinator_dir, proposal, score, member, decider(by), reason).number} is deployed.")
     if not proposal.study.date:
         note("The study names no `date` column, so the score will not be watched.")
 
 
 @server.command()
-def versions(study: Study = None, folder: Folder = HOME) -> None:
+def versions(study: Study = None, folder: Directory = HOME) -> None:
     """List the versions, who has which, and the alarms with their evidence."""
     from fedscore_server.monitoring.deployments import open_registry, overview
 
-    seat = open_seat(folder)
-    with open_registry(seat, proposal := seat.proposal(study)) as registry:
+    coordinator_dir = open_coordinator_dir(folder)
+    with open_registry(coordinator_dir, proposal := coordinator_dir.proposal(study)) as registry:
         typer.echo("\n".join(overview(registry, proposal)))
 
 
 @server.command()
-def compare(first: Number, second: Number, study: Study = None, folder: Folder = HOME) -> None:
+def compare(first: Number, second: Number, study: Study = None, folder: Directory = HOME) -> None:
     """Print what differs between two versions."""
     with _registry(folder, study) as registry:
         typer.echo(registry.compare(first, second))
 
 
 @server.command()
-def approve(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
+def approve(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Directory = HOME) -> None:
     """Deploy an update that is waiting."""
     from fedscore_server.monitoring.deployments import decider
 
@@ -94,7 +94,7 @@ def approve(number: Number, reason: Reason = "", by: By = None, study: Study = N
 
 
 @server.command()
-def reject(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Folder = HOME) -> None:
+def reject(number: Number, reason: Reason = "", by: By = None, study: Study = None, folder: Directory = HOME) -> None:
     """Turn down an update that is waiting."""
     from fedscore_server.monitoring.deployments import decider
 
@@ -109,7 +109,7 @@ def roll_back(
     reason: Reason = "",
     by: By = None,
     study: Study = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Deploy an earlier version again."""
     from fedscore_server.monitoring.deployments import decider
@@ -122,29 +122,29 @@ def roll_back(
 def follow(
     exports: Annotated[Path, typer.Argument(help="A table that grows, or a folder of exports.")],
     study: Study = None,
-    folder: hospital.Folder = hospital.HOME,
+    folder: hospital.Directory = hospital.HOME,
 ) -> None:
     """Say where new patients arrive, if not in the approved table."""
     from fedscore_client.deployment import Deployment
 
-    office = hospital.open_office(folder)
-    Deployment(office, office.proposal(study)).follow(exports)
+    site_dir = hospital.open_site_dir(folder)
+    Deployment(site_dir, site_dir.proposal(study)).follow(exports)
     typer.echo(f"{exports} is followed while a score is deployed.")
 
 
 @hospital.client.command()
-def score(study: Study = None, folder: hospital.Folder = hospital.HOME) -> None:
+def score(study: Study = None, folder: hospital.Directory = hospital.HOME) -> None:
     """Show the deployed score, where its file is, and how it is doing here."""
-    from fedscore_client.watching import deployed
+    from fedscore_client.monitoring import deployed
 
-    office = hospital.open_office(folder)
-    typer.echo("\n".join(deployed(office, office.proposal(study))))
+    site_dir = hospital.open_site_dir(folder)
+    typer.echo("\n".join(deployed(site_dir, site_dir.proposal(study))))
 
 
 @contextmanager
 def _registry(folder: Path, study: str | None) -> Iterator["Registry"]:
     from fedscore_server.monitoring.deployments import open_registry
 
-    seat = open_seat(folder)
-    with open_registry(seat, seat.proposal(study)) as registry:
+    coordinator_dir = open_coordinator_dir(folder)
+    with open_registry(coordinator_dir, coordinator_dir.proposal(study)) as registry:
         yield registry

@@ -57,8 +57,8 @@ def table_layout(
     missing: Sequence[str] = (),
 ) -> "Layout":
     """What the options say of a table. One that the table's format has no use for is refused."""
+    from fedscore.data.readers.formats import READERS
     from fedscore.records import explained
-    from fedscore.study.formats import READERS
     from fedscore.study.layout import Layout
 
     reader, workbook = READERS.get(table.suffix.lower()), READERS[".xlsx"]

@@ -9,14 +9,14 @@ from fedscore.cli.terminal import note
 
 commands = typer.Typer()
 
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder, or a coordinator's.")]
+Directory = Annotated[Path, typer.Argument(metavar="DIR", help="A result folder, or a coordinator's.")]
 Tables = Annotated[list[Path] | None, typer.Argument(help="A simulated study's tables, if they have moved.")]
 Coordinator = Annotated[Path | None, typer.Option(metavar="DIR", help="The coordinator that developed the result.")]
 
 
 @commands.command()
 def review(
-    folder: Folder,
+    folder: Directory,
     tables: Tables = None,
     coordinator: Coordinator = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
@@ -34,7 +34,7 @@ def review(
 
 @commands.command()
 def tree(
-    folder: Folder,
+    folder: Directory,
     tables: Tables = None,
     coordinator: Coordinator = None,
     out: Annotated[Path | None, typer.Option(metavar="SCORE", help="Also write it as an equivalent card.")] = None,

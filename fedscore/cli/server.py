@@ -8,24 +8,26 @@ import typer
 from fedscore.cli.terminal import progress
 
 if TYPE_CHECKING:
-    from fedscore_server.jobs.queue import Ticket
-    from fedscore_server.seat import Seat
+    from fedscore_server.directory import CoordinatorDirectory
+    from fedscore_server.jobs.queue import QueuedJob
 
 commands = typer.Typer()
 server = typer.Typer(help="Coordinate a consortium of hospitals.", no_args_is_help=True)
 commands.add_typer(server, name="server")
 
 HOME = Path("fedscore-coordinator")
-Folder = Annotated[Path, typer.Option(metavar="DIR", envvar="FEDSCORE_COORDINATOR", help="The coordinator's folder.")]
+Directory = Annotated[
+    Path, typer.Option(metavar="DIR", envvar="FEDSCORE_COORDINATOR", help="The coordinator's folder.")
+]
 Site = Annotated[str, typer.Argument(help="The hospital's name.")]
 Number = Annotated[int | None, typer.Argument(help="The job's number; by default the latest.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder to copy the result to.")]
 
 
-def open_seat(folder: Path) -> "Seat":
-    from fedscore_server.seat import Seat
+def open_coordinator_dir(folder: Path) -> "CoordinatorDirectory":
+    from fedscore_server.directory import CoordinatorDirectory
 
-    return Seat(folder)
+    return CoordinatorDirectory(folder)
 
 
 @server.command()
@@ -35,30 +37,30 @@ def create(
     certificate: Annotated[Path | None, typer.Option(help="Your own TLS certificate chain, in PEM.")] = None,
     key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
     authority: Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")] = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Found a consortium, with its keys and certificate."""
-    from fedscore_server.seat import Seat
+    from fedscore_server.directory import CoordinatorDirectory
     from fedscore_server.transport.certificates import Credentials
 
     if (certificate or key or authority) and not (certificate and key):
         raise typer.BadParameter("your own certificate needs both --certificate and --key")
-    seat = Seat.create(
+    coordinator_dir = CoordinatorDirectory.create(
         folder, name, address, Credentials.brought(certificate, key, authority) if certificate and key else None
     )
-    typer.echo(f"{name} is in {folder}. Its fingerprint is {seat.charter.fingerprint}")
+    typer.echo(f"{name} is in {folder}. Its fingerprint is {coordinator_dir.charter.fingerprint}")
 
 
 @server.command()
 def invite(
     site: Site,
     out: Annotated[Path, typer.Option(metavar="FILE", help="The invitation to write.")],
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Write an invitation for one hospital."""
-    from fedscore.wire.papers import keep
+    from fedscore.federation.directory import keep
 
-    keep(open_seat(folder).invite(site), out)
+    keep(open_coordinator_dir(folder).invite(site), out)
     typer.echo(f"Send {out} to {site}, for `fedscore client join`.")
 
 
@@ -66,33 +68,34 @@ def invite(
 def admit(
     application: Annotated[Path, typer.Argument(help="The file that `fedscore client join` wrote.")],
     fingerprint: Annotated[str | None, typer.Option(help="The one that the hospital read out; it must match.")] = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Admit an invited hospital."""
-    from fedscore.wire.papers import Application, read
+    from fedscore.federation.directory import read
+    from fedscore.federation.enrolment import Application
 
-    member = open_seat(folder).admit(read(Application, application), fingerprint)
+    member = open_coordinator_dir(folder).admit(read(Application, application), fingerprint)
     typer.echo(f"{member.name} is admitted. Its fingerprint is {member.fingerprint}")
 
 
 @server.command()
-def revoke(site: Site, folder: Folder = HOME) -> None:
+def revoke(site: Site, folder: Directory = HOME) -> None:
     """Shut a hospital out at once, and for good under that key."""
-    open_seat(folder).revoke(site)
+    open_coordinator_dir(folder).revoke(site)
     typer.echo(f"{site} is revoked.")
 
 
 @server.command()
 def start(
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Where to listen, if elsewhere.")] = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Run the coordinator until it is stopped."""
-    from fedscore_client.running import as_service
+    from fedscore.federation.service import as_service
     from fedscore_server import process
 
     with as_service():
-        process.start(open_seat(folder), listen)
+        process.start(open_coordinator_dir(folder), listen)
 
 
 @server.command()
@@ -104,12 +107,12 @@ def propose(
         bool, typer.Option("--leave-sites-out", help="Also validate so. Every hospital's policy must allow it.")
     ] = False,
     site_figures: Annotated[bool, typer.Option(help="Give figures for single sites in the report.")] = True,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Put a study to the hospitals for approval."""
     from fedscore.study.study import load_study
 
-    proposal = open_seat(folder).propose(
+    proposal = open_coordinator_dir(folder).propose(
         load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures
     )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
@@ -119,49 +122,49 @@ def propose(
 def run(
     study: Annotated[str | None, typer.Argument(help="The proposed study's name or code.")] = None,
     out: Out = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Develop a score, once every hospital has approved. The job goes on if this command is interrupted."""
     from fedscore_server.jobs.kinds import Development
     from fedscore_server.jobs.queue import submit
 
-    seat = open_seat(folder)
-    follow_job(seat, submit(seat, seat.proposal(study), Development()), out)
+    coordinator_dir = open_coordinator_dir(folder)
+    follow_job(coordinator_dir, submit(coordinator_dir, coordinator_dir.proposal(study), Development()), out)
 
 
 @server.command()
-def resume(number: Number = None, out: Out = None, folder: Folder = HOME) -> None:
+def resume(number: Number = None, out: Out = None, folder: Directory = HOME) -> None:
     """Follow a job to its result. One that has stopped goes on from its last round."""
-    from fedscore_server.jobs.queue import ticket
+    from fedscore_server.jobs.queue import queued_job
 
-    seat = open_seat(folder)
-    (resumed := ticket(seat, number)).resume()
-    follow_job(seat, resumed, out)
+    coordinator_dir = open_coordinator_dir(folder)
+    (resumed := queued_job(coordinator_dir, number)).resume()
+    follow_job(coordinator_dir, resumed, out)
 
 
 @server.command()
-def cancel(number: Number = None, folder: Folder = HOME) -> None:
+def cancel(number: Number = None, folder: Directory = HOME) -> None:
     """Stop a job, so that the next can run."""
-    from fedscore_server.jobs.queue import ticket
+    from fedscore_server.jobs.queue import queued_job
 
-    (cancelled := ticket(open_seat(folder), number)).cancel()
+    (cancelled := queued_job(open_coordinator_dir(folder), number)).cancel()
     typer.echo(f"Job {cancelled.number} is cancelled.")
 
 
 @server.command()
-def status(folder: Folder = HOME) -> None:
+def status(folder: Directory = HOME) -> None:
     """Show who is online, who has approved what, and the jobs."""
     from fedscore_server.status import status
 
-    typer.echo("\n".join(status(open_seat(folder))))
+    typer.echo("\n".join(status(open_coordinator_dir(folder))))
 
 
-def follow_job(seat: "Seat", ticket: "Ticket", out: Path | None) -> None:
+def follow_job(coordinator_dir: "CoordinatorDirectory", queued_job: "QueuedJob", out: Path | None) -> None:
     from fedscore_server.jobs.queue import follow
 
     with progress() as show:
-        text = follow(seat, ticket, show)
+        text = follow(coordinator_dir, queued_job, show)
     typer.echo(text)
     if out:
-        ticket.copy_result(out)
-    typer.echo(f"Saved in {out or ticket.result}", err=True)
+        queued_job.copy_result(out)
+    typer.echo(f"Saved in {out or queued_job.result}", err=True)

@@ -38,8 +38,8 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:
     """Draft a study file from a table."""
-    from fedscore.study.draft import draft_study, save_draft
-    from fedscore.study.draft_outcome import Wanted
+    from fedscore.data.drafting.outcome import Wanted
+    from fedscore.data.drafting.study import draft_study, save_draft
 
     wanted = Wanted(outcome, kind, time, items(event), items(levels), horizon or (), unit)
     layout = table_layout(table, sheet, names, missing=items(missing))
@@ -57,9 +57,9 @@ def check(
     mapping: Annotated[Path | None, typer.Option(help="A site's mapping, for its one table.")] = None,
 ) -> None:
     """Say what each table lacks or holds wrongly."""
-    from fedscore.study.sites import read_site, read_sites
+    from fedscore.data.sites import read_site, read_sites
+    from fedscore.data.summary import summarise_site
     from fedscore.study.study import load_study
-    from fedscore.study.summary import summarise_site
 
     declared = load_study(study)
     if mapping:

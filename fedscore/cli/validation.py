@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedscore.cli.scores import ScorePath
-from fedscore.cli.server import HOME, Folder, Out, follow_job, open_seat, server
+from fedscore.cli.server import HOME, Directory, Out, follow_job, open_coordinator_dir, server
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -23,8 +23,8 @@ def validate(
     against: Against = None,
 ) -> None:
     """Test a score on patients that it was not developed on."""
-    from fedscore.development import external
     from fedscore.storage import check_folder
+    from fedscore.validation.external import validate as external
 
     check_folder(out)
     external.check_unused(out)
@@ -40,15 +40,18 @@ def validate_across(
     study: Annotated[str | None, typer.Argument(help="The proposed study's name or code.")] = None,
     against: Against = None,
     out: Out = None,
-    folder: Folder = HOME,
+    folder: Directory = HOME,
 ) -> None:
     """Test a score on the hospitals' patients, once every hospital has approved the study."""
-    from fedscore.development.external import check_unused
     from fedscore.scores.files import load
+    from fedscore.validation.external.validate import check_unused
     from fedscore_server.jobs.kinds import ExternalValidation
     from fedscore_server.jobs.queue import submit
 
     if out:
         check_unused(out)
-    seat, job = open_seat(folder), ExternalValidation(scores=tuple(load(each) for each in (score, against) if each))
-    follow_job(seat, submit(seat, seat.proposal(study), job), out)
+    coordinator_dir, job = (
+        open_coordinator_dir(folder),
+        ExternalValidation(scores=tuple(load(each) for each in (score, against) if each)),
+    )
+    follow_job(coordinator_dir, submit(coordinator_dir, coordinator_dir.proposal(study), job), out)

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fedscore.development.objectives import objectives
-from fedscore.development.recommending import NOISE, members_of
+from fedscore.development.recommendation import NOISE, members_of
 from fedscore.development.searching import Found, finish
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, both
+from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.fits import Fitted, evaluate, fit_scales
-from fedscore.queries.parts import EVERYONE, Predictions, Scored
-from fedscore.queries.rounds import Procedure, both
-from fedscore.queries.setting import Setting
+from fedscore.fitting.scored import Predictions, Scored
 from fedscore.scores.front import Member
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 from fedscore.validation.measuring import assess
@@ -32,46 +33,46 @@ class CrossValidated:
 def held_out(repeats: Sequence[Found], budgets: Sequence[Budget]) -> Predictions:
     """What each repeat's scores for these budgets say of the patients whom it did not see."""
     return tuple(
-        Scored(part=each.part.rest, scores=tuple(each.scores[one].score for one in budgets)) for each in repeats
+        Scored(subset=each.subset.rest, scores=tuple(each.scores[one].score for one in budgets)) for each in repeats
     )
 
 
-def cross_validate(setting: Setting, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
+def cross_validate(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
     """The front, measured out of fold. Where the main search has fallen behind the folds', it takes their scores."""
-    validated = yield from _measure(setting, main, by_fold)
+    validated = yield from _measure(context, main, by_fold)
     if validated.behind:
-        validated = yield from _measure(setting, (yield from _with_folds_best(setting, main, by_fold)), by_fold)
+        validated = yield from _measure(context, (yield from _with_folds_best(context, main, by_fold)), by_fold)
     return validated
 
 
-def _measure(setting: Setting, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
-    members, null_loss = members_of(setting, main), main.scores[NULL].loss
+def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
+    members, null_loss = members_of(context, main), main.scores[NULL].loss
     assessed, own = yield from both(
-        assess(setting, held_out(by_fold, list(members))),
-        evaluate(setting, EVERYONE, [member.score for member in members.values()]),
+        assess(context, held_out(by_fold, list(members))),
+        evaluate(context, EVERYONE, [member.score for member in members.values()]),
     )
     validated, slopes, behind = {}, {}, False
     for (budget, member), unseen, seen in zip(members.items(), assessed, own, strict=True):
-        gain = max(0, setting.outcome.gain(null_loss, unseen.loss, unseen.patients)) if unseen.multiplier > 0 else 0
-        own_gain = max(0, setting.outcome.gain(null_loss, seen.objective, seen.patients))
+        gain = max(0, context.outcome.gain(null_loss, unseen.loss, unseen.patients)) if unseen.multiplier > 0 else 0
+        own_gain = max(0, context.outcome.gain(null_loss, seen.objective, seen.patients))
         # Like is set against like: the folds' scores as they stand, since a slope can win back what a penalty cost.
-        if own_gain < (1 - _BEHIND) * setting.outcome.gain(null_loss, unseen.plain_loss, unseen.patients) - NOISE:
+        if own_gain < (1 - _BEHIND) * context.outcome.gain(null_loss, unseen.plain_loss, unseen.patients) - NOISE:
             gain, behind = min(gain, own_gain), True
         validated[budget] = member.model_copy(update={"cross_validation": unseen.performance, "gain": float(gain)})
         slopes[budget] = unseen.multiplier
     return CrossValidated(validated, slopes, behind)
 
 
-def _with_folds_best(setting: Setting, main: Found, by_fold: Sequence[Found]) -> Procedure[Found]:
+def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[Found]:
     """At each place on the front, the main score or a fold's: whichever fits all patients best once rescaled."""
     budgets = [budget for budget in main.scores if budget not in (COMPARATOR, NULL)]
     searches = main, *by_fold
-    fitted = yield from fit_scales(setting, EVERYONE, [each.scores[one].score for one in budgets for each in searches])
+    fitted = yield from fit_scales(context, EVERYONE, [each.scores[one].score for one in budgets for each in searches])
     rivals = (fitted[start : start + len(searches)] for start in range(0, len(fitted), len(searches)))
     best = [min(own, key=lambda each: each.loss) for own in rivals]
-    scores = yield from finish(setting, EVERYONE, [each.score for each in best])
+    scores = yield from finish(context, EVERYONE, [each.score for each in best])
     finished = [Fitted(score, each.loss) for score, each in zip(scores, best, strict=True)]
-    figures = yield from objectives(setting, EVERYONE, finished)
+    figures = yield from objectives(context, EVERYONE, finished)
     return replace(
         main,
         scores=main.scores | dict(zip(budgets, finished, strict=True)),

@@ -6,13 +6,16 @@ import numpy as np
 from scipy.special import ndtri
 
 from fedscore.arrays import Floats
-from fedscore.evolution.screening import RIDGE
+from fedscore.binning.bin_terms import bin_terms_of
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
+from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.fits import fit_weights
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import Solution
-from fedscore.queries.parts import EVERYONE, Model
-from fedscore.queries.rounds import Procedure
-from fedscore.queries.setting import Setting
 from fedscore.scores.score import Score
+from fedscore.search.constraints import constraints_of
+from fedscore.search.score_test import RIDGE
 from fedscore.terms import Term
 from fedscore.terms.grammar import digits
 
@@ -26,35 +29,41 @@ _ROUNDS, _TOLERANCE = 3, 0.05
 """A test needs its estimates only to a fraction of their standard errors."""
 
 
-def contradicted_directions(setting: Setting, score: Score) -> Procedure[list[str]]:
+def contradicted_directions(context: StudyContext, score: Score) -> Procedure[list[str]]:
     """A note for each direction that the data contradict, overall or between two bands of the predictor.
 
     Each predictor is fitted freely in a few bands, beside the score's terms in the other predictors.
     """
-    directed = (name for name, each in setting.grid.variables.items() if each.direction)
-    steps = {name: own for name in directed if (own := _steps(setting, name))}
-    models = [_model(setting, score, name, own) for name, own in steps.items()]
-    solutions = yield from fit_weights(setting, EVERYONE, models, ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
-    notes = (_note(setting, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
+    directed = (name for name, each in context.binning.variables.items() if each.direction)
+    steps = {name: own for name in directed if (own := _steps(context, name))}
+    models = [_model(context, score, name, own) for name, own in steps.items()]
+    solutions = yield from fit_weights(context, EVERYONE, models, ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
+    notes = (_note(context, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
     return [note for note in notes if note]
 
 
-def _steps(setting: Setting, name: str) -> list[Term]:
+def _steps(context: StudyContext, name: str) -> list[Term]:
     """Evenly spaced tests that a predictor has reached a cut or a level, the lowest first."""
-    own = [term for term in setting.bins.terms if term.variables == {name} and setting.sense.sign(term)]
+    own = [
+        term for term in bin_terms_of(context).terms if term.variables == {name} and constraints_of(context).sign(term)
+    ]
     places = np.linspace(0, len(own) - 1, min(len(own), _MOST_STEPS)).round().astype(int)
     return [own[place] for place in places]
 
 
-def _model(setting: Setting, score: Score, name: str, steps: list[Term]) -> Model:
+def _model(context: StudyContext, score: Score, name: str, steps: list[Term]) -> Model:
     others = [each.term for each in score.terms if each.weight and name not in each.term.variables]
-    unranked = [term for term in setting.bins.terms if term.variables == {name} and not setting.sense.sign(term)]
+    unranked = [
+        term
+        for term in bin_terms_of(context).terms
+        if term.variables == {name} and not constraints_of(context).sign(term)
+    ]
     terms = (*others, *unranked, *steps)
-    return Model(terms=terms, parameters=(*setting.outcome.start, *[0.0] * len(terms)))
+    return Model(terms=terms, parameters=(*context.outcome.start, *[0.0] * len(terms)))
 
 
-def _note(setting: Setting, name: str, steps: list[Term], solution: Solution) -> str | None:
-    outcome, count, direction = setting.outcome, len(steps), setting.grid.variables[name].direction
+def _note(context: StudyContext, name: str, steps: list[Term], solution: Solution) -> str | None:
+    outcome, count, direction = context.outcome, len(steps), context.binning.variables[name].direction
     fitted = len(solution.parameters)
     dispersion = outcome.dispersion(solution.loss, max(solution.patients - fitted, 1))
     penalty = np.diag(np.where(np.arange(fitted) < len(outcome.start), 0, RIDGE))

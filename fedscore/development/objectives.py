@@ -6,43 +6,44 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.development.objective_queries import Classification, Distillation
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.federation.subsets import Subset
 from fedscore.fitting.fits import Fitted
-from fedscore.queries.objectives import Classification, Distillation
-from fedscore.queries.parts import Part, Scored
-from fedscore.queries.predictions import Spreading
-from fedscore.queries.rounds import Procedure, ask
-from fedscore.queries.setting import Setting
+from fedscore.fitting.scored import Scored
 from fedscore.study.search import OBJECTIVES
 from fedscore.validation.grouping import group_edges
+from fedscore.validation.queries import PredictionHistogram
 
 _GROUPS = 40
 
 
-def objectives(setting: Setting, part: Part, pool: Sequence[Fitted]) -> Procedure[list[dict[str, float]]]:
+def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) -> Procedure[list[dict[str, float]]]:
     """The study's objectives for each score. Those that need the patients cost a round or two."""
-    search = setting.study.search
+    search = context.study.search
     kinds = {OBJECTIVES[name] for name in search.objectives}
-    predictions = (Scored(part=part, scores=tuple(fitted.score for fitted in pool)),)
+    predictions = (Scored(subset=subset, scores=tuple(fitted.score for fitted in pool)),)
     measured: list[dict[str, float]] = [{} for _ in pool]
     if "binary" in kinds:
-        counts = yield from ask(Spreading(predictions=predictions))
+        counts = yield from ask(PredictionHistogram(predictions=predictions))
         edges = tuple(group_edges(line.round(), _GROUPS) for line in counts.sums)
         lines = yield from ask(Classification(predictions=predictions, edges=edges))
         measured = [_classification(line, search.sensitivity) for line in lines.sums]
     if "continuous" in kinds:
         lines = yield from ask(Distillation(predictions=predictions))
-        measured = [_distillation(line, setting.outcome.unit) for line in lines.sums]
+        measured = [_distillation(line, context.outcome.unit) for line in lines.sums]
     for figures, fitted in zip(measured, pool, strict=True):
         # BIC counts events where follow-up is censored (Volinsky and Raftery, Biometrics 2000).
-        sample = setting.grid.outcome.counts[1] if setting.grid.time else setting.grid.patients
-        figures["aic"], figures["bic"] = (criterion(setting, fitted, each) for each in (2, math.log(sample)))
+        sample = context.binning.outcome.counts[1] if context.binning.time else context.binning.patients
+        figures["aic"], figures["bic"] = (criterion(context, fitted, each) for each in (2, math.log(sample)))
         figures["cost"] = sum(search.costs.get(name, 0) for name in fitted.score.variables)
     return [{name: round(float(figures[name]), 9) for name in search.objectives} for figures in measured]
 
 
-def criterion(setting: Setting, fitted: Fitted, penalty: float = 2) -> float:
+def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> float:
     """Minus twice the (partial) log likelihood, plus a penalty for each weight, constant and nuisance parameter."""
-    outcome, patients, score = setting.outcome, setting.grid.patients, fitted.score
+    outcome, patients, score = context.outcome, context.binning.patients, fitted.score
     dispersion = outcome.dispersion(fitted.loss, patients)
     constants = sum(part.op == "number" for each in score.terms for part in each.term.walk())
     parameters = score.size if score.form == "card" else len(score.terms) + constants

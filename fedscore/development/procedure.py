@@ -2,19 +2,19 @@
 
 from functools import partial
 
-from fedscore.development.concluding import Repeats, conclude
+from fedscore.binning.agreement import agree_binning
 from fedscore.development.cross_validation import cross_validate
 from fedscore.development.directions import contradicted_directions
+from fedscore.development.final_evaluation import Repeats, final_evaluation
 from fedscore.development.forms import forms_to_search
-from fedscore.development.recommending import best_fitting, members_of, reason_for, recommend
+from fedscore.development.recommendation import best_fitting, members_of, reason_for, recommend
 from fedscore.development.result import Result
 from fedscore.development.searching import search
-from fedscore.queries.parts import EVERYONE, FOLDS, Part
-from fedscore.queries.rounds import Consortium, both, together
-from fedscore.queries.setting import setting_of
-from fedscore.queries.site import one_thread
+from fedscore.federation.context import study_context
+from fedscore.federation.rounds import Consortium, both, together
+from fedscore.federation.site import one_thread
+from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
 from fedscore.scores.front import Front
-from fedscore.search.agreeing import agree_grid
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 from fedscore.study.study import Study
 from fedscore.validation.findings import Validation
@@ -37,35 +37,35 @@ def develop(
     `site_level` too, that includes figures for single sites. `pooled` is for a user who holds every row.
     """
     with one_thread():
-        agreement = consortium.run(agree_grid(study, pooled=pooled), "Agreeing on cut points")
-        setting, grid, roster = setting_of(study, agreement.grid), agreement.grid, Roster(consortium.sites)
+        agreement = consortium.run(agree_binning(study, pooled=pooled), "Agreeing on cut points")
+        context, binning, roster = study_context(study, agreement.binning), agreement.binning, Roster(consortium.sites)
         if compare and site_level:
-            roster = consortium.run(size_up(consortium.sites), "Sizing up the sites", grid)
+            roster = consortium.run(size_up(consortium.sites), "Sizing up the sites", binning)
 
-        forms, notes = forms_to_search(setting, compare)
-        folds = [Part(fold=fold) for fold in range(FOLDS)] if study.search.select == "validated" else []
+        forms, notes = forms_to_search(context, compare)
+        folds = [Subset(fold=fold) for fold in range(FOLDS)] if study.search.select == "validated" else []
         site_folds = roster.folds if folds and leave_sites_out else []
-        searches = together(search(setting, part, forms, seed) for part in (EVERYONE, *folds, *site_folds))
-        main, *others = consortium.run(searches, "Searching", grid)
+        searches = together(search(context, subset, forms, seed) for subset in (EVERYONE, *folds, *site_folds))
+        main, *others = consortium.run(searches, "Searching", binning)
         repeats = Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
 
         if folds:
-            validated = consortium.run(cross_validate(setting, main, repeats.by_fold), "Validating", grid)
+            validated = consortium.run(cross_validate(context, main, repeats.by_fold), "Validating", binning)
             members, slopes = validated.members, validated.slopes
         else:
-            members, slopes = members_of(setting, main), dict[Budget, float]()
+            members, slopes = members_of(context, main), dict[Budget, float]()
         searched = [budget for budget in members if budget not in (COMPARATOR, NULL)]
-        choose = partial(recommend, setting) if folds else best_fitting
+        choose = partial(recommend, context) if folds else best_fitting
         chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 
-        concluding = conclude(setting, members, slopes, chosen or NULL, repeats, roster if compare else None)
-        checking = contradicted_directions(setting, members[chosen or NULL].score)
-        (members, evidence), contradictions = consortium.run(both(concluding, checking), "Calibrating", grid)
+        concluding = final_evaluation(context, members, slopes, chosen or NULL, repeats, roster if compare else None)
+        checking = contradicted_directions(context, members[chosen or NULL].score)
+        (members, evidence), contradictions = consortium.run(both(concluding, checking), "Calibrating", binning)
 
     label, notes = members[chosen].label if chosen else None, [*agreement.notes, *notes, *main.notes, *contradictions]
-    counts = {"patients": grid.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
+    counts = {"patients": binning.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
     validation = Validation(**counts, **evidence, recommended=label, notes=tuple(notes))
     listed = tuple(members[budget] for budget in searched)
     reason = reason_for(members[chosen], listed) if chosen else None
     front = Front(members=listed, recommended=label, reason=reason, comparator=members.get(COMPARATOR))
-    return Result(members[chosen or NULL].score, front, validation, study, grid, seed)
+    return Result(members[chosen or NULL].score, front, validation, study, binning, seed)

@@ -1,18 +1,16 @@
 """What developing a score gives, and the folder that holds it."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
-from fedscore.errors import FedscoreWarning
 from fedscore.notebook import ShownAsText
-from fedscore.records import Record, explained
+from fedscore.records import Record, explained, stored_as
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
 from fedscore.scores.printing.text import counted
 from fedscore.scores.score import Score
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.validation.findings import VALIDATION_FILE, Validation
 from fedscore.validation.text import performance_table
@@ -22,17 +20,12 @@ RUN_FILE = "run.json"
 Stored = TypeVar("Stored", bound=Record)
 
 
-def warn(text: str) -> None:
-    """Give a note as a warning."""
-    warnings.warn(text, FedscoreWarning, stacklevel=3)
-
-
 class Run(Record):
     """What it takes to refit a result's scores without a new search."""
 
     format: Literal[1] = 1
     study: Study
-    grid: Grid
+    binning: Binning = stored_as("grid")
     seed: int
     tables: tuple[str, ...] = ()
 
@@ -46,7 +39,7 @@ class Result(ShownAsText):
     front: Front
     validation: Validation
     study: Study
-    grid: Grid
+    binning: Binning
     seed: int
     tables: tuple[str, ...] = ()
     """The files that a simulation read, if it read files."""
@@ -61,7 +54,7 @@ class Result(ShownAsText):
 
         run, validation = read(Run, RUN_FILE), read(Validation, VALIDATION_FILE)
         score, front = read(Score, SCORE_FILE), read(Front, FRONT_FILE)
-        return cls(score, front, validation, run.study, run.grid, run.seed, run.tables)
+        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables)
 
     @property
     def useful(self) -> bool:
@@ -74,7 +67,7 @@ class Result(ShownAsText):
         from fedscore.report.page import save_report
         from fedscore.report.subject import Subject
 
-        run = Run(study=self.study, grid=self.grid, seed=self.seed, tables=self.tables)
+        run = Run(study=self.study, binning=self.binning, seed=self.seed, tables=self.tables)
         records = {SCORE_FILE: self.score, FRONT_FILE: self.front, RUN_FILE: run}
         others = {name: record.to_json() for name, record in records.items()}
         save_report(Subject(self.score, self.validation, self.study, self.front), Path(folder), others)

@@ -12,24 +12,24 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.data.columns import read_columns
+from fedscore.data.drafting.column_types import describe_predictors, with_plain_order
+from fedscore.data.readers.data_frames import as_pandas
+from fedscore.data.readers.tables import read_table
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.parameters import search_of, unused_parameters
-from fedscore.queries.local import LocalConsortium
+from fedscore.federation.local import LocalConsortium
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity
 from fedscore.scores.predicting.table import tabulate
 from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score
-from fedscore.study.cohort import Cohort
-from fedscore.study.columns import read_columns
-from fedscore.study.dataframes import as_pandas
-from fedscore.study.frames import describe_predictors, with_plain_order
-from fedscore.study.order import FEWEST_RANKED
+from fedscore.study.level_order import FEWEST_RANKED
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
-from fedscore.study.tables import read_table
 from fedscore.terms import Term
 
 _FLOATS = [np.float64, np.float32, np.float16]

@@ -8,18 +8,18 @@ import pandas as pd
 from sklearn.utils.validation import check_consistent_length
 
 from fedscore.arrays import Floats
+from fedscore.data.checking import read_outcome
+from fedscore.data.readers.data_frames import as_pandas
+from fedscore.data.readers.tables import read_table
+from fedscore.data.values.cells import Reading
 from fedscore.errors import InputError
 from fedscore.estimators.estimator import ScoreEstimator
 from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
-from fedscore.study.cells import Reading
-from fedscore.study.checking import read_outcome
-from fedscore.study.dataframes import as_pandas
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import listed
-from fedscore.study.tables import read_table
 from fedscore.study.time_units import known_unit
 
 

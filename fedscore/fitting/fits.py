@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.errors import InputError
-from fedscore.fitting.baseline import hazard_shapes, match_observed
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.derivatives import Derivatives, Recalibration
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, SPARE_ROUNDS, Problem, Solution, newton
-from fedscore.queries.derivatives import Derivatives, Recalibration
-from fedscore.queries.parts import Model, Part, Predictions, Scored
-from fedscore.queries.predictions import Anchoring
-from fedscore.queries.rounds import Procedure, ask, both
-from fedscore.queries.setting import Setting
+from fedscore.fitting.scored import Predictions, Scored
 from fedscore.scores.score import Score, Weighted
 from fedscore.study.search import Baseline, Form
 
@@ -28,12 +28,6 @@ LEAST_SLOPE = 0.1
 SLOPE_RIDGE = 0.25
 """A normal prior on a score's slope, about 1 with a standard deviation of 2. It is felt only under separation."""
 
-_NEAR_SHIFT = 2.0
-"""In standard units. One round gives a shorter shift of the intercept precisely; after a longer one it is repeated."""
-
-_MOST_SHIFTS = 20
-"""Enough to bring back an intercept that is as far out as sites let a prediction be."""
-
 
 @dataclass(frozen=True)
 class Fitted:
@@ -42,12 +36,12 @@ class Fitted:
     score: Score
     loss: float
     anchored: bool = False
-    """Whether the fit itself gave the consortium's intercept, so that `anchor` could only make it less exact."""
+    """Whether the fit itself gave the consortium's intercept, so that `fit_intercept` could only make it less exact."""
 
 
 def fit_weights(
-    setting: Setting,
-    part: Part,
+    context: StudyContext,
+    subset: Subset,
     models: Sequence[Model],
     *,
     ridge: float,
@@ -59,20 +53,20 @@ def fit_weights(
     """Fit every weight of each model, starting from those that it has."""
 
     def problem(model: Model) -> Problem:
-        free, tests = np.zeros(len(model.nuisance)), setting.designs.of(model.terms, held).is_test
+        free, tests = np.zeros(len(model.nuisance)), designs_of(context).of(model.terms, held).is_test
         curve = _LONGEST_CURVE_STEP if held else _LONGEST_FREE_STEP
-        longest = setting.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
+        longest = context.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
         return Problem(np.array(model.parameters), np.concatenate([free, np.full(len(tests), ridge)]), longest)
 
     def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:
         tried = tuple(Model(terms=models[index].terms, parameters=trial) for index, trial in trials.items())
-        return Derivatives(part=part, models=tried, held=held)
+        return Derivatives(subset=subset, models=tried, held=held)
 
     return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)
 
 
 def fit_slopes(
-    setting: Setting,
+    context: StudyContext,
     predictions: Predictions,
     rounds: int,
     baseline: Baseline | None = None,
@@ -80,7 +74,7 @@ def fit_slopes(
     ridge: float = 0.0,
 ) -> Procedure[list[Solution]]:
     """Refit the nuisance parameters and one slope, which comes last, for each line. A `ridge` pulls the slope to 1."""
-    outcome = setting.outcome
+    outcome = context.outcome
     starts = (np.append(outcome.nuisance(score.link), 1) for score in predictions[0].scores)
 
     def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
@@ -91,9 +85,9 @@ def fit_slopes(
     return newton(question, problems, rounds, spare_rounds=spare_rounds)
 
 
-def fit_intercept(setting: Setting, predictions: Predictions, rounds: int) -> Procedure[Solution]:
+def fit_calibration_intercept(context: StudyContext, predictions: Predictions, rounds: int) -> Procedure[Solution]:
     """Refit the nuisance parameters of the first line on one baseline for all sites, with the slope fixed at 1."""
-    outcome = setting.outcome
+    outcome = context.outcome
 
     def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
         return Recalibration(predictions=predictions, trials=((0, (*trials[0], 1)),), baseline="common")
@@ -102,51 +96,30 @@ def fit_intercept(setting: Setting, predictions: Predictions, rounds: int) -> Pr
     return (yield from newton(question, [problem], rounds))[0]
 
 
-def fit_scales(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Fitted]]:
+def fit_scales(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Fitted]]:
     """Each score multiplied by the slope that fits the part best. A card keeps its points."""
-    scored = Scored(part=part, scores=tuple(scores))
-    solutions = yield from fit_slopes(setting, (scored,), 1, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
+    scored = Scored(subset=subset, scores=tuple(scores))
+    solutions = yield from fit_slopes(context, (scored,), 1, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
     return [
-        Fitted(rescaled(setting, score, max(solution.parameters[-1], LEAST_SLOPE)), solution.loss)
+        Fitted(rescaled(context, score, max(solution.parameters[-1], LEAST_SLOPE)), solution.loss)
         for score, solution in zip(scores, solutions, strict=True)
     ]
 
 
 def evaluate(
-    setting: Setting, part: Part, scores: Sequence[Score], baseline: Baseline | None = None
+    context: StudyContext, subset: Subset, scores: Sequence[Score], baseline: Baseline | None = None
 ) -> Procedure[list[Solution]]:
     """The real loss of each score as it stands, in `objective`, and the Hessian of its calibration line there."""
-    return fit_slopes(setting, (Scored(part=part, scores=tuple(scores)),), 1, baseline, spare_rounds=0)
+    return fit_slopes(context, (Scored(subset=subset, scores=tuple(scores)),), 1, baseline, spare_rounds=0)
 
 
-def anchor(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    """Give each score the consortium's intercept, so that its predictions are right on average over the part."""
-    shaping = hazard_shapes(setting, (Scored(part=part, scores=tuple(scores)),), own_slope=False)
-    shifted, shaped = yield from both(_shift(setting, part, scores), shaping)
-    return (yield from match_observed(setting, part, shifted, shaped))
-
-
-def _shift(setting: Setting, part: Part, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    anchored, unsettled = list(scores), list(range(len(scores)))
-    for _ in range(_MOST_SHIFTS):
-        scored = Scored(part=part, scores=tuple(anchored[place] for place in unsettled))
-        lines = yield from ask(Anchoring(predictions=(scored,)))
-        shifts = dict(zip(unsettled, map(setting.outcome.anchor, lines.sums), strict=True))
-        for place, (shift, link) in shifts.items():
-            intercept = anchored[place].intercept + setting.outcome.unit * float(shift)
-            anchored[place] = anchored[place].model_copy(update={"intercept": intercept, "link": link})
-        if not (unsettled := [place for place, (shift, _) in shifts.items() if abs(shift) > _NEAR_SHIFT]):
-            return anchored
-    raise InputError("no intercept makes the score right on average: its predictions are too far apart")
-
-
-def score_of(setting: Setting, model: Model, form: Form) -> Score:
+def score_of(context: StudyContext, model: Model, form: Form) -> Score:
     """A model as a score in the predictors' and the outcome's own units."""
-    study, outcome, held = setting.study, setting.outcome, form != "linear"
-    design = setting.designs.of(model.terms, held)
+    study, outcome, held = context.study, context.outcome, form != "linear"
+    design = designs_of(context).of(model.terms, held)
     weights = model.weights / design.scale
     used = {name for term in model.terms for name in term.variables}
-    variables = setting.grid.variables if held else setting.grid.free_variables
+    variables = context.binning.variables if held else context.binning.free_variables
     return Score(
         name=study.name,
         outcome=study.outcome.column,
@@ -163,9 +136,9 @@ def score_of(setting: Setting, model: Model, form: Form) -> Score:
     )
 
 
-def rescaled(setting: Setting, score: Score, slope: float) -> Score:
+def rescaled(context: StudyContext, score: Score, slope: float) -> Score:
     """The score with its spread about the average patient multiplied by `slope`. A card keeps its points."""
-    outcome, terms, scale = setting.outcome, score.terms, score.scale
+    outcome, terms, scale = context.outcome, score.terms, score.scale
     if score.form == "card":
         scale = score.link.step(scale * slope)
         slope = scale / score.scale

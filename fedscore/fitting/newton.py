@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.queries.derivatives import Curvatures
-from fedscore.queries.query import Query
-from fedscore.queries.rounds import Procedure, ask
+from fedscore.federation.query import Query
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.fitting.derivatives import Curvatures
 
 SPARE_ROUNDS = 6
 """The rounds beyond those planned that a fit may take to converge. Only separation usually outlasts them."""

@@ -2,18 +2,18 @@
 
 from collections.abc import Sequence
 
-from fedscore.fitting.baseline import projection_errors
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, both
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.baseline_hazard import projection_errors
 from fedscore.fitting.fits import evaluate
-from fedscore.queries.parts import EVERYONE
-from fedscore.queries.rounds import Procedure, both
-from fedscore.queries.setting import Setting
 from fedscore.scores.score import Score, Uncertainty
 
 
-def uncertainties(setting: Setting, scores: Sequence[Score]) -> Procedure[list[Uncertainty | None]]:
+def uncertainties(context: StudyContext, scores: Sequence[Score]) -> Procedure[list[Uncertainty | None]]:
     """For each score, on all patients. There is none where its predictions do not vary."""
-    outcome, found = setting.outcome, []
-    lines, errors = yield from both(evaluate(setting, EVERYONE, scores, "common"), projection_errors(setting, scores))
+    outcome, found = context.outcome, []
+    lines, errors = yield from both(evaluate(context, EVERYONE, scores, "common"), projection_errors(context, scores))
     for line, error in zip(lines, errors, strict=True):
         known = outcome.uncertainty(line.hessian, outcome.dispersion(line.objective, line.patients))
         found.append(known and known.model_copy(update={"at_centre": max(known.at_centre, round(error, 6))}))

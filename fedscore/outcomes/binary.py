@@ -6,15 +6,15 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.compiled import compiled
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import auc_placements
+from fedscore.outcomes.likelihood_terms import SITE_PRECISION, Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -27,9 +27,9 @@ _FURTHEST = 50.0
 class Binary(Outcome):
     """The loss is the log loss, and the one nuisance parameter the intercept."""
 
-    def __init__(self, declared: Declaration, grid: Grid) -> None:
-        super().__init__(declared, grid)
-        others, events = grid.outcome.counts
+    def __init__(self, declared: Declaration, binning: Binning) -> None:
+        super().__init__(declared, binning)
+        others, events = binning.outcome.counts
         if not (events and others):
             who = "every" if events else "no"
             raise InputError(
@@ -40,18 +40,18 @@ class Binary(Outcome):
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
         events = cohort.outcome[rows]
 
-        def at(eta: Floats, nuisance: Floats) -> Point:
-            return logistic_point(eta + nuisance[0], events, baseline)
+        def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
+            return logistic_terms(eta + nuisance[0], events, baseline)
 
         return at
 
     def link(self, nuisance: Floats) -> Logistic:
         return Logistic()
 
-    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
         return np.concatenate([[len(rows), cohort.outcome[rows].sum()], expected_events(eta)])
 
-    def anchor(self, sums: Floats) -> tuple[float, Logistic]:
+    def fit_intercept(self, sums: Floats) -> tuple[float, Logistic]:
         return matching_shift(sums[0], sums[1], sums[2:]), Logistic()
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
@@ -61,16 +61,16 @@ class Binary(Outcome):
         return auc_placements(cohort.outcome[rows], eta, np.ones(len(rows)))
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
-        return binary_sums(cohort.outcome[predicted.rows], predicted, self.grid.patients)
+        return binary_sums(cohort.outcome[predicted.rows], predicted, self.binning.patients)
 
     def performance(self, sums: Floats) -> Performance:
         return binary_performance(sums)
 
 
-def logistic_point(eta: Floats, events: Floats, baseline: Baseline) -> Point:
+def logistic_terms(eta: Floats, events: Floats, baseline: Baseline) -> LikelihoodTerms:
     """The log loss of these events at these log odds."""
     eta = _held(eta)
-    return Point(*_logistic(eta, np.exp(eta), events, baseline == "site"))
+    return LikelihoodTerms(*_logistic(eta, np.exp(eta), events, baseline == "site"))
 
 
 def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:

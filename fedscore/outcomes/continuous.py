@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
+from fedscore.outcomes.likelihood_terms import SITE_PRECISION, Likelihood, LikelihoodTerms
 from fedscore.outcomes.means import mean, root
 from fedscore.outcomes.outcome import Outcome, Predicted
-from fedscore.outcomes.point import SITE_PRECISION, Likelihood, Point
 from fedscore.scores.links import Identity
 from fedscore.scores.performance import Estimate, Performance
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -28,31 +28,33 @@ class Continuous(Outcome):
 
     longest_step = math.inf
 
-    def __init__(self, declared: Declaration, grid: Grid) -> None:
-        super().__init__(declared, grid)
-        if not grid.outcome.scale:
+    def __init__(self, declared: Declaration, binning: Binning) -> None:
+        super().__init__(declared, binning)
+        if not binning.outcome.scale:
             raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
-        self.centre, self.unit, self.start = grid.outcome.centre, grid.outcome.scale, np.zeros(1)
+        self.centre, self.unit, self.start = binning.outcome.centre, binning.outcome.scale, np.zeros(1)
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
         observed, weight = self._standard(cohort, rows), np.ones(len(rows))
         absorbed = 1 / (len(rows) + SITE_PRECISION) if baseline == "site" else 0.0
 
-        def at(eta: Floats, nuisance: Floats) -> Point:
+        def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
             residual = observed - eta - nuisance[0]
             shift = absorbed * residual.sum()
             residual -= shift
-            return Point(float(residual @ residual + SITE_PRECISION * shift**2) / 2, residual, weight, absorbed)
+            return LikelihoodTerms(
+                float(residual @ residual + SITE_PRECISION * shift**2) / 2, residual, weight, absorbed
+            )
 
         return at
 
     def link(self, nuisance: Floats) -> Identity:
-        return Identity(unit=self.declared.unit, range=self.grid.outcome.range)
+        return Identity(unit=self.declared.unit, range=self.binning.outcome.range)
 
-    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
         return np.array([len(rows), np.sum(self._standard(cohort, rows) - eta)])
 
-    def anchor(self, sums: Floats) -> tuple[float, Identity]:
+    def fit_intercept(self, sums: Floats) -> tuple[float, Identity]:
         return sums[1] / max(sums[0], 1), self.link(self.start)
 
     def dispersion(self, loss: float, patients: float) -> float:

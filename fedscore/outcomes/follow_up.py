@@ -5,11 +5,11 @@ from functools import cached_property
 import numpy as np
 
 from fedscore.arrays import Flags, Floats
+from fedscore.outcomes.concordant_pairs import stage_placements
+from fedscore.outcomes.cox_likelihood import RiskSets, cox_terms
+from fedscore.outcomes.hazard_projection import Completed, HazardShape, project
+from fedscore.outcomes.likelihood_terms import SITE_PRECISION
 from fedscore.outcomes.outcome import Observed
-from fedscore.outcomes.pairs import stage_placements
-from fedscore.outcomes.partial_likelihood import RiskSets, partial_point
-from fedscore.outcomes.point import SITE_PRECISION
-from fedscore.outcomes.projection import Completed, HazardShape, project
 
 CENSORED, EVENT, COMPETING = range(3)
 
@@ -70,7 +70,7 @@ class FollowUp:
         """Hazard ratios to the average patient. The site's own calibration slope, shrunk toward 1, suits any score."""
         centred, slope = (eta - eta.sum() / max(len(eta), 1)).clip(-_FURTHEST, _FURTHEST), 1.0
         for _ in range(_SLOPE_STEPS if own_slope and self.event.any() else 0):
-            gradient, hessian = partial_point(self.risk_sets, slope * centred).derivatives(centred[None])
+            gradient, hessian = cox_terms(self.risk_sets, slope * centred).derivatives(centred[None])
             step = (gradient[0] - SITE_PRECISION * (slope - 1)) / (max(hessian[0, 0], 0) + SITE_PRECISION)
             slope += min(max(step, -0.5), 0.5)
             if abs(step) < _SLOPE_TOLERANCE:

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
-from fedscore.outcomes.binary import expected_events, logistic_point, matching_shift
+from fedscore.outcomes.binary import expected_events, logistic_terms, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
+from fedscore.outcomes.concordant_pairs import PAIR_SUMS, led_by_c_index, stage_placements
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index, stage_placements
-from fedscore.outcomes.point import Likelihood, Point
 from fedscore.scores.links import AnyLink, Grades
 from fedscore.scores.performance import Performance
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -24,10 +24,10 @@ _LOG_GAPS = (-14, 3.5)
 
 
 @dataclass(frozen=True, eq=False)
-class GradedPoint(Point):
+class OrdinalTerms(LikelihoodTerms):
     """Each patient faces the threshold below their grade and the one above: two logistic regressions, stacked."""
 
-    stacked: Point
+    stacked: LikelihoodTerms
     patient: Integers
     threshold: Integers
     moves: Floats
@@ -51,18 +51,18 @@ class Ordinal(Outcome):
     The main grade, whose threshold is 0, unless declared splits the patients most evenly. Unseen grades are dropped.
     """
 
-    def __init__(self, declared: Declaration, grid: Grid) -> None:
-        super().__init__(declared, grid)
-        self._seen = np.flatnonzero(grid.outcome.counts)
+    def __init__(self, declared: Declaration, binning: Binning) -> None:
+        super().__init__(declared, binning)
+        self._seen = np.flatnonzero(binning.outcome.counts)
         if len(self._seen) < 2:
             raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
-        below = np.cumsum(np.array(grid.outcome.counts)[self._seen])
+        below = np.cumsum(np.array(binning.outcome.counts)[self._seen])
         thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
         self._main = int(np.abs(thresholds).argmin())
-        if grid.main_grade:
-            if grid.main_grade not in self._names[1:]:
-                raise InputError(f"no patient has {declared.column!r} at {grid.main_grade!r}, or none has it lower")
-            self._main = self._names.index(grid.main_grade) - 1
+        if binning.main_grade:
+            if binning.main_grade not in self._names[1:]:
+                raise InputError(f"no patient has {declared.column!r} at {binning.main_grade!r}, or none has it lower")
+            self._main = self._names.index(binning.main_grade) - 1
         places = np.arange(len(thresholds))
         self._spans = 1.0 * (places[:, None] > places[:-1]) - (self._main > places[:-1])
         """Thresholds from gaps."""
@@ -77,17 +77,17 @@ class Ordinal(Outcome):
             np.bincount(grade, minlength=top + 1)[1:-1],
         )
 
-        def at(eta: Floats, nuisance: Floats) -> Point:
+        def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
             # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
             gaps = _gaps(nuisance)
-            stacked = logistic_point(eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold], events, baseline)
+            stacked = logistic_terms(eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold], events, baseline)
             residual, weight = (
                 np.bincount(patient, each, len(eta)).astype(float) for each in (stacked.residual, stacked.weight)
             )
             loss, slope = stacked.loss - float(between @ np.log(-np.expm1(-gaps))), gaps / np.expm1(gaps)
             own = between * slope, between * slope * (slope + gaps)
             moves = -self._spans * gaps
-            return GradedPoint(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
+            return OrdinalTerms(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
 
         return at
 
@@ -100,10 +100,10 @@ class Ordinal(Outcome):
         thresholds = np.array([link.thresholds[link.grades.index(name) - 1] for name in self._names[1:]])
         return np.append(-thresholds[self._main], np.log(np.maximum(np.diff(thresholds), 1e-4)))
 
-    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
         return np.append(expected_events(eta, _SHIFTS), np.bincount(self._grades(cohort, rows), None, len(self._seen)))
 
-    def anchor(self, sums: Floats) -> tuple[float, Grades]:
+    def fit_intercept(self, sums: Floats) -> tuple[float, Grades]:
         expected, reaching = sums[: len(_SHIFTS)], sums[len(_SHIFTS) :][::-1].cumsum()[::-1]
         shifts = np.minimum.accumulate([matching_shift(reaching[0], each, expected, _SHIFTS) for each in reaching[1:]])
         return shifts[self._main], self._link((shifts[self._main] - shifts).round(3))
@@ -115,7 +115,7 @@ class Ordinal(Outcome):
         return stage_placements(-self._grades(cohort, rows), np.ones(len(rows), bool), eta)
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
-        rows, patients = predicted.rows, self.grid.patients
+        rows, patients = predicted.rows, self.binning.patients
         pairs = concordance_sums(*self.placements(cohort, rows, predicted.eta), patients)
         return np.concatenate([pairs, binary_sums(self.observed(cohort, rows).events, predicted, patients)])
 

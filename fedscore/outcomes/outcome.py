@@ -7,13 +7,13 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
-from fedscore.outcomes.point import Likelihood
-from fedscore.outcomes.projection import Completed, HazardShape
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes.hazard_projection import Completed, HazardShape
+from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.scores.links import AnyLink
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -64,8 +64,8 @@ class Outcome(ABC):
     start: Floats
     """The nuisance parameters that fit when no predictor is used."""
 
-    def __init__(self, declared: Declaration, grid: Grid) -> None:
-        self.declared, self.grid = declared, grid
+    def __init__(self, declared: Declaration, binning: Binning) -> None:
+        self.declared, self.binning = declared, binning
 
     @abstractmethod
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
@@ -76,11 +76,11 @@ class Outcome(ABC):
         """A link for a score that is not yet anchored."""
 
     @abstractmethod
-    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
-        """One site's part of what `anchor` needs."""
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+        """One site's part of what `fit_intercept` needs."""
 
     @abstractmethod
-    def anchor(self, sums: Floats) -> tuple[float, AnyLink]:
+    def fit_intercept(self, sums: Floats) -> tuple[float, AnyLink]:
         """The shift of `eta`, and the link, that make a score right on average over the consortium."""
 
     @abstractmethod

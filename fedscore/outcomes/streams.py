@@ -6,10 +6,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
-from fedscore.outcomes.point import Point
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes.likelihood_terms import LikelihoodTerms
 from fedscore.scores.links import Grades, Hazards, Identity
 from fedscore.scores.score import Score
-from fedscore.study.cohort import Cohort
 
 Family: TypeAlias = Literal["binary", "continuous", "survival"]
 
@@ -60,11 +60,11 @@ class Stream:
         return normaliser - self.observed * self.eta
 
     @property
-    def point(self) -> Point:
+    def likelihood(self) -> LikelihoodTerms:
         """The loss, with what its derivatives need."""
         expected = self.expected
         weight = {"binary": expected * (1 - expected), "survival": expected}.get(self.family, np.ones(len(self)))
-        return Point(float(self.losses.sum()), self.observed - expected, weight, 0.0)
+        return LikelihoodTerms(float(self.losses.sum()), self.observed - expected, weight, 0.0)
 
     def events(self, values: Floats) -> float:
         """The fewer of the events and the non-events in `values`. A measurement tells as much as an event does."""
@@ -76,9 +76,9 @@ class Stream:
         """The shift that fits best under a normal prior, and its precision afterwards."""
         shift, curvature = prior, precision
         for _ in range(50):
-            point = self.shifted(shift).point
-            curvature = precision + float(point.weight.sum())
-            step = (float(point.residual.sum()) - precision * (shift - prior)) / curvature
+            likelihood = self.shifted(shift).likelihood
+            curvature = precision + float(likelihood.weight.sum())
+            step = (float(likelihood.residual.sum()) - precision * (shift - prior)) / curvature
             shift += step if self.family == "continuous" else max(-1, min(1, step))
             if abs(step) < 1e-8:
                 break

@@ -7,21 +7,21 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
 from fedscore.outcomes.binary import SHIFTS, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
+from fedscore.outcomes.concordant_pairs import PAIR_SUMS, led_by_c_index
+from fedscore.outcomes.cox_likelihood import cox_terms
 from fedscore.outcomes.follow_up import FollowUp
+from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
+from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.outcomes.pairs import PAIR_SUMS, led_by_c_index
-from fedscore.outcomes.partial_likelihood import partial_point
-from fedscore.outcomes.point import Likelihood
-from fedscore.outcomes.projection import Completed, HazardShape, shape_sums
 from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Uncertainty
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -43,35 +43,35 @@ class Survival(Outcome):
 
     competing: ClassVar[bool] = False
 
-    def __init__(self, declared: Declaration, grid: Grid) -> None:
-        super().__init__(declared, grid)
-        if grid.timeline is None:
+    def __init__(self, declared: Declaration, binning: Binning) -> None:
+        super().__init__(declared, binning)
+        if binning.timeline is None:
             raise RefusalError("the grid has no timeline")
-        if not grid.outcome.counts[1]:
+        if not binning.outcome.counts[1]:
             raise InputError(f"no patient has the event in {declared.column!r}, so nothing can be predicted")
-        self.start, self.timeline, self.horizon = np.zeros(0), grid.timeline, grid.timeline.horizons[0]
-        self._ends = np.array(grid.timeline.ends)
+        self.start, self.timeline, self.horizon = np.zeros(0), binning.timeline, binning.timeline.horizons[0]
+        self._ends = np.array(binning.timeline.ends)
         self._lengths = np.diff(self._ends, prepend=0)
         self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
         sets = self._follow_up(cohort, rows).risk_sets
-        return lambda eta, nuisance: partial_point(sets, eta)
+        return lambda eta, nuisance: cox_terms(sets, eta)
 
     def link(self, nuisance: Floats) -> Hazards:
-        return self._link(np.array(self.timeline.events) / self.grid.patients)
+        return self._link(np.array(self.timeline.events) / self.binning.patients)
 
-    def anchor_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
         follow_up = self._follow_up(cohort, rows)
         events = follow_up.events_within(self._ends)
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
-        scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.grid.patients)
+        scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.binning.patients)
         return np.concatenate([[follow_up.event.sum(), eta @ follow_up.event], events, scaled.ravel()])
 
-    def anchor(self, sums: Floats) -> tuple[float, Hazards]:
+    def fit_intercept(self, sums: Floats) -> tuple[float, Hazards]:
         centre, lines = sums[1] / max(sums[0], 1), sums[2:].reshape(1 + len(_SCALES), -1)
         events, scaled = lines[0], lines[1:]
-        exposure = np.choose((scaled < _MOST_EXPOSURE * self.grid.patients - 1).argmax(axis=0), scaled * _SCALES)
+        exposure = np.choose((scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _SCALES)
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> Floats:
@@ -126,10 +126,10 @@ class Survival(Outcome):
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
         events, weights, errors = self.completed(cohort, predicted)
-        pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.grid.patients)
+        pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.binning.patients)
         if not (weights.any() or self.completed(cohort, _censoring_basis(predicted)[0]).weights.any()):
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
-        return np.concatenate([pairs, binary_sums(events, predicted, self.grid.patients, weights), [errors.sum()]])
+        return np.concatenate([pairs, binary_sums(events, predicted, self.binning.patients, weights), [errors.sum()]])
 
     def performance(self, sums: Floats) -> Performance:
         return led_by_c_index(binary_performance(sums[PAIR_SUMS:-1], sums[-1]), sums[:PAIR_SUMS])
@@ -138,8 +138,8 @@ class Survival(Outcome):
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
         # Like the times' ranks this is bounded, but it is the same function at every site.
         clock = follow_up.event_times / (follow_up.event_times + self.timeline.median)
-        points = (partial_point(follow_up.risk_sets, eta, clock**power) for power in range(3))
-        gradients, hessians = zip(*(point.derivatives(columns) for point in points), strict=True)
+        points = (cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3))
+        gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in points), strict=True)
         return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])])
 
     def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:

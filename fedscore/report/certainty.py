@@ -11,9 +11,9 @@ from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import heading, items
 from fedscore.scores.score import Score
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms.grammar import digits
-from fedscore.validation.ranges import total_range
+from fedscore.validation.external.total_range import total_range
 
 _MOST_CORNERS = 100_000
 

@@ -5,7 +5,7 @@ from itertools import groupby
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
-from fedscore.queries.parts import FOLDS
+from fedscore.federation.subsets import FOLDS
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, ends, finish, legend_below, panels
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.front import Front, Member

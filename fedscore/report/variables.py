@@ -6,7 +6,7 @@ from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish
 from fedscore.report.subject import Figure, Section, Subject, in_words
 from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
-from fedscore.validation.adapting import name_in
+from fedscore.validation.external.adapting import name_in
 from fedscore.validation.findings import Profile
 
 _LEANS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}

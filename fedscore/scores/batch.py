@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fedscore.arrays import Columns, Floats, Integers
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import TypeVar
 
 from fedscore.scores.score import Weighted
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Term, apply, level, missing, number, variable
 
 Points = TypeVar("Points", int, float)

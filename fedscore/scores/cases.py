@@ -8,7 +8,7 @@ import numpy as np
 from fedscore.arrays import Columns, Floats
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_test
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 
 MOST_CASES = 200_000

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from fedscore.arrays import Columns, Flags
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Term, apply, level
 
 _MOST_NAMED = 12

@@ -19,7 +19,7 @@ from fedscore.scores.risk_bands import Band, check_bands
 from fedscore.scores.shapes import is_test, nodes
 from fedscore.scores.short_json import short_json
 from fedscore.storage import write_files
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.study.search import Form
 from fedscore.study.spelling import Codes
 from fedscore.terms import Program, TermField
@@ -27,9 +27,9 @@ from fedscore.terms import Program, TermField
 if TYPE_CHECKING:
     import pandas as pd
 
+    from fedscore.data.readers.data_frames import Frame
+    from fedscore.data.readers.tables import Source
     from fedscore.scores.bedside.explanation import Explanation
-    from fedscore.study.dataframes import Frame
-    from fedscore.study.tables import Source
 
 Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
@@ -185,8 +185,8 @@ class Score(Record, ShownAsText):
 
     def explain(self, patient: "Mapping[str, object] | Frame") -> "Explanation":
         """How the score comes about for one patient, of whom some values may be unknown."""
+        from fedscore.data.readers.data_frames import only_row
         from fedscore.scores.bedside.explanation import explain
-        from fedscore.study.dataframes import only_row
 
         return explain(self, only_row(patient, "the patient"))
 

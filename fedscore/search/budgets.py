@@ -17,7 +17,7 @@ class Budget:
     form: Form
     size: int
     variables: int | None = None
-    thrift: float = 0.0
+    cost_weight: float = 0.0
     """The share of the gain that the search would give up to save every predictor's cost."""
     objective: str | None = None
     """What the score was picked by, if not by its loss."""
@@ -31,7 +31,7 @@ COMPARATOR = Budget("linear", 0)
 NULL = Budget("card", 0)
 
 
-def thrifts(search: Search) -> tuple[float, ...]:
+def cost_weights(search: Search) -> tuple[float, ...]:
     """One search for the loss alone, and three more that weigh the predictors' costs if the study asks."""
     return (0.0, 0.3, 1.5, 10.0) if "cost" in search.objectives else (0.0,)
 
@@ -41,7 +41,7 @@ def finalist_count(search: Search) -> int:
     return 6 if search.objectives else 2
 
 
-def budgets(search: Search, form: Form, thrift: float) -> list[Budget]:
+def budgets(search: Search, form: Form, cost_weight: float) -> list[Budget]:
     """The places for cards or for formulas. The last has the study's own limits."""
     if form == "card":
         most, each_variable = search.max_terms, 2
@@ -49,8 +49,8 @@ def budgets(search: Search, form: Form, thrift: float) -> list[Budget]:
     else:
         most, each_variable = search.max_nodes, 6
         sizes = [*range(5, min(most, 26), 4), *range(30, min(most, 50), 5), *range(50, most, 15)]
-    if thrift:
-        return [Budget(form, size, search.max_variables, thrift) for size in (*sizes[len(sizes) // 2 :][:1], most)]
+    if cost_weight:
+        return [Budget(form, size, search.max_variables, cost_weight) for size in (*sizes[len(sizes) // 2 :][:1], most)]
     few = range(2, min(FEW_VARIABLES + 1, search.max_variables or most, most))
     return [
         *(Budget(form, size, search.max_variables) for size in sizes),

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from fedscore.federation.rounds import Procedure
 from fedscore.fitting.fits import fit_weights
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
-from fedscore.queries.parts import Model
-from fedscore.queries.rounds import Procedure
 from fedscore.search.budgets import Budget, finalist_count
+from fedscore.search.candidates import Candidates
 from fedscore.search.quadratic import Quadratic
-from fedscore.search.refining import refine
-from fedscore.search.source import Source
+from fedscore.search.stepwise import stepwise_search
 from fedscore.terms import Term
 
 _RECALLED = 5
@@ -38,10 +38,10 @@ class Finalist:
         return self.quadratic.loss
 
 
-def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedure[dict[Budget, list[Finalist]]]:
+def finalists(source: Candidates, budgets: Sequence[Budget], rounds: int) -> Procedure[dict[Budget, list[Finalist]]]:
     """Search, and then refit a few supports for each budget: more for the last, which has the study's own limits."""
-    selections = yield from refine(source, budgets)
-    last, count = selections[-1], finalist_count(source.setting.study.search)
+    selections = yield from stepwise_search(source, budgets)
+    last, count = selections[-1], finalist_count(source.context.study.search)
     models: dict[tuple[Term, ...], Model] = {}
     entered: dict[Budget, dict[tuple[Term, ...], None]] = {budget: {} for budget in budgets}
     calls = [(last, budget, count) for budget in budgets] + [
@@ -59,16 +59,16 @@ def finalists(source: Source, budgets: Sequence[Budget], rounds: int) -> Procedu
                 models[terms] = selection.quadratic.model_with(support)
 
     dispersion, ridge = last.quadratic.dispersion, last.quadratic.ridge
-    fit = partial(fit_weights, source.setting, source.part, ridge=ridge, rounds=rounds)
+    fit = partial(fit_weights, source.context, source.subset, ridge=ridge, rounds=rounds)
     solutions = dict(zip(models, (yield from fit(list(models.values()), spare_rounds=_SPARE_ROUNDS)), strict=True))
     # A start that is this far off was foreseen wrongly. Such a support is fitted to the end only if it has no rival.
     alone = {next(iter(own)): None for own in entered.values() if not any(solutions[terms].converged for terms in own)}
-    afresh = [Model(terms=(), parameters=tuple(source.setting.outcome.start)).on(terms) for terms in alone]
+    afresh = [Model(terms=(), parameters=tuple(source.context.outcome.start)).on(terms) for terms in alone]
     solutions.update(zip(alone, (yield from fit(afresh, spare_rounds=ENOUGH_ROUNDS)), strict=True))
     fitted = {
         terms: Finalist(
             Quadratic.at_optimum(terms, solution, dispersion, ridge),
-            charge=dispersion * sum(map(source.luck, terms)),
+            charge=dispersion * sum(map(source.selection_penalty, terms)),
             signs=tuple(np.where(models[terms].weights < 0, -1, 1).tolist()),
         )
         for terms, solution in solutions.items()

@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from fedscore.arrays import Flags, Floats, Integers
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import Solution
-from fedscore.queries.parts import Model
 from fedscore.terms import Term
 
 _SAME = 0.998

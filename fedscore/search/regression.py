@@ -5,14 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.evolution.screening import RIDGE
+from fedscore.binning.bin_terms import plain_terms
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.design import designs_of
 from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
-from fedscore.queries.parts import Model, Part
-from fedscore.queries.rounds import Procedure
-from fedscore.queries.setting import Setting
-from fedscore.study.grid import Grid
-from fedscore.terms import Term, level, missing, variable
+from fedscore.search.score_test import RIDGE
+from fedscore.terms import Term
 
 _ROUNDS, _RIDGE_ROUNDS = 15, 8
 _ROUNDS_ALONE = 25
@@ -28,43 +30,34 @@ class Regression:
     notes: tuple[str, ...]
 
 
-def plain_terms(grid: Grid) -> tuple[Term, ...]:
-    """Each number, each bin of levels but the first, and each informative gap."""
-    terms: list[Term] = []
-    for name, axis in grid.axes.items():
-        terms += [level(name, group) for group in axis.groups[1:]] if axis.groups else [variable(name)]
-        terms += [missing(name)] * axis.informative
-    return tuple(terms)
-
-
-def regress(setting: Setting, part: Part) -> Procedure[Regression]:
+def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
     """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
-    start = setting.outcome.start
+    start = context.outcome.start
     # A fold's curvature is blurred, so its steps shrink slowly; and it need only predict.
-    settled = _SETTLED if part.fold is None else _SETTLED_IN_FOLD
+    settled = _SETTLED if subset.fold is None else _SETTLED_IN_FOLD
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
         spare = ENOUGH_ROUNDS if ridge else 0
         return fit_weights(
-            setting, part, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False, spare_rounds=spare
+            context, subset, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False, spare_rounds=spare
         )
 
-    offered = plain_terms(setting.grid)
+    offered = plain_terms(context.binning)
     (solution,) = yield from fit(offered, 1)
     independent = _independent(solution.hessian)[len(start) :]
     terms = tuple(term for term, kept in zip(offered, independent, strict=True) if kept)
     notes = [
         f"The regression leaves out {term}: the other terms determine it." for term in offered if term not in terms
     ]
-    (solution,) = yield from fit(terms, _ROUNDS_ALONE if setting.study.search.forms == ("linear",) else _ROUNDS)
+    (solution,) = yield from fit(terms, _ROUNDS_ALONE if context.study.search.forms == ("linear",) else _ROUNDS)
     moving, ridge = np.abs(solution.step[len(start) :]), 0.0
     if moving.max(initial=0) > 100 * settled:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
         (solution,) = yield from fit(terms, _RIDGE_ROUNDS, ridge)
-    return Regression(_with_errors(setting, terms, solution, ridge), tuple(notes))
+    return Regression(_with_errors(context, terms, solution, ridge), tuple(notes))
 
 
 def _independent(hessian: Floats) -> list[bool]:
@@ -77,11 +70,11 @@ def _independent(hessian: Floats) -> list[bool]:
     return kept
 
 
-def _with_errors(setting: Setting, terms: tuple[Term, ...], solution: Solution, ridge: float) -> Fitted:
-    outcome, design = setting.outcome, setting.designs.of(terms, False)
+def _with_errors(context: StudyContext, terms: tuple[Term, ...], solution: Solution, ridge: float) -> Fitted:
+    outcome, design = context.outcome, designs_of(context).of(terms, False)
     count, score = (
         len(outcome.start),
-        score_of(setting, Model(terms=terms, parameters=tuple(solution.parameters)), "linear"),
+        score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear"),
     )
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
     penalised = solution.hessian + np.diag([0.0] * count + [ridge] * len(terms))
@@ -89,7 +82,7 @@ def _with_errors(setting: Setting, terms: tuple[Term, ...], solution: Solution, 
     errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale
     level_of = np.concatenate([np.arange(count) == 0, -design.centre / design.scale])
     # Beside the sites' own intercepts, the one fitted here is not the one that is published.
-    shared = count and setting.study.search.baseline == "common"
+    shared = count and context.study.search.baseline == "common"
     update = {
         "terms": tuple(
             each.model_copy(update={"error": float(error)}) for each, error in zip(score.terms, errors, strict=True)

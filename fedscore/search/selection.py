@@ -8,9 +8,9 @@ import numpy as np
 from fedscore.arrays import Floats, Integers
 from fedscore.search.beam import EMPTY, Archive, Choices, beam
 from fedscore.search.budgets import FEW_VARIABLES, Budget
-from fedscore.search.level_sets import crossing
+from fedscore.search.candidates import Candidates
+from fedscore.search.cards.level_sets import crossing
 from fedscore.search.quadratic import Quadratic
-from fedscore.search.source import Source
 from fedscore.terms import Term
 
 _WIDTH = 5
@@ -53,7 +53,7 @@ class Selection:
         return self.archive.gain[: budget.size - self.base + 1, : budget.variables + 1 if budget.variables else None]
 
 
-def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
+def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
     """Search the quadratic's terms, in which one variable's steps must be neighbours and in order.
 
     `fees` are taken off the gain of a support that asks for those variables.
@@ -64,7 +64,7 @@ def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[
         len(terms), len(names)
     )
     steps = [largest.form == "card" and term.op == ">=" for term in terms]
-    search, clashes = source.setting.study.search, quadratic.copies | np.eye(len(terms), dtype=bool)
+    search, clashes = source.context.study.search, quadratic.copies | np.eye(len(terms), dtype=bool)
     if largest.form == "card":
         clashes |= crossing(terms)
     for group in search.at_most_one_of:
@@ -73,7 +73,7 @@ def select(source: Source, quadratic: Quadratic, largest: Budget, fees: Mapping[
     choices = Choices(
         *quadratic.profile,
         size=np.array([*map(source.size, terms)], int),
-        charge=quadratic.dispersion * np.array([*map(source.luck, terms)], float),
+        charge=quadratic.dispersion * np.array([*map(source.selection_penalty, terms)], float),
         uses=uses,
         bonus=np.array([_REQUIRED if name in search.required else -fees.get(name, 0) for name in names], float),
         sign=np.array([*map(source.sign, terms)], int),

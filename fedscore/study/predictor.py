@@ -6,8 +6,8 @@ from typing import Literal, NamedTuple, Self, TypeAlias
 from pydantic import Field, PositiveFloat, model_validator
 
 from fedscore.records import Record
+from fedscore.study.level_order import has_no_rank
 from fedscore.study.limits import MOST_LEVELS
-from fedscore.study.order import has_no_rank
 from fedscore.study.spelling import Code, Codes, listed, repeated
 from fedscore.terms import Program, TermField
 

@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+FIGURES = 3
+"""The most significant figures that a formula's constant has."""
+
 
 class Operator(NamedTuple):
     """How an operator is computed, and how tightly it binds in print."""

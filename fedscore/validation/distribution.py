@@ -5,22 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.fitting.baseline import projecting
-from fedscore.queries.baseline import MOST_STEPS, Following
-from fedscore.queries.parts import EVERYONE, Predictions, Scored
-from fedscore.queries.predictions import THRESHOLD_RUNGS, THRESHOLDS
-from fedscore.queries.rounds import Procedure, ask, both
-from fedscore.queries.setting import Setting
-from fedscore.queries.splits import ByPrediction
-from fedscore.queries.strata import Tally, Tallying, has_events
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask, both
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.baseline_hazard import projecting
+from fedscore.fitting.scored import Predictions, Scored
 from fedscore.scores.cases import attainable
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
-from fedscore.study.grid import SMALL_CELL
+from fedscore.study.bins import SMALL_CELL
 from fedscore.terms.grammar import digits, significant
-from fedscore.validation.calibration import spans
+from fedscore.validation.calibration_curve import spans
 from fedscore.validation.findings import Group, Incidence
 from fedscore.validation.grouping import groups, joined, runs, showable
+from fedscore.validation.life_table import MOST_STEPS, LifeTable
+from fedscore.validation.queries import THRESHOLD_EDGES, THRESHOLDS
+from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.splits import ByPrediction
 
 _MOST_BARS = 24
 _BANDS = 4
@@ -28,7 +29,7 @@ _BANDS = 4
 
 def on_everyone(*scores: Score) -> Predictions:
     """What the scores say of all patients."""
-    return (Scored(part=EVERYONE, scores=scores),)
+    return (Scored(subset=EVERYONE, scores=scores),)
 
 
 @dataclass(frozen=True)
@@ -36,16 +37,16 @@ class Distribution:
     """Groups that may be shown, in rising order."""
 
     groups: tuple[Group, ...]
-    tally: Tally
+    totals: StratumTotals
     lowest: tuple[float, ...]
     """For a card, each group's lowest total."""
     incidence: tuple[Incidence, ...]
 
 
-def distribute(setting: Setting, score: Score, card: Score | None = None) -> Procedure[Distribution]:
+def distribute(context: StudyContext, score: Score, card: Score | None = None) -> Procedure[Distribution]:
     """Group patients by the totals of `card` if there is one, and else by what `score` predicts."""
-    outcome, predictions = setting.outcome, on_everyone(score)
-    edges, marks = _cells(setting, card)
+    outcome, predictions = context.outcome, on_everyone(score)
+    edges, marks = _cells(context, card)
 
     def split(cells: list[list[int]]) -> ByPrediction:
         return ByPrediction(edges=tuple(edges[run[0] - 1] for run in cells[1:]), card=card)
@@ -56,39 +57,39 @@ def distribute(setting: Setting, score: Score, card: Score | None = None) -> Pro
         return [" to ".join(dict.fromkeys([marks[run[0]], marks[run[-1]]])) for run in cells]
 
     cells = [[cell] for cell in range(len(edges) + 1)]
-    counting = ask(Tallying(predictions=predictions, split=split(cells), outcomes=False))
-    counted, predictions = yield from both(counting, projecting(setting, predictions))
+    counting = ask(StratumSums(predictions=predictions, split=split(cells), outcomes=False))
+    counted, predictions = yield from both(counting, projecting(context, predictions))
     cells = runs(counted.patients) or [list(range(len(cells)))]
     cells = _nested(cells, runs(np.ones(len(cells)), np.ceil(len(cells) / _MOST_BARS)))
-    tally = yield from ask(Tallying(predictions=predictions, split=split(cells)))
-    shown = showable(outcome, tally)
-    cells, tally = _nested(cells, shown), joined(tally, shown)
-    found = tuple(_with_interval(score, group) for group in groups(outcome, tally, labels(cells)))
+    totals = yield from ask(StratumSums(predictions=predictions, split=split(cells)))
+    shown = showable(outcome, totals)
+    cells, totals = _nested(cells, shown), joined(totals, shown)
+    found = tuple(_with_interval(score, group) for group in groups(outcome, totals, labels(cells)))
 
     incidence: tuple[Incidence, ...] = ()
     if outcome.horizon and cells:
         # Cuts at these centiles lose the least information (Cox, JASA 1957).
-        middles = (tally.patients.cumsum() - tally.patients / 2) / tally.patients.sum()
+        middles = (totals.patients.cumsum() - totals.patients / 2) / totals.patients.sum()
         band = np.searchsorted([0.16, 0.5, 0.84], middles)
         banded = [np.flatnonzero(band == each).tolist() for each in np.unique(band)]
-        bands, sizes = _nested(cells, banded), joined(tally, banded).patients
-        steps = int(np.clip(tally.events.sum() // (_BANDS * SMALL_CELL), 1, MOST_STEPS))
-        tables = yield from ask(Following(predictions=predictions, split=split(bands), steps=steps))
+        bands, sizes = _nested(cells, banded), joined(totals, banded).patients
+        steps = int(np.clip(totals.events.sum() // (_BANDS * SMALL_CELL), 1, MOST_STEPS))
+        tables = yield from ask(LifeTable(predictions=predictions, split=split(bands), steps=steps))
         incidence = tuple(
             _incidence(outcome.horizon, *each) for each in zip(labels(bands), sizes, tables.sums, strict=True)
         )
-    totals = attainable(card) if card else ()
-    return Distribution(found, tally, tuple(totals[run[0]] for run in cells if card), incidence)
+    points = attainable(card) if card else ()
+    return Distribution(found, totals, tuple(points[run[0]] for run in cells if card), incidence)
 
 
-def _cells(setting: Setting, card: Score | None) -> tuple[list[float], list[str]]:
+def _cells(context: StudyContext, card: Score | None) -> tuple[list[float], list[str]]:
     """The edges of the finest groups; and each total of a card, or else each edge, as text."""
-    outcome = setting.outcome
+    outcome = context.outcome
     if card:
         totals = attainable(card)
         return ((totals[:-1] + totals[1:]) / 2).tolist(), [points_text(card, total) for total in totals]
     if has_events(outcome):
-        return THRESHOLD_RUNGS.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
+        return THRESHOLD_EDGES.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
     step = significant(outcome.unit / 4, 1)
     values = [significant(step * (round(outcome.centre / step) + count), 12) for count in range(-16, 17)]
     return [(value - outcome.centre) / outcome.unit for value in values], list(map(digits, values))

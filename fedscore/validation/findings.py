@@ -2,9 +2,9 @@
 
 from typing import Literal, TypeAlias
 
-from fedscore.fitting.proportionality import ProportionalHazards
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate, Performance
+from fedscore.validation.proportional_hazards import ProportionalHazards
 
 VALIDATION_FILE = "validation.json"
 

@@ -7,12 +7,12 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.outcomes import Outcome
-from fedscore.queries.predictions import RUNGS, THRESHOLD_RUNGS
-from fedscore.queries.strata import Tally, has_events
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Z95
-from fedscore.study.grid import SMALL_CELL
+from fedscore.study.bins import SMALL_CELL
 from fedscore.validation.findings import Group
+from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES
+from fedscore.validation.strata.queries import StratumTotals, has_events
 
 MOST_GROUPS = 200
 
@@ -38,33 +38,33 @@ def group_edges(counts: Floats, most_groups: int, marks: Floats | None = None) -
     Rungs that are among the `marks` are edges wherever ten patients lie between them.
     """
     fewest, starts = max(SMALL_CELL, counts.sum() / most_groups), []
-    bounds = np.concatenate([[0], np.searchsorted(RUNGS, [] if marks is None else marks) + 1, [len(counts)]])
+    bounds = np.concatenate([[0], np.searchsorted(HISTOGRAM_EDGES, [] if marks is None else marks) + 1, [len(counts)]])
     marked = [bounds[run[0]] for run in runs(np.add.reduceat(counts, bounds[:-1]))]
     for low, high in pairwise([*marked, len(counts)]):
         starts += [low + run[0] for run in runs(counts[low:high], fewest)] or [low]
-    return tuple(RUNGS[start - 1].item() for start in starts[1:]) or (-1e300,)
+    return tuple(HISTOGRAM_EDGES[start - 1].item() for start in starts[1:]) or (-1e300,)
 
 
 def fine_edges(outcome: Outcome, counts: Floats) -> tuple[float, ...]:
     """The one set of groups that all of a score's figures use, so that no two differ by a few patients."""
-    return group_edges(counts.round(), MOST_GROUPS, THRESHOLD_RUNGS if has_events(outcome) else None)
+    return group_edges(counts.round(), MOST_GROUPS, THRESHOLD_EDGES if has_events(outcome) else None)
 
 
-def showable(outcome: Outcome, tally: Tally, *, ordered: bool = True) -> list[list[int]]:
+def showable(outcome: Outcome, totals: StratumTotals, *, ordered: bool = True) -> list[list[int]]:
     """Runs of strata that pass the small-cell rule, in patients, in events and in the difference of the two."""
-    counts = np.array([tally.events, tally.patients - tally.events]) if has_events(outcome) else tally.patients
+    counts = np.array([totals.events, totals.patients - totals.events]) if has_events(outcome) else totals.patients
     order = None if ordered else np.argsort(np.atleast_2d(counts).round().min(axis=0), kind="stable")
     return sorted(sorted(run) for run in runs(counts, order=order))
 
 
-def joined(tally: Tally, together: Sequence[Iterable[int]]) -> Tally:
+def joined(totals: StratumTotals, together: Sequence[Iterable[int]]) -> StratumTotals:
     """The tally of runs of strata."""
-    return Tally._make(np.array([field[list(run)].sum() for run in together]) for field in tally)
+    return StratumTotals._make(np.array([field[list(run)].sum() for run in together]) for field in totals)
 
 
-def groups(outcome: Outcome, tally: Tally, labels: Iterable[str]) -> tuple[Group, ...]:
+def groups(outcome: Outcome, totals: StratumTotals, labels: Iterable[str]) -> tuple[Group, ...]:
     """Strata as they are shown. They must be `showable`."""
-    return tuple(_group(outcome, label, Tally._make(own)) for label, *own in zip(labels, *tally, strict=True))
+    return tuple(_group(outcome, label, StratumTotals._make(own)) for label, *own in zip(labels, *totals, strict=True))
 
 
 def proportion(part: float, whole: float, squares: float) -> Estimate:
@@ -76,7 +76,7 @@ def proportion(part: float, whole: float, squares: float) -> Estimate:
     return Estimate(value=share, low=(middle - reach) / (1 + pull), high=(middle + reach) / (1 + pull))
 
 
-def _group(outcome: Outcome, label: str, own: Tally) -> Group:
+def _group(outcome: Outcome, label: str, own: StratumTotals) -> Group:
     patients, predicted, events, weight, weight_squares, total, squares, shared_error, _ = map(float, own)
     if has_events(outcome):
         risk = total / max(weight, 1e-6)

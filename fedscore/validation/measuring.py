@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.fitting.baseline import projecting
-from fedscore.fitting.fits import fit_intercept, fit_slopes
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask, both
+from fedscore.fitting.baseline_hazard import projecting
+from fedscore.fitting.fits import fit_calibration_intercept, fit_slopes
 from fedscore.fitting.newton import Solution
-from fedscore.queries.parts import Predictions
-from fedscore.queries.predictions import Lines, Measurement, Spreading
-from fedscore.queries.rounds import Procedure, ask, both
-from fedscore.queries.setting import Setting
+from fedscore.fitting.predictions import Lines
+from fedscore.fitting.scored import Predictions
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.validation.grouping import fine_edges
+from fedscore.validation.queries import PerformanceSums, PredictionHistogram
 
 SLOPE_ROUNDS = 4
 
@@ -35,13 +36,13 @@ class Assessment:
     patients: float
 
 
-def assess(setting: Setting, predictions: Predictions) -> Procedure[list[Assessment]]:
+def assess(context: StudyContext, predictions: Predictions) -> Procedure[list[Assessment]]:
     """The figures that a front needs, for each line. Patients are not ranked across sites."""
-    lines, solutions = yield from both(_summed(setting, predictions), fit_slopes(setting, predictions, SLOPE_ROUNDS))
+    lines, solutions = yield from both(_summed(context, predictions), fit_slopes(context, predictions, SLOPE_ROUNDS))
     return [
         Assessment(
-            setting.outcome.performance(sums),
-            (slope_of(setting, solution).value or 0) if solution.converged else solution.parameters[-1],
+            context.outcome.performance(sums),
+            (slope_of(context, solution).value or 0) if solution.converged else solution.parameters[-1],
             solution.first_loss,
             solution.loss,
             solution.patients,
@@ -50,62 +51,64 @@ def assess(setting: Setting, predictions: Predictions) -> Procedure[list[Assessm
     ]
 
 
-def measure(setting: Setting, predictions: Predictions, rounds: int = SLOPE_ROUNDS) -> Procedure[Performance]:
+def measure(context: StudyContext, predictions: Predictions, rounds: int = SLOPE_ROUNDS) -> Procedure[Performance]:
     """Every figure for one line of predictions.
 
     Patients are first counted by prediction alone, so that outcomes are then summed only over groups of ten or more.
     """
 
     def ranked() -> Procedure[Performance]:
-        counts, projected = yield from both(ask(Spreading(predictions=predictions)), projecting(setting, predictions))
-        edges = fine_edges(setting.outcome, counts.sums[0])
-        lines = yield from ask(Measurement(predictions=projected, edges=(edges,)))
-        return setting.outcome.performance(lines.sums[0])
+        counts, projected = yield from both(
+            ask(PredictionHistogram(predictions=predictions)), projecting(context, predictions)
+        )
+        edges = fine_edges(context.outcome, counts.sums[0])
+        lines = yield from ask(PerformanceSums(predictions=projected, edges=(edges,)))
+        return context.outcome.performance(lines.sums[0])
 
-    slopes = both(*(fit_slopes(setting, predictions, rounds, baseline) for baseline in ("site", "common")))
-    intercept = _calibration_intercept(setting, predictions, rounds)
+    slopes = both(*(fit_slopes(context, predictions, rounds, baseline) for baseline in ("site", "common")))
+    intercept = _calibration_intercept(context, predictions, rounds)
     (performance, level), ((within,), (pooled,)) = yield from both(both(ranked(), intercept), slopes)
-    line = {"calibration_slope": slope_of(setting, pooled)}
+    line = {"calibration_slope": slope_of(context, pooled)}
     if level is not None:
-        line = {"calibration_intercept": level, **line, "intercept_with_slope": _intercept_with_slope(setting, pooled)}
+        line = {"calibration_intercept": level, **line, "intercept_with_slope": _intercept_with_slope(context, pooled)}
     return Performance(
-        within_site=performance.within_site | {"calibration_slope": slope_of(setting, within)},
+        within_site=performance.within_site | {"calibration_slope": slope_of(context, within)},
         pooled=performance.pooled | line,
     )
 
 
-def _summed(setting: Setting, predictions: Predictions) -> Procedure[Lines]:
-    projected = yield from projecting(setting, predictions)
-    return (yield from ask(Measurement(predictions=projected)))
+def _summed(context: StudyContext, predictions: Predictions) -> Procedure[Lines]:
+    projected = yield from projecting(context, predictions)
+    return (yield from ask(PerformanceSums(predictions=projected)))
 
 
-def slope_of(setting: Setting, solution: Solution) -> Estimate:
+def slope_of(context: StudyContext, solution: Solution) -> Estimate:
     """The last parameter of a recalibration."""
     hessian = solution.hessian
     information = hessian[-1, -1] - hessian[-1, :-1] @ np.linalg.pinv(hessian[:-1, :-1]) @ hessian[:-1, -1]
     if not solution.converged or not math.isfinite(information) or information < _LEAST_INFORMATION:
         return Estimate()
     return Estimate.around(
-        solution.parameters[-1], setting.outcome.dispersion(solution.loss, solution.patients) / information
+        solution.parameters[-1], context.outcome.dispersion(solution.loss, solution.patients) / information
     )
 
 
-def _calibration_intercept(setting: Setting, predictions: Predictions, rounds: int) -> Procedure[Estimate | None]:
+def _calibration_intercept(context: StudyContext, predictions: Predictions, rounds: int) -> Procedure[Estimate | None]:
     """Calibration-in-the-large: what to add to the linear predictor. None unless there is one intercept."""
-    outcome = setting.outcome
+    outcome = context.outcome
     if len(outcome.start) != 1:
         return None
-    solution = yield from fit_intercept(setting, predictions, rounds)
+    solution = yield from fit_calibration_intercept(context, predictions, rounds)
     if not solution.converged or (information := solution.hessian[0, 0]) < _LEAST_INFORMATION:
         return Estimate()
     dispersion = outcome.dispersion(solution.loss, solution.patients - 1)
     return Estimate.around(outcome.unit * solution.parameters[0], outcome.unit**2 * dispersion / information)
 
 
-def _intercept_with_slope(setting: Setting, solution: Solution) -> Estimate:
+def _intercept_with_slope(context: StudyContext, solution: Solution) -> Estimate:
     """The intercept of the calibration line, in the outcome's own units. It holds only together with that slope."""
-    outcome = setting.outcome
-    if slope_of(setting, solution).value is None:
+    outcome = context.outcome
+    if slope_of(context, solution).value is None:
         return Estimate()
     along = np.array([outcome.unit, -outcome.centre])
     variance = outcome.dispersion(solution.loss, solution.patients) * along @ np.linalg.pinv(solution.hessian) @ along

@@ -11,18 +11,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscore.arrays import Flags, Floats
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.scored import Scored
 from fedscore.outcomes import Outcome
-from fedscore.queries.parts import EVERYONE, Scored
-from fedscore.queries.predictions import RUNGS, Spreading
-from fedscore.queries.residuals import STEPS, ResidualCounts, Residuals
-from fedscore.queries.rounds import Procedure, ask
-from fedscore.queries.setting import Setting
-from fedscore.queries.strata import has_events
 from fedscore.scores.links.scatter import Scatter
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import significant
 from fedscore.validation.grouping import runs
+from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
+from fedscore.validation.residuals import STEPS, ResidualCounts, ResidualHistogram
+from fedscore.validation.strata.queries import has_events
 
 _TAIL = 0.025
 """The share of patients beyond each end of a 95% interval."""
@@ -37,7 +38,7 @@ _BORROWED = 10
 
 
 def with_scatter(
-    setting: Setting,
+    context: StudyContext,
     scores: Sequence[Score],
     out_of_fold: Sequence[Performance | None] = (),
     local: tuple[str, ...] = (),
@@ -47,17 +48,19 @@ def with_scatter(
     `out_of_fold` holds each score's figures on unseen patients, where there are any. The `local` sites have intercepts
     of their own.
     """
-    if has_events(setting.outcome):
+    if has_events(context.outcome):
         return list(scores)
-    predictions = (Scored(part=EVERYONE, scores=tuple(scores)),)
-    spreads = yield from ask(Spreading(predictions=predictions))
-    sums = yield from ask(Residuals(predictions=predictions, edges=tuple(map(_edges, spreads.sums)), local=local))
+    predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
+    spreads = yield from ask(PredictionHistogram(predictions=predictions))
+    sums = yield from ask(
+        ResidualHistogram(predictions=predictions, edges=tuple(map(_edges, spreads.sums)), local=local)
+    )
     finished = []
     for line, score in enumerate(scores):
         filled = sums.counts[line].sum(axis=1) > 0.5
         own = ResidualCounts._make(field[line][filled] for field in sums)
-        optimism = _optimism(setting.outcome, own, score, out_of_fold[line] if out_of_fold else None)
-        link = score.link.model_copy(update={"scatter": _scatter(setting.outcome, own, optimism)})
+        optimism = _optimism(context.outcome, own, score, out_of_fold[line] if out_of_fold else None)
+        link = score.link.model_copy(update={"scatter": _scatter(context.outcome, own, optimism)})
         finished.append(score.model_copy(update={"link": link}))
     return finished
 
@@ -65,7 +68,7 @@ def with_scatter(
 def _edges(counts: Floats) -> tuple[float, ...]:
     """Where groups of like predictions start, given the patients on each rung."""
     groups = runs(counts, max(_FEWEST_IN_GROUP, counts.sum() / (_MOST_GROUPS + 0.5)))
-    return tuple(RUNGS[group[0] - 1].item() for group in groups[1:])
+    return tuple(HISTOGRAM_EDGES[group[0] - 1].item() for group in groups[1:])
 
 
 def _optimism(outcome: Outcome, sums: ResidualCounts, score: Score, out_of_fold: Performance | None) -> float:

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.queries.parts import Predictions
-from fedscore.queries.rounds import Procedure, ask
-from fedscore.queries.setting import Setting
-from fedscore.queries.splits import ByPredictor, axis_of
-from fedscore.queries.strata import Tally, Tallying, has_events
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.fitting.scored import Predictions
 from fedscore.scores.performance import Estimate
-from fedscore.study.grid import SMALL_CELL, Axis
+from fedscore.study.bins import SMALL_CELL, PredictorBins
 from fedscore.terms.grammar import digits, significant
-from fedscore.validation.calibration import spans
+from fedscore.validation.calibration_curve import spans
 from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import groups, joined, runs, showable
 from fedscore.validation.smoothing import smooth_curve
-from fedscore.validation.strata import measure_strata
+from fedscore.validation.strata.measuring import measure_strata
+from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.splits import ByPredictor, bins_of
 
 _GAP = "not measured"
 
@@ -27,13 +27,13 @@ class _Strata:
     """Runs of a predictor's bins. The bin after the last is that of a missing value."""
 
     name: str
-    axis: Axis
+    binned: PredictorBins
     cuts: tuple[float, ...]
     bins: list[list[int]]
 
     @property
     def gap(self) -> int:
-        return len(self.axis.groups) or len(self.cuts) + 1
+        return len(self.binned.groups) or len(self.cuts) + 1
 
     @property
     def split(self) -> ByPredictor:
@@ -43,8 +43,8 @@ class _Strata:
     @property
     def labels(self) -> list[str]:
         known = [run for run in self.bins if run != [self.gap]]
-        if self.axis.groups:
-            levels = [*self.axis.groups, ()]
+        if self.binned.groups:
+            levels = [*self.binned.groups, ()]
             labels = [", ".join(level for each in run for level in levels[each]) for run in known]
         else:
             labels = spans([digits(self.cuts[run[0] - 1]) for run in known[1:]])
@@ -56,67 +56,67 @@ class _Strata:
         if gap_apart:
             bins.append([self.gap])
         elif not any(self.gap in run for run in bins):
-            typical = self.axis.variable.typical
-            holding = [place for place, levels in enumerate(self.axis.groups) if typical in levels]
+            typical = self.binned.variable.typical
+            holding = [place for place, levels in enumerate(self.binned.groups) if typical in levels]
             place = holding[0] if holding else np.searchsorted(self.cuts, float(typical or 0), side="right")
             next(run for run in bins if place in run).append(self.gap)
-        return _Strata(self.name, self.axis, self.cuts, bins)
+        return _Strata(self.name, self.binned, self.cuts, bins)
 
 
 def _stratify(
-    setting: Setting, predictions: Predictions, name: str, cuts: tuple[float, ...]
-) -> Procedure[tuple[_Strata, Tally] | None]:
+    context: StudyContext, predictions: Predictions, name: str, cuts: tuple[float, ...]
+) -> Procedure[tuple[_Strata, StratumTotals] | None]:
     """Strata that may be shown, with their tally. Patients are counted before any outcome is summed."""
-    axis, outcome = axis_of(setting, name), setting.outcome
-    strata = _Strata(name, axis, cuts, [[each] for each in range((len(axis.groups) or len(cuts) + 1) + 1)])
-    counts = (yield from ask(Tallying(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
+    binned, outcome = bins_of(context, name), context.outcome
+    strata = _Strata(name, binned, cuts, [[each] for each in range((len(binned.groups) or len(cuts) + 1) + 1)])
+    counts = (yield from ask(StratumSums(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
     if not (enough := runs(counts[:-1])):
         return None
     strata = strata.within(enough, counts[-1] >= SMALL_CELL)
-    tally = yield from ask(Tallying(predictions=predictions, split=strata.split))
-    ordered, known = not axis.groups or bool(axis.ranked_bins), [[each] for each in range(len(enough))]
-    if not (shown := showable(outcome, joined(tally, known), ordered=ordered)):
+    totals = yield from ask(StratumSums(predictions=predictions, split=strata.split))
+    ordered, known = not binned.groups or bool(binned.ranked_bins), [[each] for each in range(len(enough))]
+    if not (shown := showable(outcome, joined(totals, known), ordered=ordered)):
         return None
-    final = strata.within(shown, len(strata.bins) > len(enough) and bool(showable(outcome, joined(tally, [[-1]]))))
+    final = strata.within(shown, len(strata.bins) > len(enough) and bool(showable(outcome, joined(totals, [[-1]]))))
     holders = [[place for place, run in enumerate(strata.bins) if run[0] in own] for own in final.bins]
-    return final, joined(tally, holders)
+    return final, joined(totals, holders)
 
 
-def profile(setting: Setting, predictions: Predictions, name: str) -> Procedure[Profile | None]:
+def profile(context: StudyContext, predictions: Predictions, name: str) -> Procedure[Profile | None]:
     """The outcome in each run of the agreed bins, and for a number the curve through them."""
-    axis = setting.grid.axes[name]
-    if not (found := (yield from _stratify(setting, predictions, name, axis.cuts))):
+    binned = context.binning.predictors[name]
+    if not (found := (yield from _stratify(context, predictions, name, binned.cuts))):
         return None
-    strata, tally = found
+    strata, totals = found
     # Exact shares would give exact counts, which might differ from those of another table by a few patients.
-    figures = 2 if has_events(setting.outcome) else 5
+    figures = 2 if has_events(context.outcome) else 5
     observed = tuple(
         Estimate(**{end: value and significant(value, figures) for end, value in group.observed})
-        for group in groups(setting.outcome, tally, strata.labels)
+        for group in groups(context.outcome, totals, strata.labels)
     )
-    if axis.groups:
+    if binned.groups:
         return Profile(name=name, labels=tuple(strata.labels), observed=observed)
     known = slice(sum(run != [strata.gap] for run in strata.bins))
-    patients, values = tally.patients[known].round(), np.array([each.value for each in observed[known]], float)
-    places = np.interp(tally.values[known] / patients, (0, 1), axis.variable.fitted or (0, 1))
-    middles = tuple(round(float(place), 2 - math.floor(math.log10(axis.spread.scale or 1))) for place in places)
+    patients, values = totals.patients[known].round(), np.array([each.value for each in observed[known]], float)
+    places = np.interp(totals.values[known] / patients, (0, 1), binned.variable.fitted or (0, 1))
+    middles = tuple(round(float(place), 2 - math.floor(math.log10(binned.spread.scale or 1))) for place in places)
     curve = smooth_curve(np.array(middles), values, patients) if np.isfinite(values).all() else ()
     return Profile(name=name, labels=tuple(strata.labels), observed=observed, places=middles, curve=curve)
 
 
-def subgroup(setting: Setting, predictions: Predictions, name: str, rounds: int) -> Procedure[tuple[Stratum, ...]]:
+def subgroup(context: StudyContext, predictions: Predictions, name: str, rounds: int) -> Procedure[tuple[Stratum, ...]]:
     """The score's figures in each band or level; none if there are not two that are large enough."""
     found = yield from _stratify(
-        setting, predictions, name, setting.study.subgroups[name] or _thirds(axis_of(setting, name))
+        context, predictions, name, context.study.subgroups[name] or _thirds(bins_of(context, name))
     )
     if not found or len(found[0].bins) < 2:
         return ()
-    return (yield from measure_strata(setting, predictions, found[0].split, found[0].labels, rounds))
+    return (yield from measure_strata(context, predictions, found[0].split, found[0].labels, rounds))
 
 
-def _thirds(axis: Axis) -> tuple[float, ...]:
-    if not axis.cuts:
+def _thirds(binned: PredictorBins) -> tuple[float, ...]:
+    if not binned.cuts:
         return ()
-    reached = np.cumsum([0, *axis.spread.counts])
-    shares = np.interp(axis.cuts, axis.spread.edges, reached / reached[-1])
-    return tuple(sorted({axis.cuts[np.abs(shares - third).argmin()] for third in (1 / 3, 2 / 3)}))
+    reached = np.cumsum([0, *binned.spread.counts])
+    shares = np.interp(binned.cuts, binned.spread.edges, reached / reached[-1])
+    return tuple(sorted({binned.cuts[np.abs(shares - third).argmin()] for third in (1 / 3, 2 / 3)}))

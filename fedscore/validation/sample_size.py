@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from scipy.special import xlogy
 
-from fedscore.queries.setting import Setting
-from fedscore.queries.strata import has_events
-from fedscore.search.regression import plain_terms
+from fedscore.binning.bin_terms import plain_terms
+from fedscore.federation.context import StudyContext
 from fedscore.validation.findings import SampleSize
+from fedscore.validation.strata.queries import has_events
 
 _SHRINKAGE, _MARGIN = 0.9, 0.05
 _Z = 1.96
@@ -20,17 +20,17 @@ _LEAST_R2 = 1e-4
 """Below this a score explains nothing, and the criteria ask for patients without end."""
 
 
-def sample_size(setting: Setting, gain: float, risk: float | None) -> SampleSize | None:
+def sample_size(context: StudyContext, gain: float, risk: float | None) -> SampleSize | None:
     """For the study's candidate predictors, from a score's out-of-fold gain and the overall risk of the event."""
-    grid = setting.grid
-    parameters, ratio = len(plain_terms(grid)), 2 * gain / grid.patients
-    if not has_events(setting.outcome):
+    binning = context.binning
+    parameters, ratio = len(plain_terms(binning)), 2 * gain / binning.patients
+    if not has_events(context.outcome):
         # For a measurement the gain is already in proportion to the variance explained.
         return for_measurement(parameters, ratio)
     if risk is None:
         return None
-    r2, shares = -math.expm1(-ratio), [count / grid.patients for count in grid.outcome.counts]
-    if setting.outcome.horizon:
+    r2, shares = -math.expm1(-ratio), [count / binning.patients for count in binning.outcome.counts]
+    if context.outcome.horizon:
         return for_time_to_event(parameters, r2, shares[1], risk)
     return for_classes(parameters, r2, shares, risk)
 

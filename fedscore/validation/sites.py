@@ -6,16 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.queries.parts import Part, Predictions
-from fedscore.queries.rounds import Procedure, ask, both
-from fedscore.queries.setting import Setting
-from fedscore.queries.slots import Gaps, Sizing
-from fedscore.queries.splits import BySite
-from fedscore.queries.strata import Tallying
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask, both
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.scored import Predictions
 from fedscore.validation.findings import Forest, SiteCohort
 from fedscore.validation.grouping import groups, showable
-from fedscore.validation.pooling import pool
-from fedscore.validation.strata import measure_strata
+from fedscore.validation.meta_analysis import pool
+from fedscore.validation.site_queries import MissingCounts, SiteSizes
+from fedscore.validation.strata.measuring import measure_strata
+from fedscore.validation.strata.queries import StratumSums
+from fedscore.validation.strata.splits import BySite
 
 MOST_SITE_FOLDS = 8
 
@@ -33,10 +34,10 @@ class Roster:
     """None where no site may have figures of its own."""
 
     @property
-    def folds(self) -> list[Part]:
+    def folds(self) -> list[Subset]:
         """Sites dealt out to be left out in turn. A tiny site is never left out alone."""
         count = min(MOST_SITE_FOLDS, len(self.sites) - self.tiny)
-        return [Part(sites=self.sites[start::count]) for start in range(count)] if count >= 3 else []
+        return [Subset(sites=self.sites[start::count]) for start in range(count)] if count >= 3 else []
 
 
 def size_up(sites: Sequence[str]) -> Procedure[Roster]:
@@ -44,7 +45,7 @@ def size_up(sites: Sequence[str]) -> Procedure[Roster]:
 
     To learn whether they are enough by themselves, the coordinator would have to be told their total.
     """
-    doublings, large = np.round((yield from ask(Sizing(sites=tuple(sites)))))
+    doublings, large = np.round((yield from ask(SiteSizes(sites=tuple(sites)))))
     by_size = np.argsort(-doublings, kind="stable")
     alone = [sites[place] for place in by_size if large[place]]
     shared = sorted({*sites} - {*alone[:-1]}) if len(alone) < len(sites) else []
@@ -66,17 +67,17 @@ def slot_label(sites: Sequence[str]) -> str:
 
 
 def cohorts(
-    setting: Setting, roster: Roster, predictions: Predictions
+    context: StudyContext, roster: Roster, predictions: Predictions
 ) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
     """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
     split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(predictions[0].scores[0].variables)
-    tallying = ask(Tallying(predictions=predictions, split=split))
-    tally, gaps = yield from both(tallying, ask(Gaps(split=split, names=names)))
+    tallying = ask(StratumSums(predictions=predictions, split=split))
+    totals, gaps = yield from both(tallying, ask(MissingCounts(split=split, names=names)))
     sites = np.array([site for slot in split.slots for site in slot], object)
     lacking = {
         name: tuple(sites[own > 0.5]) for name, own in zip(names, gaps.lacking.T, strict=True) if own.max() > 0.5
     }
-    found = groups(setting.outcome, tally, map(slot_label, split.slots)) if showable(setting.outcome, tally) else ()
+    found = groups(context.outcome, totals, map(slot_label, split.slots)) if showable(context.outcome, totals) else ()
     described = tuple(
         SiteCohort(
             sites=slot,
@@ -88,8 +89,8 @@ def cohorts(
     return described, lacking
 
 
-def forest(setting: Setting, split: BySite, predictions: Predictions, rounds: int) -> Procedure[Forest]:
+def forest(context: StudyContext, split: BySite, predictions: Predictions, rounds: int) -> Procedure[Forest]:
     """Each slot's figures, and their pooling."""
-    sites = yield from measure_strata(setting, predictions, split, list(map(slot_label, split.slots)), rounds)
+    sites = yield from measure_strata(context, predictions, split, list(map(slot_label, split.slots)), rounds)
     pooled = {name: pool(name, [site.figures[name] for site in sites]) for name in sites[0].figures}
     return Forest(sites=sites, pooled={name: each for name, each in pooled.items() if each})

@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.design import designs_of
 from fedscore.fitting.fits import fit_weights
-from fedscore.queries.parts import EVERYONE, Model
-from fedscore.queries.rounds import Procedure
-from fedscore.queries.setting import Setting
+from fedscore.fitting.model import Model
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
 from fedscore.terms import Term, apply, missing
@@ -14,17 +16,17 @@ _RIDGE = 1e-6
 _SETTLED = 0.05
 
 
-def refit(setting: Setting, score: Score, rounds: int) -> Procedure[dict[str, Estimate]]:
+def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[str, Estimate]]:
     """Each weight without rounding or shrinkage, with an interval that takes the terms as given."""
-    rows, outcome = [each for each in score.terms if each.weight], setting.outcome
+    rows, outcome = [each for each in score.terms if each.weight], context.outcome
     if not rows or score.form == "linear":
         return {each.term: Estimate.around(each.weight, each.error**2) for each in rows if each.error}
-    terms = tuple(_on_grid(score, each.term) for each in rows)
-    design, nuisance = setting.designs.of(terms), outcome.nuisance(score.link)
+    terms = tuple(_as_binned(score, each.term) for each in rows)
+    design, nuisance = designs_of(context).of(terms), outcome.nuisance(score.link)
     weights = np.array([each.weight for each in rows]) * score.scale
     nuisance[:1] += (score.intercept - outcome.centre + weights @ design.centre) / outcome.unit
     model = Model(terms=terms, parameters=(*nuisance, *(weights * design.scale / outcome.unit)))
-    (solution,) = yield from fit_weights(setting, EVERYONE, [model], ridge=_RIDGE, rounds=rounds)
+    (solution,) = yield from fit_weights(context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds)
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(model.parameters))
     covariance = dispersion * np.linalg.inv(solution.hessian + _RIDGE * np.eye(len(model.parameters)))
     fitted = (each[len(nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
@@ -34,7 +36,7 @@ def refit(setting: Setting, score: Score, rounds: int) -> Procedure[dict[str, Es
     }
 
 
-def _on_grid(score: Score, term: Term) -> Term:
+def _as_binned(score: Score, term: Term) -> Term:
     """On the grid a gap counts as the typical value, but on a card that scores gaps it falls into no other band."""
     for name in sorted(term.variables):
         if score.predictors[name].typical is None and all(part.op != "missing" for part in term.walk()):

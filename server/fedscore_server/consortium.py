@@ -3,18 +3,29 @@
 import hashlib
 import secrets
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from flwr.app import Message
+
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.queries.query import Query
-from fedscore.queries.rounds import Consortium, Progress
-from fedscore.study.grid import Grid
-from fedscore.wire.frames import Frame, WireError
-from fedscore.wire.messages import Proposal, Question, Refusal, Reply, printable
-from fedscore.wire.sums import Tally, Words, unpack, words_of
-from fedscore_client.parcel import unwrap
+from fedscore.federation.fixed_point import MaskedSum, Words, unpack, words_of
+from fedscore.federation.flower.message import unwrap
+from fedscore.federation.frames import Frame, WireError
+from fedscore.federation.messages import Proposal, Question, Refusal, Reply, printable
+from fedscore.federation.query import Query, Total
+from fedscore.federation.rounds import Consortium, Progress
+from fedscore.study.bins import Binning
 from fedscore_server.transport.link import Link, Waiting
+
+
+class SitesRefusedError(RefusalError):
+    """Some sites will not answer. Those with the same reason share a line."""
+
+    def __init__(self, reasons: Mapping[str, str]) -> None:
+        self.reasons = dict(reasons)
+        alike = {reason: sorted(site for site in reasons if reasons[site] == reason) for reason in reasons.values()}
+        super().__init__("\n".join(sorted(f"{', '.join(sites)}: {reason}" for reason, sites in alike.items())))
 
 
 class AskedConsortium(Consortium):
@@ -24,24 +35,24 @@ class AskedConsortium(Consortium):
         super().__init__(proposal.members, progress)
         self.proposal = proposal
         self._run, self._answered = run or secrets.token_hex(16), 0
-        self._grid: Grid | None = None
+        self._binning: Binning | None = None
 
     @abstractmethod
     def collect(self, question: Frame) -> tuple[Reply, Words]:
         """Put a question to every site, and add up the replies."""
 
-    def totals(self, queries: Sequence[Query[Any]], grid: Grid | None) -> list[Any]:
-        if self._grid is not None and grid is not self._grid and grid != self._grid:
+    def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
+        if self._binning is not None and binning is not self._binning and binning != self._binning:
             self._next_run()
-        self._grid = grid
-        question = Question.of(self.proposal, self._run, self._answered + 1, queries, grid)
+        self._binning = binning
+        question = Question.of(self.proposal, self._run, self._answered + 1, queries, binning)
         try:
             total = self.collect(Frame.of(question))
         except FedscoreError:
             self._next_run()
             raise
         self._answered += 1
-        return unpack(*total, queries, grid, len(self.sites))
+        return unpack(*total, queries, binning, len(self.sites))
 
     def _next_run(self) -> None:
         """Sites hold a run to one grid and to unbroken rounds, so another grid or a failed round starts another."""
@@ -59,31 +70,44 @@ class MaskedConsortium(AskedConsortium):
         self._link, self._waiting = link, waiting
 
     def collect(self, question: Frame) -> tuple[Reply, Words]:
-        data, tally = question.seal(self._link.keys), Tally()
-        refusals: dict[str, list[str]] = {}
-
-        def stop_if_refused() -> None:
-            if refusals:
-                lines = sorted(f"{', '.join(sorted(sites))}: {reason}" for reason, sites in refusals.items())
-                raise RefusalError("\n".join(lines))
+        total, reasons = MaskedSum(), dict[str, str]()
 
         def waiting(sites: Sequence[str], waited: float) -> None:
-            stop_if_refused()
+            if reasons:
+                raise SitesRefusedError(reasons)
             self._waiting(sites, waited)
 
-        for site, message in self._link.gather(self.sites, data, waiting):
+        for site, received in self._exchange(question, self.sites, waiting):
             try:
-                received = unwrap(message)
-                self.bytes_sent += len(data)
-                self.bytes_received += len(received)
-                frame, identity = Frame.read(received), self.proposal.members[site].identity
-                reply = frame.open(Refusal, identity) if frame.holds(Refusal) else frame.open(Reply, identity)
-                if isinstance(reply, Refusal):
-                    raise RefusalError(printable(reply.reason))
-                if reply.question != question.digest.hex():
-                    raise WireError("the reply is a replay: it answers another question")
-                tally.add(site, reply, words_of(reply, frame))
+                total.add(site, *self._opened(site, received, question))
             except RefusalError as refusal:
-                refusals.setdefault(str(refusal), []).append(site)
-        stop_if_refused()
-        return tally.total()
+                reasons[site] = str(refusal)
+        if reasons:
+            raise SitesRefusedError(reasons)
+        return total.total()
+
+    def each(self, query: Query[Total], sites: Iterable[str]) -> Iterator[tuple[str, Total | RefusalError]]:
+        """Some sites' own answers, as they come, to a query whose answer is all text."""
+        question = Frame.of(Question.of(self.proposal, secrets.token_hex(16), 1, [query], None))
+        for site, received in self._exchange(question, sites, self._waiting):
+            try:
+                yield site, unpack(*self._opened(site, received, question), [query], None, len(self.sites))[0]
+            except RefusalError as refusal:
+                yield site, refusal
+
+    def _exchange(self, question: Frame, sites: Iterable[str], waiting: Waiting) -> Iterator[tuple[str, Message]]:
+        data = question.seal(self._link.keys)
+        for site, message in self._link.gather(sites, data, waiting):
+            self.bytes_sent += len(data)
+            yield site, message
+
+    def _opened(self, site: str, message: Message, question: Frame) -> tuple[Reply, Words]:
+        """A site's reply, if the site signed it and it answers this question; else its refusal is raised."""
+        received = unwrap(message)
+        self.bytes_received += len(received)
+        frame, identity = Frame.read(received), self.proposal.members[site].identity
+        if frame.holds(Refusal):
+            raise RefusalError(printable(frame.open(Refusal, identity).reason))
+        if (reply := frame.open(Reply, identity)).question != question.digest.hex():
+            raise WireError("the reply is a replay: it answers another question")
+        return reply, words_of(reply, frame)

@@ -10,14 +10,14 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.wire.messages import Proposal
-from fedscore.wire.papers import keep
-from fedscore_client.running import log, log_failure
+from fedscore.federation.directory import keep
+from fedscore.federation.messages import Proposal
+from fedscore.federation.service import log, log_failure
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.journal import JournalledConsortium
-from fedscore_server.jobs.queue import State, Ticket, tickets
-from fedscore_server.monitoring.duty import Duty
+from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
+from fedscore_server.monitoring.monitor_service import MonitorService
 from fedscore_server.review.relay import pass_on
-from fedscore_server.seat import Seat
 from fedscore_server.status import Roll
 from fedscore_server.transport.link import Link
 
@@ -28,58 +28,60 @@ PATIENCE_SECONDS = 3.0
 class Coordinator:
     """Does one job at a time, in order. It waits for a site for as long as it takes, and says so."""
 
-    def __init__(self, seat: Seat, grid: Grid, report: Callable[[State], None] = lambda state: None) -> None:
+    def __init__(
+        self, coordinator_dir: CoordinatorDirectory, grid: Grid, report: Callable[[State], None] = lambda state: None
+    ) -> None:
         self.stop = threading.Event()
-        self._seat, self._report = seat, report
-        self._link = Link(grid, seat.keys, {})
-        self._monitoring = Duty(seat, self._link)
+        self._coordinator_dir, self._report = coordinator_dir, report
+        self._link = Link(grid, coordinator_dir.keys, {})
+        self._monitoring = MonitorService(coordinator_dir, self._link)
         self._roll: Roll | None = None
         self._state = State()
 
     def serve(self) -> None:
-        done: set[Ticket] = set()
+        done: set[QueuedJob] = set()
         while not self.stop.wait(0.02):
             self._attend(every=2)
-            pass_on(self._seat, self._link)
-            for ticket in tickets(self._seat):
-                if ticket not in done and not ticket.state().over:
-                    self._try(ticket)
-                if ticket not in done and ticket.state().phase == "finished":
-                    done.add(ticket)
+            pass_on(self._coordinator_dir, self._link)
+            for queued_job in queued_jobs(self._coordinator_dir):
+                if queued_job not in done and not queued_job.state().over:
+                    self._try(queued_job)
+                if queued_job not in done and queued_job.state().phase == "finished":
+                    done.add(queued_job)
 
-    def _try(self, ticket: Ticket) -> None:
+    def _try(self, queued_job: QueuedJob) -> None:
         try:
-            self.perform(ticket)
+            self.perform(queued_job)
         except Exception as error:
-            log_failure(f"job {ticket.number} cannot go on", error)
-            self._tell(ticket, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
+            log_failure(f"job {queued_job.number} cannot go on", error)
+            self._tell(queued_job, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
 
-    def perform(self, ticket: Ticket) -> object:
+    def perform(self, queued_job: QueuedJob) -> object:
         """Take a job from wherever its journal ends to its result."""
-        order, self._state = ticket.order(), State()
-        proposal = self._seat.proposal(order.proposal)
-        self._await_approval(ticket, proposal)
+        order, self._state = queued_job.order(), State()
+        proposal = self._coordinator_dir.proposal(order.proposal)
+        self._await_approval(queued_job, proposal)
 
         def progress(round: int, stage: str) -> None:
-            self._check(ticket, proposal)
-            self._tell(ticket, State(phase="running", round=round, text=stage))
+            self._check(queued_job, proposal)
+            self._tell(queued_job, State(phase="running", round=round, text=stage))
 
         def waiting(sites: Sequence[str], waited: float) -> None:
             if waited > PATIENCE_SECONDS:
-                self._check(ticket, proposal, every=30)
-                self._pause(ticket, sites, "a reply from")
+                self._check(queued_job, proposal, every=30)
+                self._pause(queued_job, sites, "a reply from")
 
-        journal = ticket.path / "journal"
+        journal = queued_job.path / "journal"
         consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal)
-        result = ticket.job().perform(consortium, ticket.result)
-        self._tell(ticket, State(phase="finished", round=consortium.rounds, text=str(result)))
+        result = queued_job.job().perform(consortium, queued_job.result)
+        self._tell(queued_job, State(phase="finished", round=consortium.rounds, text=str(result)))
         return result
 
-    def _await_approval(self, ticket: Ticket, proposal: Proposal) -> None:
+    def _await_approval(self, queued_job: QueuedJob, proposal: Proposal) -> None:
         # A stance that is older than the job may have changed since.
         stale = dict(self._link.presences)
         while True:
-            self._check(ticket, proposal, every=0.5)
+            self._check(queued_job, proposal, every=0.5)
             presences = {site: self._link.presences.get(site) for site in proposal.members}
             stances = {site: presence and presence.stances.get(proposal.digest) for site, presence in presences.items()}
             for site, stance in stances.items():
@@ -87,36 +89,36 @@ class Coordinator:
                     raise RefusalError(f"{site} has {stance}")
             if not (awaited := [site for site, stance in stances.items() if stance != "approved"]):
                 return
-            self._pause(ticket, awaited, "the approval of" if all(presences.values()) else "")
+            self._pause(queued_job, awaited, "the approval of" if all(presences.values()) else "")
             time.sleep(0.05)
 
-    def _check(self, ticket: Ticket, proposal: Proposal, every: float = math.inf) -> None:
+    def _check(self, queued_job: QueuedJob, proposal: Proposal, every: float = math.inf) -> None:
         self._attend(every)
-        if ticket.cancelled or self.stop.is_set():
+        if queued_job.cancelled or self.stop.is_set():
             raise FedscoreError("it was cancelled")
-        self._seat.check_roster(proposal)
+        self._coordinator_dir.check_roster(proposal)
 
-    def _pause(self, ticket: Ticket, sites: Sequence[str], wanted: str) -> None:
+    def _pause(self, queued_job: QueuedJob, sites: Sequence[str], wanted: str) -> None:
         faults = dict.fromkeys(self._link.failing, " (it has a fault; see its log)")
         names = ", ".join(
             site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites
         )
         text = " ".join(filter(None, ("waiting for", wanted, names)))
-        self._tell(ticket, State(phase="paused", round=self._state.round, text=text))
+        self._tell(queued_job, State(phase="paused", round=self._state.round, text=text))
 
-    def _tell(self, ticket: Ticket, state: State) -> None:
+    def _tell(self, queued_job: QueuedJob, state: State) -> None:
         if state != self._state:
-            log.info("job %d %s", ticket.number, state)
-            ticket.tell(state)
+            log.info("job %d %s", queued_job.number, state)
+            queued_job.tell(state)
             self._state = state
         self._report(state)
 
     def _attend(self, every: float) -> None:
-        self._link.members = self._seat.register().members
-        self._link.call_roll(self._seat.proposals().values(), every)
+        self._link.members = self._coordinator_dir.register().members
+        self._link.call_roll(self._coordinator_dir.proposals().values(), every)
         stances = {site: presence.stances for site, presence in self._link.presences.items()}
         if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
-            keep(roll, self._seat.path / "roll.json")
+            keep(roll, self._coordinator_dir.path / "roll.json")
             self._roll = roll
         self._monitoring.attend()
 
@@ -127,6 +129,6 @@ app = ServerApp()
 @app.main()
 def main(grid: Grid, context: Context) -> None:
     """Coordinate from the folder that the run's configuration names, on fedscore's own grid or a stock SuperLink's."""
-    seat = Seat(Path(str(context.run_config["folder"])))
-    with seat.occupied():
-        Coordinator(seat, grid).serve()
+    coordinator_dir = CoordinatorDirectory(Path(str(context.run_config["folder"])))
+    with coordinator_dir.occupied():
+        Coordinator(coordinator_dir, grid).serve()

@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
+from fedscore.federation.directory import read
+from fedscore.federation.messages import Stance
 from fedscore.records import Record
-from fedscore.wire.messages import Stance
-from fedscore.wire.papers import read
-from fedscore_server.jobs.queue import tickets
-from fedscore_server.seat import Seat
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.queue import queued_jobs
 
 
 class Roll(Record):
@@ -20,10 +20,15 @@ class Roll(Record):
     stances: dict[str, dict[str, Stance]] = Field(default_factory=dict)
 
 
-def status(seat: Seat) -> Iterator[str]:
+def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     """The hospitals, the studies and the jobs, a line each."""
-    charter, register, proposals, running = seat.charter, seat.register(), seat.proposals(), seat.is_running()
-    roll = read(Roll, path) if (path := seat.path / "roll.json").exists() else Roll()
+    charter, register, proposals, running = (
+        coordinator_dir.charter,
+        coordinator_dir.register(),
+        coordinator_dir.proposals(),
+        coordinator_dir.is_running(),
+    )
+    roll = read(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
     yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
     yield f"fingerprint {charter.fingerprint}"
     yield "\nHospitals"
@@ -39,6 +44,6 @@ def status(seat: Seat) -> Iterator[str]:
         for stance in sorted(set(stances.values())):
             yield f"    {stance}: {', '.join(site for site in stances if stances[site] == stance)}"
     yield "\nJobs"
-    for ticket in tickets(seat):
-        order = ticket.order()
-        yield f"  {ticket.number}  {order.kind} of study {order.proposal[:8]}: {ticket.state()}"
+    for queued_job in queued_jobs(coordinator_dir):
+        order = queued_job.order()
+        yield f"  {queued_job.number}  {order.kind} of study {order.proposal[:8]}: {queued_job.state()}"

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from fedscore.data.values.cells import Note
 from fedscore.errors import InputError
-from fedscore.queries.rounds import Progress
+from fedscore.federation.rounds import Progress
 from fedscore.storage import check_folder, write_files
-from fedscore.study.cells import Note
 from fedscore.study.study import Study, save_study
 from fedscore_simulations import lung
 from fedscore_simulations.development import develop

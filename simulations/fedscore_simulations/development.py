@@ -3,18 +3,18 @@
 from dataclasses import replace
 from pathlib import Path
 
-from fedscore.development.result import Result, warn
-from fedscore.errors import InputError
-from fedscore.queries.rounds import Progress
+from fedscore.data.sites import Sources, read_sites
+from fedscore.data.values.cells import Note
+from fedscore.development.result import Result
+from fedscore.errors import InputError, warn
+from fedscore.federation.rounds import Progress
 from fedscore.records import explained
 from fedscore.scores.files import load
 from fedscore.scores.score import Score
-from fedscore.study.cells import Note
 from fedscore.study.search import Search
-from fedscore.study.sites import Sources, read_sites
 from fedscore.study.study import Study, load_study
-from fedscore.validation.adapting import adapted
-from fedscore_client.policy import load_policy
+from fedscore.validation.external.adapting import adapted
+from fedscore_client.policy_file import load_policy
 from fedscore_simulations.rivals import with_rivals
 from fedscore_simulations.simulate import POLICY, simulate
 

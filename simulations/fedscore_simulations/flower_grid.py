@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from flwr.app import Message
 from flwr.common.constant import SUPERLINK_NODE_ID
 
-from fedscore.queries.local import each_site
+from fedscore.federation.local import each_site
 from fedscore_client.client_app import client_app
 from fedscore_client.hospital import Hospital
 from fedscore_server.transport.mail_grid import MailGrid, context

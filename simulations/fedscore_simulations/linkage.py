@@ -15,13 +15,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fedscore.arrays import Flags, Floats, Integers
-from fedscore.queries.derivatives import Derivatives
-from fedscore.queries.parts import EVERYONE, Part
-from fedscore.queries.query import Query
-from fedscore.queries.screens import BinScreen, TermScreen
-from fedscore.queries.site import Site
-from fedscore.study.cohort import Cohort
-from fedscore.study.grid import Grid
+from fedscore.binning.bin_terms import bin_terms_of
+from fedscore.data.cohort import Cohort
+from fedscore.federation.query import Query
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import EVERYONE, Subset
+from fedscore.fitting.derivatives import Derivatives
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.site_likelihood import term_values
+from fedscore.search.screening import BinScreen, TermScreen
+from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.terms import Term
 
@@ -47,20 +50,20 @@ class Linkage:
 class _Table:
     """Σ weight × left × right over a part, with the same for an intercept before both lists of terms."""
 
-    part: Part
+    subset: Subset
     left: tuple[Term, ...]
     right: tuple[Term, ...]
     sums: Floats
 
 
 def linkage(
-    study: Study, cohorts: Mapping[str, Cohort], seed: int, grid: Grid, totals: Iterable[tuple[Query[Any], Any]]
+    study: Study, cohorts: Mapping[str, Cohort], seed: int, binning: Binning, totals: Iterable[tuple[Query[Any], Any]]
 ) -> Linkage:
     """Try both routes on every query of a run, each with its total."""
-    truth = _Truth([Site(name, cohort, study, seed) for name, cohort in cohorts.items()], grid)
+    truth = _Truth([Site(name, cohort, study, seed) for name, cohort in cohorts.items()], binning)
     half = len(study.predictors) / 2
     by_weight, by_folds, alone = set[int](), set[int](), set[int]()
-    errors: dict[Part, dict[Pair, float]] = defaultdict(dict)
+    errors: dict[Subset, dict[Pair, float]] = defaultdict(dict)
     for table in (table for query, total in totals for table in _tables(query, total, truth)):
         for patient, cells in truth.alone(table).items():
             if len(frozenset().union(*cells)) >= half:
@@ -69,13 +72,13 @@ def linkage(
                 if len(frozenset().union(*(names for names in cells if abs(cells[names] - weight) < 1e-7))) >= half:
                     by_weight.add(patient)
         # The earliest reading of a count is the best, since the weights are then most alike.
-        errors[table.part] = dict(truth.misreadings(table)) | errors[table.part]
+        errors[table.subset] = dict(truth.misreadings(table)) | errors[table.subset]
     everyone, right = errors.pop(EVERYONE), list[bool]()
-    for part, own in errors.items():
+    for subset, own in errors.items():
         rounded = {pair: abs(everyone[pair] - own[pair]) < 0.5 for pair in own.keys() & everyone.keys()}
         right += rounded.values()
         if sum(rounded.values()) >= _RELIABLE * len(rounded):
-            deduced = truth.deduced(part.rest, filter(rounded.get, rounded))
+            deduced = truth.deduced(subset.rest, filter(rounded.get, rounded))
             by_folds |= {patient for patient, names in deduced if len(names) >= half}
     return Linkage(len(by_weight), len(by_folds), len(alone), float(sum(right)) / max(len(right), 1))
 
@@ -86,30 +89,34 @@ def _tables(query: Query[Any], total: Any, truth: "_Truth") -> Iterator[_Table]:
             # Only with a single intercept is a Hessian a cross-table.
             if len(model.nuisance) == 1:
                 size = len(model.parameters)
-                yield _Table(query.part, model.terms, model.terms, hessian[:size, :size])
+                yield _Table(query.subset, model.terms, model.terms, hessian[:size, :size])
     elif isinstance(query, BinScreen | TermScreen):
-        screened = query.candidates if isinstance(query, TermScreen) else truth.setting.bins.terms
-        yield _Table(query.part, screened, query.anchors, np.vstack([total.anchor_hessian[0], total.cross]))
+        screened = query.candidates if isinstance(query, TermScreen) else bin_terms_of(truth.context).terms
+        yield _Table(query.subset, screened, query.active_terms, np.vstack([total.active_hessian[0], total.cross]))
 
 
 class _Truth:
     """All the patients, laid end to end."""
 
-    def __init__(self, sites: Sequence[Site], grid: Grid) -> None:
+    def __init__(self, sites: Sequence[Site], binning: Binning) -> None:
         for site in sites:
-            site.answers([], grid)
-        self.setting, self._sites = sites[0].setting, sites
+            site.answers([], binning)
+        self.context, self._sites = sites[0].context, sites
         self._starts = np.cumsum([0, *(len(site.cohort) for site in sites)])
         self._values: dict[Term, Floats | None] = {}
 
-    def rows(self, part: Part) -> Integers:
-        return np.concatenate([site.rows(part) + start for site, start in zip(self._sites, self._starts, strict=False)])
+    def rows(self, subset: Subset) -> Integers:
+        return np.concatenate(
+            [site.rows(subset) + start for site, start in zip(self._sites, self._starts, strict=False)]
+        )
 
     def test(self, term: Term) -> Floats | None:
         """A yes/no term's value for everyone; None for any other term."""
         if term not in self._values:
-            is_test = self.setting.designs.of((term,)).is_test[0]
-            self._values[term] = np.hstack([s.values((term,), EVERYONE) for s in self._sites])[0] if is_test else None
+            is_test = designs_of(self.context).of((term,)).is_test[0]
+            self._values[term] = (
+                np.hstack([term_values(s, (term,), EVERYONE) for s in self._sites])[0] if is_test else None
+            )
         return self._values[term]
 
     def cells(self, terms: Iterable[Term]) -> dict[frozenset[str], Integers]:
@@ -122,7 +129,7 @@ class _Truth:
 
     def alone(self, table: _Table) -> dict[int, dict[frozenset[str], float]]:
         """For each patient, the cells in which they are alone: their predictors, and what the totals say they weigh."""
-        rows, found = self.rows(table.part), defaultdict[int, dict[frozenset[str], float]](dict)
+        rows, found = self.rows(table.subset), defaultdict[int, dict[frozenset[str], float]](dict)
         for (names, one), (others, other) in product(self.cells(table.left).items(), self.cells(table.right).items()):
             for patient in _alone(rows, one, other):
                 left = self._recipe(table.left, names, one == one[patient])
@@ -139,7 +146,7 @@ class _Truth:
 
     def misreadings(self, table: _Table) -> Iterator[tuple[Pair, float]]:
         """How far off each joint count is when read from the covariances, given the margins and the mean weight."""
-        rows, sums = self.rows(table.part), table.sums
+        rows, sums = self.rows(table.subset), table.sums
         (left, at_left), (right, at_right) = (self._tests(terms, rows) for terms in (table.left, table.right))
         if len(left) and len(right):
             seen = (sums[1:, 1:] - np.outer(sums[1:, 0], sums[0, 1:]) / sums[0, 0])[np.ix_(at_left, at_right)]
@@ -154,12 +161,12 @@ class _Truth:
         found = {at: values[rows] for at, term in enumerate(terms) if (values := self.test(term)) is not None}
         return np.array(list(found.values())), list(found)
 
-    def deduced(self, part: Part, counted: Iterable[Pair]) -> Iterator[tuple[int, frozenset[str]]]:
+    def deduced(self, subset: Subset, counted: Iterable[Pair]) -> Iterator[tuple[int, frozenset[str]]]:
         """Patients alone in a cell, with the predictors on which the other tables' empty cells leave them one place."""
         crossed = defaultdict(set)
         for one, other in counted:
             crossed[one.variables, other.variables].add(one)
-        rows, cell = self.rows(part), {key: self.cells(terms)[key[0]] for key, terms in crossed.items()}
+        rows, cell = self.rows(subset), {key: self.cells(terms)[key[0]] for key, terms in crossed.items()}
         for first, second in cell:
             for patient in _alone(rows, cell[first, second], cell[second, first]):
                 known = first | second

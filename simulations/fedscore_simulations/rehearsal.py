@@ -10,17 +10,17 @@ from typing import cast
 
 import tomli_w
 
+from fedscore.data.cohort import Cohort
 from fedscore.development.result import Result
 from fedscore.errors import FedscoreError, InputError
-from fedscore.queries.rounds import Progress
+from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
-from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
-from fedscore_client.policy import Policy
 from fedscore_server.coordinator import Coordinator
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import State, submit
-from fedscore_server.seat import Seat
 from fedscore_server.transport.fleet import listen, serving
 from fedscore_simulations import rehearsal_site
 from fedscore_simulations.simulate import POLICY, can_leave_out
@@ -43,26 +43,29 @@ def rehearse(
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory(prefix="fedscore-")))
         listener = stack.enter_context(listen("127.0.0.1:0"))
-        seat = Seat.create(home / "coordinator", "rehearsal", f"127.0.0.1:{listener.getsockname()[1]}")
-        offices = [
-            rehearsal_site.StageOffice.join(home / str(place), seat.invite(site)) for place, site in enumerate(cohorts)
+        coordinator_dir = CoordinatorDirectory.create(
+            home / "coordinator", "rehearsal", f"127.0.0.1:{listener.getsockname()[1]}"
+        )
+        site_dirs = [
+            rehearsal_site.RehearsalDirectory.join(home / str(place), coordinator_dir.invite(site))
+            for place, site in enumerate(cohorts)
         ]
-        for office in offices:
-            seat.admit(office.application())
-        proposal = seat.propose(
+        for site_dir in site_dirs:
+            coordinator_dir.admit(site_dir.application())
+        proposal = coordinator_dir.propose(
             study, seed=seed, leave_sites_out=can_leave_out(cohorts, policy), site_level=policy.site_level
         )
-        grid = stack.enter_context(serving(seat, listener))
+        grid = stack.enter_context(serving(coordinator_dir, listener))
         processes = {}
-        for office in offices:
-            write_files({office.path / "policy.toml": tomli_w.dumps(policy.model_dump())})
-            office.file([proposal])
-            office.approve(proposal, office.keep_cohort(cohorts[office.name]))
-            command = [sys.executable, "-m", rehearsal_site.__name__, str(office.path)]
+        for site_dir in site_dirs:
+            write_files({site_dir.path / "policy.toml": tomli_w.dumps(policy.model_dump())})
+            site_dir.file([proposal])
+            site_dir.approve(proposal, site_dir.keep_cohort(cohorts[site_dir.name]))
+            command = [sys.executable, "-m", rehearsal_site.__name__, str(site_dir.path)]
             # In a session of its own it does not hear the terminal's Ctrl-C, and is ended from here instead.
             process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
             stack.callback(process.kill)
-            processes[office.name] = process
+            processes[site_dir.name] = process
 
         def report(state: State) -> None:
             if ended := [site for site, process in processes.items() if process.poll() is not None]:
@@ -70,4 +73,6 @@ def rehearse(
             if progress and state.phase == "running":
                 progress(state.round, state.text)
 
-        return cast(Result, Coordinator(seat, grid, report).perform(submit(seat, proposal, Development())))
+        return cast(
+            Result, Coordinator(coordinator_dir, grid, report).perform(submit(coordinator_dir, proposal, Development()))
+        )

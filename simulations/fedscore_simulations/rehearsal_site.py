@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscore.study.cells import Note, unheard
-from fedscore.study.cohort import Cohort
+from fedscore.data.cohort import Cohort
+from fedscore.data.values.cells import Note, unheard
 from fedscore.study.study import Study
+from fedscore_client.directory import SiteDirectory
 from fedscore_client.node import Node
-from fedscore_client.office import Office
 
 
-class StageOffice(Office):
+class RehearsalDirectory(SiteDirectory):
     """Its table is a cohort's arrays, since one file may hold the patients of every site."""
 
     def keep_cohort(self, cohort: Cohort) -> Path:
@@ -29,7 +29,7 @@ class StageOffice(Office):
 
 
 if __name__ == "__main__":
-    node = Node(StageOffice(Path(sys.argv[1])))
+    node = Node(RehearsalDirectory(Path(sys.argv[1])))
 
     def stop_with_the_rehearsal() -> None:
         sys.stdin.read()

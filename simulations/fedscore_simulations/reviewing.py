@@ -3,16 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.sites import read_sites
+from fedscore.data.values.cells import Note
 from fedscore.development.result import RUN_FILE, Result
 from fedscore.errors import InputError
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.cells import Note
-from fedscore.study.grid import Grid
-from fedscore.study.sites import read_sites
+from fedscore.study.bins import Binning
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import registry_paths
 from fedscore_server.review.live import latest_result, live_sites
 from fedscore_server.review.review import NO_SITES, Review, Sites
-from fedscore_server.seat import Seat
 from fedscore_simulations.simulate import Simulation
 
 
@@ -24,7 +24,7 @@ def open_review(
     if (folder / "charter.json").exists():
         if coordinator and coordinator.resolve() != folder.resolve():
             raise InputError(f"{folder}: is itself a coordinator's folder, so --coordinator has no effect")
-        coordinator, found = folder, latest_result(Seat(folder))
+        coordinator, found = folder, latest_result(CoordinatorDirectory(folder))
     elif not (found or registry_paths(folder)):
         raise InputError(f"{folder}: is not a result folder, a coordinator's folder or a replay's")
     if tables and coordinator:
@@ -34,7 +34,11 @@ def open_review(
     if found is None:
         return None, folder
     result = Result.load(found)
-    sites = live_sites(Seat(coordinator), result) if coordinator else _simulated(found, result, tables, note)
+    sites = (
+        live_sites(CoordinatorDirectory(coordinator), result)
+        if coordinator
+        else _simulated(found, result, tables, note)
+    )
     return Review(found, result, sites), coordinator or folder
 
 
@@ -44,7 +48,9 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
         note(f"Scores can be read and chosen, but not changed: {NO_SITES}.")
         return None
     simulation = Simulation(result.study, read_sites(result.study, list(tables or recorded)), seed=result.seed)
-    if _counts(simulation.open().run(agree_grid(result.study), "Checking the tables").grid) != _counts(result.grid):
+    if _counts(simulation.open().run(agree_binning(result.study), "Checking the tables").binning) != _counts(
+        result.binning
+    ):
         named = ", ".join(map(str, tables or recorded))
         raise InputError(
             f"{named}: these are not the patients that {folder} was developed on; give the tables that were"
@@ -52,6 +58,8 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
     return simulation.open
 
 
-def _counts(grid: Grid) -> tuple[object, ...]:
+def _counts(binning: Binning) -> tuple[object, ...]:
     """What a grid says of the patients, apart from how a release of fedscore groups them."""
-    return grid.patients, grid.outcome, grid.time, {name: axis.spread for name, axis in grid.axes.items()}
+    counted = {name: each.spread for name, each in binning.predictors.items()}
+    columns = [binning.outcome, *filter(None, [binning.time]), *counted.values()]
+    return binning.patients, list(counted), [(each.edges, each.counts) for each in columns]

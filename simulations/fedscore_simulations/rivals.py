@@ -7,20 +7,21 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.errors import InputError
+from fedscore.federation.context import StudyContext, study_context
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.site import Site
+from fedscore.fitting.predictions import placed
 from fedscore.outcomes.outcome import Predicted
-from fedscore.queries.bounds import FEWEST_TO_EVOLVE
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.predictions import Measurement, placed
-from fedscore.queries.setting import Setting, setting_of
-from fedscore.queries.site import Site
-from fedscore.queries.strata import has_events
 from fedscore.scores.score import Score
-from fedscore.study.cohort import Cohort
+from fedscore.search.formulas.proposals import FEWEST_TO_EVOLVE
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Benchmark
+from fedscore.validation.queries import PerformanceSums
+from fedscore.validation.strata.queries import has_events
 
 _MOST_BOOSTED = 50_000
 """Rows to train on. More would cost more than the study itself."""
@@ -30,17 +31,17 @@ def with_rivals(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
     """The result with its rivals' figures, if it was validated."""
     if not result.validation.cross_validation:
         return result
-    setting = setting_of(result.study, result.grid)
+    context = study_context(result.study, result.binning)
     sites = [Site(name, cohort, result.study, result.seed) for name, cohort in cohorts.items()]
     for site in sites:
-        site.answers([], result.grid)
+        site.answers([], result.binning)
     able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
-    alone = tuple(filter(None, (_alone(setting, result, site, sites) for site in able)))
-    rivals = {"boosting": _boosting(setting, sites, result.score, result.seed), "alone": alone}
+    alone = tuple(filter(None, (_alone(context, result, site, sites) for site in able)))
+    rivals = {"boosting": _boosting(context, sites, result.score, result.seed), "alone": alone}
     return replace(result, validation=result.validation.model_copy(update=rivals))
 
 
-def _alone(setting: Setting, result: Result, site: Site, sites: list[Site]) -> Benchmark | None:
+def _alone(context: StudyContext, result: Result, site: Site, sites: list[Site]) -> Benchmark | None:
     """The card that a site would find by itself, no larger than the consortium's, measured at the other sites."""
     search, chosen = result.study.search, result.score
     limits = {"forms": ("card",), "select": "best", "baseline": "common", "objectives": ()}
@@ -53,23 +54,27 @@ def _alone(setting: Setting, result: Result, site: Site, sites: list[Site]) -> B
         ).score
     except InputError:
         return None
-    query = Measurement(predictions=on_everyone(card, chosen))
+    query = PerformanceSums(predictions=on_everyone(card, chosen))
     total = query.total(query.answer(other) for other in sites if other is not site)
-    figure, recommended = (setting.outcome.performance(sums).headline[1] for sums in total.sums)
+    figure, recommended = (context.outcome.performance(sums).headline[1] for sums in total.sums)
     return Benchmark(label=site.name, size=card.size, figure=figure, recommended=recommended)
 
 
-def _boosting(setting: Setting, sites: list[Site], score: Score, seed: int) -> Benchmark | None:
+def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int) -> Benchmark | None:
     """Out of the same folds as the front. A time to an event is learnt as the event by the horizon."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    outcome, axes, risk = setting.outcome, setting.grid.axes, has_events(setting.outcome)
+    outcome, binned_predictors, risk = context.outcome, context.binning.predictors, has_events(context.outcome)
     lines = ((site, next(placed(site, on_everyone(score))).grouped()) for site in sites)
     values, weights, _ = np.hstack([outcome.completed(site.cohort, line) for site, line in lines])
-    if not axes or setting.grid.patients < 100 or (risk and min(weights @ values, weights @ (1 - values)) < 20):
+    if (
+        not binned_predictors
+        or context.binning.patients < 100
+        or (risk and min(weights @ values, weights @ (1 - values)) < 20)
+    ):
         return None
-    columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in axes]) for site in sites])
-    if setting.study.search.missing == "typical":
+    columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in binned_predictors]) for site in sites])
+    if context.study.search.missing == "typical":
         # The scores may not use a gap to tell the hospitals apart, so neither may this.
         columns = np.where(np.isnan(columns), np.nanmedian(columns, axis=0), columns)
     folds, eta = np.concatenate([site.folds for site in sites]), np.zeros(len(values))

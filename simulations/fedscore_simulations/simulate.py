@@ -6,15 +6,16 @@ from typing import TypeVar
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
-from fedscore.queries.rounds import Progress
-from fedscore.study.cohort import Cohort
+from fedscore.federation.identity import Keys
+from fedscore.federation.messages import Proposal, Stance
+from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.rounds import Progress
 from fedscore.study.study import Study
-from fedscore.wire.identity import Keys
-from fedscore.wire.messages import Proposal, Stance
-from fedscore_client.hospital import Binding, Hospital
-from fedscore_client.policy import Policy
+from fedscore_client.hospital import Hospital
+from fedscore_client.runs import Runs
 from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.transport.link import Link, give_up_after
 from fedscore_server.transport.mail_grid import context
@@ -31,8 +32,8 @@ class SimulatedHospital(Hospital):
 
     def __init__(self, name: str, keys: Keys, coordinator: str, proposal: Proposal, cohort: Cohort, policy: Policy):
         super().__init__(name, keys, coordinator)
-        self.proposal, self.cohort, self._policy = proposal, cohort, policy
-        self._bindings: dict[str, Binding] = {}
+        self.proposal, self._cohort, self._policy = proposal, cohort, policy
+        self._runs = Runs()
 
     def policy(self) -> Policy:
         return self._policy
@@ -40,14 +41,14 @@ class SimulatedHospital(Hospital):
     def stances(self, arrived: tuple[Proposal, ...]) -> dict[str, Stance]:
         return {self.proposal.digest: "approved"}
 
-    def approved(self, digest: str, run: str) -> tuple[Proposal, Cohort]:
-        return self.proposal, self.cohort
+    def approved(self, digest: str) -> Proposal:
+        return self.proposal
 
-    def recall(self, run: str) -> tuple[Binding, bytes] | None:
-        return (self._bindings[run], b"") if run in self._bindings else None
+    def cohort(self, proposal: Proposal, run: str) -> Cohort:
+        return self._cohort
 
-    def remember(self, run: str, binding: Binding, reply: bytes) -> None:
-        self._bindings[run] = binding
+    def runs(self) -> Runs:
+        return self._runs
 
 
 class Simulation:

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 
-from fedscore.development.calibrating import calibrate
 from fedscore.development.procedure import develop
+from fedscore.development.shrinkage import calibrate
 from fedscore.report.page import report_files
 from fedscore.report.subject import Subject
 from fedscore.search.budgets import Budget
@@ -75,7 +75,7 @@ def test_a_regression_that_is_held_to_the_range_is_measured_as_it_predicts(trial
 )
 def test_the_range_is_round_and_gives_away_no_lone_patient(trial, values, ends):
     table = pd.DataFrame({"a": np.arange(len(values)) % 7, "y": values})
-    assert trial(table, "y").setting().grid.outcome.range == ends
+    assert trial(table, "y").context().binning.outcome.range == ends
 
 
 @pytest.mark.parametrize(
@@ -85,9 +85,9 @@ def test_the_range_is_round_and_gives_away_no_lone_patient(trial, values, ends):
 def test_the_recorded_shrinkage_is_what_happened_to_the_predictions(trial, form, binary, slope):
     table = draw("normal", 900, 0)
     own = trial(table.assign(y=(table["y"] > 30) * 1) if binary else table, "y", forms=[form], select="best")
-    result, setting, budget = own.develop(), own.setting(), Budget(form, 3)
+    result, context, budget = own.develop(), own.context(), Budget(form, 3)
     member = result.front[result.front.recommended]
-    members = own.consortium().run(calibrate(setting, {budget: member}, {budget: slope}), "", setting.grid)
+    members = own.consortium().run(calibrate(context, {budget: member}, {budget: slope}), "", context.binning)
 
     def spread(score):
         columns = {name: table[name].to_numpy() for name in score.variables}

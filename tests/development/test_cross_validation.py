@@ -5,19 +5,19 @@ from sklearn.metrics import roc_auc_score
 
 from fedscore.development import procedure
 from fedscore.development.searching import search
+from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.fits import rescaled
-from fedscore.queries.parts import EVERYONE
 from fedscore.search.budgets import NULL
 
 
 @pytest.mark.parametrize("form", ["card", "formula"])
 def test_a_main_search_gone_wrong_gives_way_to_the_folds(trial, simulated, monkeypatch, form):
-    def gone_wrong(setting, part, *others):
-        found = yield from search(setting, part, *others)
+    def gone_wrong(context, subset, *others):
+        found = yield from search(context, subset, *others)
         poorest = next(iter(found.scores.values()))
-        poor = replace(poorest, score=rescaled(setting, poorest.score, 0.2))
+        poor = replace(poorest, score=rescaled(context, poorest.score, 0.2))
         scores = {budget: own if budget == NULL else poor for budget, own in found.scores.items()}
-        return replace(found, scores=scores) if part == EVERYONE else found
+        return replace(found, scores=scores) if subset == EVERYONE else found
 
     study, test = trial(simulated(700), sites=2, forms=[form], max_nodes=21), simulated(5000, seed=1)
     sound = study.develop()

@@ -42,9 +42,9 @@ def test_a_required_predictor_that_goes_against_its_direction_is_named(trial, si
 
 
 def test_a_published_score_is_moved_onto_the_grid(trial, simulated):
-    setting = trial(simulated(3000), start=["2*(age > 69) + (sex == 'male')", "0.3*log(lactate)*age"]).setting()
-    assert card_start(setting) == ["age >= 70", 'sex == "male"']
-    assert formula_start(setting) == ["age >= 70", 'sex == "male"', "log(lactate)", "age"]
+    context = trial(simulated(3000), start=["2*(age > 69) + (sex == 'male')", "0.3*log(lactate)*age"]).context()
+    assert card_start(context) == ["age >= 70", 'sex == "male"']
+    assert formula_start(context) == ["age >= 70", 'sex == "male"', "log(lactate)", "age"]
 
 
 def test_costs_bring_a_cheaper_score_onto_the_front(trial, simulated):

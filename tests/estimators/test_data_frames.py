@@ -11,8 +11,8 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import fedscore
 from fedscore import ScoreClassifier, ScoreOrdinal, ScoreRegressor, ScoreSurvival
+from fedscore.data.readers.data_frames import as_pandas
 from fedscore.errors import InputError
-from fedscore.study.dataframes import as_pandas
 from fedscore.study.study import Study
 from fedscore_simulations.experiments.splitting import split_table
 

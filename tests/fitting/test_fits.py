@@ -2,13 +2,16 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from fedscore.fitting.constants import with_round_intercept, with_round_weights
-from fedscore.fitting.fits import anchor, fit_slopes, fit_weights, rescaled, score_of
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.parts import EVERYONE, Model, Scored
-from fedscore.queries.setting import setting_of
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.cohort import Cohort
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.cohort import Cohort
+from fedscore.federation.context import study_context
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.fits import fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.intercept import fit_intercept
+from fedscore.fitting.model import Model
+from fedscore.fitting.rounding import with_round_intercept, with_round_weights
+from fedscore.fitting.scored import Scored
 from fedscore.study.study import Study
 from fedscore.terms import parse
 from fedscore.terms.grammar import significant
@@ -31,14 +34,14 @@ def fitted():
         }
     )
     consortium = LocalConsortium(study, {"A": cohort.take(ROWS[:700]), "B": cohort.take(ROWS[700:])}, 0)
-    setting = setting_of(study, consortium.run(agree_grid(study), "").grid)
+    context = study_context(study, consortium.run(agree_binning(study), "").binning)
 
     def run(procedure):
-        return consortium.run(procedure, "", setting.grid)
+        return consortium.run(procedure, "", context.binning)
 
     terms = (parse("log(age)"), parse("sodium"))
-    (solution,) = run(fit_weights(setting, EVERYONE, [Model(terms=terms, parameters=(0, 0, 0))], ridge=0, rounds=9))
-    return run, setting, cohort, score_of(setting, Model(terms=terms, parameters=tuple(solution.parameters)), "formula")
+    (solution,) = run(fit_weights(context, EVERYONE, [Model(terms=terms, parameters=(0, 0, 0))], ridge=0, rounds=9))
+    return run, context, cohort, score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "formula")
 
 
 def risks(score, cohort):
@@ -53,21 +56,23 @@ def test_a_formula_is_the_regression_on_its_terms(fitted):
 
 
 def test_the_slope_undoes_a_rescaling(fitted):
-    run, setting, _, score = fitted
-    scored = Scored(part=EVERYONE, scores=(score, rescaled(setting, score, 0.5)))
-    assert [each.parameters[-1] for each in run(fit_slopes(setting, (scored,), 6))] == pytest.approx([1, 2], abs=1e-4)
+    run, context, _, score = fitted
+    scored = Scored(subset=EVERYONE, scores=(score, rescaled(context, score, 0.5)))
+    assert [each.parameters[-1] for each in run(fit_slopes(context, (scored,), 6))] == pytest.approx([1, 2], abs=1e-4)
 
 
 @pytest.mark.parametrize("miss", [-30, -3, 0.4, 2, 12])
 def test_the_intercept_is_found_from_any_start(fitted, miss):
-    run, setting, _, score = fitted
-    (anchored,) = run(anchor(setting, EVERYONE, [score.model_copy(update={"intercept": score.intercept + miss})]))
+    run, context, _, score = fitted
+    (anchored,) = run(
+        fit_intercept(context, EVERYONE, [score.model_copy(update={"intercept": score.intercept + miss})])
+    )
     assert anchored.intercept == pytest.approx(score.intercept, abs=0.01)
 
 
 def test_round_constants_leave_the_risks_nearly_as_they_were(fitted):
-    run, setting, cohort, score = fitted
-    rounded = with_round_intercept(setting, *run(anchor(setting, EVERYONE, [with_round_weights(score)])))
+    run, context, cohort, score = fitted
+    rounded = with_round_intercept(context, *run(fit_intercept(context, EVERYONE, [with_round_weights(score)])))
     assert all(significant(each, 3) == each for each in (rounded.intercept, *(term.weight for term in rounded.terms)))
     assert np.abs(risks(rounded, cohort) - risks(score, cohort)).max() < 0.01
     assert risks(rounded, cohort).mean() == pytest.approx(cohort.outcome.mean(), abs=0.002)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import brentq
 
+from fedscore.fitting.derivatives import Curvatures
 from fedscore.fitting.newton import Problem, newton
-from fedscore.queries.derivatives import Curvatures
 
 
 def solved(function, problems, rounds=40, **others):

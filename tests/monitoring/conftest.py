@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedscore.data.sites import read_site
 from fedscore.scores.score import Score
-from fedscore.study.sites import read_site
 from fedscore.study.study import Study
 
 OUTCOMES = {

@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 import fedscore as library
 from fedscore.cli import build
-from fedscore_client.office import Office
+from fedscore_client.directory import SiteDirectory
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import Registry, registry_path
-from fedscore_server.seat import Seat
 
 
 def fedscore(*arguments):
@@ -52,31 +52,35 @@ def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, m
         return processes[-1]
 
     def intercepts():
-        paths = [office.path / "deployed" / proposal.digest / "score.json" for office in offices]
+        paths = [site_dir.path / "deployed" / proposal.digest / "score.json" for site_dir in site_dirs]
         return [library.load(path).intercept if path.exists() else None for path in paths]
 
     monkeypatch.chdir(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as free:
-        seat = Seat.create(tmp_path / "fedscore-coordinator", "network", f"127.0.0.1:{free.getsockname()[1]}")
-    offices = [Office.join(tmp_path / site, seat.invite(site)) for site in ("Leeds", "Modena", "Oslo")]
-    for office in offices:
-        seat.admit(office.application())
-    proposal = seat.propose(truth.study(pooling_hours=0, fresh_patients=1000))
+        coordinator_dir = CoordinatorDirectory.create(
+            tmp_path / "fedscore-coordinator", "network", f"127.0.0.1:{free.getsockname()[1]}"
+        )
+    site_dirs = [
+        SiteDirectory.join(tmp_path / site, coordinator_dir.invite(site)) for site in ("Leeds", "Modena", "Oslo")
+    ]
+    for site_dir in site_dirs:
+        coordinator_dir.admit(site_dir.application())
+    proposal = coordinator_dir.propose(truth.study(pooling_hours=0, fresh_patients=1000))
     tables = [truth.table(1000, seed) for seed in range(3)]
-    for office, table in zip(offices, tables, strict=True):
-        export(table, path := tmp_path / f"{office.name}.csv")
-        office.file([proposal])
-        office.approve(proposal, path)
+    for site_dir, table in zip(site_dirs, tables, strict=True):
+        export(table, path := tmp_path / f"{site_dir.name}.csv")
+        site_dir.file([proposal])
+        site_dir.approve(proposal, path)
     (tmp_path / "exports").mkdir()
     fedscore("client", "follow", "exports", "--folder", "Leeds")
     coordinator = start("server", "start")
-    leeds, *_ = [start("client", "start", "--folder", office.name) for office in offices]
+    leeds, *_ = [start("client", "start", "--folder", site_dir.name) for site_dir in site_dirs]
 
     truth.score.save("score.json")
     fedscore("server", "deploy", "score.json", "--by", "the committee")
     until(lambda: intercepts() == [-1.5] * 3)
 
-    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+    with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
         drifted = truth.table(1000, 10, lambda table: 1.2, "2021-01-01")
         export(drifted[:400], tmp_path / "exports" / "january.csv")
         (alarm,) = until(registry.alarms)
@@ -111,8 +115,8 @@ def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, m
 
     coordinator.kill()
     coordinator.wait()
-    score = library.load(offices[0].path / "deployed" / proposal.digest / "score.json")
+    score = library.load(site_dirs[0].path / "deployed" / proposal.digest / "score.json")
     assert np.array_equal(score.predict(drifted), truth.score.predict(drifted))
     audit = fedscore("client", "audit", "--folder", "Leeds")
-    assert "sent: predictions too low" in audit
+    assert "sent alarm: predictions too low" in audit
     assert "entries is whole" in audit

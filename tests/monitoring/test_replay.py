@@ -7,8 +7,8 @@ from typer.testing import CliRunner
 
 import fedscore
 from fedscore.cli import build
+from fedscore.data.values.cells import unheard
 from fedscore.errors import InputError
-from fedscore.study.cells import unheard
 from fedscore.study.study import save_study
 from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_simulations.replay.periods import read_calendar

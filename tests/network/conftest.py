@@ -5,18 +5,18 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.queries.local import LocalConsortium
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.sites import read_sites
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.sites import read_sites
+from fedscore.federation.frames import Frame
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.messages import Proposal, Question, Refusal
 from fedscore.study.study import Study
-from fedscore.wire.frames import Frame
-from fedscore.wire.messages import Proposal, Question, Refusal
-from fedscore_client.office import Office
-from fedscore_client.resident import ResidentHospital
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
 from fedscore_server.coordinator import Coordinator
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import submit
-from fedscore_server.seat import Seat
 from fedscore_simulations.flower_grid import InProcessGrid
 from fedscore_simulations.simulate import POLICY, simulate
 
@@ -56,8 +56,8 @@ def cohorts(study, tables):
 
 
 @pytest.fixture(scope="session")
-def grid(study, cohorts):
-    return LocalConsortium(study, cohorts, 0).run(agree_grid(study), "").grid
+def binning(study, cohorts):
+    return LocalConsortium(study, cohorts, 0).run(agree_binning(study), "").binning
 
 
 @pytest.fixture(scope="session")
@@ -70,41 +70,43 @@ def expected(study, cohorts):
 class World:
     """A coordinator's folder and its hospitals' folders, with a study that all have approved."""
 
-    seat: Seat
-    offices: dict[str, Office]
+    coordinator_dir: CoordinatorDirectory
+    site_dirs: dict[str, SiteDirectory]
     proposal: Proposal
 
     def table(self, site):
-        return self.offices[site].path.with_suffix(".csv")
+        return self.site_dirs[site].path.with_suffix(".csv")
 
     def agree(self, proposal, *sites):
         for site in sites or proposal.members:
-            self.offices[site].file([proposal])
-            self.offices[site].approve(proposal, self.table(site))
+            self.site_dirs[site].file([proposal])
+            self.site_dirs[site].approve(proposal, self.table(site))
         self.proposal = proposal
 
-    def question(self, queries, grid=None, round=1, run="0" * 32):
-        return Frame.of(Question.of(self.proposal, run, round, queries, grid)).seal(self.seat.keys)
+    def question(self, queries, binning=None, round=1, run="0" * 32):
+        return Frame.of(Question.of(self.proposal, run, round, queries, binning)).seal(self.coordinator_dir.keys)
 
     def reply(self, data, site="Leeds"):
         """From a process that has only just started."""
-        return ResidentHospital(Office(self.offices[site].path)).reply(data)
+        return RealHospital(SiteDirectory(self.site_dirs[site].path)).reply(data)
 
     def refusal(self, data, site="Leeds"):
         frame = Frame.read(self.reply(data, site))
         return frame.claim(Refusal).reason if frame.holds(Refusal) else None
 
     def policy(self, text, site="Leeds"):
-        (self.offices[site].path / "policy.toml").write_text(text)
+        (self.site_dirs[site].path / "policy.toml").write_text(text)
 
     def flower_grid(self):
-        return InProcessGrid([ResidentHospital(office) for office in self.offices.values()])
+        return InProcessGrid([RealHospital(site_dir) for site_dir in self.site_dirs.values()])
 
     def submit(self):
-        return submit(self.seat, self.proposal, Development())
+        return submit(self.coordinator_dir, self.proposal, Development())
 
-    def perform(self, ticket, report=lambda state: None, grid=None):
-        return Coordinator(Seat(self.seat.path), grid or self.flower_grid(), report).perform(ticket)
+    def perform(self, queued_job, report=lambda state: None, grid=None):
+        return Coordinator(CoordinatorDirectory(self.coordinator_dir.path), grid or self.flower_grid(), report).perform(
+            queued_job
+        )
 
 
 @pytest.fixture
@@ -115,11 +117,13 @@ def listener():
 
 @pytest.fixture
 def world(tmp_path, study, tables, listener):
-    seat = Seat.create(tmp_path / "coordinator", "Renal network", f"127.0.0.1:{listener.getsockname()[1]}")
-    offices = {site: Office.join(tmp_path / site, seat.invite(site)) for site in tables}
-    for site, office in offices.items():
-        seat.admit(office.application())
+    coordinator_dir = CoordinatorDirectory.create(
+        tmp_path / "coordinator", "Renal network", f"127.0.0.1:{listener.getsockname()[1]}"
+    )
+    site_dirs = {site: SiteDirectory.join(tmp_path / site, coordinator_dir.invite(site)) for site in tables}
+    for site, site_dir in site_dirs.items():
+        coordinator_dir.admit(site_dir.application())
         tables[site].to_csv(tmp_path / f"{site}.csv", index=False)
-    made = World(seat, offices, seat.propose(study))
+    made = World(coordinator_dir, site_dirs, coordinator_dir.propose(study))
     made.agree(made.proposal)
     return made

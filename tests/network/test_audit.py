@@ -1,18 +1,18 @@
 import pytest
 
+from fedscore.binning.census import Census
 from fedscore.errors import InputError
-from fedscore.queries.census import Census
 
 
 @pytest.fixture
 def log(world):
     world.reply(world.question([Census()]))
     world.reply(b"nonsense")
-    return world.offices["Leeds"].log
+    return world.site_dirs["Leeds"].log
 
 
 def entry(world, number):
-    return world.offices["Leeds"].path / "audit" / f"{number:08}.entry"
+    return world.site_dirs["Leeds"].path / "audit" / f"{number:08}.entry"
 
 
 def test_the_log_holds_each_decision_and_the_very_bytes_of_each_exchange(world, log):

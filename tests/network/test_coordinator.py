@@ -5,16 +5,16 @@ from contextlib import contextmanager
 
 import pytest
 
+from fedscore.binning.agreement import agree_binning
 from fedscore.errors import FedscoreError, InputError, RefusalError
-from fedscore.search.agreeing import agree_grid
-from fedscore.wire.identity import Keys
-from fedscore_client.office import Office
-from fedscore_client.resident import ResidentHospital
+from fedscore.federation.identity import Keys
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
 from fedscore_server import coordinator
 from fedscore_server.coordinator import Coordinator
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import follow
 from fedscore_server.review.relay import RelayedConsortium
-from fedscore_server.seat import Seat
 from fedscore_server.transport import link
 
 
@@ -30,9 +30,9 @@ def impatient(monkeypatch):
 
 @contextmanager
 def running(world):
-    serving = Coordinator(world.seat, world.flower_grid())
+    serving = Coordinator(world.coordinator_dir, world.flower_grid())
     thread = threading.Thread(target=serving.serve)
-    with world.seat.occupied():
+    with world.coordinator_dir.occupied():
         thread.start()
         try:
             yield
@@ -42,9 +42,9 @@ def running(world):
 
 
 def test_every_party_killed_in_the_middle_of_every_round_gives_the_same_result(world, expected):
-    ticket, killed_in, reached = world.submit(), set(), [0]
+    queued_job, killed_in, reached = world.submit(), set(), [0]
 
-    class Doomed(ResidentHospital):
+    class Doomed(RealHospital):
         def audit(self, received, sent):
             super().audit(received, sent)
             if self.name == "Modena" and reached[-1] not in killed_in:
@@ -53,9 +53,9 @@ def test_every_party_killed_in_the_middle_of_every_round_gives_the_same_result(w
 
     while True:
         grid = world.flower_grid()
-        grid.hospitals = {node: Doomed(hospital.office) for node, hospital in grid.hospitals.items()}
+        grid.hospitals = {node: Doomed(hospital.site_dir) for node, hospital in grid.hospitals.items()}
         try:
-            result = world.perform(ticket, lambda state: reached.append(state.round), grid)
+            result = world.perform(queued_job, lambda state: reached.append(state.round), grid)
             break
         except Killed:
             continue
@@ -71,7 +71,7 @@ def test_a_lost_site_pauses_the_run_by_name_until_it_returns(world, expected):
             grid.hospitals.pop(3, None)
         if state.round and state.phase == "paused":
             pauses.append(str(state))
-            grid.hospitals.setdefault(77, ResidentHospital(world.offices["Modena"]))
+            grid.hospitals.setdefault(77, RealHospital(world.site_dirs["Modena"]))
 
     assert world.perform(world.submit(), report, grid) == expected
     assert pauses[0] == "paused in round 5: waiting for a reply from Modena (offline)"
@@ -79,7 +79,7 @@ def test_a_lost_site_pauses_the_run_by_name_until_it_returns(world, expected):
 
 @pytest.mark.parametrize("party", ["Modena", "coordinator"])
 def test_a_full_disk_leaves_no_half_written_file_and_the_run_goes_on_later(world, expected, monkeypatch, party):
-    ticket, full, pauses, opened = world.submit(), [], [], {}
+    queued_job, full, pauses, opened = world.submit(), [], [], {}
     open_file, flush = os.open, os.fsync
 
     def remembered(path, *arguments, **options):
@@ -101,23 +101,25 @@ def test_a_full_disk_leaves_no_half_written_file_and_the_run_goes_on_later(world
     monkeypatch.setattr(os, "fsync", failing)
     if party == "coordinator":
         with pytest.raises(InputError, match="No space left"):
-            world.perform(ticket, report)
+            world.perform(queued_job, report)
         full.clear()
-        assert world.perform(ticket) == expected
+        assert world.perform(queued_job) == expected
     else:
-        assert world.perform(ticket, report) == expected
+        assert world.perform(queued_job, report) == expected
         assert pauses[0] == "waiting for a reply from Modena (it has a fault; see its log)"
-    assert [path for path in world.seat.path.parent.rglob("*") if path.stat().st_size == 3 or path.name[0] == "."] == []
-    assert list(world.offices["Modena"].log.verified())
+    assert [
+        path for path in world.coordinator_dir.path.parent.rglob("*") if path.stat().st_size == 3 or path.name[0] == "."
+    ] == []
+    assert list(world.site_dirs["Modena"].log.verified())
 
 
 def test_a_job_waits_for_approval_and_stops_on_a_refusal(world, study):
-    world.agree(world.seat.propose(study, seed=1), "Leeds", "São Paulo")
-    office = world.offices["Modena"]
+    world.agree(world.coordinator_dir.propose(study, seed=1), "Leeds", "São Paulo")
+    site_dir = world.site_dirs["Modena"]
 
     def report(state):
-        if state.text == "waiting for the approval of Modena" and world.proposal.digest in office.proposals():
-            office.decline(world.proposal)
+        if state.text == "waiting for the approval of Modena" and world.proposal.digest in site_dir.proposals():
+            site_dir.decline(world.proposal)
 
     with pytest.raises(RefusalError, match="Modena has refused"):
         world.perform(world.submit(), report)
@@ -126,61 +128,61 @@ def test_a_job_waits_for_approval_and_stops_on_a_refusal(world, study):
 @pytest.mark.parametrize(
     ("act", "reason"),
     [
-        (lambda world, ticket: world.seat.revoke("Modena"), "Modena: revoked"),
-        (lambda world, ticket: world.offices["Modena"].decline(world.proposal), "Modena: it has withdrawn"),
-        (lambda world, ticket: ticket.cancel(), "cancelled"),
+        (lambda world, queued_job: world.coordinator_dir.revoke("Modena"), "Modena: revoked"),
+        (lambda world, queued_job: world.site_dirs["Modena"].decline(world.proposal), "Modena: it has withdrawn"),
+        (lambda world, queued_job: queued_job.cancel(), "cancelled"),
     ],
 )
 def test_no_result_comes_from_a_run_that_is_cut_short(world, act, reason):
-    ticket = world.submit()
+    queued_job = world.submit()
     with pytest.raises(FedscoreError, match=reason):
-        world.perform(ticket, lambda state: state.round == 4 and act(world, ticket))
-    assert not ticket.result.exists()
+        world.perform(queued_job, lambda state: state.round == 4 and act(world, queued_job))
+    assert not queued_job.result.exists()
 
 
 def test_a_stopped_job_can_be_resumed(world, expected):
     world.policy("most_rounds = 4")
-    ticket = world.submit()
+    queued_job = world.submit()
     with running(world):
         with pytest.raises(FedscoreError, match=r"job 1 stopped in round 5: Leeds: .*most_rounds"):
-            follow(world.seat, ticket, print)
+            follow(world.coordinator_dir, queued_job, print)
         world.policy("")
-        ticket.resume()
-        assert follow(world.seat, ticket, print) == str(expected)
+        queued_job.resume()
+        assert follow(world.coordinator_dir, queued_job, print) == str(expected)
 
 
-def test_another_process_asks_by_way_of_the_coordinator(world, study, grid):
-    relayed = RelayedConsortium(Seat(world.seat.path), world.proposal)
+def test_another_process_asks_by_way_of_the_coordinator(world, study, binning):
+    relayed = RelayedConsortium(CoordinatorDirectory(world.coordinator_dir.path), world.proposal)
     with pytest.raises(FedscoreError, match="not running"):
-        relayed.run(agree_grid(study), "")
+        relayed.run(agree_binning(study), "")
     with running(world):
-        assert relayed.run(agree_grid(study), "").grid == grid
-        world.offices["Leeds"].decline(world.proposal)
+        assert relayed.run(agree_binning(study), "").binning == binning
+        world.site_dirs["Leeds"].decline(world.proposal)
         with pytest.raises(RefusalError, match="Leeds: it has withdrawn"):
-            relayed.run(agree_grid(study), "")
+            relayed.run(agree_binning(study), "")
 
 
 def test_only_an_invited_hospital_is_admitted_and_only_once(world, tmp_path):
-    seat = world.seat
-    application = Office.join(tmp_path / "Oslo", seat.invite("Oslo")).application()
+    coordinator_dir = world.coordinator_dir
+    application = SiteDirectory.join(tmp_path / "Oslo", coordinator_dir.invite("Oslo")).application()
     with pytest.raises(InputError, match="the fingerprint in the application"):
-        seat.admit(application, world.proposal.roster[0].fingerprint)
+        coordinator_dir.admit(application, world.proposal.roster[0].fingerprint)
     for forged in ({"token": "guess"}, {"member": Keys.new().member("Leeds")}):
         with pytest.raises(InputError, match="no open invitation"):
-            seat.admit(application.model_copy(update=forged))
-    seat.admit(application, application.member.fingerprint.upper())
-    seat.revoke("Oslo")
+            coordinator_dir.admit(application.model_copy(update=forged))
+    coordinator_dir.admit(application, application.member.fingerprint.upper())
+    coordinator_dir.revoke("Oslo")
     with pytest.raises(InputError, match="was revoked"):
-        seat.admit(application.model_copy(update={"token": seat.invite("Oslo").token}))
+        coordinator_dir.admit(application.model_copy(update={"token": coordinator_dir.invite("Oslo").token}))
 
 
 def test_folders_are_private_and_keys_are_never_replaced(world):
     world.perform(world.submit())
-    office = world.offices["Leeds"]
-    for folder in (world.seat.path, office.path):
+    site_dir = world.site_dirs["Leeds"]
+    for folder in (world.coordinator_dir.path, site_dir.path):
         assert [path.stat().st_mode & 0o077 for path in (folder, *folder.glob("*key.pem"))] in ([0, 0], [0, 0, 0])
     with pytest.raises(InputError, match="already holds files"):
-        Seat.create(world.seat.path, "again", "localhost:1")
+        CoordinatorDirectory.create(world.coordinator_dir.path, "again", "localhost:1")
     with pytest.raises(InputError, match="already holds files"):
-        Office.join(office.path, world.seat.invite("Oslo"))
-    assert Office.join(office.path, office.invitation).keys.identity == office.keys.identity
+        SiteDirectory.join(site_dir.path, world.coordinator_dir.invite("Oslo"))
+    assert SiteDirectory.join(site_dir.path, site_dir.invitation).keys.identity == site_dir.keys.identity

@@ -9,15 +9,15 @@ import pandas as pd
 import pytest
 from scipy.stats import chisquare
 
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
-from fedscore.queries import site
-from fedscore.queries.catalogue import QUERIES
+from fedscore.federation.fixed_point import words_of
+from fedscore.federation.frames import Frame
+from fedscore.federation.messages import Reply
+from fedscore.fitting import site_likelihood
+from fedscore.queries import QUERIES
 from fedscore.study.search import Search
-from fedscore.study.sites import read_sites
 from fedscore.study.study import Study
-from fedscore.wire.frames import Frame
-from fedscore.wire.messages import Reply
-from fedscore.wire.sums import words_of
 from fedscore_simulations import lung
 from fedscore_simulations.linkage import linkage
 from fedscore_simulations.simulate import Simulation
@@ -30,19 +30,19 @@ def test_planted_values_appear_nowhere_and_a_site_s_replies_look_uniform(world, 
     planted.loc[7, ["age", "creatinine"]] = ODD_AGE, ODD_CREATININE
     planted.to_csv(world.table("Leeds"), index=False)
     search = Search(max_terms=3, max_nodes=9, select="best")
-    world.agree(world.seat.propose(study.model_copy(update={"search": search})))
+    world.agree(world.coordinator_dir.propose(study.model_copy(update={"search": search})))
     world.perform(world.submit())
 
-    log = world.offices["Leeds"].log
+    log = world.site_dirs["Leeds"].log
     exchanges = [log.exchange(entry.number) for entry in log.verified() if " round " in entry.event]
     replies = [(frame.claim(Reply), frame) for frame in (Frame.read(sent) for _, sent in exchanges)]
     assert any(any(reply.texts) for reply, _ in replies)
-    kept = [path.read_bytes() for path in world.seat.path.rglob("*") if path.is_file()]
+    kept = [path.read_bytes() for path in world.coordinator_dir.path.rglob("*") if path.is_file()]
     seen = b"".join([*kept, *(data for exchange in exchanges for data in exchange)])
     secrets = [
         b"MRN1x",
         b"Quill",
-        world.offices["Leeds"].cohort(study, world.table("Leeds"), None).digest.hex().encode(),
+        world.site_dirs["Leeds"].cohort(study, world.table("Leeds"), None).digest.hex().encode(),
     ]
     for value in (ODD_AGE, ODD_CREATININE):
         secrets += [str(value)[:-1].encode(), struct.pack("<d", value)]
@@ -58,18 +58,18 @@ def linked(outcome, forms=("card", "formula")):
     institutions = list(lung.institutions().values())
     study = Study(name="lung", outcome=outcome, predictors=lung.STUDY.predictors, search={"forms": forms})
     cohorts = read_sites(study, {f"group {start}": pd.concat(institutions[start::4]) for start in range(4)})
-    consortium, transcript, grids = Simulation(study, cohorts).open(), [], []
+    consortium, transcript, binnings = Simulation(study, cohorts).open(), [], []
     totals = consortium.totals
 
-    def recorded(queries, grid):
-        transcript.extend(zip(queries, answers := totals(queries, grid), strict=True))
-        grids.append(grid)
+    def recorded(queries, binning):
+        transcript.extend(zip(queries, answers := totals(queries, binning), strict=True))
+        binnings.append(binning)
         return answers
 
     consortium.totals = recorded
     develop(consortium, study, 0)
-    assert grids[-1].patients == 227
-    return linkage(study, cohorts, 0, grids[-1], transcript)
+    assert binnings[-1].patients == 227
+    return linkage(study, cohorts, 0, binnings[-1], transcript)
 
 
 DEATH = {"kind": "binary", "column": "death", "event": 1, "non_event": 0}
@@ -83,7 +83,7 @@ def test_no_patient_s_cells_can_be_linked(outcome, forms):
 
 
 def test_patients_can_be_linked_once_the_folds_are_not_blurred(monkeypatch):
-    monkeypatch.setattr(site, "blurred", lambda likelihood, factors: likelihood)
+    monkeypatch.setattr(site_likelihood, "blurred", lambda likelihood, factors: likelihood)
     assert linked(DEATH, ["card"]).by_folds > 0
 
 

@@ -13,11 +13,11 @@ from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.fleet_pb2 import PullMessagesRequest, PushMessagesRequest
 
 from fedscore.errors import InputError
-from fedscore.wire.frames import MOST_BYTES
-from fedscore.wire.identity import Keys
+from fedscore.federation.flower.message import unwrap, wrap
+from fedscore.federation.frames import MOST_BYTES
+from fedscore.federation.identity import Keys
 from fedscore_client.node import FleetClient, Node, explain
-from fedscore_client.parcel import unwrap, wrap
-from fedscore_server.seat import Seat
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.transport import fleet
 from fedscore_server.transport.certificates import Credentials
 
@@ -25,7 +25,7 @@ from fedscore_server.transport.certificates import Credentials
 @pytest.fixture
 def served(world, listener, monkeypatch):
     monkeypatch.setattr(fleet, "HOLD_SECONDS", 0.2)
-    with fleet.serving(world.seat, listener) as grid:
+    with fleet.serving(world.coordinator_dir, listener) as grid:
         yield grid
 
 
@@ -34,8 +34,8 @@ def client(world, served):
     with ExitStack() as stack:
 
         def connect(keys, **changed):
-            own = world.offices[keys].keys if isinstance(keys, str) else keys
-            return stack.enter_context(FleetClient(world.seat.charter.model_copy(update=changed), own))
+            own = world.site_dirs[keys].keys if isinstance(keys, str) else keys
+            return stack.enter_context(FleetClient(world.coordinator_dir.charter.model_copy(update=changed), own))
 
         yield connect
 
@@ -57,7 +57,7 @@ def push(client, node, message):
 def test_an_unknown_or_revoked_key_is_refused(world, client):
     assert status_of(client(Keys.new()).activate) == 401
     node = (leeds := client("Leeds")).activate()
-    world.seat.revoke("Leeds")
+    world.coordinator_dir.revoke("Leeds")
     assert status_of(pull, leeds, node) == status_of(leeds.activate) == 401
 
 
@@ -109,8 +109,8 @@ def test_a_node_may_only_reply_once_to_its_own_instructions(client, served):
     ids=lambda value: str(value)[:30],
 )
 def test_other_routes_and_oversized_or_malformed_bodies_are_refused(world, served, path, headers, body, status):
-    charter = world.seat.charter
-    key = {fleet.FLEET_HTTP_PUBLIC_KEY_HEADER: fleet._header_of(world.offices["Leeds"].keys.identity)}
+    charter = world.coordinator_dir.charter
+    key = {fleet.FLEET_HTTP_PUBLIC_KEY_HEADER: fleet._header_of(world.site_dirs["Leeds"].keys.identity)}
     connection = http.client.HTTPSConnection(
         charter.address, context=ssl.create_default_context(cadata=charter.authority)
     )
@@ -144,20 +144,20 @@ def test_a_whole_run_connects_to_the_coordinator_alone(world, listener, served, 
     monkeypatch.setenv("NO_PROXY", "")
 
     chores = []
-    nodes = [Node(office, chores=[chores.append]) for office in world.offices.values()]
+    nodes = [Node(site_dir, chores=[chores.append]) for site_dir in world.site_dirs.values()]
     threads = [threading.Thread(target=node.run) for node in nodes]
     for thread in threads:
         thread.start()
     try:
         assert world.perform(world.submit(), grid=served) == expected
         with pytest.raises(InputError, match="already running"):
-            Node(world.offices["Leeds"]).run()
+            Node(world.site_dirs["Leeds"]).run()
     finally:
         for node, thread in zip(nodes, threads, strict=True):
             node.stop.set()
             thread.join()
     assert (dialled, looked_up, listening) == ({coordinator}, {coordinator}, [])
-    assert {hospital.name for hospital in chores} == set(world.offices)
+    assert {hospital.name for hospital in chores} == set(world.site_dirs)
 
 
 def test_a_certificate_can_be_brought(tmp_path):
@@ -165,9 +165,11 @@ def test_a_certificate_can_be_brought(tmp_path):
     paths = [tmp_path / name for name in ("chain.pem", "key.pem", "authority.pem")]
     for path, content in zip(paths, (issued.certificate, issued.key, issued.authority.encode()), strict=True):
         path.write_bytes(content)
-    seat = Seat.create(tmp_path / "own", "Own", "scores.example.org:443", Credentials.brought(*paths))
-    assert seat.invite("Leeds").charter.authority == issued.authority
-    assert (seat.path / "tls-certificate.pem").read_bytes() == issued.certificate
+    coordinator_dir = CoordinatorDirectory.create(
+        tmp_path / "own", "Own", "scores.example.org:443", Credentials.brought(*paths)
+    )
+    assert coordinator_dir.invite("Leeds").charter.authority == issued.authority
+    assert (coordinator_dir.path / "tls-certificate.pem").read_bytes() == issued.certificate
     paths[1].write_bytes(other.key)
     with pytest.raises(InputError, match="matching key"):
         Credentials.brought(*paths)

@@ -3,25 +3,27 @@ from importlib.resources import files
 import pandas as pd
 import pytest
 
+from fedscore.binning.census import Census
 from fedscore.errors import InputError, RefusalError
-from fedscore.queries.census import Census
-from fedscore.queries.derivatives import Derivatives
-from fedscore.queries.parts import EVERYONE, Model, Part
-from fedscore.queries.screens import TermScreen
-from fedscore.study.grid import Spread
+from fedscore.federation.frames import Frame
+from fedscore.federation.identity import Keys
+from fedscore.federation.messages import Proposal, Question, RollCall
+from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.subsets import EVERYONE, Subset
+from fedscore.fitting.derivatives import Derivatives
+from fedscore.fitting.model import Model
+from fedscore.search.screening import TermScreen
+from fedscore.study.bins import BinCounts
 from fedscore.terms import parse
-from fedscore.wire.frames import Frame
-from fedscore.wire.identity import Keys
-from fedscore.wire.messages import Proposal, Question, RollCall
-from fedscore_client.office import Office
-from fedscore_client.policy import Policy, load_policy
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.policy_file import load_policy
 
 CENSUS = [Census()]
 
 
-def fit(*terms, part=EVERYONE, models=1):
+def fit(*terms, subset=EVERYONE, models=1):
     model = Model(terms=[parse(term) for term in terms], parameters=[0.0] * (len(terms) + 1))
-    return [Derivatives(part=part, models=[model] * models)]
+    return [Derivatives(subset=subset, models=[model] * models)]
 
 
 def test_the_policy_file_that_a_hospital_gets_states_every_default():
@@ -30,16 +32,16 @@ def test_the_policy_file_that_a_hospital_gets_states_every_default():
     assert policy.model_fields_set == set(Policy.model_fields)
 
 
-def test_a_retry_gets_the_stored_bytes_and_an_earlier_round_is_refused(world, grid):
-    first, second = world.question(CENSUS), world.question(fit("age"), grid, round=2)
+def test_a_retry_gets_the_stored_bytes_and_an_earlier_round_is_refused(world, binning):
+    first, second = world.question(CENSUS), world.question(fit("age"), binning, round=2)
     assert world.reply(first) == world.reply(first)
     assert world.refusal(second) is None
     assert "replay" in world.refusal(first)
-    assert "replay" in world.refusal(world.question(fit("creatinine"), grid, round=2))
+    assert "replay" in world.refusal(world.question(fit("creatinine"), binning, round=2))
 
 
 def test_only_the_coordinator_is_answered(world):
-    posing = world.offices["Modena"].keys
+    posing = world.site_dirs["Modena"].keys
     assert "not signed" in world.refusal(Frame.read(world.question(CENSUS)).seal(posing))
     assert "not signed" in world.refusal(Frame.of(RollCall(nonce="0" * 32)).seal(posing))
 
@@ -48,19 +50,19 @@ def test_malformed_messages_and_unknown_queries_are_refused(world):
     assert "format" in world.refusal(b"\x80\x04pickle")
     question = Question.of(world.proposal, "0" * 32, 1, CENSUS, None)
     for update, reason in (({"query_texts": (("rows", "{}"),)}, "does not know"), ({"run": "../x"}, "malformed")):
-        assert reason in world.refusal(Frame.of(question.model_copy(update=update)).seal(world.seat.keys))
+        assert reason in world.refusal(Frame.of(question.model_copy(update=update)).seal(world.coordinator_dir.keys))
 
 
 def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
-    office, approved = world.offices["Leeds"], world.proposal
+    site_dir, approved = world.site_dirs["Leeds"], world.proposal
     for altered in ({"seed": 1}, {"study": study.model_copy(update={"patient": None})}):
         world.proposal = Proposal(**approved.model_dump() | altered)
         assert "not approved" in world.refusal(world.question(CENSUS))
-        office.file([world.proposal])
+        site_dir.file([world.proposal])
         assert "not approved" in world.refusal(world.question(CENSUS))
     world.proposal = approved
     assert world.refusal(world.question(CENSUS)) is None
-    assert office.decline(approved) == "withdrawn"
+    assert site_dir.decline(approved) == "withdrawn"
     assert "withdrawn" in world.refusal(world.question(CENSUS))
 
 
@@ -69,7 +71,7 @@ def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
     [
         ("", fit("age >= 71.5"), "typed_terms"),
         ("", fit("age * 1.23456"), "typed_terms"),
-        ("leaving_sites_out = true", fit("age", part=Part(sites=["Modena"])), "does not leave sites out"),
+        ("leaving_sites_out = true", fit("age", subset=Subset(sites=["Modena"])), "does not leave sites out"),
         ("refused_queries = ['derivatives']", fit("age"), "refuses the query 'derivatives'"),
         ("fewest_sites = 4", fit("age"), "fewest_sites"),
         ("site_level = false", fit("age"), "site_level"),
@@ -77,23 +79,27 @@ def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
         ("most_scores = 2", fit("age", models=3), "most_scores"),
         ("most_nodes = 2", fit("age * creatinine"), "most_nodes"),
         ("most_sums = 5", fit("age"), "most_sums"),
-        ("", CENSUS, "comes before the grid"),
+        ("", CENSUS, "comes before the binning"),
         (
             "",
-            [TermScreen(part=EVERYONE, model=Model(terms=(), parameters=[0]), anchors=(), candidates=["age"] * 91)],
+            [
+                TermScreen(
+                    subset=EVERYONE, model=Model(terms=(), parameters=[0]), active_terms=(), candidates=["age"] * 91
+                )
+            ],
             "at most 90 terms",
         ),
     ],
 )
-def test_a_query_outside_the_policy_is_refused(world, grid, policy, queries, reason):
+def test_a_query_outside_the_policy_is_refused(world, binning, policy, queries, reason):
     world.policy(policy)
-    assert reason in world.refusal(world.question(queries, grid))
+    assert reason in world.refusal(world.question(queries, binning))
 
 
-def test_a_policy_can_allow_typed_terms_and_limit_rounds(world, grid):
+def test_a_policy_can_allow_typed_terms_and_limit_rounds(world, binning):
     world.policy("typed_terms = true\nmost_rounds = 1")
-    assert world.refusal(world.question(fit("age >= 71.5"), grid)) is None
-    assert "most_rounds" in world.refusal(world.question(fit("age"), grid, round=2))
+    assert world.refusal(world.question(fit("age >= 71.5"), binning)) is None
+    assert "most_rounds" in world.refusal(world.question(fit("age"), binning, round=2))
 
 
 def test_a_misspelt_policy_answers_nothing(world):
@@ -102,10 +108,10 @@ def test_a_misspelt_policy_answers_nothing(world):
         world.reply(world.question(CENSUS))
 
 
-def test_a_run_is_held_to_its_grid(world, grid):
-    assert "comes before the grid" in world.refusal(world.question(fit("age")))
-    assert world.refusal(world.question(fit("age"), grid)) is None
-    other = grid.model_copy(update={"patients": 100_000})
+def test_a_run_is_held_to_its_grid(world, binning):
+    assert "comes before the binning" in world.refusal(world.question(fit("age")))
+    assert world.refusal(world.question(fit("age"), binning)) is None
+    other = binning.model_copy(update={"patients": 100_000})
     assert "not the one that was agreed" in world.refusal(world.question(fit("age"), other, round=2))
 
 
@@ -113,12 +119,14 @@ def test_a_run_is_held_to_its_grid(world, grid):
     "change",
     [
         {"cuts": (63.5,)},
-        {"cuts": (90.0,), "spread": Spread(edges=(30, 90, 100), counts=(357, 3))},
-        {"cuts": tuple(range(51, 80)), "spread": Spread(edges=range(50, 81), counts=[12] * 30)},
+        {"cuts": (90.0,), "spread": BinCounts(edges=(30, 90, 100), counts=(357, 3))},
+        {"cuts": tuple(range(51, 80)), "spread": BinCounts(edges=range(50, 81), counts=[12] * 30)},
     ],
 )
-def test_a_grid_finer_than_the_rules_is_refused(world, grid, change):
-    finer = grid.model_copy(update={"axes": grid.axes | {"age": grid.axes["age"].model_copy(update=change)}})
+def test_a_grid_finer_than_the_rules_is_refused(world, binning, change):
+    finer = binning.model_copy(
+        update={"predictors": binning.predictors | {"age": binning.predictors["age"].model_copy(update=change)}}
+    )
     assert "finer than" in world.refusal(world.question(fit("age"), finer))
 
 
@@ -136,24 +144,26 @@ def test_a_rerun_on_nearly_the_same_patients_is_refused(world, study, tables, pa
     changed = pd.concat([tables["Leeds"][dropped:], patients(20, 9)[:added]]).sample(frac=1, random_state=0)
     changed.to_csv(world.table("Leeds"), index=False)
     fewer = {name: study.predictors[name] for name in ("creatinine", "age")}
-    world.agree(world.seat.propose(study.model_copy(update={"name": "another", "predictors": fewer})))
+    world.agree(world.coordinator_dir.propose(study.model_copy(update={"name": "another", "predictors": fewer})))
     assert ("fewer than 10 patients" in (world.refusal(world.question(CENSUS, run="1" * 32)) or "")) == refused
 
 
 def test_a_rerun_with_one_more_site_needs_the_policy_s_leave(world, study, tmp_path):
     assert world.refusal(world.question(CENSUS)) is None
-    world.seat.admit(Office.join(tmp_path / "Oslo", world.seat.invite("Oslo")).application())
-    world.agree(world.seat.propose(study), "Leeds")
+    world.coordinator_dir.admit(
+        SiteDirectory.join(tmp_path / "Oslo", world.coordinator_dir.invite("Oslo")).application()
+    )
+    world.agree(world.coordinator_dir.propose(study), "Leeds")
     assert "only by Oslo" in world.refusal(world.question(CENSUS, run="1" * 32))
     world.policy("leaving_sites_out = true")
     assert world.refusal(world.question(CENSUS, run="1" * 32)) is None
 
 
 def test_approval_checks_the_roster_s_keys(world, study):
-    office, (leeds, modena, third) = world.offices["Leeds"], world.proposal.roster
+    site_dir, (leeds, modena, third) = world.site_dirs["Leeds"], world.proposal.roster
 
     def approve(*roster, **options):
-        office.approve(Proposal(study=study, roster=roster), world.table("Leeds"), **options)
+        site_dir.approve(Proposal(study=study, roster=roster), world.table("Leeds"), **options)
 
     with pytest.raises(RefusalError, match="mask key of Modena"):
         approve(leeds, dict(modena) | {"mask_key": Keys.new().member("Modena").mask_key}, third)
@@ -173,7 +183,7 @@ def test_approval_checks_the_roster_s_keys(world, study):
 def test_sites_cannot_be_left_out_of_a_study_with_no_folds(world, study):
     unfolded = study.model_copy(update={"search": study.search.model_copy(update={"select": "best"})})
     with pytest.raises(InputError, match="--leave-sites-out has no effect"):
-        world.seat.propose(unfolded, leave_sites_out=True)
+        world.coordinator_dir.propose(unfolded, leave_sites_out=True)
 
 
 def test_no_error_s_text_leaves_the_hospital(world, tables, monkeypatch, caplog):

@@ -7,14 +7,18 @@ import time
 import pandas as pd
 import pytest
 
+from fedscore.binning.census import Census
 from fedscore.errors import InputError
-from fedscore.monitoring.bulletins import Bulletin, Dispatch, Return, Sums
+from fedscore.federation.fixed_point import MaskedSum, unpack, words_of
+from fedscore.federation.frames import Frame
+from fedscore.federation.messages import Question, Reply
+from fedscore.monitoring.messages import MonitorRequest
+from fedscore.monitoring.queries import DriftEvidence
 from fedscore.monitoring.versions import Version
-from fedscore.queries.census import Census
+from fedscore.queries import QUERIES
 from fedscore.scores.score import Score
-from fedscore.wire.frames import Frame
-from fedscore.wire.sums import Tally, fixed_point, words_of
-from fedscore_client.resident import ResidentHospital
+from fedscore_client.real_hospital import RealHospital
+from fedscore_client.runs import StoredRuns
 
 SCORE = Score(
     outcome="died",
@@ -40,16 +44,14 @@ def admit(world, study, tables, patients):
 
     for site, table in tables.items():
         export(site, table.assign(admitted="2020-01-01"))
-    world.agree(world.seat.propose(study.model_copy(update={"date": "admitted"})))
+    world.agree(world.coordinator_dir.propose(study.model_copy(update={"date": "admitted"})))
     return add
 
 
 def dispatch(world, tally, nonce, decision=1):
     version = Version(number=1, score=SCORE, reason="deployed")
-    bulletin = Bulletin(decision=decision, version=version, level=0, tally=tally)
-    return Frame.of(Dispatch(proposal=world.proposal.digest, nonce=f"{nonce:032}", bulletin=bulletin)).seal(
-        world.seat.keys
-    )
+    request = MonitorRequest(decision=decision, version=version, level=0, tally=tally)
+    return world.question([DriftEvidence(request=request)], run=f"{nonce:032}")
 
 
 def sums(reply):
@@ -57,12 +59,12 @@ def sums(reply):
 
 
 def pooled(world, data):
-    tally = Tally()
-    for site in world.offices:
+    tally = MaskedSum()
+    for site in world.site_dirs:
         frame = Frame.read(world.reply(data, site))
-        layout = frame.claim(Return).layout
-        tally.add(site, layout, words_of(layout, frame))
-    return Sums.of(tally.total()[1][:-1] / fixed_point(None, len(world.offices))[0])
+        reply = frame.claim(Reply)
+        tally.add(site, reply, words_of(reply, frame))
+    return unpack(*tally.total(), Frame.read(data).claim(Question).queries(QUERIES), None, len(world.site_dirs))[0]
 
 
 def test_an_earlier_tally_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
@@ -100,7 +102,7 @@ def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_tallying(world, 
 
 
 def test_no_sums_leave_while_the_record_of_used_masks_is_damaged(world, admit):
-    (world.offices["Leeds"].path / "used-masks.sqlite").write_text("not a database")
+    (world.site_dirs["Leeds"].path / "used-masks.sqlite").write_text("not a database")
     assert "own log" in world.refusal(dispatch(world, 1, nonce=1))
     with pytest.raises(InputError, match=r"used-masks\.sqlite"):
         world.reply(world.question([Census()]))
@@ -108,7 +110,7 @@ def test_no_sums_leave_while_the_record_of_used_masks_is_damaged(world, admit):
 
 def test_a_watch_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
     pooled(world, dispatch(world, 1, nonce=1))
-    path = world.offices["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
+    path = world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
     earlier, second = path.read_bytes(), dispatch(world, 2, nonce=2)
     assert sums(world.reply(second))
     path.write_bytes(earlier)
@@ -119,7 +121,7 @@ def test_a_watch_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, 
 
 def test_two_processes_on_one_folder_do_not_answer_one_tally_differently(world, admit):
     pooled(world, first := dispatch(world, 1, nonce=1))
-    other = ResidentHospital(world.offices["Leeds"])
+    other = RealHospital(world.site_dirs["Leeds"])
     other.reply(first)
     assert sums(world.reply(second := dispatch(world, 2, nonce=2)))
     admit(300)
@@ -130,20 +132,20 @@ def test_two_processes_on_one_folder_do_not_answer_one_tally_differently(world, 
 def test_a_run_whose_record_is_lost_is_answered_again_only_with_the_same_sums(world, tables, changed):
     question = world.question([Census()])
     sent = sums(world.reply(question))
-    shutil.rmtree(world.offices["Leeds"].path / "runs")
+    shutil.rmtree(world.site_dirs["Leeds"].path / "runs")
     tables["Leeds"][20 * changed :].to_csv(world.table("Leeds"), index=False)
     assert sums(world.reply(question)) == (b"" if changed else sent)
     assert sums(world.reply(world.question([Census()], run="1" * 32)))
 
 
-@pytest.mark.parametrize("step", ["remember", "audit"])
+@pytest.mark.parametrize("step", [(StoredRuns, "remember"), (RealHospital, "audit")])
 def test_a_hospital_that_is_killed_before_it_replies_answers_the_retry(world, monkeypatch, step):
     def kill(*_):
         raise KeyboardInterrupt
 
     question = world.question([Census()])
     with monkeypatch.context() as patched:
-        patched.setattr(ResidentHospital, step, kill)
+        patched.setattr(*step, kill)
         with pytest.raises(KeyboardInterrupt):
             world.reply(question)
     assert sums(world.reply(question))

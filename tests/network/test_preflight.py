@@ -1,20 +1,21 @@
 import numpy as np
 import pytest
 
+from fedscore.binning.agreement import agree_binning
+from fedscore.binning.site_checks import check_binning
+from fedscore.data.sites import read_sites
 from fedscore.errors import RefusalError
-from fedscore.queries.derivatives import Derivatives
-from fedscore.queries.parts import EVERYONE, Model
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.grid import Timeline
-from fedscore.study.sites import read_sites
-from fedscore_client.preflight import check_grid
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.derivatives import Derivatives
+from fedscore.fitting.model import Model
+from fedscore.study.bins import Timeline
 from fedscore_simulations.simulate import POLICY, Simulation
 
 
 def first_fit(study, tables, policy=POLICY):
     consortium = Simulation(study, read_sites(study, tables), policy=policy).open()
-    grid = consortium.run(agree_grid(study), "").grid
-    (total,) = consortium.totals([Derivatives(part=EVERYONE, models=[Model(terms=(), parameters=[0])])], grid)
+    binning = consortium.run(agree_binning(study), "").binning
+    (total,) = consortium.totals([Derivatives(subset=EVERYONE, models=[Model(terms=(), parameters=[0])])], binning)
     return total.patients[0]
 
 
@@ -37,10 +38,10 @@ def test_fahrenheit_among_celsius_is_stopped_unless_confirmed(study, tables):
     assert first_fit(study, warm, POLICY.model_copy(update={"confirmed_units": ("age",)})) == 360
 
 
-def test_intervals_of_time_with_few_events_are_refused(study, cohorts, grid):
+def test_intervals_of_time_with_few_events_are_refused(study, cohorts, binning):
     def check(*events):
         timeline = Timeline(horizons=[30], ends=[10, 30], events=events, median=9)
-        check_grid(study, cohorts["Leeds"], grid.model_copy(update={"timeline": timeline}))
+        check_binning(study, cohorts["Leeds"], binning.model_copy(update={"timeline": timeline}))
 
     check(50, 10)
     with pytest.raises(RefusalError, match="intervals of time"):

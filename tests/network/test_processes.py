@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 
 from fedscore.cli import build
 from fedscore.study.study import save_study
-from fedscore_client.office import Office
-from fedscore_server.jobs.queue import tickets
-from fedscore_server.seat import Seat
+from fedscore_client.directory import SiteDirectory
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.queue import queued_jobs
 from fedscore_simulations.rehearsal import rehearse
 from fedscore_simulations.simulate import simulate
 
@@ -68,7 +68,7 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
     fedscore("server", "propose", "study.toml")
 
     for site, table in tables.items():
-        until(Office(tmp_path / site).proposals)
+        until(SiteDirectory(tmp_path / site).proposals)
         assert "creatinine: a number in mg/dL" in (shown := fedscore("client", "show", "--folder", site))
         assert joined[1].split()[-1] in shown
         local = table.rename(columns={"creatinine": "krea"}).replace({"f": "w"})
@@ -82,18 +82,18 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
     until(lambda: "approved: Leeds, Modena, São Paulo" in fedscore("server", "status"))
     assert fedscore("server", "status").count(" online ") == 3
 
-    operator, seat = start("server", "run"), Seat(tmp_path / "fedscore-coordinator")
-    until(lambda: tickets(seat) and tickets(seat)[0].state().round >= 2)
+    operator, coordinator_dir = start("server", "run"), CoordinatorDirectory(tmp_path / "fedscore-coordinator")
+    until(lambda: queued_jobs(coordinator_dir) and queued_jobs(coordinator_dir)[0].state().round >= 2)
     hospitals["Modena"].kill()
     operator.kill()
-    (ticket,) = tickets(seat)
-    until(lambda: ticket.state().text.startswith("waiting for a reply from Modena"))
-    paused = ticket.state().round
+    (queued_job,) = queued_jobs(coordinator_dir)
+    until(lambda: queued_job.state().text.startswith("waiting for a reply from Modena"))
+    paused = queued_job.state().round
     start("client", "start", "--folder", "Modena")
-    until(lambda: ticket.state().round > paused + 1)
+    until(lambda: queued_job.state().round > paused + 1)
     coordinator.kill()
     coordinator.wait()
-    assert not ticket.state().over
+    assert not queued_job.state().over
     start("server", "start")
 
     assert fedscore("server", "resume", "--out", "networked").strip() == str(expected)

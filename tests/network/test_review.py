@@ -14,15 +14,15 @@ from fedscore_simulations.reviewing import open_review
 
 def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_grid_is_refused(world):
     world.perform(world.submit())
-    review, registries = open_review(world.seat.path, (), None, print)
+    review, registries = open_review(world.coordinator_dir.path, (), None, print)
     card = next(iter(review.candidates().values()))
     draft, typed = card_draft(card, {"do": "refit"}), Draft("formula", {parse("min(age, 61.5)"): 0}, {})
-    assert registries == world.seat.path
+    assert registries == world.coordinator_dir.path
     with pytest.raises(FedscoreError, match="not running"):
         review.edit(card, draft)
 
-    coordinator = Coordinator(world.seat, world.flower_grid())
-    with world.seat.occupied(), ThreadPoolExecutor(1) as threads:
+    coordinator = Coordinator(world.coordinator_dir, world.flower_grid())
+    with world.coordinator_dir.occupied(), ThreadPoolExecutor(1) as threads:
         threads.submit(coordinator.serve)
         try:
             with pytest.raises(RefusalError, match=r"Leeds.*typed_terms"):

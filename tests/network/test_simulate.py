@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import fedscore
+from fedscore.binning.agreement import agree_binning
+from fedscore.binning.census import Census
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.queries.census import Census
-from fedscore.queries.local import LocalConsortium
-from fedscore.search.agreeing import agree_grid
+from fedscore.federation.flower.message import wrap
+from fedscore.federation.local import LocalConsortium
 from fedscore.study.search import Search
-from fedscore_client.parcel import wrap
 from fedscore_simulations.simulate import Simulation, simulate
 
 
@@ -68,7 +68,7 @@ def test_a_replayed_reply_is_refused_and_the_consortium_stays_usable(study, coho
     with pytest.raises(RefusalError, match=r"^Modena: the message is not in the format"):
         consortium.totals([Census()], None)
     simulation.grid.pull_messages = pull
-    assert consortium.run(agree_grid(study), "").grid.patients == 360
+    assert consortium.run(agree_binning(study), "").binning.patients == 360
 
 
 def test_an_open_consortium_can_develop_again_and_counts_its_traffic(study, cohorts, expected):
@@ -91,6 +91,6 @@ def test_large_sites_answering_side_by_side_give_the_same_bytes(trial, simulated
     study = trial(simulated(900), select="best", max_nodes=13, max_terms=4)
     fronts = []
     for large in (10_000, 1):
-        monkeypatch.setattr("fedscore.queries.local._LARGE_SITE", large)
+        monkeypatch.setattr("fedscore.federation.local._LARGE_SITE", large)
         fronts.append(fedscore.develop(study.study, study.tables).front.to_json())
     assert fronts[0] == fronts[1]

@@ -44,16 +44,18 @@ def launch(tmp_path):
 @pytest.mark.slow
 def test_a_stock_superlink_gives_the_same_result(world, study, cohorts, launch, tmp_path):
     short = study.model_copy(update={"search": Search(forms=["linear"], select="best")})
-    world.agree(world.seat.propose(short))
+    world.agree(world.coordinator_dir.propose(short))
     page = (Path(__file__).parents[2] / "docs" / "coordinator.md").read_text(encoding="utf-8")
     project = re.search(r"```toml\n(\[project].*?)```", page, re.DOTALL)[1]
     (app := tmp_path / "app").mkdir()
-    (app / "pyproject.toml").write_text(project.replace("/path/to/fedscore-coordinator", str(world.seat.path)))
+    (app / "pyproject.toml").write_text(
+        project.replace("/path/to/fedscore-coordinator", str(world.coordinator_dir.path))
+    )
 
     address = f"127.0.0.1:{(port := free_port())}"
     launch("link", "flower-superlink", "--insecure", "--host", "127.0.0.1", "--port", port)
-    for place, office in enumerate(world.offices.values()):
-        options = "--superlink", address, "--port", free_port(), "--node-config", f'folder="{office.path}"'
+    for place, site_dir in enumerate(world.site_dirs.values()):
+        options = "--superlink", address, "--port", free_port(), "--node-config", f'folder="{site_dir.path}"'
         launch(f"node-{place}", "flower-supernode", "--insecure", *options)
     (tmp_path / "operator").mkdir()
     (tmp_path / "operator" / "config.toml").write_text(
@@ -61,11 +63,11 @@ def test_a_stock_superlink_gives_the_same_result(world, study, cohorts, launch, 
     )
     assert any(launch("operator", "flwr", "run", app, "own").wait() == 0 for _ in range(20))
 
-    ticket = world.submit()
+    queued_job = world.submit()
     for _ in range(1800):
-        if ticket.state().over:
+        if queued_job.state().over:
             break
         time.sleep(1)
     expected = simulate(short, cohorts, policy=POLICY.model_copy(update={"leaving_sites_out": False}))
-    assert ticket.state().text == str(expected)
-    assert (ticket.result / "score.json").read_text(encoding="utf-8") == expected.score.to_json()
+    assert queued_job.state().text == str(expected)
+    assert (queued_job.result / "score.json").read_text(encoding="utf-8") == expected.score.to_json()

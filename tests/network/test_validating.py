@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedscore.development.external import validate
 from fedscore.errors import FedscoreWarning, RefusalError
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
+from fedscore.validation.external.validate import validate
 from fedscore_server.jobs.kinds import ExternalValidation
 from fedscore_server.jobs.queue import submit
 
@@ -27,15 +27,15 @@ TYPED = Score.model_validate(
 def test_hospitals_validate_a_typed_card_once_their_policies_allow_it(world, tables):
     job = ExternalValidation(scores=(TYPED,))
     with pytest.raises(RefusalError, match="typed_terms"):
-        world.perform(submit(world.seat, world.proposal, job))
+        world.perform(submit(world.coordinator_dir, world.proposal, job))
     for site in tables:
         world.policy("typed_terms = true", site)
-    world.perform(ticket := submit(world.seat, world.proposal, job))
+    world.perform(queued_job := submit(world.coordinator_dir, world.proposal, job))
 
-    pooled, stored = pd.concat(tables), json.loads((ticket.result / "validation.json").read_text("utf-8"))
+    pooled, stored = pd.concat(tables), json.loads((queued_job.result / "validation.json").read_text("utf-8"))
     expected = roc_auc_score(pooled.died == "yes", 2 * (pooled.age > 66.5) + (pooled.sex == "m"))
     assert stored["external"]["pooled"]["auc"]["value"] == pytest.approx(expected)
-    assert "Site by site" in (ticket.result / "report.html").read_text("utf-8")
+    assert "Site by site" in (queued_job.result / "report.html").read_text("utf-8")
 
 
 def test_a_survival_score_is_validated_at_its_own_horizon(world, study, tables):
@@ -48,10 +48,10 @@ def test_a_survival_score_is_validated_at_its_own_horizon(world, study, tables):
         table.to_csv(world.table(site), index=False)
         world.policy("typed_terms = true", site)
     outcome = {"kind": "survival", "column": "died", "event": "yes", "non_event": "no", "time": "days", "horizon": 365}
-    world.agree(world.seat.propose(Study.model_validate(dict(study) | {"outcome": outcome})))
+    world.agree(world.coordinator_dir.propose(Study.model_validate(dict(study) | {"outcome": outcome})))
     link = {"kind": "hazards", "horizons": [180], "event_free": [0.8]}
     score = Score.model_validate(dict(TYPED) | {"link": link, "scale": 0.3})
-    networked = world.perform(submit(world.seat, world.proposal, ExternalValidation(scores=(score,))))
+    networked = world.perform(submit(world.coordinator_dir, world.proposal, ExternalValidation(scores=(score,))))
     with pytest.warns(FedscoreWarning, match="The horizon is the score's, 180"):
         local = validate(score, world.proposal.study, followed)
 

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from lifelines.datasets import load_lung
 
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.setting import setting_of
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.cohort import Cohort
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.cohort import Cohort
+from fedscore.federation.context import study_context
+from fedscore.federation.local import LocalConsortium
 from fedscore.study.study import Study
 
 DECLARED = {
@@ -26,7 +26,7 @@ def agreed():
         predictors = {name: {} for name in cohorts[0].columns}
         study = Study.model_validate({"name": "test", "outcome": outcome, "predictors": predictors})
         consortium = LocalConsortium(study, {f"site {index}": each for index, each in enumerate(cohorts)}, 0)
-        return consortium, setting_of(study, consortium.run(agree_grid(study), "").grid)
+        return consortium, study_context(study, consortium.run(agree_binning(study), "").binning)
 
     return agree
 

@@ -6,10 +6,10 @@ import statsmodels.api as sm
 from scipy.optimize import minimize_scalar
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+from fedscore.binning.agreement import agree_binning
+from fedscore.federation.context import study_context
 from fedscore.outcomes import OUTCOMES
 from fedscore.outcomes.outcome import Predicted
-from fedscore.queries.setting import setting_of
-from fedscore.search.agreeing import agree_grid
 
 ROWS = np.arange(300)
 WEIGHTS = np.array([0.6, -0.2])
@@ -25,8 +25,8 @@ def fit(agreed, drawn):
         likelihood = outcome.likelihood(cohort, ROWS, baseline)
 
         def at(parameters):
-            point = likelihood(parameters[-2:] @ columns, parameters[:-2])
-            return point.loss, *point.derivatives(columns)
+            terms = likelihood(parameters[-2:] @ columns, parameters[:-2])
+            return terms.loss, *terms.derivatives(columns)
 
         return at, np.append(outcome.start + 0.1, WEIGHTS)
 
@@ -82,15 +82,15 @@ def test_sums_fit_in_a_message_whatever_the_score(agreed, drawn, kind, patients)
     outcome, eta = agreed(kind, cohort)[1].outcome, 40 * np.sign(cohort.columns["b"][rows])
     value = outcome.link(outcome.start).predict(outcome.centre + outcome.unit * eta)
     sums = [
-        outcome.anchor_sums(cohort, rows, eta),
+        outcome.intercept_sums(cohort, rows, eta),
         outcome.metric_sums(cohort, Predicted(rows, eta, value, np.zeros(patients, int), 1)),
     ]
-    shift, link = outcome.anchor(sums[0])
+    shift, link = outcome.fit_intercept(sums[0])
     assert np.isfinite(link.predict(eta + shift)).all()
     assert outcome.performance(sums[1]).headline[0] in ("auc", "rmse", "c_index")
     if patients:
-        point = outcome.likelihood(cohort, rows, "site")(eta, outcome.start)
-        sums += [point.loss, *point.derivatives(eta[None])]
+        likelihood = outcome.likelihood(cohort, rows, "site")(eta, outcome.start)
+        sums += [likelihood.loss, *likelihood.derivatives(eta[None])]
     assert all(np.abs(each).max() <= 2000 * len(cohort) for each in sums)
 
 
@@ -100,7 +100,7 @@ def test_an_anchored_score_is_right_on_average(agreed, drawn, kind, offset):
     cohort, rows = drawn(kind, 5000), np.arange(5000)
     outcome = agreed(kind, cohort)[1].outcome
     eta = (0.8 * cohort.columns["a"] - 0.5 * cohort.columns["b"]) / outcome.unit + offset
-    shift, link = outcome.anchor(outcome.anchor_sums(cohort, rows, eta))
+    shift, link = outcome.fit_intercept(outcome.intercept_sums(cohort, rows, eta))
     observed, weights = outcome.observed(cohort, rows) or (cohort.outcome, None)
     predicted = link.predict(outcome.centre + outcome.unit * (eta + shift))
     assert predicted.mean() == pytest.approx(
@@ -128,9 +128,9 @@ def test_a_declared_grade_that_nobody_has_is_dropped(agreed, drawn):
 def test_the_grid_tells_sites_of_a_horizon_or_grade_that_their_study_lacks(agreed, drawn, kind, change):
     cohort = drawn(kind)
     (consortium, usual), (_, wanted) = agreed(kind, cohort), agreed(kind, cohort, **change)
-    grid = consortium.run(agree_grid(wanted.study), "").grid
-    assert grid == wanted.grid
+    binning = consortium.run(agree_binning(wanted.study), "").binning
+    assert binning == wanted.binning
     at_site, asked, before = (
-        each.outcome.observed(cohort, ROWS).events for each in (setting_of(usual.study, grid), wanted, usual)
+        each.outcome.observed(cohort, ROWS).events for each in (study_context(usual.study, binning), wanted, usual)
     )
     assert at_site.tolist() == asked.tolist() != before.tolist()

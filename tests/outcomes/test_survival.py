@@ -4,14 +4,14 @@ from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.utils import concordance_index
 from sklearn.metrics import roc_auc_score
 
+from fedscore.data.cohort import Cohort
 from fedscore.errors import FedscoreWarning
 from fedscore.estimators.survival import ScoreSurvival
-from fedscore.fitting.proportionality import proportional_hazards
+from fedscore.federation.subsets import EVERYONE
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.outcome import Predicted
-from fedscore.queries.parts import EVERYONE
 from fedscore.search.regression import regress
-from fedscore.study.cohort import Cohort
+from fedscore.validation.proportional_hazards import proportional_hazards
 
 PREDICTORS = ["age", "sex", "ph.ecog"]
 
@@ -41,14 +41,14 @@ def figures(outcome, sites, eta_of, risk_of):
 @pytest.mark.parametrize(("kind", "reference"), [("survival", COX), ("competing", FINE_GRAY)])
 def test_the_partial_likelihood_and_its_maximum_against_R(agreed, lung, kind, reference):
     sites = list(cohorts(lung, kind))
-    consortium, setting = agreed(kind, *sites)
+    consortium, context = agreed(kind, *sites)
     for weights, expected in zip([np.zeros(3), np.array(reference[0])], LOG_LIKELIHOODS[kind], strict=True):
         losses = [
-            setting.outcome.likelihood(each, np.arange(len(each)), "site")(weights @ [*each.columns.values()], []).loss
+            context.outcome.likelihood(each, np.arange(len(each)), "site")(weights @ [*each.columns.values()], []).loss
             for each in sites
         ]
         assert -sum(losses) == pytest.approx(expected, abs=1e-6)
-    terms = consortium.run(regress(setting, EVERYONE), "", setting.grid).fitted.score.terms
+    terms = consortium.run(regress(context, EVERYONE), "", context.binning).fitted.score.terms
     np.testing.assert_allclose([each.weight for each in terms], reference[0], atol=1e-8)
     np.testing.assert_allclose([each.error for each in terms], reference[1], rtol=1e-5)
 
@@ -132,17 +132,17 @@ def test_one_wild_patient_is_counted_in_the_baseline(agreed, drawn):
     cohort, rows = drawn("survival"), np.arange(300)
     outcome, eta = agreed("survival", cohort)[1].outcome, cohort.columns["a"]
     (shift, link), (far_shift, far_link) = (
-        outcome.anchor(outcome.anchor_sums(cohort, rows, eta + far)) for far in (0, 30)
+        outcome.fit_intercept(outcome.intercept_sums(cohort, rows, eta + far)) for far in (0, 30)
     )
     assert far_link == link
     assert far_shift == pytest.approx(shift - 30)
 
 
 def test_proportional_hazards_against_R(agreed, lung):
-    consortium, setting = agreed("survival", *cohorts(lung, "survival"))
-    score = consortium.run(regress(setting, EVERYONE), "", setting.grid).fitted.score
-    tested = consortium.run(proportional_hazards(setting, score), "", setting.grid)
-    assert setting.grid.timeline.median == 7
+    consortium, context = agreed("survival", *cohorts(lung, "survival"))
+    score = consortium.run(regress(context, EVERYONE), "", context.binning).fitted.score
+    tested = consortium.run(proportional_hazards(context, score), "", context.binning)
+    assert context.binning.timeline.median == 7
     # cox.zph(f, transform = function(t) t / (t + 7)), and the same for a fit on predict(f) alone
     chi_squares = [each.chi_square for each in tested.terms.values()]
     np.testing.assert_allclose(chi_squares, [2.1552305308, 2.3671927055, 0.8431857719], rtol=1e-6)
@@ -156,18 +156,18 @@ def test_an_effect_that_fades_is_named(agreed, kind):
     a, b = random.normal(size=(2, 2000))
     early, late = random.exponential([8 / np.exp(a), np.full(2000, 8)])
     status = np.where(random.random(2000) < 0.1, 2.0 * (kind == "competing"), 1)
-    consortium, setting = agreed(kind, Cohort({"a": a, "b": b}, status, np.where(early < 2, early, 2 + late)))
-    score = consortium.run(regress(setting, EVERYONE), "", setting.grid).fitted.score
-    text = consortium.run(proportional_hazards(setting, score), "", setting.grid).text()
+    consortium, context = agreed(kind, Cohort({"a": a, "b": b}, status, np.where(early < 2, early, 2 + late)))
+    score = consortium.run(regress(context, EVERYONE), "", context.binning).fitted.score
+    text = consortium.run(proportional_hazards(context, score), "", context.binning).text()
     assert text.startswith("The score's effect fades")
     assert text.endswith("Terms whose effect changes: a (fades).")
 
 
 def test_an_outcome_without_time_costs_no_round_of_testing(agreed, drawn):
-    consortium, setting = agreed("binary", drawn("binary"))
-    score = consortium.run(regress(setting, EVERYONE), "", setting.grid).fitted.score
+    consortium, context = agreed("binary", drawn("binary"))
+    score = consortium.run(regress(context, EVERYONE), "", context.binning).fitted.score
     before = consortium.rounds
-    assert consortium.run(proportional_hazards(setting, score), "", setting.grid) is None
+    assert consortium.run(proportional_hazards(context, score), "", context.binning) is None
     assert consortium.rounds == before
 
 

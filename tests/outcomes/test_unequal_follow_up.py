@@ -4,23 +4,23 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.development.external import validate
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
 from fedscore.estimators.survival import ScoreSurvival
-from fedscore.fitting.fits import anchor
+from fedscore.federation.context import study_context
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.uncertainty import uncertainties
 from fedscore.outcomes.streams import stream_of
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.parts import EVERYONE
-from fedscore.queries.setting import setting_of
 from fedscore.report.page import report_files
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
 from fedscore.scores.score import Score
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.sites import read_sites
 from fedscore.study.study import Study
-from fedscore_client.policy import Policy
+from fedscore.validation.external.validate import validate
 from fedscore_simulations.simulate import simulate
 
 LEVELS = 0.2, 0.2, 0.8, 0.8
@@ -139,10 +139,10 @@ def test_a_scores_own_intervals_allow_for_the_projection():
     for seed in range(60):
         frame = draw(seed, size=400)
         consortium = LocalConsortium(study, read_sites(study, frame), 0)
-        setting = setting_of(study, consortium.run(agree_grid(study), "").grid)
-        (score,) = consortium.run(anchor(setting, EVERYONE, [true_score(0.4)]), "", setting.grid)
+        context = study_context(study, consortium.run(agree_binning(study), "").binning)
+        (score,) = consortium.run(fit_intercept(context, EVERYONE, [true_score(0.4)]), "", context.binning)
         levels.append(score.intercept + np.log(-np.log(score.link.event_free[0])))
-        errors.append(consortium.run(uncertainties(setting, [score]), "", setting.grid)[0].at_centre)
+        errors.append(consortium.run(uncertainties(context, [score]), "", context.binning)[0].at_centre)
     assert np.mean(errors) == pytest.approx(np.std(levels), rel=0.25)
 
 

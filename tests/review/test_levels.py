@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.development.editing.ladders import ladders
+from fedscore.development.editing.card_items import card_items
 from fedscore.development.editing.refitting import Draft, refit
 from fedscore.development.tree import grow_tree
 from fedscore.errors import InputError
@@ -32,18 +32,18 @@ def study(trial):
 )
 def test_an_edited_card_joins_only_neighbours(study, direction, points, printed):
     result = study.develop()
-    grade, ward = ladders(result.score, result.grid)
+    grade, ward = card_items(result.score, result.binning)
     (grade := replace(grade, points=points)).check_direction(direction)
     draft = Draft("card", grade.steps(direction) | ward.steps(None), {"grade": direction}, refit=False)
-    card = study.consortium().run(refit(study.setting(), draft, "card", result.score, None), "", result.grid).score
+    card = study.consortium().run(refit(study.context(), draft, "card", result.score, None), "", result.binning).score
     assert {label: row.weight for label, row in items(card)[0].rows} == printed
     with pytest.raises(InputError, match="no prediction where ward is burns"):
         card.explain({"ward": "burns"})
 
 
 def test_a_tree_and_its_card_name_the_level_with_no_prediction(study):
-    setting = study.setting()
-    tree = study.consortium().run(grow_tree(setting), "", setting.grid)
+    context = study.context()
+    tree = study.consortium().run(grow_tree(context), "", context.binning)
     for text in (str(tree), str(tree.card())):
         assert "There is no prediction where ward is burns" in text
         assert text.count("burns") == 1

@@ -8,15 +8,15 @@ import pytest
 import statsmodels.api as sm
 from sklearn.tree import DecisionTreeClassifier
 
-from fedscore.development.editing.ladders import ladders
+from fedscore.data.sites import read_sites
+from fedscore.development.editing.card_items import card_items
 from fedscore.development.editing.refitting import Draft, refit
 from fedscore.development.editing.typed import formula_terms
 from fedscore.development.procedure import develop
 from fedscore.development.tree import grow_tree
 from fedscore.errors import InputError
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.setting import setting_of
-from fedscore.study.sites import read_sites
+from fedscore.federation.context import study_context
+from fedscore.federation.local import LocalConsortium
 from fedscore.study.study import Study
 from fedscore.terms import TermError
 
@@ -57,14 +57,16 @@ class Developed:
         )
         self.sites = LocalConsortium(study, read_sites(study, table), 0)
         result = develop(self.sites, study, 0, compare=False)
-        self.card, self.grid, self.setting = result.score, result.grid, setting_of(study, result.grid)
-        self.ladders = {each.name: each for each in ladders(self.card, self.grid)}
+        self.card, self.binning, self.context = result.score, result.binning, study_context(study, result.binning)
+        self.card_items = {each.name: each for each in card_items(self.card, self.binning)}
 
     def edit(self, draft):
-        return self.sites.run(refit(self.setting, draft, "parent", self.card, None), "", self.grid)
+        return self.sites.run(refit(self.context, draft, "parent", self.card, None), "", self.binning)
 
     def steps(self, **changed):
-        return {term: worth for each in (self.ladders | changed).values() for term, worth in each.steps(None).items()}
+        return {
+            term: worth for each in (self.card_items | changed).values() for term, worth in each.steps(None).items()
+        }
 
 
 @pytest.fixture(scope="module")
@@ -83,19 +85,19 @@ def test_an_edit_that_changes_nothing_gives_the_same_card(table, kind):
     assert kept.score.explain(patient).interval == pytest.approx(own.card.explain(patient).interval, rel=0.05)
     for edit in (kept, refitted):
         assert edit.figures.headline[1].value == pytest.approx(edit.parent_figures.headline[1].value, rel=0.01)
-    tree = own.sites.run(grow_tree(own.setting, 2), "", own.grid)
+    tree = own.sites.run(grow_tree(own.context, 2), "", own.binning)
     assert np.corrcoef(tree.score.predict(table), own.card.predict(table))[0, 1] > 0.6
 
 
 def test_kept_points_are_calibrated_as_on_the_pooled_rows(binary, table):
-    state = replace(binary.ladders["state"], points=(0, 6, 12))
+    state = replace(binary.card_items["state"], points=(0, 6, 12))
     card = binary.edit(Draft("card", binary.steps(state=state), {}, refit=False)).score
     pooled = sm.Logit(table["death"], sm.add_constant(card.tabulate(table)["points"])).fit(disp=0)
     assert (card.intercept, card.scale) == pytest.approx(tuple(pooled.params), rel=0.02)
 
 
 def test_a_typed_formula_has_the_pooled_weights(binary, table):
-    terms = formula_terms("3 - 2*age + log(urea)/4 + 0.1*(state == 'coma')", binary.grid)
+    terms = formula_terms("3 - 2*age + log(urea)/4 + 0.1*(state == 'coma')", binary.binning)
     formula = binary.edit(Draft("formula", dict.fromkeys(terms, 0), {})).score
     urea = table["urea"].fillna(formula.predictors["urea"].typical).clip(*formula.predictors["urea"].fitted)
     columns = np.column_stack([table["age"], np.log(urea), table["state"] == "coma"])
@@ -105,10 +107,10 @@ def test_a_typed_formula_has_the_pooled_weights(binary, table):
 
 def test_a_declared_direction_is_kept_against_the_data(binary):
     against = {"urea": "decreasing"}
-    edit = binary.edit(Draft("formula", dict.fromkeys(formula_terms("age + urea", binary.grid), 0), against))
+    edit = binary.edit(Draft("formula", dict.fromkeys(formula_terms("age + urea", binary.binning), 0), against))
     assert (edit.score.variables, len(edit.notes)) == (["age"], 1)
     card = binary.edit(Draft("card", binary.steps(), against)).score
-    (points,) = [each.points for each in ladders(card, binary.grid) if each.name == "urea"]
+    (points,) = [each.points for each in card_items(card, binary.binning) if each.name == "urea"]
     assert list(points) == sorted(points, reverse=True)
 
 
@@ -128,15 +130,18 @@ def test_points_that_run_backward_are_refused(binary):
 )
 def test_a_mistake_is_placed(binary, text, rest):
     with pytest.raises(TermError) as raised:
-        formula_terms(text, binary.grid)
+        formula_terms(text, binary.binning)
     assert text[raised.value.position :] == rest
 
 
 def test_the_tree_is_carts_on_the_same_bins_and_converts(binary, table):
-    tree, axes = binary.sites.run(grow_tree(binary.setting, 2), "", binary.grid), binary.grid.axes
-    filled = table.fillna({"urea": axes["urea"].variable.typical})
+    tree, binned_predictors = (
+        binary.sites.run(grow_tree(binary.context, 2), "", binary.binning),
+        binary.binning.predictors,
+    )
+    filled = table.fillna({"urea": binned_predictors["urea"].variable.typical})
     binned = pd.get_dummies(filled["state"]).assign(
-        **{name: np.digitize(filled[name], axes[name].cuts) for name in ("age", "urea")}
+        **{name: np.digitize(filled[name], binned_predictors[name].cuts) for name in ("age", "urea")}
     )
     cart = DecisionTreeClassifier(max_depth=2, min_samples_leaf=30, random_state=0).fit(binned, table["death"])
     risks = tree.score.predict(table)
@@ -148,7 +153,7 @@ def test_the_tree_is_carts_on_the_same_bins_and_converts(binary, table):
 def test_noise_grows_no_tree(table):
     own = Developed(table.assign(death=np.random.default_rng(0).permutation(table["death"])), "binary")
     with pytest.raises(InputError, match="no tree"):
-        own.sites.run(grow_tree(own.setting), "", own.grid)
+        own.sites.run(grow_tree(own.context), "", own.binning)
 
 
 @pytest.mark.parametrize("kind", OUTCOMES)
@@ -167,7 +172,7 @@ def test_the_size_of_the_points_does_not_change_the_predictions(table, kind, ref
 @pytest.mark.parametrize("text", ["exp(age)", "log(age + 1000000)", "age^8 + exp(urea)"])
 def test_a_wild_typed_formula_is_still_right_on_average(table, kind, text):
     own = Developed(table, kind)
-    predicted = own.edit(Draft("formula", dict.fromkeys(formula_terms(text, own.grid), 0), {})).score.predict(table)
+    predicted = own.edit(Draft("formula", dict.fromkeys(formula_terms(text, own.binning), 0), {})).score.predict(table)
     usual = own.card.predict(table)
     assert abs(predicted.mean() - usual.mean()) < 0.1 * usual.std()
     assert predicted[table["age"] < 40].mean() < usual.mean() + 0.1 * usual.std()
@@ -175,4 +180,4 @@ def test_a_wild_typed_formula_is_still_right_on_average(table, kind, text):
 
 def test_a_term_too_large_for_a_float_is_refused(binary):
     with pytest.raises(TermError, match="grows too large"):
-        formula_terms("exp(5*age)", binary.grid)
+        formula_terms("exp(5*age)", binary.binning)

@@ -9,7 +9,7 @@ import pytest
 
 import fedscore
 from fedscore.errors import InputError
-from fedscore.monitoring.windows import check_watchable
+from fedscore.monitoring.outcome_windows import check_monitorable
 from fedscore.scores.exports import TARGETS
 from fedscore.study.study import Study
 
@@ -88,7 +88,7 @@ def test_a_score_is_not_validated_or_watched_against_the_opposite_event():
     surviving, dying = classifier("died", "survived"), classifier(1, 0)
     for score, opposite in ((surviving, study("died", "survived")), (dying, study(0, 1))):
         with pytest.raises(InputError, match="but the study's event is"):
-            check_watchable(opposite, score)
+            check_monitorable(opposite, score)
     for score in (surviving, classifier("died", "survived", name=None)):
         with pytest.raises(InputError, match="is 'survived', but the study's event is 'died'"):
             fedscore.validate(score, study("died", "survived"), TABLE)

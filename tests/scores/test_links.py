@@ -4,7 +4,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from fedscore.errors import InputError
 from fedscore.scores.links import AnyLink, Grades, Hazards, Identity, Logistic, Points, Tabled
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.study.outcome import Declaration
 from fedscore.terms import Program, parse
 

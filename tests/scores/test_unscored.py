@@ -11,18 +11,18 @@ import pandas as pd
 import pytest
 
 import fedscore
+from fedscore.data.sites import read_sites
 from fedscore.errors import InputError
-from fedscore.monitoring.bulletins import Bulletin
-from fedscore.monitoring.ladder import climb
+from fedscore.federation.local import LocalConsortium
+from fedscore.monitoring.messages import MonitorRequest
+from fedscore.monitoring.site_monitor import SiteMonitor
+from fedscore.monitoring.updating.procedure import update_score
+from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
-from fedscore.monitoring.watch import Watch
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.updating import Arrivals
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.predicting.sheet import write_csv
 from fedscore.scores.predicting.table import tabulate
 from fedscore.scores.score import Score
-from fedscore.study.sites import read_sites
 from fedscore.study.study import Study
 
 SAID = "There is no prediction where ward is burns"
@@ -112,7 +112,7 @@ def test_hospitals_develop_validate_and_watch_with_such_patients(tmp_path):
     tables, notes = {f"site {start}": table.iloc[start::3] for start in range(3)}, []
     result = fedscore.develop(study, tables, form="card", note=notes.append)
     result.save(tmp_path)
-    assert result.grid.axes["ward"].groups == (("medical", "burns"), ("surgical",))
+    assert result.binning.predictors["ward"].groups == (("medical", "burns"), ("surgical",))
     assert result.validation.cross_validation.within_site["auc"].value > 0.65
     assert SAID in (tmp_path / "report.html").read_text(encoding="utf-8")
     assert SAID in str(result.front.comparator.score)
@@ -122,14 +122,14 @@ def test_hospitals_develop_validate_and_watch_with_such_patients(tmp_path):
     assert "Any such patients stay in these figures" in validation.notes[0]
 
     cohort = read_sites(study, tables)["site 0"]
-    bulletin = Bulletin(decision=1, version=Version(number=1, score=result.score, reason="first"))
-    watch = Watch("site 0", study, cohort.take(np.arange(100)), bulletin)
-    watch.take(cohort)
-    assert np.isfinite(watch.stream.expected).all()
-    assert watch.report().fault is None
+    request = MonitorRequest(decision=1, version=Version(number=1, score=result.score, reason="first"))
+    monitor = SiteMonitor("site 0", study, cohort.take(np.arange(100)), request)
+    monitor.take(cohort)
+    assert np.isfinite(monitor.stream.expected).all()
+    assert monitor.report().fault is None
 
     worse = table.assign(death=table["death"] | (random.random(700) < 0.3))
     cohorts = read_sites(study, {"north": worse.iloc[::2], "south": worse.iloc[1::2]})
     fresh = {name: Arrivals(own.columns, own.outcome, deployed=result.score, own=0) for name, own in cohorts.items()}
-    challenger = climb(LocalConsortium(study, fresh, 0), study, bulletin.version, []).challenger
+    challenger = update_score(LocalConsortium(study, fresh, 0), study, request.version, []).challenger
     assert SAID in str(challenger.score)

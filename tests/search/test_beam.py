@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fedscore.search.beam import Choices, beam
-from fedscore.search.points import _whole_points
+from fedscore.search.cards.points import _whole_points
 
 
 def problem(seed, terms):

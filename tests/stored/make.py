@@ -20,14 +20,14 @@ from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.study.study import Study, save_study
 from fedscore_client.audit import Head
+from fedscore_client.directory import SiteDirectory
 from fedscore_client.mapping_draft import save_mapping_draft
-from fedscore_client.office import Office
-from fedscore_client.resident import ResidentHospital
+from fedscore_client.real_hospital import RealHospital
 from fedscore_server.coordinator import Coordinator
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import submit
 from fedscore_server.monitoring.registry import Registry, registry_path
-from fedscore_server.seat import Seat
 from fedscore_simulations.flower_grid import InProcessGrid
 from fedscore_simulations.reviewing import open_review
 
@@ -102,26 +102,28 @@ def scores():
 
 def consortium():
     """A study, its review, and a deployment that goes on to an alarm and an update."""
-    seat = Seat.create(Path("coordinator"), "sample network", "localhost:9443")
-    offices = [Office.join(Path(site), seat.invite(site)) for site in ("north", "south", "west")]
-    for office in offices:
-        seat.admit(office.application())
-    Path("application.json").write_text(offices[0].application().to_json())
-    Path("fingerprints.txt").write_text(f"{seat.charter.fingerprint}\n{offices[0].application().member.fingerprint}\n")
+    coordinator_dir = CoordinatorDirectory.create(Path("coordinator"), "sample network", "localhost:9443")
+    site_dirs = [SiteDirectory.join(Path(site), coordinator_dir.invite(site)) for site in ("north", "south", "west")]
+    for site_dir in site_dirs:
+        coordinator_dir.admit(site_dir.application())
+    Path("application.json").write_text(site_dirs[0].application().to_json())
+    Path("fingerprints.txt").write_text(
+        f"{coordinator_dir.charter.fingerprint}\n{site_dirs[0].application().member.fingerprint}\n"
+    )
     save_study(STUDY, "study.toml")
     save_mapping_draft(STUDY, Path("mapping.toml"))
-    proposal, tables = seat.propose(STUDY), [patients(100, seed) for seed in range(3)]
-    for office, table in zip(offices, tables, strict=True):
-        export(table, path := Path(f"{office.name}.csv"))
-        office.file([proposal])
-        office.approve(proposal, path, Path("mapping.toml"))
-    hospitals = [ResidentHospital(office) for office in offices]
-    coordinator = Coordinator(seat, InProcessGrid(hospitals))
-    score = coordinator.perform(submit(seat, proposal, Development())).score
-    running = seat.lock("running").acquire()
+    proposal, tables = coordinator_dir.propose(STUDY), [patients(100, seed) for seed in range(3)]
+    for site_dir, table in zip(site_dirs, tables, strict=True):
+        export(table, path := Path(f"{site_dir.name}.csv"))
+        site_dir.file([proposal])
+        site_dir.approve(proposal, path, Path("mapping.toml"))
+    hospitals = [RealHospital(site_dir) for site_dir in site_dirs]
+    coordinator = Coordinator(coordinator_dir, InProcessGrid(hospitals))
+    score = coordinator.perform(submit(coordinator_dir, proposal, Development())).score
+    running = coordinator_dir.lock("running").acquire()
     threading.Thread(target=coordinator.serve, daemon=True).start()
 
-    review, _ = open_review(seat.path, (), None, print)
+    review, _ = open_review(coordinator_dir.path, (), None, print)
     parent = review.candidates()["card-2"]
     label = review.edit(parent, Draft("card", {each.term: int(each.weight) for each in parent.score.terms}, {}, False))
     review.set_bands(review.candidates()[label], [Band(name="home"), Band(name="ward", from_risk=0.3)])
@@ -131,11 +133,11 @@ def consortium():
     chosen.tabulate("patients.csv").to_csv("chosen.csv", index=False)
     score.tabulate("patients.csv").to_csv("recommended.csv", index=False)
 
-    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+    with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
         registry.deploy(score, "the committee", "the first version")
         until(lambda: registry.recall("tallied"))
         Path("exports").mkdir()
-        hospitals[0].watching.deployment(proposal).follow(Path("exports"))
+        hospitals[0].deployments.deployment(proposal).follow(Path("exports"))
         export(patients(250, 3, "2021-01-01", shift=3), "exports/2021.csv")
         until(lambda: registry.alarms() and registry.alarms()[0].state == "waiting")
         registry.approve(2, "the committee")

@@ -9,19 +9,20 @@ import pandas as pd
 import pytest
 
 import fedscore
+from fedscore.data.sites import read_site
 from fedscore.development.result import Result
 from fedscore.errors import RefusalError
-from fedscore.monitoring.ladder import Verdict
-from fedscore.study.sites import read_site
-from fedscore.wire.papers import Application, read
+from fedscore.federation.directory import read
+from fedscore.federation.enrolment import Application
+from fedscore.federation.privacy.policy import Policy
+from fedscore.monitoring.updating.procedure import Verdict
 from fedscore_client import history
 from fedscore_client.deployment import Deployment
-from fedscore_client.office import Office
-from fedscore_client.policy import Policy
-from fedscore_server.jobs.queue import tickets
-from fedscore_server.monitoring.oversight import Oversight
+from fedscore_client.directory import SiteDirectory
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.queue import queued_jobs
+from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_path
-from fedscore_server.seat import Seat
 from fedscore_server.status import status
 from fedscore_simulations.reviewing import open_review
 
@@ -34,13 +35,13 @@ def inside_a_copy(request, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def seat():
-    return Seat(Path("coordinator"))
+def coordinator_dir():
+    return CoordinatorDirectory(Path("coordinator"))
 
 
 @pytest.fixture
-def office():
-    return Office(Path("north"))
+def site_dir():
+    return SiteDirectory(Path("north"))
 
 
 def assert_predicts(score, stored):
@@ -54,9 +55,9 @@ def test_a_score_of_each_link_predicts_what_it_did(link):
     assert_predicts(fedscore.load(f"scores/{link}.json"), f"scores/{link}.csv")
 
 
-def test_the_study_and_its_mapping_read_the_table(seat):
+def test_the_study_and_its_mapping_read_the_table(coordinator_dir):
     study = fedscore.load_study("study.toml")
-    assert study == seat.proposal("sample").study
+    assert study == coordinator_dir.proposal("sample").study
     assert (study.predictors["age"].cuts, study.monitoring.highest) == ((60, 70), "intercept")
     cohort, table = read_site(study, "north.csv", "mapping.toml"), pd.read_csv("north.csv")
     assert (cohort.columns["age"].tolist(), cohort.outcome.tolist()) == (table.age.tolist(), table.died.tolist())
@@ -71,7 +72,11 @@ def test_the_result_opens_and_gives_its_report_again():
     result = Result.load(RESULT)
     assert_predicts(result.score, "recommended.csv")
     assert_predicts(fedscore.load(f"{RESULT}/front.json"), "recommended.csv")
-    assert (result.validation.patients, result.grid.patients, result.grid.axes["age"].cuts) == (300, 300, (60, 70))
+    assert (result.validation.patients, result.binning.patients, result.binning.predictors["age"].cuts) == (
+        300,
+        300,
+        (60, 70),
+    )
     stored = json.loads(Path(RESULT, "validation.json").read_bytes())["cross_validation"]["pooled"]["auc"]["value"]
     assert result.validation.cross_validation.pooled["auc"].value == stored
     result.save("again")
@@ -89,21 +94,21 @@ def test_an_intercept_that_was_fitted_beside_a_slope_is_still_called_so():
 
 def test_the_review_finds_its_minutes():
     review, _ = open_review(Path("coordinator"), (), None, print)
-    minutes = review.book.read()
-    assert [(each.label, each.by, each.reason) for each in minutes.choices] == [
+    review_log = review.log_file.read()
+    assert [(each.label, each.by, each.reason) for each in review_log.choices] == [
         ("edit-1", "the committee", "it is short")
     ]
-    assert "age" in str(minutes.trees[0])
+    assert "age" in str(review_log.trees[0])
     assert_predicts(review.candidates()["edit-1"].score, "chosen.csv")
     assert_predicts(fedscore.load(f"{RESULT}/chosen.json"), "chosen.csv")
 
 
-def test_both_sides_keep_their_keys_and_fingerprints(seat, office):
+def test_both_sides_keep_their_keys_and_fingerprints(coordinator_dir, site_dir):
     consortium, hospital = Path("fingerprints.txt").read_text().split()
-    assert seat.charter.fingerprint == office.charter.fingerprint == consortium
-    assert seat.keys.identity == office.charter.identity
-    member = seat.register().members["north"]
-    assert member.identity == office.keys.identity == read(Application, Path("application.json")).member.identity
+    assert coordinator_dir.charter.fingerprint == site_dir.charter.fingerprint == consortium
+    assert coordinator_dir.keys.identity == site_dir.charter.identity
+    member = coordinator_dir.register().members["north"]
+    assert member.identity == site_dir.keys.identity == read(Application, Path("application.json")).member.identity
     assert member.fingerprint == hospital
     member.check()
     ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -111,49 +116,49 @@ def test_both_sides_keep_their_keys_and_fingerprints(seat, office):
     )
 
 
-def test_the_coordinator_keeps_its_jobs(seat):
-    development, update = tickets(seat)
+def test_the_coordinator_keeps_its_jobs(coordinator_dir):
+    development, update = queued_jobs(coordinator_dir)
     assert (development.state().phase, update.state().phase) == ("finished", "finished")
-    assert development.order().proposal == seat.proposal("sample").digest
+    assert development.order().proposal == coordinator_dir.proposal("sample").digest
     assert update.job().alarming == ("north",)
     assert read(Verdict, update.result / "verdict.json").evidence.patients >= 100
-    assert "approved: north, south, west" in "\n".join(status(seat))
+    assert "approved: north, south, west" in "\n".join(status(coordinator_dir))
 
 
-def test_the_approval_and_the_policy_still_hold(office):
-    proposal = office.proposal("sample")
-    decision = office.decision(proposal.digest)
+def test_the_approval_and_the_policy_still_hold(site_dir):
+    proposal = site_dir.proposal("sample")
+    decision = site_dir.decision(proposal.digest)
     assert (decision.stance, decision.table.name) == ("approved", "north.csv")
-    assert (office.policy().fewest_sites, office.policy().typed_terms) == (3, False)
-    office.vet(proposal)
+    assert (site_dir.policy().fewest_sites, site_dir.policy().typed_terms) == (3, False)
+    site_dir.vet(proposal)
 
 
-def test_earlier_runs_still_guard_against_differencing(office):
-    proposal = office.proposal("sample")
+def test_earlier_runs_still_guard_against_differencing(site_dir):
+    proposal = site_dir.proposal("sample")
     one_fewer = read_site(proposal.study, pd.read_csv("north.csv")[1:])
     with pytest.raises(RefusalError, match="differs from that of an earlier run"):
-        history.enter(office.path / "history", proposal, one_fewer, Policy())
+        history.enter(site_dir.path / "history", proposal, one_fewer, Policy())
 
 
-def test_the_audit_log_verifies_and_goes_on(office):
-    office.log.add("a later event")
-    events = [entry.event for entry in office.log.verified()]
+def test_the_audit_log_verifies_and_goes_on(site_dir):
+    site_dir.log.add("a later event")
+    events = [entry.event for entry in site_dir.log.verified()]
     assert len(events) == 6
     assert events[0].startswith("joined sample network")
-    assert any(line.startswith("asked census") for line in office.log.detail(3))
+    assert any(line.startswith("asked census") for line in site_dir.log.detail(3))
 
 
-def test_the_registry_and_the_watch_agree_on_the_update(seat, office):
-    proposal = seat.proposal("sample")
-    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+def test_the_registry_and_the_watch_agree_on_the_update(coordinator_dir, site_dir):
+    proposal = coordinator_dir.proposal("sample")
+    with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
         first, second = registry.entries()
         assert (first.state, second.state, second.approver) == ("retired", "deployed", "the committee")
         assert_predicts(first.version.score, "recommended.csv")
         assert str(registry.alarms()[0].signals[0]) == "predictions too low at north"
-        bulletin = Oversight(registry, proposal.study.monitoring).bulletin()
-    deployment = Deployment(office, proposal)
-    assert deployment.watch.standing.bulletin.version == bulletin.version == second.version
-    assert len(deployment.ledger.cohort) == 350
-    assert deployment.watch.score == fedscore.load(deployment.path / "score.json")
-    assert deployment.watch.score.intercept > first.version.score.intercept + 1
+        request = Alarms(registry, proposal.study.monitoring).request()
+    deployment = Deployment(site_dir, proposal)
+    assert deployment.monitor.state.request.version == request.version == second.version
+    assert len(deployment.exported.cohort) == 350
+    assert deployment.monitor.score == fedscore.load(deployment.path / "score.json")
+    assert deployment.monitor.score.intercept > first.version.score.intercept + 1
     assert deployment.exports() == []

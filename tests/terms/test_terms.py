@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedscore.errors import InputError
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Program, TermError, apply, level, missing, number, parse, variable
 from fedscore.terms.grammar import roundness
 from fedscore.terms.intervals import Intervals

@@ -2,10 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedscore.data.sites import read_sites
 from fedscore.errors import InputError
 from fedscore.scores.score import Score
-from fedscore.study.sites import read_sites
-from fedscore.validation.adapting import adapted, study_for
+from fedscore.validation.external.adapting import adapted, study_for
 
 
 def scoring(term, declared):

@@ -11,12 +11,12 @@ from scipy.special import logit
 from sklearn import metrics
 from statsmodels.stats.proportion import proportion_confint
 
-from fedscore.development.external import validate, validate_across
+from fedscore.data.sites import read_sites
 from fedscore.errors import InputError, RefusalError
-from fedscore.queries.local import LocalConsortium
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.privacy.policy import Policy
 from fedscore.scores.score import Score
-from fedscore.study.sites import read_sites
-from fedscore_client.policy import Policy
+from fedscore.validation.external.validate import validate, validate_across
 from fedscore_simulations.simulate import Simulation
 
 HAZARDS = {"link": {"kind": "hazards", "horizons": [360], "event_free": [0.2]}}

@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 import pytest
 import statsmodels.api as sm
 
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.errors import InputError
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.strata import Stratified
-from fedscore.study.sites import read_sites
-from fedscore_client.policy import Policy
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.privacy.policy import Policy
+from fedscore.validation.strata.queries import Stratified
 from fedscore_simulations.rivals import with_rivals
 from fedscore_simulations.simulate import simulate
 
@@ -71,9 +71,9 @@ def test_the_evidence_never_changes_the_score_and_estimators_gather_none(odd):
     declared, frame, result = odd
 
     class Frugal(LocalConsortium):
-        def totals(self, queries, grid):
+        def totals(self, queries, binning):
             assert not any(isinstance(query, Stratified) or query.demands().site_level for query in queries)
-            return super().totals(queries, grid)
+            return super().totals(queries, binning)
 
     assert develop(Frugal(declared, read_sites(declared, frame), 0), declared, 0, compare=False).score == result.score
     assert result.validation.repeats == 5 + 3

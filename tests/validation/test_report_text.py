@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import pytest
 
-from fedscore.development.external import validate
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
-from fedscore.development.recommending import reason_for
-from fedscore.queries.local import LocalConsortium
+from fedscore.development.recommendation import reason_for
+from fedscore.federation.local import LocalConsortium
 from fedscore.report.front import front_section
 from fedscore.report.methods import checklist, methods_section
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
 from fedscore.scores.front import Member
 from fedscore.scores.performance import Estimate
-from fedscore.study.sites import read_sites
+from fedscore.validation.external.validate import validate
 
 
 @pytest.fixture(scope="module")

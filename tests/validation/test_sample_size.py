@@ -5,11 +5,11 @@ import math
 import pytest
 from scipy import stats
 
+from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
-from fedscore.queries.local import LocalConsortium
+from fedscore.federation.local import LocalConsortium
 from fedscore.report.cohort import cohort_section
 from fedscore.report.subject import Subject
-from fedscore.study.sites import read_sites
 from fedscore.validation.sample_size import for_classes, for_measurement, for_time_to_event
 
 

@@ -4,18 +4,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from fedscore.development.external import validate, validate_across
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.sites import read_sites
 from fedscore.errors import RefusalError
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.predictions import RUNGS, THRESHOLD_RUNGS
-from fedscore.queries.rounds import ask
-from fedscore.queries.slots import Gaps
-from fedscore.queries.splits import BySite
-from fedscore.queries.strata import Tallying
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.sites import read_sites
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.rounds import ask
+from fedscore.validation.external.validate import validate, validate_across
 from fedscore.validation.grouping import group_edges
+from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES
+from fedscore.validation.site_queries import MissingCounts
 from fedscore.validation.sites import size_up
+from fedscore.validation.strata.queries import StratumSums
+from fedscore.validation.strata.splits import BySite
 
 
 @pytest.fixture(scope="module")
@@ -30,8 +30,8 @@ def uneven(draw):
 @given(st.integers(20, 3000), st.floats(0.01, 8), st.booleans())
 def test_no_group_of_predictions_holds_under_ten(patients, spread, marked):
     heights = np.random.default_rng(patients).normal(-2, spread, patients)
-    counts = np.bincount(np.searchsorted(RUNGS, heights, side="right"), minlength=len(RUNGS) + 1)
-    edges = group_edges(counts, 200, THRESHOLD_RUNGS if marked else None)
+    counts = np.bincount(np.searchsorted(HISTOGRAM_EDGES, heights, side="right"), minlength=len(HISTOGRAM_EDGES) + 1)
+    edges = group_edges(counts, 200, THRESHOLD_EDGES if marked else None)
     assert edges == (-1e300,) or np.bincount(np.searchsorted(edges, heights, side="right")).min() >= 10
 
 
@@ -57,24 +57,24 @@ def test_every_count_and_difference_is_ten_or_more(uneven, study, card, formula,
 
 def test_small_sites_share_a_slot_with_a_large_one_and_are_never_left_out_alone(uneven, study):
     consortium = LocalConsortium(study(), read_sites(study(), uneven), 0)
-    grid = consortium.run(agree_grid(study()), "").grid
-    roster = consortium.run(size_up(consortium.sites), "", grid)
+    binning = consortium.run(agree_binning(study()), "").binning
+    roster = consortium.run(size_up(consortium.sites), "", binning)
     assert roster.slots.slots == (("big",), ("middling",), ("lucky", "small", "tiny"))
-    assert sorted(site for part in roster.folds for site in part.sites) == sorted(consortium.sites)
-    assert ("tiny",) not in [part.sites for part in roster.folds]
+    assert sorted(site for subset in roster.folds for site in subset.sites) == sorted(consortium.sites)
+    assert ("tiny",) not in [subset.sites for subset in roster.folds]
     apart = BySite(slots=tuple((site,) for site in consortium.sites))
     with pytest.raises(RefusalError, match="too small"):
-        consortium.run(ask(Gaps(split=apart, names=("age",))), "", grid)
+        consortium.run(ask(MissingCounts(split=apart, names=("age",))), "", binning)
 
 
 def test_the_coordinator_gets_no_outcomes_of_under_ten_patients(uneven, study, formula):
     sizes = []
 
     class Watched(LocalConsortium):
-        def totals(self, queries, grid):
-            totals = super().totals(queries, grid)
+        def totals(self, queries, binning):
+            totals = super().totals(queries, binning)
             for query, total in zip(queries, totals, strict=True):
-                if isinstance(query, Tallying) and query.outcomes:
+                if isinstance(query, StratumSums) and query.outcomes:
                     sizes.extend(total.patients[total.patients > 0])
             return totals
 

@@ -8,20 +8,24 @@ import numpy as np
 
 from fedscore.development.searching import finish
 from fedscore.errors import InputError
-from fedscore.evolution.screening import RIDGE
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, both, together
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.design import designs_of
 from fedscore.fitting.fits import SLOPE_RIDGE, fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
+from fedscore.fitting.scored import Scored
 from fedscore.fitting.uncertainty import uncertainties
-from fedscore.queries.parts import EVERYONE, Model, Scored
-from fedscore.queries.rounds import Procedure, both, together
-from fedscore.queries.setting import Setting
 from fedscore.records import Record
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
-from fedscore.search.cards import card_of
+from fedscore.search.cards.points import Rounded, Rounding
+from fedscore.search.cards.search import card_of
+from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import Finalist
-from fedscore.search.points import Rounded, Rounding
 from fedscore.search.quadratic import Quadratic
+from fedscore.search.score_test import RIDGE
 from fedscore.terms import Term
 from fedscore.validation.measuring import measure
 from fedscore.validation.prediction_intervals import with_scatter
@@ -55,39 +59,39 @@ class Edit(Record):
     notes: tuple[str, ...] = ()
 
 
-def refit(setting: Setting, draft: Draft, label: str, parent: Score, known: Performance | None) -> Procedure[Edit]:
+def refit(context: StudyContext, draft: Draft, label: str, parent: Score, known: Performance | None) -> Procedure[Edit]:
     """Fit a draft that began as `parent`, whose figures on all patients may be `known` already."""
     if not any(draft.refit or worth for worth in draft.points.values()):
         raise InputError("nothing is left that gives points")
-    fitting = _score(setting, _wished(setting, draft), draft, parent)
-    (score, notes), before = yield from both(fitting, together([] if known else [_measured(setting, parent)]))
-    (uncertainty,), figures = yield from both(uncertainties(setting, [score]), _measured(setting, score))
+    fitting = _score(context, _wished(context, draft), draft, parent)
+    (score, notes), before = yield from both(fitting, together([] if known else [_measured(context, parent)]))
+    (uncertainty,), figures = yield from both(uncertainties(context, [score]), _measured(context, score))
     update = {"uncertainty": uncertainty, "bands": parent.bands}
-    (score,) = yield from with_scatter(setting, [score.model_copy(update=update)])
+    (score,) = yield from with_scatter(context, [score.model_copy(update=update)])
     return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
 
 
-def _measured(setting: Setting, score: Score) -> Procedure[Performance]:
-    return measure(setting, (Scored(part=EVERYONE, scores=(score,)),), rounds=2)
+def _measured(context: StudyContext, score: Score) -> Procedure[Performance]:
+    return measure(context, (Scored(subset=EVERYONE, scores=(score,)),), rounds=2)
 
 
-def _wished(setting: Setting, draft: Draft) -> Setting:
+def _wished(context: StudyContext, draft: Draft) -> StudyContext:
     """The setting with the draft's directions, and with each of its predictors required. The sites never see it."""
-    axes = {
-        name: axis.model_copy(update={"variable": axis.variable.model_copy(update={"direction": direction})})
-        for name, axis in setting.grid.axes.items()
-        for direction in [draft.directions.get(name, axis.variable.direction)]
+    predictors = {
+        name: binned.model_copy(update={"variable": binned.variable.model_copy(update={"direction": direction})})
+        for name, binned in context.binning.predictors.items()
+        for direction in [draft.directions.get(name, binned.variable.direction)]
     }
-    most = max(setting.study.search.max_points, *map(abs, draft.points.values()))
-    required = tuple(name for name in axes if any(name in term.variables for term in draft.points))
-    search = setting.study.search.model_copy(update={"required": required, "max_points": most})
-    grid = type(setting.grid).model_validate(
-        {name: getattr(setting.grid, name) for name in type(setting.grid).model_fields} | {"axes": axes}
-    )
-    return Setting(setting.study.model_copy(update={"search": search}), grid)
+    most = max(context.study.search.max_points, *map(abs, draft.points.values()))
+    required = tuple(name for name in predictors if any(name in term.variables for term in draft.points))
+    search = context.study.search.model_copy(update={"required": required, "max_points": most})
+    binning = context.binning.with_predictors(predictors)
+    return StudyContext(context.study.model_copy(update={"search": search}), binning)
 
 
-def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Procedure[tuple[Score, list[str]]]:
+def _score(
+    context: StudyContext, wished: StudyContext, draft: Draft, parent: Score
+) -> Procedure[tuple[Score, list[str]]]:
     notes: list[str] = []
     if draft.form == "formula":
         score, notes = yield from _formula(wished, list(draft.points))
@@ -100,48 +104,50 @@ def _score(setting: Setting, wished: Setting, draft: Draft, parent: Score) -> Pr
     else:
         # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
         score = _card(wished, draft.points, 1 / max(map(abs, draft.points.values())))
-    scored = Scored(part=EVERYONE, scores=(score, parent))
-    own, earlier = yield from fit_slopes(setting, (scored,), _ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
+    scored = Scored(subset=EVERYONE, scores=(score, parent))
+    own, earlier = yield from fit_slopes(context, (scored,), _ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
     if own.parameters[-1] < 0.01:
         raise InputError("with these points, a higher total does not go with a higher risk or prediction")
     # The parent was shrunk by its out-of-fold slope, and the edit has no folds of its own, so it is shrunk as much.
     (finished,) = yield from finish(
-        setting, EVERYONE, [rescaled(setting, score, own.parameters[-1] / max(1, earlier.parameters[-1]))]
+        context, EVERYONE, [rescaled(context, score, own.parameters[-1] / max(1, earlier.parameters[-1]))]
     )
     return finished, notes
 
 
-def _fitted(setting: Setting, terms: tuple[Term, ...]) -> Procedure[Finalist]:
-    start = Model(terms=(), parameters=tuple(setting.outcome.start)).on(terms)
+def _fitted(context: StudyContext, terms: tuple[Term, ...]) -> Procedure[Finalist]:
+    start = Model(terms=(), parameters=tuple(context.outcome.start)).on(terms)
     (solution,) = yield from fit_weights(
-        setting, EVERYONE, [start], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE, spare_rounds=ENOUGH_ROUNDS
+        context, EVERYONE, [start], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE, spare_rounds=ENOUGH_ROUNDS
     )
     quadratic = Quadratic.at_optimum(terms, solution, 1, RIDGE)
     weights = zip(terms, quadratic.model.weights, strict=True)
-    return Finalist(quadratic, 0, tuple(setting.sense.sign(term) or (-1 if own < 0 else 1) for term, own in weights))
+    return Finalist(
+        quadratic, 0, tuple(constraints_of(context).sign(term) or (-1 if own < 0 else 1) for term, own in weights)
+    )
 
 
-def _card(setting: Setting, points: Mapping[Term, int], step: float) -> Score:
-    nuisance = _centred(setting, {term: worth * step for term, worth in points.items()})
-    return card_of(setting, Rounded(0, tuple(points.items()), 0, step, nuisance))
+def _card(context: StudyContext, points: Mapping[Term, int], step: float) -> Score:
+    nuisance = _centred(context, {term: worth * step for term, worth in points.items()})
+    return card_of(context, Rounded(0, tuple(points.items()), 0, step, nuisance))
 
 
-def _centred(setting: Setting, weights: Mapping[Term, float]) -> tuple[float, ...]:
+def _centred(context: StudyContext, weights: Mapping[Term, float]) -> tuple[float, ...]:
     """A baseline to start from, at which these weights leave the average patient's prediction as it was."""
-    nuisance = setting.outcome.start.copy()
-    nuisance[:1] -= np.array(list(weights.values())) @ setting.designs.of(tuple(weights)).expected
+    nuisance = context.outcome.start.copy()
+    nuisance[:1] -= np.array(list(weights.values())) @ designs_of(context).of(tuple(weights)).expected
     return tuple(nuisance.tolist())
 
 
-def _formula(setting: Setting, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:
-    if turning := [term for term in terms if setting.sense.sign(term) is None]:
+def _formula(context: StudyContext, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:
+    if turning := [term for term in terms if constraints_of(context).sign(term) is None]:
         raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
     notes: list[str] = []
     while terms:
-        finalist = yield from _fitted(setting, tuple(terms))
+        finalist = yield from _fitted(context, tuple(terms))
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
-            return score_of(setting, finalist.quadratic.model, "formula"), notes
+            return score_of(context, finalist.quadratic.model, "formula"), notes
         notes.append(f"Left out, since its weight would go against a declared direction: {terms[int(along.argmin())]}.")
         terms = [term for place, term in enumerate(terms) if place != along.argmin()]
     raise InputError("every term's weight would go against a declared direction")

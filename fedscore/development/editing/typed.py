@@ -7,7 +7,7 @@ from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.scores.logic import spelled_out
 from fedscore.scores.shapes import is_test
-from fedscore.study.grid import Grid
+from fedscore.study.bins import Binning
 from fedscore.terms import Program, Term, TermError, apply, number, parse
 from fedscore.terms.intervals import Intervals
 
@@ -17,12 +17,12 @@ _LARGEST_VALUE = 1e100
 """The square of a term must stay well within what a float holds."""
 
 
-def formula_terms(text: str, grid: Grid) -> list[Term]:
+def formula_terms(text: str, binning: Binning) -> list[Term]:
     """The terms of a sum, without the constant and the weights, which are fitted afresh."""
-    terms = list(dict.fromkeys(term for term in _summands(_read(text, grid)) if term.variables))
+    terms = list(dict.fromkeys(term for term in _summands(_read(text, binning)) if term.variables))
     if not 0 < len(terms) <= MOST_TERMS:
         raise TermError(f"a formula needs from 1 to {MOST_TERMS} terms that name a predictor", 0)
-    intervals = Intervals(grid.variables)
+    intervals = Intervals(binning.variables)
     for term in terms:
         if faulty := [part for part in term.walk() if not intervals.bounds(part).finite]:
             raise TermError(
@@ -33,9 +33,9 @@ def formula_terms(text: str, grid: Grid) -> list[Term]:
     return terms
 
 
-def compound_test(text: str, grid: Grid) -> Term:
+def compound_test(text: str, binning: Binning) -> Term:
     """A card's row that asks about several predictors."""
-    term = _read(text, grid)
+    term = _read(text, binning)
     if not is_test(term) or len(term.variables) < 2:
         raise TermError("expected a test of two or more predictors, joined by `and` or `or`", 0)
     return term
@@ -49,18 +49,18 @@ def place_of(term: Term, text: str) -> int:
     return next((found.start() for found in places if found), 0)
 
 
-def _read(text: str, grid: Grid) -> Term:
+def _read(text: str, binning: Binning) -> Term:
     written = parse(text)
     for part in written.walk():
-        if part.name and part.name not in grid.variables:
-            hint = suggestion(part.name, list(grid.variables))
+        if part.name and part.name not in binning.variables:
+            hint = suggestion(part.name, list(binning.variables))
             raise TermError(f"there is no predictor {part.name!r}{hint}", place_of(part, text))
     part = written
     try:
-        term = spelled_out(written, grid.variables)
+        term = spelled_out(written, binning.variables)
         for part in term.walk():
             if part.name:
-                Program.of([part], grid.variables)
+                Program.of([part], binning.variables)
     except InputError as error:
         raise TermError(str(error), place_of(part, text)) from None
     return term

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 
 import pandas as pd
 
+from fedscore.data.columns import read_columns
+from fedscore.data.readers.tables import read_table
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.scores.score import Score
-from fedscore.study.columns import read_columns
 from fedscore.study.spelling import fold_name
-from fedscore.study.tables import read_table
 
 
 def _asked(score: Score) -> list[str]:

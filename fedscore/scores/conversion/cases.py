@@ -10,7 +10,7 @@ from fedscore.errors import InputError
 from fedscore.scores.cases import combinations, evaluate, is_cut, telling_values
 from fedscore.scores.conversion.rules import Rules
 from fedscore.scores.logic import CONNECTIVES, joined, opposite, parts, spelled_out
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 from fedscore.terms.grammar import digits
 

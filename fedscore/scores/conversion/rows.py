@@ -10,7 +10,7 @@ from fedscore.scores.card_rows import level_rows
 from fedscore.scores.cases import evaluate, is_cut
 from fedscore.scores.logic import joined, opposite
 from fedscore.scores.score import Weighted
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms import Term, apply, number, variable
 
 _EDGES = {"<": ["<"], ">=": ["<"], "<=": ["<="], ">": ["<="], "==": ["<", "<="]}

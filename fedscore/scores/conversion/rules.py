@@ -5,7 +5,7 @@ from typing import Literal, Self
 from pydantic import Field, model_validator
 
 from fedscore.records import Record, suggestion
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.study.spelling import Code, Codes, listed, repeated
 from fedscore.terms import TermField
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from fedscore.data.columns import read_columns
+from fedscore.data.readers.tables import read_table
 from fedscore.errors import InputError
 from fedscore.scores.score import Score
-from fedscore.study.columns import read_columns
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import ANSWERS, MISSING, fold
-from fedscore.study.tables import read_table
 
 GAP_WORDS = sorted(word for word in MISSING if word.isascii())
 

@@ -10,7 +10,7 @@ from fedscore.scores.exports.inputs import GAP_WORDS, Input, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.printing.text import visible
 from fedscore.scores.score import HAIR, Score
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.terms.grammar import digits
 
 _USUAL_GAPS = ("", ".", "?", "na", "n/a", "nan", "null")

@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Columns, Flags
+from fedscore.data.columns import identifiers, read_columns
+from fedscore.data.readers.tables import Source, Table, read_table
 from fedscore.errors import InputError
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.printing.text import counted
 from fedscore.scores.rare_levels import unscored_patients
 from fedscore.scores.score import Score
-from fedscore.study.columns import identifiers, read_columns
 from fedscore.study.layout import Layout
-from fedscore.study.tables import Source, Table, read_table
 from fedscore.terms.grammar import digits
 
 

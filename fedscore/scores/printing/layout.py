@@ -8,7 +8,7 @@ from fedscore.scores.logic import parts, spelled_out
 from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_reciprocal
-from fedscore.study.grid import Variable
+from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.terms import Term
 from fedscore.terms.grammar import PRODUCT, digits, significant

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from fedscore.errors import FedscoreError
-from fedscore.queries.rounds import Progress
+from fedscore.federation.fixed_point import Words, words_of
+from fedscore.federation.frames import Frame
+from fedscore.federation.messages import Proposal, Reply
+from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
-from fedscore.wire.frames import Frame
-from fedscore.wire.messages import Proposal, Reply
-from fedscore.wire.sums import Words, words_of
 from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.transport.link import Link, Waiting
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from pydantic import Field
 
-from fedscore.development.external import Validated, validate_across
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
-from fedscore.monitoring.ladder import Verdict, climb
+from fedscore.federation.directory import keep
+from fedscore.monitoring.updating.procedure import Verdict, update_score
 from fedscore.monitoring.versions import Version
 from fedscore.records import Record
 from fedscore.scores.score import Score
-from fedscore.wire.papers import keep
+from fedscore.validation.external.validate import Validated, validate_across
 from fedscore_server.consortium import MaskedConsortium
 
 
@@ -46,7 +46,7 @@ class Updating(Job):
 
     def perform(self, consortium: MaskedConsortium, out: Path) -> Verdict:
         proposal = consortium.proposal
-        verdict = climb(consortium, proposal.study, self.deployed, self.alarming, proposal.seed)
+        verdict = update_score(consortium, proposal.study, self.deployed, self.alarming, proposal.seed)
         keep(verdict, out / VERDICT_FILE)
         return verdict
 

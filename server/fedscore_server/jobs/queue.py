@@ -9,13 +9,13 @@ from typing import Literal
 from pydantic import JsonValue
 
 from fedscore.errors import FedscoreError, InputError
-from fedscore.queries.rounds import Progress
+from fedscore.federation.directory import keep, read
+from fedscore.federation.messages import Proposal
+from fedscore.federation.rounds import Progress
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
-from fedscore.wire.messages import Proposal
-from fedscore.wire.papers import keep, read
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import JOBS, Job
-from fedscore_server.seat import Seat
 
 
 class Order(Record):
@@ -43,7 +43,7 @@ class State(Record):
 
 
 @dataclass(frozen=True)
-class Ticket:
+class QueuedJob:
     """One job. Only the running coordinator writes the state of a job that is not over."""
 
     path: Path
@@ -90,34 +90,34 @@ class Ticket:
         write_files({out / path.relative_to(self.result): path.read_bytes() for path in files})
 
 
-def tickets(seat: Seat) -> list[Ticket]:
-    return [Ticket(order.parent) for order in sorted(seat.path.glob("jobs/*/order.json"))]
+def queued_jobs(coordinator_dir: CoordinatorDirectory) -> list[QueuedJob]:
+    return [QueuedJob(order.parent) for order in sorted(coordinator_dir.path.glob("jobs/*/order.json"))]
 
 
-def ticket(seat: Seat, number: int | None) -> Ticket:
+def queued_job(coordinator_dir: CoordinatorDirectory, number: int | None) -> QueuedJob:
     """The job of that number, or the latest."""
-    found = [one for one in tickets(seat) if number in (None, one.number)]
+    found = [one for one in queued_jobs(coordinator_dir) if number in (None, one.number)]
     if not found:
         raise InputError(f"there is no job {number or 'yet'}")
     return found[-1]
 
 
-def submit(seat: Seat, proposal: Proposal, job: Job, run: str | None = None) -> Ticket:
+def submit(coordinator_dir: CoordinatorDirectory, proposal: Proposal, job: Job, run: str | None = None) -> QueuedJob:
     kind = {kind: name for name, kind in JOBS.items()}[type(job)]
     order = Order(
         proposal=proposal.digest, run=run or secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json")
     )
-    with seat.lock("jobs"):
-        last = max((one.number for one in tickets(seat)), default=0)
-        keep(order, (path := seat.path / "jobs" / f"{last + 1:06}") / "order.json")
-    return Ticket(path)
+    with coordinator_dir.lock("jobs"):
+        last = max((one.number for one in queued_jobs(coordinator_dir)), default=0)
+        keep(order, (path := coordinator_dir.path / "jobs" / f"{last + 1:06}") / "order.json")
+    return QueuedJob(path)
 
 
-def follow(seat: Seat, followed: Ticket, progress: Progress) -> str:
+def follow(coordinator_dir: CoordinatorDirectory, followed: QueuedJob, progress: Progress) -> str:
     """Report each change in a job's state, and return the text of its result."""
     last = None
     while not (state := followed.state()).over:
-        if not seat.is_running():
+        if not coordinator_dir.is_running():
             text = "waiting for the coordinator; start it with `fedscore server start`"
             state = State(phase="paused", round=state.round, text=text)
         if state != last:

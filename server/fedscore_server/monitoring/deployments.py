@@ -5,18 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from fedscore.errors import InputError
+from fedscore.federation.messages import Proposal
+from fedscore.monitoring.outcome_windows import check_monitorable, require_time_unit
 from fedscore.monitoring.versions import Version
-from fedscore.monitoring.windows import check_watchable, require_time_unit
 from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
 from fedscore.scores.printing.text import aligned
-from fedscore.wire.messages import Proposal
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import Registry, registry_path
-from fedscore_server.seat import Seat
 
 
-def open_registry(seat: Seat, proposal: Proposal) -> Registry:
-    if not (path := registry_path(seat.path, proposal.digest)).exists():
+def open_registry(coordinator_dir: CoordinatorDirectory, proposal: Proposal) -> Registry:
+    if not (path := registry_path(coordinator_dir.path, proposal.digest)).exists():
         raise InputError(f"no score has been deployed for {proposal.label}; use `fedscore server deploy`")
     return Registry(path)
 
@@ -26,14 +26,16 @@ def decider(name: str | None) -> str:
     return getpass.getuser() if name is None else name
 
 
-def deploy(seat: Seat, proposal: Proposal, source: Path, member: str | None, by: str, reason: str) -> Version:
+def deploy(
+    coordinator_dir: CoordinatorDirectory, proposal: Proposal, source: Path, member: str | None, by: str, reason: str
+) -> Version:
     """Deploy a score file, or a score from a result folder."""
     score, front = load(source, member), read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
-    check_watchable(proposal.study, score)
+    check_monitorable(proposal.study, score)
     require_time_unit(score.link.declaring(proposal.study.outcome))
     if not score.terms:
         raise InputError(f"{source}: this score uses no predictor")
-    with Registry(registry_path(seat.path, proposal.digest)) as registry:
+    with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
         return registry.deploy(score, by, reason, front if isinstance(front, Front) else None)
 
 

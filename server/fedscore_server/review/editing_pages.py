@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from fedscore.development.editing.ladders import compounds, ladders
+from fedscore.development.editing.card_items import card_items, compounds
 from fedscore.errors import FedscoreError
 from fedscore.scores.printing.layout import summands
 from fedscore_server.review.forms import Fields, card_draft, formula_draft, wished_study, wishes_of
@@ -31,13 +31,13 @@ def edit(request: Request, review: Reviewed, one: Named, fields: Posted) -> Resp
 def _editor(
     request: Request, review: Review, one: Candidate, fields: Fields, problem: FedscoreError | None
 ) -> Response:
-    score, grid, is_card = one.score, one.result.grid, one.score.form == "card"
+    score, binning, is_card = one.score, one.result.binning, one.score.form == "card"
     return page(
         request,
         "edit",
         one=one,
-        grid=grid,
-        ladders=ladders(score, grid) if is_card else [],
+        binning=binning,
+        card_items=card_items(score, binning) if is_card else [],
         compounds=compounds(score) if is_card else {},
         formula="" if is_card else "\n".join(summands(score)),
         fields=fields,

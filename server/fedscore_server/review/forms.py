@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TypeAlias
 
-from fedscore.development.editing.ladders import Ladder, compounds, ladders
+from fedscore.development.editing.card_items import CardItem, card_items, compounds
 from fedscore.development.editing.refitting import Direction, Draft
 from fedscore.development.editing.typed import compound_test, formula_terms
 from fedscore.errors import InputError
@@ -24,52 +24,57 @@ _DIRECTIONS: dict[str, Direction] = {"increasing": "increasing", "decreasing": "
 
 def card_draft(parent: Candidate, fields: Fields) -> Draft:
     """The card in the editor. What is added has no points yet, so then all are refitted."""
-    grid, points, kept, directions = parent.result.grid, dict[Term, int](), list[Ladder](), _directions(parent, fields)
+    binning, points, kept, directions = (
+        parent.result.binning,
+        dict[Term, int](),
+        list[CardItem](),
+        _directions(parent, fields),
+    )
     added = bool(fields.get("add") or fields.get("test", "").strip())
-    for place, ladder in enumerate(ladders(parent.score, grid)):
+    for place, item in enumerate(card_items(parent.score, binning)):
         if not fields.get(f"drop-{place}"):
-            kept.append(_changed(ladder, place, fields))
+            kept.append(_changed(item, place, fields))
             if cut := fields.get(f"new-{place}"):
                 kept[-1], added = kept[-1].with_cut(_number(cut, "a cut point")), True
     if name := fields.get("add"):
-        if name not in grid.axes or name in (ladder.name for ladder in kept):
+        if name not in binning.predictors or name in (item.name for item in kept):
             raise InputError(f"{name!r} cannot be added")
-        kept.append(Ladder.new(name, grid.axes[name]))
+        kept.append(CardItem.new(name, binning.predictors[name]))
     refit = added or fields.get("do") == "refit"
-    for ladder in kept:
-        points |= ladder.steps(directions[ladder.name])
+    for item in kept:
+        points |= item.steps(directions[item.name])
         if not refit:
-            ladder.check_direction(directions[ladder.name])
+            item.check_direction(directions[item.name])
     for place, (term, worth) in enumerate(compounds(parent.score).items()):
         if worth := _points(fields, f"compound-{place}", worth):
             points[term] = worth
     if text := fields.get("test", "").strip() and fields["test"]:
-        points.setdefault(compound_test(text, grid), 0)
+        points.setdefault(compound_test(text, binning), 0)
     return Draft("card", points, directions, refit)
 
 
 def formula_draft(parent: Candidate, fields: Fields) -> Draft:
-    terms = formula_terms(fields.get("formula", ""), parent.result.grid)
+    terms = formula_terms(fields.get("formula", ""), parent.result.binning)
     return Draft("formula", dict.fromkeys(terms, 0), _directions(parent, fields))
 
 
 def _directions(parent: Candidate, fields: Fields) -> dict[str, Direction | None]:
-    declared = parent.result.grid.variables | parent.score.predictors
+    declared = parent.result.binning.variables | parent.score.predictors
     return {
         name: _DIRECTIONS.get(fields.get(f"direction-{name}", each.direction or "")) for name, each in declared.items()
     }
 
 
-def _changed(ladder: Ladder, place: int, fields: Fields) -> Ladder:
-    points = [_points(fields, f"points-{place}-{rung}", worth) for rung, worth in enumerate(ladder.points)]
-    gap = None if ladder.unmeasured is None else _points(fields, f"gap-{place}", ladder.unmeasured)
-    if ladder.axis.groups:
-        return replace(ladder, points=tuple(points), unmeasured=gap)
+def _changed(item: CardItem, place: int, fields: Fields) -> CardItem:
+    points = [_points(fields, f"points-{place}-{rung}", worth) for rung, worth in enumerate(item.points)]
+    gap = None if item.unmeasured is None else _points(fields, f"gap-{place}", item.unmeasured)
+    if item.binned.groups:
+        return replace(item, points=tuple(points), unmeasured=gap)
     # A rung whose cut is taken away joins the one below.
-    texts = (fields.get(f"cut-{place}-{rung}", str(cut)) for rung, cut in enumerate(ladder.cuts, 1))
+    texts = (fields.get(f"cut-{place}-{rung}", str(cut)) for rung, cut in enumerate(item.cuts, 1))
     rungs = [(_number(text, "a cut point"), worth) for text, worth in zip(texts, points[1:], strict=True) if text]
     cuts, points = tuple(cut for cut, _ in rungs), [points[0], *(worth for _, worth in rungs)]
-    return replace(ladder, cuts=cuts, points=tuple(points), unmeasured=gap)
+    return replace(item, cuts=cuts, points=tuple(points), unmeasured=gap)
 
 
 def _number(text: str, what: str) -> float:

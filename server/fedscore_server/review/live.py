@@ -5,24 +5,26 @@ from pathlib import Path
 
 from fedscore.development.result import RUN_FILE, Result
 from fedscore.errors import InputError
-from fedscore_server.jobs.queue import Ticket, tickets
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.queue import QueuedJob, queued_jobs
 from fedscore_server.review.relay import RelayedConsortium
 from fedscore_server.review.review import Sites
-from fedscore_server.seat import Seat
 
 
-def _developed(seat: Seat) -> list[Ticket]:
-    return [ticket for ticket in reversed(tickets(seat)) if (ticket.result / RUN_FILE).exists()]
+def _developed(coordinator_dir: CoordinatorDirectory) -> list[QueuedJob]:
+    return [
+        queued_job for queued_job in reversed(queued_jobs(coordinator_dir)) if (queued_job.result / RUN_FILE).exists()
+    ]
 
 
-def latest_result(seat: Seat) -> Path | None:
+def latest_result(coordinator_dir: CoordinatorDirectory) -> Path | None:
     """The folder of the coordinator's last finished study."""
-    return next((ticket.result for ticket in _developed(seat)), None)
+    return next((queued_job.result for queued_job in _developed(coordinator_dir)), None)
 
 
-def live_sites(seat: Seat, result: Result) -> Sites:
+def live_sites(coordinator_dir: CoordinatorDirectory, result: Result) -> Sites:
     """The hospitals that approved the study behind a result."""
-    for ticket in _developed(seat):
-        if Result.load(ticket.result).front == result.front:
-            return partial(RelayedConsortium, seat, seat.proposals()[ticket.order().proposal])
-    raise InputError(f"{seat.path}: this coordinator did not develop that result")
+    for queued_job in _developed(coordinator_dir):
+        if Result.load(queued_job.result).front == result.front:
+            return partial(RelayedConsortium, coordinator_dir, coordinator_dir.proposals()[queued_job.order().proposal])
+    raise InputError(f"{coordinator_dir.path}: this coordinator did not develop that result")

@@ -4,14 +4,14 @@ import time
 from contextlib import suppress
 
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.queries.rounds import Progress
+from fedscore.federation.fixed_point import Words, words_of
+from fedscore.federation.frames import Frame
+from fedscore.federation.messages import Proposal, Question, Refusal, Reply
+from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
-from fedscore.wire.frames import Frame
-from fedscore.wire.messages import Proposal, Question, Refusal, Reply
-from fedscore.wire.sums import Words, words_of
 from fedscore_server.consortium import AskedConsortium, MaskedConsortium
-from fedscore_server.jobs.queue import tickets
-from fedscore_server.seat import Seat
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.queue import queued_jobs
 from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 60
@@ -21,19 +21,24 @@ PATIENCE_SECONDS = 60
 class RelayedConsortium(AskedConsortium):
     """Leaves each question in the coordinator's folder, and waits there for the total."""
 
-    def __init__(self, seat: Seat, proposal: Proposal, progress: Progress | None = None) -> None:
+    def __init__(
+        self, coordinator_dir: CoordinatorDirectory, proposal: Proposal, progress: Progress | None = None
+    ) -> None:
         super().__init__(proposal, progress)
-        self._seat = seat
+        self._coordinator_dir = coordinator_dir
 
     def collect(self, question: Frame) -> tuple[Reply, Words]:
-        seat, asked = self._seat, self._seat.path / "relay" / f"{question.digest.hex()}.question"
+        coordinator_dir, asked = (
+            self._coordinator_dir,
+            self._coordinator_dir.path / "relay" / f"{question.digest.hex()}.question",
+        )
         answered = asked.with_suffix(".total")
-        if busy := [one.number for one in tickets(seat) if not one.state().over]:
+        if busy := [one.number for one in queued_jobs(coordinator_dir) if not one.state().over]:
             raise FedscoreError(f"the coordinator is busy with job {busy[0]}; try again when that is over")
-        write_files({asked: question.seal(seat.keys)}, private=True)
+        write_files({asked: question.seal(coordinator_dir.keys)}, private=True)
         try:
             while not answered.exists():
-                if not seat.is_running():
+                if not coordinator_dir.is_running():
                     raise FedscoreError("the coordinator is not running; start it with `fedscore server start`")
                 time.sleep(0.005)
             frame = Frame.read(answered.read_bytes())
@@ -46,17 +51,17 @@ class RelayedConsortium(AskedConsortium):
         return total, words_of(total, frame)
 
 
-def pass_on(seat: Seat, link: Link) -> None:
+def pass_on(coordinator_dir: CoordinatorDirectory, link: Link) -> None:
     """Put any waiting questions to the hospitals."""
-    for asked in (seat.path / "relay").glob("*.question"):
+    for asked in (coordinator_dir.path / "relay").glob("*.question"):
         with suppress(FileNotFoundError):
             question = Frame.read(asked.read_bytes())
             asked.unlink()
             try:
-                proposal = seat.proposal(question.open(Question, seat.keys.identity).proposal)
-                seat.check_roster(proposal)
+                proposal = coordinator_dir.proposal(question.open(Question, coordinator_dir.keys.identity).proposal)
+                coordinator_dir.check_roster(proposal)
                 total, words = MaskedConsortium(link, proposal, give_up_after(PATIENCE_SECONDS)).collect(question)
                 answer = Frame.of(total, words.tobytes())
             except FedscoreError as error:
                 answer = Frame.of(Refusal.of(question.digest, error))
-            write_files({asked.with_suffix(".total"): answer.seal(seat.keys)}, private=True)
+            write_files({asked.with_suffix(".total"): answer.seal(coordinator_dir.keys)}, private=True)

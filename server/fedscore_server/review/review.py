@@ -14,15 +14,15 @@ from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.development.tree import grow_tree
 from fedscore.errors import FedscoreError, InputError
-from fedscore.queries.rounds import Progress
-from fedscore.queries.setting import Setting, setting_of
+from fedscore.federation.context import StudyContext, study_context
+from fedscore.federation.rounds import Progress
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.scores.tree import Tree
 from fedscore.study.study import Study
 from fedscore_server.consortium import AskedConsortium
-from fedscore_server.review.minutes import Choice, MinuteBook
+from fedscore_server.review.review_log import Choice, ReviewLogFile
 
 Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
 """Opens a run across the sites that a result came from."""
@@ -39,8 +39,8 @@ class Candidate:
     edit: Edit | None = None
 
     @property
-    def setting(self) -> Setting:
-        return setting_of(self.result.study, self.result.grid)
+    def context(self) -> StudyContext:
+        return study_context(self.result.study, self.result.binning)
 
 
 @dataclass
@@ -62,60 +62,60 @@ class Review:
     """The sites do one thing at a time, so work is refused while other work runs."""
 
     def __init__(self, folder: Path, result: Result, sites: Sites | None) -> None:
-        self.folder, self.sites, self.book = folder, sites, MinuteBook(folder, result.front)
+        self.folder, self.sites, self.log_file = folder, sites, ReviewLogFile(folder, result.front)
         self.searching: Searching | None = None
         self._first, self._load, self._busy = result, cache(Result.load), threading.Lock()
 
     def results(self) -> list[Result]:
         """The result, and then those of further searches."""
-        return [self._first, *(self._load(self.book.folder / name) for name in self.book.read().searches)]
+        return [self._first, *(self._load(self.log_file.folder / name) for name in self.log_file.read().searches)]
 
     def candidates(self) -> dict[str, Candidate]:
         """Every score by its label, with the bands that it has been given."""
-        minutes, found = self.book.read(), dict[str, Candidate]()
+        review_log, found = self.log_file.read(), dict[str, Candidate]()
 
         def banded(label: str, score: Score) -> Score:
-            return score.model_copy(update={"bands": minutes.bands.get(label, score.bands)})
+            return score.model_copy(update={"bands": review_log.bands.get(label, score.bands)})
 
         for number, result in enumerate(self.results()):
             for member in result.front.listed:
                 label = labelled(number, member.label)
                 found[label] = Candidate(label, banded(label, member.score), result, member.cross_validation)
-        for label, edit in minutes.edits.items():
+        for label, edit in review_log.edits.items():
             found[label] = Candidate(label, banded(label, edit.score), found[edit.parent].result, edit=edit)
         return found
 
     def edit(self, parent: Candidate, draft: Draft) -> str:
         """Refit a draft across the sites, and give the label that it is kept under."""
-        measured = (each.parent_figures for each in self.book.read().edits.values() if each.parent == parent.label)
+        measured = (each.parent_figures for each in self.log_file.read().edits.values() if each.parent == parent.label)
         known = parent.edit.figures if parent.edit else next(measured, None)
         with self._asking() as sites:
-            refitting = refit(parent.setting, draft, parent.label, parent.score, known)
-            edit = sites.run(refitting, "Refitting", parent.result.grid)
-        with self.book.amended() as minutes:
-            minutes.edits[label := f"edit-{len(minutes.edits) + 1}"] = edit
+            refitting = refit(parent.context, draft, parent.label, parent.score, known)
+            edit = sites.run(refitting, "Refitting", parent.result.binning)
+        with self.log_file.amended() as review_log:
+            review_log.edits[label := f"edit-{len(review_log.edits) + 1}"] = edit
         return label
 
     def tree(self) -> Tree:
         """Grow the risk tree, and keep it."""
-        study, grid = self._first.study, self._first.grid
+        study, binning = self._first.study, self._first.binning
         with self._asking() as sites:
-            tree = sites.run(grow_tree(setting_of(study, grid)), "Growing a tree", grid)
-        with self.book.amended() as minutes:
-            minutes.trees.append(tree)
+            tree = sites.run(grow_tree(study_context(study, binning)), "Growing a tree", binning)
+        with self.log_file.amended() as review_log:
+            review_log.trees.append(tree)
         return tree
 
     def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
         checked = candidate.score.with_bands(bands).bands
-        with self.book.amended() as minutes:
-            minutes.bands[candidate.label] = checked
+        with self.log_file.amended() as review_log:
+            review_log.bands[candidate.label] = checked
 
     def choose(self, candidate: Candidate, by: str, reason: str) -> None:
         if not (by.strip() and reason.strip()):
             raise InputError("a choice needs the name of who made it, and a reason")
         time, validated = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), bool(candidate.cross_validation)
-        with self.book.amended() as minutes:
-            minutes.choices.append(
+        with self.log_file.amended() as review_log:
+            review_log.choices.append(
                 Choice(
                     label=candidate.label,
                     by=by,
@@ -143,10 +143,10 @@ class Review:
                     result = develop(
                         sites, study, agreed.seed, leave_sites_out=agreed.leave_sites_out, site_level=agreed.site_level
                     )
-                with self.book.amended() as minutes:
-                    result.save(self.book.folder / (name := f"search-{len(minutes.searches) + 2}"))
-                    minutes.searches.append(name)
-                searching.found = len(minutes.searches)
+                with self.log_file.amended() as review_log:
+                    result.save(self.log_file.folder / (name := f"search-{len(review_log.searches) + 2}"))
+                    review_log.searches.append(name)
+                searching.found = len(review_log.searches)
             except FedscoreError as error:
                 searching.problem = str(error)
             finally:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
 
 from fedscore.errors import FedscoreError, InputError
+from fedscore.fitting.design import designs_of
 from fedscore.scores.bedside.account import account, verdict
 from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
@@ -45,7 +46,7 @@ def front(request: Request, review: Reviewed, search: int = 1) -> Response:
     result, edits = results[search - 1], [each for each in review.candidates().values() if each.edit]
     labels = {each.label: labelled(search - 1, each.label) for each in result.front.listed}
     shown = {"result": result, "labels": labels, "plot": plot(result.front), "edits": edits}
-    return page(request, "front", **shown, search=search, searches=len(results), choices=review.book.read().choices)
+    return page(request, "front", **shown, search=search, searches=len(results), choices=review.log_file.read().choices)
 
 
 @router.get("/compare")
@@ -61,7 +62,11 @@ def score_page(request: Request, review: Reviewed, one: Named) -> Response:
 
 
 def _score_page(request: Request, review: Review, one: Candidate, typed: Fields, **shown: Any) -> Response:
-    fields, minutes, percent = dict[str, str](), review.book.read(), 100 if one.score.link.quantity == "risk" else 1
+    fields, review_log, percent = (
+        dict[str, str](),
+        review.log_file.read(),
+        100 if one.score.link.quantity == "risk" else 1,
+    )
     for place, band in enumerate(one.score.bands):
         start = "".join(f"{percent * value:.10g}" for value in band.starts.values())
         fields |= {f"band-{place}": band.name, f"from-{place}": start, f"action-{place}": band.action or ""}
@@ -70,9 +75,9 @@ def _score_page(request: Request, review: Review, one: Candidate, typed: Fields,
         "score",
         one=one,
         fields=fields | dict(typed),
-        shares=importance(one.score, one.setting.designs.phantoms),
-        tree=minutes.trees[-1] if minutes.trees else None,
-        choice=minutes.choices[-1] if minutes.choices else None,
+        shares=importance(one.score, designs_of(one.context).synthetic),
+        tree=review_log.trees[-1] if review_log.trees else None,
+        choice=review_log.choices[-1] if review_log.choices else None,
         targets=TARGETS,
         most_bands=MOST_BANDS,
         **shown,
@@ -101,7 +106,7 @@ def download(one: Named, to: str) -> Response:
 
 @router.get("/tree")
 def tree_card(request: Request, review: Reviewed, download: bool = False) -> Response:
-    if not (trees := review.book.read().trees):
+    if not (trees := review.log_file.read().trees):
         return RedirectResponse(f"{request.app.state.root}/")
     card = trees[-1].card()
     return _file(card.to_json(), "tree-card.json") if download else page(request, "tree", tree=trees[-1], card=card)

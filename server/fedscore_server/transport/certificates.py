@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from fedscore.errors import InputError
+from fedscore.federation.identity import Keys
 from fedscore.records import explained
-from fedscore.wire.identity import Keys
 
 LIFETIME = timedelta(days=3653)
 

@@ -33,11 +33,11 @@ from flwr.superlink.routers.fleet.node_auth import NodeAuthMiddleware
 from flwr.superlink.servicer.fleet import fleet_handlers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from fedscore.federation.enrolment import host_and_port
+from fedscore.federation.frames import MOST_BYTES
+from fedscore.federation.identity import public_key
 from fedscore.records import explained
-from fedscore.wire.frames import MOST_BYTES
-from fedscore.wire.identity import public_key
-from fedscore.wire.papers import host_and_port
-from fedscore_server.seat import Seat
+from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.transport.fleet_grid import FleetGrid
 
 HOLD_SECONDS = 5.0
@@ -84,7 +84,7 @@ def _header_of(identity: str) -> str:
     return base64.b64encode(public_key_to_bytes(public_key(identity))).decode()
 
 
-def fleet_app(seat: Seat) -> tuple[ASGIApp, FleetGrid]:
+def fleet_app(coordinator_dir: CoordinatorDirectory) -> tuple[ASGIApp, FleetGrid]:
     """The endpoint, and the grid through which a ServerApp reaches its nodes."""
     app = FastAPI(openapi_url=None)
     app.state.linkstate_factory = LinkStateFactory(
@@ -103,7 +103,7 @@ def fleet_app(seat: Seat) -> tuple[ASGIApp, FleetGrid]:
         if request.method != "POST" or request.scope["raw_path"] not in paths:
             return status.HTTP_404_NOT_FOUND
         key = request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER, "")
-        if not any(key == _header_of(member.identity) for member in seat.register().members.values()):
+        if not any(key == _header_of(member.identity) for member in coordinator_dir.register().members.values()):
             return status.HTTP_401_UNAUTHORIZED
         if "content-length" not in request.headers or "transfer-encoding" in request.headers:
             return status.HTTP_411_LENGTH_REQUIRED
@@ -128,14 +128,14 @@ def listen(address: str) -> socket.socket:
 
 
 @contextmanager
-def serving(seat: Seat, listener: socket.socket) -> Iterator[FleetGrid]:
+def serving(coordinator_dir: CoordinatorDirectory, listener: socket.socket) -> Iterator[FleetGrid]:
     """Serve the Fleet routes over TLS from a thread."""
     logging.getLogger("flwr").setLevel(logging.WARNING)
-    app, grid = fleet_app(seat)
+    app, grid = fleet_app(coordinator_dir)
     config = uvicorn.Config(
         app,
-        ssl_certfile=seat.path / "tls-certificate.pem",
-        ssl_keyfile=seat.path / "tls-key.pem",
+        ssl_certfile=coordinator_dir.path / "tls-certificate.pem",
+        ssl_keyfile=coordinator_dir.path / "tls-key.pem",
         ws="none",
         lifespan="off",
         proxy_headers=False,

@@ -11,10 +11,10 @@ from flwr.app import Message, MessageType
 from flwr.serverapp import Grid
 
 from fedscore.errors import FedscoreError
-from fedscore.wire.frames import Frame, WireError
-from fedscore.wire.identity import Keys, Member
-from fedscore.wire.messages import Presence, Proposal, RollCall
-from fedscore_client.parcel import unwrap, wrap
+from fedscore.federation.flower.message import unwrap, wrap
+from fedscore.federation.frames import Frame, WireError
+from fedscore.federation.identity import Keys, Member
+from fedscore.federation.messages import Presence, Proposal, RollCall
 
 Waiting: TypeAlias = Callable[[Sequence[str], float], None]
 """Told, again and again, which sites have not replied and for how many seconds. It may raise to give up."""

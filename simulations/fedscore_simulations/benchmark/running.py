@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+from fedscore.data.values.cells import Note, unheard
 from fedscore.errors import FedscoreError
 from fedscore.storage import check_folder, write_files
-from fedscore.study.cells import Note, unheard
 from fedscore_simulations.benchmark.datasets import Dataset, read_folder
 from fedscore_simulations.benchmark.methods import OURS, peers
 from fedscore_simulations.benchmark.plan import KEYS, make_plan

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from fedscore.monitoring.calibration import CalibrationMonitor
-from fedscore.monitoring.ledger import Ledger, read_export
-from fedscore.monitoring.windows import days, window
+from fedscore.data.cohort import Cohort
+from fedscore.monitoring.drift_detector import CalibrationMonitor
+from fedscore.monitoring.exports import ExportedPatients, read_export
+from fedscore.monitoring.outcome_windows import days, window
 from fedscore.scores.links.logistic import logistic
 from fedscore.scores.score import Score
-from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.drift_benchmark.detection import CENTRES, SPREAD, outcomes
@@ -46,13 +46,16 @@ def late_outcomes(runs: int, seed: int) -> Iterator[str]:
         recorded = admitted + np.where(
             died, generator.integers(30, size=len(eta)), 30 + generator.integers(20, size=len(eta))
         )
-        table, ledger = pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)}), Ledger.empty(STUDY)
+        table, exported = (
+            pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)}),
+            ExportedPatients.empty(STUDY),
+        )
         for day in (35, 45, 60, 130, 260):
             export = table.assign(died=np.where(recorded <= day, died, np.nan))[admitted <= day]
-            ledger = ledger.with_export(read_export(STUDY, export, first + days(day)), str(day))
-            ledger = ledger.admitted(window(STUDY.outcome))
+            exported = exported.with_export(read_export(STUDY, export, first + days(day)), str(day))
+            exported = exported.admitted(window(STUDY.outcome))
         as_recorded = np.argsort(recorded, kind="stable")
-        streams = (ledger.cohort.columns["eta"], ledger.cohort.outcome), (eta[as_recorded], died[as_recorded])
+        streams = (exported.cohort.columns["eta"], exported.cohort.outcome), (eta[as_recorded], died[as_recorded])
         alarmed += [CalibrationMonitor().update_many(logistic(x), y) is not None for x, y in streams]
     yield f"  as the hospital counts them: {alarmed[0] / runs:.1%} of streams (the promise is at most 10%)"
     yield f"  counted as they are recorded: {alarmed[1] / runs:.1%}"

@@ -10,7 +10,7 @@ import numpy as np
 from river.drift import ADWIN
 
 from fedscore.arrays import Floats
-from fedscore.monitoring.calibration import CalibrationMonitor
+from fedscore.monitoring.drift_detector import CalibrationMonitor
 from fedscore.scores.links.logistic import logistic
 from fedscore.scores.printing.text import aligned
 

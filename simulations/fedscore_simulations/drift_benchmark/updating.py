@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.data.values.cells import unheard
 from fedscore.outcomes.streams import Stream
-from fedscore.study.cells import unheard
 from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.errors import InputError
-from fedscore.queries.local import LocalConsortium
+from fedscore.federation.local import LocalConsortium
 from fedscore.scores.batch import Scores
 from fedscore.scores.links.logistic import logistic
 from fedscore.scores.score import Score
-from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
 from fedscore.terms import Term
 from fedscore_simulations.experiments.consortia import SitePatients

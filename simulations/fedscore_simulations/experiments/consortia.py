@@ -6,15 +6,15 @@ import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Flags, Floats, Integers
+from fedscore.data.checking import check_cohort
+from fedscore.data.cohort import Cohort
+from fedscore.data.readers.tables import read_table
+from fedscore.data.sites import read_cohort
+from fedscore.data.values.cells import Reading
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.links.logistic import logistic
-from fedscore.study.cells import Reading
-from fedscore.study.checking import check_cohort
-from fedscore.study.cohort import Cohort
-from fedscore.study.sites import read_cohort
 from fedscore.study.study import Study, load_study
-from fedscore.study.tables import read_table
 from fedscore_simulations import sepsis
 from fedscore_simulations.drifting import DRIFTS
 from fedscore_simulations.experiments.design import Data, Experiment, Flaws

@@ -28,15 +28,15 @@ _MOST_SITES = 20
 def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
     """Pictures by file name, with means over the seeds and their standard errors."""
     lead, means = headline(results), over_seeds(results)
-    setting = next((key.replace("_", " ").capitalize() for _, key in experiment.varied), "")
+    context = next((key.replace("_", " ").capitalize() for _, key in experiment.varied), "")
     with styled():
         accuracy = {lead: f"{HEADLINES[lead]} within sites", "log_loss": "Log loss"}
         drawn = {
-            "accuracy": _by_condition(means[means["site"] == WITHIN], accuracy, setting),
-            "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, setting),
+            "accuracy": _by_condition(means[means["site"] == WITHIN], accuracy, context),
+            "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, context),
         }
         if (means["measure"] == "rounds").any():
-            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, setting)
+            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, context)
         pictures = {}
         for name, axes in drawn.items():
             axes.figure.suptitle(fitted(experiment.name, 45))
@@ -46,7 +46,7 @@ def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
     return pictures
 
 
-def _by_condition(means: pd.DataFrame, titles: dict[str, str], setting: str) -> Axes:
+def _by_condition(means: pd.DataFrame, titles: dict[str, str], context: str) -> Axes:
     shown = {measure: title for measure, title in titles.items() if (means["measure"] == measure).any()}
     conditions, stack = list(means["condition"].unique()), panels(*[1.2 + 2 / len(shown)] * len(shown))
     for axes, (measure, title) in zip(stack, shown.items(), strict=True):
@@ -58,12 +58,12 @@ def _by_condition(means: pd.DataFrame, titles: dict[str, str], setting: str) -> 
             axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
             axes.yaxis.set_major_formatter(EngFormatter())
         axes.grid(axis="y")
-    stack[-1].set_xticks(range(len(conditions)) if setting else [], conditions if setting else [])
-    stack[-1].set(xlabel=setting, xlim=(-0.25, len(conditions) - 0.75))
+    stack[-1].set_xticks(range(len(conditions)) if context else [], conditions if context else [])
+    stack[-1].set(xlabel=context, xlim=(-0.25, len(conditions) - 0.75))
     return stack[0]
 
 
-def _by_site(means: pd.DataFrame, lead: str, setting: str) -> Axes:
+def _by_site(means: pd.DataFrame, lead: str, context: str) -> Axes:
     """From the largest site to the smallest, skipping some if there are many."""
     sizes = means[means["measure"] == "patients"].groupby("site")["mean"].first().sort_values(ascending=False)
     sizes = sizes.iloc[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SITES).round().astype(int))]
@@ -74,7 +74,7 @@ def _by_site(means: pd.DataFrame, lead: str, setting: str) -> Axes:
     axes.set_yticks(np.arange(len(sizes) - 1) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.grid(axis="y", which="minor")
-    condition = f"\n({setting.lower()} {means['condition'].iloc[0]})" if setting else ""
+    condition = f"\n({context.lower()} {means['condition'].iloc[0]})" if context else ""
     axes.set(xlabel=f"{HEADLINES[lead]} on the site's test patients{condition}", ylim=(len(sizes) - 0.5, -0.5))
     return axes
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from fedscore.data.values.cells import unheard
 from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.storage import check_folder, write_files
-from fedscore.study.cells import unheard
 from fedscore_simulations.experiments.comparing import Comparison
 from fedscore_simulations.experiments.consortia import consortium, study_of
 from fedscore_simulations.experiments.design import Experiment, load_experiment

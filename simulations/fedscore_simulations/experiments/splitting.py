@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.readers.data_frames import Frame, pandas_frame
 from fedscore.errors import InputError
 from fedscore.records import explained
-from fedscore.study.dataframes import Frame, pandas_frame
 from fedscore_simulations.experiments.design import Sites
 
 

@@ -2,17 +2,15 @@
 
 from collections.abc import Mapping
 
-import numpy as np
-
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
-from fedscore.monitoring.bulletins import Sums
-from fedscore.monitoring.ladder import climb
-from fedscore.monitoring.watch import Watch
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.rounds import Progress
-from fedscore.study.cohort import Cohort
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.rounds import Progress
+from fedscore.monitoring.queries import DriftEvidence, DriftStatus, MonitoredSite
+from fedscore.monitoring.site_monitor import SiteMonitor
+from fedscore.monitoring.updating.procedure import update_score
 from fedscore.study.study import Study
-from fedscore_server.monitoring.oversight import Oversight
+from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry
 
 
@@ -28,38 +26,42 @@ class Campaign:
         progress: Progress | None = None,
     ) -> None:
         self._study, self._seed, self.progress = study, seed, progress
-        self._oversight = Oversight(registry, study.monitoring)
-        self.watches = {
-            site: Watch(site, study, cohort, self._oversight.bulletin()) for site, cohort in cohorts.items()
+        self._alarms = Alarms(registry, study.monitoring)
+        self.monitors = {
+            site: SiteMonitor(site, study, cohort, self._alarms.request()) for site, cohort in cohorts.items()
         }
         self.exchange(tally=True)
         self.exchange()
 
     def advance(self, cohorts: Mapping[str, Cohort]) -> None:
         """Take in each site's patients so far, and do all that follows from them."""
-        for site, watch in self.watches.items():
-            watch.take(cohorts[site])
+        for site, monitor in self.monitors.items():
+            monitor.take(cohorts[site])
         self.exchange()
         self.exchange(tally=True)
         self.exchange()
-        registry = self._oversight.registry
+        registry = self._alarms.registry
         if (alarm := registry.open_alarm()) and alarm.run and alarm.state == "testing":
-            arrivals = {site: own for site, watch in self.watches.items() if len(own := watch.arrivals(watch.cohort))}
+            arrivals = {
+                site: own for site, monitor in self.monitors.items() if len(own := monitor.arrivals(monitor.cohort))
+            }
             consortium = LocalConsortium(self._study, arrivals, self._seed, self.progress)
             try:
-                self._oversight.conclude(
-                    alarm.run, climb(consortium, self._study, registry.deployed(), alarm.sites, self._seed)
+                self._alarms.conclude(
+                    alarm.run, update_score(consortium, self._study, registry.deployed(), alarm.sites, self._seed)
                 )
             except InputError as error:
-                self._oversight.abandon(alarm.run, str(error))
+                self._alarms.abandon(alarm.run, str(error))
             self.exchange()
 
     def exchange(self, tally: bool = False) -> None:
         """Send a bulletin to every site, and take in the answers."""
-        bulletin = self._oversight.bulletin(tally)
-        for site, watch in self.watches.items():
-            watch.hear(bulletin)
-            self._oversight.hear(bulletin, site, watch.report())
-        if bulletin.tally:
-            total = np.sum([watch.sums(bulletin.tally).flat for watch in self.watches.values()], axis=0)
-            self._oversight.count(bulletin, Sums.of(total))
+        request = self._alarms.request(tally)
+        for site, monitor in self.monitors.items():
+            monitor.hear(request)
+            self._alarms.hear(request, site, DriftStatus(request=request).answer(MonitoredSite(monitor)).report())
+        if request.tally:
+            query = DriftEvidence(request=request)
+            self._alarms.count(
+                request, query.total(query.answer(MonitoredSite(each)) for each in self.monitors.values())
+            )

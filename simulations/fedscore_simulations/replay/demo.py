@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedscore.queries.rounds import Progress
+from fedscore.data.values.cells import Note
+from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
-from fedscore.study.cells import Note
 from fedscore.study.search import Search
 from fedscore.study.study import save_study
 from fedscore_simulations.drifting import DRIFTS, STUDY, Drift, draw_months

@@ -7,16 +7,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from fedscore.arrays import Integers
+from fedscore.data.cohort import Cohort
+from fedscore.data.readers.tables import Source, read_table
+from fedscore.data.sites import read_cohort
+from fedscore.data.values.cells import Column, Note, Reading
+from fedscore.data.values.dates import look_like_dates, read_dates
+from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
-from fedscore.monitoring.windows import days_in_unit, require_time_unit
-from fedscore.study.cells import Column, Note, Reading
-from fedscore.study.cohort import Cohort
-from fedscore.study.dates import look_like_dates, read_dates
-from fedscore.study.numbers import read_numbers
+from fedscore.monitoring.outcome_windows import days_in_unit, require_time_unit
 from fedscore.study.predictor import Predictor
-from fedscore.study.sites import read_cohort
 from fedscore.study.study import Study
-from fedscore.study.tables import Source, read_table
 
 MOST_PERIODS = 200
 

@@ -6,17 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
+from fedscore.binning.agreement import agree_binning
+from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.errors import InputError
-from fedscore.monitoring.windows import window
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.rounds import Progress
+from fedscore.monitoring.outcome_windows import window
 from fedscore.outcomes.streams import family_of, predicted, stream_of
-from fedscore.queries.local import LocalConsortium
-from fedscore.queries.rounds import Progress
 from fedscore.records import suggestion
 from fedscore.scores.score import Score
-from fedscore.search.agreeing import agree_grid
-from fedscore.study.cohort import Cohort
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.replay.campaign import Campaign
@@ -76,7 +76,7 @@ def live_through(
             Period(
                 label=labels[period],
                 version=registry.deployed().number,
-                watched=figures(period, {site: watch.score for site, watch in campaign.watches.items()}),
+                watched=figures(period, {site: monitor.score for site, monitor in campaign.monitors.items()}),
                 never=figures(period, dict.fromkeys(known, result.score)),
                 scheduled=figures(period, dict.fromkeys(known, refitted)),
             )
@@ -117,7 +117,7 @@ def _with_horizon(study: Study, cohorts: Mapping[str, Cohort]) -> Study:
     """A time to event needs its horizon before any patient's window can close."""
     if not study.outcome.time or study.outcome.horizon:
         return study
-    timeline = LocalConsortium(study, cohorts, 0).run(agree_grid(study), "").grid.timeline
+    timeline = LocalConsortium(study, cohorts, 0).run(agree_binning(study), "").binning.timeline
     declared = study.outcome.model_copy(update={"horizon": timeline.horizons if timeline else ()})
     return study.model_copy(update={"outcome": declared})
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from fedscore.queries.rounds import Progress
+from fedscore.data.readers.tables import Source
+from fedscore.data.values.cells import Note, unheard
+from fedscore.federation.rounds import Progress
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import check_folder, write_files
-from fedscore.study.cells import Note, unheard
 from fedscore.study.study import Study, load_study
-from fedscore.study.tables import Source
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.replay.page import PAGE_FILE, page
 from fedscore_simulations.replay.periods import read_calendar

@@ -24,14 +24,14 @@ class Figures(Record):
 
     @classmethod
     def of(cls, stream: Stream) -> Self:
-        point, measured = stream.point, stream.family == "continuous"
-        loss = point.loss * (2 if measured else 1)
+        likelihood, measured = stream.likelihood, stream.family == "continuous"
+        loss = likelihood.loss * (2 if measured else 1)
         return cls(
             patients=len(stream),
             loss=loss,
             observed=stream.observed.sum(),
             expected=stream.expected.sum(),
-            variance=loss if measured else point.weight.sum(),
+            variance=loss if measured else likelihood.weight.sum(),
         )
 
     def __add__(self, other: Self) -> Self:

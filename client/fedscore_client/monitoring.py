@@ -1,0 +1,105 @@
+"""The running hospital's part in monitoring: it takes deployed scores, and follows its exports between messages."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from fedscore.errors import FedscoreError, InputError, RefusalError
+from fedscore.federation.messages import Proposal
+from fedscore.federation.privacy.release import OpenedQuestion, Session
+from fedscore.federation.privacy.used_masks import ALREADY_ANSWERED
+from fedscore.federation.secure_aggregation import Masks
+from fedscore.federation.service import log
+from fedscore.monitoring.queries import AboutDeployment, MonitoredSite
+from fedscore.scores.files import SCORE_FILE
+from fedscore_client.deployment import Deployment
+from fedscore_client.directory import SiteDirectory
+
+LOOK_SECONDS = 1.0
+
+
+class Deployments:
+    """A hospital's deployments, one for each approved study that a score has been sent for."""
+
+    def __init__(self, site_dir: SiteDirectory) -> None:
+        self._site_dir = site_dir
+        self._deployments: dict[str, Deployment] = {}
+        self._looked = 0.0
+
+    def deployment(self, proposal: Proposal) -> Deployment:
+        if proposal.digest not in self._deployments:
+            self._deployments[proposal.digest] = Deployment(self._site_dir, proposal)
+        return self._deployments[proposal.digest]
+
+    def look(self) -> None:
+        if time.monotonic() - self._looked < LOOK_SECONDS:
+            return
+        self._looked = time.monotonic()
+        for digest, proposal in self._site_dir.proposals().items():
+            is_deployed = (self._site_dir.path / "deployed" / digest).exists()
+            if is_deployed and self._site_dir.decision(digest).stance == "approved":
+                self.deployment(proposal).look()
+
+
+class MonitoringSession(Session):
+    """One question about a deployed score. Making it takes in the score and the decisions that the question brings.
+
+    So a hospital gets each new version even where its policy refuses to say anything about it.
+    """
+
+    def __init__(
+        self,
+        asked: OpenedQuestion,
+        deployment_of: Callable[[Proposal], Deployment],
+        proposal: Proposal,
+        site_dir: SiteDirectory,
+    ) -> None:
+        query, *others = asked.queries
+        if others or not isinstance(query, AboutDeployment):
+            raise RefusalError("a question about a deployed score holds one query")
+        with _own_faults_kept():
+            site_dir.policy().judge_proposal(proposal)
+            self._deployment = deployment = deployment_of(proposal)
+            # Refused before it is heard, since working out its sums anew would use up the next batch of patients.
+            repeats_last = deployment.monitor and deployment.monitor.remembers(query.request)
+            if asked.digest in site_dir.used_masks and not repeats_last:
+                raise RefusalError(ALREADY_ANSWERED)
+            monitor = deployment.hear(query.request)
+            deployment.look()
+            deployment.save()
+        self.proposal, self.masks = proposal, Masks(site_dir.keys, site_dir.name, proposal)
+        self.site = MonitoredSite(monitor, reports_alarms=proposal.site_level, unreadable=bool(deployment.unreadable))
+        self.deployed_terms = {each.term for each in monitor.score.terms}
+
+    def commit(self, sent: bytes) -> None:
+        with _own_faults_kept():
+            self._deployment.save()
+
+
+@contextmanager
+def _own_faults_kept() -> Iterator[None]:
+    """Log a fault in the hospital's files, whose text may quote a patient, and refuse without it."""
+    try:
+        yield
+    except InputError as error:
+        log.error("%s", error)
+        raise RefusalError("it cannot monitor the score; the reason is in its own log") from None
+
+
+def deployed(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
+    """What the hospital's staff are told of a deployed score."""
+    deployment = Deployment(site_dir, proposal)
+    if not (monitor := deployment.monitor):
+        raise FedscoreError(f"no score has been deployed for {proposal.label} yet")
+    state, report = monitor.state, monitor.report()
+    yield f"{monitor.score}\n\nVersion {state.request.version.number}: {state.request.version.reason}"
+    yield f"The score file is {deployment.path / SCORE_FILE}"
+    if not proposal.study.date:
+        yield "It is not watched, since the study names no `date` column."
+        return
+    watched = monitor.stream[state.start :]
+    yield f"Watched: {len(watched):,} patients, with {deployment.exported.waiting:,} more waiting for their outcomes"
+    if len(watched):
+        yield f"Mean outcome {watched.observed.mean():.3g}, against {watched.expected.mean():.3g} expected here"
+    yield f"Alarm: {report.fault or ('raised elsewhere' if state.request.alarm else 'none')}"
+    yield from (f"Changed input: {drift}" for drift in report.inputs)

@@ -1,0 +1,82 @@
+"""A hospital that answers from its folder, and so loses nothing when its process is killed."""
+
+from pathlib import Path
+from typing import cast
+
+from fedscore.data.cohort import Cohort
+from fedscore.errors import InputError, RefusalError
+from fedscore.federation.fixed_point import Words
+from fedscore.federation.messages import Proposal, Stance
+from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.privacy.release import OpenedQuestion, Session
+from fedscore.federation.service import log
+from fedscore.study.mapping import load_mapping
+from fedscore_client.audit import LoggedPolls, summary
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.hospital import Hospital
+from fedscore_client.monitoring import Deployments, MonitoringSession
+from fedscore_client.runs import Runs, StoredRuns
+
+
+class RealHospital(Hospital):
+    """Reads the decisions and the policy afresh for every question, and the table whenever its file changes."""
+
+    def __init__(self, site_dir: SiteDirectory) -> None:
+        super().__init__(site_dir.name, site_dir.keys, site_dir.charter.identity)
+        self.site_dir = site_dir
+        self.deployments = Deployments(site_dir)
+        self._logged_polls = LoggedPolls()
+        self._read: tuple[object, Cohort] | None = None
+
+    def policy(self) -> Policy:
+        return self.site_dir.policy()
+
+    def stances(self, arrived: tuple[Proposal, ...]) -> dict[str, Stance]:
+        for proposal in arrived:
+            if proposal.digest not in self.site_dir.proposals():
+                self.site_dir.log.add(f"study {proposal.label} proposed", proposal.model_dump_json().encode())
+                self.site_dir.file([proposal])
+                log.info("new study %s: read it with `fedscore client show %s`", proposal.label, proposal.digest[:8])
+        return {digest: self.site_dir.decision(digest).stance for digest in self.site_dir.proposals()}
+
+    def approved(self, digest: str) -> Proposal:
+        proposal, stance = self.site_dir.proposals().get(digest), self.site_dir.decision(digest).stance
+        if stance == "withdrawn":
+            raise RefusalError("it has withdrawn from this study")
+        if proposal is None or stance != "approved":
+            raise RefusalError("it has not approved this study")
+        return proposal
+
+    def cohort(self, proposal: Proposal, run: str) -> Cohort:
+        digest, decision = proposal.digest, self.site_dir.decision(proposal.digest)
+        try:
+            if (arrivals := self.deployments.deployment(proposal).arrivals(run)) is not None:
+                return arrivals
+            measured = load_mapping(decision.mapping).measurements
+            files = [
+                Path(path).stat() for path in (decision.table, decision.mapping, measured and measured.file) if path
+            ]
+            version = digest, [(file.st_ino, file.st_mtime_ns, file.st_ctime_ns, file.st_size) for file in files]
+            if self._read is None or self._read[0] != version:
+                self._read = version, self.site_dir.cohort(proposal.study, cast(Path, decision.table), decision.mapping)
+        except (InputError, OSError) as error:
+            log.error("%s", error)
+            raise RefusalError("its table can no longer be used; the reason is in its own log") from None
+        return self._read[1]
+
+    def runs(self) -> Runs:
+        return StoredRuns(self.site_dir.path)
+
+    def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
+        return MonitoringSession(asked, self.deployments.deployment, proposal, self.site_dir)
+
+    def reserve_masks(self, question: bytes, words: Words) -> None:
+        self.site_dir.used_masks.reserve(question, words)
+
+    def audit(self, received: bytes, sent: bytes) -> None:
+        if self._logged_polls.holds(received, sent):
+            return
+        event = summary(received, sent)
+        self.site_dir.log.add(event, received, sent)
+        self._logged_polls.add(received, sent)
+        log.info("%s", event)

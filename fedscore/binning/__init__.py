@@ -1,0 +1,1 @@
+"""Agreeing on each predictor's bins, range and imputed value, from counts."""

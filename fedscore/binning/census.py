@@ -1,0 +1,96 @@
+"""Counts on round numbers, from which the grid is agreed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from fedscore.arrays import Floats
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.site import Site
+from fedscore.study.bins import SMALL_CELL
+from fedscore.study.study import Study
+
+_POSITIVE = [float(f"{digit}e{power}") for power in range(-9, 15) for digit in range(1, 10)]
+ROUND_NUMBERS = (*(-step for step in reversed(_POSITIVE)), 0.0, *_POSITIVE)
+"""Every number with one significant figure, over the magnitudes that fedscore takes."""
+
+EVENT_TIMES = " event times"
+"""Stands for the times of those who had the event. Its cells include their upper ends, as a horizon does."""
+
+
+class Counts(NamedTuple):
+    """The columns' counts laid end to end, and, in the first census, a few facts about each."""
+
+    within: Floats
+    """Values from each edge up to the next. What lies below the first edge is not counted."""
+    exactly: Floats
+    """Values on each edge; none for times, which are only ever counted between edges."""
+    fractions: Floats
+    """For each column, values that are not whole."""
+    missing: Floats
+    sites_lacking: Floats
+    """Sites at which most values are missing."""
+    signature: Floats
+    """A sum with secret random weights, equal for columns that are copies."""
+    sites: Floats
+    """Sites large enough to count toward `sites_lacking`."""
+
+
+class Census(Query[Counts]):
+    """How many values of each column fall between round numbers. No column is set against another."""
+
+    name = "census"
+    Answer = Counts
+    stage = "census"
+
+    edges: dict[str, tuple[float, ...]] | None = None
+    """For the columns that are being refined. None asks about every column, on `first_edges`."""
+    horizons: tuple[PositiveFloat, ...] = ()
+    """Times to count at, beside the ladder. A score that is being validated brings its own."""
+
+    def answer(self, site: Site) -> Counts:
+        cohort, declared = site.cohort, site.study.outcome
+        columns = {**cohort.columns, declared.column: cohort.outcome}
+        if declared.time and cohort.time is not None:
+            columns[declared.time] = cohort.time
+            columns[EVENT_TIMES] = np.where(cohort.outcome == 1, np.nextafter(cohort.time, 0), np.nan)
+        counted = len(cohort) >= SMALL_CELL
+        secret = np.random.default_rng(site.key("signature")).standard_normal(0 if self.edges else len(cohort))
+        within, exactly, facts = [], [], []
+        for name, edges in (self.edges or first_edges(site.study, self.horizons)).items():
+            gaps = np.isnan(columns[name])
+            values = np.sort(columns[name][~gaps])
+            below = np.searchsorted(values, edges)
+            within.append(np.diff(below, append=len(values)))
+            on_edge = np.searchsorted(values, edges, side="right") - below
+            exactly.append(on_edge * (name not in (declared.time, EVENT_TIMES)))
+            if not self.edges:
+                signature = secret @ np.where(gaps, np.euler_gamma, np.arcsinh(columns[name]))
+                facts.append([np.sum(values != values.round()), gaps.sum(), counted and gaps.mean() > 0.5, signature])
+        cells = (np.concatenate(counts, dtype=float) for counts in (within, exactly))
+        return Counts._make([*cells, *np.array(facts, dtype=float).reshape(-1, 4).T, np.array([float(counted)])])
+
+    def demands(self) -> Demands:
+        return Demands()
+
+
+def first_edges(study: Study, horizons: tuple[float, ...]) -> dict[str, tuple[float, ...]]:
+    """Where the first census counts: at the codes of a category, and else on the ladder and any declared cuts."""
+    declared = study.outcome
+    edges = {
+        name: _codes(len(each.all_levels)) if each.levels else _round_numbers(each.cuts or ())
+        for name, each in study.predictors.items()
+    }
+    edges[declared.column] = _codes(max(declared.codes.values()) + 1) if declared.codes else ROUND_NUMBERS
+    if declared.time:
+        edges[declared.time] = edges[EVENT_TIMES] = _round_numbers(horizons)
+    return edges
+
+
+def _codes(count: int) -> tuple[float, ...]:
+    return tuple(map(float, range(count)))
+
+
+def _round_numbers(cuts: tuple[float, ...]) -> tuple[float, ...]:
+    return tuple(sorted({*ROUND_NUMBERS, *cuts})) if cuts else ROUND_NUMBERS

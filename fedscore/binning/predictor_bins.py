@@ -1,0 +1,30 @@
+"""From one predictor's counts to its bins."""
+
+from fedscore.arrays import Floats
+from fedscore.binning.histogram import Histogram
+from fedscore.binning.level_bins import bin_levels
+from fedscore.study.bins import BinCounts, PredictorBins, Variable
+from fedscore.study.predictor import Predictor
+
+
+def number_bins(predictor: Predictor, histogram: Histogram, fewest: int) -> PredictorBins:
+    """A number's bins, at its declared cuts if it has any."""
+    found = histogram.cuts(fewest)
+    cuts = found if predictor.cuts is None else histogram.allowed(predictor.cuts, fewest)
+    fitted = histogram.fitted(found + cuts)
+    if predictor.range:
+        fitted = max(fitted[0], predictor.range[0]), min(fitted[1], predictor.range[1])
+    typical = min(max(histogram.median(), fitted[0]), fitted[1])
+    variable = Variable(**dict(predictor), typical=typical, fitted=fitted, whole=histogram.whole)
+    return PredictorBins(variable=variable, spread=histogram.spread(found), cuts=tuple(cuts))
+
+
+def category_bins(predictor: Predictor, counts: Floats, fewest: int, small_bin: bool = False) -> PredictorBins:
+    """A category's bins, which are groups of its levels."""
+    variable, groups = bin_levels(predictor, counts, fewest, small_bin)
+    return PredictorBins(variable=variable, spread=counts_by_code(counts), groups=groups)
+
+
+def counts_by_code(counts: Floats) -> BinCounts:
+    """The spread of a column that holds codes."""
+    return BinCounts(edges=tuple(map(float, range(len(counts) + 1))), counts=tuple(counts.astype(int).tolist()))

@@ -1,0 +1,76 @@
+"""What a site checks when it first sees a run's grid, before it answers anything about outcomes."""
+
+import math
+from collections.abc import Collection
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.errors import RefusalError
+from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, most_bins
+from fedscore.study.study import Study
+
+_MOST_INTERVALS = 32
+_FEWEST_VALUES = 5
+_QUARTILES_APART = 1.349
+"""The interquartile range of a normal distribution, in standard deviations."""
+
+_PLAINLY_APART = ((30.0, 1.5), (7.0, 2.5), (1.8, 12.0))
+"""A ratio of medians that case mix does not explain, if it is also so many standard deviations of the logarithm.
+
+They catch, in turn, µmol/L for mg/dL, g/L for g/dL, and °F for °C.
+"""
+
+
+def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
+    """Refuse a grid that is finer than the rules allow."""
+    if binning.patients < len(cohort) or not binning.predictors.keys() <= study.predictors.keys():
+        raise RefusalError("the grid does not fit the study and this site's table")
+    for name, binned in binning.predictors.items():
+        counts = binned.spread.counts
+        if binned.groups:
+            by_level = dict(zip(binned.variable.all_levels, counts, strict=True))
+            counts = tuple(sum(by_level[level] for level in group) for group in binned.groups)
+        counted = set(binned.cuts) <= {*binned.spread.edges, *(study.predictors[name].cuts or ())}
+        if not counted or len(counts) > most_bins(binning.patients) or (len(counts) > 1 and min(counts) < SMALL_CELL):
+            raise RefusalError(f"the grid's bins for {name!r} are finer than the small-cell rule allows")
+    if line := binning.timeline:
+        sparse = len(line.events) > 1 and min(line.events) < SMALL_CELL
+        if sparse or len(line.ends) > _MOST_INTERVALS + len(line.horizons):
+            raise RefusalError("the grid's intervals of time are finer than the small-cell rule allows")
+
+
+def check_scales(study: Study, cohort: Cohort, binning: Binning, confirmed: Collection[str] = ()) -> None:
+    """Refuse if a column here is plainly in another unit than at the other sites."""
+    columns = {
+        name: (cohort.columns[name], binned.spread) for name, binned in binning.predictors.items() if not binned.groups
+    }
+    if not study.outcome.codes:
+        columns[study.outcome.column] = cohort.outcome, binning.outcome
+    if study.outcome.time and cohort.time is not None and binning.time:
+        columns[study.outcome.time] = cohort.time, binning.time
+    if odd := [name for name, column in columns.items() if name not in confirmed and on_another_scale(*column)]:
+        raise RefusalError(
+            f"{', '.join(map(repr, odd))} is on another scale than at the other sites, so probably in another unit. "
+            "Convert it, in the table or by a `factor` in the site's mapping; if the unit is right, list the column "
+            "under `confirmed_units` in the policy"
+        )
+
+
+def on_another_scale(values: Floats, spread: BinCounts) -> bool:
+    """Whether the values lie far from those of everyone else, who are the consortium's counts less this site's."""
+    values, edges = values[~np.isnan(values)], np.array(spread.edges)
+    own = np.bincount(np.searchsorted(edges[1:-1], values, side="right"), minlength=len(spread.counts))
+    others = np.cumsum(spread.counts - own)
+    if len(np.unique(values)) < _FEWEST_VALUES or others[-1] < SMALL_CELL:
+        return False
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    first, lower, upper, last = np.searchsorted(others, others[-1] * np.array([0.25, 0.4, 0.6, 0.75]))
+    if low <= 0 or edges[lower + 1] <= 0:
+        return False
+    # The others' values are known only to their bins, so each comparison takes the edge that is kinder to the site.
+    ratio = max(median / edges[lower + 1], edges[upper] / median)
+    widths = high / low, edges[last] / edges[first + 1] if edges[first + 1] > 0 else math.inf
+    deviation = math.log(max(widths)) / _QUARTILES_APART
+    return any(ratio >= least and math.log(ratio) >= apart * deviation for least, apart in _PLAINLY_APART)

@@ -1,0 +1,76 @@
+"""Checking one table against the study."""
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
+from fedscore.data.columns import read_predictor
+from fedscore.data.drafting.predictor import names_returning_patients
+from fedscore.data.repeated_measurements import read_history
+from fedscore.data.values.cells import Column, Reading
+from fedscore.data.values.dates import read_dates
+from fedscore.data.values.levels import read_codes
+from fedscore.data.values.numbers import read_numbers
+from fedscore.errors import InputError
+from fedscore.study.outcome import Declaration
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import GAPS
+from fedscore.study.study import Study
+
+
+def check_cohort(study: Study, reading: Reading, measured: Reading | None = None) -> Cohort:
+    """A whole table as one cohort, with its repeated measurements if it has any. One error lists every fault."""
+    if not len(reading.table):
+        raise InputError(f"{reading.table.name}: there are no rows")
+    history = read_history(study, reading, measured) if measured else None
+    columns = {name: read_predictor(reading, name, each, history) for name, each in study.predictors.items()}
+    outcome, time = read_outcome(reading, study.outcome)
+    date = read_dates(reading.column(study.date)) if study.date else None
+    patient = _read_patients(reading.column(study.patient)) if study.patient else None
+    reading.finish()
+    if not study.patient:
+        _point_out_ids(reading)
+    return Cohort(columns, outcome, time, patient, date)
+
+
+def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Floats | None]:
+    """The outcome as a cohort holds it, and the time if there is one. Faults go to the reading."""
+    column = reading.column(declared.column)
+    outcome = read_codes(column, declared) if declared.codes else _read_required(column)
+    time = None
+    if declared.time:
+        column = reading.column(declared.time)
+        time = _read_required(column)
+        column.refuse(time < 0, "is a negative time")
+    return outcome, time
+
+
+def _point_out_ids(reading: Reading) -> None:
+    unread = Reading(reading.table)
+    for column in (unread.column(name) for at, name in enumerate(reading.table.header) if at not in reading.taken):
+        if names_returning_patients(column):
+            reading.note(
+                f"{column.place}: ids repeat; declare it as `patient` to find duplicates and keep a patient in one fold"
+            )
+
+
+def _read_required(column: Column) -> Floats:
+    return read_numbers(column, Predictor(missing=column.reading.table.layout.missing), required=True)
+
+
+def _read_patients(column: Column) -> Integers:
+    """A number for each patient. A patient may have several rows, but not the same row twice."""
+    table = column.reading.table
+    gaps = (column.texts.str.lower().isin(GAPS).to_numpy(bool) | column.errors)[column.codes]
+    column.refuse(gaps, "does not name a patient")
+    patients = pd.factorize(column.texts.take(column.codes))[0]
+    again = (np.bincount(patients)[patients] > 1) & ~gaps
+    if again.any():
+        twice = again.copy()
+        twice[again] = table.cells[again].duplicated(keep=False)
+        column.refuse(twice, "is a duplicate patient: these rows are the same in every column")
+        count = len(np.unique(patients[again]))
+        who = "one patient has" if count == 1 else f"{count:,} patients have"
+        column.reading.note(f"{column.place}: {who} several rows, which stay in one fold")
+    return patients

@@ -1,0 +1,1 @@
+"""Drafting a study from a table."""

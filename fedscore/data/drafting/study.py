@@ -1,0 +1,130 @@
+"""Drafting a study from a table."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Floats
+from fedscore.data.columns import read_predictor
+from fedscore.data.drafting.outcome import Wanted, draft_outcome
+from fedscore.data.drafting.predictor import AN_ID, draft_predictor, names_returning_patients
+from fedscore.data.readers.tables import Source, is_path, read_table
+from fedscore.data.sites import read_sites
+from fedscore.data.values.cells import Note, Reading, unheard
+from fedscore.data.values.levels import read_codes
+from fedscore.data.values.numbers import read_numbers
+from fedscore.errors import InputError
+from fedscore.records import explained
+from fedscore.study.layout import Layout
+from fedscore.study.predictor import Predictor
+from fedscore.study.study import Study, save_study, study_text
+
+TELLING = 0.95
+"""An AUC or a rank correlation that one honest predictor hardly ever reaches."""
+
+
+def draft_study(
+    source: Source,
+    wanted: Wanted,
+    *,
+    site: str | None = None,
+    patient: str | None = None,
+    date: str | None = None,
+    ignore: Sequence[str] = (),
+    layout: Layout | None = None,
+    note: Note = unheard,
+) -> Study:
+    """A study that can be shared: it holds no observed extreme and no rare level. Each choice is told in a note."""
+    named = [name for name in (wanted.column, wanted.time, site, patient, date, *ignore) if name]
+    table = read_table(source, layout, expected=named)
+    reading = Reading(table, note=note)
+    spelt = {name: reading.column(name).name for name in named}
+    columns = [reading.column(name) for name in table.header if name.strip() and name not in spelt.values()]
+    reading.finish()
+    outcome = draft_outcome(reading, wanted)
+    sites = reading.column(site).spellings()[0] if site else None
+    predictors = {}
+    for column in columns:
+        name, drafted = column.name.strip(), draft_predictor(column, sites)
+        if isinstance(drafted, Predictor):
+            predictors[name] = drafted
+            continue
+        note(f"left out {name!r}: {drafted}")
+        if drafted == AN_ID and not patient and names_returning_patients(column):
+            patient = name
+            note(f"{name!r} is taken for the patient's id, so that a patient's rows stay in one fold")
+    if not predictors:
+        raise InputError(f"{table.name}: no column is fit to be a predictor")
+    with explained(table.name):
+        study = Study(
+            name=Path(source).name.lstrip(".").split(".")[0] if is_path(source) else "study",
+            site=site,
+            patient=patient,
+            date=date,
+            table=table.layout,
+            outcome=outcome,
+            predictors=predictors,
+        )
+    for name in _giveaways(study, Reading(table)):
+        note(f"{name!r} gives the outcome away; unless it is known before the outcome, leave it out with --ignore")
+    return study
+
+
+def save_draft(study: Study, path: Path, table: Path, *, force: bool = False) -> None:
+    """Write a draft, and then check its table: most faults are put right in the file that has been written."""
+    with explained(path):
+        if path.exists() and path.samefile(table):
+            raise ValueError("this is the table; name another file for the study")
+        if path.exists() and not force and path.read_bytes() != study_text(study).encode():
+            raise ValueError("exists and differs from this draft; give --force to replace it")
+    save_study(study, path)
+    try:
+        read_sites(study, table)
+    except InputError as error:
+        raise InputError(
+            f"{error}\n{path} is written; put these right there or in the table, then run `fedscore check`"
+        ) from None
+
+
+def _giveaways(study: Study, reading: Reading) -> list[str]:
+    declared = study.outcome
+    column = reading.column(declared.column)
+    outcomes = [read_codes(column, declared) if declared.codes else read_numbers(column, Predictor())]
+    if declared.time:
+        outcomes = [(outcomes[0] == 1) * 1.0, read_numbers(reading.column(declared.time), Predictor())]
+    columns = {name: read_predictor(reading, name, predictor) for name, predictor in study.predictors.items()}
+    return [
+        name
+        for name, values in columns.items()
+        if any(_tells(values, bool(study.predictors[name].levels), outcome) for outcome in outcomes)
+    ]
+
+
+def _tells(values: Floats, category: bool, outcome: Floats) -> bool:
+    """Whether the values, or the mere pattern of their gaps, all but settle the outcome."""
+    groups = np.nan_to_num(values, nan=-1) if category else np.isnan(values)
+    if _only_with_the_event(groups, outcome):
+        return True
+    means = pd.Series(outcome).groupby(groups).transform("mean")
+    return any(_agreement(pd.DataFrame({"x": each, "y": outcome}).dropna()) >= TELLING for each in (values, means))
+
+
+def _only_with_the_event(groups: Floats, outcome: Floats) -> bool:
+    """Whether some group of 20 or more all had a minority's event, as those with a grade of its severity do."""
+    if set(np.unique(outcome)) != {0, 1} or outcome.mean() > 0.5:
+        return False
+    found = pd.Series(outcome).groupby(groups).agg(["size", "min"])
+    return bool(((found["size"] >= 20) & (found["min"] == 1)).any())
+
+
+def _agreement(pairs: pd.DataFrame) -> float:
+    """The AUC for an outcome with two values, and Spearman's correlation for any other."""
+    if len(pairs) < 20 or pairs.nunique().min() < 2:
+        return 0
+    ranks = pairs.rank()
+    if pairs["y"].nunique() > 2:
+        return abs(ranks["x"].corr(ranks["y"]))
+    groups = ranks["x"].groupby(pairs["y"])
+    return 0.5 + float(np.ptp(groups.mean())) / len(pairs) if groups.size().min() >= 5 else 0

@@ -1,0 +1,1 @@
+"""Readers that turn a file or a data frame into a table of cells."""

@@ -1,0 +1,25 @@
+"""What `fedscore check` says of tables that fit the study."""
+
+import numpy as np
+
+from fedscore.data.cohort import Cohort
+from fedscore.study.spelling import listed
+from fedscore.study.study import Study
+
+
+def summarise_site(study: Study, name: str, cohort: Cohort) -> str:
+    """A site's size and events, and the predictors that it lacks. It is for the site's own eyes."""
+    counts = [f"{len(cohort):,} rows"]
+    if study.outcome.event:
+        counts.append(f"{np.sum(cohort.outcome == 1):,} events")
+    if study.outcome.competing:
+        counts.append(f"{np.sum(cohort.outcome == 2):,} competing events")
+    if cohort.time is not None:
+        counts.append(f"longest follow-up {cohort.time.max():g}")
+    lines = [f"{name}: {', '.join(counts)}"]
+    shares = {column: np.isnan(values).mean() for column, values in cohort.columns.items()}
+    if empty := [column for column, share in shares.items() if share == 1]:
+        lines.append(f"  never recorded: {listed(empty, len(empty))}")
+    if gaps := [f"{column} {max(share, 0.01):.0%}" for column, share in shares.items() if 0 < share < 1]:
+        lines.append(f"  missing: {', '.join(gaps)}")
+    return "\n".join(lines)

@@ -1,0 +1,97 @@
+"""A card as a clinician changes it: for each predictor, a ladder of rungs with their points."""
+
+import math
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from fedscore.errors import InputError
+from fedscore.scores.cases import is_cut, sum_of
+from fedscore.scores.score import Score
+from fedscore.study.bins import Binning, PredictorBins
+from fedscore.terms import Term, apply, level, missing, number, variable
+from fedscore.terms.grammar import digits
+
+
+@dataclass(frozen=True)
+class CardItem:
+    """A number's rungs lie between its cuts. A category's are the agreed groups of its levels."""
+
+    name: str
+    binned: PredictorBins
+    cuts: tuple[float, ...]
+    points: tuple[int, ...]
+    unmeasured: int | None = None
+    """The points of a gap, where it does not count as the typical value."""
+
+    @classmethod
+    def new(cls, name: str, binned: PredictorBins) -> Self:
+        """A predictor that has no points yet. A number starts with the middle one of its agreed cuts."""
+        if not binned.cuts and len(binned.groups) < 2:
+            raise InputError(f"{name!r} has too few patients on either side of any cut point")
+        cuts = binned.cuts[len(binned.cuts) // 2 :][:1]
+        return cls(name, binned, cuts, (0,) * (len(binned.groups) or 2))
+
+    def with_cut(self, cut: float) -> Self:
+        """With one rung split in two that have the same points."""
+        place = int(np.searchsorted(self.cuts, cut))
+        cuts, points = (*self.cuts[:place], cut, *self.cuts[place:]), (*self.points[: place + 1], *self.points[place:])
+        return self if cut in self.cuts else replace(self, cuts=cuts, points=points)
+
+    def steps(self, direction: str | None) -> dict[Term, int]:
+        """The yes/no terms that give these points but for a constant, as the search for cards has them."""
+        groups, rises, typical = self.binned.groups, np.diff(self.points).tolist(), self.binned.variable.typical
+        if not groups:
+            self._check_cuts()
+            terms = [apply(">=", variable(self.name), number(cut)) for cut in self.cuts]
+            usual = int(np.searchsorted(self.cuts, float(typical or 0), side="right"))
+        else:
+            usual = next(place for place, group in enumerate(groups) if typical in group)
+            ranked = self._ranked
+            terms = [level(self.name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
+            terms += [level(self.name, group) for group in groups[ranked:]]
+            rises[ranked - 1 :] = [worth - self.points[0] for worth in self.points[ranked:]]
+        steps = dict(zip(terms, rises, strict=True))
+        if groups and not direction:
+            pairs = zip(groups, self.points, strict=True)
+            steps = {level(self.name, own): worth - self.points[usual] for own, worth in pairs if typical not in own}
+        return steps if self.unmeasured is None else steps | {missing(self.name): self.unmeasured - self.points[usual]}
+
+    def check_direction(self, direction: str | None) -> None:
+        """Refuse points that go against a declared direction."""
+        if direction and (np.diff(self.points[: self._ranked]) * (1 if direction == "increasing" else -1) < 0).any():
+            raise InputError(
+                f"the points of {self.name!r} are not {direction}; change them or the direction, or refit the points"
+            )
+
+    @property
+    def _ranked(self) -> int:
+        """How many rungs a direction applies to. A catch-all's comes after them."""
+        return self.binned.ranked_bins or len(self.points)
+
+    def _check_cuts(self) -> None:
+        if off := [cut for cut in self.cuts if cut not in self.binned.cuts]:
+            raise InputError(f"{digits(off[0])} is not one of the agreed cut points of {self.name!r}")
+        if any(low >= high for low, high in pairwise(self.cuts)):
+            raise InputError(f"the cut points of {self.name!r} must rise from top to bottom, with none given twice")
+
+
+def card_items(card: Score, binning: Binning) -> list[CardItem]:
+    """The card's rows that each ask about one predictor."""
+    found = []
+    for name in card.variables:
+        if rows := [row for row in card.terms if row.term.variables == {name}]:
+            binned, parts = binning.predictors[name], [part for row in rows for part in row.term.walk()]
+            cuts = sorted({part.args[1].value for part in parts if is_cut(part)})
+            codes = [float(binned.variable.all_levels.index(group[0])) for group in binned.groups] or [-math.inf, *cuts]
+            *points, gap = sum_of(rows, card, {name: np.array([*codes, math.nan])}).round().astype(int).tolist()
+            scored = any(part.op == "missing" for part in parts)
+            found.append(CardItem(name, binned, tuple(cuts), tuple(points), gap if scored else None))
+    return found
+
+
+def compounds(card: Score) -> dict[Term, int]:
+    """The card's rows that ask about several predictors."""
+    return {row.term: round(row.weight) for row in card.terms if len(row.term.variables) > 1}

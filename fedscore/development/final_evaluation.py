@@ -1,0 +1,84 @@
+"""The last rounds of a run: the front is calibrated, while the evidence on the chosen score is gathered."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from fedscore.development.cross_validation import held_out
+from fedscore.development.searching import Found
+from fedscore.development.shrinkage import calibrate
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, both
+from fedscore.scores.front import Member
+from fedscore.scores.score import Score
+from fedscore.search.budgets import NULL, Budget
+from fedscore.validation.distribution import distribute, on_everyone
+from fedscore.validation.evidence import Fields, by_stratum, describe, examine, field, gathered
+from fedscore.validation.measuring import SLOPE_ROUNDS, measure
+from fedscore.validation.proportional_hazards import proportional_hazards
+from fedscore.validation.sample_size import sample_size
+from fedscore.validation.sites import Roster
+from fedscore.validation.weights import refit
+
+
+@dataclass(frozen=True)
+class Repeats:
+    """The whole search again: without each fold of patients, and without each fold of sites."""
+
+    by_fold: Sequence[Found]
+    by_sites: Sequence[Found]
+
+
+def final_evaluation(
+    context: StudyContext,
+    members: Mapping[Budget, Member],
+    slopes: Mapping[Budget, float],
+    final: Budget,
+    repeats: Repeats,
+    roster: Roster | None,
+) -> Procedure[tuple[dict[Budget, Member], Fields]]:
+    """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
+    out_of_fold, travelling = held_out(repeats.by_fold, [final]), held_out(repeats.by_sites, [final])
+    member, measuring = members[final], []
+    if out_of_fold and final == NULL:
+        # A fold's intercept is lower the more events it left out, so the folds' own would rank patients backwards.
+        out_of_fold, travelling = on_everyone(member.score), ()
+
+    def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
+        calibrated = yield from calibrate(context, members, slopes)
+        return calibrated, (yield from _spread(context, calibrated[final].score)) if roster else {}
+
+    def examined() -> Procedure[Fields]:
+        performance, calibration = yield from examine(context, out_of_fold, SLOPE_ROUNDS)
+        return {"cross_validation": performance, "calibration": calibration}
+
+    def travelled() -> Procedure[Fields]:
+        return {"leaving_sites_out": (yield from examine(context, travelling, SLOPE_ROUNDS + 1))[0]}
+
+    if travelling:
+        measuring.append(travelled())
+    if out_of_fold and roster:
+        measuring += [examined(), by_stratum(context, roster, out_of_fold, travelling or out_of_fold, SLOPE_ROUNDS + 1)]
+    elif out_of_fold:
+        measuring.append(field("cross_validation", measure(context, out_of_fold)))
+    if roster:
+        measuring += [
+            describe(context, roster, member.score),
+            field("weights", refit(context, member.score, SLOPE_ROUNDS)),
+        ]
+    (calibrated, spread), fields = yield from both(finished(), gathered(measuring))
+
+    scores = [each.scores[final].score for each in (*repeats.by_fold, *repeats.by_sites)]
+    chosen = Counter(name for score in scores for name in score.variables)
+    fields |= {"repeats": len(scores), "chosen": dict(chosen.most_common()), "horizon": context.outcome.horizon}
+    if (overall := fields.get("overall")) and member.gain:
+        fields["sample_size"] = sample_size(context, member.gain, overall.observed.value)
+    return calibrated, fields | spread
+
+
+def _spread(context: StudyContext, score: Score) -> Procedure[Fields]:
+    if not score.terms:
+        return {}
+    card = score if score.form == "card" else None
+    found, hazards = yield from both(distribute(context, score, card), proportional_hazards(context, score))
+    return {"distribution": found.groups, "incidence": found.incidence, "proportional_hazards": hazards}

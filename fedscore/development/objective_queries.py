@@ -1,0 +1,75 @@
+"""Sums for the objectives that a study can add to the front."""
+
+import math
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.federation.site import Site
+from fedscore.fitting.predictions import AboutPredictions, Lines, linear_predictors
+from fedscore.scores.links import Logistic
+from fedscore.study.bins import Binning
+
+_MOST_MARKS = 400
+
+
+class Classification(AboutPredictions):
+    """For each score: its loss in each class, and patients, events and summed risks in groups of ten or more."""
+
+    name = "classification"
+
+    edges: tuple[tuple[float, ...], ...]
+    """For each line, where its groups start."""
+
+    def answer(self, site: Site) -> Lines:
+        rows, lines = linear_predictors(site, self.predictions)
+        events, groups, sums = site.cohort.outcome[rows], 1 + max(map(len, self.edges)), []
+        for eta, edges in zip(lines, self.edges, strict=True):
+            # Weighting the classes equally moves the best intercept to even odds; the published one stays as it is.
+            loss = np.logaddexp(0, (1 - 2 * events) * (eta - site.context.outcome.start[0]))
+            group = np.searchsorted(edges, eta, side="right")
+            by_group = (np.bincount(group, weights, groups) for weights in (None, events, Logistic().predict(eta)))
+            sums.append(np.concatenate([[loss @ events, loss @ (1 - events)], *by_group]))
+        return Lines(np.array(sums))
+
+
+class Distillation(AboutPredictions):
+    """For each score: weighted squared errors, Kendall's tau at the site, and its spread less the outcome's."""
+
+    name = "distillation"
+
+    def answer(self, site: Site) -> Lines:
+        from scipy.stats import kendalltau
+
+        binning, outcome = site.context.binning, site.context.outcome
+        rows, lines = linear_predictors(site, self.predictions)
+        weight = _rarity(binning, site.cohort.outcome[rows])
+        observed = (site.cohort.outcome[rows] - outcome.centre) / outcome.unit
+        count = min(_MOST_MARKS, 2 + binning.patients // 5)
+        marks = (
+            np.linspace(binning.outcome.edges[0], binning.outcome.edges[-1], count) - outcome.centre
+        ) / outcome.unit
+        reached, sums = _excess(observed, marks), []
+        for eta in lines:
+            tau = kendalltau(eta.round(9), observed).statistic if len(rows) > 1 else math.nan
+            pairs = 0 if math.isnan(tau) else len(rows) * (len(rows) - 1) / binning.patients
+            errors = [len(rows), weight.sum(), weight @ (observed - eta) ** 2, pairs, pairs and pairs * tau]
+            sums.append(np.concatenate([errors, [np.sum(eta - observed)], _excess(eta, marks) - reached]))
+        return Lines(np.array(sums))
+
+
+def _rarity(binning: Binning, values: Floats) -> Floats:
+    """Weights under which each fifth of the outcome's range counts alike, up to ten times the usual."""
+    spread = binning.outcome
+    fifths = np.linspace(spread.edges[0], spread.edges[-1], 6)
+    shares = np.diff(np.interp(fifths, spread.edges, np.cumsum([0, *spread.counts]))) / binning.patients
+    weights: Floats = (0.2 / np.maximum(shares, 0.02))[np.searchsorted(fifths[1:-1], values, side="right")]
+    return weights
+
+
+def _excess(values: Floats, marks: Floats) -> Floats:
+    """Σ max(value − mark, 0) at each mark: the area beyond it under the values' survival curve."""
+    ordered = np.sort(values)
+    below = np.searchsorted(ordered, marks)
+    excess: Floats = values.sum() - np.concatenate([[0], ordered.cumsum()])[below] - (len(values) - below) * marks
+    return excess

@@ -1,0 +1,107 @@
+"""From the searches to a front, and from the front to one score."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from fedscore.binning.bin_terms import bin_terms_of
+from fedscore.development.objectives import criterion
+from fedscore.development.searching import Found
+from fedscore.errors import InputError
+from fedscore.federation.context import StudyContext
+from fedscore.fitting.fits import Fitted
+from fedscore.scores.front import Member, undominated
+from fedscore.search.budgets import COMPARATOR, NULL, Budget
+
+KEPT_GAIN = {"card": 0.95, "formula": 0.97}
+"""A formula is not worked by hand, so a few more nodes cost little, and 5% of the gain can be a whole predictor."""
+
+NOISE = 1.5
+"""A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
+
+_BEYOND_CHANCE = 1.0
+"""The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
+
+
+def member_of(context: StudyContext, label: str, fitted: Fitted) -> Member:
+    """A score that was fitted on all patients, with its training figures."""
+    loss = context.outcome.mean_loss(fitted.loss, context.binning.patients)
+    return Member(label=label, score=fitted.score, loss=loss, aic=criterion(context, fitted))
+
+
+def members_of(context: StudyContext, found: Found) -> dict[Budget, Member]:
+    """The cards and formulas that belong on the front, by form and size; then the regression and the null score."""
+    searched = {budget: fitted for budget, fitted in found.scores.items() if budget not in (COMPARATOR, NULL)}
+    required = set(context.study.search.required)
+    candidates = {
+        budget: member_of(context, "", fitted).model_copy(update={"objectives": found.objectives[budget]})
+        for budget, fitted in searched.items()
+        if fitted.score.terms and required <= set(fitted.score.variables)
+    }
+    if searched and required and not candidates:
+        lacking = required - max((set(fitted.score.variables) & required for fitted in searched.values()), key=len)
+        why = "it hardly varies, or the data go against its declared direction"
+        raise InputError(f"no score can hold the required predictor {min(lacking)!r}: {why}")
+    kept = set(map(id, undominated(list(candidates.values()))))
+    front = [(budget, member) for budget, member in candidates.items() if id(member) in kept]
+    front.sort(key=lambda each: (each[0].form, each[1].score.size, each[1].loss))
+    seen: Counter[str] = Counter()
+    members = {}
+    for budget, member in front:
+        label = f"{budget.form}-{member.score.size}"
+        members[budget] = member.model_copy(update={"label": label + _suffix(seen[label])})
+        seen[label] += 1
+    plain = {COMPARATOR: "linear", NULL: "none"}
+    return members | {
+        each: member_of(context, plain[each], found.scores[each]) for each in plain if each in found.scores
+    }
+
+
+def _suffix(place: int) -> str:
+    return "" if not place else chr(ord("a") + place) if place < 26 else f".{place}"
+
+
+def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:
+    """The smallest score with nearly the best out-of-fold gain: a card if any does; None without a gain."""
+    gains = {budget: member.gain or 0 for budget, member in members.items()}
+    if not _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms)):
+        return None
+    best = max(gains.values())
+    good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
+    return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
+
+
+def reason_for(chosen: Member, members: Sequence[Member]) -> str:
+    """Why this score was taken from among the searched ones, with the figures that decided it."""
+    form = chosen.score.form
+    if form == "linear":
+        return "Only the ordinary regression was asked for, so there was no choice to make."
+    if chosen.gain is None:
+        return f"{chosen.label} has the lowest training loss."
+    best = max(members, key=lambda each: each.gain or 0)
+    most = best.gain or 0
+    standing = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
+    figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {standing}."
+    text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
+    text += f"Near means at least {KEPT_GAIN[form]:.0%} of the best or within {NOISE:g} of it"
+    text += f", so {max(_least_gain(form, most), 0):.1f} or more."
+    if form != "card" and (cards := [each.gain or 0 for each in members if each.score.form == "card"]):
+        text += (
+            f" A card would have been preferred from {_least_gain('card', most):.1f}; the best gains {max(cards):.1f}."
+        )
+    return text
+
+
+def _least_gain(form: str, best: float) -> float:
+    return min(KEPT_GAIN[form] * best, best - NOISE)
+
+
+def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
+    """The score with the lowest training loss."""
+    return min(members, key=lambda budget: members[budget].loss, default=None)
+
+
+def _beyond_chance(gains: Sequence[float], terms: int) -> bool:
+    # The best of some thirty noisy gains is often large by luck; the best quarter's mean is far steadier.
+    best = sorted(gains, reverse=True)[: max(3, len(gains) // 4)]
+    return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))

@@ -1,0 +1,57 @@
+"""What the coordinator and every site each derive from the study and its binning. It holds no patient's value."""
+
+from collections.abc import Callable, Container
+from functools import lru_cache, wraps
+from typing import Any, Protocol, TypeVar
+
+from fedscore.outcomes import OUTCOMES
+from fedscore.study.bins import Binning
+from fedscore.study.study import Study
+
+
+class StudyContext:
+    """A study, its agreed binning, and its outcome on that binning."""
+
+    def __init__(self, study: Study, binning: Binning) -> None:
+        self.study, self.binning = study, binning
+        self.outcome = OUTCOMES[study.outcome.kind](study.outcome, binning)
+        self.cache: dict[object, Any] = {}
+
+    def within(self, names: Container[str]) -> "StudyContext":
+        """The context with only some of the predictors. Their terms are standardised just as before."""
+        kept = {name: binned for name, binned in self.binning.predictors.items() if name in names}
+        return StudyContext(self.study, self.binning.with_predictors(kept))
+
+
+class _Caching(Protocol):
+    cache: dict[object, Any]
+
+
+Owner = TypeVar("Owner", bound=_Caching)
+Derived = TypeVar("Derived")
+
+
+def derived(make: Callable[[Owner], Derived]) -> Callable[[Owner], Derived]:
+    """Cache a function of a context, or of a site, for as long as its binning stands.
+
+    This is how a method keeps its own tables, such as a site's bin codes, without the federation knowing of them.
+    """
+
+    @wraps(make)
+    def cached(owner: Owner) -> Derived:
+        if make not in owner.cache:
+            owner.cache[make] = make(owner)
+        found: Derived = owner.cache[make]
+        return found
+
+    return cached
+
+
+def study_context(study: Study, binning: Binning) -> StudyContext:
+    """The context, shared by all in one process who have the same study and binning, so that terms compile once."""
+    return _study_context(study.model_dump_json(), binning.model_dump_json())
+
+
+@lru_cache(maxsize=2)
+def _study_context(study: str, binning: str) -> StudyContext:
+    return StudyContext(Study.model_validate_json(study), Binning.model_validate_json(binning))

@@ -1,0 +1,92 @@
+"""The bytes of a message: a signed JSON record, followed by any sums."""
+
+import hashlib
+import struct
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self, TypeVar
+
+from pydantic import ValidationError
+
+from fedscore.errors import RefusalError
+from fedscore.federation.identity import Keys, is_signed
+from fedscore.records import Record
+
+MOST_BYTES = 64 * 2**20
+_FORMAT = b"fedscore 1"
+_LENGTHS = struct.Struct(f"<{len(_FORMAT)}sBBI")
+
+
+class Message(Record):
+    """A record that travels in a frame."""
+
+    kind: ClassVar[bytes]
+    """Its name on the wire. Audit logs and journals hold frames, so a released name never changes."""
+
+
+Kind = TypeVar("Kind", bound=Message)
+
+
+class WireError(RefusalError):
+    """A message is not what it should be. The text never quotes the message."""
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """A message in its parts. Nothing in it is trusted until `open` has checked the signature."""
+
+    kind: bytes
+    header: bytes
+    sums: bytes | memoryview = b""
+    signature: bytes = b""
+
+    @classmethod
+    def of(cls, record: Message, sums: bytes | memoryview = b"") -> Self:
+        return cls(record.kind, record.model_dump_json().encode(), sums)
+
+    @classmethod
+    def read(cls, data: bytes) -> Self:
+        if len(data) > MOST_BYTES:
+            raise WireError("the message is too large")
+        if len(data) < _LENGTHS.size or not data.startswith(_FORMAT):
+            raise WireError("the message is not in the format of this version of fedscore")
+        _, *lengths = _LENGTHS.unpack_from(data)
+        start, parts = _LENGTHS.size, []
+        for length in lengths:
+            parts.append(data[start : start + length])
+            start += length
+        if start > len(data):
+            raise WireError("the message is cut short")
+        signature, kind, header = parts
+        return cls(kind, header, memoryview(data)[start:], signature)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """A hash of everything but the signature."""
+        digest = hashlib.sha256(_LENGTHS.pack(_FORMAT, 0, len(self.kind), len(self.header)))
+        for part in (self.kind, self.header, self.sums):
+            digest.update(part)
+        return digest.digest()
+
+    def seal(self, keys: Keys) -> bytes:
+        signature = keys.sign(_FORMAT + self.digest)
+        lengths = _LENGTHS.pack(_FORMAT, len(signature), len(self.kind), len(self.header))
+        return b"".join((lengths, signature, self.kind, self.header, self.sums))
+
+    def holds(self, kind: type[Message]) -> bool:
+        return self.kind == kind.kind
+
+    def claim(self, kind: type[Kind]) -> Kind:
+        """The record, whoever signed it."""
+        if not self.holds(kind):
+            raise WireError("the message is of an unexpected kind")
+        try:
+            return kind.model_validate_json(self.header)
+        except ValidationError:
+            raise WireError("the message is malformed") from None
+
+    def open(self, kind: type[Kind], sender: str) -> Kind:
+        """The record, if the identity `sender` signed it."""
+        if not is_signed(sender, _FORMAT + self.digest, self.signature):
+            raise WireError("the message is not signed by its supposed sender")
+        return self.claim(kind)

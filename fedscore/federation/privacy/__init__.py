@@ -1,0 +1,1 @@
+"""What may leave a hospital: the release path, the policy, and the limits on queries."""

@@ -1,0 +1,26 @@
+"""Secret factors on the patients' curvatures in a fold's training sums.
+
+Without them, a cross-table of everyone less the same table of a fold's training patients counts a fifth of the cohort,
+whose empty cells give single patients away. The loss and the gradient stay exact,
+and so does the point that a fit reaches.
+"""
+
+from dataclasses import replace
+
+from fedscore.arrays import Floats
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
+
+
+def blurred(at: Likelihood, factors: Floats) -> Likelihood:
+    """The likelihood with each patient's weight times their factor."""
+
+    def blurred_at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
+        likelihood = at(eta, nuisance)
+        # Other kinds of point have weights that differ by each patient's own time or grade, and so count nothing.
+        if type(likelihood) is not LikelihoodTerms:
+            return likelihood
+        weight = likelihood.weight * factors
+        absorbed = likelihood.absorbed / (1 + likelihood.absorbed * (weight.sum() - likelihood.weight.sum()))
+        return replace(likelihood, weight=weight, absorbed=absorbed)
+
+    return blurred_at

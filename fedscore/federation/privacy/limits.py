@@ -1,0 +1,38 @@
+"""Limits that the coordinator keeps to, and that sites hold it to."""
+
+from fedscore.study.bins import Binning
+from fedscore.terms import Term
+from fedscore.terms.grammar import FIGURES, significant
+
+
+def most_candidates(patients: int) -> int:
+    """How many new formula terms one search may ask about in a round."""
+    return max(24, min(1000, patients // 4))
+
+
+def within_binning(term: Term, binning: Binning) -> bool:
+    """Whether the term splits patients only at the agreed cuts and groups of levels, and has only round constants."""
+    if not term.variables <= binning.predictors.keys():
+        return False
+    if term.op == "level":
+        return all(
+            set(group) <= set(term.levels) or set(group).isdisjoint(term.levels)
+            for group in binning.predictors[term.name].groups
+        )
+    if term.op == "missing":
+        return binning.predictors[term.name].informative
+    if term.op == "number":
+        return significant(term.value, FIGURES) == term.value
+    if term.op in (">=", "<", "min", "max") and term.args[1].op == "number":
+        inner = term.args[0]
+        plain = (
+            all(part.op in ("variable", "number", "min", "max") for part in inner.walk()) and len(inner.variables) == 1
+        )
+        return (
+            plain
+            and within_binning(inner, binning)
+            and term.args[1].value in binning.predictors[min(inner.variables)].cuts
+        )
+    return term.op not in (">=", ">", "<=", "<", "==", "exp", "^") and all(
+        within_binning(arg, binning) for arg in term.args
+    )

@@ -1,0 +1,90 @@
+"""The scheduler: procedures ask queries, and independent procedures share rounds."""
+
+import gc
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias, TypeVar
+
+from fedscore.federation.query import Query, Total
+from fedscore.study.bins import Binning
+
+Result = TypeVar("Result")
+First = TypeVar("First")
+Second = TypeVar("Second")
+
+Procedure: TypeAlias = Generator[list[Query[Any]], list[Any], Result]
+"""Yields the queries of a round, is sent their totals, and returns its result in the end."""
+
+Progress: TypeAlias = Callable[[int, str], None]
+"""Told the number of each round as it starts, and what the round is for."""
+
+
+def ask(query: Query[Total]) -> Procedure[Total]:
+    """The total of one query over all sites."""
+    totals: list[Total] = yield [query]
+    return totals[0]
+
+
+def together(procedures: Iterable[Procedure[Result]]) -> Procedure[list[Result]]:
+    """Run procedures side by side, in as many rounds as the longest needs."""
+    running = list(procedures)
+    results: dict[int, Result] = {}
+    totals: dict[int, Any] = dict.fromkeys(range(len(running)))
+    while True:
+        asked = {}
+        for index, total in totals.items():
+            try:
+                asked[index] = running[index].send(total)
+            except StopIteration as finished:
+                results[index] = finished.value
+        if not asked:
+            return [results[index] for index in range(len(running))]
+        received = iter((yield [query for queries in asked.values() for query in queries]))
+        totals = {index: [next(received) for _ in queries] for index, queries in asked.items()}
+
+
+def both(first: Procedure[First], second: Procedure[Second]) -> Procedure[tuple[First, Second]]:
+    """`together`, for two procedures whose results differ in type."""
+    pair: list[Procedure[Any]] = [first, second]
+    results = yield from together(pair)
+    return results[0], results[1]
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """A search makes a great many small terms and no cycles. Looking for cycles among them only costs time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+class Consortium(ABC):
+    """The sites as a procedure sees them: it asks, and gets totals."""
+
+    def __init__(self, sites: Iterable[str], progress: Progress | None = None) -> None:
+        self.sites = tuple(sorted(sites))
+        self.rounds = 0
+        self._progress = progress
+
+    @abstractmethod
+    def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
+        """One round: each query's total over every site. There is no grid until one has been agreed."""
+
+    @_rare_collections()
+    def run(self, procedure: Procedure[Result], stage: str, binning: Binning | None = None) -> Result:
+        """Take a procedure through its rounds."""
+        totals: Any = None
+        while True:
+            try:
+                queries = procedure.send(totals)
+            except StopIteration as finished:
+                result: Result = finished.value
+                return result
+            self.rounds += 1
+            if self._progress:
+                self._progress(self.rounds, stage)
+            totals = self.totals(queries, binning)

@@ -1,0 +1,72 @@
+"""One site, answering queries from its own cohort."""
+
+import hashlib
+from collections.abc import Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+
+from fedscore.arrays import Integers
+from fedscore.data.cohort import Cohort
+from fedscore.errors import RefusalError
+from fedscore.federation.context import StudyContext, study_context
+from fedscore.federation.query import Query
+from fedscore.federation.subsets import Subset, assign_folds
+from fedscore.study.bins import Binning
+from fedscore.study.study import Study
+
+
+def one_thread() -> Any:
+    """A context manager in which matrix products use one thread, so that their last digits never vary."""
+    return _pools().limit(limits=1, user_api="blas")
+
+
+_pools = cache(ThreadpoolController)
+
+
+class Site:
+    """An answer depends on the cohort, the study, the seed, the binning and the query, never on earlier queries."""
+
+    def __init__(self, name: str, cohort: Cohort, study: Study, seed: int) -> None:
+        self.name, self.cohort, self.study, self.seed = name, cohort, study, seed
+        self.cache: dict[object, Any] = {}
+        """What has been `derived` on the present binning."""
+        self._binning: Binning | None = None
+        self._rows: dict[Subset, Integers] = {}
+
+    def answers(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
+        """This site's share of one round."""
+        if binning is not self._binning and binning != self._binning:
+            self.cache.clear()
+            self.__dict__.pop("context", None)
+        self._binning = binning
+        with one_thread():
+            return [query.answer(self) for query in queries]
+
+    @cached_property
+    def context(self) -> StudyContext:
+        """The study on the agreed binning."""
+        if self._binning is None:
+            raise RefusalError("no binning has been agreed")
+        return study_context(self.study, self._binning)
+
+    def key(self, purpose: str) -> int:
+        """A seed that the coordinator cannot work out, since it rests on the cohort, yet is the same on a rerun."""
+        return int.from_bytes(hashlib.sha256(f"{self.seed} {purpose}".encode() + self.cohort.digest).digest())
+
+    @cached_property
+    def folds(self) -> Integers:
+        """Each row's fold of the cross-validation."""
+        return assign_folds(self.cohort, np.random.default_rng(self.key("folds")))
+
+    def rows(self, *subsets: Subset) -> Integers:
+        """The rows of these subsets, one after another."""
+        for subset in subsets:
+            if subset not in self._rows:
+                out = np.full(len(self.cohort), self.name in subset.sites)
+                if subset.fold is not None:
+                    out |= self.folds == subset.fold
+                self._rows[subset] = np.flatnonzero(out == subset.held_out)
+        return self._rows[subsets[0]] if len(subsets) == 1 else np.concatenate([self._rows[each] for each in subsets])

@@ -1,0 +1,65 @@
+"""The baseline hazard of a time to an event, where sites differ in risk and in how long they follow patients."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.federation.subsets import EVERYONE, Subset
+from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums, hazards_of, survival_of
+from fedscore.fitting.scored import Predictions, Scored
+from fedscore.outcomes.hazard_projection import HazardShape
+from fedscore.scores.score import Score
+
+
+class Shaped(NamedTuple):
+    """The baseline's shape under each line of predictions. It is empty for an outcome without a time."""
+
+    shapes: tuple[HazardShape, ...] = ()
+    sites: int = 0
+    short_sites: int = 0
+    """How many of the sites stop following their patients short of the first horizon."""
+
+    def given_to(self, predictions: Predictions) -> Predictions:
+        """The predictions, with these shapes."""
+        return tuple(scored.model_copy(update={"shapes": self.shapes}) for scored in predictions)
+
+
+def hazard_shapes(context: StudyContext, predictions: Predictions, *, own_slope: bool = True) -> Procedure[Shaped]:
+    """Estimate how the baseline hazard grows within sites. It takes one round, or none without a time."""
+    if context.outcome.horizon is None:
+        return Shaped()
+    sums, sites = yield from ask(HazardShapeSums(predictions=predictions, own_slope=own_slope))
+    return Shaped(tuple(map(survival_of(context).shape, sums)), round(sites[0]), round(sites[1]))
+
+
+def projecting(context: StudyContext, predictions: Predictions) -> Procedure[Predictions]:
+    """The predictions, ready to be set against outcomes also at sites whose follow-up stops short of the horizon."""
+    return (yield from hazard_shapes(context, predictions)).given_to(predictions)
+
+
+def match_observed(
+    context: StudyContext, subset: Subset, scores: Sequence[Score], shaped: Shaped
+) -> Procedure[list[Score]]:
+    """Move each score's baseline until its mean risk by each horizon is the mean of the sites' own observed risks.
+
+    Breslow's baseline, which the scores come with, is right for one site. Pooled over several, it drifts with time
+    toward that of the sites whose patients stay at risk the longest.
+    """
+    if shaped.sites < 2:
+        return list(scores)
+    lines = yield from ask(BaselineSums(predictions=shaped.given_to((Scored(subset=subset, scores=tuple(scores)),))))
+    return [
+        score.model_copy(update={"link": survival_of(context).matched(hazards_of(score), sums)})
+        for score, sums in zip(scores, lines.sums, strict=True)
+    ]
+
+
+def projection_errors(context: StudyContext, scores: Sequence[Score]) -> Procedure[list[float]]:
+    """The standard error of each score's log baseline hazard, if it rests on projected follow-up; and else 0."""
+    predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
+    shaped = yield from hazard_shapes(context, predictions, own_slope=False)
+    if shaped.sites < 2 or not shaped.short_sites:
+        return [0.0] * len(scores)
+    lines = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
+    return [survival_of(context).level_error(sums) for sums in lines.sums]

@@ -1,0 +1,69 @@
+"""Sums for the baseline hazard and the cumulative incidence of a time to an event."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.errors import RefusalError
+from fedscore.federation.context import StudyContext
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.site import Site
+from fedscore.fitting.predictions import AboutPredictions, Lines, linear_predictors, placed
+from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.outcomes.survival import Survival
+from fedscore.scores.links import Hazards
+from fedscore.scores.score import Score
+
+
+def survival_of(context: StudyContext) -> Survival:
+    """The outcome, which must be a time to an event."""
+    if not isinstance(context.outcome, Survival):
+        raise RefusalError("the outcome has no time")
+    return context.outcome
+
+
+def hazards_of(score: Score) -> Hazards:
+    """The score's link, which must give risks by a time."""
+    if not isinstance(score.link, Hazards):
+        raise RefusalError("the score gives no risk by a time")
+    return score.link
+
+
+class Shapes(NamedTuple):
+    """What the shape of the baseline hazard is estimated from."""
+
+    sums: Floats
+    """A line for each line of predictions."""
+    sites: Floats
+    """How many have patients, and how many of those stop short of the first horizon."""
+
+
+class HazardShapeSums(Query[Shapes]):
+    """For each score and interval of time: events, and those expected from the site's own earlier hazard."""
+
+    name = "hazard shape"
+    Answer = Shapes
+
+    predictions: Predictions
+    own_slope: bool
+    """Whether each site first fits a slope, as scores need that were not fitted on these patients."""
+
+    def answer(self, site: Site) -> Shapes:
+        outcome, (rows, lines) = survival_of(site.context), linear_predictors(site, self.predictions)
+        sums = [outcome.shape_sums(site.cohort, rows, eta, self.own_slope) for eta in lines]
+        return Shapes(np.array(sums), np.array([len(rows) > 0, outcome.stops_short(site.cohort, rows)], float))
+
+    def demands(self) -> Demands:
+        return demands_of(self.predictions)
+
+
+class BaselineSums(AboutPredictions):
+    """For each score and horizon: the observed events, and the risks summed at some shifts of the baseline."""
+
+    name = "baseline hazard"
+
+    def answer(self, site: Site) -> Lines:
+        outcome, links = survival_of(site.context), map(hazards_of, self.predictions[0].scores)
+        lines = zip(placed(site, self.predictions), links, strict=True)
+        return Lines(np.array([outcome.matching_sums(site.cohort, line.grouped(), link) for line, link in lines]))

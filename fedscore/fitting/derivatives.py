@@ -1,0 +1,89 @@
+"""The loss of some models, with its gradient and Hessian."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.model import Model
+from fedscore.fitting.predictions import linear_predictors
+from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.fitting.site_likelihood import site_likelihood, term_values
+from fedscore.outcomes.likelihood_terms import LikelihoodTerms
+from fedscore.study.search import Baseline
+from fedscore.terms import Term
+
+
+class Curvatures(NamedTuple):
+    """A line for each model. Those with fewer parameters than the largest end in zeros."""
+
+    patients: Floats
+    loss: Floats
+    gradient: Floats
+    """Minus the gradient of the loss."""
+    hessian: Floats
+
+
+class Derivatives(Query[Curvatures]):
+    """For each model: the loss, and its gradient and Hessian in the weights, summed over a part."""
+
+    name = "derivatives"
+    Answer = Curvatures
+
+    subset: Subset
+    models: tuple[Model, ...]
+    held: bool = True
+    """Whether variables are held to their fitted ranges."""
+
+    def answer(self, site: Site) -> Curvatures:
+        terms = self._terms()
+        values, at = term_values(site, terms, self.subset, self.held), site_likelihood(site, (self.subset,))
+        line = {term: index for index, term in enumerate(terms)}
+        designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
+        points = (
+            (at(model.weights @ own, model.nuisance), own) for model, own in zip(self.models, designs, strict=True)
+        )
+        return _curvatures(points, [len(model.parameters) for model in self.models], values.shape[1])
+
+    def demands(self) -> Demands:
+        return self.subset.demands(self._terms(), len(self.models))
+
+    def _terms(self) -> tuple[Term, ...]:
+        return tuple(dict.fromkeys(term for model in self.models for term in model.terms))
+
+
+class Recalibration(Query[Curvatures]):
+    """For each score: the loss, and its gradient and Hessian in an intercept and one slope for the whole score."""
+
+    name = "recalibration"
+    Answer = Curvatures
+
+    predictions: Predictions
+    trials: tuple[tuple[int, tuple[float, ...]], ...]
+    """A line of the predictions, with the nuisance parameters and the slope at which it is tried."""
+    baseline: Baseline | None = None
+
+    def answer(self, site: Site) -> Curvatures:
+        rows, eta = linear_predictors(site, self.predictions)
+        at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline)
+        points = ((at(tried[-1] * eta[line], np.array(tried[:-1])), eta[line, None]) for line, tried in self.trials)
+        return _curvatures(points, [len(tried) for _, tried in self.trials], len(rows))
+
+    def demands(self) -> Demands:
+        return demands_of(self.predictions)
+
+
+def _curvatures(points: Iterable[tuple[LikelihoodTerms, Floats]], sizes: list[int], patients: int) -> Curvatures:
+    count, most = len(sizes), max(sizes)
+    sums = Curvatures(
+        np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), np.zeros((count, most, most))
+    )
+    for line, (likelihood, columns) in enumerate(points if patients else ()):
+        size = sizes[line]
+        sums.loss[line] = likelihood.loss
+        sums.gradient[line, :size], sums.hessian[line, :size, :size] = likelihood.derivatives(columns)
+    return sums

@@ -1,0 +1,94 @@
+"""Terms as standardised columns. Every party works the scaling out from the grid, so it costs no round."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from fedscore.arrays import Columns, Flags, Floats, Integers
+from fedscore.federation.context import StudyContext, derived
+from fedscore.study.bins import Binning, PredictorBins
+from fedscore.terms import Program, Term
+from fedscore.terms.grammar import TEST
+from fedscore.terms.intervals import Intervals
+
+_SYNTHETIC_ROWS = np.arange(512)
+
+_FURTHEST = 25
+"""No held column is further from 0 than this, whatever the patient, which bounds every sum."""
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Columns `(term - centre) / scale`. A yes/no test is left as 0 and 1."""
+
+    program: Program
+    centre: Floats
+    scale: Floats
+    is_test: Flags
+    expected: Floats
+    """Each term's mean if the predictors were independent."""
+    tame: Flags
+    """Whether a term stays near its mean, for its spread, in every corner of its range."""
+
+    def blocks(self, columns: Columns, rows: Integers, dtype: type[np.floating]) -> Iterator[tuple[slice, Floats]]:
+        """The columns, a stretch of rows at a time."""
+        plain = self.is_test.all()
+        centre, factor = self.centre[:, None].astype(dtype), (1 / self.scale)[:, None].astype(dtype)
+        for span, block in self.program.blocks(columns, rows, dtype):
+            if not plain:
+                block -= centre
+                block *= factor
+            yield span, block
+
+    def values(self, columns: Columns, rows: Integers) -> Floats:
+        """The columns, a line a term."""
+        values = np.empty((len(self.centre), len(rows)))
+        for span, block in self.blocks(columns, rows, np.float64):
+            values[:, span] = block
+        return values
+
+
+class Designs:
+    """Makes designs on one grid, from phantom patients: each predictor drawn by itself from its agreed bins."""
+
+    def __init__(self, binning: Binning, intervals: Intervals) -> None:
+        self._binning, self._intervals = binning, intervals
+        self.synthetic = {
+            name: np.random.default_rng(list(name.encode())).permutation(_draws(binned, binning.patients))
+            for name, binned in binning.predictors.items()
+        }
+        self.of = lru_cache(maxsize=256)(self.make)
+
+    def make(self, terms: tuple[Term, ...], held: bool = True) -> Design:
+        """The design for these terms, with variables `held` to their fitted ranges or not. `of` caches it."""
+        program = Program.of(terms, self._binning.variables if held else self._binning.free_variables)
+        values = program.run(self.synthetic, _SYNTHETIC_ROWS)
+        expected, scale = values.mean(axis=1), values.std(axis=1)
+        is_test = np.array([term.binding <= TEST or term.op == "missing" for term in terms], dtype=bool)
+        centre = np.where(is_test, 0, expected)
+        for line, term in enumerate(terms):
+            if not held and term.op == "variable":
+                spread = self._binning.predictors[term.name].spread
+                centre[line], scale[line] = spread.centre, spread.scale
+        scale = np.where(is_test | (scale <= 1e-12 * abs(centre)), 1, scale)
+        bounds = np.array([self._intervals.bounds(term) for term in terms]).reshape(-1, 2)
+        least = np.abs(bounds - centre[:, None]).max(axis=1) / _FURTHEST
+        widened = np.where(held & np.isfinite(least), np.maximum(scale, least), scale)
+        return Design(program, centre, widened, is_test, expected, least <= scale)
+
+
+def _draws(binned: PredictorBins, patients: int) -> Floats:
+    """Evenly spaced quantiles of a predictor, with its share of gaps."""
+    edges, reached = np.array(binned.spread.edges), np.cumsum([0, *binned.spread.counts])
+    ranks = (_SYNTHETIC_ROWS + 0.5) * patients / len(_SYNTHETIC_ROWS)
+    discrete = binned.variable.whole or bool(binned.variable.levels)
+    values: Floats = np.interp(ranks, reached, edges, right=np.nan)
+    return np.floor(values) if discrete else values
+
+
+@derived
+def designs_of(context: StudyContext) -> Designs:
+    """What makes design matrices on a context's binning."""
+    return Designs(context.binning, Intervals(context.binning.variables))

@@ -1,0 +1,38 @@
+"""A score while it is being fitted."""
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.records import Record
+from fedscore.terms import Term, TermField
+
+
+class Model(Record):
+    """A score while it is being fitted: the outcome's nuisance parameters, then a weight for each standardised term."""
+
+    terms: tuple[TermField, ...]
+    parameters: tuple[float, ...]
+
+    @property
+    def nuisance(self) -> Floats:
+        """The parameters that the outcome owns."""
+        return np.array(self.parameters[: len(self.parameters) - len(self.terms)])
+
+    @property
+    def weights(self) -> Floats:
+        """The terms' weights."""
+        return np.array(self.parameters[len(self.parameters) - len(self.terms) :])
+
+    def weights_on(self, terms: tuple[Term, ...]) -> Floats:
+        """The weights along some other list of terms, with 0 for those that the model lacks."""
+        own = dict(zip(self.terms, self.weights, strict=True))
+        return np.array([own.get(term, 0.0) for term in terms])
+
+    @property
+    def in_use(self) -> "Model":
+        """The model without the terms whose weight is 0."""
+        return self.on(tuple(term for term, weight in zip(self.terms, self.weights, strict=True) if weight))
+
+    def on(self, terms: tuple[Term, ...]) -> "Model":
+        """The model along some other list of terms."""
+        return Model(terms=terms, parameters=(*self.nuisance.tolist(), *self.weights_on(terms).tolist()))

@@ -1,0 +1,79 @@
+"""Sums over what finished scores predict."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.site import Site
+from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.outcomes.hazard_projection import HazardShape
+from fedscore.outcomes.outcome import Predicted
+
+_FURTHEST = 40.0
+"""No prediction counts as further out than this, in standard units, so that one wild value cannot overflow a sum."""
+
+
+def linear_predictors(site: Site, predictions: Predictions) -> tuple[Integers, Floats]:
+    """The rows that are predicted, and their linear predictors in standard units."""
+    outcome = site.context.outcome
+    lines = [scored.batch.linear_predictors(site.cohort.columns, site.rows(scored.subset)) for scored in predictions]
+    eta = lines[0] if len(lines) == 1 else np.hstack(lines)
+    eta -= outcome.centre
+    eta /= outcome.unit
+    np.clip(eta, -_FURTHEST, _FURTHEST, out=eta)
+    return site.rows(*(scored.subset for scored in predictions)), eta
+
+
+class Placed(NamedTuple):
+    """What one line of predictions says of a site's patients."""
+
+    rows: Integers
+    eta: Floats
+    value: Floats
+    height: Floats
+    """Where the prediction lies on the scale of `HISTOGRAM_EDGES`."""
+    shape: HazardShape | None = None
+    among: tuple[Predicted, Integers] | None = None
+
+    def take(self, places: Integers) -> "Placed":
+        """Some of the patients."""
+        own = self.rows[places], self.eta[places], self.value[places], self.height[places]
+        return Placed(*own, self.shape, (self.grouped(), places))
+
+    def grouped(self, edges: tuple[float, ...] = ()) -> Predicted:
+        """The patients in groups that start at these heights."""
+        group = np.searchsorted(edges, self.height, side="right")
+        return Predicted(self.rows, self.eta, self.value, group, len(edges) + 1, self.shape, self.among)
+
+
+def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
+    """Each line of predictions at one site."""
+    outcome = site.context.outcome
+    rows, lines = linear_predictors(site, predictions)
+    ends = np.cumsum([len(site.rows(scored.subset)) for scored in predictions])
+    for line, eta in enumerate(lines):
+        pieces = zip(predictions, np.split(outcome.centre + outcome.unit * eta, ends[:-1]), strict=True)
+        value = np.concatenate([scored.scores[line].link.predict(piece) for scored, piece in pieces])
+        with np.errstate(divide="ignore"):
+            height = np.log(value / (1 - value)) if predictions[0].scores[line].link.quantity == "risk" else eta
+        yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
+
+
+class Lines(NamedTuple):
+    """A line of sums for each line of predictions."""
+
+    sums: Floats
+
+
+class AboutPredictions(Query[Lines]):
+    """A query with the same sums for each line of predictions."""
+
+    Answer = Lines
+
+    predictions: Predictions
+
+    def demands(self) -> Demands:
+        return demands_of(self.predictions)

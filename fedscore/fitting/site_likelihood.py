@@ -1,0 +1,48 @@
+"""The likelihood of a site's patients at a model, for the queries that fit and search."""
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.federation.context import derived
+from fedscore.federation.privacy.blurring import blurred
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.model import Model
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
+from fedscore.study.search import Baseline
+from fedscore.terms import Term
+
+
+def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None) -> Likelihood:
+    """The likelihood of the rows of these subsets, on the study's baseline unless another is named."""
+    key = subsets, baseline or site.study.search.baseline
+    known, first = _likelihoods(site), subsets[0]
+    if key not in known:
+        rows = site.rows(*subsets)
+        at = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
+        if first.fold is not None and not first.held_out:
+            at = blurred(at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(0.5, 1.5, len(rows)))
+        known[key] = at
+    return known[key]
+
+
+def term_values(site: Site, terms: tuple[Term, ...], subset: Subset, held: bool = True) -> Floats:
+    """The terms as standardised columns, a line a term."""
+    return designs_of(site.context).of(terms, held).values(site.cohort.columns, site.rows(subset))
+
+
+def likelihood_at(site: Site, subset: Subset, model: Model, terms: tuple[Term, ...]) -> tuple[LikelihoodTerms, Floats]:
+    """The likelihood at a model, and the columns of some terms, which include the model's."""
+    values = term_values(site, terms, subset)
+    return site_likelihood(site, (subset,))(model.weights_on(terms) @ values, model.nuisance), values
+
+
+@derived
+def _likelihoods(site: Site) -> dict[tuple[tuple[Subset, ...], Baseline], Likelihood]:
+    return {}
+
+
+def _no_patients(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
+    """The likelihood of no rows, whatever the outcome."""
+    return LikelihoodTerms(0.0, eta, eta, 0.0)

@@ -1,0 +1,142 @@
+"""The calibration alarm, as a river drift detector."""
+
+import math
+from typing import Any, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from river.base import DriftDetector
+
+from fedscore.arrays import Floats
+from fedscore.errors import InputError
+from fedscore.monitoring import shiryaev_roberts
+from fedscore.monitoring.versions import Fault
+from fedscore.outcomes.streams import Family, Stream
+
+FAMILIES: dict[str, int] = {
+    "binary": shiryaev_roberts.BINARY,
+    "continuous": shiryaev_roberts.CONTINUOUS,
+    "survival": shiryaev_roberts.SURVIVAL,
+}
+
+_LEAST_RISK = 1e-6
+"""A risk of exactly 0 or 1 counts as this far from it."""
+
+
+class CalibrationMonitor(DriftDetector):
+    """Raises an alarm when predictions are, or have become, too low, too high, too extreme or too moderate.
+
+    While the score is right, at least `false_alarm_every` patients pass for each alarm, on average and for any case
+    mix. Give patients in order of arrival, each only once their outcome window has closed. As with river's
+    detectors, the patient after an alarm starts it afresh.
+
+    `kind` is "binary", "continuous" or "survival". An error of level within `margin` (in log odds, log hazard or
+    the outcome's unit) counts as none, and so does an error in the calibration slope within `slope_margin`.
+
+    >>> monitor = CalibrationMonitor(false_alarm_every=100_000)
+    >>> monitor.update_many([0.1] * 1000, [1, 0, 0, 0] * 250), monitor.fault
+    (120, 'predictions too low')
+    """
+
+    def __init__(
+        self,
+        false_alarm_every: float = 100_000,
+        kind: Family = "binary",
+        margin: float = 0.0,
+        slope_margin: float = 0.0,
+    ) -> None:
+        super().__init__()
+        if not false_alarm_every > 1:
+            raise InputError(f"false_alarm_every is a number of patients above 1, not {false_alarm_every!r}")
+        if kind not in FAMILIES:
+            raise InputError(f"kind is one of {', '.join(get_args(Family))}, not {kind!r}")
+        if not (0 <= margin < math.inf and 0 <= slope_margin < 1):
+            raise InputError("margin is a number from 0 up, and slope_margin one from 0 to below 1")
+        self.false_alarm_every: float = false_alarm_every
+        self.kind: Family = kind
+        self.margin, self.slope_margin = margin, slope_margin
+        self._reset()
+
+    def _reset(self) -> None:
+        super()._reset()
+        self._state = shiryaev_roberts.fresh_state()
+        self._margins = np.array([self.margin, self.slope_margin], float)
+
+    def update(self, risk: float, outcome: float, followed: float = 1.0) -> None:  # type: ignore[override]
+        """Take in a patient's predicted risk or value, and their outcome.
+
+        For survival, `risk` is by the horizon, and `followed` the share of the baseline hazard up to the horizon
+        that had passed when the patient had the event or was last seen.
+        """
+        if not self._allows(risk, outcome, followed):
+            raise self._refusal()
+        eta = float(risk)
+        if self.kind != "continuous":
+            risk = min(max(eta, _LEAST_RISK), 1 - _LEAST_RISK)
+            eta = math.log(risk / (1 - risk) if self.kind == "binary" else -math.log1p(-risk))
+        if self._drift_detected:
+            self._reset()
+        statistic = shiryaev_roberts.step(
+            self._state, FAMILIES[self.kind], self._margins, eta, float(outcome), float(followed)
+        )
+        self._drift_detected = statistic > self.false_alarm_every
+
+    def update_many(self, risks: ArrayLike, outcomes: ArrayLike, followed: ArrayLike = 1.0) -> int | None:
+        """Take in patients up to the first alarm, and give the place of the one who raised it, if any did."""
+        eta, observed = np.asarray(risks, float), np.asarray(outcomes, float)
+        if eta.ndim != 1 or eta.shape != observed.shape or np.shape(followed) not in ((), eta.shape):
+            raise InputError("give one risk and one outcome for each patient")
+        exposure = np.full(eta.shape, followed, float)
+        if not np.all(self._allows(eta, observed, exposure)):
+            raise self._refusal()
+        if self.kind != "continuous":
+            eta = eta.clip(_LEAST_RISK, 1 - _LEAST_RISK)
+            eta = np.log(eta / (1 - eta) if self.kind == "binary" else -np.log1p(-eta))
+        return self.follow(Stream(self.kind, eta, observed, exposure))
+
+    def follow(self, stream: Stream) -> int | None:
+        """`update_many`, for patients who are already set against a score."""
+        if self._drift_detected:
+            self._reset()
+        arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
+        settings = FAMILIES[self.kind], self._margins, float(self.false_alarm_every)
+        place = shiryaev_roberts.until_alarm(self._state, *settings, *arrays)
+        self._drift_detected = place >= 0
+        return place if place >= 0 else None
+
+    @property
+    def fault(self) -> Fault | None:
+        """After an alarm, what is most likely wrong."""
+        return shiryaev_roberts.fault(self._state[shiryaev_roberts.STATISTIC]) if self._drift_detected else None
+
+    @property
+    def patients_since_change(self) -> int | None:
+        """After an alarm, how many patients ago the change most likely came."""
+        return (
+            int(self._state[shiryaev_roberts.RUN, self._state[shiryaev_roberts.CUSUM].argmax()])
+            if self._drift_detected
+            else None
+        )
+
+    @property
+    def evidence(self) -> Floats:
+        """Each bet's log likelihood ratio so far. These add up over sites."""
+        return np.array(self._state[shiryaev_roberts.EVIDENCE])
+
+    def _allows(self, risk: Any, outcome: Any, followed: Any) -> Any:
+        if self.kind != "survival" and (followed != 1 if isinstance(followed, float) else np.any(followed != 1)):
+            raise InputError(f'`followed` has no effect on a {self.kind} outcome; it is for kind="survival"')
+        try:
+            if self.kind == "continuous":
+                return (abs(risk) < math.inf) & (abs(outcome) < math.inf)
+            return (risk >= 0) & (risk <= 1) & ((outcome == 0) | (outcome == 1)) & (followed >= 0) & (followed <= 1)
+        except TypeError:
+            raise self._refusal() from None
+
+    def _refusal(self) -> InputError:
+        if self.kind == "continuous":
+            return InputError("a prediction and an outcome must be finite numbers")
+        followed = ", as must `followed`," if self.kind == "survival" else ""
+        return InputError(
+            f"a risk must lie between 0 and 1{followed} and an outcome must be 0 or 1; the risk comes first"
+        )

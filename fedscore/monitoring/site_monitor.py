@@ -1,0 +1,220 @@
+"""One site's watch on a deployed score.
+
+The detector is run again from the patients whenever they change. So a corrected row corrects the evidence, and all
+that must outlive the process is a few places in the order of patients.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from fedscore.data.cohort import Cohort
+from fedscore.errors import RefusalError
+from fedscore.monitoring.drift_detector import CalibrationMonitor
+from fedscore.monitoring.input_drift import InputMonitor
+from fedscore.monitoring.messages import DriftReport, DriftSums, MonitorRequest
+from fedscore.monitoring.state import MonitorState, SiteIntercept
+from fedscore.monitoring.updating.queries import Arrivals
+from fedscore.outcomes.likelihood_terms import SITE_PRECISION
+from fedscore.outcomes.streams import Stream, stream_of
+from fedscore.scores.score import Score
+from fedscore.study.bins import SMALL_CELL
+from fedscore.study.study import Study
+
+BATCH = 100
+"""The fewest patients that a sum over outcomes may rest on, with `SMALL_CELL` events and as many without."""
+
+_REFERENCE = 5000
+"""The most patients from before a deployment that a site's own intercept is taken from."""
+_WIDEST_MARGIN = 0.15
+_BENT = 0.04
+"""No short score is right over its whole range, so its slope differs by about this much from case mix to case mix."""
+
+
+class SiteMonitor:
+    """`cohort` holds the patients whose outcome windows have closed, in order. It only ever grows at its end."""
+
+    def __init__(self, site: str, study: Study, cohort: Cohort, heard: MonitorRequest | MonitorState) -> None:
+        self.site, self.study, self.cohort = site, study, cohort
+        if isinstance(heard, MonitorRequest):
+            self.state = MonitorState(request=heard, site_intercepts={}, start=len(cohort), released=len(cohort))
+        else:
+            self.state = heard
+        self._begin()
+        self.hear(self.state.request)
+
+    @property
+    def site_intercept(self) -> SiteIntercept:
+        return self.state.site_intercepts[self.state.request.version.number]
+
+    @property
+    def score(self) -> Score:
+        """The score that the site uses: the published one, unless its own intercept has been approved."""
+        version = self.state.request.version
+        if self.site not in version.local_sites:
+            return version.score
+        decimals = 2 - math.floor(math.log10(self._spread))
+        return version.score.model_copy(
+            update={"intercept": round(version.score.intercept + self.site_intercept.own, decimals)}
+        )
+
+    @property
+    def stream(self) -> Stream:
+        """Every patient, against the score with the site's own intercept."""
+        return self._published.shifted(self.site_intercept.own)
+
+    def take(self, cohort: Cohort) -> None:
+        """Go on with more patients, or corrected ones."""
+        self.cohort = cohort
+        self._published = stream_of(self.state.request.version.score, cohort)
+        self._detect()
+
+    def hear(self, request: MonitorRequest) -> None:
+        before = self.state
+        if request.decision < before.request.decision:
+            raise RefusalError("the bulletin is older than one that it has already had")
+        if request.decision > before.request.decision:
+            self._adopt(request)
+        elif request.version != before.request.version:
+            raise RefusalError("the version has changed without a new decision")
+        elif before.frozen is not None and request.run != before.request.run:
+            raise RefusalError("the patients since the alarm are already set aside for another run")
+        self._set(request=request.model_copy(update={"tally": None}))
+        if (reference := self.site_intercept.reference) and request.level is not None:
+            self._stand(self._own(slice(*reference), SiteIntercept(), request.level))
+            self._detect()
+        if (request.alarm or request.run) and self.state.fresh is None:
+            self._set(fresh=len(self.cohort))
+        if request.run and self.state.frozen is None:
+            self._set(frozen=len(self.cohort))
+
+    def report(self) -> DriftReport:
+        state = self.state
+        return DriftReport(
+            fault=state.fault,
+            ready=bool(state.fault) and 3 * self._fresh()[1] >= self.study.monitoring.fresh_events,
+            inputs=self._inputs.follow(self.cohort),
+        )
+
+    def remembers(self, request: MonitorRequest) -> bool:
+        """Whether the bulletin asks for the tally that was given last, whose sums are kept."""
+        state = self.state
+        return state.tally is not None and (request.decision, request.tally) == (
+            state.request.decision,
+            state.tally[0],
+        )
+
+    def sums(self, tally: int, reporting: bool = True) -> DriftSums:
+        """Asked twice, it gives the same; else no patient's outcome is in two batches.
+
+        A site that is not `reporting` its own alarms goes on adding to the pool after one.
+        """
+        state = self.state
+        if state.tally and state.tally[0] == tally:
+            return state.tally[1]
+        sums = DriftSums()
+        if reference := self.site_intercept.reference:
+            if _releasable(known := self._published[slice(*reference)]):
+                shift, precision = known.own_intercept(0, SITE_PRECISION)
+                sums = DriftSums(shift * precision, precision)
+        elif state.request.alarm or (state.fault and reporting):
+            patients, events = self._fresh()
+            sums = DriftSums(fresh_patients=patients, fresh_events=round(events))
+        else:
+            sums = self._batch()
+        self._set(tally=(tally, sums))
+        return sums
+
+    def arrivals(self, cohort: Cohort) -> Arrivals:
+        """Those set aside for the ladder, from the cohort as it then stood. A site with only a few gives none."""
+        taken = cohort.take(np.arange(len(cohort))[self._frozen(self.state)])
+        values = taken.columns, taken.outcome, taken.time, taken.patient, taken.date
+        return Arrivals(*values, deployed=self.state.request.version.score, own=self.site_intercept.own)
+
+    def _set(self, **changes: Any) -> None:
+        self.state = self.state.model_copy(update=changes)
+
+    def _stand(self, site_intercept: SiteIntercept) -> None:
+        self._set(site_intercepts=self.state.site_intercepts | {self.state.request.version.number: site_intercept})
+
+    def _adopt(self, request: MonitorRequest) -> None:
+        before, old, version = self.state, self.site_intercept, request.version
+        made_here = version.run and version.run == before.request.run and version.number not in before.site_intercepts
+        start = before.frozen if made_here and before.frozen is not None else len(self.cohort)
+        self.state = MonitorState(request=request, site_intercepts=before.site_intercepts, start=start, released=start)
+        if made_here:
+            self._published = stream_of(version.score, self.cohort)
+            forgotten = self.site in version.refitted_sites
+            self._stand(self._own(self._frozen(before), SiteIntercept(own=old.own) if forgotten else old))
+        self._begin()
+
+    def _begin(self) -> None:
+        state = self.state
+        self._published = stream_of(state.request.version.score, self.cohort)
+        self._inputs = InputMonitor(self.study.predictors, state.start)
+        if state.request.version.number not in state.site_intercepts:
+            reference = max(0, state.start - _REFERENCE), state.start
+            self._stand(self._own(slice(*reference), SiteIntercept()).model_copy(update={"reference": reference}))
+        self._detect()
+
+    def _own(self, rows: slice, prior: SiteIntercept, level: float = 0.0) -> SiteIntercept:
+        """Measured from the consortium's level, so that a score that is wrong everywhere is not excused anywhere."""
+        own, precision = self._published[rows].shifted(level).own_intercept(prior.own, prior.precision)
+        shared = self.study.search.baseline == "common" and self.site not in self.state.request.version.local_sites
+        return SiteIntercept(own=0 if shared else own, precision=precision)
+
+    @property
+    def _spread(self) -> float:
+        """The linear predictor's unit: for a continuous outcome, the size of the errors before the watch began."""
+        earlier = self._published[: max(self.state.start, BATCH)]
+        return (
+            float(np.std(earlier.observed - earlier.eta)) or 1 if earlier.family == "continuous" and len(earlier) else 1
+        )
+
+    def _detect(self) -> None:
+        state = self.state
+        if state.fault or state.frozen is not None:
+            return
+        # The pooled evidence has the other half of the false alarms.
+        monitor = self._monitor(
+            2 * self.study.monitoring.false_alarm_every, self._spread * self.site_intercept.precision**-0.5
+        )
+        if (place := monitor.follow(self.stream[state.start :])) is not None:
+            fresh = max(state.start + place + 1, state.released)
+            self._set(fault=monitor.fault, fresh=fresh if state.fresh is None else state.fresh)
+
+    def _monitor(self, false_alarm_every: float, own_error: float = 0.0) -> CalibrationMonitor:
+        """A score and a site's own intercept are estimates, and an error within their standard error is no drift."""
+        known = self.state.request.version.score.uncertainty
+        level, slope = (known.at_centre, known.of_slope) if known else (0, 0)
+        margin = min(max(level, own_error), _WIDEST_MARGIN * self._spread)
+        return CalibrationMonitor(false_alarm_every, self._published.family, margin, min(_BENT + slope, _WIDEST_MARGIN))
+
+    def _fresh(self) -> tuple[int, float]:
+        """Patients and expected events since the alarm, in steps that no single patient moves."""
+        start = len(self.cohort) if self.state.fresh is None else self.state.fresh
+        fresh = self.stream[start : start + (len(self.cohort) - start) // SMALL_CELL * SMALL_CELL]
+        return len(fresh), fresh.events(fresh.expected)
+
+    def _batch(self) -> DriftSums:
+        released, stream = self.state.released, self.stream
+        batch = stream[released:]
+        # Were a batch to close on its tenth event, those rich in events would reach the pool first, and raise alarms.
+        if not (_releasable(batch) and batch.events(batch.expected) >= 2 * SMALL_CELL):
+            return DriftSums()
+        monitor = self._monitor(math.inf)
+        monitor.follow(stream[max(0, released - 5 * BATCH) : released])
+        primed = monitor.evidence
+        monitor.follow(batch)
+        self._set(released=len(stream), fresh=None)
+        return DriftSums(patients=len(batch), evidence=tuple((monitor.evidence - primed).tolist()))
+
+    @staticmethod
+    def _frozen(state: MonitorState) -> slice:
+        start, end = state.fresh or 0, state.frozen or 0
+        return slice(start, end if end - start >= SMALL_CELL else start)
+
+
+def _releasable(stream: Stream) -> bool:
+    return len(stream) >= BATCH and stream.events(stream.observed) >= SMALL_CELL

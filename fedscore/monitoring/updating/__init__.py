@@ -1,0 +1,1 @@
+"""Updating a deployed score after an alarm."""

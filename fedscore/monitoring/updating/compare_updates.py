@@ -1,0 +1,91 @@
+"""Judging challengers on patients whom they were not fitted on."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.development.recommendation import KEPT_GAIN
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.fitting.scored import Scored
+from fedscore.monitoring.updating.challengers import SUBSETS
+from fedscore.monitoring.updating.queries import UpdateComparison
+from fedscore.scores.score import Score
+from fedscore.study.monitoring import Rung
+
+MARGIN = 2.5
+"""The out-of-fold log likelihood by which a step must win. A needless parameter does so about once in fifty times."""
+
+ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
+"""These rungs must also win by so many standard errors: two unlike scores differ by much more through luck alone."""
+
+SHARE = 0.02
+"""And by this share of their gain over using no predictor, to be worth relearning the score for."""
+
+RESHAPING_SHARE = 1 - min(KEPT_GAIN.values())
+"""A search that finds no new predictor must win more than development gave up to keep the score short."""
+
+
+@dataclass(frozen=True, eq=False)
+class Challenger:
+    rung: Rung
+    local: tuple[str, ...]
+    """The sites that fit their own intercept afresh."""
+    scores: list[Score]
+    """One for each of `SUBSETS`."""
+    front_terms: tuple[str, ...] = ()
+
+    def share(self, deployed: Score) -> float:
+        if self.rung == "search" and set(self.scores[0].variables) <= set(deployed.variables):
+            return RESHAPING_SHARE
+        return SHARE if self.rung in ERRORS else 0
+
+
+class Gain(NamedTuple):
+    """A log likelihood ratio."""
+
+    value: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class Results:
+    """The challengers' gains over the deployed score."""
+
+    challengers: list[Challenger]
+    gains: Floats
+    covariance: Floats
+
+    def gain(self, challenger: Challenger, over: Challenger | None = None) -> Gain:
+        contrast = np.array([(each is challenger) - (each is over) for each in self.challengers])
+        return Gain(float(contrast @ self.gains), max(0, float(contrast @ self.covariance @ contrast)))
+
+    def best(self, ranked: Sequence[Challenger], deployed: Score, null: Challenger | None = None) -> Challenger | None:
+        """Go up the ladder, and stop on a rung only if it beats the best choice below it."""
+        chosen = None
+        for each in ranked:
+            value, variance = self.gain(each, chosen)
+            share = each.share(deployed) * self.gain(each, null).value
+            # Each site that is singled out is a step of its own.
+            steps = max(1, len(each.local) - len(chosen.local if chosen else ()))
+            if value >= max(steps * MARGIN, ERRORS.get(each.rung, 0) * math.sqrt(variance), share):
+                chosen = each
+        return chosen
+
+
+def compare_updates(context: StudyContext, challengers: Sequence[Challenger]) -> Procedure[Results]:
+    if not challengers:
+        return Results([], np.zeros(0), np.zeros((0, 0)))
+    predictions = tuple(
+        Scored(subset=SUBSETS[fold].rest, scores=tuple(each.scores[fold] for each in challengers))
+        for fold in range(1, len(SUBSETS))
+    )
+    sums = yield from ask(UpdateComparison(predictions=predictions, local=tuple(each.local for each in challengers)))
+    patients = context.binning.patients
+    dispersion = context.outcome.dispersion(sums.loss[0] - max(0, sums.gain.max()), patients)
+    covariance = sums.products - np.outer(sums.gain, sums.gain) / patients
+    return Results(list(challengers), sums.gain / dispersion, covariance / dispersion**2)

@@ -1,0 +1,130 @@
+"""What the updating ladder asks about the patients who came after an alarm."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import NonNegativeInt
+
+from fedscore.arrays import Columns, Floats, Integers
+from fedscore.data.cohort import Cohort
+from fedscore.errors import RefusalError
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.derivatives import Curvatures
+from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.outcomes.likelihood_terms import SITE_PRECISION
+from fedscore.outcomes.streams import FURTHEST, Stream, predicted, stream_of
+from fedscore.scores.batch import Scores
+from fedscore.scores.score import Score
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Arrivals(Cohort):
+    """A site's patients since an alarm, with the score that it has deployed and its own intercept under that score."""
+
+    deployed: Score
+    own: float
+
+    @cached_property
+    def stream(self) -> Stream:
+        return stream_of(self.deployed, self).shifted(self.own)
+
+
+class UpdateDerivatives(Query[Curvatures]):
+    """A score's loss, and its derivatives in the intercept and in a multiplier for each group of its terms."""
+
+    name = "refit"
+    Answer = Curvatures
+
+    subset: Subset
+    score: Score
+    groups: tuple[tuple[NonNegativeInt, ...], ...]
+    trial: tuple[float, ...]
+    """What is added to the intercept, in standard units, and to each multiplier."""
+    local: tuple[str, ...] = ()
+    """The sites that solve for their own intercept afresh. It stays with them."""
+
+    def answer(self, site: Site) -> Curvatures:
+        rows, unit = site.rows(self.subset), site.context.outcome.unit
+        stream = _stream(site, self.score)[rows]
+        values = contributions(self.score, self.groups, site.cohort.columns, rows)
+        columns = ((values - typical(self.score, self.groups)[:, None]) / unit).clip(-FURTHEST, FURTHEST)
+        stream = stream.shifted(self.trial[0] + np.array(self.trial[1:]) @ columns)
+        likelihood = stream.likelihood
+        if site.name in self.local:
+            shift, precision = stream.own_intercept(0, SITE_PRECISION)
+            likelihood = stream.shifted(shift).likelihood
+            likelihood = replace(
+                likelihood, loss=likelihood.loss + SITE_PRECISION * shift**2 / 2, absorbed=1 / precision
+            )
+        gradient, hessian = likelihood.derivatives(columns)
+        return Curvatures(np.array([float(len(rows))]), np.array([likelihood.loss]), gradient[None], hessian[None])
+
+    def demands(self) -> Demands:
+        return self.subset.demands(tuple(each.term for each in self.score.terms), 1)
+
+
+class Gains(NamedTuple):
+    """For each challenger, sums over patients of the deployed score's loss less its own, and of products of those."""
+
+    gain: Floats
+    products: Floats
+    loss: Floats
+    """The deployed score's."""
+
+
+class UpdateComparison(Query[Gains]):
+    """How much better than the deployed score each challenger does on the folds that it was not fitted on."""
+
+    name = "contest"
+    Answer = Gains
+
+    predictions: Predictions
+    local: tuple[tuple[str, ...], ...]
+    """For each challenger, the sites that solve for their own intercept on the other folds."""
+
+    def answer(self, site: Site) -> Gains:
+        deployed, gains = _stream(site).losses, np.zeros((len(self.local), len(site.cohort)))
+        for scored in self.predictions:
+            rows = site.rows(scored.subset)
+            for line, (score, local) in enumerate(zip(scored.scores, self.local, strict=True)):
+                stream = _stream(site, score)
+                if site.name in local:
+                    stream = stream.shifted(stream[site.rows(scored.subset.rest)].own_intercept(0, SITE_PRECISION)[0])
+                gains[line, rows] = (deployed[rows] - stream[rows].losses).clip(-FURTHEST, FURTHEST)
+        return Gains(gains.sum(axis=1), gains @ gains.T, np.array([deployed.sum()]))
+
+    def demands(self) -> Demands:
+        return demands_of(self.predictions)
+
+
+def contributions(score: Score, groups: tuple[tuple[int, ...], ...], columns: Columns, rows: Integers) -> Floats:
+    """What each group of terms adds to the linear predictor."""
+    if not groups:
+        return np.zeros((0, len(rows)))
+    parts = [score.model_copy(update={"terms": tuple(score.terms[index] for index in group)}) for group in groups]
+    return score.scale * Scores(parts).totals(columns, rows)
+
+
+def typical(score: Score, groups: tuple[tuple[int, ...], ...]) -> Floats:
+    """The same for a patient whose every value is the typical one."""
+    gaps = {name: np.array([np.nan]) for name in score.predictors}
+    return np.nan_to_num(contributions(score, groups, gaps, np.arange(1))[:, 0])
+
+
+def _stream(site: Site, score: Score | None = None) -> Stream:
+    """The site's arrivals against a score, or the deployed one, with the site's own intercept and in standard units."""
+    arrivals, unit = site.cohort, site.context.outcome.unit
+    if not isinstance(arrivals, Arrivals):
+        raise RefusalError("an update is tested only on the patients who came after an alarm")
+    stream = arrivals.stream
+    if score:
+        stream = replace(stream, eta=predicted(score, arrivals) + arrivals.own)
+    if stream.family != "continuous":
+        return stream
+    return replace(
+        stream, eta=((stream.eta - stream.observed) / unit).clip(-FURTHEST, FURTHEST), observed=0 * stream.eta
+    )

@@ -1,0 +1,48 @@
+"""One site's likelihood at one linear predictor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from fedscore.arrays import Floats
+
+SITE_PRECISION = 1.0
+"""Shrinks a site's intercept toward the consortium's: a normal prior with a standard deviation of one."""
+
+_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class LikelihoodTerms:
+    """The loss, with the site's own intercept solved for, and each patient's part in its derivatives."""
+
+    loss: float
+    residual: Floats
+    """Minus the slope of the loss in each patient's linear predictor."""
+    weight: Floats
+    """Its curvature there."""
+    absorbed: float
+    """One over the curvature in the site's own intercept; 0 where it has none."""
+
+    def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
+        """Minus the gradient, and the Hessian, in the nuisance parameters and then a weight for each column."""
+        return self.working_derivatives(columns)
+
+    def working_derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
+        """The same for an intercept and the columns, from the working weights: exact for a generalised linear model."""
+        gradient = np.concatenate([[self.residual.sum()], columns @ self.residual])
+        hessian = np.zeros((len(gradient), len(gradient)))
+        for start in range(0, len(self.weight), _ROWS):
+            span = slice(start, start + _ROWS)
+            scaled = np.empty((len(gradient), len(self.weight[span])))
+            np.multiply(columns[:, span], np.sqrt(self.weight[span], out=scaled[0]), out=scaled[1:])
+            hessian += scaled @ scaled.T
+        if self.absorbed:
+            hessian -= hessian[0, :, None] * (self.absorbed * hessian[0])
+        return gradient, hessian
+
+
+Likelihood: TypeAlias = Callable[[Floats, Floats], LikelihoodTerms]
+"""Some rows' likelihood, given their linear predictor and the nuisance parameters."""

@@ -1,0 +1,57 @@
+"""The registry of queries. A hospital answers these, and no other."""
+
+from typing import Any
+
+from fedscore.binning.census import Census
+from fedscore.development.objective_queries import Classification, Distillation
+from fedscore.federation.query import Query
+from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
+from fedscore.fitting.derivatives import Derivatives, Recalibration
+from fedscore.fitting.intercept import InterceptSums
+from fedscore.monitoring.queries import DriftEvidence, DriftStatus
+from fedscore.monitoring.updating.queries import UpdateComparison, UpdateDerivatives
+from fedscore.search.formulas.proposals import Evolve
+from fedscore.search.mrmr_queries import Redundancy, Relevance
+from fedscore.search.screening import BinScreen, TermScreen
+from fedscore.validation.external.queries import Applicability, Contrast
+from fedscore.validation.life_table import LifeTable
+from fedscore.validation.proportional_hazards import Proportionality
+from fedscore.validation.queries import PerformanceSums, PredictionHistogram
+from fedscore.validation.residuals import ResidualHistogram
+from fedscore.validation.site_queries import MissingCounts, SiteSizes
+from fedscore.validation.strata.queries import StratumMeasurement, StratumRecalibration, StratumSums
+
+_REGISTERED: tuple[type[Query[Any]], ...] = (
+    Census,
+    Derivatives,
+    Recalibration,
+    InterceptSums,
+    HazardShapeSums,
+    BaselineSums,
+    Relevance,
+    Redundancy,
+    BinScreen,
+    TermScreen,
+    Evolve,
+    Classification,
+    Distillation,
+    PredictionHistogram,
+    PerformanceSums,
+    ResidualHistogram,
+    StratumSums,
+    StratumMeasurement,
+    StratumRecalibration,
+    LifeTable,
+    SiteSizes,
+    MissingCounts,
+    Proportionality,
+    Applicability,
+    Contrast,
+    DriftStatus,
+    DriftEvidence,
+    UpdateDerivatives,
+    UpdateComparison,
+)
+
+QUERIES = {query.name: query for query in _REGISTERED}
+"""By the name that policies, messages and audit logs know each by."""

@@ -1,1 +1,0 @@
-"""Each query with how one site answers it, and the one scheduler of rounds."""

@@ -1,0 +1,109 @@
+"""Rounding weights to whole points, on the quadratic model."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
+from fedscore.compiled import compiled
+from fedscore.federation.context import StudyContext
+from fedscore.search.finalists import Finalist
+from fedscore.terms import Term
+
+_PLAINER = 5e-4
+"""The share of the gain that is given up for each point by which a card's largest term is smaller."""
+
+_STEPS_A_DECADE = 60
+
+
+@dataclass(frozen=True, order=True)
+class Rounded:
+    """Whole points on some terms. Those with the lower foreseen loss, with its charge, come first."""
+
+    loss: float
+    points: tuple[tuple[Term, int], ...]
+    charge: float = field(compare=False)
+    step: float = field(compare=False)
+    """What a point is worth, in standard units."""
+    nuisance: tuple[float, ...] = field(compare=False)
+
+
+class Rounding:
+    """Rounds within one study's limits, to steps that its outcome allows."""
+
+    def __init__(self, context: StudyContext) -> None:
+        outcome, link = context.outcome, context.outcome.link(context.outcome.start)
+        self._search = context.study.search
+        self._step = cache(lambda rung: link.step(outcome.unit * 10 ** (rung / _STEPS_A_DECADE)) / outcome.unit)
+
+    def of(self, finalist: Finalist) -> Rounded:
+        """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
+        quadratic, most = finalist.quadratic, self._search.max_points
+        terms, weights, everything = quadratic.model.terms, quadratic.model.weights, np.arange(len(finalist.signs))
+        least = np.zeros(len(terms), int)
+        for name in self._search.required:
+            if own := [index for index, term in enumerate(terms) if name in term.variables]:
+                least[max(own, key=lambda index: abs(weights[index]))] = 1
+        ends = np.sort(np.array(finalist.signs, int) * np.array([least, np.full(len(terms), most)]), axis=0)
+        # From the largest weight being one point to its being well over the limit.
+        top = round(_STEPS_A_DECADE * math.log10(np.abs(weights).max(initial=1e-9)))
+        steps = np.unique([*map(self._step, range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6))])
+        gain, step, points = _whole_points(*quadratic.profile, weights, steps, ends)
+        return Rounded(
+            round(finalist.loss + finalist.charge + quadratic.gain(everything) - gain, 4),
+            tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
+            finalist.charge,
+            step,
+            tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
+        )
+
+
+@compiled
+def _whole_points(
+    hessian: Floats, target: Floats, weights: Floats, steps: Floats, ends: Integers
+) -> tuple[float, float, Integers]:
+    """The gain, the worth of a point and the points that come nearest to these weights.
+
+    At each step the weights are rounded, and then improved by moving one or two terms by a point. `ends` holds
+    the least and the most points that each term may have.
+    """
+    count = len(weights)
+    points, pull = np.zeros(count, np.int64), np.empty(count)
+    best, best_gain, best_step = np.zeros(count, np.int64), -1e300, 1.0
+    for step in steps:
+        for term in range(count):
+            points[term] = max(ends[0, term], min(ends[1, term], round(weights[term] / step)))
+        while True:
+            gain, largest = 0.0, 0
+            for term in range(count):
+                pull[term] = target[term]
+                for other in range(count):
+                    pull[term] -= step * hessian[term, other] * points[other]
+                gain += step * points[term] * (target[term] + pull[term]) / 2
+                largest = max(largest, abs(points[term]))
+            rise, move = 1e-6, (0, 0, 0, 0)
+            for first in range(2 * count):
+                term, change = first // 2, 2 * (first % 2) - 1
+                if not ends[0, term] <= points[term] + change <= ends[1, term]:
+                    continue
+                alone = step * change * pull[term] - step**2 * hessian[term, term] / 2
+                if alone > rise + 1e-7:
+                    rise, move = alone, (term, change, term, 0)
+                for second in range(2 * term):
+                    other, also = second // 2, 2 * (second % 2) - 1
+                    paired = alone + step * also * pull[other] - step**2 * hessian[other, other] / 2
+                    paired -= step**2 * change * also * hessian[term, other]
+                    if paired > rise + 1e-7 and ends[0, other] <= points[other] + also <= ends[1, other]:
+                        rise, move = paired, (term, change, other, also)
+            if move[1] == 0:
+                break
+            points[move[0]] += move[1]
+            points[move[2]] += move[3]
+        gain *= 1 - _PLAINER * min(largest, 20)
+        if gain > best_gain + 1e-6:
+            best_gain, best_step = gain, step
+            for term in range(count):
+                best[term] = points[term]
+    return best_gain, best_step, best

@@ -1,0 +1,135 @@
+"""Which terms make sense to a clinician, and what the study's declared directions demand of their weights."""
+
+from functools import lru_cache
+
+from fedscore.federation.context import StudyContext, derived
+from fedscore.search.selection_penalty import SELECTION_PENALTY
+from fedscore.study.bins import Binning
+from fedscore.study.search import Search
+from fedscore.study.time_units import spelt_unit
+from fedscore.terms import Term
+from fedscore.terms.intervals import Intervals
+
+YES_NO, COUNT, MIXED, SWITCHED = "yes/no", "count", "mixed", "switched"
+TALLIES = (YES_NO, COUNT)
+CURVES = ("log", "sqrt", "square", "abs")
+
+LARGEST_TERM = 9
+LARGEST_COUNT = 21
+MOST_VARIABLES = 3
+
+
+class Constraints:
+    """Judges terms on one grid. No variable occurs twice in a term, so its bounds and trends are exact."""
+
+    def __init__(self, binning: Binning, search: Search) -> None:
+        self._search = search
+        self._variables = binning.variables
+        self._directions = {name: each.direction for name, each in binning.variables.items() if each.direction}
+        self.intervals = Intervals(binning.variables)
+        self.kind = lru_cache(maxsize=20_000)(self._kind)
+        self.selection_penalty = lru_cache(maxsize=20_000)(self._selection_penalty)
+        self.sign = lru_cache(maxsize=20_000)(self._sign)
+
+    def admits(self, term: Term) -> bool:
+        """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
+        return self.kind(term) is not None and self.intervals.bounds(term).finite and self.sign(term) is not None
+
+    def _selection_penalty(self, term: Term) -> float:
+        """The log likelihood that a term of this shape gains by chance, from being the best of the many tried."""
+        if term.op == "number":
+            return SELECTION_PENALTY["number"] * (term != "1")
+        joins = len(term.args) == 2 and all(arg.variables for arg in term.args)
+        own = (
+            SELECTION_PENALTY["count" if self.kind(term) == COUNT else "join"]
+            if joins
+            else SELECTION_PENALTY["curve"] * bool(term.args)
+        )
+        # A run of ordered levels is one choice, however many levels it holds.
+        picked = 0 if not term.levels or self._variables[term.name].ranked_levels else len(term.levels) - 1
+        return own + SELECTION_PENALTY["count"] * picked + sum(map(self.selection_penalty, term.args))
+
+    def _sign(self, term: Term) -> int | None:
+        """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
+        signs = set()
+        for name in term.variables & self._directions.keys():
+            rises, falls = self.intervals.trend(term, name)
+            wanted = 1 if self._directions[name] == "increasing" else -1
+            signs |= ({wanted} if rises else set()) | ({-wanted} if falls else set())
+        return None if len(signs) > 1 else sum(signs)
+
+    def _kind(self, term: Term) -> str | None:
+        """What the term measures: yes/no, a count, a unit or a mixture. None if it makes no sense."""
+        if not term.args:
+            return self._leaf(term)
+        first, last, allowed = term.args[0], term.args[-1], self._search.operators
+        if (allowed is not None and term.op.replace("<", ">=") not in allowed) or self._search.clash(term.variables):
+            return None
+        if len(term.args) == 1:
+            kind = self._curve(term.op, first)
+        elif last.op == "number":
+            kind = self._with_constant(term.op, first, last.value)
+        elif first.op == "number":
+            fits = term.op == "/" and first.value == 1 and last.op not in ("/", *CURVES)
+            kind = MIXED if fits and self.kind(last) not in (None, SWITCHED, *TALLIES) else None
+        else:
+            kind = None if first.variables & last.variables else self._pair(term.op, first, last)
+        if kind == COUNT:
+            return kind if term.size <= LARGEST_COUNT else None
+        return kind if term.size <= LARGEST_TERM and len(term.variables) <= MOST_VARIABLES else None
+
+    def _leaf(self, term: Term) -> str | None:
+        declared = self._variables.get(term.name)
+        if declared is None or bool(declared.levels) != (term.op == "level"):
+            return YES_NO if declared and term.op == "missing" else None
+        if term.op != "variable":
+            known = set(term.levels) <= set(declared.all_levels)
+            return YES_NO if known and declared.are_neighbours(term.levels) else None
+        if declared.whole and declared.fitted == (0, 1):
+            return YES_NO
+        return f"in {spelt_unit(declared.unit) or declared.unit}" if declared.unit else f"of {term.name}"
+
+    def _curve(self, op: str, inner: Term) -> str | None:
+        if op not in CURVES or self.kind(inner) is None:
+            return None
+        if any(part.op in CURVES or self.kind(part) in TALLIES for part in inner.walk()):
+            return None
+        low, high = self.intervals.bounds(inner)
+        return MIXED if op != "abs" or low < 0 < high else None
+
+    def _with_constant(self, op: str, inner: Term, constant: float) -> str | None:
+        kind = self.kind(inner)
+        if kind in (None, MIXED, SWITCHED, *TALLIES):
+            return None
+        if op in ("+", "-"):
+            return kind if constant > 0 and inner.op in ("variable", "min", "max") else None
+        low, high = self.intervals.bounds(inner)
+        if op in (">=", "<"):
+            return YES_NO if inner.op == "variable" and low < constant <= high else None
+        plain = inner.op == "variable" or (inner.op in ("min", "max") and inner.op != op and len(inner.variables) == 1)
+        return kind if op in ("min", "max") and plain and low < constant < high else None
+
+    def _pair(self, op: str, first: Term, last: Term) -> str | None:
+        kinds = {self.kind(first), self.kind(last)}
+        if None in kinds:
+            return None
+        if op in ("+", "-", "and", "or") and kinds <= set(TALLIES):
+            if any(part.op in ("and", "or") for part in (first, last)) or (op in ("and", "or") and COUNT in kinds):
+                return None
+            return COUNT if op in ("+", "-") else YES_NO
+        if op in ("+", "-", "min", "max"):
+            return self.kind(first) if len(kinds) == 1 and str(self.kind(first)).startswith("in ") else None
+        if op not in ("*", "/") or kinds & {COUNT, SWITCHED}:
+            return None
+        if YES_NO not in kinds:
+            return MIXED
+        # A slope that holds in one group of patients: one plain test, times one variable.
+        test, slope = (first, last) if self.kind(first) == YES_NO else (last, first)
+        plain = test.op in ("level", "variable") and len(slope.variables) == 1 and self.kind(slope) != YES_NO
+        return SWITCHED if op == "*" and plain else None
+
+
+@derived
+def constraints_of(context: StudyContext) -> Constraints:
+    """The constraints of a context's study."""
+    return Constraints(context.binning, context.study.search)

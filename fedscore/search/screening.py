@@ -1,0 +1,70 @@
+"""Screening many candidate terms against the current scores."""
+
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fedscore.binning.bin_terms import bin_codes, bin_terms_of
+from fedscore.federation.query import Demands, Query, Total
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.model import Model
+from fedscore.fitting.site_likelihood import likelihood_at
+from fedscore.search.score_test import Screening, loadings, screen_terms, screening
+from fedscore.terms import TermField
+
+
+class AtModel(Query[Total]):
+    """A query about what could be added to some anchor terms, at a model made of them."""
+
+    subset: Subset
+    model: Model
+    active_terms: tuple[TermField, ...]
+
+    @model_validator(mode="after")
+    def _active_terms_hold_the_model(self) -> Self:
+        if not set(self.model.terms) <= set(self.active_terms):
+            raise ValueError("the anchors must include the model's terms")
+        return self
+
+    def demands(self) -> Demands:
+        return self.subset.demands(self.active_terms, 1)
+
+
+class BinScreen(AtModel[Screening]):
+    """For every bin of the predictors: its patients' summed residuals and weights, and weights on each anchor."""
+
+    name = "bin screen"
+    Answer = Screening
+
+    predictors: tuple[str, ...]
+
+    def answer(self, site: Site) -> Screening:
+        likelihood, active_terms = likelihood_at(site, self.subset, self.model, self.active_terms)
+        bins = bin_terms_of(site.context)
+        strips = bins.strips(set(self.predictors))
+        by_bin = bins.by_bin(
+            bin_codes(site), site.rows(self.subset), loadings(likelihood, active_terms, np.float64), strips
+        )
+        products = bins.by_term(by_bin, strips)
+        return screening(likelihood, active_terms, products, products[:, 1], np.zeros((0, 4)))
+
+
+class TermScreen(AtModel[Screening]):
+    """For each candidate: sums of its products with the residuals and the anchors, and of its first four powers."""
+
+    name = "term screen"
+    Answer = Screening
+
+    candidates: tuple[TermField, ...]
+
+    def answer(self, site: Site) -> Screening:
+        likelihood, active_terms = likelihood_at(site, self.subset, self.model, self.active_terms)
+        design = designs_of(site.context).of(self.candidates)
+        return screen_terms(likelihood, active_terms, design, site.cohort.columns, site.rows(self.subset))
+
+    def demands(self) -> Demands:
+        return replace(self.subset.demands(self.active_terms + self.candidates, 1), candidates=len(self.candidates))

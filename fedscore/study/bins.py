@@ -1,0 +1,121 @@
+"""The grid: what the consortium knows of each predictor before it looks at any outcome."""
+
+import math
+from functools import cached_property
+from typing import Self
+
+from pydantic import model_validator
+
+from fedscore.records import Record, stored_as
+from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import Codes, listed
+
+SMALL_CELL = 10
+"""The fewest patients that a bin may hold."""
+
+
+def most_bins(patients: int) -> int:
+    """How many bins a variable may have. Finer ones leave lone patients in the cells of a cross-table."""
+    return max(2, min(32, math.isqrt(patients // SMALL_CELL)))
+
+
+class Variable(Predictor):
+    """A predictor as a score uses it."""
+
+    typical: float | str | None = None
+    """What a missing value counts as."""
+    fitted: tuple[float, float] | None = None
+    """The round range that the score was fitted on. A value beyond it counts as the nearer end."""
+    whole: bool = False
+    """Whether every value was a whole number."""
+    rare: Codes = ()
+    """Levels that too few patients had for a bin of their own, and that are scored together with others."""
+    unscored: Codes = ()
+    """Levels that too few patients had to be scored at all. A patient who has one gets no prediction.
+
+    Sums over a cohort cannot leave a few patients out without exposing them, so there the terms apply as they stand.
+    """
+
+    @property
+    def ranked_levels(self) -> tuple[str, ...]:
+        """The levels that are scored, and have a place in the category's order."""
+        return tuple(level for level in super().ranked_levels if level not in self.unscored)
+
+    @model_validator(mode="after")
+    def _check_rare(self) -> Self:
+        if unknown := [level for level in (*self.rare, *self.unscored) if level not in self.all_levels]:
+            raise ValueError(f"`rare` and `unscored` name some of the `levels`, and {listed(unknown)} is none of them")
+        if self.typical in self.unscored:
+            raise ValueError("the `typical` level cannot be `unscored`")
+        return self
+
+
+class BinCounts(Record):
+    """How a column's values are spread over the consortium, read from counts on round numbers."""
+
+    edges: tuple[float, ...]
+    """The ends of the cells; for a category, its codes and one more."""
+    counts: tuple[int, ...]
+    centre: float = 0.0
+    scale: float = 1.0
+    """Roughly the standard deviation; 0 if every value is the same."""
+    range: tuple[float, float] | None = None
+    """Of a number: round ends between which every value lies."""
+
+
+class PredictorBins(Record):
+    """One predictor's bins."""
+
+    variable: Variable
+    spread: BinCounts
+    cuts: tuple[float, ...] = ()
+    """A number's bins each start at a cut."""
+    groups: tuple[tuple[str, ...], ...] = ()
+    """A category's bins are groups of levels."""
+    informative: bool = False
+    """Whether "not measured" may be a term of its own."""
+
+    @property
+    def ranked_bins(self) -> int:
+        """How many of a category's bins lie along its order. They come first."""
+        ranked = set(self.variable.ranked_levels)
+        return max((place for place, group in enumerate(self.groups, 1) if ranked.intersection(group)), default=0)
+
+
+class Timeline(Record):
+    """The times at which risks are given, and the intervals on which the baseline hazard is taken as constant."""
+
+    horizons: tuple[float, ...]
+    ends: tuple[float, ...]
+    """Each interval runs from the end before it, or from 0, up to and including its own."""
+    events: tuple[int, ...]
+    """The consortium's events in each interval."""
+    median: float
+    """Roughly the median time of an event."""
+
+
+class Binning(Record):
+    """Agreed once for a run. Every later query is answered on it."""
+
+    patients: int
+    predictors: dict[str, PredictorBins] = stored_as("axes")
+    """The predictors that vary enough to be used."""
+    outcome: BinCounts
+    time: BinCounts | None = None
+    timeline: Timeline | None = None
+    main_grade: str | None = None
+    """Of an ordinal outcome, if the study or the score that is being validated names one."""
+
+    def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
+        """The same binning of the outcome, with these predictors."""
+        return Binning(**{name: getattr(self, name) for name in Binning.model_fields} | {"predictors": predictors})
+
+    @cached_property
+    def variables(self) -> dict[str, Variable]:
+        """The predictors as cards and formulas use them."""
+        return {name: binned.variable for name, binned in self.predictors.items()}
+
+    @cached_property
+    def free_variables(self) -> dict[str, Variable]:
+        """The predictors as an ordinary regression uses them, held to no range."""
+        return {name: variable.model_copy(update={"fitted": None}) for name, variable in self.variables.items()}

@@ -1,0 +1,148 @@
+"""Predictions against outcomes: groups of like predictions, the smoothed curve, thresholds and net benefit."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.special import expit
+
+from fedscore.arrays import Floats
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure, ask, both
+from fedscore.fitting.baseline_hazard import projecting
+from fedscore.fitting.scored import Predictions
+from fedscore.outcomes import Outcome
+from fedscore.scores.performance import Estimate
+from fedscore.validation.findings import Calibration, Curve, Threshold
+from fedscore.validation.grouping import fine_edges, groups, joined, proportion, runs, showable
+from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES, THRESHOLDS, PredictionHistogram
+from fedscore.validation.smoothing import loess, smooth_curve
+from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.splits import ByPrediction
+
+_TENTHS = 10
+
+
+@dataclass(frozen=True)
+class CalibrationGroups:
+    """One line of predictions in fine groups, which are for the coordinator and not for the report."""
+
+    outcome: Outcome
+    counts: Floats
+    """The patients on each rung."""
+    edges: Floats
+    totals: StratumTotals
+
+    def errors(self) -> dict[str, Estimate]:
+        """The largest and the mean distance between a prediction and the smoothed outcome (Harrell's E)."""
+        predicted, observed, weight = self._means(self.totals)
+        if len(weight) < 2:
+            return {"e_max": Estimate(), "e_avg": Estimate()}
+        distance = np.abs(loess(predicted, observed, weight, predicted) - predicted)
+        # The largest distance is often at the most extreme prediction, which a group's mean falls short of.
+        filled = np.flatnonzero(self.counts)
+        spread = [
+            np.sum(HISTOGRAM_EDGES[filled[:-1]] < self.edges[0]) > 1,
+            np.sum(HISTOGRAM_EDGES[filled[1:] - 1] >= self.edges[-1]) > 1,
+        ]
+        middles = np.concatenate(
+            [HISTOGRAM_EDGES[:1], (HISTOGRAM_EDGES[:-1] + HISTOGRAM_EDGES[1:]) / 2, HISTOGRAM_EDGES[-1:]]
+        )
+        ends = self._value(middles[filled[[0, -1]]])[spread]
+        furthest = np.abs(loess(predicted, observed, weight, ends) - ends).max(initial=distance.max())
+        return {"e_max": Estimate(value=furthest), "e_avg": Estimate(value=weight @ distance / weight.sum())}
+
+    def calibration(self) -> Calibration | None:
+        """What may be shown; nothing if even all patients together are too few."""
+        outcome, fine = self.outcome, showable(self.outcome, self.totals)
+        if not fine:
+            return None
+        curve = smooth_curve(*self._means(joined(self.totals, fine)))
+        if has_events(outcome):
+            cells = np.split(np.arange(len(self.edges) + 1), np.flatnonzero(np.isin(self.edges, THRESHOLD_EDGES)) + 1)
+        else:
+            cells = [np.array(run) for run in runs(self.totals.patients, self.totals.patients.sum() / (_TENTHS + 0.9))]
+        shown = [np.concatenate([cells[cell] for cell in run]) for run in showable(outcome, joined(self.totals, cells))]
+        totals, edges = joined(self.totals, shown), np.array([self.edges[run[0] - 1] for run in shown[1:]])
+        if not has_events(outcome):
+            labels = spans([f"{value:.3g}" for value in self._value(edges)])
+            return Calibration(groups=groups(outcome, totals, labels), curve=curve)
+        # A threshold that falls where there is no prediction splits the patients just as its neighbour does.
+        below = self.counts.cumsum()[np.searchsorted(HISTOGRAM_EDGES, THRESHOLD_EDGES)]
+        starts = {round(count): start for start, count in enumerate(np.append(0, totals.patients.cumsum()))}
+        known = [(risk, starts[round(count)]) for risk, count in zip(THRESHOLDS, below, strict=True) if count in starts]
+        risks = THRESHOLDS[np.searchsorted(THRESHOLD_EDGES, edges)].tolist()
+        percents = [f"{100 * risk:g}%" for risk in risks]
+        return Calibration(
+            groups=groups(outcome, totals, spans(percents)),
+            curve=curve,
+            thresholds=thresholds(totals, percents, risks),
+            net_benefit=net_benefit(totals, known),
+        )
+
+    def _means(self, totals: StratumTotals) -> tuple[Floats, Floats, Floats]:
+        known, centre, unit = totals.weight > 1e-6, self.outcome.centre, self.outcome.unit
+        predicted, observed = (
+            centre + unit * each[known] / totals.weight[known] for each in (totals.predicted, totals.observed)
+        )
+        return predicted, observed, totals.weight[known].round(6)
+
+    def _value(self, heights: Floats) -> Floats:
+        return (
+            np.asarray(expit(heights))
+            if has_events(self.outcome)
+            else self.outcome.centre + self.outcome.unit * heights
+        )
+
+
+def calibration_groups(context: StudyContext, predictions: Predictions) -> Procedure[CalibrationGroups]:
+    """Count patients by prediction alone, and then sum outcomes over groups of ten or more."""
+    spread, predictions = yield from both(
+        ask(PredictionHistogram(predictions=predictions)), projecting(context, predictions)
+    )
+    counts = spread.sums[0].round()
+    edges = fine_edges(context.outcome, counts)
+    totals = yield from ask(StratumSums(predictions=predictions, split=ByPrediction(edges=edges)))
+    return CalibrationGroups(context.outcome, counts, np.array(edges), totals)
+
+
+def spans(cuts: Sequence[str]) -> list[str]:
+    """The labels of the bands between cuts."""
+    between = (f"{low.removesuffix('%')} to <{high}" for low, high in pairwise(cuts))
+    return [f"<{cuts[0]}", *between, f"≥{cuts[-1]}"] if cuts else ["all"]
+
+
+def thresholds(totals: StratumTotals, labels: Sequence[str], risks: Sequence[float | None]) -> tuple[Threshold, ...]:
+    """A row for flagging the patients of each group but the first, and those above it."""
+    # An event's weight is in `observed`. Events and others are taken to have like weights, for the intervals only.
+    events, everyone, inflation = totals.observed.sum(), totals.weight.sum(), totals.weight_squares.sum()
+    rows = []
+    for start, (label, risk) in enumerate(zip(labels, risks, strict=True) if events > 1e-6 else (), 1):
+        found, flagged = totals.observed[start:].sum(), totals.weight[start:].sum()
+        cleared = everyone - flagged - (events - found)
+        pairs = (found, events), (cleared, everyone - events), (found, flagged), (cleared, everyone - flagged)
+        shares = [proportion(part, whole, whole * inflation / everyone) for part, whole in pairs]
+        rows.append(
+            Threshold(
+                label=label,
+                risk=risk,
+                flagged=flagged / everyone,
+                sensitivity=shares[0],
+                specificity=shares[1],
+                positive_predictive_value=shares[2],
+                negative_predictive_value=shares[3],
+                f1=2 * found / (flagged + events),
+            )
+        )
+    return tuple(rows)
+
+
+def net_benefit(totals: StratumTotals, starts: Sequence[tuple[float, int]]) -> Curve:
+    """Vickers and Elkin (Med Decis Making 2006), at each threshold, given the first group that reaches it."""
+    everyone, curve = totals.weight.sum(), []
+    for risk, start in sorted(starts) if everyone > 1e-6 else ():
+        found, flagged = totals.observed[start:].sum(), totals.weight[start:].sum()
+        if 0 < risk < 1:
+            curve.append((float(risk), round(float(found - (flagged - found) * risk / (1 - risk)) / everyone, 4)))
+    return tuple(curve)

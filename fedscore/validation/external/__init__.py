@@ -1,0 +1,1 @@
+"""External validation: how a score that was developed elsewhere does on a consortium's patients."""

@@ -1,0 +1,144 @@
+"""A score that was developed elsewhere, put into a study's own names and levels."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+
+from fedscore.data.values.cells import Note, unheard
+from fedscore.errors import InputError
+from fedscore.records import explained, suggestion
+from fedscore.scores.printing.layout import typical_text
+from fedscore.scores.rare_levels import no_prediction
+from fedscore.scores.score import Score
+from fedscore.study.bins import Variable
+from fedscore.study.predictor import Predictor
+from fedscore.study.search import Search
+from fedscore.study.spelling import ANSWERS, MISSING, fold, fold_name, listed
+from fedscore.study.study import Study
+from fedscore.study.time_units import plain_unit
+from fedscore.terms import Term, apply, level, missing, number, variable
+
+Rewrite = Callable[[Term], Term]
+"""Turns a leaf that names one predictor into a term on the study's column."""
+
+
+class MismatchError(InputError):
+    """The study reads a column in a way that the score cannot use."""
+
+
+def name_in(names: Iterable[str], name: str) -> str | None:
+    """The one of `names` that is spelt like this, if any is."""
+    alike = [each for each in names if fold_name(each) == fold_name(name)]
+    return name if name in alike else alike[0] if len(alike) == 1 else None
+
+
+def adapted(score: Score, study: Study, note: Note = unheard) -> Score:
+    """The same score, to be worked out on the study's cohorts."""
+    variables, rewrites = {}, {}
+    for name in score.variables:
+        if (column := name_in(study.predictors, name)) is None:
+            hint = suggestion(name, list(study.predictors))
+            raise InputError(f"{score.name!r} needs {name!r}, which is not among the study's predictors{hint}")
+        variables[column], rewrites[name] = adapt(column, score.predictors[name], study.predictors[column], note)
+
+    def rewritten(term: Term) -> Term:
+        return (
+            apply(term.op, *map(rewritten, term.args))
+            if term.args
+            else rewrites[term.name](term)
+            if term.name
+            else term
+        )
+
+    terms = tuple(each.model_copy(update={"term": rewritten(each.term)}) for each in score.terms)
+    return score.model_copy(update={"terms": terms, "predictors": variables})
+
+
+def study_for(study: Study, scores: Sequence[Score]) -> Study:
+    """The study cut down to what these scores need, for a user who can read the tables afresh.
+
+    A predictor that the study lacks, or declares in a way that a score cannot use, is read as the score declares it.
+    """
+    predictors = {name: study.predictors[name] for name in study.subgroups}
+    for score in scores:
+        for name in score.variables:
+            column, own = (
+                name_in([*study.predictors], name) or name_in(predictors, name) or name,
+                score.predictors[name],
+            )
+            as_scored = Predictor(**{key: getattr(own, key) for key in Predictor.model_fields})
+            declared = predictors.get(column) or study.predictors.get(column, as_scored)
+            try:
+                adapt(column, own, declared)
+            except MismatchError:
+                declared = predictors.get(column) or as_scored.with_missing(declared.missing)
+            predictors[column] = declared if declared.levels else declared.with_missing(own.missing)
+    kept = {"predictors": predictors or study.predictors, "search": Search()}
+    with explained("the score and the study"):
+        return Study.model_validate(dict(study) | kept)
+
+
+def adapt(name: str, own: Variable, declared: Predictor, note: Note = unheard) -> tuple[Variable, Rewrite]:
+    """One of a score's predictors as the study codes it, and how its terms change."""
+    for key in ("unit", "formula", "summary", "window"):
+        mine, theirs = getattr(own, key), getattr(declared, key)
+        plain = plain_unit if key == "unit" else fold
+        if mine and theirs and plain(str(mine)) != plain(str(theirs)):
+            raise InputError(f"{name!r} has the `{key}` {mine!r} in the score, but {theirs!r} in the study")
+    if own.levels and not declared.levels:
+        raise MismatchError(f"{name!r} is a number in the study, but has the levels {listed(own.levels)} in the score")
+    if not declared.levels:
+        return own, lambda leaf: missing(name) if leaf.op == "missing" else variable(name)
+    return _category(name, own, declared, note) if own.levels else _coded_number(name, own, declared)
+
+
+def _category(name: str, own: Variable, declared: Predictor, note: Note) -> tuple[Variable, Rewrite]:
+    meaning = {each: _same_level(each, own, len(declared.all_levels)) for each in declared.all_levels}
+    unmatched = [each for each, found in meaning.items() if found is None]
+    unused = [each for each in own.all_levels if each not in meaning.values()]
+    if declared.other and (hidden := [each for each in unused if each != own.other]):
+        raise MismatchError(f"{name!r}: the study's catch-all may hide the score's levels {listed(hidden)}")
+    for each in unmatched:
+        is_gap = fold(each) in {*MISSING, *map(fold, own.missing)}
+        meaning[each] = typical_text(own) if is_gap else own.other
+        if meaning[each] is None or len(unmatched) == len(meaning):
+            raise MismatchError(f"{name!r}: the study's level {each!r} is none of the score's {listed(own.all_levels)}")
+        note(f"{name!r}: the study's level {each!r} counts as the score's {meaning[each]!r}.")
+    if unscored := [each for each, found in meaning.items() if found in own.unscored]:
+        counted = "Any such patients stay in these figures, with the typical level's points."
+        note(f"{no_prediction(repr(name), unscored)} {counted}")
+    # Levels that no patient can have come last, so that the others keep the study's codes.
+    meaning |= {each: each for each in own.all_levels if each not in meaning.values()}
+    typical = next((each for each, found in meaning.items() if found == str(own.typical)), None)
+
+    def rewrite(leaf: Term) -> Term:
+        held = (each for each, found in meaning.items() if found in leaf.levels)
+        return missing(name) if leaf.op == "missing" else level(name, held)
+
+    return Variable(levels=tuple(meaning), typical=typical, unit=own.unit), rewrite
+
+
+def _same_level(text: str, own: Variable, count: int) -> str | None:
+    if text in own.all_levels:
+        return text
+    alike = [each for each in own.all_levels if fold(each) == fold(text)]
+    if not alike and fold(text) in ANSWERS:
+        # Among more levels than a yes and a no, 0 and 1 might be any of them.
+        paired = count <= len(own.all_levels) == 2
+        plain = [each for each in own.all_levels if paired or not (each.isdigit() or text.isdigit())]
+        alike = [each for each in plain if ANSWERS.get(fold(each)) == ANSWERS[fold(text)]]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _coded_number(name: str, own: Variable, declared: Predictor) -> tuple[Variable, Rewrite]:
+    """A number in the score, such as a grade or a yes/no input, that is a category in the study."""
+    try:
+        values = {each: float(ANSWERS.get(fold(each), each)) for each in declared.all_levels}
+    except ValueError:
+        levels = listed(declared.all_levels)
+        raise MismatchError(f"{name!r} is a number in the score, but has the levels {levels} in the study") from None
+    worth = {level(name, [each]): value for each, value in values.items()}
+    worth |= {} if own.typical is None else {missing(name): float(own.typical)}
+    low, high = own.fitted or (min(worth.values()), max(worth.values()))
+    parts = [apply("*", number(min(max(value, low), high)), test) for test, value in worth.items()]
+    total = reduce(lambda left, right: apply("+", left, right), parts)
+    return Variable(levels=declared.all_levels), lambda leaf: missing(name) if leaf.op == "missing" else total

@@ -1,0 +1,64 @@
+"""Sums for validating scores that were developed elsewhere."""
+
+import numpy as np
+
+from fedscore.errors import RefusalError
+from fedscore.federation.site import Site
+from fedscore.fitting.predictions import AboutPredictions, Lines, placed
+from fedscore.outcomes.concordance import concordance_sums
+from fedscore.scores.score import Score
+from fedscore.study.bins import SMALL_CELL
+from fedscore.validation.queries import HISTOGRAM_EDGES
+from fedscore.validation.strata.queries import standard
+
+CONTRAST_UNIT = 50.0
+"""Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
+
+
+class Applicability(AboutPredictions):
+    """Nothing. A site refuses it if a score cannot be worked out for each of its patients."""
+
+    name = "applicability"
+
+    def answer(self, site: Site) -> Lines:
+        for scored in self.predictions:
+            for score in scored.scores:
+                if fault := _fault(site, score):
+                    raise RefusalError(fault)
+        return Lines(np.zeros(1))
+
+
+def _fault(site: Site, score: Score) -> str | None:
+    for name in score.variables:
+        declared, values = score.predictors[name], site.cohort.columns[name]
+        if declared.typical is None and name not in score.scored_gaps and np.isnan(values).any():
+            return f"{name!r} has missing values, and {score.name!r} gives it no `typical` value for them to count as"
+        if declared.range and ((values < declared.range[0]) | (values > declared.range[1])).any():
+            return f"{name!r} has values outside the `range` that {score.name!r} gives it; is it in another unit?"
+    totals, outcome = score.totals(site.cohort.columns, np.arange(len(site.cohort))), site.context.outcome
+    if not np.isfinite(totals).all():
+        return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
+    # Predictions beyond the rungs cannot be ranked.
+    wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * HISTOGRAM_EDGES[-1]
+    if score.link.kind not in ("points", "table") and wild.sum() > max(SMALL_CELL, len(wild) / 10):
+        return (
+            f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
+            'gives only points add "link": {"kind": "points"}'
+        )
+    return None
+
+
+class Contrast(AboutPredictions):
+    """For two scores: the patients' differences in squared error, and in concordant pairs within the site."""
+
+    name = "contrast"
+
+    def answer(self, site: Site) -> Lines:
+        first, second = placed(site, self.predictions)
+        value, weight, _ = site.context.outcome.completed(site.cohort, first.grouped())
+        errors = weight * ((value - standard(site, first)) ** 2 - (value - standard(site, second)) ** 2) / CONTRAST_UNIT
+        own, other = (site.context.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
+        pairs = (
+            concordance_sums(own[0] - other[0], own[1], site.context.binning.patients) if own and other else np.zeros(5)
+        )
+        return Lines(np.concatenate([[weight.sum(), errors.sum(), errors @ errors], pairs]))

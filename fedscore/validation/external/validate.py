@@ -1,0 +1,97 @@
+"""`fedscore.validate`: how a score from elsewhere does on a consortium's patients."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedscore.data.sites import Sources, read_sites
+from fedscore.data.values.cells import Note
+from fedscore.errors import InputError, warn
+from fedscore.federation.local import LocalConsortium
+from fedscore.federation.rounds import Consortium, Progress
+from fedscore.federation.site import one_thread
+from fedscore.notebook import ShownAsText
+from fedscore.scores.files import FRONT_FILE, load
+from fedscore.scores.performance import metric_title
+from fedscore.scores.printing.text import aligned, counted
+from fedscore.scores.score import Score
+from fedscore.study.study import Study, load_study
+from fedscore.validation.external.adapting import study_for
+from fedscore.validation.external.procedure import validate_externally
+from fedscore.validation.findings import Validation
+from fedscore.validation.text import performance_table
+
+
+@dataclass(frozen=True)
+class Validated(ShownAsText):
+    """A score, perhaps a rival, and how they did."""
+
+    scores: tuple[Score, ...]
+    validation: Validation
+    study: Study
+
+    def save(self, folder: str | Path) -> None:
+        """Write the report, its figures and `validation.json`."""
+        from fedscore.report.page import save_report
+        from fedscore.report.subject import Subject
+
+        check_unused(Path(folder))
+        rival = self.scores[1] if self.scores[1:] else None
+        save_report(Subject(self.scores[0], self.validation, self.study, rival=rival), Path(folder), {})
+
+    def __str__(self) -> str:
+        validation, name = self.validation, self.scores[0].name
+        assert validation.external
+        basis = f"{counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
+        paragraphs = [f"{name}, on {basis}, with 95% intervals", performance_table(validation.external)]
+        if rival := validation.rival:
+            rows = [(metric_title(figure), each.text()) for figure, each in rival.difference.items()]
+            paragraphs += [
+                rival.name,
+                performance_table(rival.external),
+                f"{name} less {rival.name}",
+                aligned(rows, "<<"),
+            ]
+        paragraphs += filter(None, [validation.projection])
+        if validation.proportional_hazards:
+            paragraphs.append(validation.proportional_hazards.text())
+        return "\n\n".join(paragraphs)
+
+
+def validate(
+    score: Score | str | Path,
+    study: Study | str | Path,
+    tables: Sources,
+    *,
+    against: Score | str | Path | None = None,
+    progress: Progress | None = None,
+    note: Note = warn,
+) -> Validated:
+    """Validate a score, or compare it `against` another, on a table for each site or one with the site column."""
+    scores = [each if isinstance(each, Score) else load(each) for each in (score, against) if each is not None]
+    study = study_for(load_study(study), scores)
+    validated = validate_across(
+        LocalConsortium(study, read_sites(study, tables, note=note), 0, progress), study, scores
+    )
+    for text in validated.validation.notes:
+        note(text)
+    return validated
+
+
+def validate_across(
+    consortium: Consortium, study: Study, scores: Sequence[Score], *, site_level: bool = True
+) -> Validated:
+    """The same for sites that keep their tables, and read them as the study says."""
+    if len({score.name for score in scores}) < len(scores):
+        scores = [
+            score.model_copy(update={"name": f"{score.name} ({place})"})
+            for place, score in zip(("first", "second"), scores, strict=True)
+        ]
+    with one_thread():
+        return Validated(tuple(scores), validate_externally(consortium, study, scores, site_level), study)
+
+
+def check_unused(folder: Path) -> None:
+    """Refuse a folder whose report and figures a validation would replace with its own."""
+    if (folder / FRONT_FILE).exists():
+        raise InputError(f"{folder}: holds a developed score, whose report this would overwrite; give another folder")

@@ -1,0 +1,113 @@
+"""The test of proportional hazards (Grambsch and Therneau, Biometrika 1994), as a score test like R's `cox.zph`."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtrc
+
+from fedscore.arrays import Floats
+from fedscore.federation.context import StudyContext
+from fedscore.federation.query import Demands, Query
+from fedscore.federation.rounds import Procedure, ask
+from fedscore.federation.site import Site
+from fedscore.federation.subsets import EVERYONE
+from fedscore.records import Record
+from fedscore.scores.score import Score
+from fedscore.terms import Program, Term
+
+_NO_INFORMATION = 1e-8
+_FURTHEST = 40.0
+
+
+class Trends(NamedTuple):
+    """In a multiple of each term's contribution, and then in that multiple's change with time."""
+
+    gradient: Floats
+    hessian: Floats
+
+
+class Proportionality(Query[Trends]):
+    """For one score: the gradient and Hessian of letting each term's effect change smoothly with time."""
+
+    name = "proportionality"
+    Answer = Trends
+
+    score: Score
+
+    @property
+    def weights(self) -> dict[Term, float]:
+        """The terms that count, with their log hazard ratios."""
+        return {each.term: each.weight * self.score.scale for each in self.score.terms if each.weight}
+
+    def answer(self, site: Site) -> Trends:
+        rows = site.rows(EVERYONE)
+        columns = Program.of(self.weights, self.score.predictors).run(site.cohort.columns, rows)
+        columns *= np.array(list(self.weights.values()))[:, None]
+        columns -= np.median(columns, axis=1, keepdims=True)
+        return Trends(*site.context.outcome.over_time(site.cohort, rows, columns.clip(-_FURTHEST, _FURTHEST)))
+
+    def demands(self) -> Demands:
+        return EVERYONE.demands(tuple(self.weights), 1)
+
+
+class Trend(Record):
+    """The evidence that an effect changes with time. With no `p`, there are too few events to tell."""
+
+    chi_square: float | None = None
+    p: float | None = None
+    fading: bool | None = None
+    """Whether the effect grows weaker, not stronger."""
+
+
+class ProportionalHazards(Record):
+    """The test for the whole score, and for each term while the others' effects are held constant in time."""
+
+    score: Trend
+    terms: dict[str, Trend]
+
+    def text(self) -> str:
+        """The result in a sentence or two."""
+        if self.score.p is None:
+            return "There are too few events to test whether hazards are proportional."
+        if self.score.p < 0.05:
+            change = "fades" if self.score.fading else "grows"
+            verdict = f"The score's effect {change} with time ({_shown(self.score.p)}): hazards are not proportional."
+        else:
+            verdict = f"The score's effect is not shown to change with time ({_shown(self.score.p)})."
+        changing = [
+            f"{term} ({'fades' if trend.fading else 'grows'})"
+            for term, trend in self.terms.items()
+            if trend.p is not None and trend.p < 0.05 / len(self.terms)
+        ]
+        return verdict + (f" Terms whose effect changes: {'; '.join(changing)}." if changing else "")
+
+
+def proportional_hazards(context: StudyContext, score: Score) -> Procedure[ProportionalHazards | None]:
+    """One round. There is none, and no result, for an outcome without a time or a score without terms."""
+    query = Proportionality(score=score)
+    if context.outcome.horizon is None or not query.weights:
+        return None
+    sums, count = (yield from ask(query)), len(query.weights)
+    whole = np.kron(np.eye(2), np.ones(count))
+    (overall,) = _trends(Trends(whole @ sums.gradient, whole @ sums.hessian @ whole.T))
+    return ProportionalHazards(score=overall, terms=dict(zip(map(str, query.weights), _trends(sums), strict=True)))
+
+
+def _trends(sums: Trends) -> list[Trend]:
+    """Each change with time, once the constant effects are refitted: a finished score is rounded and shrunk."""
+    count = len(sums.gradient) // 2
+    cross = sums.hessian[count:, :count]
+    follow: Floats = cross @ np.linalg.pinv(sums.hessian[:count, :count], 1e-10, hermitian=True)
+    slopes = sums.gradient[count:] - follow @ sums.gradient[:count]
+    variances = (sums.hessian[count:, count:] - follow @ cross.T).diagonal()
+    return [_trend(*each) for each in zip(slopes.tolist(), variances.tolist(), strict=True)]
+
+
+def _trend(slope: float, variance: float) -> Trend:
+    if variance < _NO_INFORMATION:
+        return Trend()
+    return Trend(chi_square=slope**2 / variance, p=float(chdtrc(1, slope**2 / variance)), fading=slope < 0)
+
+
+def _shown(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {p:.2g}"

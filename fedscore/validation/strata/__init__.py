@@ -1,0 +1,1 @@
+"""Performance by stratum: by site, by subgroup, or by band of predictions."""

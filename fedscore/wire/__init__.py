@@ -1,1 +1,0 @@
-"""What the coordinator and the hospitals share: identities, messages, fixed point and masks."""

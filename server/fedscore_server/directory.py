@@ -1,0 +1,123 @@
+"""The coordinator's folder: the charter, the members and the proposals."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from fedscore.errors import InputError
+from fedscore.federation.directory import Directory, keep, read
+from fedscore.federation.enrolment import Application, Charter, Invitation, host_and_port
+from fedscore.federation.identity import Keys, Member
+from fedscore.federation.messages import Proposal
+from fedscore.records import Record, explained, suggestion
+from fedscore.study.study import Study
+from fedscore_server.transport.certificates import Credentials
+
+
+class Register(Record):
+    """Who is invited, who is admitted, and which identities never will be again."""
+
+    format: Literal[1] = 1
+    tokens: dict[str, str] = Field(default_factory=dict)
+    members: dict[str, Member] = Field(default_factory=dict)
+    revoked: dict[str, str] = Field(default_factory=dict)
+
+
+_parse = lru_cache(maxsize=1)(Register.model_validate_json)
+
+
+class CoordinatorDirectory(Directory):
+    """What the coordinator's operator works with. The running coordinator obeys changes at once."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "server create")
+        self.charter = read(Charter, path / "charter.json")
+
+    @classmethod
+    def create(cls, path: Path, name: str, address: str, credentials: Credentials | None = None) -> Self:
+        """Found a consortium whose hospitals will dial `address`."""
+        keys, tls = Keys.new(), credentials or Credentials.issue(host_and_port(address)[0])
+        with explained("the consortium"):
+            charter = Charter(name=name, address=address, identity=keys.identity, authority=tls.authority)
+        records = {"charter.json": charter.to_json(), "register.json": Register().to_json()}
+        cls.found(path, keys, {**records, "tls-certificate.pem": tls.certificate, "tls-key.pem": tls.key})
+        return cls(path)
+
+    def register(self) -> Register:
+        with explained(path := self.path / "register.json"):
+            return _parse(path.read_bytes())
+
+    @contextmanager
+    def _amended(self) -> Iterator[Register]:
+        with self.lock("register"):
+            register = self.register().model_copy(deep=True)
+            yield register
+            keep(register, self.path / "register.json")
+
+    def invite(self, site: str) -> Invitation:
+        with self._amended() as register, explained("the invitation"):
+            if site in register.members:
+                raise InputError(f"{site} is already a member; to give it a new key, revoke it first")
+            token = register.tokens.setdefault(site, secrets.token_hex(16))
+            return Invitation(charter=self.charter, site=site, token=token)
+
+    def admit(self, application: Application, expected: str | None = None) -> Member:
+        """Admit an invited hospital. `expected` is the fingerprint that its staff have read out."""
+        member = application.member
+        member.check()
+        if expected is not None and expected.lower() != member.fingerprint:
+            raise InputError(f"the fingerprint in the application is {member.fingerprint}, not {expected}")
+        with self._amended() as register:
+            if member.identity in register.revoked:
+                raise InputError(f"this key of {member.name} was revoked; it must join again with a new invitation")
+            if register.tokens.pop(member.name, None) != application.token:
+                raise InputError(f"the application of {member.name} answers no open invitation")
+            if any(member.identity == other.identity for other in register.members.values()):
+                raise InputError(f"the key of {member.name} is already another member's")
+            register.members[member.name] = member
+        return member
+
+    def revoke(self, site: str) -> None:
+        """Shut a member out, or cancel its invitation."""
+        with self._amended() as register:
+            if register.tokens.pop(site, None) is None:
+                register.revoked[self._member(site).identity] = site
+                del register.members[site]
+
+    def _member(self, site: str) -> Member:
+        members = self.register().members
+        if site not in members:
+            raise InputError(f"{site!r} is not a member{suggestion(site, list(members))}")
+        return members[site]
+
+    def check_roster(self, proposal: Proposal) -> None:
+        members = self.register().members
+        if gone := [site for site, member in proposal.members.items() if members.get(site) != member]:
+            raise InputError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
+
+    def propose(
+        self,
+        study: Study,
+        sites: Sequence[str] = (),
+        *,
+        seed: int = 0,
+        leave_sites_out: bool = False,
+        site_level: bool = True,
+    ) -> Proposal:
+        """Put a study to `sites`, or to every member."""
+        roster = tuple(map(self._member, sites or self.register().members))
+        if len(roster) < (fewest := 3 if leave_sites_out else 1):
+            raise InputError(f"this study needs at least {fewest} admitted hospital(s), and has {len(roster)}")
+        if leave_sites_out and study.search.select == "best":
+            raise InputError('--leave-sites-out has no effect on a study with select = "best", which has no folds')
+        with explained("the proposal"):
+            proposal = Proposal(
+                study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
+            )
+        self.file([proposal])
+        return proposal
