@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedscore.errors import InputError
-from fedscore.federation.directory import Directory, read
+from fedscore.federation.directory import Directory, read_record
 from fedscore.federation.fixed_point import words_of
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.messages import Question, Refusal, Reply, printable
@@ -52,7 +52,7 @@ class AuditLog:
         return self._head.with_name(f"{number:08}.entry")
 
     def head(self) -> Head:
-        head = read(Head, self._head)
+        head = read_record(Head, self._head)
         # A crash can come between the writing of an entry and that of the head.
         while (path := self._path(head.number + 1)).exists():
             head = Head(number=head.number + 1, digest=hashlib.sha256(path.read_bytes()).hexdigest())

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.directory import keep, read
+from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.service import log
 from fedscore.monitoring.exports import ExportedPatients, read_export
@@ -47,7 +47,7 @@ class Deployment:
         self._frozen: tuple[str, Arrivals] | None = None
         study, exported, state = proposal.study, self.path / "ledger.parquet", self.path / "watch.json"
         self.exported = ExportedPatients.load(study, exported) if exported.exists() else ExportedPatients.empty(study)
-        self._saved = read(MonitorState, state) if state.exists() else None
+        self._saved = read_record(MonitorState, state) if state.exists() else None
         self.monitor = self._saved and SiteMonitor(site_dir.name, study, self.exported.cohort, self._saved)
 
     def follow(self, path: Path) -> None:
@@ -57,12 +57,12 @@ class Deployment:
         with explained(path):
             path.stat()
         self.site_dir.log.add(f"study {self.proposal.label} follows {path.absolute()}")
-        keep(Followed(path=path.absolute()), self.path / "followed.json")
+        write_record(Followed(path=path.absolute()), self.path / "followed.json")
 
     def exports(self) -> list[Path]:
         paths = [self.site_dir.decision(self.proposal.digest).table]
         if (followed := self.path / "followed.json").exists():
-            source = read(Followed, followed).path
+            source = read_record(Followed, followed).path
             paths += sorted(source.glob("[!.~]*")) if source.is_dir() else [source]
         return [path for path in paths if path and path.is_file() and path.suffix not in _UNFINISHED]
 
@@ -87,7 +87,7 @@ class Deployment:
                 old.unlink()
         return self.monitor
 
-    def look(self) -> None:
+    def read_new_exports(self) -> None:
         """Take in whatever exports are new."""
         if self.monitor and self._gather(self.monitor.state.request):
             self.monitor.take(self.exported.cohort)

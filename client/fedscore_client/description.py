@@ -61,7 +61,7 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     if proposal.leave_sites_out:
         yield "It also validates by leaving sites out, from which the coordinator can work out your own sums."
     try:
-        site_dir.vet(proposal)
+        site_dir.check_proposal(proposal)
         yield f"Your policy, {site_dir.path / 'policy.toml'}, allows this study."
     except FedscoreError as error:
         yield f"This hospital cannot approve it: {error}."

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from fedscore.data.cohort import Cohort
 from fedscore.data.sites import read_site
-from fedscore.data.values.cells import Note, unheard
+from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.directory import Directory, keep, read
+from fedscore.federation.directory import Directory, read_record, write_record
 from fedscore.federation.enrolment import Application, Invitation
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal, Stance
@@ -34,7 +34,7 @@ class SiteDirectory(Directory):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "client join")
-        self.invitation = read(Invitation, path / "invitation.json")
+        self.invitation = read_record(Invitation, path / "invitation.json")
         self.name, self.charter = self.invitation.site, self.invitation.charter
         self.log = AuditLog(self)
         self.used_masks = UsedMasks(path)
@@ -42,11 +42,11 @@ class SiteDirectory(Directory):
     @classmethod
     def join(cls, path: Path, invitation: Invitation) -> Self:
         """Make the hospital's keys and its default policy, unless this invitation has made them already."""
-        if (path / "key.pem").exists() and read(Invitation, path / "invitation.json") == invitation:
+        if (path / "key.pem").exists() and read_record(Invitation, path / "invitation.json") == invitation:
             return cls(path)
         policy = files("fedscore_client").joinpath("policy.toml").read_bytes()
         contents = {"invitation.json": invitation.to_json(), "audit/head.json": Head().to_json()}
-        cls.found(path, Keys.new(), {**contents, "policy.toml": policy})
+        cls.initialise(path, Keys.new(), {**contents, "policy.toml": policy})
         site_dir = cls(path)
         site_dir.log.add(f"joined {site_dir.charter.name}, whose fingerprint is {site_dir.charter.fingerprint}")
         return site_dir
@@ -54,7 +54,7 @@ class SiteDirectory(Directory):
     def application(self) -> Application:
         return Application(member=self.keys.member(self.name), token=self.invitation.token)
 
-    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = unheard) -> Cohort:
+    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = ignore_note) -> Cohort:
         return read_site(study, table, mapping, note=note)
 
     def policy(self) -> Policy:
@@ -62,11 +62,11 @@ class SiteDirectory(Directory):
 
     def decision(self, digest: str) -> Decision:
         path = self.path / "decisions" / f"{digest}.json"
-        return read(Decision, path) if path.exists() else Decision()
+        return read_record(Decision, path) if path.exists() else Decision()
 
     def _decide(self, proposal: Proposal, decision: Decision, event: str) -> None:
         self.log.add(f"study {proposal.label} {event}", proposal.model_dump_json().encode())
-        keep(decision, self.path / "decisions" / f"{proposal.digest}.json")
+        write_record(decision, self.path / "decisions" / f"{proposal.digest}.json")
 
     def approve(
         self,
@@ -75,16 +75,16 @@ class SiteDirectory(Directory):
         mapping: Path | None = None,
         *,
         new_keys: tuple[str, ...] = (),
-        note: Note = unheard,
+        note: Note = ignore_note,
     ) -> Cohort:
         """Agree to answer from `table`. This pins the identities on the roster."""
         if strangers := sorted(set(new_keys) - _identities(proposal).keys()):
             raise InputError(f"--new-key {strangers[0]!r} has no effect: no such site is on the roster")
-        self.vet(proposal, new_keys)
+        self.check_proposal(proposal, new_keys)
         cohort = self.cohort(proposal.study, table, mapping, note)
         decision = Decision(stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute())
         self._decide(proposal, decision, f"approved, with the table {decision.table}")
-        keep(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
+        write_record(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
         return cohort
 
     def decline(self, proposal: Proposal) -> Stance:
@@ -93,7 +93,7 @@ class SiteDirectory(Directory):
         self._decide(proposal, self.decision(proposal.digest).model_copy(update={"stance": stance}), stance)
         return stance
 
-    def vet(self, proposal: Proposal, new_keys: tuple[str, ...] = ()) -> None:
+    def check_proposal(self, proposal: Proposal, new_keys: tuple[str, ...] = ()) -> None:
         """Refuse a roster that cannot be trusted, or a proposal that the policy rules out."""
         if _identities(proposal).get(self.name) != self.keys.identity:
             raise RefusalError(f"the roster does not hold the key of {self.name}")
@@ -109,7 +109,7 @@ class SiteDirectory(Directory):
 
     def _pins(self) -> dict[str, str]:
         path = self.path / "pins.json"
-        return read(Pins, path).identities if path.exists() else {}
+        return read_record(Pins, path).identities if path.exists() else {}
 
 
 class Pins(Record):

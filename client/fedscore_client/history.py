@@ -10,7 +10,7 @@ from pandas.util import hash_array
 
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
-from fedscore.federation.directory import keep, read
+from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.privacy.policy import FEWEST_MASKED, Policy
 from fedscore.records import Record
@@ -58,8 +58,8 @@ def enter(folder: Path, proposal: Proposal, cohort: Cohort, policy: Policy) -> N
     if path.exists():
         return
     for earlier in folder.glob("*.json"):
-        _compare(read(Trace, earlier), new, policy)
-    keep(new, path)
+        _compare(read_record(Trace, earlier), new, policy)
+    write_record(new, path)
 
 
 def _compare(old: Trace, new: Trace, policy: Policy) -> None:

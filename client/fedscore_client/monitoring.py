@@ -31,14 +31,14 @@ class Deployments:
             self._deployments[proposal.digest] = Deployment(self._site_dir, proposal)
         return self._deployments[proposal.digest]
 
-    def look(self) -> None:
+    def read_new_exports(self) -> None:
         if time.monotonic() - self._looked < LOOK_SECONDS:
             return
         self._looked = time.monotonic()
         for digest, proposal in self._site_dir.proposals().items():
             is_deployed = (self._site_dir.path / "deployed" / digest).exists()
             if is_deployed and self._site_dir.decision(digest).stance == "approved":
-                self.deployment(proposal).look()
+                self.deployment(proposal).read_new_exports()
 
 
 class MonitoringSession(Session):
@@ -65,7 +65,7 @@ class MonitoringSession(Session):
             if asked.digest in site_dir.used_masks and not repeats_last:
                 raise RefusalError(ALREADY_ANSWERED)
             monitor = deployment.hear(query.request)
-            deployment.look()
+            deployment.read_new_exports()
             deployment.save()
         self.proposal, self.masks = proposal, Masks(site_dir.keys, site_dir.name, proposal)
         self.site = MonitoredSite(monitor, reports_alarms=proposal.site_level, unreadable=bool(deployment.unreadable))

@@ -26,9 +26,9 @@ from fedscore_client.client_app import client_app
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
 
-Chore: TypeAlias = Callable[[RealHospital], None]
+PeriodicTask: TypeAlias = Callable[[RealHospital], None]
 
-CHORES: list[Chore] = [lambda hospital: hospital.deployments.look()]
+PERIODIC_TASKS: list[PeriodicTask] = [lambda hospital: hospital.deployments.read_new_exports()]
 """Done between messages and at least every few seconds, also while the coordinator is down."""
 
 
@@ -51,9 +51,11 @@ class FleetClient(FleetHttpClient):
 class Node:
     """Pulls a message, answers it, and starts again from activation after any failure."""
 
-    def __init__(self, site_dir: SiteDirectory, proxy: str | None = None, chores: Sequence[Chore] = CHORES) -> None:
+    def __init__(
+        self, site_dir: SiteDirectory, proxy: str | None = None, tasks: Sequence[PeriodicTask] = PERIODIC_TASKS
+    ) -> None:
         self.stop = threading.Event()
-        self._hospital, self._chores = RealHospital(site_dir), chores
+        self._hospital, self._tasks = RealHospital(site_dir), tasks
         self._app = client_app(lambda _: self._hospital)
         with explained(f"cannot set up the connection to {site_dir.charter.address}"):
             self._fleet = FleetClient(site_dir.charter, site_dir.keys, proxy)
@@ -62,7 +64,7 @@ class Node:
     def run(self) -> None:
         site_dir = self._hospital.site_dir
         site_dir.policy()
-        with site_dir.occupied(), self._fleet:
+        with site_dir.running_lock(), self._fleet:
             heart = threading.Thread(target=self._beat, daemon=True)
             heart.start()
             try:
@@ -76,7 +78,7 @@ class Node:
     def _serve(self, charter: Charter) -> None:
         trouble, pause = "", 0.1
         while not self.stop.is_set():
-            self._do_chores()
+            self._run_tasks()
             try:
                 if self._id is None:
                     self._id = self._fleet.activate()
@@ -95,10 +97,10 @@ class Node:
             reply = self._app(message, Context(message.metadata.run_id, node.node_id, {}, RecordDict(), {}))
             self._fleet.PushMessages(PushMessagesRequest(node=node, messages_list=[message_to_proto(reply)]))
 
-    def _do_chores(self) -> None:
-        for chore in self._chores:
+    def _run_tasks(self) -> None:
+        for task in self._tasks:
             try:
-                chore(self._hospital)
+                task(self._hospital)
             except FedscoreError as error:
                 log.error("%s", error)
 

@@ -35,7 +35,7 @@ class RealHospital(Hospital):
         for proposal in arrived:
             if proposal.digest not in self.site_dir.proposals():
                 self.site_dir.log.add(f"study {proposal.label} proposed", proposal.model_dump_json().encode())
-                self.site_dir.file([proposal])
+                self.site_dir.store_proposals([proposal])
                 log.info("new study %s: read it with `fedscore client show %s`", proposal.label, proposal.digest[:8])
         return {digest: self.site_dir.decision(digest).stance for digest in self.site_dir.proposals()}
 

@@ -34,13 +34,13 @@ def join(
     folder: Directory = HOME,
 ) -> None:
     """Make this hospital's keys, and its application to the consortium."""
-    from fedscore.federation.directory import keep, read
+    from fedscore.federation.directory import read_record, write_record
     from fedscore.federation.enrolment import Invitation
     from fedscore_client.description import fingerprints
     from fedscore_client.directory import SiteDirectory
 
-    site_dir = SiteDirectory.join(folder, read(Invitation, invitation))
-    keep(site_dir.application(), out)
+    site_dir = SiteDirectory.join(folder, read_record(Invitation, invitation))
+    write_record(site_dir.application(), out)
     typer.echo(f"{fingerprints(site_dir)}\n\nSend {out} to the coordinator, and compare both fingerprints by phone.")
 
 

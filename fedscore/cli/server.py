@@ -46,7 +46,7 @@ def create(
     if (certificate or key or authority) and not (certificate and key):
         raise typer.BadParameter("your own certificate needs both --certificate and --key")
     coordinator_dir = CoordinatorDirectory.create(
-        folder, name, address, Credentials.brought(certificate, key, authority) if certificate and key else None
+        folder, name, address, Credentials.from_files(certificate, key, authority) if certificate and key else None
     )
     typer.echo(f"{name} is in {folder}. Its fingerprint is {coordinator_dir.charter.fingerprint}")
 
@@ -58,9 +58,9 @@ def invite(
     folder: Directory = HOME,
 ) -> None:
     """Write an invitation for one hospital."""
-    from fedscore.federation.directory import keep
+    from fedscore.federation.directory import write_record
 
-    keep(open_coordinator_dir(folder).invite(site), out)
+    write_record(open_coordinator_dir(folder).invite(site), out)
     typer.echo(f"Send {out} to {site}, for `fedscore client join`.")
 
 
@@ -71,10 +71,10 @@ def admit(
     folder: Directory = HOME,
 ) -> None:
     """Admit an invited hospital."""
-    from fedscore.federation.directory import read
+    from fedscore.federation.directory import read_record
     from fedscore.federation.enrolment import Application
 
-    member = open_coordinator_dir(folder).admit(read(Application, application), fingerprint)
+    member = open_coordinator_dir(folder).admit(read_record(Application, application), fingerprint)
     typer.echo(f"{member.name} is admitted. Its fingerprint is {member.fingerprint}")
 
 

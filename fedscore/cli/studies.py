@@ -38,10 +38,10 @@ def init(
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:
     """Draft a study file from a table."""
-    from fedscore.data.drafting.outcome import Wanted
+    from fedscore.data.drafting.outcome import OutcomeOptions
     from fedscore.data.drafting.study import draft_study, save_draft
 
-    wanted = Wanted(outcome, kind, time, items(event), items(levels), horizon or (), unit)
+    wanted = OutcomeOptions(outcome, kind, time, items(event), items(levels), horizon or (), unit)
     layout = table_layout(table, sheet, names, missing=items(missing))
     study = draft_study(
         table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note

@@ -15,7 +15,7 @@ from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import GAPS
+from fedscore.study.spelling import MISSING_MARKERS
 from fedscore.study.study import Study
 
 
@@ -62,7 +62,7 @@ def _read_required(column: Column) -> Floats:
 def _read_patients(column: Column) -> Integers:
     """A number for each patient. A patient may have several rows, but not the same row twice."""
     table = column.reading.table
-    gaps = (column.texts.str.lower().isin(GAPS).to_numpy(bool) | column.errors)[column.codes]
+    gaps = (column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool) | column.errors)[column.codes]
     column.refuse(gaps, "does not name a patient")
     patients = pd.factorize(column.texts.take(column.codes))[0]
     again = (np.bincount(patients)[patients] > 1) & ~gaps

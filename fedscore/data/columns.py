@@ -8,14 +8,14 @@ import pandas as pd
 from fedscore.arrays import Floats
 from fedscore.data.readers.table import Table
 from fedscore.data.repeated_measurements import History
-from fedscore.data.values.cells import Column, Note, Reading, unheard
+from fedscore.data.values.cells import Column, Note, Reading, ignore_note
 from fedscore.data.values.levels import read_levels
 from fedscore.data.values.numbers import read_numbers
 from fedscore.study.mapping import LocalColumn
 from fedscore.study.predictor import Predictor
 
 
-def read_columns(table: Table, predictors: Mapping[str, Predictor], *, note: Note = unheard) -> dict[str, Floats]:
+def read_columns(table: Table, predictors: Mapping[str, Predictor], *, note: Note = ignore_note) -> dict[str, Floats]:
     """Each predictor's values: a number, or a level's position, with NaN for a gap. One error lists every fault."""
     reading = Reading(table, note=note)
     columns = {name: read_predictor(reading, name, predictor) for name, predictor in predictors.items()}

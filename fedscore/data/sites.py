@@ -11,7 +11,7 @@ import numpy as np
 from fedscore.data.checking import check_cohort
 from fedscore.data.cohort import Cohort
 from fedscore.data.readers.tables import Source, Table, is_path, read_table
-from fedscore.data.values.cells import Note, Reading, unheard
+from fedscore.data.values.cells import Note, Reading, ignore_note
 from fedscore.errors import InputError
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.mapping import SiteMapping, load_mapping
@@ -21,7 +21,7 @@ from fedscore.study.study import Study
 Sources: TypeAlias = Source | Sequence[str | Path] | Mapping[str, Source]
 
 
-def read_sites(study: Study, tables: Sources, *, note: Note = unheard) -> dict[str, Cohort]:
+def read_sites(study: Study, tables: Sources, *, note: Note = ignore_note) -> dict[str, Cohort]:
     """Each site's cohort, in order of name: from a table a site, or from tables with the study's site column.
 
     A long table of repeated measurements follows the table of its patients.
@@ -55,7 +55,7 @@ def read_sites(study: Study, tables: Sources, *, note: Note = unheard) -> dict[s
 
 
 def read_site(
-    study: Study, path: Source, mapping: SiteMapping | str | Path | None = None, *, note: Note = unheard
+    study: Study, path: Source, mapping: SiteMapping | str | Path | None = None, *, note: Note = ignore_note
 ) -> Cohort:
     """One hospital's cohort, from its own table and mapping."""
     mapping = load_mapping(mapping)
@@ -63,7 +63,7 @@ def read_site(
     return read_cohort(study, table, mapping, note=note)
 
 
-def read_cohort(study: Study, table: Table, mapping: SiteMapping | None = None, *, note: Note = unheard) -> Cohort:
+def read_cohort(study: Study, table: Table, mapping: SiteMapping | None = None, *, note: Note = ignore_note) -> Cohort:
     """A whole table as one cohort. One error lists every fault."""
     mapping = mapping or SiteMapping()
     mapping.local_names(study.columns)

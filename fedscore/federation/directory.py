@@ -27,7 +27,7 @@ class Directory:
         self._proposals: dict[Path, Proposal] = {}
 
     @staticmethod
-    def found(path: Path, keys: Keys, files: Mapping[str, str | bytes]) -> None:
+    def initialise(path: Path, keys: Keys, files: Mapping[str, str | bytes]) -> None:
         """Make a folder. A key is never written over."""
         with explained(path):
             if path.exists() and any(path.iterdir()):
@@ -45,7 +45,7 @@ class Directory:
         return FileLock(self.path / f"{name}.lock", timeout=timeout, mode=0o600)
 
     @contextmanager
-    def occupied(self) -> Iterator[None]:
+    def running_lock(self) -> Iterator[None]:
         """Be the one process that runs from this folder."""
         try:
             held = self.lock("running", timeout=1).acquire()
@@ -61,14 +61,14 @@ class Directory:
         except Timeout:
             return True
 
-    def file(self, proposals: Iterable[Proposal]) -> None:
+    def store_proposals(self, proposals: Iterable[Proposal]) -> None:
         for proposal in proposals:
-            keep(proposal, self.path / "proposals" / f"{proposal.digest}.json")
+            write_record(proposal, self.path / "proposals" / f"{proposal.digest}.json")
 
     def proposals(self) -> dict[str, Proposal]:
         """Every proposal by the digest of what it holds, the oldest first."""
         paths = sorted((self.path / "proposals").glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
-        self._proposals = {path: self._proposals.get(path) or read(Proposal, path) for path in paths}
+        self._proposals = {path: self._proposals.get(path) or read_record(Proposal, path) for path in paths}
         return {proposal.digest: proposal for proposal in self._proposals.values()}
 
     def proposal(self, called: str | None) -> Proposal:
@@ -83,11 +83,11 @@ class Directory:
         raise InputError(f"no study {called!r} among {listing}" if known else "no study has been proposed yet")
 
 
-def read(kind: type[Stored], path: Path) -> Stored:
+def read_record(kind: type[Stored], path: Path) -> Stored:
     with explained(path):
         return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
 
 
-def keep(record: Record, path: Path) -> None:
+def write_record(record: Record, path: Path) -> None:
     """Write a record where only its owner can read it."""
     write_files({path: record.to_json()}, private=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.federation.context import derived
-from fedscore.federation.privacy.blurring import blurred
+from fedscore.federation.privacy.weight_perturbation import with_perturbed_weights
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.design import designs_of
@@ -22,7 +22,9 @@ def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline 
         rows = site.rows(*subsets)
         at = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
         if first.fold is not None and not first.held_out:
-            at = blurred(at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(0.5, 1.5, len(rows)))
+            at = with_perturbed_weights(
+                at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(0.5, 1.5, len(rows))
+            )
         known[key] = at
     return known[key]
 

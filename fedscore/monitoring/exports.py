@@ -58,7 +58,7 @@ def _ids(table: Table, name: str) -> NDArray[np.object_]:
 
 def _blank(column: Column) -> Flags:
     declared = {fold(code) for code in (*column.reading.table.layout.missing, *column.local.missing)}
-    blank = column.gaps | np.array([fold(text) in declared for text in column.texts])
+    blank = column.is_missing | np.array([fold(text) in declared for text in column.texts])
     return np.asarray(blank[column.codes])
 
 

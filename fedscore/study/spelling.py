@@ -9,11 +9,19 @@ from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
 
-GAPS = frozenset(
+MISSING_MARKERS = frozenset(
     {"", ".", "?", "-", "--", "–", "—", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "missing"}
 )
 """Spellings of a missing value."""
-UNKNOWN = GAPS | {"unknown", "not known", "don't know", "refused", "not available", "not done", "not recorded"}
+UNKNOWN = MISSING_MARKERS | {
+    "unknown",
+    "not known",
+    "don't know",
+    "refused",
+    "not available",
+    "not done",
+    "not recorded",
+}
 MISSING = UNKNOWN | {"none"}
 """These are missing values too, unless the study declares them as levels."""
 ANSWERS = dict.fromkeys(("no", "n", "false", "f", "0"), 0) | dict.fromkeys(("yes", "y", "true", "t", "1"), 1)

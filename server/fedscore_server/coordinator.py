@@ -10,7 +10,7 @@ from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.federation.directory import keep
+from fedscore.federation.directory import write_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.service import log, log_failure
 from fedscore_server.directory import CoordinatorDirectory
@@ -118,7 +118,7 @@ class Coordinator:
         self._link.call_roll(self._coordinator_dir.proposals().values(), every)
         stances = {site: presence.stances for site, presence in self._link.presences.items()}
         if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
-            keep(roll, self._coordinator_dir.path / "roll.json")
+            write_record(roll, self._coordinator_dir.path / "roll.json")
             self._roll = roll
         self._monitoring.attend()
 
@@ -130,5 +130,5 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     """Coordinate from the folder that the run's configuration names, on fedscore's own grid or a stock SuperLink's."""
     coordinator_dir = CoordinatorDirectory(Path(str(context.run_config["folder"])))
-    with coordinator_dir.occupied():
+    with coordinator_dir.running_lock():
         Coordinator(coordinator_dir, grid).serve()

@@ -10,7 +10,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from fedscore.errors import InputError
-from fedscore.federation.directory import Directory, keep, read
+from fedscore.federation.directory import Directory, read_record, write_record
 from fedscore.federation.enrolment import Application, Charter, Invitation, host_and_port
 from fedscore.federation.identity import Keys, Member
 from fedscore.federation.messages import Proposal
@@ -36,7 +36,7 @@ class CoordinatorDirectory(Directory):
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "server create")
-        self.charter = read(Charter, path / "charter.json")
+        self.charter = read_record(Charter, path / "charter.json")
 
     @classmethod
     def create(cls, path: Path, name: str, address: str, credentials: Credentials | None = None) -> Self:
@@ -45,7 +45,7 @@ class CoordinatorDirectory(Directory):
         with explained("the consortium"):
             charter = Charter(name=name, address=address, identity=keys.identity, authority=tls.authority)
         records = {"charter.json": charter.to_json(), "register.json": Register().to_json()}
-        cls.found(path, keys, {**records, "tls-certificate.pem": tls.certificate, "tls-key.pem": tls.key})
+        cls.initialise(path, keys, {**records, "tls-certificate.pem": tls.certificate, "tls-key.pem": tls.key})
         return cls(path)
 
     def register(self) -> Register:
@@ -57,7 +57,7 @@ class CoordinatorDirectory(Directory):
         with self.lock("register"):
             register = self.register().model_copy(deep=True)
             yield register
-            keep(register, self.path / "register.json")
+            write_record(register, self.path / "register.json")
 
     def invite(self, site: str) -> Invitation:
         with self._amended() as register, explained("the invitation"):
@@ -119,5 +119,5 @@ class CoordinatorDirectory(Directory):
             proposal = Proposal(
                 study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
             )
-        self.file([proposal])
+        self.store_proposals([proposal])
         return proposal

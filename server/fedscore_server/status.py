@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from fedscore.federation.directory import read
+from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Stance
 from fedscore.records import Record
 from fedscore_server.directory import CoordinatorDirectory
@@ -28,7 +28,7 @@ def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
         coordinator_dir.proposals(),
         coordinator_dir.is_running(),
     )
-    roll = read(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
+    roll = read_record(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
     yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
     yield f"fingerprint {charter.fingerprint}"
     yield "\nHospitals"

@@ -15,7 +15,7 @@ from fedscore.study.search import Search
 from fedscore.study.study import Study, load_study
 from fedscore.validation.external.adapting import adapted
 from fedscore_client.policy_file import load_policy
-from fedscore_simulations.rivals import with_rivals
+from fedscore_simulations.comparators import with_comparators
 from fedscore_simulations.simulate import POLICY, simulate
 
 
@@ -53,11 +53,11 @@ def develop(
     if len(cohorts) < 3:
         note("With fewer than three sites, masks would hide nothing, and no site can be left out to test the score.")
     if network:
-        from fedscore_simulations.rehearsal import rehearse
-    result = (rehearse if network else simulate)(study, cohorts, seed=seed, progress=progress, policy=rules)
+        from fedscore_simulations.loopback import simulate_on_loopback
+    result = (simulate_on_loopback if network else simulate)(study, cohorts, seed=seed, progress=progress, policy=rules)
     for text in result.validation.notes:
         note(text)
-    return replace(with_rivals(result, cohorts), tables=_files(tables))
+    return replace(with_comparators(result, cohorts), tables=_files(tables))
 
 
 def _files(tables: Sources) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from fedscore.data.drafting.outcome import Wanted
+from fedscore.data.drafting.outcome import OutcomeOptions
 from fedscore.data.drafting.study import draft_study
 from fedscore.data.readers.tables import read_table
 from fedscore.data.sites import read_sites
@@ -140,4 +140,4 @@ def test_a_measurement_that_cannot_be_placed_is_refused(highest, refusal):
 def test_a_draft_takes_no_date_for_a_predictor(saved, display):
     rows = np.arange(60)
     path = saved("dta", display, 100 + rows % 4, age=rows % 17, death=rows % 2)
-    assert list(draft_study(path, Wanted("death")).predictors) == ["age"]
+    assert list(draft_study(path, OutcomeOptions("death")).predictors) == ["age"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fedscore.data.drafting.column_types import describe_predictors
-from fedscore.data.drafting.outcome import Wanted
+from fedscore.data.drafting.outcome import OutcomeOptions
 from fedscore.data.drafting.study import draft_study
 from fedscore.data.sites import read_sites
 from fedscore.study.study import load_study, study_text
@@ -40,7 +40,7 @@ def frame():
 
 def test_a_draft_runs_and_can_be_shared(frame):
     notes = []
-    study = draft_study(frame, Wanted("death"), site="country", note=notes.append)
+    study = draft_study(frame, OutcomeOptions("death"), site="country", note=notes.append)
     assert list(study.predictors) == ["age", "skin_fold", "weight", "fever", "subtype", "days_alive", "last_pulse"]
     assert study.predictors["subtype"].all_levels == ("None", "PACS", "other")
     assert not any(word in study_text(study) for word in ("Wilson", "104", "range"))
@@ -67,14 +67,14 @@ def test_a_draft_runs_and_can_be_shared(frame):
 def test_the_event_is_named_and_a_guess_is_owned(values, wanted, kind, event, guessed):
     notes = []
     table = pd.DataFrame({"y": values, "age": range(len(values)), "days": 3})
-    outcome = draft_study(table, Wanted("y", **wanted), note=notes.append).outcome
+    outcome = draft_study(table, OutcomeOptions("y", **wanted), note=notes.append).outcome
     assert (outcome.kind, outcome.event, any("guess" in note for note in notes)) == (kind, event, guessed)
 
 
 def test_grades_are_ordered_by_number_and_never_by_alphabet(refusal):
     table = pd.DataFrame({"y": [10, 2, 1], "z": ["mild", "none", "severe"], "age": [50, 60, 70]})
-    assert draft_study(table, Wanted("y", "ordinal")).outcome.levels == ("1", "2", "10")
-    assert "--levels" in refusal(draft_study, table, Wanted("z", "ordinal"))
+    assert draft_study(table, OutcomeOptions("y", "ordinal")).outcome.levels == ("1", "2", "10")
+    assert "--levels" in refusal(draft_study, table, OutcomeOptions("z", "ordinal"))
 
 
 def test_a_frame_is_described_by_its_types(refusal):
@@ -110,21 +110,21 @@ def test_init_then_check_and_an_edited_study_is_kept(frame, write, tmp_path):
 
 
 def test_an_id_that_repeats_keeps_a_patients_rows_together(frame):
-    assert draft_study(frame, Wanted("death")).patient is None
-    assert draft_study(frame.assign(patientID=frame.index // 2), Wanted("death")).patient == "patientID"
-    assert draft_study(frame.assign(patientID=frame.index // 40), Wanted("death")).patient is None
+    assert draft_study(frame, OutcomeOptions("death")).patient is None
+    assert draft_study(frame.assign(patientID=frame.index // 2), OutcomeOptions("death")).patient == "patientID"
+    assert draft_study(frame.assign(patientID=frame.index // 40), OutcomeOptions("death")).patient is None
 
 
 def test_bands_are_drafted_in_rising_order():
     bands = ["<20", "20-50", ">50"]
     frame = pd.DataFrame({"size": bands[::-1] * 20, "died": [0, 1] * 30})
-    assert draft_study(frame, Wanted("died")).predictors["size"].levels == tuple(bands)
+    assert draft_study(frame, OutcomeOptions("died")).predictors["size"].levels == tuple(bands)
 
 
 def test_a_level_that_only_follows_the_event_is_pointed_out():
     rows, notes = np.arange(300), []
     frame = pd.DataFrame({"severe": rows < 25, "male": rows % 2, "pancreatitis": rows < 60})
-    draft_study(frame, Wanted("pancreatitis"), note=notes.append)
+    draft_study(frame, OutcomeOptions("pancreatitis"), note=notes.append)
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]
 
 
@@ -132,10 +132,12 @@ def test_a_zero_that_stands_for_a_gap_is_pointed_out():
     rows, drafting, reading = np.arange(200), [], []
     columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "died": rows % 2}
     frame = pd.DataFrame(columns | {"site": rows // 50})
-    read_sites(draft_study(frame, Wanted("died"), site="site", note=drafting.append), frame, note=reading.append)
+    read_sites(
+        draft_study(frame, OutcomeOptions("died"), site="site", note=drafting.append), frame, note=reading.append
+    )
     assert [note.split(";")[0] for note in drafting if "gap" in note] == ["'cholesterol' holds 0"]
     assert [note.split(";")[0] for note in reading] == ["'cholesterol' is 0 for every patient at '0'"]
 
 
 def test_small_hospitals_are_not_taken_for_patients(frame):
-    assert draft_study(frame.assign(hospital=frame.index // 3), Wanted("death")).patient is None
+    assert draft_study(frame.assign(hospital=frame.index // 3), OutcomeOptions("death")).patient is None

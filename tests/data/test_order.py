@@ -3,7 +3,7 @@ import random
 import pandas as pd
 import pytest
 
-from fedscore.data.drafting.outcome import Wanted
+from fedscore.data.drafting.outcome import OutcomeOptions
 from fedscore.data.drafting.study import draft_study
 from fedscore.study.level_order import plain_order
 from fedscore.study.predictor import Predictor
@@ -78,7 +78,7 @@ def test_a_draft_keeps_the_rare_steps_of_a_scale_and_hides_other_rare_values():
     killip = ["II"] * 30 + ["I"] * 60 + ["IV"] * 3 + ["III"] * 6 + ["see Dr Smith"]
     table = pd.DataFrame({"killip": killip, "ward": list("abc" * 33 + "d"), "death": [0, 1] * 50})
     notes = []
-    study = draft_study(table, Wanted("death"), note=notes.append)
+    study = draft_study(table, OutcomeOptions("death"), note=notes.append)
     assert study.predictors["killip"] == Predictor(levels=("I", "II", "III", "IV"), ordered=True, other="other")
     assert study.predictors["ward"] == Predictor(levels=("a", "b", "c"), other="other")
     assert "'killip' is taken as ordered: 'I', 'II', 'III', 'IV'" in notes

@@ -126,7 +126,7 @@ def test_limits_are_refused(write, refusal, monkeypatch):
     assert "limit is 10,000" in refusal(read_table, write(",".join(f"c{at}" for at in range(10_001))))
     monkeypatch.setattr(table, "MOST_ROWS", 2)
     assert "3 rows" in refusal(read_table, write(CLEAN))
-    monkeypatch.setattr(delimited, "MOST_BYTES", 20)
+    monkeypatch.setattr(delimited, "MOST_TEXT_BYTES", 20)
     assert "limit of 20 bytes" in refusal(read_table, write(gzip.compress(CLEAN.encode()), "t.csv.gz"))
 
 

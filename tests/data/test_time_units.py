@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from fedscore.data.columns import read_columns
-from fedscore.data.drafting.outcome import Wanted
+from fedscore.data.drafting.outcome import OutcomeOptions
 from fedscore.data.drafting.study import draft_study
 from fedscore.data.readers.tables import read_table
 from fedscore.monitoring.outcome_windows import require_time_unit, window
@@ -102,6 +102,6 @@ def test_a_predictors_unit_of_time_has_the_same_spellings(refusal):
 
 def test_a_draft_declares_the_unit(refusal):
     table = pd.DataFrame({"age": [50, 60, 71], "death": [0, 1, 0], "fu_yrs": [1, 2, 3]})
-    assert draft_study(table, Wanted("death", time="fu_yrs")).outcome.unit == "years"
-    assert draft_study(table, Wanted("death", time="fu_yrs", unit="mo")).outcome.unit == "months"
-    assert "'m'" in refusal(draft_study, table, Wanted("death", time="fu_yrs", unit="m"))
+    assert draft_study(table, OutcomeOptions("death", time="fu_yrs")).outcome.unit == "years"
+    assert draft_study(table, OutcomeOptions("death", time="fu_yrs", unit="mo")).outcome.unit == "months"
+    assert "'m'" in refusal(draft_study, table, OutcomeOptions("death", time="fu_yrs", unit="m"))

@@ -9,7 +9,7 @@ import pytest
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from fedscore.data.columns import read_columns
-from fedscore.data.drafting.outcome import Wanted
+from fedscore.data.drafting.outcome import OutcomeOptions
 from fedscore.data.drafting.study import draft_study
 from fedscore.data.readers.tables import read_table
 from fedscore.data.sites import read_site, read_sites
@@ -128,6 +128,6 @@ def test_an_open_document_sheet_is_read_alike(tmp_path, refusal):
 def test_a_draft_takes_no_error_for_a_level_and_says_why_it_leaves_formulas_out(log_file):
     rows = [[row % 2, ["icu", "ward", "#REF!"][row % 3], "=A2"] for row in range(60)]
     notes = []
-    study = draft_study(log_file([["death", "unit", "bmi"], *rows]), Wanted("death"), note=notes.append)
+    study = draft_study(log_file([["death", "unit", "bmi"], *rows]), OutcomeOptions("death"), note=notes.append)
     assert {name: each.all_levels for name, each in study.predictors.items()} == {"unit": ("icu", "ward")}
     assert any("'bmi'" in note and "no stored result" in note for note in notes)

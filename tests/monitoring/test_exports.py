@@ -83,7 +83,7 @@ def deployment(tmp_path, truth, table):
     coordinator_dir.admit(
         (site_dir := SiteDirectory.join(tmp_path / "office", coordinator_dir.invite("Leeds"))).application()
     )
-    site_dir.file([proposal := coordinator_dir.propose(truth.study())])
+    site_dir.store_proposals([proposal := coordinator_dir.propose(truth.study())])
     (site_dir.path / "policy.toml").write_text("fewest_sites = 1")
     write(tmp_path / "table.csv", table.to_csv(index=False))
     site_dir.approve(proposal, tmp_path / "table.csv")
@@ -100,15 +100,15 @@ def test_a_half_written_export_waits_and_a_restart_loses_nothing(deployment, tru
     )
     for content, age in ((text, 0), (text[: text.index("P1-300")], 60), ("", 60)):
         write(path, content, age)
-        deployment.look()
+        deployment.read_new_exports()
         assert len(deployment.monitor.cohort) in (1000, 1300)
         assert (len(deployment.monitor.cohort) == 1000) or age
     assert deployment.unreadable
     write(path, text)
-    deployment.look()
+    deployment.read_new_exports()
     assert not deployment.unreadable
     restarted = Deployment(deployment.site_dir, deployment.proposal)
-    restarted.look()
+    restarted.read_new_exports()
     assert len(restarted.monitor.cohort) == 1600
     assert restarted.monitor.state == deployment.monitor.state
     assert restarted.monitor.report().fault == "predictions too low"

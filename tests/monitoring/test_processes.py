@@ -69,7 +69,7 @@ def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, m
     tables = [truth.table(1000, seed) for seed in range(3)]
     for site_dir, table in zip(site_dirs, tables, strict=True):
         export(table, path := tmp_path / f"{site_dir.name}.csv")
-        site_dir.file([proposal])
+        site_dir.store_proposals([proposal])
         site_dir.approve(proposal, path)
     (tmp_path / "exports").mkdir()
     fedscore("client", "follow", "exports", "--folder", "Leeds")

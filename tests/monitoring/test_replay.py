@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import fedscore
 from fedscore.cli import build
-from fedscore.data.values.cells import unheard
+from fedscore.data.values.cells import ignore_note
 from fedscore.errors import InputError
 from fedscore.study.study import save_study
 from fedscore_server.monitoring.registry import Registry, registry_paths
@@ -42,7 +42,7 @@ def test_a_replay_finds_a_shift_mends_it_and_writes_its_page(truth, table, tmp_p
 
 @pytest.mark.parametrize("truth", ["survival"], indirect=True)
 def test_nothing_from_after_a_period_is_known_at_its_end(truth, table):
-    calendar = read_calendar(truth.study(), table, "month", 0, unheard)
+    calendar = read_calendar(truth.study(), table, "month", 0, ignore_note)
     (known,) = calendar.closed(3, np.timedelta64(100, "D")).values()
     assert known.date.max() == np.datetime64("2020-01-21")
     assert (known.date + (known.time * 86400).astype("timedelta64[s]")).max() < np.datetime64("2020-05-01")
@@ -59,7 +59,7 @@ def test_nothing_from_after_a_period_is_known_at_its_end(truth, table):
 )
 def test_periods_are_read_in_their_order(truth, periods, labels):
     table = truth.table(1500, 0).assign(period=np.resize(periods, 1500))
-    assert read_calendar(truth.study(), table, "period", 0, unheard).labels[:2] == labels
+    assert read_calendar(truth.study(), table, "period", 0, ignore_note).labels[:2] == labels
 
 
 @pytest.mark.parametrize(

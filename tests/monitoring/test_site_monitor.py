@@ -11,7 +11,7 @@ from fedscore.monitoring.messages import DriftSums
 from fedscore.monitoring.outcome_windows import check_monitorable
 from fedscore.monitoring.versions import Version
 from fedscore_server.monitoring.registry import Registry
-from fedscore_simulations.replay.campaign import Campaign
+from fedscore_simulations.replay.monitoring import MonitoringSimulation
 
 
 @pytest.fixture
@@ -31,25 +31,25 @@ def lived(truth, registry, shifts, before=None, until=3000, **rules):
     def by(count):
         return {site: cohort.take(np.arange(count)) for site, cohort in cohorts.items()}
 
-    campaign = Campaign(truth.study(**rules), registry, by(2000))
+    monitoring = MonitoringSimulation(truth.study(**rules), registry, by(2000))
     for count in range(2100, until + 1, 100):
-        campaign.advance(by(count))
-    return campaign
+        monitoring.advance(by(count))
+    return monitoring
 
 
 @pytest.mark.parametrize("truth", ["binary", "continuous", "survival"], indirect=True)
 def test_one_shift_gives_one_alarm_and_one_update_which_waits(truth, registry):
-    campaign = lived(truth, registry, [0.7] * 3, until=4000)
+    monitoring = lived(truth, registry, [0.7] * 3, until=4000)
     (alarm,) = registry.alarms()
     assert (alarm.state, registry.version(alarm.challenger).rung) == ("waiting", "intercept")
-    assert campaign.monitors["0"].score == truth.score
+    assert monitoring.monitors["0"].score == truth.score
 
 
 def test_a_rung_that_the_study_allows_goes_out_by_itself(truth, registry):
-    campaign = lived(truth, registry, [0.7] * 3, until=5000, automatic=["intercept"])
+    monitoring = lived(truth, registry, [0.7] * 3, until=5000, automatic=["intercept"])
     assert [(each.state, each.approver) for each in registry.entries()][1:] == [("deployed", "fedscore")]
     assert len(registry.alarms()) == 1
-    assert campaign.monitors["0"].score.intercept == pytest.approx(-0.8, abs=0.15)
+    assert monitoring.monitors["0"].score.intercept == pytest.approx(-0.8, abs=0.15)
 
 
 def test_sites_that_always_differed_raise_no_alarm(truth, registry):
@@ -83,12 +83,12 @@ def test_batches_are_large_and_disjoint_and_a_retry_gets_the_same(truth, registr
 
 
 def test_a_site_never_goes_back_to_an_earlier_bulletin(truth, registry):
-    campaign = lived(truth, registry, [0], until=2000)
-    old = campaign.monitors["0"].state.request
+    monitoring = lived(truth, registry, [0], until=2000)
+    old = monitoring.monitors["0"].state.request
     registry.deploy(truth.score, "the committee", "again")
-    campaign.exchange()
+    monitoring.exchange()
     with pytest.raises(RefusalError, match="older"):
-        campaign.monitors["0"].hear(old)
+        monitoring.monitors["0"].hear(old)
 
 
 def test_input_drift_names_the_predictor_and_the_change(truth):

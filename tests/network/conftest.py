@@ -79,7 +79,7 @@ class World:
 
     def agree(self, proposal, *sites):
         for site in sites or proposal.members:
-            self.site_dirs[site].file([proposal])
+            self.site_dirs[site].store_proposals([proposal])
             self.site_dirs[site].approve(proposal, self.table(site))
         self.proposal = proposal
 

@@ -32,7 +32,7 @@ def impatient(monkeypatch):
 def running(world):
     serving = Coordinator(world.coordinator_dir, world.flower_grid())
     thread = threading.Thread(target=serving.serve)
-    with world.coordinator_dir.occupied():
+    with world.coordinator_dir.running_lock():
         thread.start()
         try:
             yield

@@ -82,8 +82,8 @@ def test_no_patient_s_cells_can_be_linked(outcome, forms):
     assert (found.by_weight, found.by_folds) == (0, 0)
 
 
-def test_patients_can_be_linked_once_the_folds_are_not_blurred(monkeypatch):
-    monkeypatch.setattr(site_likelihood, "blurred", lambda likelihood, factors: likelihood)
+def test_patients_can_be_linked_once_the_folds_weights_are_not_perturbed(monkeypatch):
+    monkeypatch.setattr(site_likelihood, "with_perturbed_weights", lambda likelihood, factors: likelihood)
     assert linked(DEATH, ["card"]).by_folds > 0
 
 

@@ -143,8 +143,8 @@ def test_a_whole_run_connects_to_the_coordinator_alone(world, listener, served, 
     monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid:3128")
     monkeypatch.setenv("NO_PROXY", "")
 
-    chores = []
-    nodes = [Node(site_dir, chores=[chores.append]) for site_dir in world.site_dirs.values()]
+    tasks = []
+    nodes = [Node(site_dir, tasks=[tasks.append]) for site_dir in world.site_dirs.values()]
     threads = [threading.Thread(target=node.run) for node in nodes]
     for thread in threads:
         thread.start()
@@ -157,7 +157,7 @@ def test_a_whole_run_connects_to_the_coordinator_alone(world, listener, served, 
             node.stop.set()
             thread.join()
     assert (dialled, looked_up, listening) == ({coordinator}, {coordinator}, [])
-    assert {hospital.name for hospital in chores} == set(world.site_dirs)
+    assert {hospital.name for hospital in tasks} == set(world.site_dirs)
 
 
 def test_a_certificate_can_be_brought(tmp_path):
@@ -166,10 +166,10 @@ def test_a_certificate_can_be_brought(tmp_path):
     for path, content in zip(paths, (issued.certificate, issued.key, issued.authority.encode()), strict=True):
         path.write_bytes(content)
     coordinator_dir = CoordinatorDirectory.create(
-        tmp_path / "own", "Own", "scores.example.org:443", Credentials.brought(*paths)
+        tmp_path / "own", "Own", "scores.example.org:443", Credentials.from_files(*paths)
     )
     assert coordinator_dir.invite("Leeds").charter.authority == issued.authority
     assert (coordinator_dir.path / "tls-certificate.pem").read_bytes() == issued.certificate
     paths[1].write_bytes(other.key)
     with pytest.raises(InputError, match="matching key"):
-        Credentials.brought(*paths)
+        Credentials.from_files(*paths)

@@ -58,7 +58,7 @@ def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
     for altered in ({"seed": 1}, {"study": study.model_copy(update={"patient": None})}):
         world.proposal = Proposal(**approved.model_dump() | altered)
         assert "not approved" in world.refusal(world.question(CENSUS))
-        site_dir.file([world.proposal])
+        site_dir.store_proposals([world.proposal])
         assert "not approved" in world.refusal(world.question(CENSUS))
     world.proposal = approved
     assert world.refusal(world.question(CENSUS)) is None

@@ -14,7 +14,7 @@ from fedscore.study.study import save_study
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
-from fedscore_simulations.rehearsal import rehearse
+from fedscore_simulations.loopback import simulate_on_loopback
 from fedscore_simulations.simulate import simulate
 
 
@@ -108,7 +108,9 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
 
 def test_a_rehearsal_gives_the_simulation_s_bytes(study, cohorts, tmp_path):
     rounds = []
-    rehearse(study, cohorts, seed=3, progress=lambda number, stage: rounds.append(number)).save(tmp_path / "networked")
+    simulate_on_loopback(study, cohorts, seed=3, progress=lambda number, stage: rounds.append(number)).save(
+        tmp_path / "networked"
+    )
     (result := simulate(study, cohorts, seed=3)).save(tmp_path / "in-process")
     assert contents(tmp_path / "networked") == contents(tmp_path / "in-process")
     assert rounds == list(range(1, result.validation.rounds + 1))

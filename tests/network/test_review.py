@@ -22,7 +22,7 @@ def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_grid_is_refused
         review.edit(card, draft)
 
     coordinator = Coordinator(world.coordinator_dir, world.flower_grid())
-    with world.coordinator_dir.occupied(), ThreadPoolExecutor(1) as threads:
+    with world.coordinator_dir.running_lock(), ThreadPoolExecutor(1) as threads:
         threads.submit(coordinator.serve)
         try:
             with pytest.raises(RefusalError, match=r"Leeds.*typed_terms"):

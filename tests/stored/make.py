@@ -115,7 +115,7 @@ def consortium():
     proposal, tables = coordinator_dir.propose(STUDY), [patients(100, seed) for seed in range(3)]
     for site_dir, table in zip(site_dirs, tables, strict=True):
         export(table, path := Path(f"{site_dir.name}.csv"))
-        site_dir.file([proposal])
+        site_dir.store_proposals([proposal])
         site_dir.approve(proposal, path, Path("mapping.toml"))
     hospitals = [RealHospital(site_dir) for site_dir in site_dirs]
     coordinator = Coordinator(coordinator_dir, InProcessGrid(hospitals))

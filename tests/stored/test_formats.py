@@ -12,7 +12,7 @@ import fedscore
 from fedscore.data.sites import read_site
 from fedscore.development.result import Result
 from fedscore.errors import RefusalError
-from fedscore.federation.directory import read
+from fedscore.federation.directory import read_record
 from fedscore.federation.enrolment import Application
 from fedscore.federation.privacy.policy import Policy
 from fedscore.monitoring.updating.procedure import Verdict
@@ -108,7 +108,9 @@ def test_both_sides_keep_their_keys_and_fingerprints(coordinator_dir, site_dir):
     assert coordinator_dir.charter.fingerprint == site_dir.charter.fingerprint == consortium
     assert coordinator_dir.keys.identity == site_dir.charter.identity
     member = coordinator_dir.register().members["north"]
-    assert member.identity == site_dir.keys.identity == read(Application, Path("application.json")).member.identity
+    assert (
+        member.identity == site_dir.keys.identity == read_record(Application, Path("application.json")).member.identity
+    )
     assert member.fingerprint == hospital
     member.check()
     ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(
@@ -121,7 +123,7 @@ def test_the_coordinator_keeps_its_jobs(coordinator_dir):
     assert (development.state().phase, update.state().phase) == ("finished", "finished")
     assert development.order().proposal == coordinator_dir.proposal("sample").digest
     assert update.job().alarming == ("north",)
-    assert read(Verdict, update.result / "verdict.json").evidence.patients >= 100
+    assert read_record(Verdict, update.result / "verdict.json").evidence.patients >= 100
     assert "approved: north, south, west" in "\n".join(status(coordinator_dir))
 
 
@@ -130,7 +132,7 @@ def test_the_approval_and_the_policy_still_hold(site_dir):
     decision = site_dir.decision(proposal.digest)
     assert (decision.stance, decision.table.name) == ("approved", "north.csv")
     assert (site_dir.policy().fewest_sites, site_dir.policy().typed_terms) == (3, False)
-    site_dir.vet(proposal)
+    site_dir.check_proposal(proposal)
 
 
 def test_earlier_runs_still_guard_against_differencing(site_dir):

@@ -3,7 +3,7 @@ import pytest
 
 from fedscore_simulations.sweep import searches
 from fedscore_simulations.sweep.cohorts import sources, split
-from fedscore_simulations.sweep.searches import PLAINLY, deficits, summary, sweep
+from fedscore_simulations.sweep.searches import PLAIN_DEFICIT, deficits, summary, sweep
 
 
 @pytest.mark.parametrize("source", sources({}))
@@ -16,7 +16,7 @@ def test_a_generated_cohort_has_patients_to_spare_and_a_varied_outcome(source):
 def test_the_sweep_passes_a_sound_search_resumes_and_catches_a_bad_one(tmp_path, monkeypatch):
     assert list(sweep({}, tmp_path / "sound", 2, seed=1)) == ["log-normal, binary, seed 1"]
     assert not list(sweep({}, tmp_path / "sound", 2, seed=1))
-    assert deficits(tmp_path / "sound")["both"].max() < PLAINLY
+    assert deficits(tmp_path / "sound")["both"].max() < PLAIN_DEFICIT
 
     def wrecked(kind, form, train, test):
         return dict.fromkeys(("own", "unseen"), 0.46 if form == "formula" else 0.69) | {"size": 5}

@@ -14,7 +14,7 @@ from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.privacy.policy import Policy
 from fedscore.validation.strata.queries import Stratified
-from fedscore_simulations.rivals import with_rivals
+from fedscore_simulations.comparators import with_comparators
 from fedscore_simulations.simulate import simulate
 
 SMALL = {"forms": ["card"], "max_terms": 4}
@@ -39,7 +39,7 @@ def odd(draw, study):
     frame = draw(1200, 0).rename(columns={"age": ODD}).replace({"site": {"0": ODD}, "smoking": {"current": ODD}})
     predictors = {ODD: {"unit": "$/<i>$"}, "lactate": {}, "smoking": {"levels": ["never", "ever", ODD]}}
     declared = study(name=ODD, predictors=predictors, search=SMALL, subgroups={"smoking": [], ODD: []})
-    return declared, frame, with_rivals(run(declared, frame, leave_sites_out=True), read_sites(declared, frame))
+    return declared, frame, with_comparators(run(declared, frame, leave_sites_out=True), read_sites(declared, frame))
 
 
 def test_names_stay_text_and_the_page_needs_nothing_else(odd, tmp_path):

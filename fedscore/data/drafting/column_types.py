@@ -55,6 +55,6 @@ def _describe(column: Column) -> Predictor:
 
 def _spells_numbers(column: Column) -> bool:
     """Whether text holds measurements, as it does where a "?" kept a reader from seeing numbers."""
-    texts = column.texts[~column.gaps]
+    texts = column.texts[~column.is_missing]
     measured = len(texts) > 10 or np.any(column.typed)
     return bool(measured and pd.to_numeric(texts, errors="coerce").notna().all())

@@ -20,7 +20,7 @@ MOST_CODES = 20
 
 
 @dataclass(frozen=True)
-class Wanted:
+class OutcomeOptions:
     """What the user says of the outcome. The table settles the rest."""
 
     column: str
@@ -32,7 +32,7 @@ class Wanted:
     unit: str | None = None
 
 
-def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
+def draft_outcome(reading: Reading, wanted: OutcomeOptions) -> Declaration:
     """The outcome's kind and codes. A note says which value was taken for the event."""
     column = reading.column(wanted.column)
     places, names = column.spellings()
@@ -62,7 +62,7 @@ def draft_outcome(reading: Reading, wanted: Wanted) -> Declaration:
     return declared
 
 
-def _unit(reading: Reading, wanted: Wanted) -> str | None:
+def _unit(reading: Reading, wanted: OutcomeOptions) -> str | None:
     if not wanted.time:
         return wanted.unit
     if wanted.unit:
@@ -76,7 +76,7 @@ def _unit(reading: Reading, wanted: Wanted) -> str | None:
     return unit
 
 
-def _kind(column: Column, wanted: Wanted, values: int) -> str:
+def _kind(column: Column, wanted: OutcomeOptions, values: int) -> str:
     if wanted.time:
         return "survival" if values == 2 else "competing"
     if wanted.levels:

@@ -13,7 +13,7 @@ from fedscore.study.bins import SMALL_CELL
 from fedscore.study.level_order import has_no_rank, plain_order, ranks_of
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import ANSWERS, ERRORS, GAPS, MISSING, fold, listed
+from fedscore.study.spelling import ANSWERS, ERRORS, MISSING, MISSING_MARKERS, fold, listed
 
 AN_ID = "an id"
 A_DATE = "a date"
@@ -30,7 +30,7 @@ SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
 def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     """The column as a predictor, or else why it is not one."""
     words = _words(column.name)
-    present = ~column.texts.str.lower().isin(GAPS).to_numpy(bool)
+    present = ~column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool)
     texts, rows = column.texts[present], column.counts[present].sum()
     if column.counts[column.errors].sum() > rows / 2:
         return "most of its cells are errors, merged across columns, or formulas with no stored result"
@@ -49,7 +49,7 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     if sites is not None and _stands_for_site(column, sites):
         return "it stands for the site"
     if not is_numeric(column):
-        units = column.texts[~column.gaps][:1000].str.extract(r"^-?[\d.,]+ ?([^\d\s.,][^\d]{0,9})$")[0]
+        units = column.texts[~column.is_missing][:1000].str.extract(r"^-?[\d.,]+ ?([^\d\s.,][^\d]{0,9})$")[0]
         in_one_unit = len(units) > SMALL_CELL and units.notna().all() and units.nunique() == 1
         return Predictor(unit=units.iloc[0]) if in_one_unit else _category(column)
     if set(map(fold, texts[:5])) == {"0", "1"}:
@@ -67,14 +67,18 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
 def names_returning_patients(column: Column) -> bool:
     """Whether a column is a patient's id, with some patients in several rows, and not that of a ward or a hospital."""
     words = _words(column.name)
-    if not re.fullmatch(f"{ID}|{PERSON}", words) or re.fullmatch(PLACE, words) or column.counts[column.gaps].any():
+    if (
+        not re.fullmatch(f"{ID}|{PERSON}", words)
+        or re.fullmatch(PLACE, words)
+        or column.counts[column.is_missing].any()
+    ):
         return False
-    return bool(column.counts.max() > 1 and np.median(column.counts[~column.gaps]) <= 5)
+    return bool(column.counts.max() > 1 and np.median(column.counts[~column.is_missing]) <= 5)
 
 
 def is_numeric(column: Column) -> bool:
     """Whether a column is meant to hold numbers, if need be with a few slips among them."""
-    present = ~column.gaps
+    present = ~column.is_missing
     if column.labels and set(column.texts[present]) <= column.labels.keys():
         return False
     numeric = column.texts.str.fullmatch(NUMBER).to_numpy(bool)
@@ -103,7 +107,9 @@ def _category(column: Column) -> Predictor | str:
     if len(column.texts) > max(SMALL_CELL, len(column.cells) / 2):
         return "free text or an id"
     places, names = column.spellings()
-    counts = {name: count for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in GAPS}
+    counts = {
+        name: count for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in MISSING_MARKERS
+    }
     counts = {name: count for name, count in counts.items() if not re.fullmatch(ERRORS, name)}
     answers = {ANSWERS.get(fold(name)): name for name in counts if fold(name) not in MISSING}
     if answers.keys() == {0, 1}:

@@ -8,11 +8,11 @@ import pandas as pd
 
 from fedscore.arrays import Floats
 from fedscore.data.columns import read_predictor
-from fedscore.data.drafting.outcome import Wanted, draft_outcome
+from fedscore.data.drafting.outcome import OutcomeOptions, draft_outcome
 from fedscore.data.drafting.predictor import AN_ID, draft_predictor, names_returning_patients
 from fedscore.data.readers.tables import Source, is_path, read_table
 from fedscore.data.sites import read_sites
-from fedscore.data.values.cells import Note, Reading, unheard
+from fedscore.data.values.cells import Note, Reading, ignore_note
 from fedscore.data.values.levels import read_codes
 from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
@@ -21,20 +21,20 @@ from fedscore.study.layout import Layout
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study, save_study, study_text
 
-TELLING = 0.95
+LEAKAGE_AGREEMENT = 0.95
 """An AUC or a rank correlation that one honest predictor hardly ever reaches."""
 
 
 def draft_study(
     source: Source,
-    wanted: Wanted,
+    wanted: OutcomeOptions,
     *,
     site: str | None = None,
     patient: str | None = None,
     date: str | None = None,
     ignore: Sequence[str] = (),
     layout: Layout | None = None,
-    note: Note = unheard,
+    note: Note = ignore_note,
 ) -> Study:
     """A study that can be shared: it holds no observed extreme and no rare level. Each choice is told in a note."""
     named = [name for name in (wanted.column, wanted.time, site, patient, date, *ignore) if name]
@@ -108,7 +108,9 @@ def _tells(values: Floats, category: bool, outcome: Floats) -> bool:
     if _only_with_the_event(groups, outcome):
         return True
     means = pd.Series(outcome).groupby(groups).transform("mean")
-    return any(_agreement(pd.DataFrame({"x": each, "y": outcome}).dropna()) >= TELLING for each in (values, means))
+    return any(
+        _agreement(pd.DataFrame({"x": each, "y": outcome}).dropna()) >= LEAKAGE_AGREEMENT for each in (values, means)
+    )
 
 
 def _only_with_the_event(groups: Floats, outcome: Floats) -> bool:

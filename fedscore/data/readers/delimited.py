@@ -18,7 +18,7 @@ from fedscore.data.readers.header import FIRST_ROWS, find_header, matches
 from fedscore.data.readers.table import Table, check_size
 from fedscore.errors import InputError
 from fedscore.study.layout import Layout
-from fedscore.study.limits import MOST_BYTES
+from fedscore.study.limits import MOST_TEXT_BYTES
 
 _BLOCK = 1 << 22
 
@@ -52,8 +52,8 @@ def _decode(path: Path, layout: Layout) -> str:
         content = bytearray()
         while block := stream.read(1 << 22):
             content += block
-            if len(content) > MOST_BYTES:
-                raise ValueError(f"more than the limit of {MOST_BYTES:,} bytes of text")
+            if len(content) > MOST_TEXT_BYTES:
+                raise ValueError(f"more than the limit of {MOST_TEXT_BYTES:,} bytes of text")
     encodings = [layout.encoding] if layout.encoding else ["utf_8", "utf_16", "cp1252"]
     # The library's measure of likely text is made for prose, and would turn down a table of codes and symbols.
     fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)

@@ -27,7 +27,7 @@ _NO_VALUE = {
 }
 
 
-def unheard(note: str) -> None:
+def ignore_note(note: str) -> None:
     """Drop a note."""
 
 
@@ -37,7 +37,7 @@ class Reading:
 
     table: Table
     mapping: LocalTable = field(default_factory=LocalTable)
-    note: Note = unheard
+    note: Note = ignore_note
     faults: list[str] = field(default_factory=list)
     taken: dict[int, str] = field(default_factory=dict)
     """The name that each column was read under."""
@@ -116,7 +116,7 @@ class Column:
         return np.array([not isinstance(value, str) for value in self._distinct[1]] + [False])
 
     @cached_property
-    def gaps(self) -> Flags:
+    def is_missing(self) -> Flags:
         """Which of `texts` spell a missing value."""
         return self.texts.str.lower().isin(MISSING).to_numpy(bool)
 

@@ -59,8 +59,8 @@ def read_dates(column: Column) -> NDArray[np.datetime64]:
         doubtful.to_numpy(bool)[column.codes],
         "is ambiguous; under [table], declare `dates` as 'day first' or 'month first'",
     )
-    column.refuse(column.gaps[column.codes], "is a missing date")
-    column.refuse((np.isnat(dates) & ~column.gaps & ~bare)[column.codes], "is not a date")
+    column.refuse(column.is_missing[column.codes], "is a missing date")
+    column.refuse((np.isnat(dates) & ~column.is_missing & ~bare)[column.codes], "is not a date")
     return dates[column.codes]
 
 
@@ -120,4 +120,4 @@ def have_offset(column: Column) -> set[bool]:
     """Whether a column's times name their zone: all do, none does, or both."""
     if column.cells.dtype.kind == "M":
         return {column.cells.dt.tz is not None}
-    return set(column.texts[~column.gaps].str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d*)$"))
+    return set(column.texts[~column.is_missing].str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d*)$"))

@@ -68,7 +68,7 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     texts = column.texts.replace(column.local.values) if column.local.values else column.texts
     if texts.str.contains(r"[^ -~]").any():
         texts = texts.str.normalize("NFKC").str.replace("−", "-").astype(texts.dtype)
-    gaps = column.gaps | texts.str.lower().isin(missing).to_numpy(bool)
+    gaps = column.is_missing | texts.str.lower().isin(missing).to_numpy(bool)
     if _are_answers(texts[~gaps], predictor):
         answers = np.array(texts.str.lower().map(ANSWERS).where(~gaps), float)
         return answers[column.codes], np.zeros(len(column.codes), bool)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
-from fedscore.data.values.cells import Note, unheard
+from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.printing.layout import typical_text
@@ -31,7 +31,7 @@ def name_in(names: Iterable[str], name: str) -> str | None:
     return name if name in alike else alike[0] if len(alike) == 1 else None
 
 
-def adapted(score: Score, study: Study, note: Note = unheard) -> Score:
+def adapted(score: Score, study: Study, note: Note = ignore_note) -> Score:
     """The same score, to be worked out on the study's cohorts."""
     variables, rewrites = {}, {}
     for name in score.variables:
@@ -77,7 +77,7 @@ def study_for(study: Study, scores: Sequence[Score]) -> Study:
         return Study.model_validate(dict(study) | kept)
 
 
-def adapt(name: str, own: Variable, declared: Predictor, note: Note = unheard) -> tuple[Variable, Rewrite]:
+def adapt(name: str, own: Variable, declared: Predictor, note: Note = ignore_note) -> tuple[Variable, Rewrite]:
     """One of a score's predictors as the study codes it, and how its terms change."""
     for key in ("unit", "formula", "summary", "window"):
         mine, theirs = getattr(own, key), getattr(declared, key)

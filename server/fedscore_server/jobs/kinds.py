@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
-from fedscore.federation.directory import keep
+from fedscore.federation.directory import write_record
 from fedscore.monitoring.updating.procedure import Verdict, update_score
 from fedscore.monitoring.versions import Version
 from fedscore.records import Record
@@ -47,7 +47,7 @@ class Updating(Job):
     def perform(self, consortium: MaskedConsortium, out: Path) -> Verdict:
         proposal = consortium.proposal
         verdict = update_score(consortium, proposal.study, self.deployed, self.alarming, proposal.seed)
-        keep(verdict, out / VERDICT_FILE)
+        write_record(verdict, out / VERDICT_FILE)
         return verdict
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from pydantic import JsonValue
 
 from fedscore.errors import FedscoreError, InputError
-from fedscore.federation.directory import keep, read
+from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.rounds import Progress
 from fedscore.records import Record, explained
@@ -61,7 +61,7 @@ class QueuedJob:
         return (self.path / "cancelled").exists()
 
     def order(self) -> Order:
-        return read(Order, self.path / "order.json")
+        return read_record(Order, self.path / "order.json")
 
     def job(self) -> Job:
         order = self.order()
@@ -69,10 +69,10 @@ class QueuedJob:
             return JOBS[order.kind].model_validate(order.job)
 
     def state(self) -> State:
-        return read(State, path) if (path := self.path / "state.json").exists() else State()
+        return read_record(State, path) if (path := self.path / "state.json").exists() else State()
 
     def tell(self, state: State) -> None:
-        keep(state, self.path / "state.json")
+        write_record(state, self.path / "state.json")
 
     def cancel(self) -> None:
         if (state := self.state()).over:
@@ -109,7 +109,7 @@ def submit(coordinator_dir: CoordinatorDirectory, proposal: Proposal, job: Job, 
     )
     with coordinator_dir.lock("jobs"):
         last = max((one.number for one in queued_jobs(coordinator_dir)), default=0)
-        keep(order, (path := coordinator_dir.path / "jobs" / f"{last + 1:06}") / "order.json")
+        write_record(order, (path := coordinator_dir.path / "jobs" / f"{last + 1:06}") / "order.json")
     return QueuedJob(path)
 
 

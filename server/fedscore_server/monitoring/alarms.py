@@ -103,7 +103,7 @@ class Alarms:
         return alarm if alarm and (alarm.run, alarm.state) == (run, "testing") else None
 
     def _pool(self) -> Pool:
-        text, standing = self.registry.recall("pool"), self.registry.standing()
+        text, standing = self.registry.recall("pool"), self.registry.current_decision()
         pool, decision = Pool.model_validate_json(text) if text else Pool(), standing.number if standing else 0
         return pool if pool.decision == decision else Pool(decision=decision, levels=pool.levels)
 

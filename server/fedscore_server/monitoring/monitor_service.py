@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.federation.directory import read
+from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.rounds import ask
 from fedscore.federation.service import log
@@ -49,7 +49,7 @@ class MonitorService:
         if not (proposal := self._coordinator_dir.proposals().get(path.stem)):
             return
         with Registry(path) as registry:
-            if not registry.standing():
+            if not registry.current_decision():
                 return
             alarms, rules = Alarms(registry, proposal.study.monitoring), proposal.study.monitoring
             online = {site for site, member in proposal.members.items() if self._link.members.get(site) == member}
@@ -113,6 +113,6 @@ class MonitorService:
                     run=run,
                 )
         elif (state := queued_job.state()).phase == "finished":
-            alarms.conclude(run, read(Verdict, queued_job.result / VERDICT_FILE))
+            alarms.conclude(run, read_record(Verdict, queued_job.result / VERDICT_FILE))
         elif state.over:
             alarms.abandon(run, f"job {queued_job.number} {state}")

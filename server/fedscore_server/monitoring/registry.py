@@ -104,7 +104,7 @@ class Registry:
             return Version.model_validate_json(record)
         raise InputError(f"there is no version {number}")
 
-    def standing(self) -> Decision | None:
+    def current_decision(self) -> Decision | None:
         """The decision under which hospitals now watch. Each new one starts their detectors afresh."""
         rows = self._run(
             "SELECT * FROM decisions WHERE act IN ('deployed', 'restored', 'kept') ORDER BY number DESC LIMIT 1"
@@ -112,13 +112,13 @@ class Registry:
         return Decision(*rows[0]) if rows else None
 
     def deployed(self) -> Version:
-        if not (standing := self.standing()):
+        if not (standing := self.current_decision()):
             raise InputError("no score has been deployed")
         return self.version(standing.version)
 
     def entries(self) -> list[Entry]:
         """Every version, the oldest first."""
-        history, standing, entries = self.history(), self.standing(), []
+        history, standing, entries = self.history(), self.current_decision(), []
         for made in (each for each in history if each.act == "proposed"):
             acts = {each.act: each for each in history if each.version == made.version}
             version, approval = self.version(made.version), acts.get("deployed")
@@ -147,7 +147,7 @@ class Registry:
         """Store a challenger to the deployed version, under the next number."""
         with self.transaction():
             ((number,),) = self._run("SELECT COUNT(*) + 1 FROM versions")
-            standing = self.standing()
+            standing = self.current_decision()
             version = draft.model_copy(update={"number": number, "parent": standing and standing.version})
             self._run("INSERT INTO versions VALUES (?, ?)", number, version.model_dump_json())
             self._decide("proposed", number, by, version.reason)

@@ -48,7 +48,7 @@ class Credentials:
         return cls(pems[0], holder.pem(), pems[1].decode())
 
     @classmethod
-    def brought(cls, certificate: Path, key: Path, authority: Path | None) -> Self:
+    def from_files(cls, certificate: Path, key: Path, authority: Path | None) -> Self:
         """A certificate from elsewhere."""
         contents = []
         for path in filter(None, (certificate, key, authority)):

@@ -19,7 +19,7 @@ from fedscore_simulations.benchmark.peers import cards, full
 from fedscore_simulations.benchmark.peers.operon import operon
 from fedscore_simulations.benchmark.trial import Answer, Method
 
-FOOTING = {"select": "best", "baseline": "common", "missing": "informative"}
+PEER_SETTINGS = {"select": "best", "baseline": "common", "missing": "informative"}
 """What the peers do too: the best fit to the training rows, one intercept, and gaps as predictors."""
 
 POOLED = " pooled"
@@ -45,7 +45,7 @@ def fedscore(train: Sample, test: Sample, *, limits: Mapping[str, Any], pooled: 
     else:
         model = ScoreClassifier() if train.task == "binary" else ScoreRegressor()
     with warnings.catch_warnings(action="ignore", category=FedscoreWarning):
-        model.set_params(**FOOTING, **limits).fit(train.x, y, sites=None if pooled else train.sites)
+        model.set_params(**PEER_SETTINGS, **limits).fit(train.x, y, sites=None if pooled else train.sites)
         predicted = model.predict_proba(test.x)[:, 1] if train.task == "binary" else model.predict(test.x)
     score = model.model_
     return Answer(predicted, {"size": score.size, "variables": len(score.variables), "rounds": model.n_rounds_})

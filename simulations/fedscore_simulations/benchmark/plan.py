@@ -9,7 +9,7 @@ from fedscore_simulations.benchmark.datasets import FOLDS, Dataset
 from fedscore_simulations.benchmark.scale import Load
 from fedscore_simulations.benchmark.scale_targets import SCALE_TARGETS, ScaleTarget
 from fedscore_simulations.benchmark.targets import TARGETS, Target
-from fedscore_simulations.ledger import Job
+from fedscore_simulations.results_file import Job
 
 KEYS = ("dataset", "digest", "method", "fold")
 ROWS = list(dict.fromkeys([each.row for each in TARGETS] + [each.row for each in SCALE_TARGETS]))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from fedscore.data.values.cells import Note, unheard
+from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import FedscoreError
 from fedscore.storage import check_folder, write_files
 from fedscore_simulations.benchmark.datasets import Dataset, read_folder
@@ -11,7 +11,7 @@ from fedscore_simulations.benchmark.methods import OURS, peers
 from fedscore_simulations.benchmark.plan import KEYS, make_plan
 from fedscore_simulations.benchmark.tables import markdown
 from fedscore_simulations.benchmark.trial import Method, trial
-from fedscore_simulations.ledger import Job, Ledger, Measures
+from fedscore_simulations.results_file import Job, Measures, ResultsFile
 
 _WARMING_ROWS = 1000
 
@@ -26,21 +26,21 @@ def run_benchmark(
     run_peers: bool = True,
     run_fedscore: bool = True,
     again: bool = False,
-    progress: Callable[[str], None] = unheard,
-    note: Note = unheard,
+    progress: Callable[[str], None] = ignore_note,
+    note: Note = ignore_note,
 ) -> str:
     """Measure whatever `out` lacks, and return the tables in Markdown. `again` first discards fedscore's results."""
     check_folder(out)
-    folder, ledger = read_folder(data), Ledger(out / "results.csv", KEYS)
+    folder, results_file = read_folder(data), ResultsFile(out / "results.csv", KEYS)
     plan = make_plan(folder, rows, datasets)
     methods = (peers(fasterrisk) if run_peers else {}) | (OURS if run_fedscore else {})
     loads = plan.loads if run_fedscore else {}
     for name in {job[0] for job in plan.fits}:
         folder[name].split(0)
     if again and run_fedscore:
-        ledger.forget([*(job for job in plan.fits if job[2] in OURS), *loads])
+        results_file.forget([*(job for job in plan.fits if job[2] in OURS), *loads])
 
-    done, warm = ledger.jobs(), set[tuple[str, str]]()
+    done, warm = results_file.jobs(), set[tuple[str, str]]()
     lacking = [job for job in plan.fits if job not in done]
     if run_peers and (absent := {job[2] for job in lacking} - methods.keys() - OURS.keys()):
         note(f"cannot run {', '.join(sorted(absent))}: install the `peers` extra, and give --fasterrisk for FasterRisk")
@@ -49,10 +49,10 @@ def run_benchmark(
         title = f"{job[2]} on {job[0]}" + (f", fold {job[3]}" if job[3] else "")
         progress(f"{count} of {len(jobs)}: {title}")
         try:
-            ledger.record({job: loads[job].measure() if job in loads else _fit(job, folder, methods, warm)})
+            results_file.record({job: loads[job].measure() if job in loads else _fit(job, folder, methods, warm)})
         except (FedscoreError, ValueError) as error:
             note(f"{title} failed: {error}")
-    text = markdown(plan, ledger.read())
+    text = markdown(plan, results_file.read())
     write_files({out / "results.md": text + "\n"})
     return text
 

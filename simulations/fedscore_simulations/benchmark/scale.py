@@ -16,8 +16,8 @@ import pyarrow.csv
 from scipy.special import expit
 
 from fedscore.estimators.classifier import ScoreClassifier
-from fedscore_simulations.benchmark.methods import FOOTING
-from fedscore_simulations.ledger import Measures
+from fedscore_simulations.benchmark.methods import PEER_SETTINGS
+from fedscore_simulations.results_file import Measures
 
 _WARMING_ROWS = 2000
 
@@ -67,7 +67,7 @@ def draw(rows: int, predictors: int, sites: int) -> tuple[pd.DataFrame, pd.Serie
 def _fit(load: Load) -> Measures:
     import resource
 
-    model = ScoreClassifier(load.work).set_params(**FOOTING)
+    model = ScoreClassifier(load.work).set_params(**PEER_SETTINGS)
     model.fit(*draw(_WARMING_ROWS, 10, 3))
     table = draw(load.rows, load.predictors, load.sites)
     cpu, wall = time.process_time(), time.perf_counter()
@@ -81,7 +81,7 @@ def _predict(load: Load) -> Measures:
     import resource
 
     x, y, _ = draw(load.rows, load.predictors, load.sites)
-    model = ScoreClassifier().set_params(**FOOTING).fit(x[: 5 * _WARMING_ROWS], y[: 5 * _WARMING_ROWS])
+    model = ScoreClassifier().set_params(**PEER_SETTINGS).fit(x[: 5 * _WARMING_ROWS], y[: 5 * _WARMING_ROWS])
     with TemporaryDirectory() as folder, Path(folder, "risks.csv").open("wb") as risks:
         model.model_.save(score := Path(folder, "score.json"))
         pyarrow.csv.write_csv(pyarrow.Table.from_pandas(x), table := Path(folder, "patients.csv"))

@@ -6,7 +6,7 @@ from functools import partial
 
 from fedscore_simulations.benchmark.scale import Load
 from fedscore_simulations.benchmark.targets import Verdict
-from fedscore_simulations.ledger import Measures
+from fedscore_simulations.results_file import Measures
 
 _GIGABYTES = 3
 

@@ -8,7 +8,7 @@ from fedscore_simulations.benchmark.datasets import FOLDS
 from fedscore_simulations.benchmark.methods import POOLED
 from fedscore_simulations.benchmark.plan import KEYS, Group, Plan, job_of
 from fedscore_simulations.benchmark.targets import Target, Verdict
-from fedscore_simulations.figures import HEADLINES
+from fedscore_simulations.metrics import HEADLINES
 
 _UNMEASURED: Verdict = "not measured", None
 

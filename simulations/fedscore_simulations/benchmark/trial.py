@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from fedscore.arrays import Floats
 from fedscore.study.outcome import Kind
 from fedscore_simulations.benchmark.datasets import Sample
-from fedscore_simulations.figures import figures
-from fedscore_simulations.ledger import Measures
+from fedscore_simulations.metrics import held_out_metrics
+from fedscore_simulations.results_file import Measures
 
 
 @dataclass(frozen=True)
@@ -35,4 +35,4 @@ def trial(method: Method, train: Sample, test: Sample) -> Measures:
         answer = method(train, test)
         cost = {"cpu_s": time.process_time() - cpu + answer.cpu_elsewhere, "wall_s": time.perf_counter() - wall}
     kind: Kind = "continuous" if test.task == "regression" else test.task
-    return figures(kind, test.y, test.time, answer.predictions) | cost | answer.about
+    return held_out_metrics(kind, test.y, test.time, answer.predictions) | cost | answer.about

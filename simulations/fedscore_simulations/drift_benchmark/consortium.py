@@ -14,7 +14,7 @@ from fedscore.scores.score import Score
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.drift_benchmark.detection import CENTRES, SPREAD, outcomes
-from fedscore_simulations.replay.campaign import Campaign
+from fedscore_simulations.replay.monitoring import MonitoringSimulation
 
 STUDY = Study.model_validate(
     {
@@ -81,9 +81,9 @@ def _weeks_to_alarm(sites: dict[str, Cohort]) -> int:
 
     with Registry(None) as registry:
         registry.deploy(SCORE, "benchmark", "")
-        campaign = Campaign(STUDY, registry, by(0))
+        monitoring = MonitoringSimulation(STUDY, registry, by(0))
         for week in range(1, _LONGEST // _WEEK):
-            campaign.advance(by(week))
+            monitoring.advance(by(week))
             if registry.alarms():
                 break
     return week

@@ -94,8 +94,8 @@ def delays(runs: int, seed: int) -> Iterator[str]:
     for title, detector in detectors.items():
         found = [_alarms(detector, change, runs, seed + 1) for change in CHANGES.values()]
         medians = [np.median(places[places > 0]) for places in found]
-        figures = (f"{value:,.0f}" for value in (*medians, np.exp(np.log(medians).mean())))
-        rows.append((title, f"{false_share(detector):.1%}", *figures))
+        held_out_metrics = (f"{value:,.0f}" for value in (*medians, np.exp(np.log(medians).mean())))
+        rows.append((title, f"{false_share(detector):.1%}", *held_out_metrics))
     yield aligned(rows, "<>>>>>")
 
 

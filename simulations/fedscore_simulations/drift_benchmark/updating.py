@@ -6,14 +6,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.data.values.cells import unheard
+from fedscore.data.values.cells import ignore_note
 from fedscore.outcomes.streams import Stream
 from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry
 from fedscore_simulations.drifting import DRIFTS, STUDY, Drift, draw_months
 from fedscore_simulations.replay.periods import read_calendar
-from fedscore_simulations.replay.replaying import live_through
+from fedscore_simulations.replay.replaying import replay_calendar
 
 _CALM, _DRIFTED = 8, 24
 """Months. The score is developed in the fifth, and losses count from the first month of the drift."""
@@ -34,8 +34,8 @@ def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
         for run in range(runs):
             table = draw_months([Drift()] * _CALM + [drift] * _DRIFTED, np.random.default_rng([seed, scenario, run]))
             with Registry(None) as registry:
-                calendar = read_calendar(study, table, "month", seed, unheard)
-                timeline = live_through(calendar, registry, refit_every=len(calendar.labels), seed=seed)
+                calendar = read_calendar(study, table, "month", seed, ignore_note)
+                timeline = replay_calendar(calendar, registry, refit_every=len(calendar.labels), seed=seed)
             rungs[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
             single += len(timeline.alarms) == 1
             after, periods = table[table["month"] >= calendar.labels[_CALM]], timeline.periods[-_DRIFTED:]

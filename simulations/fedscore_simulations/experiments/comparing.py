@@ -19,8 +19,8 @@ from fedscore.study.study import Study
 from fedscore.terms import Term
 from fedscore_simulations.experiments.consortia import SitePatients
 from fedscore_simulations.experiments.design import Approach
-from fedscore_simulations.figures import figures
-from fedscore_simulations.ledger import Measures
+from fedscore_simulations.metrics import held_out_metrics
+from fedscore_simulations.results_file import Measures
 from fedscore_simulations.simulate import Simulation
 
 EVERYONE, WITHIN = "(all patients)", "(within sites)"
@@ -108,7 +108,7 @@ class Comparison:
     def _figures(self, use: _Use) -> dict[str, Measures]:
         def on(test: Cohort, eta: Floats) -> Measures:
             kind = self.study.outcome.kind
-            return figures(kind, test.outcome, test.time, logistic(eta) if kind == "binary" else eta)
+            return held_out_metrics(kind, test.outcome, test.time, logistic(eta) if kind == "binary" else eta)
 
         tested = {name: each for name, each in self.sites.items() if len(each.test)}
         own = pd.DataFrame({name: on(each.test, use.predictors[name]) for name, each in tested.items()})

@@ -12,7 +12,7 @@ from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, fitted, l
 from fedscore_simulations.experiments.comparing import EVERYONE, TRUTH, WITHIN
 from fedscore_simulations.experiments.design import Experiment
 from fedscore_simulations.experiments.summary import headline, over_seeds
-from fedscore_simulations.figures import HEADLINES
+from fedscore_simulations.metrics import HEADLINES
 
 _STYLES: dict[str, dict[str, Any]] = {
     "federated": {"color": BLUE, "marker": "o", "label": "Federated"},

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from fedscore.data.values.cells import unheard
+from fedscore.data.values.cells import ignore_note
 from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.storage import check_folder, write_files
@@ -15,22 +15,22 @@ from fedscore_simulations.experiments.comparing import Comparison
 from fedscore_simulations.experiments.consortia import consortium, study_of
 from fedscore_simulations.experiments.design import Experiment, load_experiment
 from fedscore_simulations.experiments.plots import plots
-from fedscore_simulations.ledger import Ledger
+from fedscore_simulations.results_file import ResultsFile
 
 KEYS = ("design", "condition", "seed", "method", "site")
 
 
 def run_experiment(
-    experiment: str | Path | Experiment, out: str | Path, *, progress: Callable[[str], None] = unheard
+    experiment: str | Path | Experiment, out: str | Path, *, progress: Callable[[str], None] = ignore_note
 ) -> pd.DataFrame:
     """Run the repeats that `out` lacks, write `results.csv` and the plots there, and return the results."""
     experiment, out = load_experiment(experiment), Path(out)
     conditions = {name: (each, study_of(each)) for name, each in experiment.conditions().items()}
     check_folder(out)
-    ledger, design = Ledger(out / "results.csv", KEYS), _digest(experiment)
-    done = {job[:3] for job in ledger.jobs()}
+    results_file, design = ResultsFile(out / "results.csv", KEYS), _digest(experiment)
+    done = {job[:3] for job in results_file.jobs()}
     if any(job[0] != design for job in done):
-        raise InputError(f"{ledger.path} is from other settings or data; name another folder, or remove it")
+        raise InputError(f"{results_file.path} is from other settings or data; name another folder, or remove it")
 
     seeds = list(map(str, range(experiment.seeds)))
     lacking = [(seed, name) for seed, name in product(seeds, conditions) if (design, name, seed) not in done]
@@ -38,9 +38,9 @@ def run_experiment(
         progress(f"{count} of {len(lacking)}: seed {seed}" + (f", condition {name}" if name else ""))
         condition, study = conditions[name]
         measured = Comparison(study, consortium(condition, study, int(seed)), int(seed)).measure(condition.methods)
-        ledger.record({(design, name, seed, *place): own for place, own in measured.items()})
+        results_file.record({(design, name, seed, *place): own for place, own in measured.items()})
 
-    results = ledger.read().drop(columns="design")
+    results = results_file.read().drop(columns="design")
     results = results[results["seed"].isin(seeds)].astype({"seed": int}).reset_index(drop=True)
     write_files({out / name: picture for name, picture in plots(experiment, results).items()})
     return results

@@ -4,7 +4,7 @@ import pandas as pd
 
 from fedscore.scores.printing.text import aligned, counted
 from fedscore_simulations.experiments.comparing import EVERYONE, WITHIN
-from fedscore_simulations.figures import HEADLINES
+from fedscore_simulations.metrics import HEADLINES
 
 
 def headline(results: pd.DataFrame) -> str:

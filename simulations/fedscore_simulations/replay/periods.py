@@ -83,7 +83,7 @@ def read_calendar(study: Study, source: Source, period: str, seed: int, note: No
 
 def _periods(column: Column) -> tuple[Integers, list[str], NDArray[np.datetime64], bool]:
     """Each row's period, and each period's label and last moment."""
-    texts = column.texts[~column.gaps]
+    texts = column.texts[~column.is_missing]
     dated = column.cells.dtype.kind == "M" or bool((look_like_dates(texts) | texts.str.fullmatch(r"(19|20)\d\d")).any())
     if not dated:
         numbers = read_numbers(column, Predictor(), required=True)

@@ -19,7 +19,7 @@ from fedscore.records import suggestion
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
 from fedscore_server.monitoring.registry import Registry
-from fedscore_simulations.replay.campaign import Campaign
+from fedscore_simulations.replay.monitoring import MonitoringSimulation
 from fedscore_simulations.replay.periods import Calendar
 from fedscore_simulations.replay.timeline import Figures, Period, Timeline
 
@@ -28,7 +28,7 @@ _FIRST_SHARE, _FIRST_PATIENTS = 0.2, 4000
 _REFITS = 4
 
 
-def live_through(
+def replay_calendar(
     calendar: Calendar,
     registry: Registry,
     *,
@@ -59,7 +59,7 @@ def live_through(
         raise InputError(f"the patients before {labels[first]} give no useful score; try a later --start")
     developed_on = sum(map(len, known.values()))
     registry.deploy(result.score, "replay", f"developed on {developed_on:,} patients", result.front)
-    campaign = Campaign(study, registry, known, seed)
+    monitoring = MonitoringSimulation(study, registry, known, seed)
     streams = {site: stream_of(result.score, cohort) for site, cohort in calendar.cohorts.items()}
 
     def figures(period: int, scores: Mapping[str, Score]) -> Figures:
@@ -76,16 +76,16 @@ def live_through(
             Period(
                 label=labels[period],
                 version=registry.deployed().number,
-                watched=figures(period, {site: monitor.score for site, monitor in campaign.monitors.items()}),
+                watched=figures(period, {site: monitor.score for site, monitor in monitoring.monitors.items()}),
                 never=figures(period, dict.fromkeys(known, result.score)),
                 scheduled=figures(period, dict.fromkeys(known, refitted)),
             )
         )
-        campaign.progress = stage(period, "Testing updates")
-        campaign.advance(known := calendar.closed(period, wait))
+        monitoring.progress = stage(period, "Testing updates")
+        monitoring.advance(known := calendar.closed(period, wait))
         if (alarm := registry.open_alarm()) and alarm.challenger:
             registry.approve(alarm.challenger, "replay", "a replay approves every update")
-            campaign.exchange()
+            monitoring.exchange()
         if period - last_refit >= refit_every and period + 1 < len(labels):
             recent = _recent(calendar, known, wait, last_refit, developed_on)
             if (again := _developed(same_form, recent, seed, stage(period, "Refitting"))).useful:

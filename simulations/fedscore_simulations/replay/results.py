@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from fedscore.data.readers.tables import Source
-from fedscore.data.values.cells import Note, unheard
+from fedscore.data.values.cells import Note, ignore_note
 from fedscore.federation.rounds import Progress
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import check_folder, write_files
@@ -11,7 +11,7 @@ from fedscore.study.study import Study, load_study
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.replay.page import PAGE_FILE, page
 from fedscore_simulations.replay.periods import read_calendar
-from fedscore_simulations.replay.replaying import live_through
+from fedscore_simulations.replay.replaying import replay_calendar
 from fedscore_simulations.replay.timeline import Timeline
 
 
@@ -25,13 +25,15 @@ def replay(
     refit_every: int | None = None,
     seed: int = 0,
     progress: Progress | None = None,
-    note: Note = unheard,
+    note: Note = ignore_note,
 ) -> Timeline:
     """Write the page, its figures, the last version's score file and the registry."""
     check_folder(out)
     calendar = read_calendar(load_study(study), table, period, seed, note)
     with Registry(None) as registry:
-        timeline = live_through(calendar, registry, start=start, refit_every=refit_every, seed=seed, progress=progress)
+        timeline = replay_calendar(
+            calendar, registry, start=start, refit_every=refit_every, seed=seed, progress=progress
+        )
         files: dict[Path, str | bytes] = {
             out / PAGE_FILE: page(timeline),
             out / "replay.json": timeline.to_json(),

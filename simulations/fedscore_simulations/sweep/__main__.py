@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedscore_simulations.benchmark.datasets import read_folder
-from fedscore_simulations.sweep.searches import PLAINLY, deficits, summary, sweep
+from fedscore_simulations.sweep.searches import PLAIN_DEFICIT, deficits, summary, sweep
 
 
 def main(
@@ -19,7 +19,7 @@ def main(
         typer.echo(cohort, err=True)
     behind = deficits(out)
     typer.echo(summary(behind))
-    raise typer.Exit(int((behind["both"] > PLAINLY).any()))
+    raise typer.Exit(int((behind["both"] > PLAIN_DEFICIT).any()))
 
 
 if __name__ == "__main__":

@@ -17,14 +17,14 @@ from fedscore.estimators.survival import ScoreSurvival
 from fedscore.scores.links import Identity
 from fedscore.study.outcome import Kind
 from fedscore_simulations.benchmark.datasets import Dataset
-from fedscore_simulations.figures import figures
-from fedscore_simulations.ledger import Ledger, Measures
+from fedscore_simulations.metrics import held_out_metrics
+from fedscore_simulations.results_file import Measures, ResultsFile
 from fedscore_simulations.sweep.cohorts import Patients, sources, split
 
 SEARCHED = ("card", "formula")
 KEYS = ("source", "kind", "seed", "form")
 
-PLAINLY = 0.05
+PLAIN_DEFICIT = 0.05
 """In concordance. A search is plainly behind a rival that leads it by this much on its own and on unseen patients."""
 
 _ESTIMATORS: dict[Kind, Callable[[str], Any]] = {
@@ -38,13 +38,13 @@ _ESTIMATORS: dict[Kind, Callable[[str], Any]] = {
 
 def sweep(folder: Mapping[str, Dataset], out: Path, searches: int, seed: int = 0) -> Iterator[str]:
     """Measure whatever `out` lacks, taking the sources in turn, and name each cohort as it is done."""
-    ledger = Ledger(out / "sweep.csv", KEYS)
-    done, turns = ledger.jobs(), islice(cycle(sources(folder).items()), searches // len(SEARCHED))
+    results_file = ResultsFile(out / "sweep.csv", KEYS)
+    done, turns = results_file.jobs(), islice(cycle(sources(folder).items()), searches // len(SEARCHED))
     for own_seed, ((name, kind), draw) in enumerate(turns, start=seed):
         jobs = {(name, kind, str(own_seed), form): form for form in (*SEARCHED, "linear")}
         if not jobs.keys() <= done:
             train, test = split(draw, np.random.default_rng(own_seed))
-            ledger.record({job: measure(kind, form, train, test) for job, form in jobs.items()})
+            results_file.record({job: measure(kind, form, train, test) for job, form in jobs.items()})
             yield f"{name}, {kind}, seed {own_seed}"
 
 
@@ -59,7 +59,9 @@ def measure(kind: Kind, form: str, train: Patients, test: Patients) -> Measures:
         # A level that the cohort lacked has no prediction, and so counts as the average.
         known = patients.x.where(patients.x.apply(lambda column: _was_seen(column, train.x[column.name])))
         predicted = np.nan_to_num(score.predict(known), nan=float(np.nanmedian(score.predict(train.x))))
-        return figures("ordinal" if patients.time is None else kind, patients.y, patients.time, predicted)["c_index"]
+        return held_out_metrics("ordinal" if patients.time is None else kind, patients.y, patients.time, predicted)[
+            "c_index"
+        ]
 
     about = {"patients": len(train.y), "size": score.size, "terms": len(score.terms), "rounds": model.n_rounds_}
     return {"own": concordance(train), "unseen": concordance(test)} | about
@@ -72,7 +74,9 @@ def _was_seen(column: "pd.Series[Any]", earlier: "pd.Series[Any]") -> "pd.Series
 def deficits(out: Path) -> pd.DataFrame:
     """For each search: how far the rival that leads it most does so on both sets of patients, and on the unseen."""
     rows = (
-        Ledger(out / "sweep.csv", KEYS).read().pivot(index=list(KEYS[:3]), columns=["measure", "form"], values="value")
+        ResultsFile(out / "sweep.csv", KEYS)
+        .read()
+        .pivot(index=list(KEYS[:3]), columns=["measure", "form"], values="value")
     )
     tables = {}
     for form in SEARCHED:
@@ -88,8 +92,8 @@ def summary(behind: pd.DataFrame) -> str:
         searches=("both", "size"),
         mean_behind=("unseen", "mean"),
         most_behind=("both", "max"),
-        plainly_behind=("both", lambda both: (both > PLAINLY).sum()),
+        plainly_behind=("both", lambda both: (both > PLAIN_DEFICIT).sum()),
     )
-    plainly = behind[behind["both"] > PLAINLY]
+    plainly = behind[behind["both"] > PLAIN_DEFICIT]
     count = f"{len(plainly)} of {len(behind)} searches are plainly behind."
     return "\n\n".join([by_kind.round(3).to_string(), count, *[plainly.round(3).to_string()] * bool(len(plainly))])

@@ -22,14 +22,14 @@ from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import State, submit
 from fedscore_server.transport.fleet import listen, serving
-from fedscore_simulations import rehearsal_site
+from fedscore_simulations import loopback_site
 from fedscore_simulations.simulate import POLICY, can_leave_out
 
 MOST_SITES = 40
 """Each hospital's process takes about 250 MB."""
 
 
-def rehearse(
+def simulate_on_loopback(
     study: Study,
     cohorts: Mapping[str, Cohort],
     *,
@@ -47,7 +47,7 @@ def rehearse(
             home / "coordinator", "rehearsal", f"127.0.0.1:{listener.getsockname()[1]}"
         )
         site_dirs = [
-            rehearsal_site.RehearsalDirectory.join(home / str(place), coordinator_dir.invite(site))
+            loopback_site.LoopbackSiteDirectory.join(home / str(place), coordinator_dir.invite(site))
             for place, site in enumerate(cohorts)
         ]
         for site_dir in site_dirs:
@@ -59,9 +59,9 @@ def rehearse(
         processes = {}
         for site_dir in site_dirs:
             write_files({site_dir.path / "policy.toml": tomli_w.dumps(policy.model_dump())})
-            site_dir.file([proposal])
+            site_dir.store_proposals([proposal])
             site_dir.approve(proposal, site_dir.keep_cohort(cohorts[site_dir.name]))
-            command = [sys.executable, "-m", rehearsal_site.__name__, str(site_dir.path)]
+            command = [sys.executable, "-m", loopback_site.__name__, str(site_dir.path)]
             # In a session of its own it does not hear the terminal's Ctrl-C, and is ended from here instead.
             process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
             stack.callback(process.kill)

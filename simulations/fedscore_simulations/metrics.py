@@ -8,13 +8,13 @@ from sklearn import metrics
 
 from fedscore.arrays import Floats
 from fedscore.study.outcome import Kind
-from fedscore_simulations.ledger import Measures
+from fedscore_simulations.results_file import Measures
 
 HEADLINES = {"auc": "AUC", "c_index": "C-index", "rmse": "RMSE"}
 """The figures to lead with, and their titles. Every kind of outcome has one of them."""
 
 
-def figures(kind: Kind, outcome: ArrayLike, time: ArrayLike | None, predicted: Floats) -> Measures:
+def held_out_metrics(kind: Kind, outcome: ArrayLike, time: ArrayLike | None, predicted: Floats) -> Measures:
     """`predicted` is a risk, a continuous value, or else rises with risk. What cannot be estimated is NaN."""
     y = np.asarray(outcome, float)
     varied = np.ptp(y) > 0

@@ -14,7 +14,7 @@ from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry
 
 
-class Campaign:
+class MonitoringSimulation:
     """Starts from the registry's deployed score and the patients so far. An update waits for the caller's approval."""
 
     def __init__(

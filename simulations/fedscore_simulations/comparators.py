@@ -27,7 +27,7 @@ _MOST_BOOSTED = 50_000
 """Rows to train on. More would cost more than the study itself."""
 
 
-def with_rivals(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
+def with_comparators(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
     """The result with its rivals' figures, if it was validated."""
     if not result.validation.cross_validation:
         return result

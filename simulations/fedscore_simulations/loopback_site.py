@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from fedscore.data.cohort import Cohort
-from fedscore.data.values.cells import Note, unheard
+from fedscore.data.values.cells import Note, ignore_note
 from fedscore.study.study import Study
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.node import Node
 
 
-class RehearsalDirectory(SiteDirectory):
+class LoopbackSiteDirectory(SiteDirectory):
     """Its table is a cohort's arrays, since one file may hold the patients of every site."""
 
     def keep_cohort(self, cohort: Cohort) -> Path:
@@ -21,7 +21,7 @@ class RehearsalDirectory(SiteDirectory):
         np.savez(table := self.path / "cohort.npz", *cohort.columns.values(), allow_pickle=False, **arrays)
         return table
 
-    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = unheard) -> Cohort:
+    def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = ignore_note) -> Cohort:
         with np.load(table) as stored:
             arrays = dict(stored)
         columns = {name: arrays.pop(f"arr_{place}") for place, name in enumerate(study.predictors)}
@@ -29,7 +29,7 @@ class RehearsalDirectory(SiteDirectory):
 
 
 if __name__ == "__main__":
-    node = Node(RehearsalDirectory(Path(sys.argv[1])))
+    node = Node(LoopbackSiteDirectory(Path(sys.argv[1])))
 
     def stop_with_the_rehearsal() -> None:
         sys.stdin.read()

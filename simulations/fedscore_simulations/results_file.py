@@ -18,7 +18,7 @@ FORMAT = "1"
 
 
 @dataclass(frozen=True)
-class Ledger:
+class ResultsFile:
     """A row holds a job's `keys`, a measure and its value. Several processes may write to one ledger."""
 
     path: Path

@@ -11,10 +11,10 @@ from fedscore.arrays import Floats
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 
 
-def blurred(at: Likelihood, factors: Floats) -> Likelihood:
+def with_perturbed_weights(at: Likelihood, factors: Floats) -> Likelihood:
     """The likelihood with each patient's weight times their factor."""
 
-    def blurred_at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
+    def perturbed_at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
         likelihood = at(eta, nuisance)
         # Other kinds of point have weights that differ by each patient's own time or grade, and so count nothing.
         if type(likelihood) is not LikelihoodTerms:
@@ -23,4 +23,4 @@ def blurred(at: Likelihood, factors: Floats) -> Likelihood:
         absorbed = likelihood.absorbed / (1 + likelihood.absorbed * (weight.sum() - likelihood.weight.sum()))
         return replace(likelihood, weight=weight, absorbed=absorbed)
 
-    return blurred_at
+    return perturbed_at
