@@ -8,7 +8,7 @@ from fedscore.binning.counting import Counting, count_columns
 from fedscore.binning.predictor_bins import category_bins, counts_by_code, number_bins
 from fedscore.binning.timeline import agree_timeline
 from fedscore.federation.rounds import Procedure
-from fedscore.scores.rare_levels import rare_level_sentences
+from fedscore.scores.structure.rare_levels import rare_level_sentences
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, PredictorBins
 from fedscore.study.level_order import plain_order
 from fedscore.study.study import Study

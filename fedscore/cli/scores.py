@@ -18,9 +18,12 @@ MemberOption = Annotated[str | None, typer.Option(metavar="LABEL", help="A score
 @commands.command()
 def show(score: ScorePath, member: MemberOption = None) -> None:
     """Print a score, or a front with its recommended score."""
-    from fedscore.scores.files import describe
+    from fedscore.scores.files import FRONT_FILE, load, read
+    from fedscore.scores.front import Front
+    from fedscore.scores.printing.front import front_with_recommendation
 
-    typer.echo(describe(score, member))
+    stored = load(score, member) if member else read(score / FRONT_FILE if score.is_dir() else score)
+    typer.echo(front_with_recommendation(stored) if isinstance(stored, Front) else str(stored))
 
 
 @commands.command()
@@ -37,8 +40,8 @@ def predict(
 ) -> None:
     """Write each patient's risk or prediction as CSV."""
     from fedscore.scores.files import load
+    from fedscore.scores.predicting.csv_output import write_csv
     from fedscore.scores.predicting.scale import Scale
-    from fedscore.scores.predicting.sheet import write_csv
     from fedscore.scores.predicting.table import tabulate
 
     if between and not scale:

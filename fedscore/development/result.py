@@ -8,6 +8,7 @@ from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained, stored_as
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
+from fedscore.scores.printing.front import front_with_recommendation
 from fedscore.scores.printing.text import counted
 from fedscore.scores.score import Score
 from fedscore.study.bins import Binning
@@ -77,7 +78,7 @@ class Result(ShownAsText):
         paragraphs = [
             f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
         ]
-        paragraphs.append(self.front.with_verdict)
+        paragraphs.append(front_with_recommendation(self.front))
         if self.useful and (figures := validation.cross_validation):
             paragraphs += [
                 "Out of fold, with 95% intervals (the slope is from before calibration)",

@@ -16,8 +16,8 @@ from fedscore.fitting.fits import fit_weights, score_of
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import Model
 from fedscore.fitting.scored import Scored
-from fedscore.scores.logic import joined, opposite, path
-from fedscore.scores.tree import Node, Tree
+from fedscore.scores.structure.conditions import joined, opposite, path
+from fedscore.scores.trees.risk_tree import Node, Tree
 from fedscore.search.score_test import Screening, offers
 from fedscore.search.screening import BinScreen, TermScreen
 from fedscore.study.bins import SMALL_CELL

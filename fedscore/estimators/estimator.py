@@ -24,8 +24,8 @@ from fedscore.federation.local import LocalConsortium
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity
 from fedscore.scores.predicting.table import tabulate
-from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score
+from fedscore.scores.structure.rare_levels import without_unscored
 from fedscore.study.level_order import FEWEST_RANKED
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import listed

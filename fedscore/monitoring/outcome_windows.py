@@ -3,7 +3,7 @@
 import numpy as np
 
 from fedscore.errors import InputError
-from fedscore.scores.events import check_same_event
+from fedscore.scores.same_event import check_same_event
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study

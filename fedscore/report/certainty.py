@@ -6,11 +6,11 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.cases import combinations, sum_of
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import heading, items
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import combinations, sum_of
 from fedscore.study.bins import Variable
 from fedscore.terms.grammar import digits
 from fedscore.validation.external.total_range import total_range

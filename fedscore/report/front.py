@@ -11,6 +11,7 @@ from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.front import Front, Member
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
+from fedscore.scores.printing.front import front_table, recommendation_text
 
 _SIZES = {"card": "Terms on the card", "formula": "Nodes in the formula"}
 
@@ -20,13 +21,15 @@ def front_section(subject: Subject) -> Section | None:
     front, validation = subject.front, subject.validation
     if front is None or not front.listed:
         return None
-    choice = (front.reason or f"{front.recommended} is recommended.") if front.recommended else front.verdict
+    choice = (
+        (front.reason or f"{front.recommended} is recommended.") if front.recommended else recommendation_text(front)
+    )
     basis = (
         f"Out-of-fold figures come from repeating the whole search in {FOLDS} folds."
         if validation.cross_validation
         else "Nothing here is validated, so it is optimistic."
     )
-    header, *rows = front.table()
+    header, *rows = front_table(front)
     forms = [form for form in _SIZES if any(member.score.form == form for member in front)]
     parts: list[Block | list[Figure]] = [
         f"{choice} {basis} AIC is on the patients that a score was fitted on, and does not count the search.",

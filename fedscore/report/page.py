@@ -17,7 +17,7 @@ from fedscore.report.spread import spread_section
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
 from fedscore.report.variables import variables_section
-from fedscore.scores.exports.written import TEMPLATES, fragment, html_of
+from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
 from fedscore.scores.printing.document import title
 from fedscore.storage import write_files
 from fedscore.validation.findings import VALIDATION_FILE

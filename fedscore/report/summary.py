@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fedscore.report.subject import Subject, in_words, sentence_case
 from fedscore.scores.links import Grades
 from fedscore.scores.performance import Estimate, Performance, metric_title
+from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.text import counted
 
 _FEWEST_EVENTS = 100
@@ -19,7 +20,7 @@ def summary(subject: Subject) -> list[str]:
     if subject.front is not None and subject.useless:
         return [
             _basis(subject),
-            subject.front.verdict,
+            recommendation_text(subject.front),
             "The saved score therefore uses no predictor, and says the same of everyone.",
             "It tells patients apart at no site.",
             "Beware: any score on the front may fit only noise, and must not be used.",

@@ -38,9 +38,3 @@ def load(path: str | Path, member: str | None = None) -> Score:
     if not (label := member or stored.recommended):
         raise InputError(f"{path}: recommends no score; name a member of the front")
     return stored[label].score
-
-
-def describe(path: Path, member: str | None = None) -> str:
-    """A score as text; or a front, followed by its recommended score."""
-    stored = load(path, member) if member else read(path / FRONT_FILE if path.is_dir() else path)
-    return str(stored) if isinstance(stored, Score) else stored.with_verdict

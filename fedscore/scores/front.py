@@ -6,8 +6,7 @@ from typing import Literal
 from fedscore.errors import InputError
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, suggestion
-from fedscore.scores.performance import Performance, metric_title
-from fedscore.scores.printing.text import aligned
+from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
 from fedscore.study.search import MAXIMISED
 
@@ -66,55 +65,10 @@ class Front(Record, ShownAsText):
         """The members and then the comparator."""
         return (*self.members, self.comparator) if self.comparator else self.members
 
-    @property
-    def verdict(self) -> str:
-        """The recommended score as text, or that there is none."""
-        if self.recommended is None and not self.members:
-            return "There is no useful score: the search found none that uses a predictor."
-        if self.recommended is None:
-            return (
-                "There is no useful score: on patients whom they had not seen, the best gained no more than luck "
-                "can give among so many candidates."
-            )
-        chosen, cards = (
-            self[self.recommended],
-            [each for each in self.members if each.score.form == "card" and each.gain],
-        )
-        line = f"Recommended: {chosen.label}"
-        if cards and chosen.score.form != "card":
-            line += f". To work by hand, the best card is --member {max(cards, key=lambda each: each.gain or 0).label}"
-        return f"{line}\n\n{chosen.score}"
-
-    @property
-    def with_verdict(self) -> str:
-        """The table as text, then the reason for the recommendation, and the recommended score."""
-        return "\n\n".join(filter(None, (str(self), self.reason, self.verdict)))
-
     def __str__(self) -> str:
-        if not self.listed:
-            return "  (empty)"
-        table = self.table()
-        return aligned(table, "<" + ">" * (len(table[0]) - 2) + "<")
+        from fedscore.scores.printing.front import front_text
 
-    def table(self) -> list[list[str]]:
-        """The titles, and then a row for each score."""
-        rows = [self._row(member) for member in self.listed]
-        titles = list(dict.fromkeys(title for row in rows for title in row))
-        return [titles, *([row.get(title, "") for title in titles] for row in rows)]
-
-    def _row(self, member: Member) -> dict[str, str]:
-        score, figures = member.score, member.cross_validation
-        row = {"score": member.label, "size": str(score.size), "variables": str(len(score.variables))}
-        row["training loss"] = f"{member.loss:#.4g}"
-        if member.aic is not None:
-            row["AIC over least"] = f"{member.aic - min(each.aic for each in self.listed if each.aic is not None):.0f}"
-        row |= {name.replace("_", " "): f"{value:.4g}" for name, value in member.objectives.items() if name != "aic"}
-        if figures:
-            row[f"out-of-fold {metric_title(figures.headline[0])} within sites"] = figures.headline[1].text()
-        if figures and self.recommended and (most := max((each.gain or 0 for each in self.members), default=0)):
-            row["gain kept"] = f"{(member.gain or 0) / most:.0%}"
-        chosen, compared = member.label == self.recommended, member is self.comparator
-        return row | {"": "<- recommended" if chosen else "for comparison" if compared else ""}
+        return front_text(self)
 
 
 def undominated(members: Sequence[Member]) -> list[Member]:

@@ -12,12 +12,12 @@ from fedscore.arrays import Columns, Floats, Integers
 from fedscore.errors import FedscoreWarning
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
-from fedscore.scores.batch import Scores
 from fedscore.scores.events import event_in_words
 from fedscore.scores.links import AnyLink, Logistic
 from fedscore.scores.risk_bands import Band, check_bands
 from fedscore.scores.shapes import is_test, nodes
 from fedscore.scores.short_json import short_json
+from fedscore.scores.weighted_sums import WeightedSum, WeightedSums
 from fedscore.storage import write_files
 from fedscore.study.bins import Variable
 from fedscore.study.search import Form
@@ -128,9 +128,14 @@ class Score(Record, ShownAsText):
         """The predictors for which "not measured" is an answer of its own."""
         return {term.name for each in self.terms for term in each.term.walk() if term.op == "missing"}
 
+    @property
+    def weighted_sum(self) -> WeightedSum:
+        """The terms and weights, in the form in which they are evaluated."""
+        return WeightedSum([(each.term, each.weight) for each in self.terms], self.predictors)
+
     def totals(self, columns: Columns, rows: Integers) -> Floats:
         """Σ weight × term for these rows: on a card, the total points."""
-        totals: Floats = Scores([self]).totals(columns, rows)[0]
+        totals: Floats = WeightedSums([self.weighted_sum]).totals(columns, rows)[0]
         return totals
 
     def linear_predictor(self, totals: Floats) -> Floats:

@@ -10,9 +10,9 @@ from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.scored import Predictions, Scored
-from fedscore.scores.cases import attainable
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import attainable
 from fedscore.study.bins import SMALL_CELL
 from fedscore.terms.grammar import digits, significant
 from fedscore.validation.calibration_curve import spans

@@ -11,8 +11,8 @@ from sklearn.svm import LinearSVC
 
 from fedscore.errors import InputError
 from fedscore.scores.files import load
+from fedscore.scores.predicting.csv_output import write_csv
 from fedscore.scores.predicting.scale import Scale, on_scale
-from fedscore.scores.predicting.sheet import write_csv
 
 TYPED = {
     "outcome": "death",

@@ -19,8 +19,8 @@ from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.updating.procedure import update_score
 from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
+from fedscore.scores.predicting.csv_output import write_csv
 from fedscore.scores.predicting.scale import Scale
-from fedscore.scores.predicting.sheet import write_csv
 from fedscore.scores.predicting.table import tabulate
 from fedscore.scores.score import Score
 from fedscore.study.study import Study

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from fedscore.errors import InputError
-from fedscore.scores.cases import is_cut, sum_of
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import is_cut, sum_of
 from fedscore.study.bins import Binning, PredictorBins
 from fedscore.terms import Term, apply, level, missing, number, variable
 from fedscore.terms.grammar import digits

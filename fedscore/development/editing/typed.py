@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from fedscore.errors import InputError
 from fedscore.records import suggestion
-from fedscore.scores.logic import spelled_out
 from fedscore.scores.shapes import is_test
+from fedscore.scores.structure.conditions import spelled_out
 from fedscore.study.bins import Binning
 from fedscore.terms import Program, Term, TermError, apply, number, parse
 from fedscore.terms.intervals import Intervals

@@ -10,11 +10,11 @@ from fedscore.errors import InputError
 from fedscore.notebook import ShownAsText
 from fedscore.scores.bedside.patient import read_patient
 from fedscore.scores.bedside.possibilities import Change, Reach, reach, smallest_changes
-from fedscore.scores.cases import attainable, combinations, evaluate, sum_of
 from fedscore.scores.printing.layout import items, typical_text
-from fedscore.scores.rare_levels import rare_level_notes, unscored_patients
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import attainable, combinations, evaluate, sum_of
+from fedscore.scores.structure.rare_levels import rare_level_notes, unscored_patients
 from fedscore.terms.grammar import digits
 
 _MOST_LISTED = 4
@@ -89,7 +89,7 @@ class Explanation(ShownAsText):
         return self.score.bands[self.score.band_places(np.array([total]))[0]] if self.score.bands else None
 
     def __str__(self) -> str:
-        from fedscore.scores.bedside.account import account
+        from fedscore.scores.bedside.explanation_text import account
         from fedscore.scores.printing.document import plain
 
         return plain(account(self))

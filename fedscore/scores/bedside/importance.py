@@ -3,10 +3,10 @@
 import numpy as np
 
 from fedscore.arrays import Columns
-from fedscore.scores.cases import sum_of
 from fedscore.scores.printing.layout import items
 from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import sum_of
 
 
 def importance(score: Score, columns: Columns) -> dict[str, float]:

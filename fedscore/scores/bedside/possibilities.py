@@ -8,8 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.scores.cases import MOST_CASES, combinations, has_only_steps, linked, sum_of, telling_values
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import (
+    MOST_CASES,
+    combinations,
+    has_only_steps,
+    linked,
+    sum_of,
+    telling_values,
+)
 from fedscore.terms.grammar import digits
 from fedscore.terms.intervals import Intervals
 

@@ -12,9 +12,9 @@ from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, Choice
 from fedscore.scores.conversion.rows import rows_of
 from fedscore.scores.conversion.rules import Rules
 from fedscore.scores.links import Points
-from fedscore.scores.logic import CONNECTIVES, joined, opposite, parts
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score, Weighted
+from fedscore.scores.structure.conditions import CONNECTIVES, joined, opposite, parts
 from fedscore.terms import Term, TermError, parse
 
 _MOST_CELLS = 10_000_000

@@ -7,9 +7,9 @@ import numpy as np
 
 from fedscore.arrays import Flags, Floats
 from fedscore.errors import InputError
-from fedscore.scores.cases import combinations, evaluate, is_cut, telling_values
 from fedscore.scores.conversion.rules import Rules
-from fedscore.scores.logic import CONNECTIVES, joined, opposite, parts, spelled_out
+from fedscore.scores.structure.conditions import CONNECTIVES, joined, opposite, parts, spelled_out
+from fedscore.scores.structure.enumeration import combinations, evaluate, is_cut, telling_values
 from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 from fedscore.terms.grammar import digits

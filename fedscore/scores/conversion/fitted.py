@@ -8,7 +8,7 @@ import numpy as np
 
 from fedscore.errors import InputError
 from fedscore.scores.conversion.rules import Rule, Rules, check_count
-from fedscore.scores.logic import opposite, path
+from fedscore.scores.structure.conditions import opposite, path
 from fedscore.study.bins import Variable
 from fedscore.study.spelling import as_text
 from fedscore.terms import Term, apply, number, variable

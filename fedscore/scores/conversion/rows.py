@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from fedscore.scores.card_rows import level_rows
-from fedscore.scores.cases import evaluate, is_cut
-from fedscore.scores.logic import joined, opposite
 from fedscore.scores.score import Weighted
+from fedscore.scores.structure.card_rows import level_rows
+from fedscore.scores.structure.conditions import joined, opposite
+from fedscore.scores.structure.enumeration import evaluate, is_cut
 from fedscore.study.bins import Variable
 from fedscore.terms import Term, apply, number, variable
 

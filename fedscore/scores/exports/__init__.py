@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 
 from fedscore.errors import InputError
 from fedscore.records import suggestion
+from fedscore.scores.exports.documents import fragment, latex, markdown
 from fedscore.scores.exports.programs import calculator, python, r
 from fedscore.scores.exports.sql import sql
-from fedscore.scores.exports.written import fragment, latex, markdown
 from fedscore.scores.printing.document import score_text
 from fedscore.scores.score import Score
 

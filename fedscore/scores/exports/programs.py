@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from fedscore.scores.exports.documents import TEMPLATES, fragment
 from fedscore.scores.exports.inputs import GAP_WORDS, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
-from fedscore.scores.exports.written import TEMPLATES, fragment
 from fedscore.scores.printing.document import score_text, title
 from fedscore.scores.printing.layout import heading
-from fedscore.scores.rare_levels import no_prediction
 from fedscore.scores.score import HAIR, Z95, Score
+from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.terms.grammar import digits
 
 

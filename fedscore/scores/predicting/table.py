@@ -12,8 +12,8 @@ from fedscore.data.readers.tables import Source, Table, read_table
 from fedscore.errors import InputError
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.printing.text import counted
-from fedscore.scores.rare_levels import unscored_patients
 from fedscore.scores.score import Score
+from fedscore.scores.structure.rare_levels import unscored_patients
 from fedscore.study.layout import Layout
 from fedscore.terms.grammar import digits
 

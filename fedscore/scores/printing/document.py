@@ -5,12 +5,12 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fedscore.scores.cases import attainable, has_only_steps, telling_values
 from fedscore.scores.links import Identity
 from fedscore.scores.printing.layout import heading, items, points_text, summands, typical_text
 from fedscore.scores.printing.text import aligned, counted, visible
-from fedscore.scores.rare_levels import rare_level_sentences, without_unscored
 from fedscore.scores.score import Z95, Score
+from fedscore.scores.structure.enumeration import attainable, has_only_steps, telling_values
+from fedscore.scores.structure.rare_levels import rare_level_sentences, without_unscored
 from fedscore.terms.grammar import digits
 
 _LONGEST_TABLE = 300

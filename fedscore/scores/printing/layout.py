@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.scores.logic import parts, spelled_out
-from fedscore.scores.rare_levels import without_unscored
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_reciprocal
+from fedscore.scores.structure.conditions import parts, spelled_out
+from fedscore.scores.structure.rare_levels import without_unscored
 from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.terms import Term

@@ -13,8 +13,8 @@ from fedscore.federation.rounds import Procedure, ask, together
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.fits import fit_scales, score_of
 from fedscore.fitting.model import Model
-from fedscore.scores.card_rows import bands
 from fedscore.scores.score import Score
+from fedscore.scores.structure.card_rows import bands
 from fedscore.search.budgets import Pool, budgets, complete, finalist_count
 from fedscore.search.candidates import Candidates, Screened
 from fedscore.search.cards.interactions import interactions

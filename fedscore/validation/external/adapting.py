@@ -7,8 +7,8 @@ from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.printing.layout import typical_text
-from fedscore.scores.rare_levels import no_prediction
 from fedscore.scores.score import Score
+from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.study.search import Search

@@ -8,12 +8,12 @@ from scipy.special import logit
 
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
-from fedscore.scores.cases import attainable
-from fedscore.scores.events import check_same_event
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import points_text
+from fedscore.scores.same_event import check_same_event
 from fedscore.scores.score import Score, Weighted
+from fedscore.scores.structure.enumeration import attainable
 from fedscore.terms import apply, number
 from fedscore.validation.external.total_range import total_range
 from fedscore.validation.findings import Calibration, Group, Stratum, Validation

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fedscore.scores.cases import attainable
 from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import attainable
 from fedscore.terms.intervals import Intervals
 
 

@@ -10,15 +10,19 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import FileSystemLoader
 
 from fedscore.errors import FedscoreError
-from fedscore.scores.exports.written import TEMPLATE_FOLDER, TEMPLATES, html_of
+from fedscore.scores.exports.documents import TEMPLATE_FOLDER, TEMPLATES, html_of
 from fedscore.scores.performance import metric_title
 from fedscore.scores.printing.document import body, title
+from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.layout import heading, in_words
 from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
 
 _PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
-_WORDS = {each.__name__: each for each in (body, counted, digits, heading, html_of, in_words, metric_title, title)}
+_WORDS = {
+    each.__name__: each
+    for each in (body, counted, digits, heading, html_of, in_words, metric_title, recommendation_text, title)
+}
 
 
 async def _fields(request: Request) -> dict[str, str]:

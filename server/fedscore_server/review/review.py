@@ -19,7 +19,7 @@ from fedscore.federation.rounds import Progress
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
-from fedscore.scores.tree import Tree
+from fedscore.scores.trees.risk_tree import Tree
 from fedscore.study.study import Study
 from fedscore_server.consortium import AskedConsortium
 from fedscore_server.review.review_log import Choice, ReviewLogFile

@@ -14,7 +14,7 @@ from fedscore.records import Record, explained
 from fedscore.scores.front import Front
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
-from fedscore.scores.tree import Tree
+from fedscore.scores.trees.risk_tree import Tree
 from fedscore.storage import write_files
 
 CHOSEN_FILE = "chosen.json"

@@ -7,7 +7,7 @@ from fastapi.responses import RedirectResponse
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore.fitting.design import designs_of
-from fedscore.scores.bedside.account import account, verdict
+from fedscore.scores.bedside.explanation_text import account, verdict
 from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs

@@ -11,7 +11,7 @@ from fedscore import report
 from fedscore.monitoring.versions import RUNG_TITLES, Alarm
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, ends, finish, legend_below, panels, styled
 from fedscore.report.subject import Figure
-from fedscore.scores.exports.written import TEMPLATES, fragment, html_of
+from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
 from fedscore.scores.printing.document import Table, title
 from fedscore.scores.printing.text import counted
 from fedscore_simulations.replay.timeline import STRATEGIES, Timeline

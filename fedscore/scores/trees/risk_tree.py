@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from fedscore.records import Record
-from fedscore.scores.logic import opposite, path
+from fedscore.scores.conversion import Rules, convert
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import in_words
 from fedscore.scores.printing.text import counted, visible
-from fedscore.scores.rare_levels import rare_level_sentences, without_unscored
 from fedscore.scores.score import Score
+from fedscore.scores.structure.conditions import opposite, path
+from fedscore.scores.structure.rare_levels import rare_level_sentences, without_unscored
 from fedscore.terms import Term, TermField
 
 
@@ -52,8 +53,6 @@ class Tree(Record):
 
     def card(self) -> Score:
         """An equivalent card, with a band for each prediction that the tree makes."""
-        from fedscore.scores.conversion import Rules, convert
-
         shown, leaves = self.score.link.shown, sorted(self.leaves(), key=lambda each: each[1].prediction or 0)
         rules = [{"when": way, "then": shown(leaf.prediction or 0)} for way, leaf in leaves]
         predictors = {name: each.model_copy(update={"fitted": None}) for name, each in self.score.predictors.items()}

@@ -1,20 +1,16 @@
 """An explanation as paragraphs and tables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
+from fedscore.scores.bedside.explanation import Crossing, Explanation
 from fedscore.scores.bedside.possibilities import MOST_CHANGES, Reach, is_far
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
 
-if TYPE_CHECKING:
-    from fedscore.scores.bedside.explanation import Crossing, Explanation
 
-
-def account(explained: "Explanation") -> list[Block]:
+def account(explained: Explanation) -> list[Block]:
     """The items, the result, what is still open, and the ways to the neighbouring bands."""
     blocks: list[Block] = [_items(explained), *verdict(explained)]
     if explained.possible:
@@ -24,7 +20,7 @@ def account(explained: "Explanation") -> list[Block]:
     return [*blocks, *explained.notes]
 
 
-def verdict(explained: "Explanation") -> list[str]:
+def verdict(explained: Explanation) -> list[str]:
     """The prediction with its interval, and the band with its action."""
     score, sentences = explained.score, []
     if explained.total is None:
@@ -48,7 +44,7 @@ def _amount(score: Score, total: float | None) -> str:
     return "without limit" if is_far(total, score) else f"{total * score.scale:.3f}"
 
 
-def _items(explained: "Explanation") -> Table:
+def _items(explained: Explanation) -> Table:
     score, total = explained.score, explained.total
     rows = [(each.item, each.value, each.answer, _amount(score, each.points)) for each in explained.contributions]
     if score.form == "card":
@@ -64,7 +60,7 @@ def _items(explained: "Explanation") -> Table:
     return Table(rows, "<<<>", "sum")
 
 
-def _possible(explained: "Explanation", possible: Reach) -> list[Block]:
+def _possible(explained: Explanation, possible: Reach) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
     spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.form == "card" else []
     unheld = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
@@ -86,7 +82,7 @@ def _possible(explained: "Explanation", possible: Reach) -> list[Block]:
     return [f"{text} {explained.most_telling} would tell most.", Table([header, *rows], "<>")]
 
 
-def _crossing(explained: "Explanation", crossing: "Crossing") -> list[Block]:
+def _crossing(explained: Explanation, crossing: Crossing) -> list[Block]:
     score, quantity, distance = explained.score, explained.score.link.quantity, crossing.distance
     if score.form == "card":
         far = f"{digits(round(distance, 10))} point{'' if distance == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Risk trees, which print as a flowchart and convert to a card."""
