@@ -1,10 +1,11 @@
-"""Agreeing on the grid, from counts on round numbers and without setting any predictor against the outcome."""
+"""Agreeing on the binning, from counts on round numbers and without setting any predictor against the outcome."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from fedscore.binning.census import EVENT_TIMES
 from fedscore.binning.counting import Counting, count_columns
+from fedscore.binning.imputation import allows_indicator, notes_on_lacking_sites
 from fedscore.binning.predictor_bins import category_bins, counts_by_code, number_bins
 from fedscore.binning.timeline import agree_timeline
 from fedscore.federation.rounds import Procedure
@@ -17,20 +18,22 @@ from fedscore.terms.grammar import digits
 
 @dataclass(frozen=True)
 class Agreement:
-    """The grid, with notes on whatever was left out of it."""
+    """The agreed binning, with notes on whatever was left out of it."""
 
     binning: Binning
     notes: tuple[str, ...]
 
 
 def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]:
-    """The grid for a study. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
+    """A study's binning. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
 
     Then rare levels with no order may have a smaller one, and for a regression every level is a bin of its own.
     """
-    fewest = 1 if pooled and study.search.forms == ("linear",) else SMALL_CELL
+    fewest = 1 if pooled and study.search.regression_only else SMALL_CELL
     counting = yield from count_columns(study)
-    declared, histograms, timeline, notes = study.outcome, counting.histograms, None, list[str]()
+    declared, histograms = study.outcome, counting.histograms
+    timeline = None
+    notes: list[str] = []
     if declared.time:
         # With no events nothing can be fitted, but a validation still needs a timeline.
         times = histograms[declared.time]
@@ -38,14 +41,16 @@ def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]
 
     binned_predictors: dict[str, PredictorBins] = {}
     for name in (name for name in study.predictors if name not in study.search.forbidden):
-        binned, counted = _predictor_bins(study, name, counting, fewest, pooled), counting.columns[name]
+        counted = counting.columns[name]
+        binned = _predictor_bins(study, name, counting, fewest, pooled)
         if original := next((other for other in binned_predictors if counted.copies(counting.columns[other])), None):
             binned = f"it is a duplicate of {original!r}"
         if isinstance(binned, str):
             notes.append(f"{name!r} is left out: {binned}.")
         else:
             binned_predictors[name] = binned
-            notes += _remarks(name, binned, counted.sites_lacking, counting.sites)
+            notes += _notes_on_bins(name, binned)
+            notes += notes_on_lacking_sites(name, binned, counted.sites_lacking, counting.sites)
 
     def spread(name: str) -> BinCounts:
         own = histograms.get(name)
@@ -68,25 +73,21 @@ def _predictor_bins(study: Study, name: str, counting: Counting, fewest: int, po
     if not counted.counts.any():
         return "it is missing for every patient"
     if predictor.levels:
-        binned, varies = category_bins(predictor, counted.counts, fewest, pooled), (counted.counts > 0).sum() > 1
+        binned = category_bins(predictor, counted.counts, fewest, pooled)
+        varies = (counted.counts > 0).sum() > 1
     else:
         binned = number_bins(predictor, counting.histograms[name], fewest)
         varies = binned.spread.scale > 0
-    informative = study.search.missing == "informative" and fewest <= counted.gaps <= counting.patients - fewest
+    informative = allows_indicator(study.search, counted.missing, counting.patients, fewest)
     if binned.cuts or len(binned.groups) > 1 or informative or (varies and fewest == 1):
         return binned.model_copy(update={"informative": informative})
     return f"no split leaves {fewest} patients on each side" if varies else "it is constant"
 
 
-def _remarks(name: str, binned: PredictorBins, sites_lacking: int, sites: int) -> Iterator[str]:
+def _notes_on_bins(name: str, binned: PredictorBins) -> Iterator[str]:
     if unused := [digits(cut) for cut in binned.variable.cuts or () if cut not in binned.cuts]:
         yield f"{name!r} is not cut at {', '.join(unused)}: that would leave a bin with too few patients."
     if sentences := list(rare_level_sentences(repr(name), binned.variable)):
         yield f"{' '.join(sentences)} A score that does not ask for {name!r} treats such patients like any other."
     if binned.variable.unscored and not binned.ranked_bins and plain_order(name, binned.variable.all_levels):
         yield f"The levels of {name!r} seem to have an order. Declare it `ordered`, and a rare one joins its neighbour."
-    if 0 < sites_lacking < sites:
-        effect = (
-            "points for a gap may only mark the site" if binned.informative else "a gap counts as the typical value"
-        )
-        yield f"{name!r} is mostly missing at {sites_lacking} of {sites} sites; {effect}."

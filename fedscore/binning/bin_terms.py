@@ -5,17 +5,19 @@ from collections.abc import Container, Iterator
 import numpy as np
 
 from fedscore.arrays import Columns, Floats, Integers
+from fedscore.binning.assignment import assign_bins, bin_count
+from fedscore.binning.imputation import indicator_terms
 from fedscore.compiled import compiled
 from fedscore.federation.context import StudyContext, derived
 from fedscore.federation.site import Site
 from fedscore.study.bins import Binning, PredictorBins
-from fedscore.terms import Term, apply, level, missing, number, variable
+from fedscore.terms import Term, apply, level, number, variable
 
 
 class BinTerms:
     """Every predictor's bins laid end to end. A card's term is true on one unbroken run of them.
 
-    A predictor has one strip of bins, and a second, of two, if its gaps are informative.
+    A strip is the bins of one predictor, or the two bins of its missing-value indicator.
     """
 
     def __init__(self, binning: Binning) -> None:
@@ -46,19 +48,13 @@ class BinTerms:
         codes = np.empty((len(self.starts) - 1, patients), np.uint8)
         lines = iter(codes)
         for name, binned in self._binning.predictors.items():
-            gaps, levels, typical = np.isnan(columns[name]), binned.variable.all_levels, binned.variable.typical
-            filled = np.where(gaps, levels.index(str(typical)) if levels else float(typical or 0), columns[name])
-            if levels:
-                place = {level: index for index, group in enumerate(binned.groups) for level in group}
-                next(lines)[:] = np.array([place[level] for level in levels])[filled.astype(np.intp)]
-            else:
-                next(lines)[:] = np.searchsorted(binned.cuts, filled, side="right")
+            next(lines)[:] = assign_bins(binned, columns[name])
             if binned.informative:
-                next(lines)[:] = gaps
+                next(lines)[:] = np.isnan(columns[name])
         return np.ascontiguousarray(codes.T)
 
     def by_bin(self, codes: Integers, rows: Integers, loadings: Floats, strips: Integers) -> Floats:
-        """For each bin, the sum of its patients' loadings; 0 in the strips that are not asked for."""
+        """For each bin, the column sums of its patients' `loadings`; 0 in the strips that are not asked for."""
         sums = np.zeros((self.starts[-1], loadings.shape[1]))
         _add_by_bin(codes, rows, strips, self.starts, loadings, sums)
         return sums
@@ -71,7 +67,7 @@ class BinTerms:
 
 
 def _strips(name: str, binned: PredictorBins, binning: Binning) -> Iterator[tuple[int, list[tuple[Term, int, int]]]]:
-    """For a predictor and then its gaps: the number of bins, and each term with the run of bins that it is true on."""
+    """For a predictor and then its indicator: the number of bins, and each term with the bins that it is true on."""
     if binned.groups:
         held = [
             (test, [i for i, group in enumerate(binned.groups) if group[0] in test.levels])
@@ -79,10 +75,10 @@ def _strips(name: str, binned: PredictorBins, binning: Binning) -> Iterator[tupl
         ]
         yield len(binned.groups), [(test, bins[0], bins[-1] + 1) for test, bins in held]
     else:
-        count = len(binned.cuts) + 1
+        count = bin_count(binned)
         yield count, [(apply(">=", variable(name), number(cut)), i + 1, count) for i, cut in enumerate(binned.cuts)]
-    if binned.informative:
-        yield 2, [(missing(name), 1, 2)]
+    for indicator in indicator_terms(name, binned):
+        yield 2, [(indicator, 1, 2)]
 
 
 @compiled
@@ -110,11 +106,11 @@ def level_tests(name: str, binning: Binning) -> list[Term]:
 
 
 def plain_terms(binning: Binning) -> tuple[Term, ...]:
-    """Each number, each bin of levels but the first, and each informative gap."""
+    """An ordinary regression's terms: each number, each bin of levels but the first, each missing-value indicator."""
     terms: list[Term] = []
     for name, binned in binning.predictors.items():
         terms += [level(name, group) for group in binned.groups[1:]] if binned.groups else [variable(name)]
-        terms += [missing(name)] * binned.informative
+        terms += indicator_terms(name, binned)
     return tuple(terms)
 
 

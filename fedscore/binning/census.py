@@ -1,4 +1,4 @@
-"""Counts on round numbers, from which the grid is agreed."""
+"""The census query: each column's counts between round numbers, from which the binning is agreed."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import PositiveFloat
 
 from fedscore.arrays import Floats
+from fedscore.binning.imputation import lacks_column
 from fedscore.federation.query import Demands, Query
 from fedscore.federation.site import Site
 from fedscore.study.bins import SMALL_CELL
@@ -32,7 +33,7 @@ class Counts(NamedTuple):
     sites_lacking: Floats
     """Sites at which most values are missing."""
     signature: Floats
-    """A sum with secret random weights, equal for columns that are copies."""
+    """A sum with secret random weights, equal for columns that are duplicates."""
     sites: Floats
     """Sites large enough to count toward `sites_lacking`."""
 
@@ -47,7 +48,7 @@ class Census(Query[Counts]):
     edges: dict[str, tuple[float, ...]] | None = None
     """For the columns that are being refined. None asks about every column, on `first_edges`."""
     horizons: tuple[PositiveFloat, ...] = ()
-    """Times to count at, beside the ladder. A score that is being validated brings its own."""
+    """Times to count at, beside the round numbers. A score that is being validated brings its own."""
 
     def answer(self, site: Site) -> Counts:
         cohort, declared = site.cohort, site.study.outcome
@@ -55,28 +56,35 @@ class Census(Query[Counts]):
         if declared.time and cohort.time is not None:
             columns[declared.time] = cohort.time
             columns[EVENT_TIMES] = np.where(cohort.outcome == 1, np.nextafter(cohort.time, 0), np.nan)
-        counted = len(cohort) >= SMALL_CELL
+        large_enough = len(cohort) >= SMALL_CELL
         secret = np.random.default_rng(site.key("signature")).standard_normal(0 if self.edges else len(cohort))
         within, exactly, facts = [], [], []
         for name, edges in (self.edges or first_edges(site.study, self.horizons)).items():
-            gaps = np.isnan(columns[name])
-            values = np.sort(columns[name][~gaps])
+            is_missing = np.isnan(columns[name])
+            values = np.sort(columns[name][~is_missing])
             below = np.searchsorted(values, edges)
             within.append(np.diff(below, append=len(values)))
             on_edge = np.searchsorted(values, edges, side="right") - below
             exactly.append(on_edge * (name not in (declared.time, EVENT_TIMES)))
             if not self.edges:
-                signature = secret @ np.where(gaps, np.euler_gamma, np.arcsinh(columns[name]))
-                facts.append([np.sum(values != values.round()), gaps.sum(), counted and gaps.mean() > 0.5, signature])
+                signature = secret @ np.where(is_missing, np.euler_gamma, np.arcsinh(columns[name]))
+                facts.append(
+                    [
+                        np.sum(values != values.round()),
+                        is_missing.sum(),
+                        large_enough and lacks_column(is_missing),
+                        signature,
+                    ]
+                )
         cells = (np.concatenate(counts, dtype=float) for counts in (within, exactly))
-        return Counts._make([*cells, *np.array(facts, dtype=float).reshape(-1, 4).T, np.array([float(counted)])])
+        return Counts._make([*cells, *np.array(facts, dtype=float).reshape(-1, 4).T, np.array([float(large_enough)])])
 
     def demands(self) -> Demands:
         return Demands()
 
 
 def first_edges(study: Study, horizons: tuple[float, ...]) -> dict[str, tuple[float, ...]]:
-    """Where the first census counts: at the codes of a category, and else on the ladder and any declared cuts."""
+    """Where the first census counts: at the codes of a category, and else at round numbers and declared cuts."""
     declared = study.outcome
     edges = {
         name: _codes(len(each.all_levels)) if each.levels else _round_numbers(each.cuts or ())

@@ -1,4 +1,4 @@
-"""The census: every column counted on round numbers, more finely wherever there are enough patients."""
+"""Taking the census: every column is counted on round numbers, more finely wherever there are enough patients."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,16 +15,19 @@ from fedscore.study.bins import SMALL_CELL
 from fedscore.study.study import Study
 
 _USUAL_REFINEMENTS, _MOST_REFINEMENTS = 5, 11
-"""Only a column that still has a third of its patients in one cell, as after a huge offset, goes past the usual."""
+"""Rounds of counting, each with one figure more. Only a column with a crowded cell goes past the usual."""
+
+_CROWDED_SHARE = 1 / 3
+"""A cell that still holds this share of the patients, as after a huge offset, hides the column's spread."""
 
 
 @dataclass(frozen=True, eq=False)
 class Counted:
-    """One column over the consortium."""
+    """One column's counts, summed over the sites."""
 
     counts: Floats
-    """At each code of a category, or on the first census's ladder."""
-    gaps: int
+    """At each code of a category, or between the first census's round numbers."""
+    missing: int
     sites_lacking: int
     signature: float
 
@@ -52,15 +55,15 @@ def count_columns(study: Study) -> Procedure[Counting]:
     first = yield from ask(Census(horizons=horizons))
     columns, histograms = {}, {}
     for index, (name, own, within, exactly) in enumerate(_by_column(edges, first)):
-        gaps, lacking, fractions = (
+        missing, lacking, fractions = (
             round(each[index]) for each in (first.missing, first.sites_lacking, first.fractions)
         )
-        columns[name] = Counted(within, gaps, lacking, first.signature[index])
+        columns[name] = Counted(within, missing, lacking, first.signature[index])
         if own[0] < 0 and within.any():
             histograms[name] = Histogram.trimmed(own, within, exactly, not fractions)
-    patients = max(round(each.counts.sum()) + each.gaps for each in columns.values())
+    patients = max(round(each.counts.sum()) + each.missing for each in columns.values())
     for name, each in columns.items():
-        if edges[name][0] < 0 and (each.counts[-1] or each.counts.sum() + each.gaps < patients):
+        if edges[name][0] < 0 and (each.counts[-1] or each.counts.sum() + each.missing < patients):
             raise InputError(f"{name!r} holds values beyond ±{ROUND_NUMBERS[-1]:g}; give it in a larger unit")
     if study.outcome.time and EVENT_TIMES in histograms:
         histograms[EVENT_TIMES] = replace(histograms[EVENT_TIMES], whole=histograms[study.outcome.time].whole)
@@ -75,14 +78,14 @@ def _refine(histograms: dict[str, Histogram]) -> Procedure[None]:
         edges = {
             name: finer
             for name, each in histograms.items()
-            if done < _USUAL_REFINEMENTS or np.max(each.within - each.exactly) > each.patients / 3
+            if done < _USUAL_REFINEMENTS or np.max(each.within - each.exactly) > _CROWDED_SHARE * each.patients
             if (finer := each.refined(SMALL_CELL, bins.get(name)))
         }
         if not edges:
             return
         counts = yield from ask(Census(edges=edges))
-        for name, *cells in _by_column(edges, counts):
-            histograms[name] = Histogram.trimmed(cells[0], cells[1], cells[2], histograms[name].whole)
+        for name, own, within, exactly in _by_column(edges, counts):
+            histograms[name] = Histogram.trimmed(own, within, exactly, histograms[name].whole)
 
 
 def _by_column(edges: Mapping[str, tuple[float, ...]], counts: Counts) -> Iterator[tuple[str, Floats, Floats, Floats]]:

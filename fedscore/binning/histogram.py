@@ -13,6 +13,18 @@ from fedscore.binning.census import ROUND_NUMBERS
 from fedscore.study.bins import SMALL_CELL, BinCounts, most_bins
 from fedscore.terms.grammar import roundness, significant
 
+_EVEN_BINS, _TAIL_BINS = 4, 20
+"""Up to the first, bins hold equal shares of the patients. From the second, there are enough to favour the tails."""
+
+_MOST_OFF_CENTRE = 0.25
+"""How far from a bin's middle, as a share of its width, a cut may lie for the sake of being round."""
+
+_TAIL_ONE_IN, _FAR_TAIL_ONE_IN = 100, 1000
+"""Each end of the fitted range leaves out the far tail, or a small cell if that is more, but no more than the tail."""
+
+_WIDE_CELL = 0.25
+"""A sparse cell at an end that takes more than this share of the fitted range is left out of it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Histogram:
@@ -53,13 +65,13 @@ class Histogram:
         return tuple(sorted({*self.edges.tolist(), *added})) if added else None
 
     def cuts(self, fewest: int) -> list[float]:
-        """Round cuts, as many as the grid allows, with at least `fewest` patients between any two.
+        """Round cuts, as many as `most_bins` allows, with at least `fewest` patients between any two.
 
         The widest bin is split again and again, at the roundest number near its middle. The more bins there may be, the
         more the tails count, since that is where risk changes fastest.
         """
         bins, share = most_bins(self.patients), self.below / self.patients
-        tails = min(1, max(0, bins - 4) / 16)
+        tails = min(1, max(0, bins - _EVEN_BINS) / (_TAIL_BINS - _EVEN_BINS))
         width = (1 - tails) * share + tails * np.arcsin(np.sqrt(share)) * 2 / math.pi
         usable = np.flatnonzero(self.edges == self.edges.round() if self.whole else np.isfinite(self.edges))
         chosen: list[float] = []
@@ -70,7 +82,7 @@ class Histogram:
             inside = usable[(reached >= self.below[low] + fewest) & (reached <= self.below[high] - fewest)]
             if len(inside):
                 off_centre = np.abs((width[inside] - width[low]) / (width[high] - width[low]) - 0.5)
-                near = off_centre <= max(0.25, off_centre.min())
+                near = off_centre <= max(_MOST_OFF_CENTRE, off_centre.min())
                 options = zip(inside[near], off_centre[near], strict=True)
                 split = max(options, key=lambda option: (roundness(self.edges[option[0]]), -option[1]))[0]
                 chosen.append(float(self.edges[split]))
@@ -90,16 +102,16 @@ class Histogram:
 
     def fitted(self, cuts: list[float]) -> tuple[float, float]:
         """A round range that covers the cuts, and all but a few patients, so that its ends are no one's values."""
-        spared = min(self.patients // 100, max(9, self.patients // 1000))
+        spared = min(self.patients // _TAIL_ONE_IN, max(SMALL_CELL - 1, self.patients // _FAR_TAIL_ONE_IN))
         low = int(np.searchsorted(self.below, spared, side="right")) - 1
         high = int(np.searchsorted(self.below, self.patients - spared)) - 1
         high += int(self.within[high] > self.exactly[high])
         # A sparse cell at an end can be very wide, as 200 to 300 is for height; the range then stops short of it.
-        wide = (self.edges[high] - self.edges[low]) / 4
+        wide = _WIDE_CELL * (self.edges[high] - self.edges[low])
         if high - low > 2 and self.edges[high] - self.edges[high - 1] > wide:
-            high -= int(self.patients - self.below[high - 1] <= self.patients / 100)
+            high -= int(self.patients - self.below[high - 1] <= self.patients / _TAIL_ONE_IN)
         if high - low > 2 and self.edges[low + 1] - self.edges[low] > wide:
-            low += int(self.below[low + 1] <= self.patients / 100)
+            low += int(self.below[low + 1] <= self.patients / _TAIL_ONE_IN)
         ends = self.edges[low], self.edges[high]
         return float(min([ends[0], *cuts])), float(max([ends[1], *cuts]))
 
@@ -119,10 +131,8 @@ class Histogram:
         edges = [low, *cuts, high + self.whole]
         counts = np.diff([0, *map(self.under, cuts), self.patients])
         widths, loose = np.diff(self.edges), self.within - self.exactly
-        places, weights = (
-            np.concatenate([self.edges[:-1], self.edges[:-1] + widths / 2]),
-            np.append(self.exactly, loose),
-        )
+        places = np.concatenate([self.edges[:-1], self.edges[:-1] + widths / 2])
+        weights = np.append(self.exactly, loose)
         centre = float(places @ weights / self.patients)
         variance = ((places - centre) ** 2 @ weights + widths**2 @ loose / 12) / self.patients
         scale = significant(math.sqrt(variance), 2) if np.count_nonzero(weights) > 1 or loose.any() else 0.0

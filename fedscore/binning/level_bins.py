@@ -3,9 +3,9 @@
 from typing import TypeAlias
 
 from fedscore.arrays import Floats
+from fedscore.binning.imputation import imputed_level, means_missing
 from fedscore.study.bins import Variable, most_bins
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import UNKNOWN, fold
 
 Groups: TypeAlias = list[list[str]]
 
@@ -16,7 +16,7 @@ def bin_levels(
     """The category as a score uses it, and its bins: those along its order first.
 
     A rare level joins a neighbour if it has a place in an order. Other rare levels share one bin if they can fill it.
-    What is left is `unscored`. Sites must put those few patients somewhere, so they are summed with the typical level.
+    What is left is `unscored`. Sites must put those few patients somewhere, so they are summed with the imputed level.
     With `small_bin`, for a user who holds every row, those rare levels share a bin however few their patients are.
     """
     levels = predictor.all_levels
@@ -28,7 +28,7 @@ def bin_levels(
 
     rest = [level for level in levels if not any(level in group for group in ranked)]
     unranked = [[level] for level in rest if patients[level] >= fewest]
-    rare = [level for level in rest if 0 < patients[level] < fewest and fold(level) not in UNKNOWN]
+    rare = [level for level in rest if 0 < patients[level] < fewest and not means_missing(level)]
     if _size(rare, patients) >= fewest:
         unranked = sorted([*unranked, rare], key=lambda group: levels.index(group[0]))
     if not ranked and not unranked:
@@ -43,15 +43,14 @@ def bin_levels(
         unranked.append(rare)
 
     binned = {level: group for group in ranked + unranked for level in group}
-    typical = max((level for level in levels if level in binned), key=patients.__getitem__)
+    imputed = imputed_level({level: patients[level] for level in levels if level in binned})
     left = [level for level in levels if level not in binned]
-    binned[typical] += left
+    binned[imputed] += left
     variable = Variable(
         **dict(predictor),
-        typical=typical,
+        typical=imputed,
         rare=tuple(level for level in levels if level in binned and patients[level] < fewest),
-        # A level such as "unknown" is a gap by another name, and a gap counts as the typical value.
-        unscored=tuple(level for level in left if fold(level) not in UNKNOWN),
+        unscored=tuple(level for level in left if not means_missing(level)),
     )
     return variable, tuple(tuple(sorted(group, key=levels.index)) for group in ranked + unranked)
 

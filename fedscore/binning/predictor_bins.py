@@ -2,6 +2,7 @@
 
 from fedscore.arrays import Floats
 from fedscore.binning.histogram import Histogram
+from fedscore.binning.imputation import imputed_number
 from fedscore.binning.level_bins import bin_levels
 from fedscore.study.bins import BinCounts, PredictorBins, Variable
 from fedscore.study.predictor import Predictor
@@ -14,8 +15,8 @@ def number_bins(predictor: Predictor, histogram: Histogram, fewest: int) -> Pred
     fitted = histogram.fitted(found + cuts)
     if predictor.range:
         fitted = max(fitted[0], predictor.range[0]), min(fitted[1], predictor.range[1])
-    typical = min(max(histogram.median(), fitted[0]), fitted[1])
-    variable = Variable(**dict(predictor), typical=typical, fitted=fitted, whole=histogram.whole)
+    imputed = imputed_number(histogram.median(), fitted)
+    variable = Variable(**dict(predictor), typical=imputed, fitted=fitted, whole=histogram.whole)
     return PredictorBins(variable=variable, spread=histogram.spread(found), cuts=tuple(cuts))
 
 

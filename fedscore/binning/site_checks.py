@@ -1,4 +1,4 @@
-"""What a site checks when it first sees a run's grid, before it answers anything about outcomes."""
+"""A site's checks of the agreed binning (small cells, mismatched units), before it answers about outcomes."""
 
 import math
 from collections.abc import Collection
@@ -6,13 +6,15 @@ from collections.abc import Collection
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.binning.timeline import MOST_INTERVALS
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, most_bins
 from fedscore.study.study import Study
 
-_MOST_INTERVALS = 32
 _FEWEST_VALUES = 5
+"""A column with fewer distinct values is a code or a count, whose quartiles say nothing of its unit."""
+
 _QUARTILES_APART = 1.349
 """The interquartile range of a normal distribution, in standard deviations."""
 
@@ -24,9 +26,9 @@ They catch, in turn, µmol/L for mg/dL, g/L for g/dL, and °F for °C.
 
 
 def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
-    """Refuse a grid that is finer than the rules allow."""
+    """Refuse a binning that is finer than the rules allow."""
     if binning.patients < len(cohort) or not binning.predictors.keys() <= study.predictors.keys():
-        raise RefusalError("the grid does not fit the study and this site's table")
+        raise RefusalError("the binning does not fit the study and this site's table")
     for name, binned in binning.predictors.items():
         counts = binned.spread.counts
         if binned.groups:
@@ -34,11 +36,11 @@ def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
             counts = tuple(sum(by_level[level] for level in group) for group in binned.groups)
         counted = set(binned.cuts) <= {*binned.spread.edges, *(study.predictors[name].cuts or ())}
         if not counted or len(counts) > most_bins(binning.patients) or (len(counts) > 1 and min(counts) < SMALL_CELL):
-            raise RefusalError(f"the grid's bins for {name!r} are finer than the small-cell rule allows")
+            raise RefusalError(f"the bins for {name!r} are finer than the small-cell rule allows")
     if line := binning.timeline:
         sparse = len(line.events) > 1 and min(line.events) < SMALL_CELL
-        if sparse or len(line.ends) > _MOST_INTERVALS + len(line.horizons):
-            raise RefusalError("the grid's intervals of time are finer than the small-cell rule allows")
+        if sparse or len(line.ends) > MOST_INTERVALS + len(line.horizons):
+            raise RefusalError("the intervals of time are finer than the small-cell rule allows")
 
 
 def check_scales(study: Study, cohort: Cohort, binning: Binning, confirmed: Collection[str] = ()) -> None:

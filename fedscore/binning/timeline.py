@@ -10,6 +10,7 @@ from fedscore.study.outcome import Declaration
 from fedscore.terms.grammar import digits
 
 MOST_INTERVALS = 32
+"""The most intervals of the baseline hazard, beside those that end at a horizon: as many as a predictor's bins."""
 
 _CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months": (1, 3, 6, 12, 24, 36, 60, 120)}
 """The usual horizons in these units."""
@@ -24,7 +25,8 @@ def agree_timeline(
     declared: Declaration, times: Histogram, events: Histogram, fewest: int
 ) -> tuple[Timeline, list[str]]:
     """The timeline, from everyone's times and those of the events, with notes on its horizons."""
-    unit, notes = f" {declared.time_unit or ''}".rstrip(), []
+    unit = f" {declared.time_unit or ''}".rstrip()
+    notes = []
     horizons = declared.horizon or (_usual_horizon(declared, times),)
     if not declared.horizon:
         notes.append(f"No `horizon` is declared, so risks are by {declared.time!r} = {digits(horizons[0])}.")

@@ -74,6 +74,11 @@ class Search(Record):
             raise ValueError(f"{len(required)} required predictors do not fit within the limits on size and variables")
         return self
 
+    @property
+    def regression_only(self) -> bool:
+        """Whether only an ordinary regression is asked for, so that nothing is searched."""
+        return set(self.forms) == {"linear"}
+
     def check(self, predictors: Collection[str], kind: str) -> None:
         """Refuse a name that is no predictor, and an objective for another kind of outcome."""
         pairs = () if isinstance(self.interactions, bool) else self.interactions

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscore.binning.assignment import bin_count, imputed_bin
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.scored import Predictions
@@ -33,7 +34,7 @@ class _Strata:
 
     @property
     def gap(self) -> int:
-        return len(self.binned.groups) or len(self.cuts) + 1
+        return bin_count(self.binned, self.cuts)
 
     @property
     def split(self) -> ByPredictor:
@@ -56,9 +57,7 @@ class _Strata:
         if gap_apart:
             bins.append([self.gap])
         elif not any(self.gap in run for run in bins):
-            typical = self.binned.variable.typical
-            holding = [place for place, levels in enumerate(self.binned.groups) if typical in levels]
-            place = holding[0] if holding else np.searchsorted(self.cuts, float(typical or 0), side="right")
+            place = imputed_bin(self.binned, self.cuts)
             next(run for run in bins if place in run).append(self.gap)
         return _Strata(self.name, self.binned, self.cuts, bins)
 
@@ -68,7 +67,7 @@ def _stratify(
 ) -> Procedure[tuple[_Strata, StratumTotals] | None]:
     """Strata that may be shown, with their tally. Patients are counted before any outcome is summed."""
     binned, outcome = bins_of(context, name), context.outcome
-    strata = _Strata(name, binned, cuts, [[each] for each in range((len(binned.groups) or len(cuts) + 1) + 1)])
+    strata = _Strata(name, binned, cuts, [[each] for each in range(bin_count(binned, cuts) + 1)])
     counts = (yield from ask(StratumSums(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
     if not (enough := runs(counts[:-1])):
         return None

@@ -1,4 +1,4 @@
-"""A card as a clinician changes it: for each predictor, a ladder of rungs with their points."""
+"""A card as a clinician changes it: for each predictor, its bands with their points."""
 
 import math
 from dataclasses import dataclass, replace
@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from fedscore.binning.assignment import imputed_bin, value_in_each_bin
 from fedscore.errors import InputError
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import is_cut, sum_of
@@ -17,14 +18,14 @@ from fedscore.terms.grammar import digits
 
 @dataclass(frozen=True)
 class CardItem:
-    """A number's rungs lie between its cuts. A category's are the agreed groups of its levels."""
+    """A number's bands lie between its cuts. A category's are the agreed groups of its levels."""
 
     name: str
     binned: PredictorBins
     cuts: tuple[float, ...]
     points: tuple[int, ...]
     unmeasured: int | None = None
-    """The points of a gap, where it does not count as the typical value."""
+    """The points of a missing value, where it is not imputed."""
 
     @classmethod
     def new(cls, name: str, binned: PredictorBins) -> Self:
@@ -35,29 +36,34 @@ class CardItem:
         return cls(name, binned, cuts, (0,) * (len(binned.groups) or 2))
 
     def with_cut(self, cut: float) -> Self:
-        """With one rung split in two that have the same points."""
+        """With one band split in two that have the same points."""
         place = int(np.searchsorted(self.cuts, cut))
         cuts, points = (*self.cuts[:place], cut, *self.cuts[place:]), (*self.points[: place + 1], *self.points[place:])
         return self if cut in self.cuts else replace(self, cuts=cuts, points=points)
 
     def steps(self, direction: str | None) -> dict[Term, int]:
         """The yes/no terms that give these points but for a constant, as the search for cards has them."""
-        groups, rises, typical = self.binned.groups, np.diff(self.points).tolist(), self.binned.variable.typical
+        groups = self.binned.groups
+        rises = np.diff(self.points).tolist()
+        imputed = imputed_bin(self.binned, self.cuts)
         if not groups:
             self._check_cuts()
             terms = [apply(">=", variable(self.name), number(cut)) for cut in self.cuts]
-            usual = int(np.searchsorted(self.cuts, float(typical or 0), side="right"))
         else:
-            usual = next(place for place, group in enumerate(groups) if typical in group)
             ranked = self._ranked
             terms = [level(self.name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
             terms += [level(self.name, group) for group in groups[ranked:]]
             rises[ranked - 1 :] = [worth - self.points[0] for worth in self.points[ranked:]]
         steps = dict(zip(terms, rises, strict=True))
         if groups and not direction:
-            pairs = zip(groups, self.points, strict=True)
-            steps = {level(self.name, own): worth - self.points[usual] for own, worth in pairs if typical not in own}
-        return steps if self.unmeasured is None else steps | {missing(self.name): self.unmeasured - self.points[usual]}
+            steps = {
+                level(self.name, group): worth - self.points[imputed]
+                for place, (group, worth) in enumerate(zip(groups, self.points, strict=True))
+                if place != imputed
+            }
+        return (
+            steps if self.unmeasured is None else steps | {missing(self.name): self.unmeasured - self.points[imputed]}
+        )
 
     def check_direction(self, direction: str | None) -> None:
         """Refuse points that go against a declared direction."""
@@ -68,7 +74,7 @@ class CardItem:
 
     @property
     def _ranked(self) -> int:
-        """How many rungs a direction applies to. A catch-all's comes after them."""
+        """How many bands a direction applies to. A catch-all's comes after them."""
         return self.binned.ranked_bins or len(self.points)
 
     def _check_cuts(self) -> None:
@@ -83,12 +89,13 @@ def card_items(card: Score, binning: Binning) -> list[CardItem]:
     found = []
     for name in card.variables:
         if rows := [row for row in card.terms if row.term.variables == {name}]:
-            binned, parts = binning.predictors[name], [part for row in rows for part in row.term.walk()]
+            binned = binning.predictors[name]
+            parts = [part for row in rows for part in row.term.walk()]
             cuts = sorted({part.args[1].value for part in parts if is_cut(part)})
-            codes = [float(binned.variable.all_levels.index(group[0])) for group in binned.groups] or [-math.inf, *cuts]
-            *points, gap = sum_of(rows, card, {name: np.array([*codes, math.nan])}).round().astype(int).tolist()
+            codes = value_in_each_bin(binned, cuts)
+            *points, unmeasured = sum_of(rows, card, {name: np.array([*codes, math.nan])}).round().astype(int).tolist()
             scored = any(part.op == "missing" for part in parts)
-            found.append(CardItem(name, binned, tuple(cuts), tuple(points), gap if scored else None))
+            found.append(CardItem(name, binned, tuple(cuts), tuple(points), unmeasured if scored else None))
     return found
 
 

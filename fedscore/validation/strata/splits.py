@@ -7,6 +7,8 @@ import numpy as np
 from pydantic import Field
 
 from fedscore.arrays import Floats, Integers
+from fedscore.binning.assignment import assign_bins
+from fedscore.binning.imputation import impute
 from fedscore.errors import RefusalError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.site import Site
@@ -88,11 +90,7 @@ class ByPredictor(Split):
         binned, values = bins_of(site.context, self.name), site.cohort.columns[self.name][line.rows]
         if not set(self.cuts) <= {*binned.cuts, *site.study.subgroups.get(self.name, ())}:
             raise RefusalError(f"{self.name!r} may be split only at the agreed cuts")
-        if binned.groups:
-            place = {level: index for index, group in enumerate(binned.groups) for level in group}
-            bins = np.array([place[level] for level in binned.variable.all_levels])[np.nan_to_num(values).astype(int)]
-        else:
-            bins = np.searchsorted(self.cuts, values, side="right")
+        bins = assign_bins(binned, values, self.cuts)
         strata: Integers = np.array(self.into)[np.where(np.isnan(values), -1, bins)]
         return strata
 
@@ -100,7 +98,7 @@ class ByPredictor(Split):
         declared, values = bins_of(site.context, self.name).variable, site.cohort.columns[self.name][line.rows]
         if not declared.fitted:
             return super().values(site, line)
-        return np.interp(np.nan_to_num(values, nan=float(declared.typical or 0)), declared.fitted, (0, 1))
+        return np.interp(impute(declared, values), declared.fitted, (0, 1))
 
 
 class ByPrediction(Split):
