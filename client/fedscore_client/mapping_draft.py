@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-import tomli_w
+import tomlkit
 
 from fedscore.errors import InputError
 from fedscore.storage import write_files
@@ -30,5 +30,5 @@ def save_mapping_draft(study: Study, path: Path) -> None:
         elif name in units:
             entry |= {"factor": 1, "offset": 0}
         unit = f"# The study's unit is {units[name]!r}.\n" if units.get(name) else ""
-        sections.append(unit + tomli_w.dumps({"columns": {name: entry}}))
+        sections.append(unit + tomlkit.dumps({"columns": {name: entry}}))
     write_files({path: "\n".join(sections)})

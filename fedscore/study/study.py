@@ -1,11 +1,11 @@
 """The study file."""
 
-import json
 import re
 import tomllib
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import tomlkit
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fedscore.records import Record, explained, suggestion
@@ -20,6 +20,9 @@ from fedscore.study.spelling import listed, repeated
 from fedscore.study.time_units import spelt_unit, unknown_unit
 
 CODE_KEYS = ("event", "non_event", "competing", "levels", "missing")
+
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
+"""Up to 15 digits, which a float holds exactly."""
 
 
 class Study(Record):
@@ -126,23 +129,23 @@ def save_study(study: Study, path: str | Path) -> None:
 def study_text(study: Study) -> str:
     """The study as TOML, a line a predictor."""
     entries = {"format": study.format} | study.model_dump(mode="json", exclude_defaults=True)
-    lines = [_entry(key, value) for key, value in entries.items() if not isinstance(value, dict)]
-    for title, section in entries.items():
-        if isinstance(section, dict):
-            lines += ["", f"[{title}]", *(_entry(key, value) for key, value in section.items())]
-    return "\n".join(lines) + "\n"
+    sections = {title: section for title, section in entries.items() if isinstance(section, dict)}
+    lines = [tomlkit.dumps({key: value for key, value in entries.items() if key not in sections})]
+    for title, section in sections.items():
+        # Each line is written by itself, since tomlkit takes quadratic time over a table of thousands of predictors.
+        lines += [f"\n[{title}]\n", *(tomlkit.dumps({key: _toml_value(key, value)}) for key, value in section.items())]
+    return "".join(lines)
 
 
-def _entry(key: str, value: object) -> str:
-    if key in CODE_KEYS and isinstance(value, list):
-        codes = [int(code) if re.fullmatch(r"0|-?[1-9][0-9]{0,14}", code) else code for code in value]
-        value = codes[0] if len(codes) == 1 and key.endswith("event") else codes
-    return f"{key if re.fullmatch(r'[A-Za-z0-9_-]+', key) else _inline(key)} = {_inline(value)}"
-
-
-def _inline(value: object) -> str:
+def _toml_value(key: str, value: object) -> object:
+    """A value as a person would type it: a table on one line, and whole numbers and codes without quotes or `.0`."""
     if isinstance(value, dict):
-        return "{ " + ", ".join(_entry(key, item) for key, item in value.items()) + " }" if value else "{}"
+        table = tomlkit.inline_table()
+        table.update({name: _toml_value(name, item) for name, item in value.items()})
+        return table
+    if isinstance(value, list) and key in CODE_KEYS:
+        codes = [int(code) if _WHOLE_NUMBER.fullmatch(str(code)) else code for code in value]
+        return codes[0] if len(codes) == 1 and key.endswith("event") else codes
     if isinstance(value, list):
-        return "[" + ", ".join(map(_inline, value)) + "]"
-    return json.dumps(value, ensure_ascii=False).removesuffix(".0").replace("\x7f", "\\u007f")
+        return [_toml_value("", item) for item in value]
+    return int(value) if isinstance(value, float) and _WHOLE_NUMBER.fullmatch(str(value).removesuffix(".0")) else value

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import cast
 
-import tomli_w
+import tomlkit
 
 from fedscore.data.cohort import Cohort
 from fedscore.development.result import Result
@@ -58,7 +58,7 @@ def simulate_on_loopback(
         grid = stack.enter_context(serving(coordinator_dir, listener))
         processes = {}
         for site_dir in site_dirs:
-            write_files({site_dir.path / "policy.toml": tomli_w.dumps(policy.model_dump())})
+            write_files({site_dir.path / "policy.toml": tomlkit.dumps(policy.model_dump())})
             site_dir.store_proposals([proposal])
             site_dir.approve(proposal, site_dir.keep_cohort(cohorts[site_dir.name]))
             command = [sys.executable, "-m", loopback_site.__name__, str(site_dir.path)]

@@ -25,6 +25,9 @@ def test_a_study_survives_toml_and_json(write, tmp_path):
     assert study.predictors["fever"].all_levels == ("false", "true", "other")
     assert study.predictors["age"].missing == study.predictors["bmi"].inputs["height"].missing == ("-9",)
     save_study(study, tmp_path / "again.toml")
+    lines = (tmp_path / "again.toml").read_text().splitlines()
+    assert {"event = 1", "non_event = [0, 9]", "[predictors]"} <= set(lines)
+    assert any(line.startswith("age = {") and "cuts = [60, 75.5]" in line for line in lines)
     assert load_study(tmp_path / "again.toml") == study == Study.model_validate_json(study.model_dump_json())
 
 
