@@ -3,6 +3,7 @@
 import io
 import re
 import textwrap
+import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -25,11 +26,15 @@ BLUE, ORANGE, GREEN, PURPLE, GREY, PALE = "#0b5fa5", "#c8500a", "#00795a", "#8a3
 WIDTH = 3.7
 """Inches: a journal's column, and about a phone's screen."""
 
+_DRAWING = threading.RLock()
+"""Matplotlib's settings are global, and the review draws from several threads."""
+
 
 @contextmanager
 def styled() -> Iterator[None]:
     """The context in which figures are drawn, whatever the user's own matplotlib settings."""
-    with matplotlib.style.context(["default", Path(__file__).with_name("figures.mplstyle")]), warnings.catch_warnings():
+    style = Path(__file__).with_name("figures.mplstyle")
+    with _DRAWING, matplotlib.style.context(["default", style]), warnings.catch_warnings():
         # Text stays text, so a letter that matplotlib's font lacks is drawn by the reader's.
         warnings.filterwarnings("ignore", r"Glyph \d+ .* missing from|Matplotlib currently does not support")
         yield

@@ -30,10 +30,9 @@ def front_section(subject: Subject) -> Section | None:
         else "Nothing here is validated, so it is optimistic."
     )
     header, *rows = front_table(front)
-    forms = [form for form in _SIZES if any(member.score.form == form for member in front)]
     parts: list[Block | list[Figure]] = [
         f"{choice} {basis} AIC is on the patients that a score was fitted on, and does not count the search.",
-        [_plot(subject, front, form) for form in forms],
+        front_figures(subject, front),
         Table(
             [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
         ),
@@ -41,14 +40,14 @@ def front_section(subject: Subject) -> Section | None:
     if boosting := validation.boosting:
         parts.append(
             "Only a simulation can pool the rows. Gradient boosting on them, untuned and in the same folds, gives "
-            f"{metric_title(_headline(front.listed[0])[0])} {boosting.figure.text()}."
+            f"{metric_title(headline(front.listed[0])[0])} {boosting.figure.text()}."
         )
     if validation.alone and not subject.useless:
         alone = [
             (each.label, str(each.size), each.figure.text(), each.recommended.text(False) if each.recommended else "")
             for each in validation.alone
         ]
-        name = metric_title(_headline(front.listed[0])[0])
+        name = metric_title(headline(front.listed[0])[0])
         limit = ", here no larger than the recommended one" * (subject.score.form == "card")
         parts += [
             f"Had a site gone it alone, it would have found a card of its own{limit}. "
@@ -58,7 +57,18 @@ def front_section(subject: Subject) -> Section | None:
     return Section("front", "The choice of score", parts)
 
 
-def _headline(member: Member) -> tuple[str, Estimate]:
+def front_figures(subject: Subject, front: Front) -> list[Figure]:
+    """For each form, a figure of its members' performance against their size."""
+    return [_plot(subject, front, form) for form in _SIZES if any(member.score.form == form for member in front)]
+
+
+def point_id(member: Member) -> str:
+    """The id of the SVG group that holds an invisible disc over a member's point, for a page to make a link of."""
+    return f"point-{member.label}"
+
+
+def headline(member: Member) -> tuple[str, Estimate]:
+    """A member's leading out-of-fold metric, with its name; or its training loss, where there were no folds."""
     return member.cross_validation.headline if member.cross_validation else ("loss", Estimate(value=member.loss))
 
 
@@ -66,19 +76,18 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     (axes,), validation = panels(3.2), subject.validation
     members = [member for member in front if member.score.form == form]
     best = [min(same, key=lambda each: each.loss) for _, same in groupby(members, key=lambda each: each.score.size)]
-    value, low, high = ends([_headline(member)[1] for member in best])
+    value, low, high = ends([headline(member)[1] for member in best])
     axes.fill_between([member.score.size for member in best], low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot([member.score.size for member in best], value, color=BLUE, marker="o", label="Best fit of each size")
     for member in members:
-        place = [member.score.size], ends([_headline(member)[1]])[0]
+        place = [member.score.size], ends([headline(member)[1]])[0]
+        axes.plot(*place, "o", color="none", markersize=9, zorder=5, gid=point_id(member))
         if member.label == front.recommended:
             axes.plot(*place, "*", color=ORANGE, markersize=12, label="Recommended", zorder=4)
         elif member not in best:
             axes.plot(*place, "o", color=BLUE, markerfacecolor="white")
-    regression, boosting = (
-        front.comparator and _headline(front.comparator)[1],
-        validation.boosting and validation.boosting.figure,
-    )
+    regression = front.comparator and headline(front.comparator)[1]
+    boosting = validation.boosting and validation.boosting.figure
     for estimate, colour, dashes, label in (
         (regression, GREEN, "--", "Regression"),
         (boosting, PURPLE, ":", "Gradient boosting"),
@@ -90,11 +99,11 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
         axes.plot(np.array([each.size for each in alone]), figures, "x", color=GREY, label="One site alone")
     # Both forms are drawn on one scale, so that they can be compared by eye.
     everything = ends(
-        [_headline(member)[1] for member in front] + [Estimate(value=each.figure.value) for each in validation.alone]
+        [headline(member)[1] for member in front] + [Estimate(value=each.figure.value) for each in validation.alone]
     )
     axes.update_datalim(np.array([(members[0].score.size, end) for end in everything.ravel()]))
     axes.autoscale_view()
-    name = metric_title(_headline(members[0])[0])
+    name = metric_title(headline(members[0])[0])
     axes.set(
         xlabel=_SIZES[form],
         ylabel=f"Out-of-fold {name}{subject.within_sites}" if validation.cross_validation else "Training loss",

@@ -32,7 +32,6 @@ def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
     address, fetched = serve(folder), []
     page.on("request", lambda request: fetched.append(request.url))
     page.goto(address)
-    assert page.locator("svg circle").count() == len(Result.load(folder).front)
     page.get_by_label("compare card-2", exact=True).check()
     page.get_by_label("compare card-6", exact=True).check()
     press(page, "Compare")
@@ -89,6 +88,25 @@ def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
     assert re.match(
         r"Chosen: edit-2 \(not cross-validated\), by The committee .* Sex should not count", page.inner_text(".chosen")
     )
+
+
+def test_each_point_of_the_front_links_to_its_score_within_the_security_policy(page, serve, folder):
+    address, complaints = serve(folder), []
+    page.on("console", lambda message: complaints.append(message.text))
+    for member in Result.load(folder).front:
+        assert "unsafe" not in page.goto(address).headers["content-security-policy"]
+        with page.expect_navigation():
+            page.get_by_role("link", name=f"{member.label}: ").click()
+        assert page.url == f"{address}scores/{member.label}"
+    assert complaints == []
+
+
+def test_a_form_may_have_thousands_of_fields_but_no_file(serve, folder):
+    address, choice = serve(folder) + "scores/card-2", {"do": "choose", "by": "Åse", "reason": "Shortest"}
+    assert httpx.post(address, data=choice, files={"by": b"x"}, trust_env=False).status_code == 400
+    assert not (folder / "chosen.json").exists()
+    others = {f"use-{place}": "" for place in range(5000)}
+    assert "by Åse on" in httpx.post(address, data=choice | others, trust_env=False, follow_redirects=True).text
 
 
 def test_a_mistyped_formula_is_marked_and_loses_nothing(page, serve, folder):

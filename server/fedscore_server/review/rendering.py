@@ -1,9 +1,9 @@
 """Pages from templates, and forms from requests."""
 
+import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeAlias
-from urllib.parse import parse_qsl
 
 from fastapi import Depends, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -26,9 +26,10 @@ _WORDS = {
 
 
 async def _fields(request: Request) -> dict[str, str]:
-    text = (await request.body()).decode(errors="replace")
+    # A form has fields for every predictor, so it is bounded by the request's size and not by their number.
+    form = await request.form(max_files=0, max_fields=math.inf)
     # A browser sends each line break as two characters, which would shift the place of a mistake.
-    return {key: value.replace("\r\n", "\n") for key, value in parse_qsl(text, keep_blank_values=True)}
+    return {key: str(value).replace("\r\n", "\n") for key, value in form.items()}
 
 
 Posted: TypeAlias = Annotated[dict[str, str], Depends(_fields)]

@@ -12,7 +12,7 @@ from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs
 from fedscore_server.review.forms import MOST_BANDS, Fields, bands_of
-from fedscore_server.review.plot import plot
+from fedscore_server.review.front_figures import linked_figures
 from fedscore_server.review.rendering import Posted, act, page
 from fedscore_server.review.review import Candidate, Review, labelled
 
@@ -45,7 +45,8 @@ def front(request: Request, review: Reviewed, search: int = 1) -> Response:
         raise HTTPException(404, f"there is no search {search}")
     result, edits = results[search - 1], [each for each in review.candidates().values() if each.edit]
     labels = {each.label: labelled(search - 1, each.label) for each in result.front.listed}
-    shown = {"result": result, "labels": labels, "plot": plot(result.front), "edits": edits}
+    addresses = {label: f"{request.app.state.root}/scores/{name}" for label, name in labels.items()}
+    shown = {"result": result, "labels": labels, "figures": linked_figures(result, addresses), "edits": edits}
     return page(request, "front", **shown, search=search, searches=len(results), choices=review.log_file.read().choices)
 
 
