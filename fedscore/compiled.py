@@ -1,4 +1,4 @@
-"""How hot loops are compiled."""
+"""Compiling inner loops with numba."""
 
 from collections.abc import Callable
 from typing import TypeVar, cast

@@ -4,7 +4,7 @@ import html
 
 
 class ShownAsText:
-    """In a notebook, it appears as it prints."""
+    """A mixin that makes an object appear in a notebook as it prints."""
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"

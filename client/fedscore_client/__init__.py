@@ -1,3 +1,3 @@
-"""The hospital's side: the ClientApp, its node, the policy and the audit log."""
+"""The hospital's side: the Flower ClientApp and its node, approvals, the policy, monitoring and the audit log."""
 
 import fedscore.federation.flower  # noqa: F401  It turns Flower's telemetry off.

@@ -34,7 +34,7 @@ class Entry(Record):
 
 
 class Head(Record):
-    """The last entry's number and hash, without which the end of the log could be cut off unseen."""
+    """The last entry's number and hash, which show whether the end of the log has been cut off."""
 
     format: Literal[1] = 1
     number: int = 0
@@ -42,7 +42,7 @@ class Head(Record):
 
 
 class AuditLog:
-    """A file an entry, so that a full disk or a crash never leaves half of one."""
+    """A hash-chained log with a file for each entry, so that a full disk or a crash never leaves half of one."""
 
     def __init__(self, folder: Directory) -> None:
         self._folder = folder
@@ -52,6 +52,7 @@ class AuditLog:
         return self._head.with_name(f"{number:08}.entry")
 
     def head(self) -> Head:
+        """The last entry's number and hash."""
         head = read_record(Head, self._head)
         # A crash can come between the writing of an entry and that of the head.
         while (path := self._path(head.number + 1)).exists():
@@ -59,6 +60,7 @@ class AuditLog:
         return head
 
     def add(self, event: str, received: bytes = b"", sent: bytes = b"") -> None:
+        """Append an entry: a line on the event, and the bytes received and sent."""
         with self._folder.lock("audit"):
             last = self.head()
             entry = Entry(
@@ -91,7 +93,7 @@ class AuditLog:
             yield entry
 
     def exchange(self, number: int) -> tuple[bytes, bytes]:
-        """The very bytes that an entry records as received and as sent."""
+        """The exact bytes that an entry records as received and as sent."""
         entry, exchanged, _ = self._read(number)
         return exchanged[: entry.received], exchanged[entry.received :]
 
@@ -108,7 +110,7 @@ class AuditLog:
 
 
 class LoggedPolls:
-    """The last logged exchange of each monitoring query. Polls come every few seconds, and mostly repeat it."""
+    """The last logged exchange of each monitoring query, so that a poll which repeats it is not logged again."""
 
     def __init__(self) -> None:
         self._last: dict[object, object] = {}

@@ -12,7 +12,7 @@ from fedscore_client.hospital import Hospital
 
 
 def client_app(hospital_of: Callable[[Context], Hospital]) -> ClientApp:
-    """A ClientApp that answers as the hospital that its node stands for."""
+    """A ClientApp that passes each message to the hospital that `hospital_of` gives for its node."""
     app = ClientApp()
 
     @app.query()

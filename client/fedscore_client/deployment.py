@@ -1,4 +1,4 @@
-"""A deployed score at a hospital: its files, the exports that it follows, and its watch."""
+"""A deployed score at a hospital: its files, the exports of new patients that it follows, and its drift monitor."""
 
 import hashlib
 import time
@@ -30,22 +30,23 @@ _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart")
 
 
 class Followed(Record):
-    """Where a study's new patients arrive, beside the table that it was approved with."""
+    """The path at which a study's new patients arrive, besides the table that it was approved with."""
 
     format: Literal[1] = 1
     path: Path
 
 
 class Deployment:
-    """Everything is on disk before an answer leaves, so a kill at any moment loses nothing."""
+    """One study's deployed score. Its state is on disk before an answer leaves, so a kill loses nothing."""
 
     def __init__(self, site_dir: SiteDirectory, proposal: Proposal) -> None:
         self.site_dir, self.proposal = site_dir, proposal
         self.path = site_dir.path / "deployed" / proposal.digest
         self.unreadable: set[Path] = set()
-        self._looked: dict[Path, object] = {}
+        self._stamps: dict[Path, object] = {}
         self._frozen: tuple[str, Arrivals] | None = None
-        study, exported, state = proposal.study, self.path / "ledger.parquet", self.path / "watch.json"
+        study = proposal.study
+        exported, state = self.path / "ledger.parquet", self.path / "watch.json"
         self.exported = ExportedPatients.load(study, exported) if exported.exists() else ExportedPatients.empty(study)
         self._saved = read_record(MonitorState, state) if state.exists() else None
         self.monitor = self._saved and SiteMonitor(site_dir.name, study, self.exported.cohort, self._saved)
@@ -53,13 +54,14 @@ class Deployment:
     def follow(self, path: Path) -> None:
         """Also take patients from this table, or from every table in this folder."""
         if not self.proposal.study.date:
-            raise InputError(f"{self.proposal.label} names no `date` column, so its score cannot be watched")
+            raise InputError(f"{self.proposal.label} names no `date` column, so its score cannot be monitored")
         with explained(path):
             path.stat()
         self.site_dir.log.add(f"study {self.proposal.label} follows {path.absolute()}")
         write_record(Followed(path=path.absolute()), self.path / "followed.json")
 
     def exports(self) -> list[Path]:
+        """The approved table and the followed files, less any that are still being copied."""
         paths = [self.site_dir.decision(self.proposal.digest).table]
         if (followed := self.path / "followed.json").exists():
             source = read_record(Followed, followed).path
@@ -67,14 +69,14 @@ class Deployment:
         return [path for path in paths if path and path.is_file() and path.suffix not in _UNFINISHED]
 
     def hear(self, request: MonitorRequest) -> SiteMonitor:
-        """Take in a bulletin. Call `save` before any answer to it leaves."""
+        """Receive the coordinator's monitor request. Call `save` before any answer to it leaves."""
         study = self.proposal.study
         try:
             check_monitorable(study, request.version.score)
         except InputError as error:
             raise RefusalError(str(error)) from None
         if not self.monitor:
-            self._gather(request)
+            self._read_exports(request)
             # Else all the patients of the past would later pass for new ones.
             if study.date and not self.exported.exports:
                 raise RefusalError("its table cannot be read at present; the reason is in its own log")
@@ -88,12 +90,13 @@ class Deployment:
         return self.monitor
 
     def read_new_exports(self) -> None:
-        """Take in whatever exports are new."""
-        if self.monitor and self._gather(self.monitor.state.request):
+        """Read the exports that are new or have changed, and pass their patients to the monitor."""
+        if self.monitor and self._read_exports(self.monitor.state.request):
             self.monitor.take(self.exported.cohort)
             self.save()
 
     def save(self) -> None:
+        """Write the score file and the monitor's state, if they have changed."""
         if not self.monitor or (state := self.monitor.state) == self._saved:
             return
         files = {self.path / SCORE_FILE: self.monitor.score.to_json(), self.path / "watch.json": state.to_json()}
@@ -105,7 +108,7 @@ class Deployment:
         self._saved = state
 
     def arrivals(self, run: str) -> Arrivals | None:
-        """The patients who were set aside for a run, as they stood then, whatever has been corrected since."""
+        """The patients who were set aside for an update's run, as they were then, whatever has changed since."""
         if not (self.monitor and self.monitor.state.request.run == run):
             return None
         if not self._frozen or self._frozen[0] != run:
@@ -113,8 +116,9 @@ class Deployment:
             self._frozen = run, self.monitor.arrivals(exported.cohort)
         return self._frozen[1]
 
-    def _gather(self, request: MonitorRequest) -> bool:
-        study, exported, looked = self.proposal.study, self.exported, {}
+    def _read_exports(self, request: MonitorRequest) -> bool:
+        study, exported = self.proposal.study, self.exported
+        stamps = {}
         mapping = self.site_dir.decision(self.proposal.digest).mapping
         paths = self.exports() if study.date else []
         self.unreadable &= set(paths)
@@ -122,9 +126,9 @@ class Deployment:
             try:
                 with explained(path):
                     stamp = _stamp(path, mapping)
-                    if self._looked.get(path) == stamp or abs(time.time() - stamp[0][0]) < SETTLING_SECONDS:
+                    if self._stamps.get(path) == stamp or abs(time.time() - stamp[0][0]) < SETTLING_SECONDS:
                         continue
-                    looked[path] = stamp
+                    stamps[path] = stamp
                     self.unreadable.discard(path)
                     # An export that comes twice keeps its first date, or its open windows would seem to have closed.
                     content = b"".join(each.read_bytes() for each in (path, mapping) if each)
@@ -141,7 +145,7 @@ class Deployment:
             exported = exported.admitted(window(declared, declared.horizon))
             exported.save(self.path / "ledger.parquet")
         self.exported = exported
-        self._looked |= looked
+        self._stamps |= stamps
         return changed
 
 

@@ -1,4 +1,4 @@
-"""A proposal, and the hospital's own standing, in plain words."""
+"""What `fedscore client show` and `status` print: a proposal, and the hospital's state, in plain words."""
 
 import inspect
 import textwrap
@@ -16,6 +16,7 @@ _FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinar
 
 
 def fingerprints(site_dir: SiteDirectory) -> str:
+    """The consortium's fingerprint and the hospital's, to compare by phone."""
     charter = site_dir.charter
     return (
         f"The consortium: {charter.name} at {charter.address}, fingerprint {charter.fingerprint}\n"
@@ -24,13 +25,14 @@ def fingerprints(site_dir: SiteDirectory) -> str:
 
 
 def status(site_dir: SiteDirectory) -> str:
+    """Whether the client is running, and the hospital's decision on each study."""
     running = "running" if site_dir.is_running() else "not running, so it gets no studies and answers nothing"
     studies = [f"  {one.label}: {site_dir.decision(digest).stance}" for digest, one in site_dir.proposals().items()]
     return "\n".join([fingerprints(site_dir), f"The client is {running}.", "", "Studies", *(studies or ["  none yet"])])
 
 
 def describe(site_dir: SiteDirectory, proposal: Proposal) -> str:
-    """All that approval would mean."""
+    """All that approving a proposal would mean."""
     return "\n".join(map(printable, _lines(site_dir, proposal)))
 
 
@@ -56,6 +58,7 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     if study.date:
         yield "If a score is deployed, the client keeps following your table. It sends masked evidence on batches of"
         yield "100 patients or more, says when its own alarm fires, and answers these queries about later patients."
+        yield "Your policy can refuse `drift status` and `drift evidence`; new versions of the score still arrive."
     if proposal.site_level:
         yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:

@@ -1,4 +1,4 @@
-"""A real hospital's folder: its keys, policy, proposals and decisions."""
+"""The site directory: a real hospital's keys, policy, proposals and decisions."""
 
 from importlib.resources import files
 from pathlib import Path
@@ -21,7 +21,7 @@ from fedscore_client.policy_file import load_policy
 
 
 class Decision(Record):
-    """Where the hospital stands on a proposal, and what it answers from."""
+    """The hospital's decision on a proposal, and the table and mapping that it answers from."""
 
     format: Literal[1] = 1
     stance: Stance = "undecided"
@@ -30,7 +30,7 @@ class Decision(Record):
 
 
 class SiteDirectory(Directory):
-    """What the hospital's staff work with. The running node obeys their changes from its next message on."""
+    """A hospital's folder, which its staff's commands change. The running client obeys from its next message."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "client join")
@@ -52,15 +52,19 @@ class SiteDirectory(Directory):
         return site_dir
 
     def application(self) -> Application:
+        """The application to send to the coordinator."""
         return Application(member=self.keys.member(self.name), token=self.invitation.token)
 
     def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = ignore_note) -> Cohort:
+        """Read and check the hospital's table for a study."""
         return read_site(study, table, mapping, note=note)
 
     def policy(self) -> Policy:
+        """The policy, read afresh."""
         return load_policy(self.path / "policy.toml")
 
     def decision(self, digest: str) -> Decision:
+        """The decision on the proposal that has this digest."""
         path = self.path / "decisions" / f"{digest}.json"
         return read_record(Decision, path) if path.exists() else Decision()
 

@@ -1,4 +1,4 @@
-"""Earlier runs, and the new runs that must be refused because the difference of the two would tell too much."""
+"""Protection against differencing: a run is refused if it differs from an earlier one by a few patients or sites."""
 
 import hashlib
 from collections import Counter
@@ -18,7 +18,7 @@ from fedscore.study.bins import SMALL_CELL
 
 
 class Trace(Record):
-    """Enough of a run to compare another with it: two bytes of a hash for each cell."""
+    """A run's roster and a two-byte hash of each cell: enough to tell by how many patients another run differs."""
 
     format: Literal[1] = 1
     roster: tuple[str, ...]
@@ -38,6 +38,7 @@ class Trace(Record):
         )
 
     def rows(self, names: list[str]) -> list[bytes]:
+        """Each row's hashes in these columns."""
         cells = np.column_stack([np.frombuffer(bytes.fromhex(self.columns[name]), "<u2") for name in names])
         return [row.tobytes() for row in cells]
 

@@ -1,4 +1,4 @@
-"""A hospital as the coordinator meets it, whether it is a real one or a simulated one."""
+"""The base class of real and simulated hospitals, which turns a received message into a reply."""
 
 from abc import ABC, abstractmethod
 from contextlib import suppress
@@ -31,7 +31,7 @@ class Hospital(ABC):
 
     @abstractmethod
     def stances(self, arrived: tuple[Proposal, ...]) -> dict[str, Stance]:
-        """Take in new proposals, and say where the hospital stands on each that it has seen."""
+        """Store new proposals, and give the hospital's decision on each that it has seen."""
 
     @abstractmethod
     def approved(self, digest: str) -> Proposal:
@@ -56,7 +56,7 @@ class Hospital(ABC):
         """Record an exchange. The reply leaves only if this succeeds."""
 
     def reply(self, received: bytes) -> bytes:
-        """The signed answer to a message. That to a roll call holds only the hospital's decisions."""
+        """The signed reply to a message. The reply to a roll call holds only the hospital's decisions."""
         with suppress(WireError):
             if (frame := _read(received)).holds(RollCall):
                 call = frame.open(RollCall, self.coordinator)
@@ -69,7 +69,7 @@ class Hospital(ABC):
         return _open(_read(received), self.coordinator)
 
     def session(self, asked: OpenedQuestion) -> Session:
-        """What a question is answered from."""
+        """The session that a question is answered from: a study's run, or a deployed score's monitor."""
         proposal = self.approved(asked.question.proposal)
         if any(query.stage == "monitoring" for query in asked.queries):
             return self.monitoring_session(proposal, asked)

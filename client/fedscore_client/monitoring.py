@@ -1,4 +1,4 @@
-"""The running hospital's part in monitoring: it takes deployed scores, and follows its exports between messages."""
+"""Monitoring at a running hospital: it receives deployed scores, and reads new exports between messages."""
 
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ from fedscore.scores.files import SCORE_FILE
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 
-LOOK_SECONDS = 1.0
+EXPORT_CHECK_SECONDS = 1.0
+"""The least time between two looks for new exports, which would otherwise follow every message."""
 
 
 class Deployments:
@@ -24,17 +25,19 @@ class Deployments:
     def __init__(self, site_dir: SiteDirectory) -> None:
         self._site_dir = site_dir
         self._deployments: dict[str, Deployment] = {}
-        self._looked = 0.0
+        self._checked = 0.0
 
     def deployment(self, proposal: Proposal) -> Deployment:
+        """A study's deployment, loaded on first use."""
         if proposal.digest not in self._deployments:
             self._deployments[proposal.digest] = Deployment(self._site_dir, proposal)
         return self._deployments[proposal.digest]
 
     def read_new_exports(self) -> None:
-        if time.monotonic() - self._looked < LOOK_SECONDS:
+        """Have each deployment of an approved study read its new exports."""
+        if time.monotonic() - self._checked < EXPORT_CHECK_SECONDS:
             return
-        self._looked = time.monotonic()
+        self._checked = time.monotonic()
         for digest, proposal in self._site_dir.proposals().items():
             is_deployed = (self._site_dir.path / "deployed" / digest).exists()
             if is_deployed and self._site_dir.decision(digest).stance == "approved":
@@ -42,9 +45,9 @@ class Deployments:
 
 
 class MonitoringSession(Session):
-    """One question about a deployed score. Making it takes in the score and the decisions that the question brings.
+    """One question about a deployed score. Creating it receives the version and decision that it carries.
 
-    So a hospital gets each new version even where its policy refuses to say anything about it.
+    So a hospital gets each new version even where its policy refuses the query.
     """
 
     def __init__(
@@ -57,10 +60,10 @@ class MonitoringSession(Session):
         query, *others = asked.queries
         if others or not isinstance(query, AboutDeployment):
             raise RefusalError("a question about a deployed score holds one query")
-        with _own_faults_kept():
+        with _faults_logged_locally():
             site_dir.policy().judge_proposal(proposal)
             self._deployment = deployment = deployment_of(proposal)
-            # Refused before it is heard, since working out its sums anew would use up the next batch of patients.
+            # Refused at once, since working out its sums anew would use up the next batch of patients.
             repeats_last = deployment.monitor and deployment.monitor.remembers(query.request)
             if asked.digest in site_dir.used_masks and not repeats_last:
                 raise RefusalError(ALREADY_ANSWERED)
@@ -72,12 +75,12 @@ class MonitoringSession(Session):
         self.deployed_terms = {each.term for each in monitor.score.terms}
 
     def commit(self, sent: bytes) -> None:
-        with _own_faults_kept():
+        with _faults_logged_locally():
             self._deployment.save()
 
 
 @contextmanager
-def _own_faults_kept() -> Iterator[None]:
+def _faults_logged_locally() -> Iterator[None]:
     """Log a fault in the hospital's files, whose text may quote a patient, and refuse without it."""
     try:
         yield
@@ -87,7 +90,7 @@ def _own_faults_kept() -> Iterator[None]:
 
 
 def deployed(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
-    """What the hospital's staff are told of a deployed score."""
+    """The lines that `fedscore client score` prints: the deployed score, and how it is doing."""
     deployment = Deployment(site_dir, proposal)
     if not (monitor := deployment.monitor):
         raise FedscoreError(f"no score has been deployed for {proposal.label} yet")
@@ -95,11 +98,12 @@ def deployed(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     yield f"{monitor.score}\n\nVersion {state.request.version.number}: {state.request.version.reason}"
     yield f"The score file is {deployment.path / SCORE_FILE}"
     if not proposal.study.date:
-        yield "It is not watched, since the study names no `date` column."
+        yield "It is not monitored, since the study names no `date` column."
         return
-    watched = monitor.stream[state.start :]
-    yield f"Watched: {len(watched):,} patients, with {deployment.exported.waiting:,} more waiting for their outcomes"
-    if len(watched):
-        yield f"Mean outcome {watched.observed.mean():.3g}, against {watched.expected.mean():.3g} expected here"
+    monitored = monitor.stream[state.start :]
+    waiting = deployment.exported.waiting
+    yield f"Monitored: {len(monitored):,} patients, with {waiting:,} more waiting for their outcomes"
+    if len(monitored):
+        yield f"Mean outcome {monitored.observed.mean():.3g}, against {monitored.expected.mean():.3g} expected here"
     yield f"Alarm: {report.fault or ('raised elsewhere' if state.request.alarm else 'none')}"
     yield from (f"Changed input: {drift}" for drift in report.inputs)

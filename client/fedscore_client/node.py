@@ -29,7 +29,9 @@ from fedscore_client.real_hospital import RealHospital
 PeriodicTask: TypeAlias = Callable[[RealHospital], None]
 
 PERIODIC_TASKS: list[PeriodicTask] = [lambda hospital: hospital.deployments.read_new_exports()]
-"""Done between messages and at least every few seconds, also while the coordinator is down."""
+"""Run between messages and at least every few seconds, also while the coordinator is down."""
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.1, 5.0, 1.3
+"""The back-off after a failure to connect: brief while the coordinator restarts, and gentle while it is down."""
 
 
 class FleetClient(FleetHttpClient):
@@ -44,12 +46,13 @@ class FleetClient(FleetHttpClient):
         self._key = public_key_to_bytes(keys.signing.public_key())
 
     def activate(self) -> NodeId:
+        """Announce this node to the coordinator, and get its id."""
         request = ActivateNodeRequest(public_key=self._key, heartbeat_interval=HEARTBEAT_MIN_INTERVAL)
         return NodeId(node_id=self.ActivateNode(request).node_id)
 
 
 class Node:
-    """Pulls a message, answers it, and starts again from activation after any failure."""
+    """The hospital's Flower node. It pulls and answers messages, and reconnects after any failure."""
 
     def __init__(
         self, site_dir: SiteDirectory, proxy: str | None = None, tasks: Sequence[PeriodicTask] = PERIODIC_TASKS
@@ -62,11 +65,12 @@ class Node:
         self._id: NodeId | None = None
 
     def run(self) -> None:
+        """Serve until `stop` is set."""
         site_dir = self._hospital.site_dir
         site_dir.policy()
         with site_dir.running_lock(), self._fleet:
-            heart = threading.Thread(target=self._beat, daemon=True)
-            heart.start()
+            heartbeats = threading.Thread(target=self._send_heartbeats, daemon=True)
+            heartbeats.start()
             try:
                 self._serve(site_dir.charter)
             finally:
@@ -76,7 +80,7 @@ class Node:
                         self._fleet.DeactivateNode(DeactivateNodeRequest(node_id=self._id.node_id))
 
     def _serve(self, charter: Charter) -> None:
-        trouble, pause = "", 0.1
+        trouble, pause = "", _FIRST_PAUSE_SECONDS
         while not self.stop.is_set():
             self._run_tasks()
             try:
@@ -84,11 +88,11 @@ class Node:
                     self._id = self._fleet.activate()
                     log.info("connected to %s at %s", charter.name, charter.address)
                 self._answer(self._id)
-                trouble, pause = "", 0.1
+                trouble, pause = "", _FIRST_PAUSE_SECONDS
             except (httpx.HTTPError, ValueError) as error:
                 if trouble != (trouble := explain(error)):
                     log.warning("%s: %s; trying again", charter.address, trouble)
-                self._id, pause = None, min(5, pause * 1.3)
+                self._id, pause = None, min(_LONGEST_PAUSE_SECONDS, pause * _PAUSE_GROWTH)
                 self.stop.wait(pause)
 
     def _answer(self, node: NodeId) -> None:
@@ -104,7 +108,7 @@ class Node:
             except FedscoreError as error:
                 log.error("%s", error)
 
-    def _beat(self) -> None:
+    def _send_heartbeats(self) -> None:
         while not self.stop.wait(HEARTBEAT_MIN_INTERVAL / 2):
             if node := self._id:
                 with suppress(httpx.HTTPError, ValueError, RuntimeError):

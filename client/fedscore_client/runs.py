@@ -1,4 +1,4 @@
-"""A study's runs at a hospital. Each is held to one proposal, one table, one binning and unbroken rounds."""
+"""A study's runs at a hospital. Each is bound to one proposal, one table, one binning and consecutive rounds."""
 
 import hashlib
 from functools import lru_cache
@@ -20,7 +20,7 @@ from fedscore_client import history
 
 
 class Binding(Record):
-    """What a run is tied to at this site, and how far it has come. The fields are digests, and stay here."""
+    """What a run is bound to at this site, and the round that it has reached. Its digests never leave the site."""
 
     format: Literal[1] = 1
     proposal: str
@@ -41,11 +41,11 @@ class Runs:
         return (self._bindings[run], b"") if run in self._bindings else None
 
     def remember(self, run: str, binding: Binding, reply: bytes) -> None:
-        """Keep what `recall` gives."""
+        """Store a run's binding and its last reply."""
         self._bindings[run] = binding
 
     def begin(self, proposal: Proposal, cohort: Cohort, policy: Policy) -> None:
-        """Refuse a new run that would give something away when set beside an earlier one."""
+        """Refuse a new run whose difference from an earlier one would expose patients or sites."""
 
 
 class StoredRuns(Runs):
@@ -71,14 +71,15 @@ class StoredRuns(Runs):
 
 
 class StudySession(Session):
-    """One round of a run. Making it refuses a question that does not follow on from the last."""
+    """One round of a run. Creating it refuses a question that does not follow on from the last."""
 
     def __init__(self, asked: OpenedQuestion, proposal: Proposal, site: Site, masks: Masks, runs: Runs) -> None:
         self.proposal, self.site, self.masks = proposal, site, masks
         self._asked, self._runs = asked, runs
         if isinstance(site.cohort, Arrivals):
             self.deployed_terms = {each.term for each in site.cohort.deployed.terms}
-        question, fresh = asked.question, Binding(proposal=proposal.digest, cohort=site.cohort.digest.hex())
+        question = asked.question
+        fresh = Binding(proposal=proposal.digest, cohort=site.cohort.digest.hex())
         self._binding, last_reply = runs.recall(question.run) or (fresh, b"")
         if (self._binding.proposal, self._binding.cohort) != (fresh.proposal, fresh.cohort):
             raise RefusalError("the study or the table has changed since this run began")

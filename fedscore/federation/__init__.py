@@ -1,1 +1,1 @@
-"""How a coordinator asks sites and learns only totals: queries, rounds, messages and secure aggregation."""
+"""Federated computation: queries, rounds, signed messages and secure aggregation. The coordinator learns totals."""

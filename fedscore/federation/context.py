@@ -1,4 +1,4 @@
-"""What the coordinator and every site each derive from the study and its binning. It holds no patient's value."""
+"""The study context: what the coordinator and each site derive from the study and its binning, and from no patient."""
 
 from collections.abc import Callable, Container
 from functools import lru_cache, wraps
@@ -10,7 +10,7 @@ from fedscore.study.study import Study
 
 
 class StudyContext:
-    """A study, its agreed binning, and its outcome on that binning."""
+    """A study, its agreed binning, and the outcome model on that binning."""
 
     def __init__(self, study: Study, binning: Binning) -> None:
         self.study, self.binning = study, binning
@@ -32,7 +32,7 @@ Derived = TypeVar("Derived")
 
 
 def derived(make: Callable[[Owner], Derived]) -> Callable[[Owner], Derived]:
-    """Cache a function of a context, or of a site, for as long as its binning stands.
+    """Cache a function of a context, or of a site, until the binning changes.
 
     This is how a method keeps its own tables, such as a site's bin codes, without the federation knowing of them.
     """

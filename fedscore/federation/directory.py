@@ -1,4 +1,4 @@
-"""What the coordinator's folder and a hospital's have in common: a key, and one running process."""
+"""The base of the coordinator's directory and a site's: a private key, proposals, and a lock for one process."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ Stored = TypeVar("Stored", bound=Record)
 
 
 class Directory:
-    """Commands and the running process meet only in here, and only its owner can enter."""
+    """A folder that only its owner can enter. Commands and the running process communicate through it."""
 
     def __init__(self, path: Path, command: str) -> None:
         if not (path / "key.pem").is_file():
@@ -28,7 +28,7 @@ class Directory:
 
     @staticmethod
     def initialise(path: Path, keys: Keys, files: Mapping[str, str | bytes]) -> None:
-        """Make a folder. A key is never written over."""
+        """Create the folder, with a key and these files. An existing key is never overwritten."""
         with explained(path):
             if path.exists() and any(path.iterdir()):
                 raise InputError(f"{path}: already holds files; give a new folder with --folder")
@@ -38,15 +38,17 @@ class Directory:
 
     @cached_property
     def keys(self) -> Keys:
+        """The private keys in `key.pem`."""
         with explained(self.path / "key.pem"):
             return Keys.from_pem((self.path / "key.pem").read_bytes())
 
     def lock(self, name: str, timeout: float = -1) -> FileLock:
+        """A named lock that holds between processes."""
         return FileLock(self.path / f"{name}.lock", timeout=timeout, mode=0o600)
 
     @contextmanager
     def running_lock(self) -> Iterator[None]:
-        """Be the one process that runs from this folder."""
+        """Hold the lock that lets only one process run from this folder."""
         try:
             held = self.lock("running", timeout=1).acquire()
         except Timeout:
@@ -55,6 +57,7 @@ class Directory:
             yield
 
     def is_running(self) -> bool:
+        """Whether a process holds the running lock."""
         try:
             with self.lock("running", timeout=0):
                 return False
@@ -62,11 +65,12 @@ class Directory:
             return True
 
     def store_proposals(self, proposals: Iterable[Proposal]) -> None:
+        """Save proposals, each under its digest."""
         for proposal in proposals:
             write_record(proposal, self.path / "proposals" / f"{proposal.digest}.json")
 
     def proposals(self) -> dict[str, Proposal]:
-        """Every proposal by the digest of what it holds, the oldest first."""
+        """Every stored proposal by its digest, the oldest first."""
         paths = sorted((self.path / "proposals").glob("*.json"), key=lambda path: path.stat().st_mtime_ns)
         self._proposals = {path: self._proposals.get(path) or read_record(Proposal, path) for path in paths}
         return {proposal.digest: proposal for proposal in self._proposals.values()}
@@ -84,6 +88,7 @@ class Directory:
 
 
 def read_record(kind: type[Stored], path: Path) -> Stored:
+    """Read and check a record's JSON file."""
     with explained(path):
         return kind.model_validate_json(path.read_text(encoding="utf-8-sig"))
 

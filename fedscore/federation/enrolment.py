@@ -1,4 +1,4 @@
-"""The two files that pass by hand when a hospital joins, and how both sides keep records on disk."""
+"""Enrolment: the invitation and the application, two files that are exchanged by hand when a hospital joins."""
 
 import re
 from typing import Literal
@@ -11,6 +11,7 @@ from fedscore.records import Record
 
 
 def host_and_port(address: str) -> tuple[str, int]:
+    """Split an address such as `scores.example.org:9443`."""
     parts = re.fullmatch(r"([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\]):([0-9]{1,5})", address)
     if not parts or int(parts[2]) > 65535:
         raise InputError(f"{address!r} is not a host and a port, such as scores.example.org:9443")
@@ -18,14 +19,14 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 
 class Charter(Record):
-    """A consortium, and how to reach and recognise its coordinator."""
+    """A consortium's name, and its coordinator's address, public key and certificate authority."""
 
     format: Literal[1] = 1
     name: str = Field(min_length=1)
     address: str
     identity: Identity
     authority: str | None = None
-    """The certificate that vouches for the coordinator's. With none, the system's authorities do."""
+    """The certificate authority behind the coordinator's certificate. With none, the system's are trusted."""
 
     @field_validator("address")
     @classmethod
@@ -35,12 +36,12 @@ class Charter(Record):
 
     @property
     def fingerprint(self) -> str:
-        """Defaults are left out, so that a new optional key changes no fingerprint."""
+        """A hash to compare by phone. Defaults are left out, so that a new optional key does not change it."""
         return fingerprint(self.model_dump_json(exclude_defaults=True))
 
 
 class Invitation(Record):
-    """From the coordinator to one hospital."""
+    """The coordinator's invitation to one hospital, with a token that admits it once."""
 
     format: Literal[1] = 1
     charter: Charter
@@ -49,7 +50,7 @@ class Invitation(Record):
 
 
 class Application(Record):
-    """The hospital's answer. It holds public keys alone."""
+    """A hospital's answer to an invitation: the token and its public keys."""
 
     format: Literal[1] = 1
     member: Member

@@ -1,4 +1,4 @@
-"""Answers as 64-bit fixed-point words, whose total is exact and so the same in whatever order they are added."""
+"""Fixed-point encoding of answers as 64-bit words, whose total is exact in whatever order they are added."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -17,8 +17,9 @@ Words: TypeAlias = NDArray[np.int64]
 WORD = np.dtype("<i8")
 
 _MOST_PATIENTS = 2**26
-"""Stands in until the census has counted them."""
+"""The number of patients that is assumed until the census has counted them."""
 _MOST_PER_PATIENT = 2**11
+"""The most that one patient may add to a sum, on average. `Query` states this bound."""
 
 
 def fixed_point(binning: Binning | None, sites: int) -> tuple[float, float]:
@@ -29,7 +30,7 @@ def fixed_point(binning: Binning | None, sites: int) -> tuple[float, float]:
 
 
 def pack(answers: Iterable[Any], question: bytes, binning: Binning | None, sites: int) -> tuple[Reply, Words]:
-    """A site's answers as words, unless they are all text. A last word of zero shows whether the masks cancelled."""
+    """Encode a site's answers as a layout, texts and words. A last word of zero shows whether the masks cancelled."""
     fields = dict(_named_fields(answers))
     sums = [np.ravel(field) for field in fields.values() if not isinstance(field, tuple)]
     values = np.concatenate([*sums, np.zeros(1 if sums else 0)])
@@ -56,7 +57,7 @@ def _named_fields(answers: Iterable[Any]) -> Iterator[tuple[str, Any]]:
 
 
 def words_of(reply: Reply, frame: Frame) -> Words:
-    """The words that came with a reply, if they are as many as it says."""
+    """The words that came with a reply, checked against its layout."""
     sizes = [math.prod(shape) for shape in reply.shapes if shape is not None]
     if len(frame.sums) != (sum(sizes) + bool(sizes)) * WORD.itemsize or len(reply.texts) != reply.shapes.count(None):
         raise WireError("the reply's sums do not match its layout")
@@ -64,7 +65,7 @@ def words_of(reply: Reply, frame: Frame) -> Words:
 
 
 class MaskedSum:
-    """The replies to one question, added up as they come."""
+    """The running total of the masked replies to one question."""
 
     def __init__(self) -> None:
         self._first: tuple[str, Reply] | None = None
@@ -72,6 +73,7 @@ class MaskedSum:
         self._words: Words = np.zeros(0, WORD)
 
     def add(self, site: str, reply: Reply, words: Words) -> None:
+        """Add a site's reply, which must be laid out as the first was."""
         if self._first is None:
             self._first, self._words = (site, reply), np.zeros_like(words)
         elif (reply.names, reply.shapes) != (self._first[1].names, self._first[1].shapes):
@@ -80,6 +82,7 @@ class MaskedSum:
         self._texts[site] = reply.texts
 
     def total(self) -> tuple[Reply, Words]:
+        """The layout, with all sites' texts, and the summed words, once every site's masks have cancelled."""
         if self._first is None or self._words[-1:].any():
             raise WireError("the masks did not cancel: a site's reply is missing or damaged")
         return self._first[1].model_copy(update={"texts": _joined(self._texts)}), self._words
@@ -91,7 +94,7 @@ def _joined(texts: Mapping[str, Sequence[tuple[str, ...]]]) -> tuple[tuple[str, 
 
 
 def unpack(total: Reply, words: Words, queries: Sequence[Query[Any]], binning: Binning | None, sites: int) -> list[Any]:
-    """Each query's total."""
+    """Decode the summed words into each query's total."""
     values, texts, start = words / fixed_point(binning, sites)[0], iter(total.texts), 0
     fields: dict[str, Any] = {}
     try:

@@ -1,4 +1,4 @@
-"""The bytes of a message: a signed JSON record, followed by any sums."""
+"""The wire format: a frame is a signed JSON record, followed by any sums."""
 
 import hashlib
 import struct
@@ -13,6 +13,7 @@ from fedscore.federation.identity import Keys, is_signed
 from fedscore.records import Record
 
 MOST_BYTES = 64 * 2**20
+"""The largest frame. It has room for the 8 million sums that the default policy allows."""
 _FORMAT = b"fedscore 1"
 _LENGTHS = struct.Struct(f"<{len(_FORMAT)}sBBI")
 
@@ -28,12 +29,12 @@ Kind = TypeVar("Kind", bound=Message)
 
 
 class WireError(RefusalError):
-    """A message is not what it should be. The text never quotes the message."""
+    """A message is malformed, unsigned or unexpected. The text never quotes the message."""
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """A message in its parts. Nothing in it is trusted until `open` has checked the signature."""
+    """A message's kind, JSON header, sums and signature. Nothing is trusted until `open` checks the signature."""
 
     kind: bytes
     header: bytes
@@ -42,10 +43,12 @@ class Frame:
 
     @classmethod
     def of(cls, record: Message, sums: bytes | memoryview = b"") -> Self:
+        """An unsigned frame for a record and its sums."""
         return cls(record.kind, record.model_dump_json().encode(), sums)
 
     @classmethod
     def read(cls, data: bytes) -> Self:
+        """Split received bytes into a frame."""
         if len(data) > MOST_BYTES:
             raise WireError("the message is too large")
         if len(data) < _LENGTHS.size or not data.startswith(_FORMAT):
@@ -69,15 +72,17 @@ class Frame:
         return digest.digest()
 
     def seal(self, keys: Keys) -> bytes:
+        """Sign the frame, and give the bytes to send."""
         signature = keys.sign(_FORMAT + self.digest)
         lengths = _LENGTHS.pack(_FORMAT, len(signature), len(self.kind), len(self.header))
         return b"".join((lengths, signature, self.kind, self.header, self.sums))
 
     def holds(self, kind: type[Message]) -> bool:
+        """Whether the record is of this kind."""
         return self.kind == kind.kind
 
     def claim(self, kind: type[Kind]) -> Kind:
-        """The record, whoever signed it."""
+        """The record, with no check of the signature."""
         if not self.holds(kind):
             raise WireError("the message is of an unexpected kind")
         try:

@@ -1,4 +1,4 @@
-"""Who is who: each party's private keys, and the public half that the others pin."""
+"""Each party's private keys, and the public identity that the others pin."""
 
 import hashlib
 import textwrap
@@ -21,7 +21,7 @@ ECDSA = ec.ECDSA(hashes.SHA256())
 
 @lru_cache(maxsize=1024)
 def public_key(identity: str) -> ec.EllipticCurvePublicKey:
-    """The key that an identity spells."""
+    """The public key that an identity encodes."""
     return ec.EllipticCurvePublicKey.from_encoded_point(CURVE, bytes.fromhex(identity))
 
 
@@ -49,7 +49,7 @@ def fingerprint(content: str) -> str:
 
 
 class Member(Record):
-    """A site as the others know it. Its identity signs its name and its mask key."""
+    """A site on a roster: its name and its public key for masks, both signed by its identity."""
 
     name: str = Field(min_length=1)
     identity: Identity
@@ -65,7 +65,7 @@ class Member(Record):
         return is_signed(self.identity, _claim(self.name, self.mask_key), bytes.fromhex(self.signature))
 
     def check(self) -> None:
-        """Refuse a mask key that someone has swapped."""
+        """Refuse a mask key that the site's identity has not signed."""
         if not self._genuine:
             raise RefusalError(f"the mask key of {self.name} is not signed by its identity")
 
@@ -76,7 +76,7 @@ def _claim(name: str, mask_key: str) -> bytes:
 
 @dataclass(frozen=True)
 class Keys:
-    """One party's secret, from which both its signing key and its mask key come."""
+    """One party's private signing key, from which its key for masks is derived."""
 
     signing: ec.EllipticCurvePrivateKey
 
@@ -98,11 +98,13 @@ class Keys:
 
     @cached_property
     def identity(self) -> str:
-        likelihood = serialization.PublicFormat.CompressedPoint
-        return self.signing.public_key().public_bytes(serialization.Encoding.X962, likelihood).hex()
+        """The public signing key, in hexadecimal."""
+        compressed = serialization.PublicFormat.CompressedPoint
+        return self.signing.public_key().public_bytes(serialization.Encoding.X962, compressed).hex()
 
     @cached_property
     def masking(self) -> x25519.X25519PrivateKey:
+        """The private key with which pairwise masks are agreed."""
         secret = self.signing.private_numbers().private_value.to_bytes(32)
         return x25519.X25519PrivateKey.from_private_bytes(hashlib.sha256(b"fedscore mask key" + secret).digest())
 
@@ -110,6 +112,7 @@ class Keys:
         return self.signing.sign(content, ECDSA)
 
     def member(self, name: str) -> Member:
+        """The public record of a site that has these keys."""
         mask_key = self.masking.public_key().public_bytes_raw().hex()
         signature = self.sign(_claim(name, mask_key)).hex()
         return Member(name=name, identity=self.identity, mask_key=mask_key, signature=signature)

@@ -19,6 +19,7 @@ _LARGE_SITE = 10_000
 """From this many patients a site's time goes to array operations, which can run side by side."""
 
 _MOST_THREADS = 4
+"""Sites that answer at once. Each holds its own working arrays, so this also bounds the memory."""
 
 
 def each_site(answer: Callable[[Given], Answer], sites: Sequence[Given], mean_patients: float) -> Iterator[Answer]:

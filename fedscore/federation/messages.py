@@ -1,4 +1,4 @@
-"""What the coordinator and the sites say to each other."""
+"""The messages between the coordinator and the sites, and the proposal that they refer to."""
 
 import hashlib
 from collections.abc import Mapping, Sequence
@@ -17,8 +17,10 @@ from fedscore.study.study import Study
 
 RunId: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
+"""A hospital's decision on a proposal."""
 
 _LONGEST_REASON = 2000
+"""Characters of a refusal's text, so that a site cannot flood the coordinator's log."""
 
 
 def printable(text: str) -> str:
@@ -27,7 +29,7 @@ def printable(text: str) -> str:
 
 
 class Proposal(Record):
-    """All that a hospital approves. A change to any of it makes another proposal."""
+    """What a hospital approves: a study, a roster, a seed and options. Any change makes another proposal."""
 
     format: Literal[1] = 1
     study: Study
@@ -45,7 +47,7 @@ class Proposal(Record):
 
     @cached_property
     def digest(self) -> str:
-        """Defaults are left out, so that a new optional key undoes no approval."""
+        """The hash that identifies it. Defaults are left out, so that a new optional key undoes no approval."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
 
     @property
@@ -68,7 +70,7 @@ class RollCall(Message):
 
 
 class Presence(Message):
-    """A site's answer to a roll call."""
+    """A site's answer to a roll call: its name, and its decision on each proposal."""
 
     kind = b"Presence"
 
@@ -78,7 +80,7 @@ class Presence(Message):
 
 
 class Question(Message):
-    """One round. The grid and the queries stay JSON text here, so that equal text is decoded only once."""
+    """One round's queries. They and the binning stay JSON text here, so that equal text is decoded once."""
 
     kind = b"Question"
 
@@ -120,7 +122,7 @@ def _decode(kind: type[Record], text: str) -> Any:
 
 
 class Reply(Message):
-    """The layout of the sums that follow it, field after field of answer after answer."""
+    """A site's answer: its texts, and the layout of the masked sums that follow it in the frame."""
 
     kind = b"Reply"
 
@@ -128,7 +130,7 @@ class Reply(Message):
     names: tuple[str, ...] = ()
     """Each field as "0.loss": the place of its query, and its name. Replies from the first release have none."""
     shapes: tuple[tuple[NonNegativeInt, ...] | None, ...]
-    """None stands for the next of `texts`."""
+    """Each field's shape. None stands for the next of `texts`."""
     texts: tuple[tuple[str, ...], ...]
 
 

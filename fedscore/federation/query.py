@@ -24,7 +24,7 @@ class Demands:
     terms: tuple[Term, ...] = ()
     """Every term that the query names, wherever in it they stand."""
     scores: int = 0
-    """How many models or scores it has evaluated."""
+    """How many models or scores it evaluates."""
     candidates: int = 0
     """How many new terms it screens."""
     site_level: bool = False

@@ -18,6 +18,8 @@ Procedure: TypeAlias = Generator[list[Query[Any]], list[Any], Result]
 
 Progress: TypeAlias = Callable[[int, str], None]
 """Told the number of each round as it starts, and what the round is for."""
+_COLLECTION_THRESHOLD = 200_000
+"""Allocations between garbage collections. A search makes many small terms and no cycles."""
 
 
 def ask(query: Query[Total]) -> Procedure[Total]:
@@ -53,9 +55,9 @@ def both(first: Procedure[First], second: Procedure[Second]) -> Procedure[tuple[
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """A search makes a great many small terms and no cycles. Looking for cycles among them only costs time."""
+    """Run the garbage collector less often."""
     usual = gc.get_threshold()
-    gc.set_threshold(200_000)
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     try:
         yield
     finally:
@@ -63,7 +65,7 @@ def _rare_collections() -> Iterator[None]:
 
 
 class Consortium(ABC):
-    """The sites as a procedure sees them: it asks, and gets totals."""
+    """The sites as a procedure sees them: it asks queries, and gets their totals."""
 
     def __init__(self, sites: Iterable[str], progress: Progress | None = None) -> None:
         self.sites = tuple(sorted(sites))
@@ -72,11 +74,11 @@ class Consortium(ABC):
 
     @abstractmethod
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
-        """One round: each query's total over every site. There is no grid until one has been agreed."""
+        """One round: each query's total over every site. `binning` is None until one has been agreed."""
 
     @_rare_collections()
     def run(self, procedure: Procedure[Result], stage: str, binning: Binning | None = None) -> Result:
-        """Take a procedure through its rounds."""
+        """Run a procedure to its end, and return its result. `stage` names the work in reports of progress."""
         totals: Any = None
         while True:
             try:

@@ -1,4 +1,4 @@
-"""Pairwise masks that cancel in the total over the whole roster (Bonawitz et al. 2017, without drop-outs)."""
+"""Secure aggregation: pairwise masks that cancel in the roster's total (Bonawitz et al. 2017, without drop-outs)."""
 
 import hmac
 
@@ -13,6 +13,7 @@ from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal
 
 MOST_PARTNERS = 16
+"""The sites that each site masks with. It bounds the work on a large roster; all must collude to unmask one."""
 _BLOCK = 8192
 """Words masked at a time, few enough to stay in the processor's cache."""
 

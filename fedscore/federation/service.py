@@ -1,4 +1,4 @@
-"""Running as a service, on either side."""
+"""Logging and signals for a coordinator or a hospital that runs as a service."""
 
 import logging
 import signal

@@ -27,7 +27,7 @@ _pools = cache(ThreadpoolController)
 
 
 class Site:
-    """An answer depends on the cohort, the study, the seed, the binning and the query, never on earlier queries."""
+    """A site's cohort and caches. An answer depends on the cohort, study, seed, binning and query alone."""
 
     def __init__(self, name: str, cohort: Cohort, study: Study, seed: int) -> None:
         self.name, self.cohort, self.study, self.seed = name, cohort, study, seed

@@ -1,4 +1,4 @@
-"""Which patients a query is about, and which models or scores."""
+"""Subsets of the patients that a query is about: cross-validation folds, and sites left out."""
 
 from typing import Self
 
@@ -12,6 +12,7 @@ from fedscore.records import Record
 from fedscore.terms import Term
 
 FOLDS = 5
+"""The folds of the cross-validation. Each costs a whole search."""
 
 
 class Subset(Record):
@@ -23,11 +24,11 @@ class Subset(Record):
 
     @property
     def rest(self) -> Self:
-        """The patients who are not in this part."""
+        """The patients who are not in this subset."""
         return self.model_copy(update={"held_out": not self.held_out})
 
     def demands(self, terms: tuple[Term, ...], scores: int) -> Demands:
-        """The demands of a query about this part."""
+        """The demands of a query about this subset."""
         return Demands(tuple(dict.fromkeys(terms)), scores, leaves_sites_out=bool(self.sites))
 
 

@@ -1,4 +1,4 @@
-"""The consortium that procedures ask when the sites are Flower nodes: masked replies in, totals out."""
+"""The consortium of Flower nodes: it sends each round's question, and adds up the masked replies."""
 
 import hashlib
 import secrets
@@ -29,7 +29,7 @@ class SitesRefusedError(RefusalError):
 
 
 class AskedConsortium(Consortium):
-    """The roster of an approved proposal. Every total comes from every site on it, or not at all."""
+    """The sites of an approved proposal, asked by message. A total comes from all of them, or not at all."""
 
     def __init__(self, proposal: Proposal, progress: Progress | None = None, run: str | None = None) -> None:
         super().__init__(proposal.members, progress)
@@ -55,12 +55,12 @@ class AskedConsortium(Consortium):
         return unpack(*total, queries, binning, len(self.sites))
 
     def _next_run(self) -> None:
-        """Sites hold a run to one grid and to unbroken rounds, so another grid or a failed round starts another."""
+        """Start another run. Sites bind a run to one binning and to consecutive rounds, so a change needs one."""
         self._run, self._answered = hashlib.sha256(self._run.encode()).hexdigest()[:32], 0
 
 
 class MaskedConsortium(AskedConsortium):
-    """Asks over a Flower grid, and counts the bytes."""
+    """Asks the sites over a Flower grid, checks their signatures, and counts the bytes."""
 
     def __init__(
         self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress | None = None, run: str | None = None
@@ -87,7 +87,7 @@ class MaskedConsortium(AskedConsortium):
         return total.total()
 
     def each(self, query: Query[Total], sites: Iterable[str]) -> Iterator[tuple[str, Total | RefusalError]]:
-        """Some sites' own answers, as they come, to a query whose answer is all text."""
+        """Ask some sites a query whose answer is all text, and yield each one's answer or refusal as it comes."""
         question = Frame.of(Question.of(self.proposal, secrets.token_hex(16), 1, [query], None))
         for site, received in self._exchange(question, sites, self._waiting):
             try:

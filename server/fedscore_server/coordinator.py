@@ -1,4 +1,4 @@
-"""The running coordinator: it keeps the roll, delivers proposals, and works through the queue of jobs."""
+"""The running coordinator: it tracks which sites are online, delivers proposals, and runs the queued jobs."""
 
 import math
 import threading
@@ -23,10 +23,12 @@ from fedscore_server.transport.link import Link
 
 PATIENCE_SECONDS = 3.0
 """How long a round may take before its job says for whom it waits."""
+_ROLL_CALL_SECONDS, _APPROVAL_ROLL_CALL_SECONDS, _STALLED_ROLL_CALL_SECONDS = 2.0, 0.5, 30.0
+"""Between roll calls: when idle; while a job awaits approval; and during a slow round, when sites are busy."""
 
 
 class Coordinator:
-    """Does one job at a time, in order. It waits for a site for as long as it takes, and says so."""
+    """Runs one job at a time, in order. It waits for a site for as long as it takes, and reports whom it awaits."""
 
     def __init__(
         self, coordinator_dir: CoordinatorDirectory, grid: Grid, report: Callable[[State], None] = lambda state: None
@@ -39,9 +41,10 @@ class Coordinator:
         self._state = State()
 
     def serve(self) -> None:
+        """Run queued jobs, and monitor deployed scores, until `stop` is set."""
         done: set[QueuedJob] = set()
         while not self.stop.wait(0.02):
-            self._attend(every=2)
+            self._poll_sites(every=_ROLL_CALL_SECONDS)
             pass_on(self._coordinator_dir, self._link)
             for queued_job in queued_jobs(self._coordinator_dir):
                 if queued_job not in done and not queued_job.state().over:
@@ -54,34 +57,34 @@ class Coordinator:
             self.perform(queued_job)
         except Exception as error:
             log_failure(f"job {queued_job.number} cannot go on", error)
-            self._tell(queued_job, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
+            self._set_state(queued_job, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
 
     def perform(self, queued_job: QueuedJob) -> object:
-        """Take a job from wherever its journal ends to its result."""
+        """Run a job to its result, from wherever its journal ends."""
         order, self._state = queued_job.order(), State()
         proposal = self._coordinator_dir.proposal(order.proposal)
         self._await_approval(queued_job, proposal)
 
         def progress(round: int, stage: str) -> None:
             self._check(queued_job, proposal)
-            self._tell(queued_job, State(phase="running", round=round, text=stage))
+            self._set_state(queued_job, State(phase="running", round=round, text=stage))
 
         def waiting(sites: Sequence[str], waited: float) -> None:
             if waited > PATIENCE_SECONDS:
-                self._check(queued_job, proposal, every=30)
+                self._check(queued_job, proposal, every=_STALLED_ROLL_CALL_SECONDS)
                 self._pause(queued_job, sites, "a reply from")
 
         journal = queued_job.path / "journal"
         consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal)
         result = queued_job.job().perform(consortium, queued_job.result)
-        self._tell(queued_job, State(phase="finished", round=consortium.rounds, text=str(result)))
+        self._set_state(queued_job, State(phase="finished", round=consortium.rounds, text=str(result)))
         return result
 
     def _await_approval(self, queued_job: QueuedJob, proposal: Proposal) -> None:
         # A stance that is older than the job may have changed since.
         stale = dict(self._link.presences)
         while True:
-            self._check(queued_job, proposal, every=0.5)
+            self._check(queued_job, proposal, every=_APPROVAL_ROLL_CALL_SECONDS)
             presences = {site: self._link.presences.get(site) for site in proposal.members}
             stances = {site: presence and presence.stances.get(proposal.digest) for site, presence in presences.items()}
             for site, stance in stances.items():
@@ -93,7 +96,7 @@ class Coordinator:
             time.sleep(0.05)
 
     def _check(self, queued_job: QueuedJob, proposal: Proposal, every: float = math.inf) -> None:
-        self._attend(every)
+        self._poll_sites(every)
         if queued_job.cancelled or self.stop.is_set():
             raise FedscoreError("it was cancelled")
         self._coordinator_dir.check_roster(proposal)
@@ -104,23 +107,23 @@ class Coordinator:
             site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites
         )
         text = " ".join(filter(None, ("waiting for", wanted, names)))
-        self._tell(queued_job, State(phase="paused", round=self._state.round, text=text))
+        self._set_state(queued_job, State(phase="paused", round=self._state.round, text=text))
 
-    def _tell(self, queued_job: QueuedJob, state: State) -> None:
+    def _set_state(self, queued_job: QueuedJob, state: State) -> None:
         if state != self._state:
             log.info("job %d %s", queued_job.number, state)
-            queued_job.tell(state)
+            queued_job.set_state(state)
             self._state = state
         self._report(state)
 
-    def _attend(self, every: float) -> None:
+    def _poll_sites(self, every: float) -> None:
         self._link.members = self._coordinator_dir.register().members
         self._link.call_roll(self._coordinator_dir.proposals().values(), every)
         stances = {site: presence.stances for site, presence in self._link.presences.items()}
         if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
             write_record(roll, self._coordinator_dir.path / "roll.json")
             self._roll = roll
-        self._monitoring.attend()
+        self._monitoring.poll()
 
 
 app = ServerApp()

@@ -1,4 +1,4 @@
-"""The coordinator's folder: the charter, the members and the proposals."""
+"""The coordinator directory: the consortium's charter, its members and its proposals."""
 
 import secrets
 from collections.abc import Iterator, Sequence
@@ -20,7 +20,7 @@ from fedscore_server.transport.certificates import Credentials
 
 
 class Register(Record):
-    """Who is invited, who is admitted, and which identities never will be again."""
+    """The open invitations, the admitted members, and the revoked identities."""
 
     format: Literal[1] = 1
     tokens: dict[str, str] = Field(default_factory=dict)
@@ -32,7 +32,7 @@ _parse = lru_cache(maxsize=1)(Register.model_validate_json)
 
 
 class CoordinatorDirectory(Directory):
-    """What the coordinator's operator works with. The running coordinator obeys changes at once."""
+    """The coordinator's folder, which its operator's commands change. The running process obeys at once."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "server create")
@@ -40,7 +40,7 @@ class CoordinatorDirectory(Directory):
 
     @classmethod
     def create(cls, path: Path, name: str, address: str, credentials: Credentials | None = None) -> Self:
-        """Found a consortium whose hospitals will dial `address`."""
+        """Create a consortium whose hospitals will connect to `address`."""
         keys, tls = Keys.new(), credentials or Credentials.issue(host_and_port(address)[0])
         with explained("the consortium"):
             charter = Charter(name=name, address=address, identity=keys.identity, authority=tls.authority)
@@ -49,6 +49,7 @@ class CoordinatorDirectory(Directory):
         return cls(path)
 
     def register(self) -> Register:
+        """The register of members, read afresh."""
         with explained(path := self.path / "register.json"):
             return _parse(path.read_bytes())
 
@@ -60,6 +61,7 @@ class CoordinatorDirectory(Directory):
             write_record(register, self.path / "register.json")
 
     def invite(self, site: str) -> Invitation:
+        """An invitation for a hospital. Asked again, it gives the same one."""
         with self._amended() as register, explained("the invitation"):
             if site in register.members:
                 raise InputError(f"{site} is already a member; to give it a new key, revoke it first")
@@ -96,6 +98,7 @@ class CoordinatorDirectory(Directory):
         return members[site]
 
     def check_roster(self, proposal: Proposal) -> None:
+        """Refuse a proposal whose roster holds a revoked key."""
         members = self.register().members
         if gone := [site for site, member in proposal.members.items() if members.get(site) != member]:
             raise InputError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
@@ -109,7 +112,7 @@ class CoordinatorDirectory(Directory):
         leave_sites_out: bool = False,
         site_level: bool = True,
     ) -> Proposal:
-        """Put a study to `sites`, or to every member."""
+        """Propose a study to `sites`, or to every member."""
         roster = tuple(map(self._member, sites or self.register().members))
         if len(roster) < (fewest := 3 if leave_sites_out else 1):
             raise InputError(f"this study needs at least {fewest} admitted hospital(s), and has {len(roster)}")

@@ -1,4 +1,4 @@
-"""What the operator is told of the consortium."""
+"""What `fedscore server status` prints: the hospitals, the studies and the jobs."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -13,7 +13,7 @@ from fedscore_server.jobs.queue import queued_jobs
 
 
 class Roll(Record):
-    """What the running coordinator last heard."""
+    """The result of the last roll call: the sites that are online, and their decisions on the proposals."""
 
     format: Literal[1] = 1
     online: tuple[str, ...] = ()
@@ -22,12 +22,9 @@ class Roll(Record):
 
 def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     """The hospitals, the studies and the jobs, a line each."""
-    charter, register, proposals, running = (
-        coordinator_dir.charter,
-        coordinator_dir.register(),
-        coordinator_dir.proposals(),
-        coordinator_dir.is_running(),
-    )
+    charter, register = coordinator_dir.charter, coordinator_dir.register()
+    proposals = coordinator_dir.proposals()
+    running = coordinator_dir.is_running()
     roll = read_record(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
     yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
     yield f"fingerprint {charter.fingerprint}"

@@ -93,13 +93,13 @@ def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, m
         export(drifted[300:], tmp_path / "exports" / "february.csv")
         grown = truth.table(600, 11, start="2021-01-01")
         export(pd.concat([tables[1], grown]), tmp_path / "Modena.csv")
-        until(lambda: "Watched: 600 patients" in fedscore("client", "score", "--folder", "Modena"))
+        until(lambda: "Monitored: 600 patients" in fedscore("client", "score", "--folder", "Modena"))
         start("client", "start", "--folder", "Leeds")
         until(lambda: registry.alarms()[0].state not in ("collecting", "testing"))
         (alarm,) = registry.alarms()
         assert alarm.state == "waiting", str(alarm)
         assert 1200 <= alarm.evidence.patients < 1600
-        assert "Watched: 1,000 patients" in fedscore("client", "score", "--folder", "Leeds")
+        assert "Monitored: 1,000 patients" in fedscore("client", "score", "--folder", "Leeds")
         assert intercepts() == [-1.5] * 3
         assert "a new intercept at Leeds" in fedscore("server", "versions")
 

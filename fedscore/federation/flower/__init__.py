@@ -1,4 +1,4 @@
-"""All that the library knows of Flower. Importing this switches Flower's telemetry off."""
+"""The library's only contact with Flower. Importing this switches Flower's telemetry off."""
 
 import os
 

@@ -1,13 +1,18 @@
-"""Limits that the coordinator keeps to, and that sites hold it to."""
+"""Limits on the terms in a query, which the coordinator keeps to and the sites enforce."""
 
 from fedscore.study.bins import Binning
 from fedscore.terms import Term
 from fedscore.terms.grammar import FIGURES, significant
 
+_PATIENTS_PER_CANDIDATE = 4
+"""Keeps a round's screened terms well under the patients, so that their sums cannot be solved for one."""
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 24, 1000
+"""A search needs some candidates however small the cohort, and gains little from more than this."""
+
 
 def most_candidates(patients: int) -> int:
     """How many new formula terms one search may ask about in a round."""
-    return max(24, min(1000, patients // 4))
+    return max(_FEWEST_CANDIDATES, min(_MOST_CANDIDATES, patients // _PATIENTS_PER_CANDIDATE))
 
 
 def within_binning(term: Term, binning: Binning) -> bool:

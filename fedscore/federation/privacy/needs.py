@@ -1,4 +1,4 @@
-"""What a round's queries would take of a site, and the limits on that which no policy can lift."""
+"""What a round's queries demand of a site in all, and the limits on that which no policy can lift."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -12,6 +12,7 @@ from fedscore.records import Record
 from fedscore.terms import Term
 
 FEWEST_MASKED = 3
+"""The fewest sites among which masks hide one. Of two, either can subtract its own sums from the total."""
 
 
 class Policy(Record):
@@ -31,6 +32,7 @@ class Policy(Record):
     most_nodes: PositiveInt = 150
 
     def judge_proposal(self, proposal: Proposal) -> None:
+        """Refuse a proposal whose roster or options this policy does not allow."""
         if (sites := len(proposal.roster)) < self.fewest_sites:
             raise RefusalError(f"its policy sets `fewest_sites` to {self.fewest_sites}, and the roster has {sites}")
         self._allow("leaving_sites_out", proposal.leave_sites_out)
@@ -55,6 +57,7 @@ class Policy(Record):
         self.limit("most_nodes", needs.nodes)
 
     def limit(self, key: str, asked: int) -> None:
+        """Refuse a question that needs more than the policy's `key` allows."""
         if asked > getattr(self, key):
             raise RefusalError(f"its policy sets `{key}` to {getattr(self, key):,}, and the question needs {asked:,}")
 

@@ -15,7 +15,7 @@ ALREADY_ANSWERED = "the message is a replay, and its masks have already covered 
 class UsedMasks:
     """A hash of the answer that went under each question's masks, for studies and for monitoring alike.
 
-    Two answers under one mask give away their difference. The record is apart from that of any run or watch, so it
+    Two answers under one mask give away their difference. The record is apart from that of any run or monitor, so it
     holds when those are lost, and SQLite makes it hold between processes and through a power cut.
     """
 

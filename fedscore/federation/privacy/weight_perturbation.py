@@ -1,8 +1,8 @@
-"""Secret factors on the patients' curvatures in a fold's training sums.
+"""Perturbation of the patients' Hessian weights, by secret factors, in a fold's training sums.
 
 Without them, a cross-table of everyone less the same table of a fold's training patients counts a fifth of the cohort,
 whose empty cells give single patients away. The loss and the gradient stay exact,
-and so does the point that a fit reaches.
+and so does the optimum that a fit reaches.
 """
 
 from dataclasses import replace
@@ -16,7 +16,7 @@ def with_perturbed_weights(at: Likelihood, factors: Floats) -> Likelihood:
 
     def perturbed_at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
         likelihood = at(eta, nuisance)
-        # Other kinds of point have weights that differ by each patient's own time or grade, and so count nothing.
+        # Cox and ordinal weights differ by each patient's own time or grade, so their sums give no counts.
         if type(likelihood) is not LikelihoodTerms:
             return likelihood
         weight = likelihood.weight * factors

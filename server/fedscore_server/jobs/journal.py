@@ -13,7 +13,7 @@ from fedscore_server.transport.link import Link, Waiting
 
 
 class JournalledConsortium(MaskedConsortium):
-    """A round's total is on disk before the next round starts, so a site need keep only its last reply."""
+    """Writes each round's total to disk before the next starts, so a site need keep only its last reply."""
 
     def __init__(
         self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress, run: str, journal: Path

@@ -39,7 +39,7 @@ VERDICT_FILE = "verdict.json"
 
 
 class Updating(Job):
-    """Climb the updating ladder, on the patients that the hospitals have set aside for this run."""
+    """Test updates of the deployed score, on the patients that the hospitals have set aside for this run."""
 
     deployed: Version
     alarming: tuple[str, ...]

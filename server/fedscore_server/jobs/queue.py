@@ -19,6 +19,8 @@ from fedscore_server.jobs.kinds import JOBS, Job
 
 
 class Order(Record):
+    """What a job is to do: its proposal, its run, and its kind with that kind's arguments."""
+
     format: Literal[1] = 1
     proposal: str
     run: str
@@ -27,6 +29,8 @@ class Order(Record):
 
 
 class State(Record):
+    """How far a job has come."""
+
     format: Literal[1] = 1
     phase: Literal["queued", "running", "paused", "finished", "stopped"] = "queued"
     round: int = 0
@@ -44,7 +48,7 @@ class State(Record):
 
 @dataclass(frozen=True)
 class QueuedJob:
-    """One job. Only the running coordinator writes the state of a job that is not over."""
+    """One job's folder. Only the running coordinator writes the state of a job that is not over."""
 
     path: Path
 
@@ -71,7 +75,7 @@ class QueuedJob:
     def state(self) -> State:
         return read_record(State, path) if (path := self.path / "state.json").exists() else State()
 
-    def tell(self, state: State) -> None:
+    def set_state(self, state: State) -> None:
         write_record(state, self.path / "state.json")
 
     def cancel(self) -> None:
@@ -83,7 +87,7 @@ class QueuedJob:
         """Queue a stopped job again. It goes on from its last whole round."""
         (self.path / "cancelled").unlink(missing_ok=True)
         if self.state().phase == "stopped":
-            self.tell(State())
+            self.set_state(State())
 
     def copy_result(self, out: Path) -> None:
         files = (path for path in self.result.rglob("*") if path.is_file())
@@ -91,6 +95,7 @@ class QueuedJob:
 
 
 def queued_jobs(coordinator_dir: CoordinatorDirectory) -> list[QueuedJob]:
+    """Every job, the oldest first."""
     return [QueuedJob(order.parent) for order in sorted(coordinator_dir.path.glob("jobs/*/order.json"))]
 
 
@@ -103,6 +108,7 @@ def queued_job(coordinator_dir: CoordinatorDirectory, number: int | None) -> Que
 
 
 def submit(coordinator_dir: CoordinatorDirectory, proposal: Proposal, job: Job, run: str | None = None) -> QueuedJob:
+    """Add a job to the end of the queue."""
     kind = {kind: name for name, kind in JOBS.items()}[type(job)]
     order = Order(
         proposal=proposal.digest, run=run or secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json")

@@ -1,4 +1,4 @@
-"""The coordinator's side of monitoring: from the sites' reports and pooled evidence to one alarm and one update."""
+"""Alarms at the coordinator: from the sites' reports and their pooled evidence to one alarm and one update."""
 
 import secrets
 from typing import Literal
@@ -16,10 +16,12 @@ from fedscore_server.monitoring.registry import AUTOMATIC, Registry
 
 _LONGEST_WAIT = 4
 """Times the patients that an update needs, after which it no longer waits for a small alarming site."""
+_LARGEST_LOG_RATIO, _LARGEST_STATISTIC = 100, 1e100
+"""Far past any threshold. They keep the pooled statistics finite, so that they can be stored."""
 
 
-class Pool(Record):
-    """The pooled detector."""
+class PooledDetector(Record):
+    """The state of the Shiryaev–Roberts detector that runs on the sites' pooled evidence."""
 
     format: Literal[1] = 1
     decision: int = 0
@@ -30,12 +32,13 @@ class Pool(Record):
 
 
 class Alarms:
-    """All its state is in the registry, so a restart loses nothing. A score must have been deployed."""
+    """Raises and closes a deployed score's alarms. Its state is in the registry, so a restart loses nothing."""
 
     def __init__(self, registry: Registry, rules: Monitoring) -> None:
         self.registry, self._rules = registry, rules
 
     def request(self, tally: bool = False) -> MonitorRequest:
+        """The monitor request for the sites; optionally one that asks for their next batch of evidence."""
         with self.registry.transaction():
             version, alarm, pool = self.registry.deployed(), self.registry.open_alarm(), self._pool()
         return MonitorRequest(
@@ -48,7 +51,7 @@ class Alarms:
         )
 
     def hear(self, request: MonitorRequest, site: str, report: DriftReport) -> None:
-        """Take in a site's answer to a bulletin."""
+        """Receive a site's report, in answer to a monitor request."""
         with self.registry.transaction():
             if request.decision != (pool := self._pool()).decision:
                 return
@@ -59,8 +62,8 @@ class Alarms:
             if report.ready and site not in pool.ready:
                 self._keep(pool, ready=(*pool.ready, site))
 
-    def count(self, request: MonitorRequest, total: DriftTotals) -> None:
-        """Take in the total over every site of the tally that a bulletin asked for."""
+    def add_evidence(self, request: MonitorRequest, total: DriftTotals) -> None:
+        """Add the sites' pooled evidence to the detector, and raise or advance an alarm."""
         with self.registry.transaction():
             pool, alarm = self._pool(), self.registry.open_alarm()
             if (request.decision, request.tally) != (pool.decision, pool.tally):
@@ -68,16 +71,23 @@ class Alarms:
             levels = pool.levels
             if request.level is None:
                 levels = levels | {request.version.number: float(total.shift) / max(float(total.precision), 1)}
-            # As in `bets`, the statistic's mean grows by one a patient. The sites' own detectors have half the alarms.
-            statistics = (np.array(pool.statistics) + total.patients) * np.exp(np.minimum(total.evidence, 100))
-            self._keep(pool, tally=pool.tally + 1, levels=levels, statistics=tuple(statistics.clip(max=1e100).tolist()))
+            # A Shiryaev–Roberts statistic's mean grows by one a patient. The sites' detectors have half the alarms.
+            statistics = (np.array(pool.statistics) + total.patients) * np.exp(
+                np.minimum(total.evidence, _LARGEST_LOG_RATIO)
+            )
+            self._keep(
+                pool,
+                tally=pool.tally + 1,
+                levels=levels,
+                statistics=tuple(statistics.clip(max=_LARGEST_STATISTIC).tolist()),
+            )
             if total.patients and statistics.mean() > 2 * self._rules.false_alarm_every:
                 self._raise(Signal(fault=shiryaev_roberts.fault(statistics)))
             if alarm and alarm.state == "collecting":
                 self._collect(self.registry.open_alarm() or alarm, total, pool)
 
     def conclude(self, run: str, verdict: Verdict) -> None:
-        """Take in what a run of the ladder found, unless a person's decision has overtaken it."""
+        """Record what the test of updates found, unless a person's decision has overtaken it."""
         with self.registry.transaction():
             if not (alarm := self._testing(run)):
                 return
@@ -93,7 +103,7 @@ class Alarms:
                 self.registry.approve(version.number, AUTOMATIC, "the study allows this step to go out by itself")
 
     def abandon(self, run: str, cause: str) -> None:
-        """Go back to watching after a run that failed. A drift that is real will raise a new alarm."""
+        """Go back to monitoring after a run that failed. A drift that is real will raise a new alarm."""
         with self.registry.transaction():
             if self._testing(run):
                 self.registry.keep(f"no update could be tested: {cause}")
@@ -102,12 +112,14 @@ class Alarms:
         alarm = self.registry.open_alarm()
         return alarm if alarm and (alarm.run, alarm.state) == (run, "testing") else None
 
-    def _pool(self) -> Pool:
-        text, standing = self.registry.recall("pool"), self.registry.current_decision()
-        pool, decision = Pool.model_validate_json(text) if text else Pool(), standing.number if standing else 0
-        return pool if pool.decision == decision else Pool(decision=decision, levels=pool.levels)
+    def _pool(self) -> PooledDetector:
+        text = self.registry.recall("pool")
+        pool = PooledDetector.model_validate_json(text) if text else PooledDetector()
+        current = self.registry.current_decision()
+        decision = current.number if current else 0
+        return pool if pool.decision == decision else PooledDetector(decision=decision, levels=pool.levels)
 
-    def _keep(self, pool: Pool, **changes: object) -> None:
+    def _keep(self, pool: PooledDetector, **changes: object) -> None:
         self.registry.remember("pool", pool.model_copy(update=changes).model_dump_json())
 
     def _raise(self, signal: Signal) -> None:
@@ -118,7 +130,7 @@ class Alarms:
         elif alarm.state == "collecting" and all(each.site != signal.site for each in alarm.signals):
             registry.record(alarm.model_copy(update={"signals": (*alarm.signals, signal)}))
 
-    def _collect(self, alarm: Alarm, total: DriftTotals, pool: Pool) -> None:
+    def _collect(self, alarm: Alarm, total: DriftTotals, pool: PooledDetector) -> None:
         patients, events = float(total.fresh_patients), float(total.fresh_events)
         share = min(patients / self._rules.fresh_patients, events / self._rules.fresh_events)
         alarm = alarm.model_copy(update={"patients": round(patients)})

@@ -1,4 +1,4 @@
-"""What the operator does with a study's deployed score."""
+"""Deploying a score, and the overview of its versions and alarms."""
 
 import getpass
 from collections.abc import Iterator
@@ -16,13 +16,14 @@ from fedscore_server.monitoring.registry import Registry, registry_path
 
 
 def open_registry(coordinator_dir: CoordinatorDirectory, proposal: Proposal) -> Registry:
+    """The registry of a study for which a score has been deployed."""
     if not (path := registry_path(coordinator_dir.path, proposal.digest)).exists():
         raise InputError(f"no score has been deployed for {proposal.label}; use `fedscore server deploy`")
     return Registry(path)
 
 
 def decider(name: str | None) -> str:
-    """Who a decision is recorded under."""
+    """The name that a decision is recorded under: as given, or else the user's login."""
     return getpass.getuser() if name is None else name
 
 

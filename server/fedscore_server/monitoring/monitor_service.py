@@ -1,5 +1,6 @@
-"""The running coordinator's part in monitoring: bulletins out, reports and tallies in, and the ladder as a job."""
+"""The coordinator's monitor service: it polls the sites for their status and evidence, and queues updates."""
 
+import math
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -20,30 +21,36 @@ from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_server.transport.link import Link, give_up_after
 
-LOOK_SECONDS = 0.5
+REGISTRY_CHECK_SECONDS = 0.5
 """How often the registries are read for a decision to send on."""
 POLL_SECONDS = 10.0
 """How often the sites are asked for alarms, if there is nothing new to tell them."""
-PATIENCE_SECONDS = 10.0
+REPLY_TIMEOUT_SECONDS = 10.0
+"""How long a poll waits for the sites, since queued jobs wait for the poll."""
+REFUSED_RETRY_SECONDS = 600.0
+"""The wait after a site refuses its evidence. Every request puts masked sums in the other sites' audit logs."""
 
 
 class MonitorService:
-    """A site that is offline misses nothing: each bulletin holds all that it needs."""
+    """Polls the sites of every deployed score. Each request is complete, so an offline site misses nothing."""
 
     def __init__(self, coordinator_dir: CoordinatorDirectory, link: Link) -> None:
         self._coordinator_dir, self._link = coordinator_dir, link
-        self._looked = 0.0
+        self._checked = 0.0
         self._sent: dict[str, tuple[float, MonitorRequest, set[str]]] = {}
+        self._evidence_refusals: dict[str, tuple[float, dict[str, str]]] = {}
+        """By proposal: when sites last refused their evidence, and each one's reason."""
 
-    def attend(self) -> None:
-        if time.monotonic() - self._looked < LOOK_SECONDS:
+    def poll(self) -> None:
+        """Poll the sites of each deployed score that is due. Call it often."""
+        if time.monotonic() - self._checked < REGISTRY_CHECK_SECONDS:
             return
         for path in registry_paths(self._coordinator_dir.path):
             try:
                 self._monitor(path)
             except FedscoreError as error:
                 log.error("%s", error)
-        self._looked = time.monotonic()
+        self._checked = time.monotonic()
 
     def _monitor(self, path: Path) -> None:
         if not (proposal := self._coordinator_dir.proposals().get(path.stem)):
@@ -58,7 +65,7 @@ class MonitorService:
             when, *told = self._sent.get(path.stem, (0.0, request, set()))
             if told == [request, online] and time.monotonic() - when < min(POLL_SECONDS, 3600 * rules.pooling_hours):
                 return
-            # Tallies are kept rare, so that each holds the batches of several sites.
+            # Evidence is pooled rarely, so that each total holds the batches of several sites.
             due = (
                 request.level is None
                 or time.time() - float(registry.recall("tallied") or 0) >= 3600 * rules.pooling_hours
@@ -73,10 +80,11 @@ class MonitorService:
                 log.warning("%s: %s", proposal.label, alarm)
 
     def _exchange(self, proposal: Proposal, alarms: Alarms, request: MonitorRequest, sites: set[str]) -> int:
-        """Ask for the sites' status, and for the tally if the request has one. It gives how many sites answered."""
-        consortium = MaskedConsortium(self._link, proposal, give_up_after(PATIENCE_SECONDS))
+        """Ask for the sites' status, and for their evidence if the request does. Return how many answered."""
+        consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
         status = DriftStatus(request=request.model_copy(update={"tally": None}), alarms=proposal.site_level)
-        registry, states, answered = alarms.registry, dict[str, str](), 0
+        registry = alarms.registry
+        states, answered = dict[str, str](), 0
         with suppress(FedscoreError):
             for site, answer in consortium.each(status, sites):
                 try:
@@ -87,12 +95,18 @@ class MonitorService:
                     states[site], answered = f"has version {request.version.number}{unreadable}", answered + 1
                 except RefusalError as refusal:
                     states[site] = f"refuses: {refusal}"
-        if request.tally and answered == len(proposal.roster):
+        refused_at, reasons = self._evidence_refusals.get(proposal.digest, (-math.inf, {}))
+        may_retry = time.monotonic() - refused_at >= REFUSED_RETRY_SECONDS
+        if request.tally and answered == len(proposal.roster) and may_retry:
             try:
-                alarms.count(request, consortium.run(ask(DriftEvidence(request=request)), "Pooling evidence"))
+                alarms.add_evidence(request, consortium.run(ask(DriftEvidence(request=request)), "Pooling evidence"))
                 registry.remember("tallied", str(time.time()))
+                reasons = {}
+                self._evidence_refusals.pop(proposal.digest, None)
             except SitesRefusedError as refused:
-                states |= {site: f"{states[site]}, but refuses: {reason}" for site, reason in refused.reasons.items()}
+                reasons = refused.reasons
+                self._evidence_refusals[proposal.digest] = time.monotonic(), reasons
+        states |= {site: f"{states[site]}, but refuses: {reasons[site]}" for site in reasons.keys() & states.keys()}
         for site, state in states.items():
             if registry.recall(f"site {site}") != state:
                 registry.remember(f"site {site}", state)
@@ -100,7 +114,7 @@ class MonitorService:
         return answered
 
     def _update(self, proposal: Proposal, alarms: Alarms, run: str, set_aside: bool) -> None:
-        """Queue the ladder once every site has set its patients aside, and later take in how it ended."""
+        """Queue the test of updates once every site has set its patients aside, and later record its result."""
         queued_job = next(
             (each for each in reversed(queued_jobs(self._coordinator_dir)) if each.order().run == run), None
         )

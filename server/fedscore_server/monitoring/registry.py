@@ -23,7 +23,7 @@ AUTOMATIC = "fedscore"
 
 
 class Decision(NamedTuple):
-    """A line of the history. A version is `restored` by a roll-back, and `kept` when an alarm ends in no change."""
+    """A line of the history. A version is `restored` by a roll-back, and `kept` when an alarm changes nothing."""
 
     number: int
     time: str
@@ -35,7 +35,7 @@ class Decision(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    """A version, with what became of it."""
+    """A version, with its state and who approved it."""
 
     version: Version
     state: Literal["waiting", "deployed", "retired", "rejected"]
@@ -48,7 +48,7 @@ def _now() -> str:
 
 
 class Registry:
-    """Any number of threads and processes may share it. Close it, or use it in a `with`."""
+    """A study's versions, decisions and alarms. Threads and processes may share it. Close it, or use `with`."""
 
     def __init__(self, path: Path | None, now: Callable[[], str] = _now) -> None:
         """With no path, it lives in memory."""
@@ -97,6 +97,7 @@ class Registry:
             raise InputError(f"{self.path}: {error}") from None
 
     def history(self) -> list[Decision]:
+        """Every decision, the oldest first."""
         return [Decision(*row) for row in self._run("SELECT * FROM decisions ORDER BY number")]
 
     def version(self, number: int) -> Version:
@@ -105,26 +106,28 @@ class Registry:
         raise InputError(f"there is no version {number}")
 
     def current_decision(self) -> Decision | None:
-        """The decision under which hospitals now watch. Each new one starts their detectors afresh."""
+        """The decision under which hospitals now monitor. Each new one starts their detectors afresh."""
         rows = self._run(
             "SELECT * FROM decisions WHERE act IN ('deployed', 'restored', 'kept') ORDER BY number DESC LIMIT 1"
         )
         return Decision(*rows[0]) if rows else None
 
     def deployed(self) -> Version:
-        if not (standing := self.current_decision()):
+        """The version that is in use."""
+        if not (current := self.current_decision()):
             raise InputError("no score has been deployed")
-        return self.version(standing.version)
+        return self.version(current.version)
 
     def entries(self) -> list[Entry]:
         """Every version, the oldest first."""
-        history, standing, entries = self.history(), self.current_decision(), []
+        history, current = self.history(), self.current_decision()
+        entries = []
         for made in (each for each in history if each.act == "proposed"):
             acts = {each.act: each for each in history if each.version == made.version}
             version, approval = self.version(made.version), acts.get("deployed")
             if approval:
-                current = standing and standing.version == version.number
-                entries.append(Entry(version, "deployed" if current else "retired", made.time, approval.by))
+                in_use = current and current.version == version.number
+                entries.append(Entry(version, "deployed" if in_use else "retired", made.time, approval.by))
             else:
                 entries.append(Entry(version, "rejected" if "rejected" in acts else "waiting", made.time, None))
         return entries
@@ -137,18 +140,18 @@ class Registry:
         return f"- version {first}\n+ version {second}\n\n{changes}"
 
     def deploy(self, score: Score, by: str, reason: str, front: Front | None = None) -> Version:
-        """Put a score that a person has chosen to use. A later search would start from the terms of `front`."""
+        """Deploy a score that a person has chosen. A later search would start from the terms of `front`."""
         with self.transaction():
             version = self.propose(Version(number=1, score=score, reason=reason, front_terms=terms_of(front)), by)
             self.approve(version.number, by, reason)
         return version
 
     def propose(self, draft: Version, by: str = AUTOMATIC) -> Version:
-        """Store a challenger to the deployed version, under the next number."""
+        """Store a candidate update of the deployed version, under the next number."""
         with self.transaction():
             ((number,),) = self._run("SELECT COUNT(*) + 1 FROM versions")
-            standing = self.current_decision()
-            version = draft.model_copy(update={"number": number, "parent": standing and standing.version})
+            current = self.current_decision()
+            version = draft.model_copy(update={"number": number, "parent": current and current.version})
             self._run("INSERT INTO versions VALUES (?, ?)", number, version.model_dump_json())
             self._decide("proposed", number, by, version.reason)
         return version
@@ -160,7 +163,7 @@ class Registry:
             self._settle("deployed", number, by, reason, f"version {number} was deployed")
 
     def reject(self, number: int, by: str, reason: str = "") -> None:
-        """Turn down a version that is waiting. The watch goes on, so a drift that is real raises a new alarm."""
+        """Turn down a version that is waiting. Monitoring goes on, so a drift that is real raises a new alarm."""
         with self.transaction():
             self._waiting(number)
             self._decide("rejected", number, by, reason)
@@ -190,7 +193,7 @@ class Registry:
 
     def _settle(self, act: Act, number: int, by: str, reason: str, outcome: str) -> None:
         self._decide(act, number, by, reason)
-        # A challenger was tested against one score and no other.
+        # A candidate update was tested against one score and no other.
         for entry in self.entries():
             if entry.state == "waiting":
                 self._decide("rejected", entry.version.number, by, f"overtaken: {outcome}")
@@ -206,9 +209,11 @@ class Registry:
         return [Alarm.model_validate_json(row[0]) for row in self._run("SELECT record FROM alarms ORDER BY number")]
 
     def open_alarm(self) -> Alarm | None:
+        """The alarm that is not yet closed, if there is one."""
         return next((alarm for alarm in self.alarms() if alarm.state != "closed"), None)
 
     def record(self, alarm: Alarm) -> None:
+        """Store an alarm, or its new state."""
         self._run("INSERT OR REPLACE INTO alarms VALUES (?, ?)", alarm.number, alarm.model_dump_json())
 
     def warnings(self) -> list[tuple[str, int, str, str]]:
@@ -216,6 +221,7 @@ class Registry:
         return self._run("SELECT time, version, site, text FROM warnings ORDER BY rowid")
 
     def warn(self, version: int, site: str, text: str) -> None:
+        """Record a change in a site's inputs, once for each version."""
         self._run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?, ?)", self.now(), version, site, text)
 
     def recall(self, key: str) -> str | None:
@@ -223,6 +229,7 @@ class Registry:
         return next((text for (text,) in self._run("SELECT text FROM memory WHERE key = ?", key)), None)
 
     def remember(self, key: str, text: str) -> None:
+        """Store a text under a key."""
         self._run("INSERT OR REPLACE INTO memory VALUES (?, ?)", key, text)
 
 
@@ -237,6 +244,7 @@ def registry_paths(folder: Path) -> list[Path]:
 
 
 def terms_of(front: Front | None) -> tuple[str, ...]:
+    """The distinct terms of a front's scores, as text."""
     return tuple(dict.fromkeys(str(each.term) for member in front or () for each in member.score.terms))
 
 

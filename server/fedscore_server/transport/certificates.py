@@ -17,11 +17,12 @@ from fedscore.federation.identity import Keys
 from fedscore.records import explained
 
 LIFETIME = timedelta(days=3653)
+"""Ten years, since the authority's key is discarded and so cannot renew the certificate."""
 
 
 @dataclass(frozen=True)
 class Credentials:
-    """All in PEM."""
+    """The coordinator's TLS certificate, its key, and the authority that signed it, all in PEM."""
 
     certificate: bytes
     key: bytes
@@ -29,7 +30,7 @@ class Credentials:
 
     @classmethod
     def issue(cls, host: str) -> Self:
-        """The authority's key is not kept, so nobody can have it vouch for anything else."""
+        """Create an authority and a certificate for `host`. The authority's key is not kept, so it signs no other."""
         issuer, holder = Keys.new(), Keys.new()
         signs_only_certificates = x509.KeyUsage(False, False, False, False, False, True, False, False, False)
         authority = (
@@ -49,7 +50,7 @@ class Credentials:
 
     @classmethod
     def from_files(cls, certificate: Path, key: Path, authority: Path | None) -> Self:
-        """A certificate from elsewhere."""
+        """Read a certificate that was issued elsewhere."""
         contents = []
         for path in filter(None, (certificate, key, authority)):
             with explained(path):

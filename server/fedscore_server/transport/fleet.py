@@ -41,7 +41,9 @@ from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.transport.fleet_grid import FleetGrid
 
 HOLD_SECONDS = 5.0
+"""How long a node's pull is held open for a message (long polling), well within a proxy's usual timeout."""
 _MOST_BYTES_OTHERWISE = 4096
+"""The largest request, apart from the frame in a pushed reply. The others hold a key or an id."""
 
 
 def _routes(nodes: LinkState, grid: FleetGrid) -> APIRouter:
@@ -99,7 +101,7 @@ def fleet_app(coordinator_dir: CoordinatorDirectory) -> tuple[ASGIApp, FleetGrid
     app.middleware("http")(http_error_translator)
 
     def objection(request: Request) -> int | None:
-        """What can be held against a request before its body is read, which Flower does without limit."""
+        """The status with which to refuse a request before its body is read, which Flower does without limit."""
         if request.method != "POST" or request.scope["raw_path"] not in paths:
             return status.HTTP_404_NOT_FOUND
         key = request.headers.get(FLEET_HTTP_PUBLIC_KEY_HEADER, "")
@@ -122,6 +124,7 @@ def fleet_app(coordinator_dir: CoordinatorDirectory) -> tuple[ASGIApp, FleetGrid
 
 
 def listen(address: str) -> socket.socket:
+    """A listening socket on `host:port`."""
     host, port = host_and_port(address)
     with explained(f"cannot listen on {address}"):
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)

@@ -12,19 +12,19 @@ from flwr.supercore.constant import NodeStatus
 
 from fedscore_server.transport.mail_grid import MailGrid
 
-_KEPT = 8
+_MOST_KEPT_MESSAGES = 8
 """Messages kept for a node. Older ones have been given up on."""
 
 
 class FleetGrid(MailGrid):
-    """An instruction stays in its mailbox until it is answered, so a node that dies with one in hand loses nothing."""
+    """Keeps a message in its node's mailbox until it is answered, so a node that dies meanwhile loses nothing."""
 
     def __init__(self, nodes: LinkState) -> None:
         super().__init__()
         self._nodes, self._lock = nodes, threading.Lock()
         self._mail: defaultdict[int, dict[str, Message]] = defaultdict(dict)
         self._replies: dict[str, Message] = {}
-        self._bells: dict[int, tuple[asyncio.AbstractEventLoop, asyncio.Event]] = {}
+        self._wakers: dict[int, tuple[asyncio.AbstractEventLoop, asyncio.Event]] = {}
 
     def get_node_ids(self) -> Iterable[int]:
         return [node.node_id for node in self._nodes.get_node_info(statuses=[NodeStatus.ONLINE])]
@@ -34,20 +34,20 @@ class FleetGrid(MailGrid):
         with self._lock:
             mailbox = self._mail[node]
             mailbox[message.metadata.message_id] = message
-            for old in list(mailbox)[:-_KEPT]:
+            for old in list(mailbox)[:-_MOST_KEPT_MESSAGES]:
                 del mailbox[old]
                 self._replies.pop(old, None)
-        self._ring(node)
+        self._wake(node)
 
-    def _ring(self, node: int) -> None:
-        if node in self._bells:
-            loop, bell = self._bells[node]
-            loop.call_soon_threadsafe(bell.set)
+    def _wake(self, node: int) -> None:
+        if node in self._wakers:
+            loop, woken = self._wakers[node]
+            loop.call_soon_threadsafe(woken.set)
 
     def release(self) -> None:
-        """Let go of every node that is waiting for a message."""
-        for node in list(self._bells):
-            self._ring(node)
+        """End the wait of every node that is pulling a message."""
+        for node in list(self._wakers):
+            self._wake(node)
 
     def pull_messages(self, message_ids: Iterable[str]) -> list[Message]:
         with self._lock:
@@ -62,10 +62,10 @@ class FleetGrid(MailGrid):
 
     async def next_for(self, node: int, seconds: float) -> list[Message]:
         """A node's oldest unanswered instruction, as soon as there is one, or none after `seconds`."""
-        self._bells[node] = asyncio.get_running_loop(), (bell := asyncio.Event())
+        self._wakers[node] = asyncio.get_running_loop(), (woken := asyncio.Event())
         if not self._unanswered(node):
             with suppress(TimeoutError):
-                await asyncio.wait_for(bell.wait(), seconds)
+                await asyncio.wait_for(woken.wait(), seconds)
         return self._unanswered(node)
 
     def accept(self, node: int, pushed: Message) -> bool:

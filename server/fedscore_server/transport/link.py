@@ -22,10 +22,12 @@ Waiting: TypeAlias = Callable[[Sequence[str], float], None]
 RETRY_SECONDS = 2.0
 """The pause after a failure that may pass, such as a full disk."""
 RESEND_SECONDS = 120.0
-"""A stock SuperNode that restarts loses the message that it held, and nobody is told."""
+"""The wait before a message is sent again: a stock SuperNode that restarts loses it, and tells nobody."""
 
 
 def give_up_after(seconds: float) -> Waiting:
+    """A `Waiting` that raises an error after so many seconds."""
+
     def waiting(sites: Sequence[str], waited: float) -> None:
         if waited > seconds:
             raise FedscoreError(f"no reply from {', '.join(sites)} after {seconds:g} seconds")
@@ -34,7 +36,7 @@ def give_up_after(seconds: float) -> Waiting:
 
 
 class Link:
-    """Learns from signed roll calls which node is which site, and sees that each site gets its message."""
+    """Learns from signed roll calls which node is which site, and resends a message until its site replies."""
 
     def __init__(self, grid: Grid, keys: Keys, members: Mapping[str, Member]) -> None:
         self.keys, self.members = keys, members

@@ -1,4 +1,4 @@
-"""What fedscore's own Flower grids have in common."""
+"""The base class of fedscore's own Flower grids."""
 
 import secrets
 import time

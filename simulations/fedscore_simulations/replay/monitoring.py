@@ -1,4 +1,4 @@
-"""The sites' watches and the coordinator's oversight, in one process and in step."""
+"""The sites' drift monitors and the coordinator's alarms, run in step in one process."""
 
 from collections.abc import Mapping
 
@@ -15,7 +15,7 @@ from fedscore_server.monitoring.registry import Registry
 
 
 class MonitoringSimulation:
-    """Starts from the registry's deployed score and the patients so far. An update waits for the caller's approval."""
+    """Monitors the registry's deployed score, from the patients so far. An update awaits the caller's approval."""
 
     def __init__(
         self,
@@ -55,13 +55,13 @@ class MonitoringSimulation:
             self.exchange()
 
     def exchange(self, tally: bool = False) -> None:
-        """Send a bulletin to every site, and take in the answers."""
+        """Send a monitor request to every site, and receive the answers."""
         request = self._alarms.request(tally)
         for site, monitor in self.monitors.items():
             monitor.hear(request)
             self._alarms.hear(request, site, DriftStatus(request=request).answer(MonitoredSite(monitor)).report())
         if request.tally:
             query = DriftEvidence(request=request)
-            self._alarms.count(
+            self._alarms.add_evidence(
                 request, query.total(query.answer(MonitoredSite(each)) for each in self.monitors.values())
             )
