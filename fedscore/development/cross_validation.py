@@ -9,8 +9,9 @@ from fedscore.development.searching import Found, finish
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import Fitted, evaluate, fit_scales
+from fedscore.fitting.fitted import Fitted
 from fedscore.fitting.scored import Predictions, Scored
+from fedscore.fitting.slopes import evaluate, fit_scales
 from fedscore.scores.front import Member
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 from fedscore.validation.measuring import assess

@@ -10,9 +10,9 @@ from fedscore.binning.bin_terms import bin_terms_of
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import fit_weights
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import Solution
+from fedscore.fitting.weights import fit_weights
 from fedscore.scores.score import Score
 from fedscore.search.constraints import constraints_of
 from fedscore.search.score_test import RIDGE

@@ -9,6 +9,7 @@ from fedscore.development.searching import Found
 from fedscore.development.shrinkage import calibrate
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
+from fedscore.fitting.forms import FORMS
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
@@ -79,6 +80,6 @@ def final_evaluation(
 def _spread(context: StudyContext, score: Score) -> Procedure[Fields]:
     if not score.terms:
         return {}
-    card = score if score.form == "card" else None
+    card = score if FORMS[score.form].has_points else None
     found, hazards = yield from both(distribute(context, score, card), proportional_hazards(context, score))
     return {"distribution": found.groups, "incidence": found.incidence, "proportional_hazards": hazards}

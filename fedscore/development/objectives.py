@@ -10,7 +10,8 @@ from fedscore.development.objective_queries import Classification, Distillation
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import Subset
-from fedscore.fitting.fits import Fitted
+from fedscore.fitting.fitted import Fitted
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.scored import Scored
 from fedscore.study.search import OBJECTIVES
 from fedscore.validation.grouping import group_edges
@@ -45,8 +46,7 @@ def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> floa
     """Minus twice the (partial) log likelihood, plus a penalty for each weight, constant and nuisance parameter."""
     outcome, patients, score = context.outcome, context.binning.patients, fitted.score
     dispersion = outcome.dispersion(fitted.loss, patients)
-    constants = sum(part.op == "number" for each in score.terms for part in each.term.walk())
-    parameters = score.size if score.form == "card" else len(score.terms) + constants
+    parameters = FORMS[score.form].parameter_count(score)
     deviance = 2 * fitted.loss / dispersion + patients * math.log(dispersion * outcome.unit**2)
     return float(deviance + penalty * (parameters + len(outcome.start)))
 

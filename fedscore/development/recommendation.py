@@ -9,7 +9,7 @@ from fedscore.development.objectives import criterion
 from fedscore.development.searching import Found
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
-from fedscore.fitting.fits import Fitted
+from fedscore.fitting.fitted import Fitted
 from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 

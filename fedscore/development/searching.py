@@ -6,10 +6,12 @@ from fedscore.development.objectives import objectives
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import Subset
-from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.fitting.fitted import Fitted, score_of
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import Model
-from fedscore.fitting.rounding import with_round_intercept, with_round_weights_centred
+from fedscore.fitting.rounding import with_mean_kept
+from fedscore.fitting.weights import fit_weights
 from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, NULL, Budget, Pool, cost_weights
 from fedscore.search.cards.search import search_cards
@@ -39,7 +41,7 @@ def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed:
     drafts = list({id(fitted): fitted for own in pool.values() for fitted in own}.values())
     scores = yield from finish(context, subset, [fitted.score for fitted in drafts])
     finished = [
-        fitted if fitted.anchored else replace(fitted, score=score)
+        fitted if fitted.has_intercept else replace(fitted, score=score)
         for fitted, score in zip(drafts, scores, strict=True)
     ]
     figures = yield from objectives(context, subset, finished)
@@ -57,10 +59,9 @@ def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed:
 
 def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
     """Make scores ready to publish: round constants, and the consortium's intercept."""
-    anchored = yield from fit_intercept(
-        context, subset, [with_round_weights_centred(context, score) for score in scores]
-    )
-    return [with_round_intercept(context, score) for score in anchored]
+    rounded = [with_mean_kept(context, score, FORMS[score.form].with_round_weights(score)) for score in scores]
+    fitted = yield from fit_intercept(context, subset, rounded)
+    return [FORMS[score.form].with_round_intercept(context, score) for score in fitted]
 
 
 def _pool(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Pool]:

@@ -7,7 +7,7 @@ from fedscore.development.searching import finish
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import LEAST_SLOPE, rescaled
+from fedscore.fitting.slopes import LEAST_SLOPE, rescaled
 from fedscore.fitting.uncertainty import uncertainties
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score

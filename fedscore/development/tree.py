@@ -12,10 +12,11 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.limits import most_candidates
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import fit_weights, score_of
+from fedscore.fitting.fitted import score_of
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import Model
 from fedscore.fitting.scored import Scored
+from fedscore.fitting.weights import fit_weights
 from fedscore.scores.structure.conditions import joined, opposite, path
 from fedscore.scores.trees.risk_tree import Node, Tree
 from fedscore.search.score_test import Screening, offers

@@ -16,58 +16,61 @@ _LEVEL_MATTERS = 10
 _MOST_MISS = 0.02
 """In standard units: the most that a short intercept may put the average prediction out."""
 
+_NUDGES = (0, -1, 1, -2, 2, -3, 3)
+"""Changes to the intercept's last figure that are tried, since the weights may offset a neighbour more exactly."""
 
-def with_round_weights(score: Score) -> Score:
-    """A formula with each weight at three significant figures; any other score as it is."""
-    return (
-        _with(score, [significant(each.weight, FIGURES) for each in score.terms]) if score.form == "formula" else score
-    )
+_FINER_WITHOUT_TERMS = 100
+"""With no terms, the intercept is the whole prediction, so it keeps two figures more."""
 
 
-def with_round_weights_centred(context: StudyContext, score: Score) -> Score:
-    """`with_round_weights`, with the intercept moved so that the average prediction stays about where it was."""
-    rounded = with_round_weights(score)
-    if rounded is score:
-        return score
+def with_weights_rounded(score: Score) -> Score:
+    """The score with each weight at three significant figures."""
+    return _with_weights(score, [significant(each.weight, FIGURES) for each in score.terms])
+
+
+def with_mean_kept(context: StudyContext, score: Score, rounded: Score) -> Score:
+    """`rounded`, with the intercept moved so that its average prediction is about that of `score`."""
     moves = np.array([new.weight - old.weight for new, old in zip(rounded.terms, score.terms, strict=True)])
+    if not moves.any():
+        return rounded
     means = designs_of(context).of(tuple(each.term for each in score.terms)).expected
     return rounded.model_copy(update={"intercept": score.intercept - float(moves @ means)})
 
 
-def with_round_intercept(context: StudyContext, score: Score) -> Score:
-    """An anchored score with a short intercept.
+def with_intercept_rounded(context: StudyContext, score: Score, worth: float, figures: int = FIGURES) -> Score:
+    """The score with its intercept rounded at the decimal place at which `worth` has so many significant figures."""
+    decimals = _decimals(worth if score.terms else context.outcome.unit / _FINER_WITHOUT_TERMS, figures)
+    return score.model_copy(update={"intercept": round(score.intercept, decimals)})
 
-    Three figures of −10.9 can be 5% out in the odds, so a formula's weights move a little to make up for it. Where
-    they cannot, as beside a predictor that is far from 0 for its spread, the intercept keeps more figures.
+
+def with_intercept_rounded_and_offset(context: StudyContext, score: Score) -> Score:
+    """The score with its intercept at three significant figures, and its weights moved a little to offset that.
+
+    Three figures of −10.9 can be 5% out in the odds. Where the weights cannot make up for it, as beside a predictor
+    that is far from 0 for its spread, the intercept keeps more figures.
     """
-    if score.form == "linear":
-        return score
-    if score.form == "card" or not score.terms:
-        return _with_intercept_to(score, score.scale if score.terms else context.outcome.unit / 100)
+    if not score.terms:
+        return with_intercept_rounded(context, score, context.outcome.unit)
     design = designs_of(context).of(tuple(each.term for each in score.terms))
-    means, weights = design.expected, np.array([each.weight for each in score.terms])
+    means = design.expected
+    weights = np.array([each.weight for each in score.terms])
     variances = np.where(design.is_test, np.maximum(means * (1 - means), 1e-3), design.scale**2)
     nudge = 10.0 ** -_decimals(score.intercept, FIGURES)
     options = []
-    for intercept in (significant(score.intercept + step * nudge, FIGURES) for step in (0, -1, 1, -2, 2, -3, 3)):
-        rounded, miss = _making_up(intercept - score.intercept, weights, means, variances)
+    for intercept in (significant(score.intercept + step * nudge, FIGURES) for step in _NUDGES):
+        rounded, miss = _offsetting_weights(intercept - score.intercept, weights, means, variances)
         harm = _LEVEL_MATTERS * miss**2 + variances @ (rounded - weights) ** 2
         options.append((harm, miss, intercept, rounded))
     _, miss, intercept, rounded = min(options, key=lambda option: option[0])
     if abs(miss) > _MOST_MISS * context.outcome.unit:
-        return _with_intercept_to(score, context.outcome.unit)
-    return _with(score, rounded.tolist()).model_copy(update={"intercept": intercept})
+        return with_intercept_rounded(context, score, context.outcome.unit)
+    return _with_weights(score, rounded.tolist()).model_copy(update={"intercept": intercept})
 
 
-def _with_intercept_to(score: Score, worth: float) -> Score:
-    """The score with its intercept rounded to a small share of `worth`."""
-    decimals = _decimals(worth, 2 if score.link.additive and score.form == "card" else 3)
-    return score.model_copy(update={"intercept": round(score.intercept, decimals)})
-
-
-def _making_up(miss: float, weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, float]:
+def _offsetting_weights(miss: float, weights: Floats, means: Floats, variances: Floats) -> tuple[Floats, float]:
     """Round weights that undo a `miss` in the average prediction, the coarsest first, and what is left of it."""
-    rounded, leverage = weights.copy(), means**2 / variances
+    rounded = weights.copy()
+    leverage = means**2 / variances
     order = np.argsort(-np.abs(weights * means))
     for place, index in enumerate(order):
         change = -miss * means[index] / variances[index] / (leverage[order[place:]].sum() + 1 / _LEVEL_MATTERS)
@@ -81,6 +84,6 @@ def _decimals(value: float, figures: int) -> int:
     return figures - 1 - math.floor(math.log10(abs(value) or 1))
 
 
-def _with(score: Score, weights: list[float]) -> Score:
+def _with_weights(score: Score, weights: list[float]) -> Score:
     terms = tuple(Weighted(term=each.term, weight=weight) for each, weight in zip(score.terms, weights, strict=True))
     return score.model_copy(update={"terms": terms})

@@ -6,7 +6,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.baseline_hazard import projection_errors
-from fedscore.fitting.fits import evaluate
+from fedscore.fitting.slopes import evaluate
 from fedscore.scores.score import Score, Uncertainty
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from fedscore.fitting.fits import Fitted
+from fedscore.fitting.fitted import Fitted
 from fedscore.study.search import Form, Search
 
 FEW_VARIABLES = 6

@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from fedscore.federation.rounds import Procedure
-from fedscore.fitting.fits import fit_weights
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
+from fedscore.fitting.weights import fit_weights
 from fedscore.search.budgets import Budget, finalist_count
 from fedscore.search.candidates import Candidates
 from fedscore.search.quadratic import Quadratic

@@ -10,9 +10,10 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.fits import Fitted, fit_weights, score_of
+from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
+from fedscore.fitting.weights import fit_weights
 from fedscore.search.score_test import RIDGE
 from fedscore.terms import Term
 
@@ -89,4 +90,4 @@ def _with_errors(context: StudyContext, terms: tuple[Term, ...], solution: Solut
         ),
         "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if shared else None,
     }
-    return Fitted(score.model_copy(update=update), solution.loss, anchored=bool(shared))
+    return Fitted(score.model_copy(update=update), solution.loss, has_intercept=bool(shared))

@@ -8,10 +8,10 @@ import numpy as np
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.baseline_hazard import projecting
-from fedscore.fitting.fits import fit_calibration_intercept, fit_slopes
 from fedscore.fitting.newton import Solution
 from fedscore.fitting.predictions import Lines
 from fedscore.fitting.scored import Predictions
+from fedscore.fitting.slopes import fit_calibration_intercept, fit_slopes
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.validation.grouping import fine_edges
 from fedscore.validation.queries import PerformanceSums, PredictionHistogram

@@ -6,8 +6,9 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.fits import fit_weights
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.model import Model
+from fedscore.fitting.weights import fit_weights
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
 from fedscore.terms import Term, apply, missing
@@ -19,7 +20,7 @@ _SETTLED = 0.05
 def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[str, Estimate]]:
     """Each weight without rounding or shrinkage, with an interval that takes the terms as given."""
     rows, outcome = [each for each in score.terms if each.weight], context.outcome
-    if not rows or score.form == "linear":
+    if not rows or FORMS[score.form].has_standard_errors:
         return {each.term: Estimate.around(each.weight, each.error**2) for each in rows if each.error}
     terms = tuple(_as_binned(score, each.term) for each in rows)
     design, nuisance = designs_of(context).of(terms), outcome.nuisance(score.link)

@@ -6,7 +6,7 @@ from sklearn.metrics import roc_auc_score
 from fedscore.development import procedure
 from fedscore.development.searching import search
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import rescaled
+from fedscore.fitting.slopes import rescaled
 from fedscore.search.budgets import NULL
 
 

@@ -7,11 +7,13 @@ from fedscore.data.cohort import Cohort
 from fedscore.federation.context import study_context
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.subsets import EVERYONE
-from fedscore.fitting.fits import fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.fitted import score_of
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import Model
-from fedscore.fitting.rounding import with_round_intercept, with_round_weights
 from fedscore.fitting.scored import Scored
+from fedscore.fitting.slopes import fit_slopes, rescaled
+from fedscore.fitting.weights import fit_weights
 from fedscore.study.study import Study
 from fedscore.terms import parse
 from fedscore.terms.grammar import significant
@@ -72,7 +74,9 @@ def test_the_intercept_is_found_from_any_start(fitted, miss):
 
 def test_round_constants_leave_the_risks_nearly_as_they_were(fitted):
     run, context, cohort, score = fitted
-    rounded = with_round_intercept(context, *run(fit_intercept(context, EVERYONE, [with_round_weights(score)])))
+    rounded = FORMS[score.form].with_round_intercept(
+        context, *run(fit_intercept(context, EVERYONE, [FORMS[score.form].with_round_weights(score)]))
+    )
     assert all(significant(each, 3) == each for each in (rounded.intercept, *(term.weight for term in rounded.terms)))
     assert np.abs(risks(rounded, cohort) - risks(score, cohort)).max() < 0.01
     assert risks(rounded, cohort).mean() == pytest.approx(cohort.outcome.mean(), abs=0.002)

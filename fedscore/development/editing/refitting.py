@@ -12,11 +12,13 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.fits import SLOPE_RIDGE, fit_slopes, fit_weights, rescaled, score_of
+from fedscore.fitting.fitted import score_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.fitting.scored import Scored
+from fedscore.fitting.slopes import SLOPE_RIDGE, fit_slopes, rescaled
 from fedscore.fitting.uncertainty import uncertainties
+from fedscore.fitting.weights import fit_weights
 from fedscore.records import Record
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score

@@ -13,10 +13,10 @@ from fedscore.development.searching import search
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, together
 from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
-from fedscore.fitting.fits import rescaled
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.newton import Problem, Solution, newton
-from fedscore.fitting.rounding import with_round_weights
 from fedscore.fitting.scored import Scored
+from fedscore.fitting.slopes import rescaled
 from fedscore.monitoring.updating.queries import UpdateDerivatives, typical
 from fedscore.outcomes.outcome import Outcome
 from fedscore.scores.score import Score, Weighted
@@ -58,7 +58,9 @@ class Fitting:
         return (yield from self.tilted(score, 1 + float(solution.parameters[1])))
 
     def tilted(self, score: Score, slope: float) -> Procedure[Score]:
-        return self.intercept(with_round_weights(rescaled(self.context, score, max(slope, _LEAST_SLOPE))))
+        return self.intercept(
+            FORMS[score.form].with_round_weights(rescaled(self.context, score, max(slope, _LEAST_SLOPE)))
+        )
 
     def weights(self, score: Score) -> Procedure[Score]:
         """A multiplier for each term; on a card, for each variable, so that its bands keep their order."""
@@ -154,4 +156,4 @@ def _reweighted(score: Score, groups: Groups, multipliers: Floats, most: int) ->
     terms = tuple(Weighted(term=each.term, weight=own + 0.0) for each, own in zip(score.terms, weights, strict=True))
     needless = {index for group in groups if not weights[list(group)].any() for index in group}
     kept = tuple(each for index, each in enumerate(terms) if index not in needless)
-    return with_round_weights(score.model_copy(update={"terms": kept, "scale": scale}))
+    return FORMS[score.form].with_round_weights(score.model_copy(update={"terms": kept, "scale": scale}))

@@ -11,8 +11,9 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.limits import most_candidates
 from fedscore.federation.rounds import Procedure, ask, together
 from fedscore.federation.subsets import Subset
-from fedscore.fitting.fits import fit_scales, score_of
+from fedscore.fitting.fitted import score_of
 from fedscore.fitting.model import Model
+from fedscore.fitting.slopes import fit_scales
 from fedscore.scores.score import Score
 from fedscore.scores.structure.card_rows import bands
 from fedscore.search.budgets import Pool, budgets, complete, finalist_count

@@ -13,7 +13,7 @@ from fedscore.federation.privacy.limits import most_candidates, within_binning
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.fits import Fitted, score_of
+from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import Model
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import nodes

@@ -1,0 +1,44 @@
+"""A fitted model as a score, and a score with its training loss."""
+
+from dataclasses import dataclass
+
+from fedscore.federation.context import StudyContext
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.forms import FORMS
+from fedscore.fitting.model import Model
+from fedscore.scores.score import Score, Weighted
+from fedscore.study.search import Form
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A score with its total loss on the patients that it was fitted on."""
+
+    score: Score
+    loss: float
+    has_intercept: bool = False
+    """Whether the fit itself gave the consortium's intercept, so that `fit_intercept` could only make it less exact."""
+
+
+def score_of(context: StudyContext, model: Model, form: Form) -> Score:
+    """A model as a score in the predictors' and the outcome's own units."""
+    study, outcome = context.study, context.outcome
+    held = FORMS[form].held
+    design = designs_of(context).of(model.terms, held)
+    weights = model.weights / design.scale
+    used = {name for term in model.terms for name in term.variables}
+    variables = context.binning.variables if held else context.binning.free_variables
+    return Score(
+        name=study.name,
+        outcome=study.outcome.column,
+        event=study.outcome.event,
+        non_event=study.outcome.other_codes,
+        form=form,
+        link=outcome.link(model.nuisance),
+        intercept=outcome.centre + outcome.unit * (model.nuisance[:1].sum() - weights @ design.centre),
+        terms=tuple(
+            Weighted(term=term, weight=outcome.unit * own) for term, own in zip(model.terms, weights, strict=True)
+        ),
+        predictors={name: variable for name, variable in variables.items() if name in used},
+        patient=study.patient,
+    )

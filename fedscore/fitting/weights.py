@@ -1,0 +1,46 @@
+"""Fitting the weights of models by penalised maximum likelihood."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
+from fedscore.federation.subsets import Subset
+from fedscore.fitting.derivatives import Derivatives
+from fedscore.fitting.design import designs_of
+from fedscore.fitting.model import Model
+from fedscore.fitting.newton import SPARE_ROUNDS, Problem, Solution, newton
+
+_LONGEST_CURVE_STEP = 10
+"""Times the outcome's longest step, for terms that are not yes/no: correlated ones rightly take long steps."""
+
+_LONGEST_FREE_STEP = 1e12
+"""A variable that is not held to a range may owe its scale to one outlier, and then rightly has a huge weight."""
+
+
+def fit_weights(
+    context: StudyContext,
+    subset: Subset,
+    models: Sequence[Model],
+    *,
+    ridge: float,
+    rounds: int,
+    tolerance: float = 1e-3,
+    held: bool = True,
+    spare_rounds: int = SPARE_ROUNDS,
+) -> Procedure[list[Solution]]:
+    """Fit every weight of each model, starting from those that it has."""
+
+    def problem(model: Model) -> Problem:
+        free = np.zeros(len(model.nuisance))
+        tests = designs_of(context).of(model.terms, held).is_test
+        curve = _LONGEST_CURVE_STEP if held else _LONGEST_FREE_STEP
+        longest = context.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
+        return Problem(np.array(model.parameters), np.concatenate([free, np.full(len(tests), ridge)]), longest)
+
+    def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:
+        tried = tuple(Model(terms=models[index].terms, parameters=trial) for index, trial in trials.items())
+        return Derivatives(subset=subset, models=tried, held=held)
+
+    return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)
