@@ -18,7 +18,7 @@ def save_mapping_draft(study: Study, path: Path) -> None:
     units = {name: each.unit for name, each in study.inputs.items()} | {outcome.time or outcome.column: outcome.unit}
     sections = [
         "# `name` is the column's name in your table. Under `values`, your spelling is on the left.\n"
-        "# The study's value is yours × `factor` + `offset`. `missing` lists your codes for a gap, such as [-9].\n"
+        "# The study's value is yours × `factor` + `offset`. `missing` lists codes for a missing value, as [-9].\n"
         "format = 1\n"
     ]
     for name in study.columns:

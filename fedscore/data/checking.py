@@ -62,10 +62,10 @@ def _read_required(column: Column) -> Floats:
 def _read_patients(column: Column) -> Integers:
     """A number for each patient. A patient may have several rows, but not the same row twice."""
     table = column.reading.table
-    gaps = (column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool) | column.errors)[column.codes]
-    column.refuse(gaps, "does not name a patient")
+    unnamed = (column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool) | column.errors)[column.codes]
+    column.refuse(unnamed, "does not name a patient")
     patients = pd.factorize(column.texts.take(column.codes))[0]
-    again = (np.bincount(patients)[patients] > 1) & ~gaps
+    again = (np.bincount(patients)[patients] > 1) & ~unnamed
     if again.any():
         twice = again.copy()
         twice[again] = table.cells[again].duplicated(keep=False)

@@ -12,7 +12,7 @@ from fedscore.arrays import Columns, Flags, Floats, Integers
 
 @dataclass(frozen=True, eq=False)
 class Cohort:
-    """A row a patient, or an admission where `patient` tells which rows belong together."""
+    """A site's data as arrays: a row a patient, or a row an admission where `patient` says which belong together."""
 
     columns: Columns
     outcome: Floats

@@ -16,7 +16,7 @@ from fedscore.study.predictor import Predictor
 
 
 def read_columns(table: Table, predictors: Mapping[str, Predictor], *, note: Note = ignore_note) -> dict[str, Floats]:
-    """Each predictor's values: a number, or a level's position, with NaN for a gap. One error lists every fault."""
+    """Each predictor's values: a number, or a level's position, with NaN where missing. One error lists all faults."""
     reading = Reading(table, note=note)
     columns = {name: read_predictor(reading, name, predictor) for name, predictor in predictors.items()}
     reading.finish()
@@ -43,14 +43,14 @@ def read_predictor(reading: Reading, name: str, predictor: Predictor, history: H
 def _derive(reading: Reading, name: str, predictor: Predictor, history: History | None) -> Floats:
     sources = {key: read_predictor(reading, key, source, history) for key, source in predictor.sources.items()}
     values: Floats = predictor.program().run(sources, np.arange(len(reading.table)))[0]
-    # A comparison would turn a gap into "no".
-    gaps = np.zeros(len(values), bool)
+    # A comparison would turn a missing value into "no".
+    missing = np.zeros(len(values), bool)
     for part in predictor.formula.walk() if predictor.formula else ():
         if part.op in ("variable", "level"):
-            gaps |= np.isnan(sources[part.name])
-    values[gaps] = np.nan
+            missing |= np.isnan(sources[part.name])
+    values[missing] = np.nan
     Column(reading, name, pd.Series(values), LocalColumn()).refuse(
-        np.isnan(values) & ~gaps, f"results, because {predictor.formula} is not defined there"
+        np.isnan(values) & ~missing, f"results, because {predictor.formula} is not defined there"
     )
     return values
 

@@ -18,7 +18,7 @@ from fedscore.study.time_units import SECONDS
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """What was measured up to each index time. Later measurements are not here, so no summary can use one."""
+    """The measurements up to each patient's index time. Later ones are left out, so that no summary can use one."""
 
     patients: int
     variable: Column

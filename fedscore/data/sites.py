@@ -1,4 +1,4 @@
-"""From tables to each site's cohort."""
+"""Reading each site's cohort from its tables."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,6 +19,8 @@ from fedscore.study.spelling import listed, repeated
 from fedscore.study.study import Study
 
 Sources: TypeAlias = Source | Sequence[str | Path] | Mapping[str, Source]
+_FEWEST_TO_JUDGE = 20
+"""Patients who are all 0 at one site, and distinct values at another, that suggest 0 for no value."""
 
 
 def read_sites(study: Study, tables: Sources, *, note: Note = ignore_note) -> dict[str, Cohort]:
@@ -87,9 +89,10 @@ def _point_out_zeros(study: Study, sites: Mapping[str, Cohort], note: Note) -> N
     """Some sites export a 0 for what they never measure."""
     for name in (name for name, predictor in study.predictors.items() if not predictor.levels):
         columns = {site: cohort.columns[name] for site, cohort in sites.items()}
-        blank = [site for site, values in columns.items() if len(values) >= 20 and not values.any()]
-        if blank and any(len(np.unique(values)) > 20 and values.all() for values in columns.values()):
-            note(f"{name!r} is 0 for every patient at {listed(blank)}; if that means a gap, declare it in `missing`")
+        blank = [site for site, values in columns.items() if len(values) >= _FEWEST_TO_JUDGE and not values.any()]
+        if blank and any(len(np.unique(values)) > _FEWEST_TO_JUDGE and values.all() for values in columns.values()):
+            advice = "if that marks a missing value, declare it in `missing`"
+            note(f"{name!r} is 0 for every patient at {listed(blank)}; {advice}")
 
 
 def _is_long(study: Study, reading: Reading) -> bool:
@@ -121,7 +124,7 @@ def _split(study: Study, reading: Reading, measured: Reading | None = None) -> d
     if not (study.site and reading.has(study.site)):
         return {}
     column = reading.column(study.site)
-    # "NA" is a country and a region, so only an empty cell is a gap.
+    # "NA" is a country and a region, so only an empty cell is missing.
     column.refuse(((column.texts == "").to_numpy(bool) | column.errors)[column.codes], "does not name a site")
     codes, sites = column.spellings()
     if len(sites) > MOST_LEVELS:

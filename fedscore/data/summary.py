@@ -20,6 +20,6 @@ def summarise_site(study: Study, name: str, cohort: Cohort) -> str:
     shares = {column: np.isnan(values).mean() for column, values in cohort.columns.items()}
     if empty := [column for column, share in shares.items() if share == 1]:
         lines.append(f"  never recorded: {listed(empty, len(empty))}")
-    if gaps := [f"{column} {max(share, 0.01):.0%}" for column, share in shares.items() if 0 < share < 1]:
-        lines.append(f"  missing: {', '.join(gaps)}")
+    if partly_missing := [f"{column} {max(share, 0.01):.0%}" for column, share in shares.items() if 0 < share < 1]:
+        lines.append(f"  missing: {', '.join(partly_missing)}")
     return "\n".join(lines)

@@ -1,1 +1,1 @@
-"""The study file, reading tables, and checking a table against the study."""
+"""Declarations: the study file, a site's mapping, and the record of the agreed binning."""

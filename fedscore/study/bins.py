@@ -1,4 +1,4 @@
-"""The grid: what the consortium knows of each predictor before it looks at any outcome."""
+"""The binning: each predictor's agreed bins and imputed value, which are settled before any outcome is looked at."""
 
 import math
 from functools import cached_property
@@ -11,19 +11,21 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import Codes, listed
 
 SMALL_CELL = 10
-"""The fewest patients that a bin may hold."""
+"""The small-cell rule: the fewest patients that a bin may hold."""
+_MOST_BINS = 32
+"""More cut points than this add little to a score, and make every query longer."""
 
 
 def most_bins(patients: int) -> int:
     """How many bins a variable may have. Finer ones leave lone patients in the cells of a cross-table."""
-    return max(2, min(32, math.isqrt(patients // SMALL_CELL)))
+    return max(2, min(_MOST_BINS, math.isqrt(patients // SMALL_CELL)))
 
 
 class Variable(Predictor):
     """A predictor as a score uses it."""
 
     typical: float | str | None = None
-    """What a missing value counts as."""
+    """The imputed value: what a missing value counts as."""
     fitted: tuple[float, float] | None = None
     """The round range that the score was fitted on. A value beyond it counts as the nearer end."""
     whole: bool = False
@@ -51,10 +53,10 @@ class Variable(Predictor):
 
 
 class BinCounts(Record):
-    """How a column's values are spread over the consortium, read from counts on round numbers."""
+    """A column's histogram over the consortium, on round numbers."""
 
     edges: tuple[float, ...]
-    """The ends of the cells; for a category, its codes and one more."""
+    """The ends of the histogram's bins; for a category, its codes and one more."""
     counts: tuple[int, ...]
     centre: float = 0.0
     scale: float = 1.0
@@ -95,7 +97,7 @@ class Timeline(Record):
 
 
 class Binning(Record):
-    """Agreed once for a run. Every later query is answered on it."""
+    """The bins of the predictors and of the outcome. They are agreed once for a run, and later queries use them."""
 
     patients: int
     predictors: dict[str, PredictorBins] = stored_as("axes")

@@ -1,4 +1,4 @@
-"""What cannot be told from a file itself."""
+"""The layout of a table: what cannot be told from the file itself, such as its sheet or its decimal mark."""
 
 import re
 from datetime import date

@@ -1,4 +1,4 @@
-"""A site's own account of how its table differs from what the study declares. It never leaves the site."""
+"""The mapping file: how a site's names, codes and units differ from the study's. It never leaves the site."""
 
 from pathlib import Path
 from typing import Literal

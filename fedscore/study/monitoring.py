@@ -1,4 +1,4 @@
-"""The study's rules for watching and updating a deployed score."""
+"""The study's rules for monitoring and updating a deployed score."""
 
 from typing import Literal, TypeAlias
 
@@ -23,4 +23,4 @@ class Monitoring(Record):
     """How often the sites' masked evidence is added up."""
     highest: Rung = "search"
     automatic: tuple[Rung, ...] = ()
-    """The rungs that are deployed without a person's approval."""
+    """The update steps that are deployed without a person's approval."""

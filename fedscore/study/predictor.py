@@ -15,7 +15,7 @@ BeyondLimit: TypeAlias = Literal["limit", "half", "missing"]
 
 
 class _Unbounded(NamedTuple):
-    """A formula's input, which is neither filled in nor clamped."""
+    """A formula's input, which is neither imputed nor clamped."""
 
     all_levels: tuple[str, ...]
     typical: None = None

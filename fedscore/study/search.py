@@ -1,4 +1,4 @@
-"""The study's limits on the search, and what clinicians ask of it."""
+"""The `[search]` table: the forms and sizes of score to search for, clinicians' constraints, and extra objectives."""
 
 from collections.abc import Collection
 from typing import Annotated, Literal, Self, TypeAlias
@@ -91,5 +91,5 @@ class Search(Record):
                 raise ValueError(f"search: the objective {name!r} needs a {OBJECTIVES[name]} outcome")
 
     def clash(self, names: frozenset[str]) -> bool:
-        """Whether one score may not ask for all of these predictors."""
+        """Whether `at_most_one_of` forbids one score to use all of these predictors."""
         return any(len(names.intersection(group)) > 1 for group in self.at_most_one_of)

@@ -1,4 +1,4 @@
-"""When two spellings of a name, a level or a code mean the same."""
+"""Spellings of names, levels and missing values, and when two of them mean the same."""
 
 import numbers
 import re
@@ -29,7 +29,7 @@ ANSWERS = dict.fromkeys(("no", "n", "false", "f", "0"), 0) | dict.fromkeys(("yes
 NO_RESULT, ACROSS_COLUMNS = "#FORMULA!", "#MERGED!"
 """What the reader of workbooks puts in a formula with no stored result, and in cells that are merged across columns."""
 ERRORS = r"#(?:[A-Z][A-Z/0_]+[!?]|GETTING_DATA|#{3,})|Err:\d{3}"
-"""Those two, and a spreadsheet's own errors, such as #DIV/0!. None is a value, and none is a gap unless declared."""
+"""Those two, and a spreadsheet's own errors, such as #DIV/0!. None is a value, nor a missing one unless declared."""
 
 _PLAINER = str.maketrans({"’": "'", "−": "-", "\0": "", "\u200b": "", "\ufeff": ""})
 

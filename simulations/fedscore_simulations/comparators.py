@@ -1,4 +1,4 @@
-"""What only a simulation can show: each site going it alone, and gradient boosting on the pooled rows."""
+"""Comparators that only a simulation can fit: each site's own card, and gradient boosting on the pooled rows."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -25,10 +25,12 @@ from fedscore.validation.strata.queries import has_events
 
 _MOST_BOOSTED = 50_000
 """Rows to train on. More would cost more than the study itself."""
+_FEWEST_PATIENTS, _FEWEST_PER_CLASS = 100, 20
+"""With fewer, boosting has too few rows left to stop early on."""
 
 
 def with_comparators(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
-    """The result with its rivals' figures, if it was validated."""
+    """The result with its comparators' performance, if it was validated."""
     if not result.validation.cross_validation:
         return result
     context = study_context(result.study, result.binning)
@@ -37,8 +39,8 @@ def with_comparators(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
         site.answers([], result.binning)
     able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
     alone = tuple(filter(None, (_alone(context, result, site, sites) for site in able)))
-    rivals = {"boosting": _boosting(context, sites, result.score, result.seed), "alone": alone}
-    return replace(result, validation=result.validation.model_copy(update=rivals))
+    comparators = {"boosting": _boosting(context, sites, result.score, result.seed), "alone": alone}
+    return replace(result, validation=result.validation.model_copy(update=comparators))
 
 
 def _alone(context: StudyContext, result: Result, site: Site, sites: list[Site]) -> Benchmark | None:
@@ -64,18 +66,19 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
     """Out of the same folds as the front. A time to an event is learnt as the event by the horizon."""
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
-    outcome, binned_predictors, risk = context.outcome, context.binning.predictors, has_events(context.outcome)
+    outcome, binned_predictors = context.outcome, context.binning.predictors
+    risk = has_events(outcome)
     lines = ((site, next(placed(site, on_everyone(score))).grouped()) for site in sites)
     values, weights, _ = np.hstack([outcome.completed(site.cohort, line) for site, line in lines])
     if (
         not binned_predictors
-        or context.binning.patients < 100
-        or (risk and min(weights @ values, weights @ (1 - values)) < 20)
+        or context.binning.patients < _FEWEST_PATIENTS
+        or (risk and min(weights @ values, weights @ (1 - values)) < _FEWEST_PER_CLASS)
     ):
         return None
     columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in binned_predictors]) for site in sites])
     if context.study.search.missing == "typical":
-        # The scores may not use a gap to tell the hospitals apart, so neither may this.
+        # The scores may not use missingness to tell the hospitals apart, so neither may this.
         columns = np.where(np.isnan(columns), np.nanmedian(columns, axis=0), columns)
     folds, eta = np.concatenate([site.folds for site in sites]), np.zeros(len(values))
     kind = HistGradientBoostingClassifier if risk else HistGradientBoostingRegressor

@@ -1,4 +1,4 @@
-"""The simulated consortium over some years, in which the truth changes once."""
+"""A simulated consortium over some years, with scenarios of drift in its case mix or its true risks."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ SITES = {
 
 @dataclass(frozen=True)
 class Drift:
-    """What changes."""
+    """A change in the true log odds, or in the patients' age."""
 
     log_odds: Callable[[pd.DataFrame], Floats | float] = lambda table: 0.0
     """What is added to each patient's."""

@@ -1,4 +1,4 @@
-"""What a curious coordinator can piece together of single patients from the cross-tables in a run's totals.
+"""A linkage attack: what an honest but curious coordinator can learn of single patients from a run's cross-tables.
 
 Two routes are tried. A patient who is alone in several cells of one query has the same weight in each, which ties the
 cells together. And the total over everyone less that over a fold's training patients is a cross-table of a fifth of the
@@ -32,6 +32,8 @@ Pair: TypeAlias = tuple[Term, Term]
 
 _RELIABLE = 0.75
 """The share of a fold's counts that must round to the truth for its empty cells to be believed."""
+_SAME_WEIGHT = 1e-7
+"""Weights that differ by less are taken for one patient's: fixed point rounds a total by less than this."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class Linkage:
 
 @dataclass(frozen=True)
 class _Table:
-    """Σ weight × left × right over a part, with the same for an intercept before both lists of terms."""
+    """Σ weight × left × right over a subset, with the same for an intercept before both lists of terms."""
 
     subset: Subset
     left: tuple[Term, ...]
@@ -69,7 +71,10 @@ def linkage(
             if len(frozenset().union(*cells)) >= half:
                 alone.add(patient)
             for weight in cells.values():
-                if len(frozenset().union(*(names for names in cells if abs(cells[names] - weight) < 1e-7))) >= half:
+                if (
+                    len(frozenset().union(*(names for names in cells if abs(cells[names] - weight) < _SAME_WEIGHT)))
+                    >= half
+                ):
                     by_weight.add(patient)
         # The earliest reading of a count is the best, since the weights are then most alike.
         errors[table.subset] = dict(truth.misreadings(table)) | errors[table.subset]

@@ -1,4 +1,4 @@
-"""A real consortium on loopback: this process coordinates, over TLS, a process for each hospital."""
+"""A simulation over the network: this process coordinates a process for each hospital, over TLS on loopback."""
 
 import subprocess
 import sys
@@ -25,7 +25,7 @@ from fedscore_server.transport.fleet import listen, serving
 from fedscore_simulations import loopback_site
 from fedscore_simulations.simulate import POLICY, can_leave_out
 
-MOST_SITES = 40
+MOST_SITE_PROCESSES = 40
 """Each hospital's process takes about 250 MB."""
 
 
@@ -38,13 +38,15 @@ def simulate_on_loopback(
     policy: Policy = POLICY,
 ) -> Result:
     """What `simulate` gives, by way of invitations, approvals, audit logs and the Fleet API."""
-    if len(cohorts) > MOST_SITES:
-        raise InputError(f"a rehearsal starts a process a site, and takes at most {MOST_SITES}, not {len(cohorts)}")
+    if len(cohorts) > MOST_SITE_PROCESSES:
+        raise InputError(
+            f"--network starts a process a site, and takes at most {MOST_SITE_PROCESSES}, not {len(cohorts)}"
+        )
     with ExitStack() as stack:
         home = Path(stack.enter_context(TemporaryDirectory(prefix="fedscore-")))
         listener = stack.enter_context(listen("127.0.0.1:0"))
         coordinator_dir = CoordinatorDirectory.create(
-            home / "coordinator", "rehearsal", f"127.0.0.1:{listener.getsockname()[1]}"
+            home / "coordinator", "simulation", f"127.0.0.1:{listener.getsockname()[1]}"
         )
         site_dirs = [
             loopback_site.LoopbackSiteDirectory.join(home / str(place), coordinator_dir.invite(site))

@@ -1,4 +1,4 @@
-"""One hospital of a rehearsal: the real client, on a cohort that has been read and checked already."""
+"""One hospital's process in a simulation on loopback: the real client, on a cohort that has been checked already."""
 
 import sys
 import threading
@@ -14,7 +14,7 @@ from fedscore_client.node import Node
 
 
 class LoopbackSiteDirectory(SiteDirectory):
-    """Its table is a cohort's arrays, since one file may hold the patients of every site."""
+    """A site directory whose table is a cohort's arrays, since one file may hold every site's patients."""
 
     def keep_cohort(self, cohort: Cohort) -> Path:
         arrays = {name: values for name, values in vars(cohort).items() if isinstance(values, np.ndarray)}
@@ -31,9 +31,9 @@ class LoopbackSiteDirectory(SiteDirectory):
 if __name__ == "__main__":
     node = Node(LoopbackSiteDirectory(Path(sys.argv[1])))
 
-    def stop_with_the_rehearsal() -> None:
+    def stop_with_the_coordinator() -> None:
         sys.stdin.read()
         node.stop.set()
 
-    threading.Thread(target=stop_with_the_rehearsal, daemon=True).start()
+    threading.Thread(target=stop_with_the_coordinator, daemon=True).start()
     node.run()

@@ -1,4 +1,4 @@
-"""How good predictions are on test patients, by the usual libraries and not by fedscore's own sums."""
+"""Metrics of predictions on test patients, from scikit-learn, scipy and lifelines and not from fedscore's own sums."""
 
 import numpy as np
 from lifelines.utils import concordance_index
@@ -11,11 +11,11 @@ from fedscore.study.outcome import Kind
 from fedscore_simulations.results_file import Measures
 
 HEADLINES = {"auc": "AUC", "c_index": "C-index", "rmse": "RMSE"}
-"""The figures to lead with, and their titles. Every kind of outcome has one of them."""
+"""The metrics to lead with, and their titles. Every kind of outcome has one of them."""
 
 
 def held_out_metrics(kind: Kind, outcome: ArrayLike, time: ArrayLike | None, predicted: Floats) -> Measures:
-    """`predicted` is a risk, a continuous value, or else rises with risk. What cannot be estimated is NaN."""
+    """The metrics for a kind of outcome; NaN if one cannot be estimated. `predicted` is a risk, or rises with it."""
     y = np.asarray(outcome, float)
     varied = np.ptp(y) > 0
     if kind == "binary":

@@ -19,7 +19,7 @@ FORMAT = "1"
 
 @dataclass(frozen=True)
 class ResultsFile:
-    """A row holds a job's `keys`, a measure and its value. Several processes may write to one ledger."""
+    """A row holds a job's `keys`, a measure and its value. Several processes may write to one file."""
 
     path: Path
     keys: tuple[str, ...]

@@ -48,9 +48,8 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
         note(f"Scores can be read and chosen, but not changed: {NO_SITES}.")
         return None
     simulation = Simulation(result.study, read_sites(result.study, list(tables or recorded)), seed=result.seed)
-    if _counts(simulation.open().run(agree_binning(result.study), "Checking the tables").binning) != _counts(
-        result.binning
-    ):
+    binning = simulation.open().run(agree_binning(result.study), "Checking the tables").binning
+    if _counts(binning) != _counts(result.binning):
         named = ", ".join(map(str, tables or recorded))
         raise InputError(
             f"{named}: these are not the patients that {folder} was developed on; give the tables that were"
@@ -59,7 +58,7 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
 
 
 def _counts(binning: Binning) -> tuple[object, ...]:
-    """What a grid says of the patients, apart from how a release of fedscore groups them."""
+    """What a binning says of the patients, apart from how a release of fedscore groups them."""
     counted = {name: each.spread for name, each in binning.predictors.items()}
     columns = [binning.outcome, *filter(None, [binning.time]), *counted.values()]
     return binning.patients, list(counted), [(each.edges, each.counts) for each in columns]

@@ -11,7 +11,7 @@ from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal, Stance
-from fedscore.federation.privacy.policy import Policy
+from fedscore.federation.privacy.policy import FEWEST_MASKED, Policy
 from fedscore.federation.rounds import Progress
 from fedscore.study.study import Study
 from fedscore_client.hospital import Hospital
@@ -91,7 +91,8 @@ class Simulation:
 
 
 def can_leave_out(sites: Mapping[str, object], policy: Policy) -> bool:
-    return policy.leaving_sites_out and len(sites) >= 3
+    """Whether the policy and the number of sites allow validation by leaving sites out."""
+    return policy.leaving_sites_out and len(sites) >= FEWEST_MASKED
 
 
 def simulate(
@@ -102,7 +103,7 @@ def simulate(
     progress: Progress | None = None,
     policy: Policy = POLICY,
 ) -> Result:
-    """Develop a score as the hospitals would."""
+    """Develop a score across simulated hospitals, by the same messages as real ones exchange."""
     simulation = Simulation(study, cohorts, seed=seed, policy=policy)
     choices = {"leave_sites_out": simulation.proposal.leave_sites_out, "site_level": simulation.proposal.site_level}
     return simulation.run(lambda sites: develop(sites, study, seed, **choices), progress)

@@ -53,7 +53,7 @@ def test_a_wrong_choice_is_refused(data, options, message):
         (lambda table: table.drop(columns="fold"), "fold"),
         (lambda table: table.astype({"sodium": object}).fillna("NA"), "'sodium' holds 'NA' among numbers"),
         (lambda table: table.assign(death=table["death"] + 1), "'death' should hold"),
-        (lambda table: table.assign(ward=table["ward"].mask(table.index == 3)), "'ward' has gaps"),
+        (lambda table: table.assign(ward=table["ward"].mask(table.index == 3)), "'ward' has missing values"),
     ],
 )
 def test_a_wrong_table_is_refused_before_any_fit(data, change, message):

@@ -135,7 +135,7 @@ def test_a_zero_that_stands_for_a_gap_is_pointed_out():
     read_sites(
         draft_study(frame, OutcomeOptions("died"), site="site", note=drafting.append), frame, note=reading.append
     )
-    assert [note.split(";")[0] for note in drafting if "gap" in note] == ["'cholesterol' holds 0"]
+    assert [note.split(";")[0] for note in drafting if "missing value" in note] == ["'cholesterol' holds 0"]
     assert [note.split(";")[0] for note in reading] == ["'cholesterol' is 0 for every patient at '0'"]
 
 

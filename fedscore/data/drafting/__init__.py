@@ -1,1 +1,1 @@
-"""Drafting a study from a table."""
+"""Drafting a study file from a table, for `fedscore init`, and the estimators' declarations of their columns."""

@@ -13,6 +13,8 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import as_text
 
 NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_MOST_NUMERIC_CODES = 10
+"""Text with more distinct numerals than this holds measurements, and not a category's codes."""
 
 
 def describe_predictors(frame: pd.DataFrame) -> dict[str, Predictor]:
@@ -56,5 +58,5 @@ def _describe(column: Column) -> Predictor:
 def _spells_numbers(column: Column) -> bool:
     """Whether text holds measurements, as it does where a "?" kept a reader from seeing numbers."""
     texts = column.texts[~column.is_missing]
-    measured = len(texts) > 10 or np.any(column.typed)
+    measured = len(texts) > _MOST_NUMERIC_CODES or np.any(column.typed)
     return bool(measured and pd.to_numeric(texts, errors="coerce").notna().all())

@@ -17,11 +17,12 @@ from fedscore.study.time_units import known_unit, unit_in_name
 EVENT = r"1|y|yes|t|true|dead|died|death|deceased|expired|event|case|positive|present|disease|malignant"
 NON_EVENT = r"0|n|f|false|alive|living|surviv\w+|censored|control|negative|absent|healthy|benign|no[nt]?e?([ _-].*)?"
 MOST_CODES = 20
+"""An outcome with more distinct values than this is a measurement, and not events or grades."""
 
 
 @dataclass(frozen=True)
 class OutcomeOptions:
-    """What the user says of the outcome. The table settles the rest."""
+    """What the user says of the outcome. The rest is inferred from the table."""
 
     column: str
     kind: str | None = None
@@ -32,56 +33,56 @@ class OutcomeOptions:
     unit: str | None = None
 
 
-def draft_outcome(reading: Reading, wanted: OutcomeOptions) -> Declaration:
+def draft_outcome(reading: Reading, options: OutcomeOptions) -> Declaration:
     """The outcome's kind and codes. A note says which value was taken for the event."""
-    column = reading.column(wanted.column)
+    column = reading.column(options.column)
     places, names = column.spellings()
     counts = {
         name: int(count) for name, count in zip(names, np.bincount(places), strict=True) if fold(name) not in UNKNOWN
     }
     if len(counts) < 2:
         raise InputError(f"{column.place}: an outcome needs at least two different values")
-    kind = wanted.kind or _kind(column, wanted, len(counts))
-    if wanted.event and kind in ("continuous", "ordinal"):
+    kind = options.kind or _kind(column, options, len(counts))
+    if options.event and kind in ("continuous", "ordinal"):
         raise InputError(f"{column.place}: the outcome is {kind}, so --event has no effect")
-    if wanted.levels and kind != "ordinal":
+    if options.levels and kind != "ordinal":
         raise InputError(f"{column.place}: the outcome is {kind}, so --levels has no effect")
     codes: dict[str, Sequence[str]] = {}
     if kind != "continuous" and len(counts) > MOST_CODES:
         raise InputError(f"{column.place}: {len(counts):,} different values are too many for a {kind} outcome")
     if kind == "ordinal":
-        codes = {"levels": wanted.levels or _grades(column, list(counts))}
+        codes = {"levels": options.levels or _grades(column, list(counts))}
     elif kind in ("binary", "survival", "competing"):
-        codes = _events(column, counts, wanted.event, kind)
+        codes = _events(column, counts, options.event, kind)
     with explained(column.place):
-        given = {"kind": kind, "column": wanted.column, "time": wanted.time, "horizon": wanted.horizon}
-        declared = Declaration.model_validate(given | codes | {"unit": _unit(reading, wanted)})
+        given = {"kind": kind, "column": options.column, "time": options.time, "horizon": options.horizon}
+        declared = Declaration.model_validate(given | codes | {"unit": _unit(reading, options)})
     chosen = "".join(f"; {key.replace('_', '-')}: {listed(values)}" for key, values in codes.items())
     flag = "--event" if "event" in codes else "--levels" if codes else "--kind"
-    reading.note(f"the outcome {wanted.column!r} is {kind}{chosen}. If that is wrong, give {flag}")
+    reading.note(f"the outcome {options.column!r} is {kind}{chosen}. If that is wrong, give {flag}")
     return declared
 
 
-def _unit(reading: Reading, wanted: OutcomeOptions) -> str | None:
-    if not wanted.time:
-        return wanted.unit
-    if wanted.unit:
-        return known_unit(wanted.unit)
-    unit = unit_in_name(wanted.time)
+def _unit(reading: Reading, options: OutcomeOptions) -> str | None:
+    if not options.time:
+        return options.unit
+    if options.unit:
+        return known_unit(options.unit)
+    unit = unit_in_name(options.time)
     reading.note(
-        f"the time {wanted.time!r} is in {unit}. If that is wrong, give --unit"
+        f"the time {options.time!r} is in {unit}. If that is wrong, give --unit"
         if unit
-        else f"the time {wanted.time!r} has no unit; give --unit, so that the score can name its horizon"
+        else f"the time {options.time!r} has no unit; give --unit, so that the score can name its horizon"
     )
     return unit
 
 
-def _kind(column: Column, wanted: OutcomeOptions, values: int) -> str:
-    if wanted.time:
+def _kind(column: Column, options: OutcomeOptions, values: int) -> str:
+    if options.time:
         return "survival" if values == 2 else "competing"
-    if wanted.levels:
+    if options.levels:
         return "ordinal"
-    if values == 2 or wanted.event:
+    if values == 2 or options.event:
         return "binary"
     if values == 3 or not is_numeric(column):
         names = listed(column.spellings()[1])

@@ -1,4 +1,4 @@
-"""Judging from a column whether it is a predictor, and of what sort."""
+"""Drafting a predictor: whether a column is one, and whether it is a number or a category."""
 
 import re
 
@@ -25,6 +25,21 @@ PLACE = r"(hospital|site|cent(re|er)|clinic|ward|institution)( ?(id|code))?"
 CALENDAR = r"(.* )?(date|dob|year|timestamp)( .*)?"
 NUMBER = r"(?:(?:[<>≤≥]=? ?)?[-+−]?[.,]?[0-9０-９][0-9０-９.,'" + " \u00a0\u202f" + r"]*(?:[eE][-+]?\d+)?)"
 SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
+"""Numbers that exports commonly write for a missing value."""
+_SAMPLED_TEXTS = 1000
+"""Distinct cells that are enough to recognise dates, or a unit after each number."""
+_DATE_SHARE = 0.8
+"""The share of distinct cells that make a column one of dates, whatever slips are among the rest."""
+_MOST_FOLDS = 20
+"""A column named like a fold or a split is bookkeeping if it has up to this many values."""
+_MOST_ROWS_PER_PATIENT = 5
+"""In the median. An id with more rows than this names a ward or a doctor."""
+_MOST_WORDS_PER_LEVEL = 5
+"""In the median. Longer cells are free text."""
+_FEWEST_TO_JUDGE = 20
+"""Distinct values needed to take a column for an id, or its 0 for a missing value."""
+_SURE_TIES = 7
+"""Where chance would give this many ties, a measurement has none once in a thousand times."""
 
 
 def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
@@ -39,17 +54,17 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     if (
         re.fullmatch(BOOKKEEPING, words)
         and not re.search(NOT_BOOKKEEPING, words)
-        and (len(texts) <= 20 or len(texts) == rows)
+        and (len(texts) <= _MOST_FOLDS or len(texts) == rows)
     ):
         return "bookkeeping"
     if (re.fullmatch(ID, words) and len(texts) > 2) or (re.fullmatch(PERSON, words) and len(texts) > SMALL_CELL):
         return AN_ID
-    if look_like_dates(texts[:1000]).mean() > 0.8:
+    if look_like_dates(texts[:_SAMPLED_TEXTS]).mean() > _DATE_SHARE:
         return A_DATE
     if sites is not None and _stands_for_site(column, sites):
         return "it stands for the site"
     if not is_numeric(column):
-        units = column.texts[~column.is_missing][:1000].str.extract(r"^-?[\d.,]+ ?([^\d\s.,][^\d]{0,9})$")[0]
+        units = column.texts[~column.is_missing][:_SAMPLED_TEXTS].str.extract(r"^-?[\d.,]+ ?([^\d\s.,][^\d]{0,9})$")[0]
         in_one_unit = len(units) > SMALL_CELL and units.notna().all() and units.nunique() == 1
         return Predictor(unit=units.iloc[0]) if in_one_unit else _category(column)
     if set(map(fold, texts[:5])) == {"0", "1"}:
@@ -58,7 +73,7 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     values = values[np.isfinite(values)]
     if re.fullmatch(CALENDAR, words) and len(values) and values.min() >= 1900:
         return A_DATE
-    if len(texts) > SMALL_CELL and (texts.str.fullmatch(r"0\d{3,}").any() or _count_rows(values)):
+    if len(texts) > SMALL_CELL and (texts.str.fullmatch(r"0\d{3,}").any() or _are_serial_numbers(values)):
         return AN_ID
     _point_out_codes(column, np.unique(values))
     return Predictor()
@@ -73,7 +88,7 @@ def names_returning_patients(column: Column) -> bool:
         or column.counts[column.is_missing].any()
     ):
         return False
-    return bool(column.counts.max() > 1 and np.median(column.counts[~column.is_missing]) <= 5)
+    return bool(column.counts.max() > 1 and np.median(column.counts[~column.is_missing]) <= _MOST_ROWS_PER_PATIENT)
 
 
 def is_numeric(column: Column) -> bool:
@@ -122,7 +137,7 @@ def _category(column: Column) -> Predictor | str:
         return "it is constant"
     if rare >= sum(counts.values()) / 2 or len(common) >= MOST_LEVELS:
         return f"most of its values have fewer than {SMALL_CELL} rows each"
-    if np.median([len(name.split()) for name in counts]) > 5 or re.search(
+    if np.median([len(name.split()) for name in counts]) > _MOST_WORDS_PER_LEVEL or re.search(
         r"(?i)\b(notes?|comments?|remarks?)$|free.?text", column.name.replace("_", " ")
     ):
         return "free text"
@@ -150,12 +165,14 @@ def _stands_for_site(column: Column, sites: Integers) -> bool:
     return bool(groups and len(pd.unique(column.codes * (sites.max() + 1) + sites)) == values)
 
 
-def _count_rows(values: Floats) -> bool:
+def _are_serial_numbers(values: Floats) -> bool:
     """Whether whole numbers are all different where chance would have repeated some, or run in order, or are long."""
-    if len(values) < 20 or (values % 1).any() or len(np.unique(values)) < len(values):
+    if len(values) < _FEWEST_TO_JUDGE or (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     expected_ties = len(values) ** 2 / (2 * np.ptp(values))
-    return bool(expected_ties > 7 or (np.diff(values) > 0).all() or values.min() >= max(1e6, values.max() / 10))
+    return bool(
+        expected_ties > _SURE_TIES or (np.diff(values) > 0).all() or values.min() >= max(1e6, values.max() / 10)
+    )
 
 
 def _point_out_codes(column: Column, distinct: Floats) -> None:
@@ -167,8 +184,8 @@ def _point_out_codes(column: Column, distinct: Floats) -> None:
         if len(rest) > 1 and (code < 0 <= rest[0] or code > 2 * rest[-1]) and (code != -1 or rest[0] > 1)
     ]
     # A measurement such as cholesterol never comes near 0, as a count or a dose does.
-    if len(rest) > 20 and rest[0] == 0 and rest[1] > np.median(rest) / 4:
+    if len(rest) > _FEWEST_TO_JUDGE and rest[0] == 0 and rest[1] > np.median(rest) / 4:
         codes.append(0)
     for code in codes:
         if code in distinct and str(code) not in declared:
-            column.reading.note(f"{column.name!r} holds {code}; if that means a gap, declare it in `missing`")
+            column.reading.note(f"{column.name!r} holds {code}; if that marks a missing value, declare it in `missing`")

@@ -22,12 +22,14 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study, save_study, study_text
 
 LEAKAGE_AGREEMENT = 0.95
-"""An AUC or a rank correlation that one honest predictor hardly ever reaches."""
+"""An AUC or a rank correlation that one predictor hardly ever reaches unless it leaks the outcome."""
+_FEWEST_ROWS, _FEWEST_PER_CLASS = 20, 5
+"""With fewer, a predictor may agree that well with the outcome by chance."""
 
 
 def draft_study(
     source: Source,
-    wanted: OutcomeOptions,
+    options: OutcomeOptions,
     *,
     site: str | None = None,
     patient: str | None = None,
@@ -36,14 +38,14 @@ def draft_study(
     layout: Layout | None = None,
     note: Note = ignore_note,
 ) -> Study:
-    """A study that can be shared: it holds no observed extreme and no rare level. Each choice is told in a note."""
-    named = [name for name in (wanted.column, wanted.time, site, patient, date, *ignore) if name]
+    """A study that can be shared: it holds no observed extreme and no rare level. A note reports each choice."""
+    named = [name for name in (options.column, options.time, site, patient, date, *ignore) if name]
     table = read_table(source, layout, expected=named)
     reading = Reading(table, note=note)
     spelt = {name: reading.column(name).name for name in named}
     columns = [reading.column(name) for name in table.header if name.strip() and name not in spelt.values()]
     reading.finish()
-    outcome = draft_outcome(reading, wanted)
+    outcome = draft_outcome(reading, options)
     sites = reading.column(site).spellings()[0] if site else None
     predictors = {}
     for column in columns:
@@ -67,7 +69,7 @@ def draft_study(
             outcome=outcome,
             predictors=predictors,
         )
-    for name in _giveaways(study, Reading(table)):
+    for name in _leaking_predictors(study, Reading(table)):
         note(f"{name!r} gives the outcome away; unless it is known before the outcome, leave it out with --ignore")
     return study
 
@@ -88,7 +90,7 @@ def save_draft(study: Study, path: Path, table: Path, *, force: bool = False) ->
         ) from None
 
 
-def _giveaways(study: Study, reading: Reading) -> list[str]:
+def _leaking_predictors(study: Study, reading: Reading) -> list[str]:
     declared = study.outcome
     column = reading.column(declared.column)
     outcomes = [read_codes(column, declared) if declared.codes else read_numbers(column, Predictor())]
@@ -98,12 +100,12 @@ def _giveaways(study: Study, reading: Reading) -> list[str]:
     return [
         name
         for name, values in columns.items()
-        if any(_tells(values, bool(study.predictors[name].levels), outcome) for outcome in outcomes)
+        if any(_leaks_outcome(values, bool(study.predictors[name].levels), outcome) for outcome in outcomes)
     ]
 
 
-def _tells(values: Floats, category: bool, outcome: Floats) -> bool:
-    """Whether the values, or the mere pattern of their gaps, all but settle the outcome."""
+def _leaks_outcome(values: Floats, category: bool, outcome: Floats) -> bool:
+    """Whether the values, or merely which of them are missing, all but determine the outcome."""
     groups = np.nan_to_num(values, nan=-1) if category else np.isnan(values)
     if _only_with_the_event(groups, outcome):
         return True
@@ -114,19 +116,19 @@ def _tells(values: Floats, category: bool, outcome: Floats) -> bool:
 
 
 def _only_with_the_event(groups: Floats, outcome: Floats) -> bool:
-    """Whether some group of 20 or more all had a minority's event, as those with a grade of its severity do."""
+    """Whether all of a sizeable group had a minority's event, as those with a grade of its severity do."""
     if set(np.unique(outcome)) != {0, 1} or outcome.mean() > 0.5:
         return False
     found = pd.Series(outcome).groupby(groups).agg(["size", "min"])
-    return bool(((found["size"] >= 20) & (found["min"] == 1)).any())
+    return bool(((found["size"] >= _FEWEST_ROWS) & (found["min"] == 1)).any())
 
 
 def _agreement(pairs: pd.DataFrame) -> float:
     """The AUC for an outcome with two values, and Spearman's correlation for any other."""
-    if len(pairs) < 20 or pairs.nunique().min() < 2:
+    if len(pairs) < _FEWEST_ROWS or pairs.nunique().min() < 2:
         return 0
     ranks = pairs.rank()
     if pairs["y"].nunique() > 2:
         return abs(ranks["x"].corr(ranks["y"]))
     groups = ranks["x"].groupby(pairs["y"])
-    return 0.5 + float(np.ptp(groups.mean())) / len(pairs) if groups.size().min() >= 5 else 0
+    return 0.5 + float(np.ptp(groups.mean())) / len(pairs) if groups.size().min() >= _FEWEST_PER_CLASS else 0

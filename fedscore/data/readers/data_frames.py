@@ -74,7 +74,7 @@ def only_row(given: Any, name: str) -> dict[str, Any]:
 
 def _from_arrow(table: Any) -> pd.DataFrame:
     table = table.drop_columns(list(filter(_UNNAMED_INDEX.fullmatch, table.column_names)))
-    # As floats, long ids beside a gap would lose their last digits.
+    # As floats, long ids beside a missing one would lose their last digits.
     frame: pd.DataFrame = table.to_pandas(ignore_metadata=True, integer_object_nulls=True)
     for name, column in frame.select_dtypes("category").items():
         # Unordered categories arrive as the rows first show them, and a score must not depend on the rows' order.

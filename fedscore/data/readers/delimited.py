@@ -21,12 +21,17 @@ from fedscore.study.layout import Layout
 from fedscore.study.limits import MOST_TEXT_BYTES
 
 _BLOCK = 1 << 22
+"""The bytes that are read or parsed at a time. A smaller file is not worth several threads."""
+_SNIFFED_CHARACTERS = 1_000_000
+"""The start of the text in which the separator and the header are looked for: enough for a very wide table."""
+_MOST_FAULTS_SHOWN = 10
+"""Ragged rows that an error lists. The rest are counted."""
 
 
 def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
     """Read a text file, gzipped or not, with any of the usual separators."""
     text = _decode(path, layout)
-    start = text[:1_000_000]
+    start = text[:_SNIFFED_CHARACTERS]
     splits = {mark: list(_first_rows(start, mark)) for mark in "\t;,|"}
     separator = max(splits, key=lambda mark: _fit([row for row, _ in splits[mark]], expected))
     rows = [row for row, _ in splits[separator]]
@@ -50,7 +55,7 @@ def _decode(path: Path, layout: Layout) -> str:
         pa.input_stream(file, compression="gzip" if path.suffix.lower() == ".gz" else None) as stream,
     ):
         content = bytearray()
-        while block := stream.read(1 << 22):
+        while block := stream.read(_BLOCK):
             content += block
             if len(content) > MOST_TEXT_BYTES:
                 raise ValueError(f"more than the limit of {MOST_TEXT_BYTES:,} bytes of text")
@@ -115,8 +120,9 @@ def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tu
         if row.text.strip(f" \t\x1a{separator}")
     ]
     if faults:
-        more = [f"{name}: and {len(faults) - 10:,} more such rows"] if len(faults) > 10 else []
-        raise InputError("\n".join(faults[:10] + more))
+        unlisted = len(faults) - _MOST_FAULTS_SHOWN
+        more = [f"{name}: and {unlisted:,} more such rows"] if unlisted > 0 else []
+        raise InputError("\n".join(faults[:_MOST_FAULTS_SHOWN] + more))
     numbers = pd.RangeIndex(first, first + len(arrow) + len(ragged)).delete([row.number - 1 for row in ragged])
     cells = arrow.to_pandas(types_mapper=pd.ArrowDtype)
     if quoted and body.count(b"\n") > len(cells) + len(ragged):

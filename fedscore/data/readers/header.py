@@ -6,6 +6,8 @@ from fedscore.study.spelling import fold_name
 
 FIRST_ROWS = 100
 """How far down a file the header may be."""
+_FULL_SHARE = 0.75
+"""A header may leave some columns unnamed, but a title fills far fewer than this share of the fullest row."""
 
 
 def matches(rows: Sequence[Sequence[str]], expected: Set[str]) -> list[int]:
@@ -18,5 +20,5 @@ def find_header(rows: Sequence[Sequence[str]], expected: Set[str]) -> int:
     found = matches(rows, expected)
     # The first column is not counted: a title fills it, and the header above row names leaves it empty.
     filled = [sum(bool(cell.strip()) for cell in row[1:]) + 0.1 * any(row) for row in rows]
-    full = [count >= 0.75 * max(filled) for count in filled]
+    full = [count >= _FULL_SHARE * max(filled) for count in filled]
     return max(range(len(rows)), key=lambda row: (found[row], full[row]))

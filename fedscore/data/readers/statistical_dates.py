@@ -98,7 +98,7 @@ _FORMATS: dict[str, dict[str, tuple[float, Convert]]] = {
 }
 """For each program's display formats: the seconds in what they count, and what turns those seconds into cells."""
 
-_FURTHEST = {"Stata": (-960, 1040), "SAS": (-960, 1040), "SPSS": (-582, 1418)}
+_PLAUSIBLE_YEARS = {"Stata": (-960, 1040), "SAS": (-960, 1040), "SPSS": (-582, 1418)}
 """The years 1000 and 3000, counted from each program's day zero. A value beyond them is in the wrong format."""
 
 
@@ -108,7 +108,7 @@ def with_dates(cells: pd.Series, program: str, display: str) -> pd.Series:
     if not found or cells.isna().all() or pd.api.types.infer_dtype(cells) == "string":
         return cells
     (length, convert), values = found[0], cells.to_numpy(float, na_value=np.nan)
-    earliest, latest = (years * SECONDS["years"] / length for years in _FURTHEST[program])
+    earliest, latest = (years * SECONDS["years"] / length for years in _PLAUSIBLE_YEARS[program])
     absurd = (values < earliest) | (values > latest)
     dated = convert(np.where(absurd, np.nan, values * length)).set_axis(cells.index)
     if absurd.any():

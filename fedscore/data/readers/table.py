@@ -15,6 +15,8 @@ from fedscore.study.spelling import fold_name
 
 FRACTION = r"[+-]?(?:0?{0}\d+|\d{{4,}}{0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))"
 """A number whose mark can only be a decimal one."""
+_SAMPLED = 200
+"""The rows, and the columns, in which the decimal mark is looked for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class Table:
         """The decimal mark, as declared or as the first rows show it. Semicolons alone leave it open."""
         if self.layout.decimal:
             return self.layout.decimal
-        start = self.cells.iloc[:200, :200].to_numpy(dtype=object).ravel()
+        start = self.cells.iloc[:_SAMPLED, :_SAMPLED].to_numpy(dtype=object).ravel()
         texts = "\n".join(cell.strip() for cell in start if isinstance(cell, str))
         shown = [mark for mark in ".," if re.search(f"(?m)^{FRACTION.format(re.escape(mark))}$", texts)]
         if len(shown) == 1:

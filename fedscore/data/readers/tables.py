@@ -1,4 +1,4 @@
-"""The one reader of tables."""
+"""`read_table`, which reads a file of any supported format, or a data frame."""
 
 from collections.abc import Iterable, Set
 from os import PathLike

@@ -32,21 +32,21 @@ def sheet_details(path: Path, title: str) -> SheetDetails:
     """Look into a sheet. The binary formats always store a formula's result."""
     if not is_zipfile(path):
         return SheetDetails()
-    with ZipFile(path) as log_file:
-        if "xl/workbook.xml" in log_file.namelist():
-            return _excel(log_file, title)
-        return _open_document(log_file, title) if "content.xml" in log_file.namelist() else SheetDetails()
+    with ZipFile(path) as archive:
+        if "xl/workbook.xml" in archive.namelist():
+            return _excel(archive, title)
+        return _open_document(archive, title) if "content.xml" in archive.namelist() else SheetDetails()
 
 
-def _excel(log_file: ZipFile, title: str) -> SheetDetails:
-    about = ElementTree.fromstring(log_file.read("xl/workbook.xml"))
+def _excel(archive: ZipFile, title: str) -> SheetDetails:
+    about = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     settings = {key for each in about for key, value in each.attrib.items() if value in ("1", "true")}
     details = SheetDetails("1904-01-01") if "date1904" in settings else SheetDetails()
     sheet = next(each for each in about.iterfind("{*}sheets/{*}sheet") if each.get("name") == title)
     link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
-    links = ElementTree.fromstring(log_file.read("xl/_rels/workbook.xml.rels"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
     target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    xml = log_file.read(str(PurePosixPath("/xl", target)).lstrip("/"))
+    xml = archive.read(str(PurePosixPath("/xl", target)).lstrip("/"))
     if re.search(rb"[<:]f[ />]", xml):
         results = _formula_results(xml)
         # XlsxWriter, which pandas uses, stores 0 for every formula and asks for them to be worked out on opening.
@@ -64,7 +64,7 @@ def _formula_results(xml: bytes) -> dict[Place, str | None]:
                 column = _column_number(cell.get("r", "")) or column + 1
                 if cell.find(f"{space}f") is not None:
                     stored = cell.findtext(f"{space}v") or cell.findtext(f"{space}is")
-                    # A formula may give an empty text, which is a true gap.
+                    # A formula may give an empty text, which is a true missing value.
                     empty_text = cell.get("t") in ("str", "inlineStr") and len(cell) > 1
                     results[row - 1, column - 1] = stored or ("" if empty_text else None)
             line.clear()
@@ -76,9 +76,9 @@ def _column_number(reference: str) -> int:
     return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
-def _open_document(log_file: ZipFile, title: str) -> SheetDetails:
+def _open_document(archive: ZipFile, title: str) -> SheetDetails:
     details, within, row = SheetDetails(), False, 0
-    with log_file.open("content.xml") as xml:
+    with archive.open("content.xml") as xml:
         for event, part in ElementTree.iterparse(xml, ("start", "end")):
             if part.tag == f"{_TABLE}null-date":
                 details.day_zero = part.get(f"{_TABLE}date-value", details.day_zero)[:10]

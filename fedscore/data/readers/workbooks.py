@@ -25,12 +25,12 @@ def read_workbook(path: Path, name: str, layout: Layout, expected: Set[str]) -> 
     lists_merges = path.suffix.lower() != ".ods"
     try:
         with path.open("rb") as file:
-            log_file = CalamineWorkbook.from_filelike(file)
-        titles = [title for title in log_file.sheet_names if not layout.sheet or fold(title) == fold(layout.sheet)]
+            workbook = CalamineWorkbook.from_filelike(file)
+        titles = [title for title in workbook.sheet_names if not layout.sheet or fold(title) == fold(layout.sheet)]
         if not titles:
-            hint = suggestion(layout.sheet or "", log_file.sheet_names)
-            raise ValueError(f"no sheet {layout.sheet!r}{hint}; it has {listed(log_file.sheet_names)}")
-        loaded = {title: log_file.get_sheet_by_name(title, load_merged_cells=lists_merges) for title in titles}
+            hint = suggestion(layout.sheet or "", workbook.sheet_names)
+            raise ValueError(f"no sheet {layout.sheet!r}{hint}; it has {listed(workbook.sheet_names)}")
+        loaded = {title: workbook.get_sheet_by_name(title, load_merged_cells=lists_merges) for title in titles}
     except CalamineError as error:
         raise ValueError(f"not a workbook that can be read: {error}") from None
     sheets = {title: sheet for title, sheet in loaded.items() if sheet.height}
@@ -54,7 +54,7 @@ def read_workbook(path: Path, name: str, layout: Layout, expected: Set[str]) -> 
         raise ValueError(f"{len(rows[0])} columns, but {len(header)} `names` are declared")
     _spread(rows, [merge for merge in details.merged if merge[0][0] >= skipped])
     cells = pd.DataFrame(rows[skipped:], columns=range(len(header)), dtype=object)
-    name = f"{name}, sheet {title!r}" if len(log_file.sheet_names) > 1 else name
+    name = f"{name}, sheet {title!r}" if len(workbook.sheet_names) > 1 else name
     return Table(name, header, cells, cells.index + skipped + 1, layout, day_zero=details.day_zero)
 
 

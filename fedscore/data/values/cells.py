@@ -20,7 +20,9 @@ Note: TypeAlias = Callable[[str], object]
 """Takes a remark on a table. It may quote a cell, so it stays at the site."""
 
 MOST_SHOWN = 8
+"""The distinct values, and the rows of each, that an error lists for a column. The rest are counted."""
 
+_DECLARE = "declare it in `missing`"
 _NO_VALUE = {
     NO_RESULT: "the formula has no stored result; open the workbook in a spreadsheet program, and save it",
     ACROSS_COLUMNS: "the cell is merged across columns; unmerge it, and put its value in one of them",
@@ -33,7 +35,7 @@ def ignore_note(note: str) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Reading:
-    """A pass over a table that gathers every fault, so that they can be listed at once."""
+    """One pass over a table, which gathers every fault so that one error can list them all."""
 
     table: Table
     mapping: LocalTable = field(default_factory=LocalTable)
@@ -71,7 +73,7 @@ class Reading:
 
 @dataclass(frozen=True, eq=False)
 class Column:
-    """Cells are interpreted once for each distinct value, and `codes` spread the result over the rows."""
+    """A column of a table. Each distinct cell is interpreted once, and `codes` spread the result over the rows."""
 
     reading: Reading
     name: str
@@ -94,7 +96,7 @@ class Column:
 
     @cached_property
     def texts(self) -> pd.Series:
-        """The distinct cells as trimmed text, and last an empty one for the gaps."""
+        """The distinct cells as trimmed text, and last an empty one for the missing values."""
         values = self._distinct[1]
         if self.is_text:
             texts = values.str.strip()
@@ -167,7 +169,7 @@ class Column:
             cell = listed([self.texts[code]]) if self.texts[code] else "an empty cell"
             fault = f"{cell} {cause}"
             if self.errors[code]:
-                error = f"{cell} is a spreadsheet's error; correct it, or if it means a gap, declare it in `missing`"
+                error = f"{cell} is a spreadsheet's error; correct it, or if it marks a missing value, {_DECLARE}"
                 fault = _NO_VALUE.get(self.texts[code], error)
             self.reading.faults.append(f"{self.place}, {where}: {fault}")
         if len(distinct) > MOST_SHOWN:

@@ -15,7 +15,7 @@ UNMATCHED = -1
 
 
 def read_levels(column: Column, predictor: Predictor) -> Floats:
-    """Each row's position among the predictor's levels, with NaN for a gap."""
+    """Each row's position among the predictor's levels, with NaN for a missing value."""
     codes = {level: code for code, level in enumerate(predictor.all_levels)}
     # Among more levels than a yes and a no, 0 and 1 might be any of them.
     alike = ANSWERS.keys() if len(predictor.levels or ()) == 2 else ANSWERS.keys() - {"0", "1"}

@@ -22,7 +22,7 @@ MARKS = {".": r"\.", ",": ","}
 
 
 def read_numbers(column: Column, predictor: Predictor, *, required: bool = False) -> Floats:
-    """A column's numbers in the study's unit, with NaN for a gap or a fault."""
+    """A column's numbers in the study's unit, with NaN for a missing value or a fault."""
     local = column.local
     missing = {fold(code) for code in (*predictor.missing, *local.missing)}
     missing |= {code for code, label in column.labels.items() if fold(label) in UNKNOWN | missing}
@@ -40,7 +40,8 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
     if predictor.range:
         low, high = predictor.range
         outside = np.isfinite(values) & ((values < low) | (values > high))
-        column.refuse(outside, f"is outside the range {low:g} to {high:g}; if it means a gap, declare it in `missing`")
+        cause = f"is outside the range {low:g} to {high:g}; if it marks a missing value, declare it in `missing`"
+        column.refuse(outside, cause)
     if required:
         column.refuse(np.isnan(values) & ~faulty, "is a missing value, and every row needs one here")
     return values
@@ -68,9 +69,9 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     texts = column.texts.replace(column.local.values) if column.local.values else column.texts
     if texts.str.contains(r"[^ -~]").any():
         texts = texts.str.normalize("NFKC").str.replace("−", "-").astype(texts.dtype)
-    gaps = column.is_missing | texts.str.lower().isin(missing).to_numpy(bool)
-    if _are_answers(texts[~gaps], predictor):
-        answers = np.array(texts.str.lower().map(ANSWERS).where(~gaps), float)
+    is_missing = column.is_missing | texts.str.lower().isin(missing).to_numpy(bool)
+    if _are_answers(texts[~is_missing], predictor):
+        answers = np.array(texts.str.lower().map(ANSWERS).where(~is_missing), float)
         return answers[column.codes], np.zeros(len(column.codes), bool)
     if predictor.unit:
         texts = _without_unit(texts, predictor.unit)
@@ -78,18 +79,17 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     if beyond.any():
         texts = texts.str.replace(r"^(?:[<>]=?|≤|≥) *", "", regex=True)
     texts, doubtful = _with_decimal_point(texts, column)
-    readable = _are(texts, PLAIN) & ~doubtful & ~gaps
+    readable = _are(texts, PLAIN) & ~doubtful & ~is_missing
     values: Floats = np.array(pa.array(texts.where(readable)).cast(pa.float64()))
     meaning = column.local.beyond_limit or predictor.beyond_limit
     values[below] *= 0.5 if meaning == "half" else 1
     values[beyond & (meaning in (None, "missing"))] = np.nan
+    ambiguous = doubtful & ~is_missing
+    undeclared_limit = beyond & readable & (not meaning)
     faults = {
-        "is not a number; if it means a gap, declare it in `missing`": ~readable & ~doubtful & ~gaps,
-        "is ambiguous: the mark may be for decimals or for thousands; declare `decimal` under [table]": doubtful
-        & ~gaps,
-        "is beyond a laboratory's limit; declare what that counts as in `beyond_limit`": beyond
-        & readable
-        & (not meaning),
+        "is not a number; if it marks a missing value, declare it in `missing`": ~readable & ~doubtful & ~is_missing,
+        "is ambiguous: the mark may be for decimals or for thousands; declare `decimal` under [table]": ambiguous,
+        "is beyond a laboratory's limit; declare what that counts as in `beyond_limit`": undeclared_limit,
     }
     for cause, wrong in faults.items():
         column.refuse(wrong[column.codes], cause)

@@ -16,6 +16,7 @@ Task: TypeAlias = Literal["binary", "regression", "survival", "competing"]
 
 FOLDS = range(5)
 MADE_UP_SITES = 5
+"""A data set with no site column is dealt at random to this many."""
 
 
 class Description(BaseModel):
@@ -87,13 +88,13 @@ class Dataset:
             rows = pd.read_csv(self.path, usecols=[*about.predictors, *roles], keep_default_na=False, na_values=[""])
             if about.task != "regression":
                 _coded(rows[outcome], {0, 1, 2} if about.task == "competing" else {0, 1})
-            if gaps := [name for name in roles if rows[name].isna().any()]:
-                raise ValueError(f"{gaps[0]!r} has gaps")
+            if incomplete := [name for name in roles if rows[name].isna().any()]:
+                raise ValueError(f"{incomplete[0]!r} has missing values")
             for label, values in rows[about.predictors].select_dtypes(exclude="number").items():
                 numbers = pd.to_numeric(values, errors="coerce")
                 if numbers.nunique() > 10:
                     text = values[numbers.isna()].dropna().iloc[0]
-                    raise ValueError(f"{label!r} holds {text!r} among numbers; a gap is an empty cell")
+                    raise ValueError(f"{label!r} holds {text!r} among numbers; a missing value is an empty cell")
             y, time = rows[outcome].astype(float), rows[about.time].astype(float) if about.time else None
         made_up = pd.Series(np.random.default_rng(0).permutation(len(rows)) % MADE_UP_SITES)
         sites = (rows[about.site] if about.site else made_up).astype(str)

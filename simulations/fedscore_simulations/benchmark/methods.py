@@ -20,7 +20,7 @@ from fedscore_simulations.benchmark.peers.operon import operon
 from fedscore_simulations.benchmark.trial import Answer, Method
 
 PEER_SETTINGS = {"select": "best", "baseline": "common", "missing": "informative"}
-"""What the peers do too: the best fit to the training rows, one intercept, and gaps as predictors."""
+"""What the peers do too: the best fit to the training rows, one intercept, and missingness as a predictor."""
 
 POOLED = " pooled"
 """Ends the name of a method of fedscore's that runs on one table, and not over the sites."""
@@ -37,7 +37,7 @@ _SCORES: dict[str, dict[str, Any]] = {
 
 
 def fedscore(train: Sample, test: Sample, *, limits: Mapping[str, Any], pooled: bool) -> Answer:
-    """The estimator for the task, on the peers' footing."""
+    """The estimator for the task, with the settings that match the peers'."""
     y: pd.Series | pd.DataFrame = train.y
     if train.time is not None:
         model: Any = ScoreSurvival(competing=[2] if train.task == "competing" else None)

@@ -14,6 +14,7 @@ from fedscore_simulations.benchmark.trial import Method, trial
 from fedscore_simulations.results_file import Job, Measures, ResultsFile
 
 _WARMING_ROWS = 1000
+"""The rows of an untimed first fit, which loads the compiled code."""
 
 
 def run_benchmark(

@@ -19,7 +19,8 @@ from fedscore.estimators.classifier import ScoreClassifier
 from fedscore_simulations.benchmark.methods import PEER_SETTINGS
 from fedscore_simulations.results_file import Measures
 
-_WARMING_ROWS = 2000
+_UNTIMED_ROWS = 2000
+"""The rows of a first fit, which loads the compiled code."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Load:
 def draw(rows: int, predictors: int, sites: int) -> tuple[pd.DataFrame, pd.Series, pd.Series]:
     """Correlated predictors, the outcome and the site. The first 20 predictors matter, a third of them not linearly.
 
-    Of every ten, six are measurements (one with 10% gaps), three are yes/no and one is a category.
+    Of every ten, six are measurements (one 10% missing), three are yes/no and one is a category.
     """
     generator = np.random.default_rng(0)
     site, frailty = generator.integers(sites, size=rows), generator.normal(size=rows)
@@ -51,8 +52,8 @@ def draw(rows: int, predictors: int, sites: int) -> tuple[pd.DataFrame, pd.Serie
     for place in range(predictors):
         latent, kind = 0.4 * frailty + generator.normal(size=rows), place % 10
         if kind < 6:
-            gaps = generator.random(rows) < (0.1 if kind == 5 else 0)
-            columns[f"x{place}"] = np.where(gaps, np.nan, np.round(100 + 15 * latent, kind % 2))
+            missing = generator.random(rows) < (0.1 if kind == 5 else 0)
+            columns[f"x{place}"] = np.where(missing, np.nan, np.round(100 + 15 * latent, kind % 2))
             effect = latent if kind % 2 else np.abs(latent) - 0.9
         elif kind < 9:
             columns[f"x{place}"] = effect = (latent > 0.8).astype(np.int8)
@@ -68,7 +69,7 @@ def _fit(load: Load) -> Measures:
     import resource
 
     model = ScoreClassifier(load.work).set_params(**PEER_SETTINGS)
-    model.fit(*draw(_WARMING_ROWS, 10, 3))
+    model.fit(*draw(_UNTIMED_ROWS, 10, 3))
     table = draw(load.rows, load.predictors, load.sites)
     cpu, wall = time.process_time(), time.perf_counter()
     model.fit(*table)
@@ -81,7 +82,7 @@ def _predict(load: Load) -> Measures:
     import resource
 
     x, y, _ = draw(load.rows, load.predictors, load.sites)
-    model = ScoreClassifier().set_params(**PEER_SETTINGS).fit(x[: 5 * _WARMING_ROWS], y[: 5 * _WARMING_ROWS])
+    model = ScoreClassifier().set_params(**PEER_SETTINGS).fit(x[: 5 * _UNTIMED_ROWS], y[: 5 * _UNTIMED_ROWS])
     with TemporaryDirectory() as folder, Path(folder, "risks.csv").open("wb") as risks:
         model.model_.save(score := Path(folder, "score.json"))
         pyarrow.csv.write_csv(pyarrow.Table.from_pandas(x), table := Path(folder, "patients.csv"))

@@ -9,6 +9,7 @@ from fedscore_simulations.benchmark.targets import Verdict
 from fedscore_simulations.results_file import Measures
 
 _GIGABYTES = 3
+"""The target for the peak memory of any fit."""
 
 
 @dataclass(frozen=True)

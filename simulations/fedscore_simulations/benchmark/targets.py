@@ -39,14 +39,14 @@ def _best(measure: str, frames: tuple[pd.DataFrame, ...]) -> pd.Series:
     return pd.concat([each[measure] for each in frames], axis=1).max(axis=1)
 
 
-def _lead(measure: str, ours: pd.DataFrame, *rivals: pd.DataFrame) -> Verdict:
-    own, theirs = ours[measure].mean(), _best(measure, rivals).mean()
+def _lead(measure: str, ours: pd.DataFrame, *peers: pd.DataFrame) -> Verdict:
+    own, theirs = ours[measure].mean(), _best(measure, peers).mean()
     return f"{own - theirs:+.4f} ({own:.4f} against {theirs:.4f})", own >= theirs
 
 
 def _gap(ours: pd.DataFrame, *others: pd.DataFrame) -> Verdict:
-    full, rival = _best("auc", others[-len(_FULL) :]), _best("auc", others[: -len(_FULL)])
-    own, theirs = (full - ours["auc"]).sum(), (full - rival).sum()
+    full, peer_auc = _best("auc", others[-len(_FULL) :]), _best("auc", others[: -len(_FULL)])
+    own, theirs = (full - ours["auc"]).sum(), (full - peer_auc).sum()
     share = f"{own / theirs:.2f} of it" if theirs > 0 else "the peer has no gap"
     return f"{share} ({own:.4f} against {theirs:.4f})", own <= max(theirs / 2, 0)
 

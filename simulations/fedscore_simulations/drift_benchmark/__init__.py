@@ -1,1 +1,1 @@
-"""How soon drift is noticed and how well it is mended: `python -m fedscore_simulations.drift_benchmark`."""
+"""Benchmark of drift detection and of updating: `python -m fedscore_simulations.drift_benchmark`."""

@@ -8,7 +8,7 @@ import typer
 
 from fedscore_simulations.drift_benchmark import consortium, detection, updating
 
-SUBSETS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
+PARTS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
     "false-alarms": (detection.false_alarms, 100),
     "late-outcomes": (consortium.late_outcomes, 100),
     "delays": (detection.delays, 200),
@@ -22,14 +22,14 @@ SUBSETS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
 
 
 def main(
-    parts: Annotated[list[str] | None, typer.Argument(help=", ".join(SUBSETS))] = None,
+    parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None,
     runs: Annotated[int | None, typer.Option(min=1)] = None,
     seed: int = 0,
 ) -> None:
-    if unknown := set(parts or ()) - SUBSETS.keys():
+    if unknown := set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"there is no part {min(unknown)!r}")
-    for name in parts or SUBSETS:
-        measure, usual = SUBSETS[name]
+    for name in parts or PARTS:
+        measure, usual = PARTS[name]
         typer.echo(f"\n{name}, {runs or usual} runs")
         for line in measure(runs or usual, seed):
             typer.echo(line)

@@ -1,4 +1,4 @@
-"""The alarm as hospitals run it: on outcomes that come late, and with the evidence of eight sites pooled."""
+"""Drift detection in a consortium: on outcomes that are recorded late, and with the evidence of eight sites pooled."""
 
 from collections.abc import Iterator
 
@@ -33,7 +33,7 @@ SCORE = Score.model_validate(
     }
 )
 
-_WEEK, _HISTORY, _LONGEST = 50, 2000, 10_000
+_WEEK, _HISTORY, _MOST_MONITORED = 50, 2000, 10_000
 """A site's patients: in a week, before the deployment, and at most after it."""
 
 
@@ -46,10 +46,8 @@ def late_outcomes(runs: int, seed: int) -> Iterator[str]:
         recorded = admitted + np.where(
             died, generator.integers(30, size=len(eta)), 30 + generator.integers(20, size=len(eta))
         )
-        table, exported = (
-            pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)}),
-            ExportedPatients.empty(STUDY),
-        )
+        table = pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)})
+        exported = ExportedPatients.empty(STUDY)
         for day in (35, 45, 60, 130, 260):
             export = table.assign(died=np.where(recorded <= day, died, np.nan))[admitted <= day]
             exported = exported.with_export(read_export(STUDY, export, first + days(day)), str(day))
@@ -64,13 +62,13 @@ def late_outcomes(runs: int, seed: int) -> Iterator[str]:
 def pooling(runs: int, seed: int) -> Iterator[str]:
     """Median weeks until the alarm, when the odds are 1.3 times as high from the day of deployment."""
     generator, alone, together = np.random.default_rng(seed), [], []
-    rise = np.log(1.3) * (np.arange(_HISTORY + _LONGEST) >= _HISTORY)
+    rise = np.log(1.3) * (np.arange(_HISTORY + _MOST_MONITORED) >= _HISTORY)
     for _ in range(runs):
         etas = generator.normal(CENTRES["10%"], SPREAD, (8, len(rise)))
         sites = {str(site): Cohort({"eta": eta}, outcomes(eta + rise, generator)) for site, eta in enumerate(etas)}
         for each in sites.values():
             place = CalibrationMonitor().update_many(logistic(each.columns["eta"][_HISTORY:]), each.outcome[_HISTORY:])
-            alone.append(np.ceil((_LONGEST if place is None else place + 1) / _WEEK))
+            alone.append(np.ceil((_MOST_MONITORED if place is None else place + 1) / _WEEK))
         together.append(_weeks_to_alarm(sites))
     yield f"  one site: {np.median(alone):g} weeks; eight sites: {np.median(together):g} weeks"
 
@@ -82,7 +80,7 @@ def _weeks_to_alarm(sites: dict[str, Cohort]) -> int:
     with Registry(None) as registry:
         registry.deploy(SCORE, "benchmark", "")
         monitoring = MonitoringSimulation(STUDY, registry, by(0))
-        for week in range(1, _LONGEST // _WEEK):
+        for week in range(1, _MOST_MONITORED // _WEEK):
             monitoring.advance(by(week))
             if registry.alarms():
                 break

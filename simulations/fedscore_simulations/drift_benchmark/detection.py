@@ -1,4 +1,4 @@
-"""The alarm on drawn streams of patients: its false alarms, its delay beside ADWIN's, and its speed."""
+"""The drift detector on simulated streams of patients: its false alarms, its delay beside ADWIN's, and its speed."""
 
 import time
 import tracemalloc
@@ -20,6 +20,7 @@ Change: TypeAlias = Callable[[Floats], Floats]
 CENTRES = {"2%": -4.47, "10%": -2.63, "40%": -0.51}
 """The mean log odds that gives each event rate."""
 SPREAD = 1.1
+"""The standard deviation of the patients' log odds."""
 
 CHANGES: dict[str, Change] = {
     "odds × 1.5": lambda eta: eta + np.log(1.5),
@@ -29,6 +30,7 @@ CHANGES: dict[str, Change] = {
 """The change of slope leaves the event rate as it was."""
 
 BEFORE, AFTER = 3000, 10_000
+"""A stream's patients before the change and after it."""
 
 
 def outcomes(eta: Floats, generator: np.random.Generator) -> Floats:

@@ -1,4 +1,4 @@
-"""The whole loop on the simulated consortium: which rung each drift leads to, and how much of the loss is won back."""
+"""Monitoring and updating in the simulated consortium: the update step after each drift, and the loss won back."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -25,31 +25,32 @@ _ROW = "  {:<16} {:>9} {:>8} {:>8} {:>8} {:>8}   {}"
 
 
 def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
+    """For each scenario of drift: the log loss with and without updating, and the first update."""
     declared = STUDY.model_dump(exclude_defaults=True) | {"search": {"forms": [form]}}
     declared["predictors"] |= _SQUARES if form == "linear" else {}
     study, drifting = Study.model_validate(declared), np.zeros(3)
     yield _ROW.format("", "one alarm", "never", "updating", "truth", "won back", "first update")
     for scenario, (title, drift) in enumerate(DRIFTS.items()):
-        rungs, single, losses = Counter[str](), 0, np.zeros(3)
+        steps, single, losses = Counter[str](), 0, np.zeros(3)
         for run in range(runs):
             table = draw_months([Drift()] * _CALM + [drift] * _DRIFTED, np.random.default_rng([seed, scenario, run]))
             with Registry(None) as registry:
                 calendar = read_calendar(study, table, "month", seed, ignore_note)
                 timeline = replay_calendar(calendar, registry, refit_every=len(calendar.labels), seed=seed)
-            rungs[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
+            steps[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
             single += len(timeline.alarms) == 1
             after, periods = table[table["month"] >= calendar.labels[_CALM]], timeline.periods[-_DRIFTED:]
             truth = Stream("binary", after["truth"].to_numpy(), after["death"].to_numpy(), np.ones(len(after)))
-            never, watched = (sum(getattr(each, name).loss for each in periods) for name in ("never", "watched"))
-            losses += np.array([never, watched, truth.losses.sum()]) / len(after) / runs
+            never, monitored = (sum(getattr(each, name).loss for each in periods) for name in ("never", "watched"))
+            losses += np.array([never, monitored, truth.losses.sum()]) / len(after) / runs
         drifts = drift.log_odds is not Drift.log_odds
         drifting += losses * drifts
-        chosen = ", ".join(f"{rung} {count}" for rung, count in rungs.most_common())
+        chosen = ", ".join(f"{rung} {count}" for rung, count in steps.most_common())
         means = (f"{loss:.4f}" for loss in losses)
         yield _ROW.format(title, single if drifts else "", *means, _won(losses) if drifts else "", chosen)
     yield _ROW.format("over the drifts", *[""] * 4, _won(drifting), "")
 
 
 def _won(losses: Floats) -> str:
-    never, watched, truth = losses
-    return f"{(never - watched) / (never - truth):.0%}"
+    never, monitored, truth = losses
+    return f"{(never - monitored) / (never - truth):.0%}"

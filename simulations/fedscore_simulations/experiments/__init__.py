@@ -1,4 +1,4 @@
-"""Simulated multi-site experiments: federation against pooling, going it alone and averaging."""
+"""Simulated multi-site experiments: federation against pooled rows, each site alone, and averaged scores."""
 
 from fedscore_simulations.experiments.design import Experiment, load_experiment
 from fedscore_simulations.experiments.running import run_experiment

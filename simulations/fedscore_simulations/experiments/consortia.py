@@ -109,13 +109,13 @@ def _standard(table: pd.DataFrame) -> Floats:
 def _flawed(sample: SitePatients, flaws: Flaws, generator: np.random.Generator) -> SitePatients:
     share = 2 * flaws.gaps * generator.random()
 
-    def with_gaps(cohort: Cohort) -> Cohort:
-        blank = generator.random((len(cohort.columns), len(cohort))) < share
-        pairs = zip(cohort.columns.items(), blank, strict=True)
-        return replace(cohort, columns={name: np.where(gaps, np.nan, values) for (name, values), gaps in pairs})
+    def with_missing_values(cohort: Cohort) -> Cohort:
+        is_missing = generator.random((len(cohort.columns), len(cohort))) < share
+        pairs = zip(cohort.columns.items(), is_missing, strict=True)
+        return replace(cohort, columns={name: np.where(rows, np.nan, values) for (name, values), rows in pairs})
 
     count = len(sample.train)
     mistaken = generator.random(count) < flaws.label_noise
     labels = sample.train.take(np.where(mistaken, generator.integers(count, size=count), np.arange(count)))
     train = replace(sample.train, outcome=labels.outcome, time=labels.time)
-    return replace(sample, train=with_gaps(train), test=with_gaps(sample.test))
+    return replace(sample, train=with_missing_values(train), test=with_missing_values(sample.test))

@@ -10,7 +10,7 @@ from fedscore.study.study import read_toml
 
 Approach: TypeAlias = Literal["federated", "pooled", "alone", "averaged"]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
-BinCounts: TypeAlias = Annotated[float, Field(ge=0, le=5)]
+StandardDeviation: TypeAlias = Annotated[float, Field(ge=0, le=5)]
 
 
 class Data(Record):
@@ -28,9 +28,9 @@ class Truth(Record):
 
     patients: int = Field(3000, ge=100)
     test_patients: int = Field(30_000, ge=100)
-    baseline_spread: BinCounts = 0
+    baseline_spread: StandardDeviation = 0
     """The standard deviation of what a site adds to its patients' log odds."""
-    effect_spread: BinCounts = 0
+    effect_spread: StandardDeviation = 0
     """The standard deviation of what a site adds to each true predictor's log odds ratio, per SD of the predictor."""
     drift: Literal["none", "case mix", "event rate", "association", "new risk factor"] = "none"
     """What has changed by the time that the test patients come."""

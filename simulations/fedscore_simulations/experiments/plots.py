@@ -22,21 +22,22 @@ _STYLES: dict[str, dict[str, Any]] = {
     TRUTH: {"color": GREY, "marker": "x", "label": "True risks"},
 }
 _COSTS = {"rounds": "Rounds", "bytes_from_sites": "Bytes from the sites", "bytes_to_sites": "Bytes to the sites"}
-_MOST_SITES = 20
+_MOST_SITES_SHOWN = 20
+"""More rows than this make the plot by site too tall to read."""
 
 
 def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
     """Pictures by file name, with means over the seeds and their standard errors."""
     lead, means = headline(results), over_seeds(results)
-    context = next((key.replace("_", " ").capitalize() for _, key in experiment.varied), "")
+    varied = next((key.replace("_", " ").capitalize() for _, key in experiment.varied), "")
     with styled():
         accuracy = {lead: f"{HEADLINES[lead]} within sites", "log_loss": "Log loss"}
         drawn = {
-            "accuracy": _by_condition(means[means["site"] == WITHIN], accuracy, context),
-            "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, context),
+            "accuracy": _by_condition(means[means["site"] == WITHIN], accuracy, varied),
+            "sites": _by_site(means[means["condition"] == means["condition"].iloc[-1]], lead, varied),
         }
         if (means["measure"] == "rounds").any():
-            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, context)
+            drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, varied)
         pictures = {}
         for name, axes in drawn.items():
             axes.figure.suptitle(fitted(experiment.name, 45))
@@ -46,7 +47,7 @@ def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
     return pictures
 
 
-def _by_condition(means: pd.DataFrame, titles: dict[str, str], context: str) -> Axes:
+def _by_condition(means: pd.DataFrame, titles: dict[str, str], varied: str) -> Axes:
     shown = {measure: title for measure, title in titles.items() if (means["measure"] == measure).any()}
     conditions, stack = list(means["condition"].unique()), panels(*[1.2 + 2 / len(shown)] * len(shown))
     for axes, (measure, title) in zip(stack, shown.items(), strict=True):
@@ -58,15 +59,15 @@ def _by_condition(means: pd.DataFrame, titles: dict[str, str], context: str) -> 
             axes.set_ylim(0, 1.1 * axes.get_ylim()[1])
             axes.yaxis.set_major_formatter(EngFormatter())
         axes.grid(axis="y")
-    stack[-1].set_xticks(range(len(conditions)) if context else [], conditions if context else [])
-    stack[-1].set(xlabel=context, xlim=(-0.25, len(conditions) - 0.75))
+    stack[-1].set_xticks(range(len(conditions)) if varied else [], conditions if varied else [])
+    stack[-1].set(xlabel=varied, xlim=(-0.25, len(conditions) - 0.75))
     return stack[0]
 
 
-def _by_site(means: pd.DataFrame, lead: str, context: str) -> Axes:
+def _by_site(means: pd.DataFrame, lead: str, varied: str) -> Axes:
     """From the largest site to the smallest, skipping some if there are many."""
     sizes = means[means["measure"] == "patients"].groupby("site")["mean"].first().sort_values(ascending=False)
-    sizes = sizes.iloc[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SITES).round().astype(int))]
+    sizes = sizes.iloc[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SITES_SHOWN).round().astype(int))]
     (axes,) = panels(1.6 + 0.5 * len(sizes))
     for style, places, own in _series(means[means["measure"] == lead], "site", list(sizes.index), 0.14):
         axes.errorbar(own["mean"], places, xerr=own["error"], linestyle="", elinewidth=0.7, **style)
@@ -74,7 +75,7 @@ def _by_site(means: pd.DataFrame, lead: str, context: str) -> Axes:
     axes.set_yticks(np.arange(len(sizes) - 1) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.grid(axis="y", which="minor")
-    condition = f"\n({context.lower()} {means['condition'].iloc[0]})" if context else ""
+    condition = f"\n({varied.lower()} {means['condition'].iloc[0]})" if varied else ""
     axes.set(xlabel=f"{HEADLINES[lead]} on the site's test patients{condition}", ylim=(len(sizes) - 0.5, -0.5))
     return axes
 

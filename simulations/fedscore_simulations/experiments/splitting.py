@@ -57,7 +57,7 @@ def _shares(sites: Sites) -> Floats:
 
 
 def _normal_scores(values: ArrayLike, generator: np.random.Generator) -> Floats:
-    """Ties are broken at random, and a gap falls anywhere."""
+    """Ties are broken at random, and a missing value falls anywhere."""
     codes = pd.factorize(pd.Series(np.asarray(values)), sort=True)[0]
     codes = np.where(codes < 0, generator.choice(codes[codes >= 0] if codes.max() >= 0 else codes, len(codes)), codes)
     ranks = (codes + generator.random(len(codes))).argsort().argsort()

@@ -1,1 +1,1 @@
-"""Developing, deploying, watching and updating a score over a table's calendar."""
+"""Replay: developing, deploying, monitoring and updating a score over a table's calendar."""

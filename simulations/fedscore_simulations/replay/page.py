@@ -48,7 +48,7 @@ def page(timeline: Timeline) -> str:
 def _evidence(alarm: Alarm) -> Table:
     trials, chosen = (alarm.evidence.trials, alarm.evidence.chosen) if alarm.evidence else ((), None)
     rows = [(RUNG_TITLES[each.rung], each.gain.text(), "chosen" * (each.rung == chosen)) for each in trials]
-    return Table([("challenger", "log likelihood gained, out of fold (95% interval)", ""), *rows], "<><")
+    return Table([("candidate update", "log likelihood gained, out of fold (95% interval)", ""), *rows], "<><")
 
 
 def _periods(timeline: Timeline) -> Table:
@@ -86,9 +86,9 @@ def _figure(timeline: Timeline) -> Figure:
         figure.set_figwidth(_INCHES)
     legend_below(saving, 5)
     caption = (
-        f"Above, {timeline.calibration_title} among each period's patients, with the 95% interval under watching and "
-        f"updating. Below, the total {timeline.loss_title} saved against never updating; higher is better. Lines that "
-        "coincide show as the blue one."
+        f"Above, {timeline.calibration_title} among each period's patients, with the 95% interval under monitoring "
+        f"and updating. Below, the total {timeline.loss_title} saved against never updating; higher is better. Lines "
+        "that coincide show as the blue one."
     )
     return finish(saving, "timeline", caption)
 

@@ -19,6 +19,7 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
 
 MOST_PERIODS = 200
+"""Dates are grouped into longer periods until there are no more than this, which a page can still show."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Calendar:
 
 
 def read_calendar(study: Study, source: Source, period: str, seed: int, note: Note) -> Calendar:
+    """Read a table, and order each site's patients by the `period` column."""
     table = read_table(source, study.table, expected=[*study.columns, period])
     reading = Reading(table)
     column = reading.column(period)

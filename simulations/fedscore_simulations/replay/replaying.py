@@ -1,4 +1,4 @@
-"""Living through a calendar three times: watching and updating, never updating, and refitting on a schedule."""
+"""Replaying a calendar under three strategies: monitoring and updating, never updating, and refitting on a schedule."""
 
 import math
 from collections.abc import Mapping
@@ -26,6 +26,7 @@ from fedscore_simulations.replay.timeline import Figures, Period, Timeline
 _FIRST_SHARE, _FIRST_PATIENTS = 0.2, 4000
 """By default a score is developed once this share of the table, or this many patients, have their outcomes."""
 _REFITS = 4
+"""By default the schedule divides the remaining periods into this many stretches."""
 
 
 def replay_calendar(
@@ -37,7 +38,7 @@ def replay_calendar(
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Timeline:
-    """Each period's patients are predicted by what was known before it began. Every update is approved at once."""
+    """Predict each period's patients from what was known before it began. Every update is approved at once."""
     study = _with_horizon(calendar.study, calendar.cohorts)
     wait, labels = window(study.outcome, study.outcome.horizon), calendar.labels
     first = _first_period(calendar, wait, start)
@@ -69,7 +70,8 @@ def replay_calendar(
                 total += Figures.of(replace(streams[site][rows], eta=predicted(scores[site], cohort.take(rows))))
         return total
 
-    periods, refitted, refits, last_refit = [], result.score, [], first - 1
+    periods, refits = [], []
+    refitted, last_refit = result.score, first - 1
     same_form = study.model_copy(update={"search": study.search.model_copy(update={"forms": (refitted.form,)})})
     for period in range(first, len(labels)):
         periods.append(

@@ -1,4 +1,4 @@
-"""What a replay found."""
+"""The result of a replay: each strategy's calibration and loss in each period, with the alarms and versions."""
 
 import math
 from typing import Literal, Self
@@ -10,11 +10,11 @@ from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Z95
 
-STRATEGIES = {"watched": "watching and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
+STRATEGIES = {"watched": "monitoring and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
 
 
 class Figures(Record):
-    """Sums over some patients."""
+    """The loss, and the observed and expected outcomes, summed over some patients."""
 
     patients: int = 0
     loss: float = 0.0
@@ -66,7 +66,7 @@ class Timeline(Record):
     sites: int
     developed_on: int
     still_open: int
-    """Patients whose outcomes came too late for the watch. They count in the figures all the same."""
+    """Patients whose outcomes came too late for monitoring. They count in the figures all the same."""
     refit_every: int
     refits: tuple[str, ...]
     periods: tuple[Period, ...]
@@ -92,7 +92,7 @@ class Timeline(Record):
         developed = f"{counted(self.developed_on, 'patient')} at {counted(self.sites, 'site')}"
         used = f"{self.total('never').patients:,} more from {self.periods[0].label} to {self.periods[-1].label}"
         did = f"raised {counted(len(self.alarms), 'alarm')} and made {counted(len(self.versions) - 1, 'update')}"
-        return f"A score was developed on {developed}, and used on {used}. The watch {did}."
+        return f"A score was developed on {developed}, and used on {used}. Monitoring {did}."
 
     @property
     def comparison(self) -> list[tuple[str, ...]]:

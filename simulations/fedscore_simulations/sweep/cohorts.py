@@ -15,6 +15,7 @@ from fedscore_simulations.benchmark.datasets import Dataset
 _SIZES = (300, 500, 1000, 2000)
 _SITES = (1, 3, 5)
 _UNSEEN = 3000
+"""Test patients for each cohort: enough to measure a concordance to about 0.01."""
 _GRADES = 4
 
 

@@ -25,7 +25,7 @@ SEARCHED = ("card", "formula")
 KEYS = ("source", "kind", "seed", "form")
 
 PLAIN_DEFICIT = 0.05
-"""In concordance. A search is plainly behind a rival that leads it by this much on its own and on unseen patients."""
+"""In concordance. A search is plainly behind a form that leads it by this much on its own and on unseen patients."""
 
 _ESTIMATORS: dict[Kind, Callable[[str], Any]] = {
     "binary": ScoreClassifier,
@@ -72,7 +72,7 @@ def _was_seen(column: "pd.Series[Any]", earlier: "pd.Series[Any]") -> "pd.Series
 
 
 def deficits(out: Path) -> pd.DataFrame:
-    """For each search: how far the rival that leads it most does so on both sets of patients, and on the unseen."""
+    """For each search: how far the form that leads it most does so on both sets of patients, and on the unseen."""
     rows = (
         ResultsFile(out / "sweep.csv", KEYS)
         .read()

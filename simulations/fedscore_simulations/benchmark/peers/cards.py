@@ -18,7 +18,9 @@ from fedscore_simulations.benchmark.peers.preparing import calibrated, filled, i
 from fedscore_simulations.benchmark.trial import Answer
 
 _CUTS = 20
+"""FasterRisk's cut points for each predictor. Its time grows with their number."""
 _BANDS = [0.05, 0.2, 0.8, 0.95]
+"""The quantiles at which AutoScore cuts a number by default."""
 
 
 def fasterrisk(train: Sample, test: Sample, *, terms: int, python: Path) -> Answer:

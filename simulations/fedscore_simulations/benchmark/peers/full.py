@@ -16,6 +16,7 @@ from fedscore_simulations.benchmark.peers.preparing import LARGE, is_text, numer
 from fedscore_simulations.benchmark.trial import Answer
 
 _KNOTS = [0.05, 0.35, 0.65, 0.95]
+"""The quantiles that Harrell recommends for four knots."""
 
 
 def regression(train: Sample, test: Sample, *, splines: bool = False) -> Answer:
@@ -39,7 +40,7 @@ def regression(train: Sample, test: Sample, *, splines: bool = False) -> Answer:
 
 
 def explainable_boosting(train: Sample, test: Sample) -> Answer:
-    """InterpretML's EBM, which reads text and gaps itself."""
+    """InterpretML's EBM, which reads text and missing values itself."""
     from interpret import glassbox
 
     kind = glassbox.ExplainableBoostingClassifier if train.task == "binary" else glassbox.ExplainableBoostingRegressor

@@ -1,4 +1,4 @@
-"""What the peers need done to a table, and to their output."""
+"""Imputation and encoding of a table for the peers, and calibration of their output."""
 
 from typing import TypeAlias
 
@@ -24,18 +24,18 @@ def is_text(column: pd.Series) -> bool:
 
 
 def filled(train: Sample, test: Sample) -> Pair:
-    """Gaps take the training median or mode, and a predictor with gaps in training gains a column that marks them."""
+    """Impute the training median or mode, and add an indicator for each predictor that is missing in training."""
     both, columns = pd.concat([train.x, test.x], ignore_index=True), {}
     for name, seen in train.x.items():
         if seen.notna().any():
             columns[name, ""] = both[name].fillna(seen.mode()[0] if is_text(seen) else seen.median())
             if seen.isna().any():
-                columns[name, "gap"] = both[name].isna().astype(float)
+                columns[name, "missing"] = both[name].isna().astype(float)
     return _parted(pd.DataFrame(columns), len(train.x))
 
 
 def numeric(train: Sample, test: Sample, *, reference: bool = False) -> Pair:
-    """Filled, with a column a level. The commonest level has none if there are two, or if a `reference` is wanted."""
+    """Imputed, with a column a level. The commonest level has none if there are two, or if a `reference` is wanted."""
     seen, unseen = filled(train, test)
     columns = {}
     for label, values in pd.concat([seen, unseen]).items():
