@@ -15,7 +15,7 @@ from fedscore.fitting.newton import Solution
 from fedscore.fitting.weights import fit_weights
 from fedscore.scores.score import Score
 from fedscore.search.constraints import constraints_of
-from fedscore.search.score_test import RIDGE
+from fedscore.search.penalties import RIDGE
 from fedscore.terms import Term
 from fedscore.terms.grammar import digits
 

@@ -58,7 +58,7 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
         candidates = tuple(joined("and", [*way, test]) for way in ways for test in tried)
         active_terms = tuple(path([*way, test]) for way, test in splits.items())
         sums = yield from ask(TermScreen(subset=EVERYONE, model=null, active_terms=active_terms, candidates=candidates))
-        gains, counts = (each.reshape(len(ways), -1) for each in (_gains(sums), sums.moments[:, 0].round()))
+        gains, counts = (each.reshape(len(ways), -1) for each in (_gains(sums), sums.sum_of_values.round()))
         for way, gain, count in zip(ways, gains, counts, strict=True):
             usable = gain * (np.minimum(count, patients[way] - count) >= fewest)
             if usable[best := usable.argmax()] > least_gain:

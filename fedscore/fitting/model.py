@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.federation.context import StudyContext
 from fedscore.records import Record
 from fedscore.terms import Term, TermField
 
@@ -36,3 +37,8 @@ class Model(Record):
     def on(self, terms: tuple[Term, ...]) -> "Model":
         """The model along some other list of terms."""
         return Model(terms=terms, parameters=(*self.nuisance.tolist(), *self.weights_on(terms).tolist()))
+
+
+def null_model(context: StudyContext) -> Model:
+    """The model with no terms, at the outcome's starting values."""
+    return Model(terms=(), parameters=tuple(context.outcome.start))

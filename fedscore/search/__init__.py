@@ -1,1 +1,1 @@
-"""The coordinator's side of the search: the grid, selection, rounding and recombination."""
+"""Selecting terms: screening, stepwise and beam search, and the searches for cards and formulas that use them."""

@@ -15,6 +15,11 @@ EMPTY = -1e300
 """The gain of a place in the archive that holds no support."""
 
 _PASSES = 3
+"""Over the archive. An exchange can improve a support that was extended already, and a later pass takes that up."""
+
+_COLLINEAR = 1e-4
+"""A term with less than this share of its curvature left, beside a support, adds nothing new to it."""
+
 _SWAPPED = 2
 """The best supports of each size and number of variables that are tried with one term exchanged."""
 
@@ -116,16 +121,14 @@ def _extend(
             pull[term] -= factor[place, term] * solved[place]
         for variable in range(len(asked)):
             asked[variable] |= choices.uses[own, variable]
-        gain, size, key = (
-            gain + solved[place] ** 2 / 2 - choices.charge[own],
-            size + choices.size[own],
-            key ^ choices.key[own],
-        )
+        gain = gain + solved[place] ** 2 / 2 - choices.charge[own]
+        size += choices.size[own]
+        key ^= choices.key[own]
 
     sizes, counts, width = archive.gain.shape
     for term in range(terms):
         grown = size + choices.size[term]
-        if grown >= sizes or left[term] <= 1e-4 * hessian[term, term]:
+        if grown >= sizes or left[term] <= _COLLINEAR * hessian[term, term]:
             continue
         count, total = 0, gain + pull[term] ** 2 / (2 * left[term]) - choices.charge[term]
         for variable in range(len(asked)):

@@ -1,13 +1,18 @@
-"""The limits within which each member of the front is the best score found."""
+"""Budgets: the limits on form, size and variables within which each member of the front is the best score found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from fedscore.fitting.fitted import Fitted
+from fedscore.search.penalties import COST_WEIGHTS
 from fedscore.study.search import Form, Search
 
 FEW_VARIABLES = 6
 """Up to this many, the front also holds the best score for each number of variables."""
+
+_FINALISTS, _FINALISTS_FOR_OBJECTIVES = 2, 6
+"""A runner-up covers a near tie in the quadratic model. Further objectives need more to choose from."""
 
 
 @dataclass(frozen=True)
@@ -28,33 +33,33 @@ Pool: TypeAlias = dict[Budget, list[Fitted]]
 
 
 COMPARATOR = Budget("linear", 0)
+"""The place of the ordinary regression."""
+
 NULL = Budget("card", 0)
+"""The place of the score that uses no predictor."""
 
 
 def cost_weights(search: Search) -> tuple[float, ...]:
     """One search for the loss alone, and three more that weigh the predictors' costs if the study asks."""
-    return (0.0, 0.3, 1.5, 10.0) if "cost" in search.objectives else (0.0,)
+    return (0.0, *COST_WEIGHTS) if "cost" in search.objectives else (0.0,)
 
 
 def finalist_count(search: Search) -> int:
-    """How many scores of each budget are fitted exactly. Further objectives need more to choose from."""
-    return 6 if search.objectives else 2
+    """How many scores of each budget are fitted exactly."""
+    return _FINALISTS_FOR_OBJECTIVES if search.objectives else _FINALISTS
 
 
-def budgets(search: Search, form: Form, cost_weight: float) -> list[Budget]:
-    """The places for cards or for formulas. The last has the study's own limits."""
-    if form == "card":
-        most, each_variable = search.max_terms, 2
-        sizes = [*range(1, min(most, 13)), *range(14, most, 2)]
-    else:
-        most, each_variable = search.max_nodes, 6
-        sizes = [*range(5, min(most, 26), 4), *range(30, min(most, 50), 5), *range(50, most, 15)]
+def budgets_of(search: Search, form: Form, sizes: Sequence[int], per_variable: int, cost_weight: float) -> list[Budget]:
+    """One form's budgets: for each size, and for each small number of variables. The last has the study's limits."""
+    *smaller, most = sizes
     if cost_weight:
-        return [Budget(form, size, search.max_variables, cost_weight) for size in (*sizes[len(sizes) // 2 :][:1], most)]
+        return [
+            Budget(form, size, search.max_variables, cost_weight) for size in (*smaller[len(smaller) // 2 :][:1], most)
+        ]
     few = range(2, min(FEW_VARIABLES + 1, search.max_variables or most, most))
     return [
-        *(Budget(form, size, search.max_variables) for size in sizes),
-        *(Budget(form, min(most, each_variable * count + 1), count) for count in few),
+        *(Budget(form, size, search.max_variables) for size in smaller),
+        *(Budget(form, min(most, per_variable * count + 1), count) for count in few),
         Budget(form, most, search.max_variables),
     ]
 

@@ -1,14 +1,17 @@
-"""What the search needs from a form: its candidate terms, screened."""
+"""What the search asks of a form: its budgets, its rules for terms, and its candidate terms, screened."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+
+import numpy as np
 
 from fedscore.arrays import Flags
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.model import Model
+from fedscore.search.budgets import Budget
 from fedscore.search.constraints import constraints_of
 from fedscore.search.score_test import Screening
 from fedscore.terms import Term
@@ -24,9 +27,14 @@ class Screened:
 
 
 class Candidates(ABC):
-    """Where one form's candidate terms come from."""
+    """One form's part in a stepwise search on one subset of the patients."""
 
     steps: int
+    """The rounds of screening."""
+    empty_size: int
+    """The size of a score with no terms."""
+    finalist_rounds: int
+    """The Newton steps that are planned for the exact fits."""
     ridge: float
     """The precision of a normal prior on each standardised weight."""
     newcomers: int
@@ -34,6 +42,10 @@ class Candidates(ABC):
 
     def __init__(self, context: StudyContext, subset: Subset) -> None:
         self.context, self.subset = context, subset
+
+    @abstractmethod
+    def budgets(self, cost_weight: float) -> list[Budget]:
+        """The form's places on the front. The last has the study's own limits."""
 
     @abstractmethod
     def size(self, term: Term) -> int:
@@ -47,6 +59,14 @@ class Candidates(ABC):
         """The sign that the term's weight must have, or 0."""
         return constraints_of(self.context).sign(term) or 0
 
+    def clashes(self, terms: tuple[Term, ...]) -> Flags:
+        """The pairs of these terms that the form does not allow in one score."""
+        return np.zeros((len(terms), len(terms)), bool)
+
+    def is_step(self, term: Term) -> bool:
+        """Whether the term is one of a predictor's steps, whose weights may change sign only once along it."""
+        return False
+
     @abstractmethod
     def start(self) -> list[Term]:
         """The terms that the study wants the search to begin with."""
@@ -55,4 +75,4 @@ class Candidates(ABC):
     def screen(
         self, step: int, model: Model, active_terms: tuple[Term, ...], working: Sequence[Term], price: float
     ) -> Procedure[Screened]:
-        """One round in which candidates are set against the anchors."""
+        """One round in which candidates are set against the active terms. A unit of size must gain `price`."""

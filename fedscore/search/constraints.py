@@ -1,9 +1,9 @@
-"""Which terms make sense to a clinician, and what the study's declared directions demand of their weights."""
+"""Constraints on terms: which are readable and consistent in units, and which signs the declared directions demand."""
 
 from functools import lru_cache
 
 from fedscore.federation.context import StudyContext, derived
-from fedscore.search.selection_penalty import SELECTION_PENALTY
+from fedscore.search.penalties import CONSTANT_PENALTY, COUNT_PENALTY, CURVE_PENALTY, INTERACTION_PENALTY
 from fedscore.study.bins import Binning
 from fedscore.study.search import Search
 from fedscore.study.time_units import spelt_unit
@@ -11,16 +11,23 @@ from fedscore.terms import Term
 from fedscore.terms.intervals import Intervals
 
 YES_NO, COUNT, MIXED, SWITCHED = "yes/no", "count", "mixed", "switched"
-TALLIES = (YES_NO, COUNT)
+"""Kinds of term beside units: a test, a sum of tests, a mixture of units, and a slope within one group of patients."""
+
+COUNTABLE = (YES_NO, COUNT)
 CURVES = ("log", "sqrt", "square", "abs")
 
 LARGEST_TERM = 9
+"""The most nodes that a reader takes in as one term."""
+
 LARGEST_COUNT = 21
+"""A count of tests reads as a list, so it may be longer: five cuts, or eleven yes/no predictors."""
+
 MOST_VARIABLES = 3
+"""In a term that is not a count. An interaction of more cannot be explained."""
 
 
 class Constraints:
-    """Judges terms on one grid. No variable occurs twice in a term, so its bounds and trends are exact."""
+    """Judges terms on one binning. No variable occurs twice in a term, so its bounds and trends are exact."""
 
     def __init__(self, binning: Binning, search: Search) -> None:
         self._search = search
@@ -38,16 +45,15 @@ class Constraints:
     def _selection_penalty(self, term: Term) -> float:
         """The log likelihood that a term of this shape gains by chance, from being the best of the many tried."""
         if term.op == "number":
-            return SELECTION_PENALTY["number"] * (term != "1")
+            return CONSTANT_PENALTY * (term != "1")
         joins = len(term.args) == 2 and all(arg.variables for arg in term.args)
-        own = (
-            SELECTION_PENALTY["count" if self.kind(term) == COUNT else "join"]
-            if joins
-            else SELECTION_PENALTY["curve"] * bool(term.args)
-        )
+        if joins:
+            own = COUNT_PENALTY if self.kind(term) == COUNT else INTERACTION_PENALTY
+        else:
+            own = CURVE_PENALTY * bool(term.args)
         # A run of ordered levels is one choice, however many levels it holds.
         picked = 0 if not term.levels or self._variables[term.name].ranked_levels else len(term.levels) - 1
-        return own + SELECTION_PENALTY["count"] * picked + sum(map(self.selection_penalty, term.args))
+        return own + COUNT_PENALTY * picked + sum(map(self.selection_penalty, term.args))
 
     def _sign(self, term: Term) -> int | None:
         """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
@@ -71,7 +77,7 @@ class Constraints:
             kind = self._with_constant(term.op, first, last.value)
         elif first.op == "number":
             fits = term.op == "/" and first.value == 1 and last.op not in ("/", *CURVES)
-            kind = MIXED if fits and self.kind(last) not in (None, SWITCHED, *TALLIES) else None
+            kind = MIXED if fits and self.kind(last) not in (None, SWITCHED, *COUNTABLE) else None
         else:
             kind = None if first.variables & last.variables else self._pair(term.op, first, last)
         if kind == COUNT:
@@ -92,14 +98,14 @@ class Constraints:
     def _curve(self, op: str, inner: Term) -> str | None:
         if op not in CURVES or self.kind(inner) is None:
             return None
-        if any(part.op in CURVES or self.kind(part) in TALLIES for part in inner.walk()):
+        if any(part.op in CURVES or self.kind(part) in COUNTABLE for part in inner.walk()):
             return None
         low, high = self.intervals.bounds(inner)
         return MIXED if op != "abs" or low < 0 < high else None
 
     def _with_constant(self, op: str, inner: Term, constant: float) -> str | None:
         kind = self.kind(inner)
-        if kind in (None, MIXED, SWITCHED, *TALLIES):
+        if kind in (None, MIXED, SWITCHED, *COUNTABLE):
             return None
         if op in ("+", "-"):
             return kind if constant > 0 and inner.op in ("variable", "min", "max") else None
@@ -113,7 +119,7 @@ class Constraints:
         kinds = {self.kind(first), self.kind(last)}
         if None in kinds:
             return None
-        if op in ("+", "-", "and", "or") and kinds <= set(TALLIES):
+        if op in ("+", "-", "and", "or") and kinds <= set(COUNTABLE):
             if any(part.op in ("and", "or") for part in (first, last)) or (op in ("and", "or") and COUNT in kinds):
                 return None
             return COUNT if op in ("+", "-") else YES_NO

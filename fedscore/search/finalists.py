@@ -1,13 +1,12 @@
 """Fitting the best supports exactly. The quadratic model cannot tell close rivals apart."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from fedscore.federation.rounds import Procedure
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import Model, null_model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.fitting.weights import fit_weights
 from fedscore.search.budgets import Budget, finalist_count
@@ -19,7 +18,11 @@ from fedscore.terms import Term
 _RECALLED = 5
 """How many of the last steps each send their best supports, since a search can swing between near equals."""
 
-_SPARE_ROUNDS = 3
+_FINALIST_SPARE_ROUNDS = 3
+"""A finalist starts near its optimum. One that needs more steps than this was foreseen wrongly, and is dropped."""
+
+_MORE_AT_THE_LIMIT = 4
+"""Times as many finalists for the study's own limits, where supports are largest and near ties most common."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Finalist:
 
     quadratic: Quadratic
     charge: float
-    """What its terms are charged for their luck."""
+    """The sum of its terms' selection penalties."""
     signs: tuple[int, ...]
     """Those that the search gave the weights, which keep the declared directions."""
 
@@ -38,20 +41,21 @@ class Finalist:
         return self.quadratic.loss
 
 
-def finalists(source: Candidates, budgets: Sequence[Budget], rounds: int) -> Procedure[dict[Budget, list[Finalist]]]:
+def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, list[Finalist]]]:
     """Search, and then refit a few supports for each budget: more for the last, which has the study's own limits."""
+    budgets = source.budgets(cost_weight)
     selections = yield from stepwise_search(source, budgets)
-    last, count = selections[-1], finalist_count(source.context.study.search)
+    last = selections[-1]
+    count = finalist_count(source.context.study.search)
     models: dict[tuple[Term, ...], Model] = {}
     entered: dict[Budget, dict[tuple[Term, ...], None]] = {budget: {} for budget in budgets}
-    calls = [(last, budget, count) for budget in budgets] + [
-        (each, budget, 1) for each in selections[-2:-1] for budget in budgets
-    ]
-    calls += [
-        (last, budgets[-1], 4 * count),
+    requests = [
+        *((last, budget, count) for budget in budgets),
+        *((each, budget, 1) for each in selections[-2:-1] for budget in budgets),
+        (last, budgets[-1], _MORE_AT_THE_LIMIT * count),
         *((each, budgets[-1], count) for each in selections[: -_RECALLED - 1 : -1]),
     ]
-    for selection, budget, wanted in calls:
+    for selection, budget, wanted in requests:
         for support in selection.supports(budget, wanted):
             terms = selection.terms(support)
             entered[budget][terms] = None
@@ -59,11 +63,13 @@ def finalists(source: Candidates, budgets: Sequence[Budget], rounds: int) -> Pro
                 models[terms] = selection.quadratic.model_with(support)
 
     dispersion, ridge = last.quadratic.dispersion, last.quadratic.ridge
-    fit = partial(fit_weights, source.context, source.subset, ridge=ridge, rounds=rounds)
-    solutions = dict(zip(models, (yield from fit(list(models.values()), spare_rounds=_SPARE_ROUNDS)), strict=True))
+    fit = partial(fit_weights, source.context, source.subset, ridge=ridge, rounds=source.finalist_rounds)
+    solutions = dict(
+        zip(models, (yield from fit(list(models.values()), spare_rounds=_FINALIST_SPARE_ROUNDS)), strict=True)
+    )
     # A start that is this far off was foreseen wrongly. Such a support is fitted to the end only if it has no rival.
     alone = {next(iter(own)): None for own in entered.values() if not any(solutions[terms].converged for terms in own)}
-    afresh = [Model(terms=(), parameters=tuple(source.context.outcome.start)).on(terms) for terms in alone]
+    afresh = [null_model(source.context).on(terms) for terms in alone]
     solutions.update(zip(alone, (yield from fit(afresh, spare_rounds=ENOUGH_ROUNDS)), strict=True))
     fitted = {
         terms: Finalist(

@@ -7,29 +7,34 @@ from fedscore.binning.bin_terms import bin_terms_of
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import Subset
-from fedscore.search.mrmr_queries import COARSE, Redundancy, Relevance
+from fedscore.search.mrmr_queries import COARSE, BinSums, Redundancy, Relevance
 
 WIDE = 80
 """A table with more predictors than this is narrowed to `KEPT`."""
 
 KEPT = 60
+"""Several times what any readable score asks for, and few enough to screen in every round."""
+
 _SHORTLIST = 150
+"""Only the most relevant predictors are crossed, since the tables grow with their square."""
+
 _CELLS = 6
+"""A number's bins are merged into so many for its score test: enough for a U shape, on few degrees of freedom."""
 
 
 def select_predictors(context: StudyContext, subset: Subset) -> Procedure[StudyContext]:
-    """The setting with the predictors that say most about this part's outcomes and least about each other.
+    """The context with the predictors that say most about this subset's outcomes and least about each other.
 
     Both are measured on bins, so a U-shaped relation counts as much as a straight one.
     """
     if len(context.binning.predictors) <= WIDE:
         return context
-    table = yield from ask(Relevance(subset=subset))
-    relevance = _relevance(context, table.cells)
+    relevance = _relevance(context, (yield from ask(Relevance(subset=subset))))
     names = sorted(relevance, key=lambda name: -round(relevance[name], 6))[:_SHORTLIST]
     crossed = yield from ask(Redundancy(predictors=tuple(names)))
-    shared = _shared_variation(crossed.cells.round(), len(names))
-    merit, kept = np.array([relevance[name] for name in names]), []
+    shared = _shared_variation(crossed.patients.round(), len(names))
+    merit = np.array([relevance[name] for name in names])
+    kept = []
     for _ in range(KEPT):
         best = int(np.argmax(merit.round(6)))
         kept.append(names[best])
@@ -39,15 +44,18 @@ def select_predictors(context: StudyContext, subset: Subset) -> Procedure[StudyC
     return context.within({*kept, *search.required, *(name for term in search.start for name in term.variables)})
 
 
-def _relevance(context: StudyContext, by_bin: Floats) -> dict[str, float]:
+def _relevance(context: StudyContext, sums: BinSums) -> dict[str, float]:
     """Each predictor's score test over a few cells: its mutual information with the outcome, up to a factor."""
     bins = bin_terms_of(context)
     strips = bins.strips(context.binning.predictors)
     relevance = dict.fromkeys(context.binning.predictors, 0.0)
     for strip, name in zip(strips, bins.owners(strips), strict=True):
-        own = by_bin[bins.starts[strip] : bins.starts[strip + 1]]
-        count = len(own) if context.binning.predictors[name].groups else min(_CELLS, len(own))
-        residual, weight = np.add.reduceat(own, np.arange(count) * len(own) // count).T
+        own = slice(bins.starts[strip], bins.starts[strip + 1])
+        length = own.stop - own.start
+        count = length if context.binning.predictors[name].groups else min(_CELLS, length)
+        starts = np.arange(count) * length // count
+        residual = np.add.reduceat(sums.residuals[own], starts)
+        weight = np.add.reduceat(sums.weights[own], starts)
         test = np.sum((residual - weight * residual.sum() / weight.sum()) ** 2 / np.maximum(weight, 1e-9))
         # Chance alone gives about one for each cell but the first, which would favour predictors with many.
         relevance[name] += float(max(test - (count - 1), test / (100 * count)))

@@ -1,4 +1,4 @@
-"""The quadratic model of the loss that one round of sums gives."""
+"""The quadratic approximation of the loss, from one round's gradient and Hessian."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +42,7 @@ class Quadratic:
         return self.loss + self.ridge * float(self.model.weights @ self.model.weights) / 2
 
     def foreseen(self, model: Model) -> float:
-        """The penalised loss that this predicts for another model on some of the terms."""
+        """The penalised loss that the approximation predicts for another model on some of the terms."""
         step = np.array(model.on(self.model.terms).parameters) - self.model.parameters
         penalty = self.ridge * model.weights @ model.weights / 2
         return float(self.loss - self.gradient @ step + step @ self.hessian @ step / 2 + penalty)
@@ -65,7 +65,7 @@ class Quadratic:
 
     @property
     def copies(self) -> Flags:
-        """Pairs of terms that are one column in all but name. Together they would dodge the limit on points."""
+        """Pairs of terms that are all but collinear. Together they would evade the limit on points."""
         plain = self.profile[0] - self.ridge * np.eye(len(self.model.terms))
         return np.asarray(plain**2 >= _SAME * np.outer(plain.diagonal(), plain.diagonal()))
 

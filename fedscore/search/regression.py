@@ -14,13 +14,20 @@ from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
 from fedscore.fitting.weights import fit_weights
-from fedscore.search.score_test import RIDGE
+from fedscore.search.penalties import RIDGE
 from fedscore.terms import Term
 
-_ROUNDS, _RIDGE_ROUNDS = 15, 8
+_REGRESSION_ROUNDS, _RIDGE_ROUNDS = 15, 8
+"""Newton steps without a penalty, as many as a search for formulas takes beside it; and then with the ridge."""
+
 _ROUNDS_ALONE = 25
 """With no search to keep pace with. An outlier can hold a weight back for a dozen steps, just as separation would."""
+
 _SETTLED, _SETTLED_IN_FOLD = 1e-6, 1e-3
+"""The step at which a fit stops. A fold's curvature is blurred, so it converges slowly; and it need only predict."""
+
+_SEPARATED = 100
+"""A weight that still moves by so many times the tolerance has no finite optimum."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,6 @@ class Regression:
 def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
     """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
     start = context.outcome.start
-    # A fold's curvature is blurred, so its steps shrink slowly; and it need only predict.
     settled = _SETTLED if subset.fold is None else _SETTLED_IN_FOLD
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
@@ -51,9 +57,10 @@ def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
     notes = [
         f"The regression leaves out {term}: the other terms determine it." for term in offered if term not in terms
     ]
-    (solution,) = yield from fit(terms, _ROUNDS_ALONE if context.study.search.forms == ("linear",) else _ROUNDS)
-    moving, ridge = np.abs(solution.step[len(start) :]), 0.0
-    if moving.max(initial=0) > 100 * settled:
+    (solution,) = yield from fit(terms, _ROUNDS_ALONE if context.study.search.regression_only else _REGRESSION_ROUNDS)
+    moving = np.abs(solution.step[len(start) :])
+    ridge = 0.0
+    if moving.max(initial=0) > _SEPARATED * settled:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
@@ -73,10 +80,8 @@ def _independent(hessian: Floats) -> list[bool]:
 
 def _with_errors(context: StudyContext, terms: tuple[Term, ...], solution: Solution, ridge: float) -> Fitted:
     outcome, design = context.outcome, designs_of(context).of(terms, False)
-    count, score = (
-        len(outcome.start),
-        score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear"),
-    )
+    count = len(outcome.start)
+    score = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear")
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
     penalised = solution.hessian + np.diag([0.0] * count + [ridge] * len(terms))
     covariance = outcome.unit**2 * dispersion * np.linalg.pinv(penalised, hermitian=True)

@@ -10,14 +10,18 @@ from fedscore.compiled import compiled
 from fedscore.fitting.design import Design
 from fedscore.outcomes.likelihood_terms import LikelihoodTerms
 
-RIDGE = 1.0
-"""A light penalty on standardised weights, as from a normal prior with a standard deviation of one."""
+_CUBE_UNIT, _FOURTH_POWER_UNIT = 1e2, 1e4
+"""Sums of higher powers are sent in these units, which keeps them within the bound on any answer's entries."""
 
-_MOMENT_UNITS = np.array([1, 1, 1e2, 1e4])
+_LEAST_VARIANCE = 1e-5
+"""As a share of a term's mean square. Less than this may be only rounding in single precision."""
+
+_MOST_DISPLACED = 2
+"""The terms that a candidate may displace. Two, since a product or a count stands in for a pair."""
 
 
 class Screening(NamedTuple):
-    """Sums at the current score. The anchors are an intercept and then the terms of some scores."""
+    """Sums at the current score. The active terms are an intercept and then the terms of the leading scores."""
 
     active_gradient: Floats
     active_hessian: Floats
@@ -26,21 +30,37 @@ class Screening(NamedTuple):
     curvature: Floats
     """Σ weight × term²."""
     cross: Floats
-    """Σ weight × term × anchor."""
-    moments: Floats
-    """Sums of the first four powers of each candidate that is not a bin."""
+    """Σ weight × term × active term."""
+    sum_of_values: Floats
+    """Σ term. This and the other powers are empty where the candidates are bins."""
+    sum_of_squares: Floats
+    sum_of_cubes: Floats
+    """In hundreds."""
+    sum_of_fourth_powers: Floats
+    """In tens of thousands."""
+
+    def followed_by(self, other: "Screening") -> "Screening":
+        """These sums, with those of further candidates at the same score."""
+        by_candidate = [name for name in self._fields if name not in ("active_gradient", "active_hessian")]
+        joined = {name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in by_candidate}
+        return self._replace(**joined)
 
     def effective_patients(self, patients: float) -> Floats:
         """How many patients each candidate's variation rests on: (Σ d²)² / Σ d⁴, with d its distance from its mean."""
-        first, second, third, fourth = (self.moments * _MOMENT_UNITS / patients).T
+        first = self.sum_of_values / patients
+        second = self.sum_of_squares / patients
+        third = self.sum_of_cubes * _CUBE_UNIT / patients
+        fourth = self.sum_of_fourth_powers * _FOURTH_POWER_UNIT / patients
         variance = second - first**2
-        kurtosis = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
-        effective: Floats = np.where(variance > 1e-5 * second, patients * variance**2 / np.maximum(kurtosis, 1e-12), 0)
+        central_fourth = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
+        effective: Floats = np.where(
+            variance > _LEAST_VARIANCE * second, patients * variance**2 / np.maximum(central_fourth, 1e-12), 0
+        )
         return effective
 
 
 def loadings(likelihood: LikelihoodTerms, active_terms: Floats, dtype: type[np.floating]) -> Floats:
-    """What a candidate is multiplied by, a row a patient: the residual, the weight, and the weight × each anchor."""
+    """What a candidate is multiplied by, a row a patient: the residual, the weight, the weight × each active term."""
     loaded = np.empty((len(likelihood.weight), len(active_terms) + 2), dtype)
     loaded[:, 0], loaded[:, 1] = likelihood.residual, likelihood.weight
     np.multiply(active_terms.T, likelihood.weight[:, None], out=loaded[:, 2:], casting="same_kind")
@@ -48,25 +68,38 @@ def loadings(likelihood: LikelihoodTerms, active_terms: Floats, dtype: type[np.f
 
 
 def screening(
-    likelihood: LikelihoodTerms, active_terms: Floats, products: Floats, squares: Floats, moments: Floats
+    likelihood: LikelihoodTerms, active_terms: Floats, products: Floats, squares: Floats, powers: Floats
 ) -> Screening:
     """A site's sums from each candidate's products with `loadings`, less what the site's own intercept takes up."""
     level = products[:, 1]
-    anchored = likelihood.absorbed * np.concatenate([[likelihood.weight.sum()], active_terms @ likelihood.weight])
-    curvature, cross = squares - likelihood.absorbed * level**2, products[:, 1:] - level[:, None] * anchored
-    return Screening(*likelihood.working_derivatives(active_terms), products[:, 0], curvature, cross, moments)
+    absorbed = likelihood.absorbed * np.concatenate([[likelihood.weight.sum()], active_terms @ likelihood.weight])
+    active_gradient, active_hessian = likelihood.working_derivatives(active_terms)
+    first, second, third, fourth = powers.T
+    return Screening(
+        active_gradient=active_gradient,
+        active_hessian=active_hessian,
+        gradient=products[:, 0],
+        curvature=squares - likelihood.absorbed * level**2,
+        cross=products[:, 1:] - level[:, None] * absorbed,
+        sum_of_values=first,
+        sum_of_squares=second,
+        sum_of_cubes=third / _CUBE_UNIT,
+        sum_of_fourth_powers=fourth / _FOURTH_POWER_UNIT,
+    )
 
 
 def screen_terms(
     likelihood: LikelihoodTerms, active_terms: Floats, candidates: Design, columns: Columns, rows: Integers
 ) -> Screening:
     """One site's sums for any terms: a matrix product for each stretch of rows, in single precision."""
-    loaded, weight = loadings(likelihood, active_terms, np.float32), likelihood.weight.astype(np.float32)
-    products, powers = np.zeros((len(candidates.centre), loaded.shape[1])), np.zeros((len(candidates.centre), 5))
+    loaded = loadings(likelihood, active_terms, np.float32)
+    weight = likelihood.weight.astype(np.float32)
+    products = np.zeros((len(candidates.centre), loaded.shape[1]))
+    powers = np.zeros((len(candidates.centre), 5))
     for span, block in candidates.blocks(columns, rows, np.float32):
         products += block @ loaded[span]
         _add_powers(block, weight[span], powers)
-    return screening(likelihood, active_terms, products, powers[:, 0], powers[:, 1:] / _MOMENT_UNITS)
+    return screening(likelihood, active_terms, products, powers[:, 0], powers[:, 1:])
 
 
 @compiled
@@ -86,7 +119,7 @@ def _add_powers(block: Floats, weight: Floats, powers: Floats) -> None:
 
 
 class Offers(NamedTuple):
-    """For each candidate, the outcome of letting it into a score."""
+    """For each candidate: what it would gain on joining a score, and the weight that it would take."""
 
     worth: Floats
     """The fall in loss, less the charges, once up to two terms that it outdoes have left."""
@@ -96,10 +129,10 @@ class Offers(NamedTuple):
 def offers(
     sums: Screening, weights: Floats, support: Sequence[int], refunds: Floats, charges: Floats, ridge: float
 ) -> Offers:
-    """What each candidate offers the score made of the anchors at `support`.
+    """What each candidate offers the score made of the active terms at `support`.
 
-    The sums were taken with these `weights` on the anchors. Each candidate is charged for its place, and each anchor
-    that leaves brings a refund.
+    The sums were taken with these `weights` on the active terms. Each candidate is charged for its place, and each
+    active term that leaves has its charge refunded.
     """
     chosen = [0, *(index + 1 for index in support)]
     penalty = np.diag([1e-9, *[ridge] * len(support)])
@@ -117,7 +150,7 @@ def offers(
     variance = inverse.diagonal() + overlap**2 / left[:, None]
     refund = np.tile(refunds[list(support)], (len(left), 1))
     saved, best = np.zeros(len(left)), np.zeros(len(left))
-    for _ in range(min(2, len(support))):
+    for _ in range(min(_MOST_DISPLACED, len(support))):
         saving = refund - kept**2 / (2 * np.maximum(variance, 1e-300))
         gone = saving.argmax(axis=1)
         saved += saving[lines, gone]

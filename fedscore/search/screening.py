@@ -1,4 +1,4 @@
-"""Screening many candidate terms against the current scores."""
+"""The queries that screen many candidate terms against the current scores, by the score test."""
 
 from dataclasses import replace
 from typing import Self
@@ -18,7 +18,7 @@ from fedscore.terms import TermField
 
 
 class AtModel(Query[Total]):
-    """A query about what could be added to some anchor terms, at a model made of them."""
+    """A query about what could be added to the active terms, at a model made of them."""
 
     subset: Subset
     model: Model
@@ -27,7 +27,7 @@ class AtModel(Query[Total]):
     @model_validator(mode="after")
     def _active_terms_hold_the_model(self) -> Self:
         if not set(self.model.terms) <= set(self.active_terms):
-            raise ValueError("the anchors must include the model's terms")
+            raise ValueError("the active terms must include the model's terms")
         return self
 
     def demands(self) -> Demands:
@@ -35,7 +35,7 @@ class AtModel(Query[Total]):
 
 
 class BinScreen(AtModel[Screening]):
-    """For every bin of the predictors: its patients' summed residuals and weights, and weights on each anchor."""
+    """For every bin of the predictors: the sums of the residuals, the weights, and the weights × each active term."""
 
     name = "bin screen"
     Answer = Screening
@@ -54,7 +54,7 @@ class BinScreen(AtModel[Screening]):
 
 
 class TermScreen(AtModel[Screening]):
-    """For each candidate: sums of its products with the residuals and the anchors, and of its first four powers."""
+    """For each candidate: its summed products with the residuals and the active terms, and its first four powers."""
 
     name = "term screen"
     Answer = Screening

@@ -1,4 +1,4 @@
-"""Choosing terms from a working set."""
+"""Best-subset selection from a working set of terms. A support is the set of terms that a score holds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,14 +9,15 @@ from fedscore.arrays import Floats, Integers
 from fedscore.search.beam import EMPTY, Archive, Choices, beam
 from fedscore.search.budgets import FEW_VARIABLES, Budget
 from fedscore.search.candidates import Candidates
-from fedscore.search.cards.level_sets import crossing
+from fedscore.search.penalties import REQUIRED_BONUS
 from fedscore.search.quadratic import Quadratic
 from fedscore.terms import Term
 
-_WIDTH = 5
+_BEAM_WIDTH = 5
+"""The supports that the beam keeps for each size and number of variables."""
 
-_REQUIRED = 2.0**26
-"""The bonus for a required variable: more than any term can gain."""
+_COUNTED_VARIABLES = FEW_VARIABLES + 2
+"""With no limit on variables, supports with this many or more share a beam, clear of those that the front shows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Selection:
 
     quadratic: Quadratic
     archive: Archive
-    base: int
+    empty_size: int
     """The size of a score with no terms."""
 
     def supports(self, budget: Budget, count: int) -> list[Integers]:
@@ -50,7 +51,9 @@ class Selection:
         return self.quadratic.gain(self.supports(budget, 1)[0])
 
     def _within(self, budget: Budget) -> Floats:
-        return self.archive.gain[: budget.size - self.base + 1, : budget.variables + 1 if budget.variables else None]
+        return self.archive.gain[
+            : budget.size - self.empty_size + 1, : budget.variables + 1 if budget.variables else None
+        ]
 
 
 def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
@@ -58,15 +61,13 @@ def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapp
 
     `fees` are taken off the gain of a support that asks for those variables.
     """
-    terms, base = quadratic.model.terms, int(largest.form == "formula")
+    terms, search = quadratic.model.terms, source.context.study.search
     names = sorted({name for term in terms for name in term.variables})
     uses = np.array([[name in term.variables for name in names] for term in terms], bool).reshape(
         len(terms), len(names)
     )
-    steps = [largest.form == "card" and term.op == ">=" for term in terms]
-    search, clashes = source.context.study.search, quadratic.copies | np.eye(len(terms), dtype=bool)
-    if largest.form == "card":
-        clashes |= crossing(terms)
+    steps = [source.is_step(term) for term in terms]
+    clashes = quadratic.copies | np.eye(len(terms), dtype=bool) | source.clashes(terms)
     for group in search.at_most_one_of:
         within = uses[:, np.isin(names, group)]
         clashes |= np.outer(within.any(axis=1), within.any(axis=1)) & ~(within @ within.T)
@@ -75,11 +76,12 @@ def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapp
         size=np.array([*map(source.size, terms)], int),
         charge=quadratic.dispersion * np.array([*map(source.selection_penalty, terms)], float),
         uses=uses,
-        bonus=np.array([_REQUIRED if name in search.required else -fees.get(name, 0) for name in names], float),
+        bonus=np.array([REQUIRED_BONUS if name in search.required else -fees.get(name, 0) for name in names], float),
         sign=np.array([*map(source.sign, terms)], int),
         chain=np.array([row.argmax() if step else -1 for row, step in zip(uses, steps, strict=True)], int),
         clashes=clashes,
         key=np.random.default_rng(0).integers(1, 2**62, len(terms)),
     )
-    most = min(largest.variables or FEW_VARIABLES + 2, max(len(names), FEW_VARIABLES + 2))
-    return Selection(quadratic, beam(choices, largest.size - base, most, largest.variables is not None, _WIDTH), base)
+    most = min(largest.variables or _COUNTED_VARIABLES, max(len(names), _COUNTED_VARIABLES))
+    archive = beam(choices, largest.size - source.empty_size, most, largest.variables is not None, _BEAM_WIDTH)
+    return Selection(quadratic, archive, source.empty_size)

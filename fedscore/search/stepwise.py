@@ -1,4 +1,4 @@
-"""Screen wide, solve narrow: the loop that finds the terms of both cards and formulas."""
+"""Stepwise selection of terms on a working set that screening renews: the loop behind both cards and formulas."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.derivatives import Derivatives
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import Model, null_model
 from fedscore.search.budgets import Budget
 from fedscore.search.candidates import Candidates
 from fedscore.search.quadratic import Quadratic
@@ -18,7 +18,16 @@ from fedscore.search.working_set import Leader, best_candidates
 from fedscore.terms import Term
 
 _FIRST_TERMS = 6
+"""The terms of the first model: enough that patients' weights differ, and few enough not to overshoot."""
+
+_LARGEST_FIRST_WEIGHT, _FIRST_DIVISOR = 3.0, 3
+"""The first weights are each estimated alone and overlap, so they are capped, in standard units, and divided."""
+
 _MOST_STARTING = 40
+"""The study's starting terms that join the first working set: those of the largest card."""
+
+_LEADING_EIGHTHS = (4, 2, 7)
+"""Beside the largest budget, those this far along the list rank the candidates too, so that small scores are served."""
 
 _SHORTFALL = 0.75
 """A step has overshot once the real loss falls short of the foreseen one by this share of the foreseen change."""
@@ -45,40 +54,87 @@ class _Step:
 
 
 def stepwise_search(source: Candidates, budgets: Sequence[Budget]) -> Procedure[list[Selection]]:
-    """Each round gives exact sums for a small working set, to choose from, and screens many more terms to renew it."""
-    context, largest = source.context, budgets[-1]
-    leading = list(dict.fromkeys([largest, *(budgets[(len(budgets) - 1) * share // 8] for share in (4, 2, 7))]))
-    null = Model(terms=(), parameters=tuple(context.outcome.start))
-    fees: dict[str, float] = {}
-    selections: list[Selection] = []
+    """The selections made at each step, the last of which is the result.
 
-    def choose(reached: Quadratic) -> Procedure[Selection]:
-        if taken.overshot(reached):
-            # What the last quadratic model chose is not to be trusted either.
-            selections[-1:], reached = [], (yield from _line_search(source, taken.before, reached.model))
-        selections.append(select(source, reached, largest, fees))
-        return selections[-1]
-
-    (quadratic,), screened = yield from both(_expand(source, [null], []), source.screen(0, null, (), [], 0.0))
-    newcomers = best_candidates(source, screened, quadratic, (), [Leader()], fees)
-    model, taken = _first_model(source, null, newcomers, largest), _Step(quadratic, quadratic.objective)
-    leaders, working = [Leader(model.terms)], list(dict.fromkeys([*source.start()[:_MOST_STARTING], *newcomers]))
+    Each round gives exact sums for a small working set, to choose from, and screens many more terms to renew it.
+    """
+    search = _Stepwise(source, budgets)
+    yield from search.start()
     for step in range(1, source.steps):
-        active_terms = tuple(dict.fromkeys(term for leader in leaders for term in leader.terms))
-        screening = source.screen(step, model, active_terms, working, leaders[0].price)
-        (quadratic,), screened = yield from both(_expand(source, [model], working), screening)
-        newcomers = best_candidates(source, screened, quadratic, active_terms, leaders, fees)
-        selection = yield from choose(quadratic)
-        model = _stepped(context, selection, largest)
-        taken = _Step(selection.quadratic, selection.quadratic.foreseen(model))
-        leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
-        if step == 1 and largest.cost_weight:
-            fees = _fees(context.study.search.costs, largest.cost_weight * selection.gain(largest))
-        kept = _in_use(selection, budgets)[: (3 * source.newcomers + largest.size) // 2]
-        working = list(dict.fromkeys([*kept, *newcomers]))
-    (quadratic,) = yield from _expand(source, [model], working)
-    yield from choose(quadratic)
-    return selections
+        quadratic, newcomers = yield from search.expand_and_screen(step)
+        selection = yield from search.select_supports(quadratic)
+        search.take_newton_step(selection)
+        search.update_leaders(selection)
+        if step == 1:
+            search.set_fees(selection)
+        search.renew_working_set(selection, newcomers)
+    (quadratic,) = yield from _expand(source, [search.model], search.working)
+    yield from search.select_supports(quadratic)
+    return search.selections
+
+
+class _Stepwise:
+    """The state of one stepwise search, with a method for each part of a step."""
+
+    taken: _Step
+
+    def __init__(self, source: Candidates, budgets: Sequence[Budget]) -> None:
+        self.source = source
+        self.budgets = budgets
+        self.largest = budgets[-1]
+        self.model = null_model(source.context)
+        self.working: list[Term] = []
+        self.leaders = [Leader()]
+        self.fees: dict[str, float] = {}
+        self.selections: list[Selection] = []
+
+    def start(self) -> Procedure[None]:
+        """Screen at the null model, and begin with the best candidates and the study's starting terms."""
+        quadratic, newcomers = yield from self.expand_and_screen(0)
+        self.model = _first_model(self.source, self.model, newcomers, self.largest)
+        self.taken = _Step(quadratic, quadratic.objective)
+        self.leaders = [Leader(self.model.terms)]
+        self.working = list(dict.fromkeys([*self.source.start()[:_MOST_STARTING], *newcomers]))
+
+    def expand_and_screen(self, step: int) -> Procedure[tuple[Quadratic, dict[Term, float]]]:
+        """One round: the quadratic model on the working set, and the best new terms with their weights."""
+        active_terms = tuple(dict.fromkeys(term for leader in self.leaders for term in leader.terms))
+        expanding = _expand(self.source, [self.model], self.working)
+        screening = self.source.screen(step, self.model, active_terms, self.working, self.leaders[0].price)
+        (quadratic,), screened = yield from both(expanding, screening)
+        return quadratic, best_candidates(self.source, screened, quadratic, active_terms, self.leaders, self.fees)
+
+    def select_supports(self, reached: Quadratic) -> Procedure[Selection]:
+        """The best supports of every size, after a line search if the last step overshot."""
+        if self.taken.overshot(reached):
+            # What the last quadratic model chose is not to be trusted either.
+            del self.selections[-1:]
+            reached = yield from _line_search(self.source, self.taken.before, reached.model)
+        self.selections.append(select(self.source, reached, self.largest, self.fees))
+        return self.selections[-1]
+
+    def take_newton_step(self, selection: Selection) -> None:
+        """Move the model to the best support of the largest budget."""
+        self.model = _stepped(self.source.context, selection, self.largest)
+        self.taken = _Step(selection.quadratic, selection.quadratic.foreseen(self.model))
+
+    def update_leaders(self, selection: Selection) -> None:
+        """Take the best supports of a few budgets as those that the next candidates are to improve."""
+        others = (self.budgets[(len(self.budgets) - 1) * eighths // 8] for eighths in _LEADING_EIGHTHS)
+        leading = dict.fromkeys([self.largest, *others])
+        self.leaders = [Leader(_nth(selection, budget, 0), selection.price(budget)) for budget in leading]
+
+    def set_fees(self, selection: Selection) -> None:
+        """Turn the predictors' costs into log likelihood, now that the size of the gain is known."""
+        if self.largest.cost_weight:
+            costs = self.source.context.study.search.costs
+            total = self.largest.cost_weight * selection.gain(self.largest)
+            self.fees = {name: total * cost / sum(costs.values()) for name, cost in costs.items()}
+
+    def renew_working_set(self, selection: Selection, newcomers: dict[Term, float]) -> None:
+        """Keep the terms that the best supports use, and add the newcomers."""
+        room = (3 * self.source.newcomers + self.largest.size) // 2
+        self.working = list(dict.fromkeys([*_in_use(selection, self.budgets)[:room], *newcomers]))
 
 
 def _expand(source: Candidates, models: Sequence[Model], working: Sequence[Term]) -> Procedure[list[Quadratic]]:
@@ -121,18 +177,16 @@ def _in_use(selection: Selection, budgets: Sequence[Budget]) -> list[Term]:
     )
 
 
-def _fees(costs: dict[str, float], total: float) -> dict[str, float]:
-    return {name: total * cost / sum(costs.values()) for name, cost in costs.items()}
-
-
 def _nth(selection: Selection, budget: Budget, rank: int) -> tuple[Term, ...]:
     return selection.terms(selection.supports(budget, rank + 1)[-1])
 
 
 def _stepped(context: StudyContext, selection: Selection, largest: Budget) -> Model:
     """A Newton step to the best support, in which no weight outgrows the largest so far by more than a safe length."""
-    quadratic, (support,) = selection.quadratic, selection.supports(largest, 1)
-    best, before = np.linalg.solve(*quadratic.on(support)), quadratic.model.weights[support]
+    quadratic = selection.quadratic
+    (support,) = selection.supports(largest, 1)
+    best = np.linalg.solve(*quadratic.on(support))
+    before = quadratic.model.weights[support]
     is_test = designs_of(context).of(quadratic.model.terms).is_test[support]
     reach = np.where(is_test, np.abs(before) + context.outcome.longest_step, np.inf)
     return quadratic.model_with(support, best.clip(-reach, reach))
@@ -148,7 +202,7 @@ def _first_model(source: Candidates, null: Model, newcomers: dict[Term, float], 
     for term, weight in newcomers.items():
         unrelated = not any(term.variables & other.variables for other in chosen)
         if unrelated and len(chosen) < min(_FIRST_TERMS, largest.size):
-            chosen[term] = float(np.clip(weight, -3, 3)) / 3
+            chosen[term] = float(np.clip(weight, -_LARGEST_FIRST_WEIGHT, _LARGEST_FIRST_WEIGHT)) / _FIRST_DIVISOR
     design = designs_of(source.context).of(tuple(chosen))
     nuisance = null.nuisance
     nuisance[:1] -= np.where(design.is_test, design.expected, 0) @ np.array(list(chosen.values()))

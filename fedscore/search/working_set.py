@@ -15,6 +15,9 @@ from fedscore.terms import Term
 _ALIKE = 3
 """New terms on the same variables that one ranking may put forward before other variables have a turn."""
 
+_FOR_REQUIRED = 2
+"""The terms of each required predictor that join whatever they offer, so that the selection has a choice."""
+
 
 @dataclass(frozen=True)
 class Leader:
@@ -40,7 +43,8 @@ def best_candidates(
     sizes, penalties = (
         np.array([*map(each, (*active_terms, *candidates))], float) for each in (source.size, source.selection_penalty)
     )
-    signs, known = np.array([*map(source.sign, candidates)]), set(quadratic.model.terms)
+    signs = np.array([*map(source.sign, candidates)])
+    known = set(quadratic.model.terms)
     usable = np.array([term not in known for term in candidates], bool) & screened.usable
     rankings: list[Iterator[tuple[Term, float]]] = []
     chosen: dict[Term, float] = {}
@@ -56,7 +60,7 @@ def best_candidates(
         ranked = list(zip(map(candidates.__getitem__, order.tolist()), weight[order].tolist(), strict=True))
         if not rankings:
             for name in source.context.study.search.required:
-                chosen.update(islice((each for each in ranked if name in each[0].variables), 2))
+                chosen.update(islice((each for each in ranked if name in each[0].variables), _FOR_REQUIRED))
         rankings += [_varied(ranked), _varied([each for each in ranked if each[0].variables <= asked])]
     wanted = len(chosen) + source.newcomers
     for turn in zip_longest(*rankings):

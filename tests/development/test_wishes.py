@@ -5,7 +5,8 @@ from scipy import stats
 from sklearn import metrics
 
 from fedscore.errors import InputError
-from fedscore.search.starting import card_start, formula_start
+from fedscore.search.cards.starting import card_start
+from fedscore.search.formulas.starting import formula_start
 
 BEST = {"select": "best", "max_nodes": 21, "max_terms": 6}
 

@@ -10,8 +10,8 @@ from fedscore.federation.rounds import ask
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.model import Model
+from fedscore.search.canonical_form import canonical_form_of
 from fedscore.search.constraints import constraints_of
-from fedscore.search.formulas.canonical_form import canonical_form_of
 from fedscore.search.formulas.proposals import Evolve
 from fedscore.search.formulas.variation import variation_of
 from fedscore.search.formulas.vocabulary import vocabulary_of

@@ -26,8 +26,8 @@ from fedscore.search.cards.points import Rounded, Rounding
 from fedscore.search.cards.search import card_of
 from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import Finalist
+from fedscore.search.penalties import RIDGE
 from fedscore.search.quadratic import Quadratic
-from fedscore.search.score_test import RIDGE
 from fedscore.terms import Term
 from fedscore.validation.measuring import measure
 from fedscore.validation.prediction_intervals import with_scatter

@@ -5,11 +5,12 @@ from itertools import combinations, islice, product
 from fedscore.binning.bin_terms import level_tests
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.limits import most_candidates
+from fedscore.search.canonical_form import canonical_form_of
 from fedscore.search.constraints import constraints_of
-from fedscore.search.formulas.canonical_form import canonical_form_of
 from fedscore.terms import Term, apply, number, variable
 
 _SPACED_CUTS = 3
+"""The cuts tried for a number that no card cuts yet: about its quartiles, since pairs multiply."""
 
 
 def interactions(context: StudyContext, active_terms: tuple[Term, ...]) -> tuple[Term, ...]:

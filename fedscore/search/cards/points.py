@@ -1,4 +1,4 @@
-"""Rounding weights to whole points, on the quadratic model."""
+"""Rounding weights to whole points, on the quadratic model of the loss."""
 
 import math
 from dataclasses import dataclass, field
@@ -15,7 +15,11 @@ from fedscore.terms import Term
 _PLAINER = 5e-4
 """The share of the gain that is given up for each point by which a card's largest term is smaller."""
 
+_PLAINER_UP_TO = 20
+"""Beyond so many points, a card is no harder to add up for having more."""
+
 _STEPS_A_DECADE = 60
+"""The worths of a point that are tried in each factor of ten. They are 4% apart, finer than rounding can tell."""
 
 
 @dataclass(frozen=True, order=True)
@@ -31,17 +35,19 @@ class Rounded:
 
 
 class Rounding:
-    """Rounds within one study's limits, to steps that its outcome allows."""
+    """Rounds weights to points within a study's limits, with a worth of a point that its outcome allows."""
 
     def __init__(self, context: StudyContext) -> None:
-        outcome, link = context.outcome, context.outcome.link(context.outcome.start)
+        outcome = context.outcome
+        link = context.outcome.link(context.outcome.start)
         self._search = context.study.search
-        self._step = cache(lambda rung: link.step(outcome.unit * 10 ** (rung / _STEPS_A_DECADE)) / outcome.unit)
+        self._step = cache(lambda notch: link.step(outcome.unit * 10 ** (notch / _STEPS_A_DECADE)) / outcome.unit)
 
     def of(self, finalist: Finalist) -> Rounded:
         """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
         quadratic, most = finalist.quadratic, self._search.max_points
-        terms, weights, everything = quadratic.model.terms, quadratic.model.weights, np.arange(len(finalist.signs))
+        terms, weights = quadratic.model.terms, quadratic.model.weights
+        everything = np.arange(len(terms))
         least = np.zeros(len(terms), int)
         for name in self._search.required:
             if own := [index for index, term in enumerate(terms) if name in term.variables]:
@@ -101,7 +107,7 @@ def _whole_points(
                 break
             points[move[0]] += move[1]
             points[move[2]] += move[3]
-        gain *= 1 - _PLAINER * min(largest, 20)
+        gain *= 1 - _PLAINER * min(largest, _PLAINER_UP_TO)
         if gain > best_gain + 1e-6:
             best_gain, best_step = gain, step
             for term in range(count):

@@ -8,6 +8,8 @@ from fedscore.search.formulas.variation import Variation
 from fedscore.terms import Term
 
 GENERATIONS = 4
+"""In one cycle. Terms are shallow, and the next cycle starts from the best of this one."""
+
 _ELITES = 3
 """Terms of each size that the archive keeps as parents."""
 

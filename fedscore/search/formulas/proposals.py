@@ -1,4 +1,4 @@
-"""Asking the sites to evolve terms."""
+"""The query by which each site runs genetic programming and proposes its best new terms."""
 
 from collections.abc import Sequence
 from random import Random
@@ -18,23 +18,33 @@ from fedscore.search.constraints import constraints_of
 from fedscore.search.formulas.genetic_programming import evolve
 from fedscore.search.formulas.variation import variation_of
 from fedscore.search.formulas.vocabulary import vocabulary_of
-from fedscore.search.score_test import RIDGE, offers, screen_terms
+from fedscore.search.penalties import RIDGE
+from fedscore.search.score_test import offers, screen_terms
 from fedscore.search.screening import AtModel
+from fedscore.study.bins import SMALL_CELL
 from fedscore.terms import Term
 
 BRED = 1600
 """Terms that the consortium breeds in a cycle, shared among the sites by their size."""
 
 _FEWEST_BRED = 60
-_MOST_ROWS = 20_000
+"""At any one site, so that each generation has a few terms to choose from."""
 
+_MOST_ROWS = 20_000
+"""A larger site judges fitness on a sample. Its proposals are then screened on every patient."""
+
+_PLAIN_SEEDS = 4
+"""Predictors drawn at random to join the first parents, so that breeding can reach those not yet in use."""
+
+_FEWEST_PROPOSALS, _MOST_PROPOSALS = 2, 60
+"""Every site that evolves has a say, and none sends more than about a working set."""
 
 FEWEST_TO_EVOLVE = 50
 """A site with fewer patients only evaluates: its proposals would say too much about them."""
 
 
 class Proposals(NamedTuple):
-    """Terms as text."""
+    """The proposed terms, as text."""
 
     terms: tuple[str, ...]
 
@@ -58,12 +68,11 @@ class Evolve(AtModel[Proposals]):
         share = len(rows) / context.binning.patients
         if len(rows) > _MOST_ROWS:
             some = slice(None, None, -(-len(rows) // _MOST_ROWS))
-            likelihood, active_terms, rows = (
-                LikelihoodTerms(0, likelihood.residual[some], likelihood.weight[some], 0),
-                active_terms[:, some],
-                rows[some],
-            )
-        price, weights = self.price * len(rows) / context.binning.patients, self.model.weights_on(self.active_terms)
+            likelihood = LikelihoodTerms(0, likelihood.residual[some], likelihood.weight[some], 0)
+            active_terms = active_terms[:, some]
+            rows = rows[some]
+        price = self.price * len(rows) / context.binning.patients
+        weights = self.model.weights_on(self.active_terms)
         support = [self.active_terms.index(term) for term in self.model.terms]
 
         def charges(terms: Sequence[Term]) -> Floats:
@@ -80,11 +89,11 @@ class Evolve(AtModel[Proposals]):
             )
             worth = offers(sums, weights, support, charges(self.active_terms), charges(terms), RIDGE * dispersion).worth
             # A term that a few patients dominate says something about those patients.
-            return np.where(sums.effective_patients(len(rows)) >= 10, worth, -np.inf)
+            return np.where(sums.effective_patients(len(rows)) >= SMALL_CELL, worth, -np.inf)
 
         random = Random(site.key(f"evolve {self.cycle} {self.subset.fold} {self.subset.sites}"))
         plain = vocabulary_of(context).plain
-        seeds = [*self.active_terms, *random.sample(plain, min(len(plain), 4))]
+        seeds = [*self.active_terms, *random.sample(plain, min(len(plain), _PLAIN_SEEDS))]
         ranked = evolve(variation_of(context), seeds, fitness, max(_FEWEST_BRED, round(BRED * share)), random)
         return Proposals(
             tuple(sorted(map(str, ranked[: most_proposals(share, most_candidates(context.binning.patients))])))
@@ -93,4 +102,4 @@ class Evolve(AtModel[Proposals]):
 
 def most_proposals(share: float, candidates: int) -> int:
     """How many terms a site with this share of the patients sends in a cycle."""
-    return max(2, min(60, round(share * candidates / 2)))
+    return max(_FEWEST_PROPOSALS, min(_MOST_PROPOSALS, round(share * candidates / 2)))

@@ -1,6 +1,7 @@
 """Finding formulas: the sites evolve terms, and the coordinator recombines and refits them."""
 
 from collections.abc import Iterable, Sequence
+from fractions import Fraction
 from functools import cache
 from itertools import combinations, cycle, islice
 from random import Random
@@ -17,29 +18,58 @@ from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import Model
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import nodes
-from fedscore.search.budgets import Pool, budgets, complete, finalist_count
+from fedscore.search.budgets import Budget, Pool, budgets_of, complete, finalist_count
 from fedscore.search.candidates import Candidates, Screened
-from fedscore.search.constraints import TALLIES, constraints_of
+from fedscore.search.canonical_form import canonical_form_of
+from fedscore.search.constraints import COUNTABLE, constraints_of
 from fedscore.search.finalists import Finalist, finalists
-from fedscore.search.formulas.canonical_form import canonical_form_of
 from fedscore.search.formulas.proposals import Evolve
+from fedscore.search.formulas.starting import formula_start
 from fedscore.search.formulas.variation import variation_of
 from fedscore.search.formulas.vocabulary import vocabulary_of
-from fedscore.search.score_test import RIDGE, Screening
+from fedscore.search.penalties import (
+    RIDGE,
+    TERM_PENALTY,
+)
+from fedscore.search.score_test import Screening
 from fedscore.search.screening import TermScreen
-from fedscore.search.selection_penalty import SELECTION_PENALTY
-from fedscore.search.starting import formula_start
 from fedscore.study.bins import SMALL_CELL
 from fedscore.terms import Term, apply, parse
 
 _CYCLES = (2, 5, 8, 11)
-"""The steps at which the sites evolve terms."""
+"""The steps at which the sites evolve terms. Between them, the proposals are screened and recombined."""
+
+_FORMULA_STEPS = 15
+"""Leaves three steps after the last cycle, in which its proposals are screened and recombined."""
+
+_FORMULA_NEWCOMERS = 28
+"""With the terms that are kept, a working set of about 60, whose Hessian is cheap to send."""
+
+_FORMULA_SIZES = (*range(5, 26, 4), *range(30, 50, 5), *range(50, 150, 15))
+"""The numbers of nodes on the front: a plain weighted term, which has four, apart at first, and then further."""
+
+_NODES_A_VARIABLE = 6
+"""What a budget for so many variables allows for each: a weighted term with one bend."""
+
+_SCREENED_BENDS = 5
+"""The cuts at which each predictor's curves first bend. Mutation moves a bend to the cuts between."""
+
+_PLAIN_SHARE, _PROPOSED_SHARE = Fraction(1, 5), Fraction(2, 5)
+_NEIGHBOUR_SHARE, _CURVE_SHARE = Fraction(1, 4), Fraction(1, 6)
+"""The most of a round's candidates that each source may take, so that none crowds out the others."""
+
+_EARLY_CURVE_SHARE = Fraction(2, 3)
+"""In the first two rounds there are no proposals yet, and curves take their room."""
 
 
-class _Terms(Candidates):
+class _FormulaCandidates(Candidates):
     """The sites' proposals, the neighbours of the terms in use, and curves in each predictor."""
 
-    steps, newcomers, ridge = 15, 28, RIDGE
+    steps = _FORMULA_STEPS
+    newcomers = _FORMULA_NEWCOMERS
+    ridge = RIDGE
+    empty_size = 1  # The intercept is a node.
+    finalist_rounds = 3  # These weights are published, so they must settle.
 
     def __init__(self, context: StudyContext, subset: Subset, seed: int) -> None:
         super().__init__(context, subset)
@@ -48,16 +78,22 @@ class _Terms(Candidates):
         self.newcomers = min(self.newcomers, self._most // 2)
         vocabulary = vocabulary_of(context)
         shapes = variation_of(context).sensible(
-            shape for leaf in vocabulary.numbers for shape in vocabulary.shapes(leaf, 5)
+            shape for leaf in vocabulary.numbers for shape in vocabulary.shapes(leaf, _SCREENED_BENDS)
         )
-        self._plain, self._shapes = cycle(vocabulary.plain), cycle(self._random.sample(shapes, len(shapes)))
+        self._plain = cycle(vocabulary.plain)
+        self._shapes = cycle(self._random.sample(shapes, len(shapes)))
         self._proposed: list[Term] = []
+
+    def budgets(self, cost_weight: float) -> list[Budget]:
+        search = self.context.study.search
+        sizes = [*(size for size in _FORMULA_SIZES if size < search.max_nodes), search.max_nodes]
+        return budgets_of(search, "formula", sizes, _NODES_A_VARIABLE, cost_weight)
 
     def size(self, term: Term) -> int:
         return nodes(term)
 
     def selection_penalty(self, term: Term) -> float:
-        return SELECTION_PENALTY["term"] + constraints_of(self.context).selection_penalty(term)
+        return TERM_PENALTY + constraints_of(self.context).selection_penalty(term)
 
     def start(self) -> list[Term]:
         return formula_start(self.context)
@@ -80,7 +116,7 @@ class _Terms(Candidates):
     def _candidates(self, step: int, active_terms: tuple[Term, ...], working: Sequence[Term]) -> tuple[Term, ...]:
         variation, most, random = variation_of(self.context), self._most, self._random
         plain = len(vocabulary_of(self.context).plain)
-        chosen = dict.fromkeys(islice(self._plain, min(plain, most // 5 if step else most)))
+        chosen = dict.fromkeys(islice(self._plain, min(plain, int(most * _PLAIN_SHARE) if step else most)))
 
         def add(terms: Iterable[Term], room: int) -> None:
             fresh = (term for term in terms if term not in chosen and within_binning(term, self.context.binning))
@@ -90,16 +126,16 @@ class _Terms(Candidates):
             (term for term in vocabulary_of(self.context).plain if term.name in self.context.study.search.required),
             most,
         )
-        add(self._proposed, 2 * most // 5)
+        add(self._proposed, int(most * _PROPOSED_SHARE))
         near = [near for term in active_terms for near in variation.retuned(term)]
         near += [apply(op, *pair) for pair in combinations(active_terms, 2) for op in "+-*/"]
-        add(variation.sensible(random.sample(near, min(len(near), most))), most // 4)
-        add(islice(self._shapes, most // 6 if step > 1 else most * 2 // 3), most)
+        add(variation.sensible(random.sample(near, min(len(near), most))), int(most * _NEIGHBOUR_SHARE))
+        add(islice(self._shapes, int(most * (_CURVE_SHARE if step > 1 else _EARLY_CURVE_SHARE))), most)
         add(variation.offspring(active_terms, working, most - len(chosen), chosen, random), most)
         return tuple(chosen)
 
     def _well_founded(self, candidates: tuple[Term, ...], sums: Screening) -> Flags:
-        """Which terms neither rest on a handful of patients nor run wild in a corner of their range."""
+        """Which terms neither rest on a handful of patients nor take extreme values in a corner of their range."""
         design, patients = designs_of(self.context).of(candidates), self.context.binning.patients
         plain = np.array([not term.args for term in candidates], bool)
         founded = (plain | design.tame) & (sums.effective_patients(patients) >= SMALL_CELL)
@@ -109,7 +145,7 @@ class _Terms(Candidates):
 def search_formulas(context: StudyContext, subset: Subset, cost_weight: float, seed: int) -> Procedure[Pool]:
     """The best formulas for each budget, with their weights fitted exactly and not yet rounded."""
     search = context.study.search
-    entered = yield from finalists(_Terms(context, subset, seed), budgets(search, "formula", cost_weight), rounds=3)
+    entered = yield from finalists(_FormulaCandidates(context, subset, seed), cost_weight)
     formula = cache(lambda finalist: Fitted(_formula(context, finalist), finalist.loss))
     ranked = {
         budget: sorted(own, key=lambda each: each.loss + each.charge)[: finalist_count(search)]
@@ -129,7 +165,7 @@ def _formula(context: StudyContext, finalist: Finalist) -> Score:
     for each in score.terms:
         turned = (
             canonical_form_of(context).turned(each.term)
-            if each.weight < 0 and constraints.kind(each.term) in TALLIES
+            if each.weight < 0 and constraints.kind(each.term) in COUNTABLE
             else None
         )
         terms.append(Weighted(term=turned[0], weight=-each.weight) if turned else each)

@@ -1,17 +1,18 @@
-"""What terms are built from: the predictors, their level tests, and constants from the grid."""
+"""What terms are built from: the predictors, their level tests, and constants from the agreed cuts."""
 
 import math
 
 from fedscore.binning.bin_terms import level_tests
+from fedscore.binning.imputation import indicator_terms
 from fedscore.federation.context import StudyContext, derived
 from fedscore.search.constraints import YES_NO, Constraints, constraints_of
 from fedscore.study.bins import Binning
-from fedscore.terms import Term, apply, level, missing, number, variable
+from fedscore.terms import Term, apply, level, number, variable
 from fedscore.terms.grammar import FIGURES, significant
 
 
 class Vocabulary:
-    """The leaves and constants that one grid allows."""
+    """The leaves and constants that one binning allows."""
 
     def __init__(self, binning: Binning, constraints: Constraints) -> None:
         self.cuts = {
@@ -20,10 +21,10 @@ class Vocabulary:
         }
         self._binning, self._variables = binning, binning.variables
         self.plain: list[Term] = []
-        """One term for each number, level test and informative gap."""
+        """One term for each number, level test and missing-value indicator."""
         for name, binned in binning.predictors.items():
             self.plain += level_tests(name, binning) if binned.groups else [variable(name)] * bool(binned.cuts)
-            self.plain += [missing(name)] * binned.informative
+            self.plain += indicator_terms(name, binned)
         self.tests = [term for term in self.plain if constraints.kind(term) == YES_NO]
         self.numbers = [term for term in self.plain if constraints.kind(term) != YES_NO]
 

@@ -1,4 +1,4 @@
-"""One spelling for each term, so that terms from different sites can be merged."""
+"""The canonical form of a term, so that equal terms from different sites can be merged."""
 
 from functools import lru_cache, partial, reduce
 
@@ -12,14 +12,14 @@ _OPPOSITES = {">=": "<", "<": ">="}
 
 
 class CanonicalForm:
-    """Puts terms on one grid into standard order. It may change a term by a constant, which an intercept takes up."""
+    """Puts terms into canonical form. It may change a term by a constant, which an intercept takes up."""
 
     def __init__(self, binning: Binning) -> None:
         self._predictors = binning.predictors
         self._ordered = lru_cache(maxsize=20_000)(self._order)
 
     def simplified(self, term: Term) -> Term:
-        """The term in standard order, without an outer shift."""
+        """The term in canonical form, without an outer shift."""
         term = self._ordered(term)
         while term.op in ("+", "-") and term.args[1].op == "number":
             term = term.args[0]
