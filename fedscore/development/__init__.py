@@ -1,1 +1,1 @@
-"""The whole procedure: search in folds, recommend, calibrate."""
+"""Developing a score: the whole procedure, its cross-validation and shrinkage, risk trees, and clinicians' edits."""

@@ -13,7 +13,7 @@ from fedscore.fitting.fitted import Fitted
 from fedscore.fitting.scored import Predictions, Scored
 from fedscore.fitting.slopes import evaluate, fit_scales
 from fedscore.scores.front import Member
-from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.search.budgets import NULL, Budget
 from fedscore.validation.measuring import assess
 
 _BEHIND = 0.05
@@ -47,18 +47,21 @@ def cross_validate(context: StudyContext, main: Found, by_fold: Sequence[Found])
 
 
 def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
-    members, null_loss = members_of(context, main), main.scores[NULL].loss
+    members = members_of(context, main)
+    null_loss = main.scores[NULL].loss
     assessed, own = yield from both(
         assess(context, held_out(by_fold, list(members))),
         evaluate(context, EVERYONE, [member.score for member in members.values()]),
     )
-    validated, slopes, behind = {}, {}, False
+    validated, slopes = {}, {}
+    behind = False
     for (budget, member), unseen, seen in zip(members.items(), assessed, own, strict=True):
         gain = max(0, context.outcome.gain(null_loss, unseen.loss, unseen.patients)) if unseen.multiplier > 0 else 0
         own_gain = max(0, context.outcome.gain(null_loss, seen.objective, seen.patients))
         # Like is set against like: the folds' scores as they stand, since a slope can win back what a penalty cost.
         if own_gain < (1 - _BEHIND) * context.outcome.gain(null_loss, unseen.plain_loss, unseen.patients) - NOISE:
-            gain, behind = min(gain, own_gain), True
+            gain = min(gain, own_gain)
+            behind = True
         validated[budget] = member.model_copy(update={"cross_validation": unseen.performance, "gain": float(gain)})
         slopes[budget] = unseen.multiplier
     return CrossValidated(validated, slopes, behind)
@@ -66,7 +69,7 @@ def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Pr
 
 def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[Found]:
     """At each place on the front, the main score or a fold's: whichever fits all patients best once rescaled."""
-    budgets = [budget for budget in main.scores if budget not in (COMPARATOR, NULL)]
+    budgets = [budget for budget in main.scores if budget.is_searched]
     searches = main, *by_fold
     fitted = yield from fit_scales(context, EVERYONE, [each.scores[one].score for one in budgets for each in searches])
     rivals = (fitted[start : start + len(searches)] for start in range(0, len(fitted), len(searches)))

@@ -25,7 +25,7 @@ _MOST_STEPS = 5
 _FALSE_ALARM = 0.01
 """The chance of naming a predictor that has no effect at all: once for its trend, and once for all pairs of bands."""
 
-_ROUNDS, _TOLERANCE = 3, 0.05
+_TEST_ROUNDS, _TEST_TOLERANCE = 3, 0.05
 """A test needs its estimates only to a fraction of their standard errors."""
 
 
@@ -37,7 +37,9 @@ def contradicted_directions(context: StudyContext, score: Score) -> Procedure[li
     directed = (name for name, each in context.binning.variables.items() if each.direction)
     steps = {name: own for name in directed if (own := _steps(context, name))}
     models = [_model(context, score, name, own) for name, own in steps.items()]
-    solutions = yield from fit_weights(context, EVERYONE, models, ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE)
+    solutions = yield from fit_weights(
+        context, EVERYONE, models, ridge=RIDGE, rounds=_TEST_ROUNDS, tolerance=_TEST_TOLERANCE
+    )
     notes = (_note(context, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
     return [note for note in notes if note]
 
@@ -63,7 +65,9 @@ def _model(context: StudyContext, score: Score, name: str, steps: list[Term]) ->
 
 
 def _note(context: StudyContext, name: str, steps: list[Term], solution: Solution) -> str | None:
-    outcome, count, direction = context.outcome, len(steps), context.binning.variables[name].direction
+    outcome = context.outcome
+    direction = context.binning.variables[name].direction
+    count = len(steps)
     fitted = len(solution.parameters)
     dispersion = outcome.dispersion(solution.loss, max(solution.patients - fitted, 1))
     penalty = np.diag(np.where(np.arange(fitted) < len(outcome.start), 0, RIDGE))

@@ -39,27 +39,33 @@ def final_evaluation(
     roster: Roster | None,
 ) -> Procedure[tuple[dict[Budget, Member], Fields]]:
     """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
-    out_of_fold, travelling = held_out(repeats.by_fold, [final]), held_out(repeats.by_sites, [final])
-    member, measuring = members[final], []
+    out_of_fold = held_out(repeats.by_fold, [final])
+    at_unseen_sites = held_out(repeats.by_sites, [final])
+    member = members[final]
+    measuring = []
     if out_of_fold and final == NULL:
         # A fold's intercept is lower the more events it left out, so the folds' own would rank patients backwards.
-        out_of_fold, travelling = on_everyone(member.score), ()
+        out_of_fold = on_everyone(member.score)
+        at_unseen_sites = ()
 
     def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
         calibrated = yield from calibrate(context, members, slopes)
-        return calibrated, (yield from _spread(context, calibrated[final].score)) if roster else {}
+        return calibrated, (yield from _distribution(context, calibrated[final].score)) if roster else {}
 
-    def examined() -> Procedure[Fields]:
+    def cross_validated() -> Procedure[Fields]:
         performance, calibration = yield from examine(context, out_of_fold, SLOPE_ROUNDS)
         return {"cross_validation": performance, "calibration": calibration}
 
-    def travelled() -> Procedure[Fields]:
-        return {"leaving_sites_out": (yield from examine(context, travelling, SLOPE_ROUNDS + 1))[0]}
+    def leaving_sites_out() -> Procedure[Fields]:
+        return {"leaving_sites_out": (yield from examine(context, at_unseen_sites, SLOPE_ROUNDS + 1))[0]}
 
-    if travelling:
-        measuring.append(travelled())
+    if at_unseen_sites:
+        measuring.append(leaving_sites_out())
     if out_of_fold and roster:
-        measuring += [examined(), by_stratum(context, roster, out_of_fold, travelling or out_of_fold, SLOPE_ROUNDS + 1)]
+        measuring += [
+            cross_validated(),
+            by_stratum(context, roster, out_of_fold, at_unseen_sites or out_of_fold, SLOPE_ROUNDS + 1),
+        ]
     elif out_of_fold:
         measuring.append(field("cross_validation", measure(context, out_of_fold)))
     if roster:
@@ -77,7 +83,7 @@ def final_evaluation(
     return calibrated, fields | spread
 
 
-def _spread(context: StudyContext, score: Score) -> Procedure[Fields]:
+def _distribution(context: StudyContext, score: Score) -> Procedure[Fields]:
     if not score.terms:
         return {}
     card = score if FORMS[score.form].has_points else None

@@ -1,22 +1,24 @@
-"""Developing a score, from top to bottom."""
+"""Developing a score: binning, search, cross-validation, recommendation and calibration."""
 
-from functools import partial
+from collections.abc import Mapping
 
 from fedscore.binning.agreement import agree_binning
-from fedscore.development.cross_validation import cross_validate
+from fedscore.development.cross_validation import CrossValidated, cross_validate
 from fedscore.development.directions import contradicted_directions
 from fedscore.development.final_evaluation import Repeats, final_evaluation
 from fedscore.development.forms import forms_to_search
 from fedscore.development.recommendation import best_fitting, members_of, reason_for, recommend
 from fedscore.development.result import Result
-from fedscore.development.searching import search
-from fedscore.federation.context import study_context
+from fedscore.development.searching import Found, search
+from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.rounds import Consortium, both, together
 from fedscore.federation.site import one_thread
 from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
-from fedscore.scores.front import Front
+from fedscore.scores.front import Front, Member
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.study.search import Form
 from fedscore.study.study import Study
+from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Validation
 from fedscore.validation.sites import Roster, size_up
 
@@ -38,34 +40,82 @@ def develop(
     """
     with one_thread():
         agreement = consortium.run(agree_binning(study, pooled=pooled), "Agreeing on cut points")
-        context, binning, roster = study_context(study, agreement.binning), agreement.binning, Roster(consortium.sites)
-        if compare and site_level:
-            roster = consortium.run(size_up(consortium.sites), "Sizing up the sites", binning)
+        context = study_context(study, agreement.binning)
+        roster = _size_up_sites(consortium, context, ask_sites=compare and site_level)
+        forms, notes_on_forms = forms_to_search(context, compare)
+        main, repeats = _search_with_folds(consortium, context, forms, seed, roster if leave_sites_out else None)
+        validated = _cross_validate(consortium, context, main, repeats)
+        chosen = _choose(context, validated.members)
+        members, evidence, contradictions = _calibrate_and_evaluate(
+            consortium, context, validated, chosen or NULL, repeats, roster if compare else None
+        )
 
-        forms, notes = forms_to_search(context, compare)
-        folds = [Subset(fold=fold) for fold in range(FOLDS)] if study.search.select == "validated" else []
-        site_folds = roster.folds if folds and leave_sites_out else []
-        searches = together(search(context, subset, forms, seed) for subset in (EVERYONE, *folds, *site_folds))
-        main, *others = consortium.run(searches, "Searching", binning)
-        repeats = Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
+    front = _front(members, chosen)
+    validation = Validation(
+        patients=agreement.binning.patients,
+        sites=len(consortium.sites),
+        rounds=consortium.rounds,
+        recommended=front.recommended,
+        notes=(*agreement.notes, *notes_on_forms, *main.notes, *contradictions),
+        **evidence,
+    )
+    return Result(members[chosen or NULL].score, front, validation, study, agreement.binning, seed)
 
-        if folds:
-            validated = consortium.run(cross_validate(context, main, repeats.by_fold), "Validating", binning)
-            members, slopes = validated.members, validated.slopes
-        else:
-            members, slopes = members_of(context, main), dict[Budget, float]()
-        searched = [budget for budget in members if budget not in (COMPARATOR, NULL)]
-        choose = partial(recommend, context) if folds else best_fitting
-        chosen = COMPARATOR if forms == ("linear",) else choose({budget: members[budget] for budget in searched})
 
-        concluding = final_evaluation(context, members, slopes, chosen or NULL, repeats, roster if compare else None)
-        checking = contradicted_directions(context, members[chosen or NULL].score)
-        (members, evidence), contradictions = consortium.run(both(concluding, checking), "Calibrating", binning)
+def _size_up_sites(consortium: Consortium, context: StudyContext, ask_sites: bool) -> Roster:
+    """The sites and, if they are asked, which of them are large enough for figures of their own."""
+    if not ask_sites:
+        return Roster(consortium.sites)
+    return consortium.run(size_up(consortium.sites), "Sizing up the sites", context.binning)
 
-    label, notes = members[chosen].label if chosen else None, [*agreement.notes, *notes, *main.notes, *contradictions]
-    counts = {"patients": binning.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
-    validation = Validation(**counts, **evidence, recommended=label, notes=tuple(notes))
-    listed = tuple(members[budget] for budget in searched)
-    reason = reason_for(members[chosen], listed) if chosen else None
-    front = Front(members=listed, recommended=label, reason=reason, comparator=members.get(COMPARATOR))
-    return Result(members[chosen or NULL].score, front, validation, study, binning, seed)
+
+def _search_with_folds(
+    consortium: Consortium, context: StudyContext, forms: tuple[Form, ...], seed: int, roster: Roster | None
+) -> tuple[Found, Repeats]:
+    """Search on all patients and, in the same rounds, without each fold of patients and of the `roster`'s sites."""
+    folds = [Subset(fold=fold) for fold in range(FOLDS)] if context.study.search.select == "validated" else []
+    site_folds = roster.folds if folds and roster else []
+    searches = together(search(context, subset, forms, seed) for subset in (EVERYONE, *folds, *site_folds))
+    main, *others = consortium.run(searches, "Searching", context.binning)
+    return main, Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
+
+
+def _cross_validate(consortium: Consortium, context: StudyContext, main: Found, repeats: Repeats) -> CrossValidated:
+    """The front's members, with their out-of-fold figures if there are folds."""
+    if not repeats.by_fold:
+        return CrossValidated(members_of(context, main), slopes={}, behind=False)
+    return consortium.run(cross_validate(context, main, repeats.by_fold), "Validating", context.binning)
+
+
+def _choose(context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:
+    """The score to recommend; None if none is useful."""
+    if context.study.search.regression_only:
+        return COMPARATOR
+    searched = {budget: member for budget, member in members.items() if budget.is_searched}
+    return recommend(context, searched) if context.study.search.select == "validated" else best_fitting(searched)
+
+
+def _calibrate_and_evaluate(
+    consortium: Consortium,
+    context: StudyContext,
+    validated: CrossValidated,
+    final: Budget,
+    repeats: Repeats,
+    roster: Roster | None,
+) -> tuple[dict[Budget, Member], Fields, list[str]]:
+    """The calibrated members, the evidence on the final score, and notes on directions that the data contradict."""
+    evaluating = final_evaluation(context, validated.members, validated.slopes, final, repeats, roster)
+    checking = contradicted_directions(context, validated.members[final].score)
+    (members, evidence), contradictions = consortium.run(both(evaluating, checking), "Calibrating", context.binning)
+    return members, evidence, contradictions
+
+
+def _front(members: Mapping[Budget, Member], chosen: Budget | None) -> Front:
+    """The front as it is published, with the reason for its recommendation."""
+    searched = tuple(member for budget, member in members.items() if budget.is_searched)
+    return Front(
+        members=searched,
+        recommended=members[chosen].label if chosen else None,
+        reason=reason_for(members[chosen], searched) if chosen else None,
+        comparator=members.get(COMPARATOR),
+    )

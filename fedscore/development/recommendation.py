@@ -1,10 +1,11 @@
-"""From the searches to a front, and from the front to one score."""
+"""From a search's scores to the Pareto front, and from the front to the recommended score."""
 
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from fedscore.binning.bin_terms import bin_terms_of
+from fedscore.development.forms import SEARCHED_FORMS
 from fedscore.development.objectives import criterion
 from fedscore.development.searching import Found
 from fedscore.errors import InputError
@@ -12,15 +13,16 @@ from fedscore.federation.context import StudyContext
 from fedscore.fitting.fitted import Fitted
 from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
-
-KEPT_GAIN = {"card": 0.95, "formula": 0.97}
-"""A formula is not worked by hand, so a few more nodes cost little, and 5% of the gain can be a whole predictor."""
+from fedscore.study.search import Form
 
 NOISE = 1.5
 """A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
 
 _BEYOND_CHANCE = 1.0
 """The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
+
+_AVERAGED_SHARE, _FEWEST_AVERAGED = 0.25, 3
+"""The best of some thirty noisy gains is often large by chance, so the far steadier mean of the best few is tested."""
 
 
 def member_of(context: StudyContext, label: str, fitted: Fitted) -> Member:
@@ -31,7 +33,7 @@ def member_of(context: StudyContext, label: str, fitted: Fitted) -> Member:
 
 def members_of(context: StudyContext, found: Found) -> dict[Budget, Member]:
     """The cards and formulas that belong on the front, by form and size; then the regression and the null score."""
-    searched = {budget: fitted for budget, fitted in found.scores.items() if budget not in (COMPARATOR, NULL)}
+    searched = {budget: fitted for budget, fitted in found.scores.items() if budget.is_searched}
     required = set(context.study.search.required)
     candidates = {
         budget: member_of(context, "", fitted).model_copy(update={"objectives": found.objectives[budget]})
@@ -67,23 +69,24 @@ def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Budget
     if not _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms)):
         return None
     best = max(gains.values())
+    preference = list(SEARCHED_FORMS)
     good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
-    return min(good, key=lambda budget: (budget.form != "card", members[budget].score.size, -gains[budget]))
+    return min(good, key=lambda budget: (preference.index(budget.form), members[budget].score.size, -gains[budget]))
 
 
 def reason_for(chosen: Member, members: Sequence[Member]) -> str:
     """Why this score was taken from among the searched ones, with the figures that decided it."""
     form = chosen.score.form
-    if form == "linear":
+    if form not in SEARCHED_FORMS:
         return "Only the ordinary regression was asked for, so there was no choice to make."
     if chosen.gain is None:
         return f"{chosen.label} has the lowest training loss."
     best = max(members, key=lambda each: each.gain or 0)
     most = best.gain or 0
-    standing = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
-    figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {standing}."
+    share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
+    figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {share_of_best}."
     text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
-    text += f"Near means at least {KEPT_GAIN[form]:.0%} of the best or within {NOISE:g} of it"
+    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best or within {NOISE:g} of it"
     text += f", so {max(_least_gain(form, most), 0):.1f} or more."
     if form != "card" and (cards := [each.gain or 0 for each in members if each.score.form == "card"]):
         text += (
@@ -92,8 +95,8 @@ def reason_for(chosen: Member, members: Sequence[Member]) -> str:
     return text
 
 
-def _least_gain(form: str, best: float) -> float:
-    return min(KEPT_GAIN[form] * best, best - NOISE)
+def _least_gain(form: Form, best: float) -> float:
+    return min(SEARCHED_FORMS[form].kept_gain * best, best - NOISE)
 
 
 def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
@@ -102,6 +105,6 @@ def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
 
 
 def _beyond_chance(gains: Sequence[float], terms: int) -> bool:
-    # The best of some thirty noisy gains is often large by luck; the best quarter's mean is far steadier.
-    best = sorted(gains, reverse=True)[: max(3, len(gains) // 4)]
+    """Whether the best gains are more than the best of so many useless terms would give."""
+    best = sorted(gains, reverse=True)[: max(_FEWEST_AVERAGED, int(_AVERAGED_SHARE * len(gains)))]
     return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))

@@ -1,7 +1,9 @@
-"""One whole search, on one part of the patients."""
+"""One whole search, of every form, on one subset of the patients."""
 
 from dataclasses import dataclass, field, replace
+from typing import TypeAlias
 
+from fedscore.development.forms import SEARCHED_FORMS
 from fedscore.development.objectives import objectives
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
@@ -9,16 +11,17 @@ from fedscore.federation.subsets import Subset
 from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.forms import FORMS
 from fedscore.fitting.intercept import fit_intercept
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import null_model
 from fedscore.fitting.rounding import with_mean_kept
-from fedscore.fitting.weights import fit_weights
+from fedscore.fitting.weights import NULL_ROUNDS, fit_weights
 from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, NULL, Budget, Pool, cost_weights
-from fedscore.search.cards.search import search_cards
-from fedscore.search.formulas.search import search_formulas
 from fedscore.search.mrmr import select_predictors
 from fedscore.search.regression import regress
 from fedscore.study.search import MAXIMISED, Form
+
+Objectives: TypeAlias = dict[str, float]
+"""One score's value for each of the study's objectives."""
 
 
 @dataclass(frozen=True)
@@ -28,33 +31,24 @@ class Found:
     subset: Subset
     scores: dict[Budget, Fitted]
     notes: tuple[str, ...]
-    objectives: dict[Budget, dict[str, float]] = field(default_factory=dict)
+    objectives: dict[Budget, Objectives] = field(default_factory=dict)
 
 
 def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Found]:
-    """Search every form side by side. Searches on different parts share the grid and nothing else."""
-    pool, (plain, notes) = yield from both(
-        _pool(context, subset, forms, seed), _plain(context, subset, "linear" in forms)
-    )
-    named = context.study.search.objectives
-    pool = {budget: own if named else own[:1] for budget, own in (pool | plain).items()}
-    drafts = list({id(fitted): fitted for own in pool.values() for fitted in own}.values())
-    scores = yield from finish(context, subset, [fitted.score for fitted in drafts])
-    finished = [
-        fitted if fitted.has_intercept else replace(fitted, score=score)
-        for fitted, score in zip(drafts, scores, strict=True)
-    ]
+    """Search every form side by side. Searches on different subsets share the binning and nothing else."""
+    searching = _search_forms(context, subset, forms, seed)
+    fitting_references = _fit_references(context, subset, with_regression=COMPARATOR.form in forms)
+    searched, (references, notes) = yield from both(searching, fitting_references)
+    drafts, places = _distinct_drafts(context, searched | references)
+    finished = yield from _finish_drafts(context, subset, drafts)
     figures = yield from objectives(context, subset, finished)
-
-    line_of, chosen = {id(fitted): line for line, fitted in enumerate(drafts)}, {}
-    for budget, own in pool.items():
-        lines = [line_of[id(fitted)] for fitted in own]
-        chosen[budget] = lines[0]
-        for name in () if budget in plain else named:
-            best = max if name in MAXIMISED else min
-            chosen[replace(budget, objective=name)] = best(lines, key=lambda line: figures[line][name])
-    scored = {budget: finished[line] for budget, line in chosen.items()}
-    return Found(subset, scored, notes, {budget: figures[line] for budget, line in chosen.items()})
+    chosen = _best_by_objective(context, places, figures)
+    return Found(
+        subset=subset,
+        scores={budget: finished[place] for budget, place in chosen.items()},
+        notes=notes,
+        objectives={budget: figures[place] for budget, place in chosen.items()},
+    )
 
 
 def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
@@ -64,27 +58,57 @@ def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Proced
     return [FORMS[score.form].with_round_intercept(context, score) for score in fitted]
 
 
-def _pool(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Pool]:
-    """Cards and formulas for every budget."""
-    if forms == ("linear",):
+def _search_forms(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Pool]:
+    """The best cards and formulas for every budget."""
+    searched = [SEARCHED_FORMS[form] for form in forms if form in SEARCHED_FORMS]
+    if not searched:
         return {}
     narrowed = yield from select_predictors(context, subset)
-    searches = [
-        search_cards(narrowed, subset, cost_weight)
-        if form == "card"
-        else search_formulas(narrowed, subset, cost_weight, seed)
-        for form in forms
-        for cost_weight in cost_weights(context.study.search)
-        if form != "linear"
-    ]
-    return {budget: own for pool in (yield from together(searches)) for budget, own in pool.items()}
+    weights = cost_weights(context.study.search)
+    pools = yield from together(form.search(narrowed, subset, weight, seed) for form in searched for weight in weights)
+    return {budget: own for pool in pools for budget, own in pool.items()}
 
 
-def _plain(context: StudyContext, subset: Subset, compare: bool) -> Procedure[tuple[Pool, tuple[str, ...]]]:
-    """The score that uses no predictor and, if asked, the regression with its notes."""
-    null = Model(terms=(), parameters=tuple(context.outcome.start))
-    fitting = fit_weights(context, subset, [null], ridge=0, rounds=3)
-    (solution,), regressions = yield from both(fitting, together([regress(context, subset)] if compare else []))
-    form: Form = "card" if "card" in context.study.search.forms else "formula"
+def _fit_references(
+    context: StudyContext, subset: Subset, with_regression: bool
+) -> Procedure[tuple[Pool, tuple[str, ...]]]:
+    """The score that uses no predictor and, if asked, the ordinary regression with its notes."""
+    null = null_model(context)
+    fitting = fit_weights(context, subset, [null], ridge=0, rounds=NULL_ROUNDS)
+    regressing = together([regress(context, subset)] if with_regression else [])
+    (solution,), regressions = yield from both(fitting, regressing)
+    form: Form = next((form for form in SEARCHED_FORMS if form in context.study.search.forms), "formula")
     pool = {NULL: [Fitted(score_of(context, null, form), solution.loss)]}
-    return (pool | {COMPARATOR: [regressions[0].fitted]}, regressions[0].notes) if compare else (pool, ())
+    if not with_regression:
+        return pool, ()
+    return pool | {COMPARATOR: [regressions[0].fitted]}, regressions[0].notes
+
+
+def _distinct_drafts(context: StudyContext, pool: Pool) -> tuple[list[Fitted], dict[Budget, list[int]]]:
+    """The scores to finish, each once, and each budget's places among them. Only objectives need the runners-up."""
+    if not context.study.search.objectives:
+        pool = {budget: own[:1] for budget, own in pool.items()}
+    drafts = {id(fitted): fitted for own in pool.values() for fitted in own}
+    place = {key: index for index, key in enumerate(drafts)}
+    return list(drafts.values()), {budget: [place[id(fitted)] for fitted in own] for budget, own in pool.items()}
+
+
+def _finish_drafts(context: StudyContext, subset: Subset, drafts: list[Fitted]) -> Procedure[list[Fitted]]:
+    scores = yield from finish(context, subset, [fitted.score for fitted in drafts])
+    return [
+        fitted if fitted.has_intercept else replace(fitted, score=score)
+        for fitted, score in zip(drafts, scores, strict=True)
+    ]
+
+
+def _best_by_objective(
+    context: StudyContext, places: dict[Budget, list[int]], figures: list[Objectives]
+) -> dict[Budget, int]:
+    """For each budget, the place of its best score by loss; and, under a budget of its own, by each objective."""
+    chosen = {}
+    for budget, own in places.items():
+        chosen[budget] = own[0]
+        for name in context.study.search.objectives if budget.is_searched else ():
+            best = max if name in MAXIMISED else min
+            chosen[replace(budget, objective=name)] = best(own, key=lambda place: figures[place][name])
+    return chosen

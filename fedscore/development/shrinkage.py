@@ -11,7 +11,7 @@ from fedscore.fitting.slopes import LEAST_SLOPE, rescaled
 from fedscore.fitting.uncertainty import uncertainties
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
-from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.search.budgets import COMPARATOR, Budget
 from fedscore.validation.prediction_intervals import with_scatter
 
 
@@ -23,7 +23,7 @@ def calibrate(
     shrunk = {
         budget: rescaled(context, scores[budget], max(slope, LEAST_SLOPE))
         for budget, slope in slopes.items()
-        if slope < 1 and budget not in (COMPARATOR, NULL)
+        if slope < 1 and budget.is_searched
     }
     if shrunk:
         scores.update(zip(shrunk, (yield from finish(context, EVERYONE, list(shrunk.values()))), strict=True))

@@ -14,9 +14,9 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.fitted import score_of
 from fedscore.fitting.intercept import fit_intercept
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import Model, null_model
 from fedscore.fitting.scored import Scored
-from fedscore.fitting.weights import fit_weights
+from fedscore.fitting.weights import NULL_ROUNDS, fit_weights
 from fedscore.scores.structure.conditions import joined, opposite, path
 from fedscore.scores.trees.risk_tree import Node, Tree
 from fedscore.search.score_test import Screening, offers
@@ -26,8 +26,18 @@ from fedscore.terms import Term
 from fedscore.validation.measuring import measure
 
 DEPTH = 3
+"""Three questions, and eight leaves at most, can be followed at the bedside."""
+
 _LEAST_SHARE = 0.01
-_RIDGE = 0.05
+"""Of the patients, in any leaf. A smaller one seldom applies, and its risk is unsure."""
+
+_BEYOND_BEST_OF_MANY = 2
+"""The log likelihood that a split must gain beyond what the best of so many tests gains by chance."""
+
+_LEAF_ROUNDS = 8
+"""Newton steps for the leaves' weights, which start from 0."""
+
+_LEAF_RIDGE = 0.05
 """Just enough to keep the weight of a leaf with no events finite."""
 
 Way = tuple[Term, ...]
@@ -36,8 +46,8 @@ Way = tuple[Term, ...]
 
 def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
     """Split each node where the score test gains most, which for a yes/no outcome is CART's Gini rule."""
-    binning, null = context.binning, Model(terms=(), parameters=tuple(context.outcome.start))
-    (plain,) = yield from fit_weights(context, EVERYONE, [null], ridge=0, rounds=3)
+    binning = context.binning
+    (plain,) = yield from fit_weights(context, EVERYONE, [null_model(context)], ridge=0, rounds=NULL_ROUNDS)
     null = Model(terms=(), parameters=tuple(plain.parameters.tolist()))
     root = yield from ask(BinScreen(subset=EVERYONE, model=null, active_terms=(), predictors=tuple(binning.predictors)))
     ranked = (bin_terms_of(context).terms[place] for place in np.argsort(-_gains(root), kind="stable"))
@@ -45,7 +55,9 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
         test for test in ranked if test.op != "missing" and test.variables.isdisjoint(context.study.search.forbidden)
     ]
     # The best of so many tests gains about the logarithm of their number by chance.
-    least_gain = (math.log(len(tests) + 1) + 2) * context.outcome.dispersion(plain.loss, plain.patients)
+    least_gain = (math.log(len(tests) + 1) + _BEYOND_BEST_OF_MANY) * context.outcome.dispersion(
+        plain.loss, plain.patients
+    )
     fewest = max(2 * SMALL_CELL, _LEAST_SHARE * binning.patients)
 
     patients: dict[Way, int] = {(): binning.patients}
@@ -73,7 +85,7 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
 def _gains(sums: Screening) -> Floats:
     active_terms = len(sums.active_gradient) - 1
     return offers(
-        sums, np.zeros(active_terms), range(active_terms), np.zeros(active_terms), 0 * sums.gradient, _RIDGE
+        sums, np.zeros(active_terms), range(active_terms), np.zeros(active_terms), 0 * sums.gradient, _LEAF_RIDGE
     ).worth
 
 
@@ -84,7 +96,7 @@ def _fitted(
     largest, *others = sorted(patients.keys() - splits.keys(), key=lambda way: (-patients[way], way))
     terms = tuple(map(path, others))
     start = Model(terms=terms, parameters=(*null.parameters, *[0.0] * len(terms)))
-    (solution,) = yield from fit_weights(context, EVERYONE, [start], ridge=_RIDGE, rounds=8)
+    (solution,) = yield from fit_weights(context, EVERYONE, [start], ridge=_LEAF_RIDGE, rounds=_LEAF_ROUNDS)
     fitted = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters.tolist())), "formula")
     (score,) = yield from fit_intercept(context, EVERYONE, [fitted])
     totals = np.array([0, *(row.weight for row in score.terms)])

@@ -18,6 +18,9 @@ _LONGEST_CURVE_STEP = 10
 _LONGEST_FREE_STEP = 1e12
 """A variable that is not held to a range may owe its scale to one outlier, and then rightly has a huge weight."""
 
+NULL_ROUNDS = 3
+"""Newton steps for a model with no terms, whose starting values are already near their best."""
+
 
 def fit_weights(
     context: StudyContext,

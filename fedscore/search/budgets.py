@@ -27,6 +27,11 @@ class Budget:
     objective: str | None = None
     """What the score was picked by, if not by its loss."""
 
+    @property
+    def is_searched(self) -> bool:
+        """Whether it is a place for a card or a formula, not for the regression or the score with no predictor."""
+        return self not in (COMPARATOR, NULL)
+
 
 Pool: TypeAlias = dict[Budget, list[Fitted]]
 """Each budget's few best scores, the best first."""

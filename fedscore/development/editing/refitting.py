@@ -1,6 +1,6 @@
 """From a changed card or formula to a finished score, with its figures."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -13,7 +13,7 @@ from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.fitted import score_of
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import null_model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.fitting.scored import Scored
 from fedscore.fitting.slopes import SLOPE_RIDGE, fit_slopes, rescaled
@@ -34,8 +34,13 @@ from fedscore.validation.prediction_intervals import with_scatter
 
 Direction: TypeAlias = Literal["increasing", "decreasing"]
 
-_ROUNDS = 10
-_TOLERANCE = 0.02
+_EDIT_ROUNDS = 10
+"""Newton steps for an edit, whose weights start from 0."""
+
+_LEAST_USEFUL_SLOPE = 0.01
+"""Below this calibration slope, the edited points order the patients backwards or not at all."""
+
+_EDIT_TOLERANCE = 0.02
 """The last Newton step is taken too, which leaves an error of about its square."""
 
 
@@ -65,7 +70,7 @@ def refit(context: StudyContext, draft: Draft, label: str, parent: Score, known:
     """Fit a draft that began as `parent`, whose figures on all patients may be `known` already."""
     if not any(draft.refit or worth for worth in draft.points.values()):
         raise InputError("nothing is left that gives points")
-    fitting = _score(context, _wished(context, draft), draft, parent)
+    fitting = _score(context, _with_draft_constraints(context, draft), draft, parent)
     (score, notes), before = yield from both(fitting, together([] if known else [_measured(context, parent)]))
     (uncertainty,), figures = yield from both(uncertainties(context, [score]), _measured(context, score))
     update = {"uncertainty": uncertainty, "bands": parent.bands}
@@ -77,8 +82,8 @@ def _measured(context: StudyContext, score: Score) -> Procedure[Performance]:
     return measure(context, (Scored(subset=EVERYONE, scores=(score,)),), rounds=2)
 
 
-def _wished(context: StudyContext, draft: Draft) -> StudyContext:
-    """The setting with the draft's directions, and with each of its predictors required. The sites never see it."""
+def _with_draft_constraints(context: StudyContext, draft: Draft) -> StudyContext:
+    """The context with the draft's directions, and with each of its predictors required. The sites never see it."""
     predictors = {
         name: binned.model_copy(update={"variable": binned.variable.model_copy(update={"direction": direction})})
         for name, binned in context.binning.predictors.items()
@@ -92,23 +97,14 @@ def _wished(context: StudyContext, draft: Draft) -> StudyContext:
 
 
 def _score(
-    context: StudyContext, wished: StudyContext, draft: Draft, parent: Score
+    context: StudyContext, constrained: StudyContext, draft: Draft, parent: Score
 ) -> Procedure[tuple[Score, list[str]]]:
-    notes: list[str] = []
-    if draft.form == "formula":
-        score, notes = yield from _formula(wished, list(draft.points))
-    elif draft.refit:
-        finalist = yield from _fitted(wished, tuple(draft.points))
-        rounded = Rounding(wished).of(finalist)
-        score = _card(wished, dict(rounded.points), rounded.step)
-        if lost := [term for term in draft.points if term.op != "level" and term not in dict(rounded.points)]:
-            notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."]
-    else:
-        # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
-        score = _card(wished, draft.points, 1 / max(map(abs, draft.points.values())))
+    score, notes = yield from _FIT_DRAFT[draft.form](constrained, draft)
     scored = Scored(subset=EVERYONE, scores=(score, parent))
-    own, earlier = yield from fit_slopes(context, (scored,), _ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE)
-    if own.parameters[-1] < 0.01:
+    own, earlier = yield from fit_slopes(
+        context, (scored,), _EDIT_ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE
+    )
+    if own.parameters[-1] < _LEAST_USEFUL_SLOPE:
         raise InputError("with these points, a higher total does not go with a higher risk or prediction")
     # The parent was shrunk by its out-of-fold slope, and the edit has no folds of its own, so it is shrunk as much.
     (finished,) = yield from finish(
@@ -118,9 +114,15 @@ def _score(
 
 
 def _fitted(context: StudyContext, terms: tuple[Term, ...]) -> Procedure[Finalist]:
-    start = Model(terms=(), parameters=tuple(context.outcome.start)).on(terms)
+    start = null_model(context).on(terms)
     (solution,) = yield from fit_weights(
-        context, EVERYONE, [start], ridge=RIDGE, rounds=_ROUNDS, tolerance=_TOLERANCE, spare_rounds=ENOUGH_ROUNDS
+        context,
+        EVERYONE,
+        [start],
+        ridge=RIDGE,
+        rounds=_EDIT_ROUNDS,
+        tolerance=_EDIT_TOLERANCE,
+        spare_rounds=ENOUGH_ROUNDS,
     )
     quadratic = Quadratic.at_optimum(terms, solution, 1, RIDGE)
     weights = zip(terms, quadratic.model.weights, strict=True)
@@ -141,7 +143,21 @@ def _centred(context: StudyContext, weights: Mapping[Term, float]) -> tuple[floa
     return tuple(nuisance.tolist())
 
 
-def _formula(context: StudyContext, terms: Sequence[Term]) -> Procedure[tuple[Score, list[str]]]:
+def _fit_card(context: StudyContext, draft: Draft) -> Procedure[tuple[Score, list[str]]]:
+    """The draft as a card, with its own points or refitted ones, and a note on the terms that get none."""
+    if not draft.refit:
+        # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
+        return _card(context, draft.points, 1 / max(map(abs, draft.points.values()))), []
+    rounded = Rounding(context).of((yield from _fitted(context, tuple(draft.points))))
+    points = dict(rounded.points)
+    lost = [term for term in draft.points if term.op != "level" and term not in points]
+    notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."] if lost else []
+    return _card(context, points, rounded.step), notes
+
+
+def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[tuple[Score, list[str]]]:
+    """The draft as a formula, with notes on the terms that are dropped to keep the declared directions."""
+    terms = list(draft.points)
     if turning := [term for term in terms if constraints_of(context).sign(term) is None]:
         raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
     notes: list[str] = []
@@ -153,3 +169,6 @@ def _formula(context: StudyContext, terms: Sequence[Term]) -> Procedure[tuple[Sc
         notes.append(f"Left out, since its weight would go against a declared direction: {terms[int(along.argmin())]}.")
         terms = [term for place, term in enumerate(terms) if place != along.argmin()]
     raise InputError("every term's weight would go against a declared direction")
+
+
+_FIT_DRAFT = {"card": _fit_card, "formula": _fit_formula}

@@ -1,4 +1,4 @@
-"""Reading what a clinician types. A mistake is reported with its place in the text."""
+"""Parsing the formulas and card rows that a clinician types. A mistake is reported with its place in the text."""
 
 import re
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from fedscore.terms import Program, Term, TermError, apply, number, parse
 from fedscore.terms.intervals import Intervals
 
 MOST_TERMS = 40
+"""In a typed formula: as many as the largest card."""
 
 _LARGEST_VALUE = 1e100
 """The square of a term must stay well within what a float holds."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.development.recommendation import KEPT_GAIN
+from fedscore.development.forms import SEARCHED_FORMS
 from fedscore.development.searching import search
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, together
@@ -110,7 +110,8 @@ def searched(fittings: Sequence[Fitting], deployed: Score, seed: int) -> Procedu
     )
     assessed = dict(zip(budgets, (yield from assess(context, tuple(held_out))), strict=True))
     gains = {budget: max(0, main[NULL].loss - each.loss) for budget, each in assessed.items()}
-    good = [budget for budget in budgets if gains[budget] >= KEPT_GAIN.get(deployed.form, 1) * max(gains.values())]
+    kept_gain = SEARCHED_FORMS[deployed.form].kept_gain if deployed.form in SEARCHED_FORMS else 1
+    good = [budget for budget in budgets if gains[budget] >= kept_gain * max(gains.values())]
     chosen = min(good, key=lambda budget: (main[budget].score.size, -gains[budget]))
     slope = min(1, assessed[chosen].multiplier or 1)
     scores = yield from together(

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.development.recommendation import KEPT_GAIN
+from fedscore.development.forms import SEARCHED_FORMS
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.scored import Scored
@@ -26,7 +26,7 @@ ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
 SHARE = 0.02
 """And by this share of their gain over using no predictor, to be worth relearning the score for."""
 
-RESHAPING_SHARE = 1 - min(KEPT_GAIN.values())
+RESHAPING_SHARE = 1 - min(form.kept_gain for form in SEARCHED_FORMS.values())
 """A search that finds no new predictor must win more than development gave up to keep the score short."""
 
 

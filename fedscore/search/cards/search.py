@@ -115,8 +115,11 @@ def _cut_penalties(cuts: tuple[float, ...]) -> dict[float, float]:
     return {cut: CUT_PENALTY * math.log(np.sum(units >= own)) for cut, own in zip(cuts, units, strict=True)}
 
 
-def search_cards(context: StudyContext, subset: Subset, cost_weight: float) -> Procedure[Pool]:
-    """The best cards for each budget: choose terms, fit them, round to points, and rank by the exact loss."""
+def search_cards(context: StudyContext, subset: Subset, cost_weight: float, seed: int) -> Procedure[Pool]:
+    """The best cards for each budget: choose terms, fit them, round to points, and rank by the exact loss.
+
+    Nothing here is random, so the seed is not used.
+    """
     search = context.study.search
     entered = yield from finalists(_CardCandidates(context, subset), cost_weight)
     rounded = cache(Rounding(context).of)
