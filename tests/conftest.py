@@ -8,6 +8,7 @@ from fedscore.binning.agreement import agree_binning
 from fedscore.data.drafting.column_types import describe_predictors
 from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
+from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.local import LocalConsortium
 from fedscore.study.study import Study
@@ -54,7 +55,7 @@ class Trial:
         return LocalConsortium(self.study, read_sites(self.study, self.tables), seed)
 
     def context(self):
-        return StudyContext(self.study, self.consortium().run(agree_binning(self.study), "grid").binning)
+        return StudyContext(self.study, self.consortium().run(agree_binning(self.study), "binning").binning)
 
     def develop(self, seed=0):
         return develop(self.consortium(seed), self.study, seed, compare=False)
@@ -69,3 +70,38 @@ def trial():
 def simulated():
     """Draws patients whose true risk is known."""
     return lambda patients, seed=0, **site: SimulatedSite(patients, **site).draw(np.random.default_rng(seed))
+
+
+@pytest.fixture
+def write(tmp_path):
+    """Writes a file, by default a table, and gives its path."""
+
+    def write(content, name="table.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def study_of():
+    """Makes a small study of a binary outcome."""
+
+    def study_of(predictors=None, **keys):
+        outcome = {"kind": "binary", "column": "death", "event": 1, "non_event": 0}
+        return Study.model_validate({"name": "t", "outcome": outcome, "predictors": predictors or {"age": {}}} | keys)
+
+    return study_of
+
+
+@pytest.fixture
+def refusal():
+    """Calls a function that must refuse its input, and gives the message."""
+
+    def refusal(read, *args, **keys):
+        with pytest.raises(InputError) as error:
+            read(*args, **keys)
+        return str(error.value)
+
+    return refusal

@@ -33,12 +33,12 @@ def blocks(name, language):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, fit_intercept in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+    for target, fragment in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
         assert linked.exists(), target
-        if fit_intercept:
+        if fragment:
             titles = re.findall(r"(?m)^#+ (.*)", linked.read_text(encoding="utf-8"))
-            assert fit_intercept in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
+            assert fragment in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles]
 
 
 def test_the_readme_lists_every_page():

@@ -7,7 +7,7 @@ from fedscore.data.readers.tables import read_table
 from fedscore.study.layout import Layout
 from fedscore.study.predictor import Predictor
 
-GAP = np.nan
+MISSING = np.nan
 
 
 def read(cells, layout=None, **declared):
@@ -18,24 +18,24 @@ def read(cells, layout=None, **declared):
 @pytest.mark.parametrize(
     ("cells", "declared", "expected"),
     [
-        (["7,4", "1,234", "NULL"], {}, [7.4, 1.234, GAP]),
+        (["7,4", "1,234", "NULL"], {}, [7.4, 1.234, MISSING]),
         (["1,234.5", "1,234", "1 000", "−2", "1e3"], {}, [1234.5, 1234, 1000, -2, 1000]),
         (["1.234,5", "1.234"], {}, [1234.5, 1234]),
-        ([1.234, "7,4", None], {}, [1.234, 7.4, GAP]),
-        (["-9.0", "ND", "3"], {"missing": [-9, "nd"]}, [GAP, GAP, 3]),
-        ([0, 200], {"missing": 0, "range": [50, 700]}, [GAP, 200]),
+        ([1.234, "7,4", None], {}, [1.234, 7.4, MISSING]),
+        (["-9.0", "ND", "3"], {"missing": [-9, "nd"]}, [MISSING, MISSING, 3]),
+        ([0, 200], {"missing": 0, "range": [50, 700]}, [MISSING, 200]),
         (["<0.1", "> 9", "2"], {"beyond_limit": "half"}, [0.05, 9, 2]),
-        (["<0.1", "2"], {"beyond_limit": "missing"}, [GAP, 2]),
+        (["<0.1", "2"], {"beyond_limit": "missing"}, [MISSING, 2]),
         (["70 kg", "80kg"], {"unit": "kg"}, [70, 80]),
-        (["Y", "no", ""], {}, [1, 0, GAP]),
-        (pd.array([True, None, False]), {}, [1, GAP, 0]),
-        (np.array([7.6, np.nan], np.float32), {}, [7.6, GAP]),
-        (pd.Categorical([3, 1, None]), {}, [3, 1, GAP]),
-        (["Y", "TRUE", "1.0", "n", "NA"], {"levels": ["no", "yes"]}, [1, 1, 1, 0, GAP]),
+        (["Y", "no", ""], {}, [1, 0, MISSING]),
+        (pd.array([True, None, False]), {}, [1, MISSING, 0]),
+        (np.array([7.6, np.nan], np.float32), {}, [7.6, MISSING]),
+        (pd.Categorical([3, 1, None]), {}, [3, 1, MISSING]),
+        (["Y", "TRUE", "1.0", "n", "NA"], {"levels": ["no", "yes"]}, [1, 1, 1, 0, MISSING]),
         ([True, False], {"levels": [0, 1]}, [1, 0]),
-        (["None", "none ", "N/A", "mild"], {"levels": ["None", "mild"]}, [0, 0, GAP, 1]),
+        (["None", "none ", "N/A", "mild"], {"levels": ["None", "mild"]}, [0, 0, MISSING, 1]),
         (["a", "A"], {"levels": ["A", "a"]}, [1, 0]),
-        (["a", "z", "?"], {"levels": ["a"], "other": "rest"}, [0, 1, GAP]),
+        (["a", "z", "?"], {"levels": ["a"], "other": "rest"}, [0, 1, MISSING]),
     ],
 )
 def test_cells_are_read(cells, declared, expected):
@@ -98,12 +98,12 @@ def test_every_fault_is_listed_at_once(write, refusal):
 def test_a_derived_predictor_is_computed_where_the_table_lacks_it(refusal):
     bmi = {"bmi": Predictor(formula="weight / square(height)", inputs={"weight": {"missing": -9}})}
     frame = pd.DataFrame({"weight": [80, -9], "height": [2, 1.5]})
-    np.testing.assert_equal(read_columns(read_table(frame), bmi)["bmi"], [20, GAP])
+    np.testing.assert_equal(read_columns(read_table(frame), bmi)["bmi"], [20, MISSING])
     np.testing.assert_equal(read_columns(read_table(pd.DataFrame({"bmi": [31]})), bmi)["bmi"], [31])
     assert "'bmi', row 0" in refusal(read_columns, read_table(frame.assign(height=0)), bmi)
 
 
-def test_a_gap_stays_a_gap_through_a_comparison():
+def test_a_missing_value_stays_missing_through_a_comparison():
     rule = Predictor(formula='age >= 65 and sex == "m"', inputs={"sex": {"levels": ["f", "m"]}})
-    table = read_table(pd.DataFrame({"age": [70, 70, GAP, 70], "sex": ["m", "f", "m", None]}))
-    np.testing.assert_equal(read_columns(table, {"x": rule})["x"], [1, 0, GAP, GAP])
+    table = read_table(pd.DataFrame({"age": [70, 70, MISSING, 70], "sex": ["m", "f", "m", None]}))
+    np.testing.assert_equal(read_columns(table, {"x": rule})["x"], [1, 0, MISSING, MISSING])

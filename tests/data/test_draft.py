@@ -128,7 +128,7 @@ def test_a_level_that_only_follows_the_event_is_pointed_out():
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]
 
 
-def test_a_zero_that_stands_for_a_gap_is_pointed_out():
+def test_a_zero_that_stands_for_a_missing_value_is_pointed_out():
     rows, drafting, reading = np.arange(200), [], []
     columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "died": rows % 2}
     frame = pd.DataFrame(columns | {"site": rows // 50})

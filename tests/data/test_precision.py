@@ -105,7 +105,7 @@ def test_a_level_may_be_written_with_a_programs_exponent(write):
     assert list(read_columns(read_table(write("dose\n1e+05\n0E-10\n3E2\n")), dose)["dose"]) == [0, 1, 3]
 
 
-def test_a_decimal_id_keeps_its_key_in_a_ledger(study_of):
+def test_a_decimal_id_keeps_its_key_among_exported_patients(study_of):
     study, now = study_of(patient="id", date="day"), np.datetime64("2024-05-01")
     tables = [
         pd.DataFrame({"id": [each], "day": "2024-04-03", "age": 50, "death": 0}) for each in (Decimal("7.00"), "7.00")

@@ -76,9 +76,9 @@ def test_a_declared_encoding_is_used(write):
 
 
 def test_the_sheet_is_found_or_declared_but_never_guessed(tmp_path, refusal):
-    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as log_file:
-        pd.DataFrame({"notes": ["a"]}).to_excel(log_file, sheet_name="About")
-        FRAME.to_excel(log_file, sheet_name="Patients", index=False)
+    with pd.ExcelWriter(path := tmp_path / "book.xlsx") as workbook:
+        pd.DataFrame({"notes": ["a"]}).to_excel(workbook, sheet_name="About")
+        FRAME.to_excel(workbook, sheet_name="Patients", index=False)
     assert_clean(path)
     assert read_table(path, Layout(sheet="about")).header[1] == "notes"
     assert "'About', 'Patients'" in refusal(read_table, path)

@@ -106,7 +106,7 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
     until(lambda: "Leeds      offline" in fedscore("server", "status"))
 
 
-def test_a_rehearsal_gives_the_simulation_s_bytes(study, cohorts, tmp_path):
+def test_processes_on_loopback_give_the_simulation_s_bytes(study, cohorts, tmp_path):
     rounds = []
     simulate_on_loopback(study, cohorts, seed=3, progress=lambda number, stage: rounds.append(number)).save(
         tmp_path / "networked"
@@ -116,7 +116,7 @@ def test_a_rehearsal_gives_the_simulation_s_bytes(study, cohorts, tmp_path):
     assert rounds == list(range(1, result.validation.rounds + 1))
 
 
-def test_ctrl_c_in_a_rehearsal_leaves_no_traceback_file_or_process(study, tables, tmp_path):
+def test_ctrl_c_on_loopback_leaves_no_traceback_file_or_process(study, tables, tmp_path):
     save_study(study, tmp_path / "study.toml")
     for site, table in tables.items():
         table.to_csv(tmp_path / f"{site}.csv", index=False)
@@ -130,10 +130,10 @@ def test_ctrl_c_in_a_rehearsal_leaves_no_traceback_file_or_process(study, tables
         text=True,
         start_new_session=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as rehearsal:
-        next(line for line in rehearsal.stderr if "Searching" in line)
-        os.killpg(rehearsal.pid, signal.SIGINT)
+    ) as process:
+        next(line for line in process.stderr if "Searching" in line)
+        os.killpg(process.pid, signal.SIGINT)
         # The hospitals share this pipe, so it ends only when the last of them has.
-        assert "Traceback" not in rehearsal.stderr.read()
-    assert rehearsal.returncode == 130
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == 130
     assert contents(tmp_path) == before

@@ -12,7 +12,7 @@ from fedscore_server.review.forms import card_draft
 from fedscore_simulations.reviewing import open_review
 
 
-def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_grid_is_refused(world):
+def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_agreed_bins_is_refused(world):
     world.perform(world.submit())
     review, registries = open_review(world.coordinator_dir.path, (), None, print)
     card = next(iter(review.candidates().values()))

@@ -160,7 +160,7 @@ def test_a_whole_run_connects_to_the_coordinator_alone(world, listener, served, 
     assert {hospital.name for hospital in tasks} == set(world.site_dirs)
 
 
-def test_a_certificate_can_be_brought(tmp_path):
+def test_a_certificate_can_be_read_from_files(tmp_path):
     issued, other = Credentials.issue("scores.example.org"), Credentials.issue("scores.example.org")
     paths = [tmp_path / name for name in ("chain.pem", "key.pem", "authority.pem")]
     for path, content in zip(paths, (issued.certificate, issued.key, issued.authority.encode()), strict=True):

@@ -101,7 +101,7 @@ def test_a_wrong_file_is_refused_before_any_work(tmp_path, text, message):
 
 @pytest.mark.parametrize("name", ["small-hospital", "heterogeneity"])
 def test_the_examples_make_their_consortia(name):
-    last = list(load_experiment(Path(__file__).parents[2] / f"simulations/examples/{name}.toml").conditions().values())[
+    last = list(load_experiment(Path(__file__).parents[3] / f"simulations/examples/{name}.toml").conditions().values())[
         -1
     ]
     assert sum(len(each.train) for each in consortium(last, study_of(last), 0).values()) == last.truth.patients

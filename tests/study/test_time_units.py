@@ -86,7 +86,7 @@ def test_different_units_are_refused(refusal):
     assert "in years, but the study's times are in days" in refusal(link("y").declaring, outcome("fu_days"))
 
 
-def test_a_watch_does_not_start_without_a_unit(study_of, refusal):
+def test_monitoring_does_not_start_without_a_unit(study_of, refusal):
     table = pd.DataFrame({"age": 50, "death": 0, "time": 1, "admitted": ["2020-01-01", "2021-01-01"]})
     assert "'time' has no unit" in refusal(require_time_unit, outcome())
     assert "'time' has no unit" in refusal(read_calendar, study_of(outcome=outcome()), table, "admitted", 0, print)

@@ -108,7 +108,7 @@ def test_a_misspelt_policy_answers_nothing(world):
         world.reply(world.question(CENSUS))
 
 
-def test_a_run_is_held_to_its_grid(world, binning):
+def test_a_run_is_held_to_its_binning(world, binning):
     assert "comes before the binning" in world.refusal(world.question(fit("age")))
     assert world.refusal(world.question(fit("age"), binning)) is None
     other = binning.model_copy(update={"patients": 100_000})
@@ -123,7 +123,7 @@ def test_a_run_is_held_to_its_grid(world, binning):
         {"cuts": tuple(range(51, 80)), "spread": BinCounts(edges=range(50, 81), counts=[12] * 30)},
     ],
 )
-def test_a_grid_finer_than_the_rules_is_refused(world, binning, change):
+def test_a_binning_finer_than_the_rules_is_refused(world, binning, change):
     finer = binning.model_copy(
         update={"predictors": binning.predictors | {"age": binning.predictors["age"].model_copy(update=change)}}
     )

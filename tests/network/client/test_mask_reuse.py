@@ -48,7 +48,7 @@ def admit(world, study, tables, patients):
     return add
 
 
-def dispatch(world, tally, nonce, decision=1):
+def evidence_question(world, tally, nonce, decision=1):
     version = Version(number=1, score=SCORE, reason="deployed")
     request = MonitorRequest(decision=decision, version=version, level=0, tally=tally)
     return world.question([DriftEvidence(request=request)], run=f"{nonce:032}")
@@ -59,71 +59,71 @@ def sums(reply):
 
 
 def pooled(world, data):
-    tally = MaskedSum()
+    total = MaskedSum()
     for site in world.site_dirs:
         frame = Frame.read(world.reply(data, site))
         reply = frame.claim(Reply)
-        tally.add(site, reply, words_of(reply, frame))
-    return unpack(*tally.total(), Frame.read(data).claim(Question).queries(QUERIES), None, len(world.site_dirs))[0]
+        total.add(site, reply, words_of(reply, frame))
+    return unpack(*total.total(), Frame.read(data).claim(Question).queries(QUERIES), None, len(world.site_dirs))[0]
 
 
-def test_an_earlier_tally_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
-    first = dispatch(world, 1, nonce=1)
-    assert pooled(world, first).patients == pooled(world, dispatch(world, 2, nonce=2)).patients == 0
+def test_an_earlier_request_for_evidence_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
+    first = evidence_question(world, 1, nonce=1)
+    assert pooled(world, first).patients == pooled(world, evidence_question(world, 2, nonce=2)).patients == 0
     admit(300)
     assert sums(world.reply(first)) == b""
-    assert pooled(world, dispatch(world, 3, nonce=3)).patients == 300
+    assert pooled(world, evidence_question(world, 3, nonce=3)).patients == 300
 
 
-def test_a_tally_that_is_tried_again_gets_the_same_sums_although_patients_have_come(world, admit):
-    pooled(world, dispatch(world, 1, nonce=1))
+def test_a_request_that_is_tried_again_gets_the_same_sums_although_patients_have_come(world, admit):
+    pooled(world, evidence_question(world, 1, nonce=1))
     admit(300)
-    second = dispatch(world, 2, nonce=2)
+    second = evidence_question(world, 2, nonce=2)
     sent = sums(world.reply(second))
     admit(200)
     assert sums(world.reply(second)) == sent != b""
-    assert pooled(world, dispatch(world, 2, nonce=3)).patients == 300
-    assert pooled(world, dispatch(world, 3, nonce=4)).patients == 200
+    assert pooled(world, evidence_question(world, 2, nonce=3)).patients == 300
+    assert pooled(world, evidence_question(world, 3, nonce=4)).patients == 200
 
 
 def test_a_new_decision_counts_tallies_afresh_and_ends_those_before_it(world, admit):
-    earlier = dispatch(world, 5, nonce=1)
+    earlier = evidence_question(world, 5, nonce=1)
     pooled(world, earlier)
-    pooled(world, dispatch(world, 1, nonce=2, decision=2))
+    pooled(world, evidence_question(world, 1, nonce=2, decision=2))
     admit(300)
     assert "replay" in world.refusal(earlier)
-    assert pooled(world, dispatch(world, 2, nonce=3, decision=2)).patients == 300
+    assert pooled(world, evidence_question(world, 2, nonce=3, decision=2)).patients == 300
 
 
-def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_tallying(world, admit):
-    pooled(world, dispatch(world, 7, nonce=1))
+def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_pooling_evidence(world, admit):
+    pooled(world, evidence_question(world, 7, nonce=1))
     admit(300)
-    assert pooled(world, dispatch(world, 4, nonce=2)).patients == 300
+    assert pooled(world, evidence_question(world, 4, nonce=2)).patients == 300
 
 
 def test_no_sums_leave_while_the_record_of_used_masks_is_damaged(world, admit):
     (world.site_dirs["Leeds"].path / "used-masks.sqlite").write_text("not a database")
-    assert "own log" in world.refusal(dispatch(world, 1, nonce=1))
+    assert "own log" in world.refusal(evidence_question(world, 1, nonce=1))
     with pytest.raises(InputError, match=r"used-masks\.sqlite"):
         world.reply(world.question([Census()]))
 
 
-def test_a_watch_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
-    pooled(world, dispatch(world, 1, nonce=1))
+def test_a_monitor_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
+    pooled(world, evidence_question(world, 1, nonce=1))
     path = world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
-    earlier, second = path.read_bytes(), dispatch(world, 2, nonce=2)
+    earlier, second = path.read_bytes(), evidence_question(world, 2, nonce=2)
     assert sums(world.reply(second))
     path.write_bytes(earlier)
     admit(300)
     assert sums(world.reply(second)) == b""
-    assert pooled(world, dispatch(world, 2, nonce=3)).patients == 300
+    assert pooled(world, evidence_question(world, 2, nonce=3)).patients == 300
 
 
-def test_two_processes_on_one_folder_do_not_answer_one_tally_differently(world, admit):
-    pooled(world, first := dispatch(world, 1, nonce=1))
+def test_two_processes_on_one_folder_do_not_answer_one_request_differently(world, admit):
+    pooled(world, first := evidence_question(world, 1, nonce=1))
     other = RealHospital(world.site_dirs["Leeds"])
     other.reply(first)
-    assert sums(world.reply(second := dispatch(world, 2, nonce=2)))
+    assert sums(world.reply(second := evidence_question(world, 2, nonce=2)))
     admit(300)
     assert sums(other.reply(second)) == b""
 

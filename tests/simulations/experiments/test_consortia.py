@@ -32,7 +32,7 @@ def test_a_site_is_tested_on_its_own_case_mix():
     assert train == pytest.approx(test, abs=1) and np.ptp(train) > 15
 
 
-def test_gaps_differ_by_site_and_label_noise_spares_the_test_patients():
+def test_missing_values_differ_by_site_and_label_noise_spares_the_test_patients():
     clean, flawed = sites(), sites(flaws={"gaps": 0.2, "label_noise": 0.4})
     gaps = [np.isnan(each.train.columns["age"]).mean() for each in flawed]
     assert np.ptp(gaps) > 0.05 and max(gaps) < 0.45
