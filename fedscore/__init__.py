@@ -1,4 +1,28 @@
-"""Develop a clinical risk score across hospitals without sharing a patient's row."""
+"""Develop a clinical risk score across hospitals without sharing a patient's row.
+
+Estimators, for a user who holds all the rows
+    ScoreClassifier      a score for a yes/no outcome
+    ScoreRegressor       a score for a continuous outcome
+    ScoreOrdinal         a score for an outcome in ordered grades
+    ScoreSurvival        a score for the time to an event
+
+Studies across sites
+    load_study           read and check a study file
+    develop              develop a score in a simulated federation
+    validate             validate a score externally
+    CalibrationMonitor   detect drift in a score's calibration
+
+Scores
+    Score                a card, a formula or a regression: predict, explain, export and save it
+    load                 read a score from its file or from a result folder
+    Band                 a risk band, with its action
+    convert              turn a decision tree into a card
+    on_scale             put risks on a scale such as 0 to 5
+
+Errors
+    FedscoreError        an error that a user can put right
+    FedscoreWarning      a note on a fit or a prediction
+"""
 
 import importlib
 from typing import Any

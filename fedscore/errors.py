@@ -4,7 +4,19 @@ import warnings
 
 
 class FedscoreError(Exception):
-    """Something that a user can put right. The command prints it and exits with 2."""
+    """An error that a user can put right, whose text names the cause.
+
+    Bad input is also a `ValueError`. The command prints the text and exits with 2.
+
+    Examples
+    --------
+    >>> import fedscore
+    >>> try:
+    ...     fedscore.load("absent.json")
+    ... except fedscore.FedscoreError as error:
+    ...     print(error)
+    absent.json: ...
+    """
 
 
 class InputError(FedscoreError, ValueError):
@@ -16,7 +28,15 @@ class RefusalError(FedscoreError):
 
 
 class FedscoreWarning(UserWarning):
-    """A note on a fit, such as a column that was left out."""
+    """A note on a fit or a prediction, such as a column that was left out.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> import fedscore
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", fedscore.FedscoreWarning)  # work done in this block gives no notes
+    """
 
 
 def warn(text: str) -> None:

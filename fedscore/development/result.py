@@ -33,21 +33,63 @@ class Run(Record):
 
 @dataclass(frozen=True)
 class Result(ShownAsText):
-    """The recommended score, the front that it came from, and its validation."""
+    """What `fedscore.develop` returns: the recommended score, its front and its validation. It prints as a summary.
+
+    Attributes
+    ----------
+    score : Score
+        The recommended score. Where no score is useful, one that predicts the same for everyone.
+    front : Front
+        Every score worth choosing from.
+    validation : Validation
+        The out-of-fold metrics, and all else that the report shows.
+    useful : bool
+        Whether any score did better than using no predictor.
+    study : Study
+        The study that was run.
+    binning : Binning
+        The cut points and the imputed values that the sites agreed.
+    seed : int
+        The seed of the folds and the search.
+    tables : tuple of str
+        The files that a simulation read, if it read files.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> result.useful, result.score.form
+    (True, 'card')
+    """
 
     score: Score
-    """Where no score is useful, one that predicts the same for everyone."""
     front: Front
     validation: Validation
     study: Study
     binning: Binning
     seed: int
     tables: tuple[str, ...] = ()
-    """The files that a simulation read, if it read files."""
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
-        """Read what `save` wrote."""
+        """Read a result folder.
+
+        Parameters
+        ----------
+        folder : str or Path
+            What `save`, `fedscore simulate` or a coordinator wrote.
+
+        Returns
+        -------
+        Result
+            The result.
+
+        Examples
+        --------
+        >>> result.save("result")
+        >>> result.load("result").score == result.score
+        True
+        """
 
         def read(kind: type[Stored], name: str) -> Stored:
             with explained(path := Path(folder, name)):
@@ -63,7 +105,19 @@ class Result(ShownAsText):
         return self.front.recommended is not None
 
     def save(self, folder: str | Path) -> None:
-        """Write the result folder. An earlier result stays whole unless all of this one is written."""
+        """Write the result folder, with its report. An earlier result stays whole unless all of this one is written.
+
+        Parameters
+        ----------
+        folder : str or Path
+            It is made if need be.
+
+        Examples
+        --------
+        >>> result.save("result")
+        >>> sorted(path.name for path in Path("result").iterdir())
+        ['figures', 'front.json', 'report.html', 'run.json', 'score.json', 'validation.json']
+        """
         # Matplotlib is slow to import, and the estimators never save a report.
         from fedscore.report.page import save_report
         from fedscore.report.subject import Subject

@@ -11,12 +11,44 @@ from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from fedscore.arrays import Floats, Integers
 from fedscore.errors import InputError
+from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator, column_name, one_column
 from fedscore.study.spelling import as_text
 
 
+@with_shared_passages
 class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
-    """A risk score. It predicts the second of `classes_`, and names it. The parameters are `ScoreEstimator`'s."""
+    """A clinical risk score for a yes/no outcome, as a scikit-learn classifier.
+
+    It searches for points cards or short formulas of every size, recommends one by cross-validation, and calibrates it.
+    The score gives the risk of the second of `classes_`.
+
+    $notes
+
+    Parameters
+    ----------
+    form : {"card", "formula", "linear"}, default="card"
+        A points card, a formula, or a logistic regression on every column.
+    $parameters
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The sorted classes.
+    $attributes
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> import fedscore
+    >>> X, benign = load_breast_cancer(return_X_y=True, as_frame=True)
+    >>> X, y = X[["worst radius", "worst texture", "worst smoothness"]], (1 - benign).rename("malignancy")
+    >>> model = fedscore.ScoreClassifier(max_size=3).fit(X, y)
+    >>> print(model.model_)
+    Risk of malignancy: a card of 3 terms on ...
+    >>> round(model.validation_.cross_validation.within_site["auc"].value, 2)
+    0.96
+    """
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -24,7 +56,26 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
-        """Develop the score. `X` may hold text and gaps, and `sites` names each row's hospital."""
+        """Develop the score.
+
+        Parameters
+        ----------
+        $X
+        y : column of shape (n_patients,)
+            The outcome, with two classes and no missing value.
+        $sites
+
+        Returns
+        -------
+        ScoreClassifier
+            The estimator itself, fitted.
+
+        Examples
+        --------
+        >>> hospital = ["north"] * 300 + ["south"] * 269
+        >>> fedscore.ScoreClassifier(max_size=2).fit(X, y, sites=hospital).validation_.sites
+        2
+        """
         y = one_column(y, "y")
         self.classes_, events = read_classes(y)
         if len(self.classes_) > 2:
@@ -34,12 +85,43 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return self._fit(X, sites, declared, events.astype(float))
 
     def predict_proba(self, X: Any) -> Floats:
-        """For each patient, the probability of no event and then the risk."""
+        """Predict the probability of each class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_patients, 2)
+            The probability of no event, and then the risk.
+
+        Examples
+        --------
+        >>> model.predict_proba(X.iloc[[0, 20]]).round(1)
+        array([[0., 1.],
+               [1., 0.]])
+        """
         risk = self._predict(X)
         return np.column_stack([1 - risk, risk])
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likelier class."""
+        """Predict the likelier class.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+            One of `classes_` for each patient.
+
+        Examples
+        --------
+        >>> model.predict(X.iloc[[0, 20]])
+        array([1, 0])
+        """
         likelier = (self._predict(X) > 0.5).astype(int)
         return np.asarray(self.classes_[likelier])
 

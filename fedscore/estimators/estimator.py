@@ -36,23 +36,7 @@ _FLOATS = [np.float64, np.float32, np.float16]
 
 
 class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
-    """A card, a formula or an ordinary regression, fitted from the same sums as across hospitals.
-
-    Parameters
-    ----------
-    form : "card", "formula" or "linear"
-    max_size : a card's terms (12 if None), or a formula's nodes (40 if None)
-    max_variables : the most predictors that the score may ask for
-    max_points : the most that one term of a card may add or take
-    missing : "typical" scores a gap as the typical value; "informative" lets it earn points
-    baseline : "site" fits beside the sites' own intercepts; "common" fits one intercept
-    select : "validated" recommends by cross-validation; "best" takes the lowest training loss
-    random_state : seeds the folds and the search
-    predictors : what a study file declares of a predictor, such as `{"age": {"direction": "increasing"}}`
-    search : any other keys of a study file's `[search]` table
-
-    A parameter that `search` contradicts is refused, and one that has no effect on the form gives a warning.
-    """
+    """The base of the four estimators, which turns their parameters and a data frame into a study, and runs it."""
 
     def __init__(
         self,

@@ -11,18 +11,47 @@ from sklearn.base import ClassifierMixin
 from fedscore.arrays import Floats
 from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.classifier import read_classes
+from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator, column_name, one_column
 from fedscore.scores.links import Grades
 from fedscore.study.spelling import as_text
 
 
+@with_shared_passages
 class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
-    """A proportional-odds score. The parameters are those of `ScoreEstimator`.
+    """A proportional-odds score for an outcome in ordered grades, as a scikit-learn classifier.
+
+    It searches for points cards or short formulas of every size, and recommends one by cross-validation. One total
+    gives the probability of every grade.
+
+    $notes
+
+    Parameters
+    ----------
+    form : {"card", "formula", "linear"}, default="card"
+        A points card, a formula, or a proportional-odds regression on every column.
+    $parameters
 
     Attributes
     ----------
-    grades_ : the grades in rising order, which the score and `thresholds_` follow
-    classes_ : the same grades sorted, as scikit-learn's metrics expect the columns of `predict_proba`
+    grades_ : ndarray
+        The grades in rising order, which the score and `thresholds_` follow.
+    classes_ : ndarray
+        The same grades sorted, as scikit-learn's metrics expect the columns of `predict_proba`.
+    thresholds_ : ndarray
+        The log odds of reaching each of `grades_` but the lowest are the score's weighted terms less these.
+    $attributes
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.datasets import load_diabetes
+    >>> import fedscore
+    >>> X, progression = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    >>> X, y = X[["bmi", "bp", "s5"]], pd.qcut(progression, 3, labels=["slow", "moderate", "fast"])
+    >>> model = fedscore.ScoreOrdinal(max_size=4).fit(X, y)
+    >>> model.grades_.tolist(), model.classes_.tolist()
+    (['slow', 'moderate', 'fast'], ['fast', 'moderate', 'slow'])
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -32,7 +61,25 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
-        """Develop the score. `y` holds numbers, or is an ordered category: pandas' Categorical or polars' Enum."""
+        """Develop the score.
+
+        Parameters
+        ----------
+        $X
+        y : column of shape (n_patients,)
+            The grades: numbers, or an ordered category such as pandas' Categorical or polars' Enum.
+        $sites
+
+        Returns
+        -------
+        ScoreOrdinal
+            The estimator itself, fitted.
+
+        Examples
+        --------
+        >>> fedscore.ScoreOrdinal("linear").fit(X, y).coef_.round(2).to_dict()
+        {'bmi': 0.17, 'bp': 0.03, 's5': 1.78}
+        """
         y = one_column(y, "y")
         self.classes_, grades = read_classes(y)
         self.grades_ = self.classes_
@@ -48,12 +95,44 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return self._fit(X, sites, declared, grades.astype(float))
 
     def predict_proba(self, X: Any) -> Floats:
-        """For each patient, the probability of each of `classes_`."""
+        """Predict the probability of each grade.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_patients, n_grades)
+            The columns follow `classes_`, not `grades_`.
+
+        Examples
+        --------
+        >>> pd.DataFrame(model.predict_proba(X[:2]), columns=model.classes_)[model.grades_].round(1)
+           slow  moderate  fast
+        0   0.1       0.2   0.7
+        1   0.7       0.2   0.0
+        """
         eta = self._linear_predictor(X)
         return cast(Grades, self.model_.link).probabilities(eta)[:, np.argsort(self.grades_)]
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """The likeliest grade."""
+        """Predict the likeliest grade.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+            One of `classes_` for each patient.
+
+        Examples
+        --------
+        >>> model.predict(X[:2]).tolist()
+        ['fast', 'slow']
+        """
         likeliest = self.predict_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 

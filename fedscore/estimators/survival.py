@@ -13,6 +13,7 @@ from fedscore.data.readers.data_frames import as_pandas
 from fedscore.data.readers.tables import read_table
 from fedscore.data.values.cells import Reading
 from fedscore.errors import InputError
+from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator
 from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.follow_up import FollowUp
@@ -23,16 +24,42 @@ from fedscore.study.spelling import listed
 from fedscore.study.time_units import known_unit
 
 
+@with_shared_passages
 class ScoreSurvival(ScoreEstimator):
-    """A score in the place of Cox's linear predictor, stratified by site.
+    """A score for the time to an event, as a scikit-learn estimator.
+
+    The score is the linear predictor of a Cox model that is stratified by site, or of a Fine–Gray model where events
+    compete. It searches for short formulas or points cards of every size, and recommends one by cross-validation.
+
+    $notes
 
     Parameters
     ----------
-    horizon : the time by which risks are given, or several; if None, a round time that a third of the patients reach
-    unit : the unit of `y["time"]` and of `horizon`, such as "days" or "years", which the score then names
-    competing : the codes in `y["event"]` of events that forestall the one of interest; they ask for Fine-Gray
+    form : {"card", "formula", "linear"}, default="formula"
+        A points card, a formula, or a Cox regression on every column.
+    horizon : float or sequence of float, optional
+        The time by which risks are given, or several. By default, a round time that a third of the patients reach.
+    unit : str, optional
+        The unit of `y["time"]` and of `horizon`, such as "days" or "years", which the score then names.
+    competing : sequence of int or str, optional
+        The codes in `y["event"]` of competing events.
+    $parameters
 
-    The others are those of `ScoreEstimator`.
+    Attributes
+    ----------
+    horizons_ : tuple of float
+        The times by which the score gives risks.
+    $attributes
+
+    Examples
+    --------
+    >>> from lifelines.datasets import load_gbsg2
+    >>> import fedscore
+    >>> table = load_gbsg2().rename(columns={"cens": "event"})
+    >>> X, y = table[["pnodes", "progrec", "horTh"]], table[["time", "event"]]
+    >>> model = fedscore.ScoreSurvival("card", horizon=[730, 1825], unit="days", max_size=3).fit(X, y)
+    >>> print(model.model_)
+    Risk of event by 730 days: a card of ...
     """
 
     def __init__(
@@ -69,16 +96,66 @@ class ScoreSurvival(ScoreEstimator):
         self.competing = competing
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
-        """Develop the score. `y` has the columns "time" and "event", which is 0 if censored and 1 for the event."""
+        """Develop the score.
+
+        Parameters
+        ----------
+        $X
+        $follow_up
+        $sites
+
+        Returns
+        -------
+        ScoreSurvival
+            The estimator itself, fitted.
+
+        Examples
+        --------
+        >>> fedscore.ScoreSurvival("linear", horizon=730).fit(X, y).coef_.round(3).to_dict()
+        {'pnodes': 0.056, 'progrec': -0.003, 'horTh=yes': -0.338}
+        """
         declared = self._declared()
         return self._fit(X, sites, declared.model_dump(exclude_defaults=True), *_read(y, declared))
 
     def predict(self, X: Any) -> Floats:
-        """Each patient's log hazard ratio, which rises with risk."""
+        """Predict the log hazard ratio, which rises with risk.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+            The score's linear predictor.
+
+        Examples
+        --------
+        >>> few_nodes, many_nodes = model.predict(X[:2].assign(pnodes=[1, 20]))
+        >>> bool(few_nodes < many_nodes)
+        True
+        """
         return self._linear_predictor(X)
 
     def predict_risk(self, X: Any, horizon: float | None = None) -> Floats:
-        """The probability of the event by one of the fitted horizons: the first, unless another is named."""
+        """Predict the probability of the event by a horizon.
+
+        Parameters
+        ----------
+        $X
+        horizon : float, optional
+            One of `horizons_`; by default the first.
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+            The risks.
+
+        Examples
+        --------
+        >>> model.predict_risk(X[:2], horizon=1825).round(1)
+        array([0.3, 0.5])
+        """
         eta = self._linear_predictor(X)
         columns = self.model_.link.columns(eta)
         by_horizon = dict(zip(self.horizons_, columns.values(), strict=True))
@@ -87,7 +164,23 @@ class ScoreSurvival(ScoreEstimator):
         return by_horizon[self.horizons_[0] if horizon is None else horizon]
 
     def score(self, X: Any, y: Any) -> float:
-        """Harrell's C over all pairs of these patients."""
+        """Compute Harrell's concordance index over all pairs of these patients.
+
+        Parameters
+        ----------
+        $X
+        $follow_up
+
+        Returns
+        -------
+        float
+            C, or NaN if no pair can be compared.
+
+        Examples
+        --------
+        >>> round(model.score(X, y), 1)
+        0.7
+        """
         status, time = _read(y, self._declared())
         eta = self.predict(X)
         check_consistent_length(eta, time)

@@ -24,16 +24,39 @@ _LEAST_RISK = 1e-6
 
 
 class CalibrationMonitor(DriftDetector):
-    """Raises an alarm when predictions are, or have become, too low, too high, too extreme or too moderate.
+    """Shiryaev–Roberts detector of changes in a score's calibration, as a river drift detector.
 
-    While the score is right, at least `false_alarm_every` patients pass for each alarm, on average and for any case
-    mix. Give patients in order of arrival, each only once their outcome window has closed. As with river's
-    detectors, the patient after an alarm starts it afresh.
+    It raises an alarm when predictions are, or have become, too low, too high, too extreme or too moderate. Give
+    patients in order of arrival, each only once their outcome window has closed. As with river's detectors, the patient
+    after an alarm starts it afresh.
 
-    `kind` is "binary", "continuous" or "survival". An error of level within `margin` (in log odds, log hazard or
-    the outcome's unit) counts as none, and so does an error in the calibration slope within `slope_margin`.
+    Parameters
+    ----------
+    false_alarm_every : float, default=100_000
+        While the score is right, at least so many patients pass for each alarm, on average and for any case mix.
+    kind : {"binary", "continuous", "survival"}, default="binary"
+        The kind of outcome.
+    margin : float, default=0
+        An error in the calibration intercept within this counts as none. It is in log odds, log hazard or the outcome's
+        unit.
+    slope_margin : float, default=0
+        The same for the calibration slope, from 0 to below 1.
 
-    >>> monitor = CalibrationMonitor(false_alarm_every=100_000)
+    Attributes
+    ----------
+    drift_detected : bool
+        Whether the last patient raised an alarm.
+    fault : str or None
+        After an alarm, what is most likely wrong.
+    patients_since_change : int or None
+        After an alarm, how many patients ago the change most likely came.
+    evidence : ndarray
+        Each alternative's log likelihood ratio so far. These add up over sites.
+
+    Examples
+    --------
+    >>> import fedscore
+    >>> monitor = fedscore.CalibrationMonitor(false_alarm_every=100_000)
     >>> monitor.update_many([0.1] * 1000, [1, 0, 0, 0] * 250), monitor.fault
     (120, 'predictions too low')
     """
@@ -63,10 +86,24 @@ class CalibrationMonitor(DriftDetector):
         self._margins = np.array([self.margin, self.slope_margin], float)
 
     def update(self, risk: float, outcome: float, followed: float = 1.0) -> None:  # type: ignore[override]
-        """Take in a patient's predicted risk or value, and their outcome.
+        """Take in one patient. Afterwards `drift_detected` says whether they raised an alarm.
 
-        For survival, `risk` is by the horizon, and `followed` the share of the baseline hazard up to the horizon
-        that had passed when the patient had the event or was last seen.
+        Parameters
+        ----------
+        risk : float
+            The predicted risk or value. For survival, the risk by the horizon.
+        outcome : float
+            1 for the event and 0 for none, or the observed value.
+        followed : float, default=1
+            For survival, the share of the baseline hazard up to the horizon that had passed when the patient had the
+            event or was last seen.
+
+        Examples
+        --------
+        >>> monitor = fedscore.CalibrationMonitor()
+        >>> monitor.update(0.1, 0)
+        >>> bool(monitor.drift_detected)
+        False
         """
         if not self._allows(risk, outcome, followed):
             raise self._refusal()
@@ -82,7 +119,25 @@ class CalibrationMonitor(DriftDetector):
         self._drift_detected = statistic > self.false_alarm_every
 
     def update_many(self, risks: ArrayLike, outcomes: ArrayLike, followed: ArrayLike = 1.0) -> int | None:
-        """Take in patients up to the first alarm, and give the place of the one who raised it, if any did."""
+        """Take in patients up to the first alarm.
+
+        Parameters
+        ----------
+        risks, outcomes : array-like of shape (n_patients,)
+            The predictions and the outcomes, in order of arrival.
+        followed : float or array-like, default=1
+            For survival, each patient's share of the baseline hazard, as in `update`.
+
+        Returns
+        -------
+        int or None
+            The position of the patient who raised an alarm, if any did. Later ones are not taken in.
+
+        Examples
+        --------
+        >>> print(fedscore.CalibrationMonitor().update_many([0.25] * 1000, [1, 0, 0, 0] * 250))
+        None
+        """
         eta, observed = np.asarray(risks, float), np.asarray(outcomes, float)
         if eta.ndim != 1 or eta.shape != observed.shape or np.shape(followed) not in ((), eta.shape):
             raise InputError("give one risk and one outcome for each patient")

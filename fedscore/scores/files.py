@@ -26,7 +26,28 @@ def read(path: Path) -> Score | Front:
 
 
 def load(path: str | Path, member: str | None = None) -> Score:
-    """A score, from its file or from a result folder. `member` picks another from the front, by its label."""
+    """Read a score from its file or from a result folder.
+
+    Parameters
+    ----------
+    path : str or Path
+        A score file, a front's file or a result folder.
+    member : str, optional
+        The label of a score on the front, such as "card-5". By default, the recommended one.
+
+    Returns
+    -------
+    Score
+        The score.
+
+    Examples
+    --------
+    >>> import fedscore
+    >>> rows = [{"term": "age >= 65", "weight": 1}]
+    >>> fedscore.Score(outcome="death", form="card", terms=rows, predictors={"age": {}}).save("score.json")
+    >>> fedscore.load("score.json").variables
+    ['age']
+    """
     path = Path(path)
     if path.is_dir():
         path /= FRONT_FILE if member else SCORE_FILE

@@ -12,21 +12,44 @@ from fedscore.study.search import MAXIMISED
 
 
 class Member(Record):
-    """A score on the front, with its figures."""
+    """A score on the front, with its performance.
+
+    Attributes
+    ----------
+    label : str
+        Its form and size, such as "card-3".
+    score : Score
+        The score.
+    loss : float
+        The mean loss on the patients that it was fitted on, before calibration.
+    aic : float or None
+        Akaike's criterion; for a time to an event, on the partial likelihood.
+    objectives : dict of str to float
+        Further objectives that the study names, on the same patients.
+    cross_validation : Performance or None
+        Its out-of-fold metrics, if folds were run.
+    gain : float or None
+        The out-of-fold log likelihood, recalibrated, less that of using no predictor.
+    shrinkage : float or None
+        What calibration multiplied the score's weights by, after rounding: 1 if it left them as they were.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> member = result.front["card-1"]
+    >>> member.score.variables, round(member.loss, 1)
+    (['worst radius'], 0.3)
+    """
 
     label: str
     score: Score
     loss: float
-    """The mean loss on the patients that it was fitted on, before calibration."""
     aic: float | None = None
-    """Akaike's criterion; for a time to an event, on the partial likelihood."""
     objectives: dict[str, float] = {}  # noqa: RUF012
-    """Further objectives that the study names, on the same patients."""
     cross_validation: Performance | None = None
     gain: float | None = None
-    """The out-of-fold log likelihood, recalibrated, less that of using no predictor."""
     shrinkage: float | None = None
-    """What calibration multiplied the score's weights by, after rounding: 1 if it left them as they were."""
 
     @property
     def costs(self) -> tuple[float, ...]:
@@ -36,14 +59,35 @@ class Member(Record):
 
 
 class Front(Record, ShownAsText):
-    """The scores worth choosing from, with the ordinary regression beside them."""
+    """The Pareto front: the scores worth choosing from, with an ordinary regression beside them.
+
+    It prints as a table. Loop over it for its members, or index it by a label or a position.
+
+    Attributes
+    ----------
+    members : tuple of Member
+        The scores that no other of their form beats on every objective.
+    recommended : str or None
+        The recommended member's label; None if no score is useful.
+    reason : str or None
+        Why it was recommended, in the words and figures of the rule that chose it.
+    comparator : Member or None
+        The ordinary regression, if one was fitted for comparison.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> [member.label for member in result.front]
+    ['card-1', 'card-2', 'card-3']
+    >>> result.front[result.front.recommended].score == result.score
+    True
+    """
 
     format: Literal[1] = 1
     members: tuple[Member, ...]
     recommended: str | None = None
-    """The recommended member's label; none if no score is useful."""
     reason: str | None = None
-    """Why it was recommended, in the words and figures of the rule that chose it."""
     comparator: Member | None = None
 
     def __len__(self) -> int:

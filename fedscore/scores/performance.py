@@ -10,7 +10,23 @@ from fedscore.scores.score import Z95
 
 
 class Estimate(Record):
-    """A figure with its 95% interval. With no value, the figure is not estimable."""
+    """A metric with its 95% interval.
+
+    Attributes
+    ----------
+    value : float or None
+        None if the metric is not estimable.
+    low, high : float or None
+        The ends of the interval, if there is one.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> auc = result.validation.cross_validation.within_site["auc"]
+    >>> auc.low < auc.value < auc.high
+    True
+    """
 
     value: float | None = None
     low: float | None = None
@@ -47,7 +63,25 @@ class Estimate(Record):
 
 
 class Performance(Record):
-    """Figures by name. Those within sites compare a patient only with others at the same site; they come first."""
+    """A score's metrics of discrimination and calibration, by name, such as "auc" and "calibration_slope".
+
+    Attributes
+    ----------
+    within_site : dict of str to Estimate
+        Metrics that compare a patient only with others at the same site.
+    pooled : dict of str to Estimate
+        Metrics over all patients together.
+    headline : (str, Estimate)
+        The metric to lead with, and its name.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> name, estimate = result.validation.cross_validation.headline
+    >>> name, round(estimate.value, 2)
+    ('auc', 0.94)
+    """
 
     within_site: dict[str, Estimate]
     pooled: dict[str, Estimate]

@@ -10,7 +10,31 @@ from fedscore.study.spelling import listed, repeated
 
 
 class Band(Record):
-    """It runs from its start up to that of the next band. The lowest band has no start."""
+    """A risk band: a range of a score that calls for one action.
+
+    It runs from its start, which belongs to it, up to the next band's. The lowest band has no start, and every other
+    has one of the three kinds.
+
+    Parameters
+    ----------
+    name : str
+        What the band is called.
+    from_risk : float, optional
+        Its start as a risk between 0 and 1.
+    from_prediction : float, optional
+        Its start as a predicted value of a continuous outcome.
+    from_points : float, optional
+        Its start as a card's total.
+    action : str, optional
+        What to do for a patient in it.
+
+    Examples
+    --------
+    >>> import fedscore
+    >>> band = fedscore.Band(name="high", from_risk=0.3, action="Call the outreach team")
+    >>> band.name, band.from_risk
+    ('high', 0.3)
+    """
 
     name: str = Field(min_length=1)
     from_risk: float | None = Field(None, gt=0, lt=1)

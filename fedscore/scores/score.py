@@ -59,13 +59,75 @@ class Uncertainty(Record):
 
 
 class Score(Record, ShownAsText):
-    """A card, a formula or an ordinary regression, with everything that is needed to use it."""
+    """A points card, a formula or an ordinary regression, with everything that is needed to use it.
+
+    A score is `intercept + scale × Σ weight × term`, passed through a link. It usually comes from an estimator's
+    `model_`, from `develop` or from `load`. Its parameters are the keys of the score file, and can be read back as
+    attributes. It is immutable, and prints as a clinician would read it.
+
+    Parameters
+    ----------
+    format : int, default=1
+        The version of the score file.
+    name : str, default="score"
+        What reports call it.
+    outcome : str
+        The outcome's name.
+    event, non_event : sequence of str, optional
+        The outcome's values whose probability the score gives, and its other values.
+    form : {"card", "formula", "linear"}
+        On a card every term is true or false, and its weight is its points.
+    link : dict, optional
+        How the linear predictor becomes a risk or a prediction, such as `{"kind": "identity"}`. It is logistic by
+        default; a card with no link, intercept or scale gives only points.
+    intercept : float, default=0
+        The linear predictor at a total of 0.
+    intercept_error : float, optional
+        The intercept's standard error.
+    scale : float, default=1
+        What one unit of the total adds to the linear predictor.
+    terms : sequence of dict
+        Each has a `term` as text, its `weight` and perhaps its standard `error`.
+    predictors : dict
+        By name, how each is read: such as its `unit`, its `levels`, and the `typical` value that is imputed where it is
+        missing.
+    bands : sequence of Band or dict, optional
+        Risk bands, the lowest first.
+    uncertainty : dict, optional
+        The sampling error of the calibration line, from which a risk's confidence interval comes.
+    patient : str, optional
+        A column of ids to repeat beside predictions.
+
+    Attributes
+    ----------
+    size : int
+        A card's rows that carry points, or the nodes of a formula or a regression.
+    variables : list of str
+        The predictors that the score asks for.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import fedscore
+    >>> score = fedscore.Score(
+    ...     outcome="death",
+    ...     form="card",
+    ...     intercept=-3,
+    ...     scale=0.8,
+    ...     terms=[{"term": "age >= 65", "weight": 1}, {"term": "lactate >= 4", "weight": 3}],
+    ...     predictors={"age": {"typical": 60}, "lactate": {"typical": 1.5}},
+    ... )
+    >>> score.size, score.variables
+    (2, ['age', 'lactate'])
+    >>> patients = pd.DataFrame({"age": [50, 70, 80], "lactate": [1.0, None, 6.2]})
+    >>> score.predict(patients).round(2)
+    array([0.05, 0.1 , 0.55])
+    """
 
     format: Literal[1] = 1
     name: str = "score"
     outcome: str
     event: Codes = ()
-    """The outcome's values whose probability the score gives, as its study declared them."""
     non_event: Codes = ()
     form: Form
     link: AnyLink = Logistic()
@@ -77,7 +139,6 @@ class Score(Record, ShownAsText):
     bands: tuple[Band, ...] = ()
     uncertainty: Uncertainty | None = None
     patient: str | None = None
-    """A column of ids to repeat beside predictions."""
 
     @model_validator(mode="before")
     @classmethod
@@ -163,7 +224,24 @@ class Score(Record, ShownAsText):
         return np.searchsorted(np.array(starts) - HAIR, self.results(totals)[column], side="right")
 
     def with_bands(self, bands: Sequence[Band | Mapping[str, object]]) -> Self:
-        """The same score with these risk bands, the lowest first."""
+        """Give the score risk bands, in place of any that it has.
+
+        Parameters
+        ----------
+        bands : sequence of Band or dict
+            The lowest first. Every other one has a start, and all starts are of one kind.
+
+        Returns
+        -------
+        Score
+            A copy with these bands.
+
+        Examples
+        --------
+        >>> banded = score.with_bands([{"name": "low"}, {"name": "high", "from_risk": 0.3}])
+        >>> banded.tabulate(patients)["band"].tolist()
+        ['low', 'low', 'high']
+        """
         with explained("bands"):
             return self.model_validate(dict(self) | {"bands": bands})
 
@@ -176,11 +254,46 @@ class Score(Record, ShownAsText):
         return self.link.predict(eta - reach), self.link.predict(eta + reach)
 
     def predict(self, patients: "Source") -> Floats:
-        """Each patient's risk, or predicted value, by the columns' names. An unscored level gives NaN and a warning."""
+        """Predict each patient's risk, or the value of a continuous outcome.
+
+        Parameters
+        ----------
+        patients : data frame or path
+            A row a patient. Columns are matched by name, and missing values are imputed.
+
+        Returns
+        -------
+        ndarray of shape (n_patients,)
+            NaN, with a warning, for a patient with a level that the score gives no prediction for.
+
+        Examples
+        --------
+        >>> score.predict(patients).round(3)
+        array([0.047, 0.1  , 0.55 ])
+        """
         return self.tabulate(patients)[self.link.quantity].to_numpy()
 
     def tabulate(self, patients: "Source") -> "pd.DataFrame":
-        """A pandas frame with a row a patient: the prediction and, for a card, the points."""
+        """Compute everything that the score gives for each patient.
+
+        Parameters
+        ----------
+        patients : data frame or path
+            A row a patient. Columns are matched by name, and missing values are imputed.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row a patient: the `risk` or `prediction`, a card's `points`, and the `band` if the score has bands.
+
+        Examples
+        --------
+        >>> score.tabulate(patients).round(2)
+           risk  points
+        0  0.05       0
+        1  0.10       1
+        2  0.55       4
+        """
         from fedscore.scores.predicting.table import tabulate
 
         tabulated = tabulate(self, patients)
@@ -189,27 +302,88 @@ class Score(Record, ShownAsText):
         return tabulated.frame
 
     def explain(self, patient: "Mapping[str, object] | Frame") -> "Explanation":
-        """How the score comes about for one patient, of whom some values may be unknown."""
+        """Work the score out for one patient, of whom some values may be unknown.
+
+        Parameters
+        ----------
+        patient : dict, or data frame of one row
+            Values by name. One that is left out is unknown.
+
+        Returns
+        -------
+        Explanation
+            Each item's points, the result, and the range that the unknown values leave open.
+
+        Examples
+        --------
+        >>> score.explain({"age": 70, "lactate": 5}).total
+        4.0
+        """
         from fedscore.data.readers.data_frames import only_row
         from fedscore.scores.bedside.explanation import explain
 
         return explain(self, only_row(patient, "the patient"))
 
     def importance(self, patients: "Source") -> dict[str, float]:
-        """Each item's share of the differences between these patients' totals, the largest first."""
+        """Rank the score's items by how much they tell these patients apart.
+
+        Parameters
+        ----------
+        patients : data frame or path
+            A row a patient.
+
+        Returns
+        -------
+        dict of str to float
+            Each item's share of the mean absolute deviations of the items' points, the largest first.
+
+        Examples
+        --------
+        >>> {item: round(share, 2) for item, share in score.importance(patients).items()}
+        {'lactate': 0.75, 'age': 0.25}
+        """
         from fedscore.scores.bedside.importance import importance
         from fedscore.scores.predicting.table import read_patients
 
         return importance(self, read_patients(self, patients).columns)
 
     def export(self, to: str) -> str:
-        """The score as text, markdown, latex, sql, python, r or html."""
+        """Write the score for people to read, or for another program to run.
+
+        Parameters
+        ----------
+        to : {"text", "markdown", "latex", "sql", "python", "r", "html"}
+            The language. "html" is a calculator in one file.
+
+        Returns
+        -------
+        str
+            The text of the file.
+
+        Examples
+        --------
+        >>> print(score.export("markdown"))
+        ### Risk of death: a card of 2 terms on 2 variables
+        ...
+        """
         from fedscore.scores.exports import export
 
         return export(self, to)
 
     def to_json(self) -> str:
-        """The score file: a line for each term, predictor and band, and no key that says nothing."""
+        """Write the score as JSON, with a line for each term, predictor and band, and without default values.
+
+        Returns
+        -------
+        str
+            The text of the score file.
+
+        Examples
+        --------
+        >>> import json
+        >>> json.loads(score.to_json())["terms"][0]
+        {'term': 'age >= 65', 'weight': 1}
+        """
         stated = self.model_dump(mode="json", exclude_defaults=True)
         always = {"format": self.format, "link": self.link.model_dump(mode="json", exclude_none=True)}
         return short_json(
@@ -217,7 +391,19 @@ class Score(Record, ShownAsText):
         )
 
     def save(self, path: str | Path) -> None:
-        """Write the score file."""
+        """Write the score file, which `fedscore.load` reads.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that exists is replaced.
+
+        Examples
+        --------
+        >>> score.save("score.json")
+        >>> fedscore.load("score.json") == score
+        True
+        """
         write_files({Path(path): self.to_json()})
 
     def __str__(self) -> str:

@@ -26,7 +26,32 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]{0,14}")
 
 
 class Study(Record):
-    """What the sites agree to before any of them answers a query."""
+    """What the sites agree to before any of them answers a query. Its attributes are the study file's keys and tables.
+
+    Attributes
+    ----------
+    name : str
+        The study's name.
+    site, patient, date : str or None
+        The columns that hold each row's site, patient id and date.
+    outcome : Declaration
+        The outcome's kind, column and codes.
+    predictors : dict of str to Predictor
+        The candidate predictors.
+    table, measurements : record
+        How the patients' table, and any repeated measurements, are read.
+    search, monitoring : record
+        The settings of the search, and of a deployed score's monitoring.
+    subgroups : dict
+        The predictors by which performance is reported, each with its cuts.
+
+    Examples
+    --------
+    With `study` from the example of `fedscore.load_study`:
+
+    >>> study.outcome.column, study.predictors["age"].unit
+    ('death', 'years')
+    """
 
     format: Literal[1] = 1
     name: str = Field(min_length=1)
@@ -40,7 +65,6 @@ class Study(Record):
     search: Search = Search()
     monitoring: Monitoring = Monitoring()
     subgroups: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
-    """Predictors by which performance is reported: a category, or a number with its cuts (with none, its thirds)."""
 
     @property
     def roles(self) -> list[str]:
@@ -112,7 +136,31 @@ def read_toml(path: str | Path) -> dict[str, Any]:
 
 
 def load_study(source: str | Path | Study) -> Study:
-    """Read and check a study file."""
+    """Read and check a study file.
+
+    Parameters
+    ----------
+    source : str, Path or Study
+        The TOML file. A study is checked and given back.
+
+    Returns
+    -------
+    Study
+        The study, for `develop` or `validate`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> import fedscore
+    >>> _ = Path("study.toml").write_text('''
+    ... name = "sepsis"
+    ... outcome = { kind = "binary", column = "death", event = 1, non_event = 0 }
+    ... predictors = { age = { unit = "years" }, sex = { levels = ["female", "male"] } }
+    ... ''')
+    >>> study = fedscore.load_study("study.toml")
+    >>> list(study.predictors)
+    ['age', 'sex']
+    """
     with explained(source.name if isinstance(source, Study) else source):
         study = source if isinstance(source, Study) else Study.model_validate(read_toml(source))
         # The record itself takes any text, so that a proposal or a result that holds one can always be opened.

@@ -134,7 +134,33 @@ class Rival(Record):
 
 
 class Validation(Record):
-    """A score's figures. In development they come from repeating the whole search without the patients measured."""
+    """A score's validation, as `validation.json` holds it.
+
+    In development its metrics come from repeating the whole search without the patients who are measured. The report
+    shows all of it; these are its main attributes.
+
+    Attributes
+    ----------
+    patients, sites, rounds : int
+        How many patients and sites took part, and the rounds of questions that it took.
+    cross_validation : Performance or None
+        The out-of-fold metrics of a development.
+    leaving_sites_out : Performance or None
+        The metrics with each site left out of the search in turn, if that was done.
+    external : Performance or None
+        The metrics of an external validation.
+    horizon : float or None
+        For a time to an event, the time at which risks are measured.
+    notes : tuple of str
+        Remarks on the run, such as a predictor that was left out.
+
+    Examples
+    --------
+    With `result` from the example of `fedscore.develop`:
+
+    >>> result.validation.patients, result.validation.sites
+    (569, 3)
+    """
 
     format: Literal[1] = 1
     patients: int

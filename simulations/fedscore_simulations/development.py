@@ -31,10 +31,53 @@ def develop(
     progress: Progress | None = None,
     note: Note = warn,
 ) -> Result:
-    """Develop a score across sites: a table or data frame for each, or one with the study's site column.
+    """Develop a score across sites, by running a whole federated study on this machine.
 
-    `form` narrows the search to one form, and `start` is a score to begin it from. `policy` is a policy file for every
-    site. With `network`, every party is a process of its own, over TLS on loopback.
+    This is `fedscore simulate`: the Flower apps, secure aggregation and the sites' policy, in one process.
+
+    Parameters
+    ----------
+    study : str, Path or Study
+        A study file, or a study from `load_study`.
+    tables : dict, list, data frame or path
+        A data frame or file for each site, in a dict by its name or in a list; or one table with the study's site
+        column.
+    form : {"card", "formula", "linear"}, optional
+        Search only this form, in place of the study's `forms`.
+    seed : int, default=0
+        The same seed gives the same result.
+    start : Score, str or Path, optional
+        A score to begin the search from.
+    policy : str or Path, optional
+        A policy file for every site.
+    network : bool, default=False
+        Run every party as a process of its own, over TLS on loopback.
+    progress : callable, optional
+        Called with the number and the stage of each round as it starts.
+    note : callable, optional
+        Called with the text of each note. By default a note is a `FedscoreWarning`.
+
+    Returns
+    -------
+    Result
+        The recommended score, the front and the validation.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> import fedscore
+    >>> _ = Path("study.toml").write_text('''
+    ... name = "cytology"
+    ... outcome = { kind = "binary", column = "target", event = 0, non_event = 1 }
+    ... predictors = { "worst radius" = {}, "worst texture" = {} }
+    ... search = { max_terms = 3 }
+    ... ''')
+    >>> table = load_breast_cancer(as_frame=True).frame
+    >>> sites = {"north": table[0::3], "south": table[1::3], "west": table[2::3]}
+    >>> result = fedscore.develop("study.toml", sites, form="card")
+    >>> result.score.variables
+    ['worst radius']
     """
     study, changes = load_study(study), dict[str, object]()
     if form:

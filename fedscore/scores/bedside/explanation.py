@@ -45,14 +45,48 @@ class Crossing:
 
 @dataclass(frozen=True)
 class Explanation(ShownAsText):
-    """An unknown value counts as its typical one, as it does in `predict`; `possible` shows what that leaves open."""
+    """How a score comes about for one patient, as `Score.explain` returns it. It prints as a table.
+
+    An unknown value is imputed, as in `predict`, and `possible` shows what that leaves open.
+
+    Attributes
+    ----------
+    score : Score
+        The score that is explained.
+    contributions : tuple
+        For each item: its title `item`, the patient's `value`, the `answer` and the `points`.
+    total : float or None
+        None if no value is known, or if one is missing that the score cannot impute.
+    prediction : float or None
+        The risk, or the predicted value.
+    interval : (float, float) or None
+        The 95% confidence interval of a risk, or the 95% prediction interval of a continuous outcome.
+    band : Band or None
+        The patient's band, if the score has bands.
+    possible : tuple or None
+        The `low` and `high` totals that unknown values allow, and in `swings` how far each can move the total. None
+        when every value is known.
+    most_telling : str or None
+        The unknown predictor that can move the total furthest.
+    crossings : tuple
+        For each neighbouring `band`: whether it lies `upward`, its `distance`, and the smallest `changes` that reach
+        it.
+    notes : tuple of str
+        Remarks on how the values were read.
+
+    Examples
+    --------
+    With `score` from the example of `fedscore.Score`:
+
+    >>> explained = score.explain({"age": 70})
+    >>> explained.total, explained.possible.high, explained.most_telling
+    (1.0, 4.0, 'lactate')
+    """
 
     score: Score
     contributions: tuple[Contribution, ...]
     total: float | None
-    """None if no value is known, or one is lacking for which the score has no typical value."""
     possible: Reach | None
-    """None when every value is known."""
     crossings: tuple[Crossing, ...]
     notes: tuple[str, ...]
 

@@ -15,9 +15,33 @@ __all__ = ["Rules", "convert"]
 
 
 def convert(tree: "str | Path | Rules | Any", *, decimals: int | None = None) -> Score:
-    """A card with whole points, whose bands are what a rules file or a fitted scikit-learn tree decides.
+    """Convert a decision tree to a points card that agrees with it in every case.
 
-    If a fitted tree's inputs are recorded to so many `decimals`, its cut points are written to as many.
+    Parameters
+    ----------
+    tree : str, Path or fitted scikit-learn decision tree
+        A rules file, or a tree with one outcome and at most 64 leaves.
+    decimals : int, optional
+        If a fitted tree's inputs are recorded to so many decimals, its cut points are written to as many.
+
+    Returns
+    -------
+    Score
+        A card with whole points, whose bands are the tree's decisions.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn.tree import DecisionTreeClassifier
+    >>> import fedscore
+    >>> X = pd.DataFrame({"age": [50, 50, 80, 80], "lactate": [1, 5, 1, 5]})
+    >>> tree = DecisionTreeClassifier(random_state=0).fit(X, ["home", "home", "home", "ward"])
+    >>> fedscore.convert(tree, decimals=0).tabulate(X)
+       points  band
+    0       0  home
+    1       1  home
+    2       1  home
+    3       2  ward
     """
     if decimals is not None and isinstance(tree, str | Path | Rules):
         raise InputError("`decimals` is for a fitted tree; rules keep the cut points that they state")

@@ -44,7 +44,32 @@ class Scale:
 def on_scale(
     model: Any, patients: Any, scale: tuple[int, int] = (0, 100), between: tuple[float, float] | None = None
 ) -> Integers:
-    """Each patient's risk on a scale, from a score or from any fitted scikit-learn classifier of two classes."""
+    """Put each patient's risk on a scale of whole numbers, such as 0 to 5.
+
+    Parameters
+    ----------
+    model : Score or fitted scikit-learn classifier
+        A classifier must have two classes and `predict_proba`.
+    patients : data frame or array
+        Whatever the model predicts from.
+    scale : (int, int), default=(0, 100)
+        The lowest and the highest step.
+    between : (float, float), optional
+        The risks at those two steps, by default 0 and 1. A score that gives no risk needs it.
+
+    Returns
+    -------
+    ndarray of int, of shape (n_patients,)
+        The step that is nearest to a straight line between the two ends.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> import fedscore
+    >>> model = LogisticRegression().fit([[1], [2], [4], [5]], [0, 0, 1, 1])
+    >>> fedscore.on_scale(model, [[0], [3], [6]], scale=(1, 5))
+    array([1, 3, 5])
+    """
     steps = Scale(*scale, between)
     if hasattr(model, "link"):
         return steps.of(model.predict(patients), model.link.quantity)

@@ -24,14 +24,44 @@ from fedscore.validation.text import performance_table
 
 @dataclass(frozen=True)
 class Validated(ShownAsText):
-    """A score, perhaps a rival, and how they did."""
+    """What `fedscore.validate` returns. It prints as the command does.
+
+    Attributes
+    ----------
+    scores : tuple of Score
+        The score, and then the one that it was compared against, if any.
+    validation : Validation
+        Its `external` holds the first score's metrics.
+    study : Study
+        The study, as it was adapted to the scores.
+
+    Examples
+    --------
+    With `validated` from the example of `fedscore.validate`:
+
+    >>> print(validated)
+    score, on 569 patients at 2 sites, with 95% intervals
+    ...
+    """
 
     scores: tuple[Score, ...]
     validation: Validation
     study: Study
 
     def save(self, folder: str | Path) -> None:
-        """Write the report, its figures and `validation.json`."""
+        """Write the report, its figures and `validation.json`.
+
+        Parameters
+        ----------
+        folder : str or Path
+            It is made if need be. One that holds a developed score is refused.
+
+        Examples
+        --------
+        >>> validated.save("validation")
+        >>> Path("validation/report.html").exists()
+        True
+        """
         from fedscore.report.page import save_report
         from fedscore.report.subject import Subject
 
@@ -67,7 +97,51 @@ def validate(
     progress: Progress | None = None,
     note: Note = warn,
 ) -> Validated:
-    """Validate a score, or compare it `against` another, on a table for each site or one with the site column."""
+    """Validate a score externally, on patients whom it was not developed on.
+
+    Parameters
+    ----------
+    score : Score, str or Path
+        A score, its file or a result folder.
+    study : str, Path or Study
+        The study, which says how to read the outcome and the sites.
+    tables : dict, list, data frame or path
+        A data frame or file for each site, in a dict by its name or in a list; or one table with the study's site
+        column.
+    against : Score, str or Path, optional
+        A second score, to compare on the same patients.
+    progress : callable, optional
+        Called with the number and the stage of each round as it starts.
+    note : callable, optional
+        Called with the text of each note. By default a note is a `FedscoreWarning`.
+
+    Returns
+    -------
+    Validated
+        The scores with their validation.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> import fedscore
+    >>> _ = Path("study.toml").write_text('''
+    ... name = "cytology"
+    ... outcome = { kind = "binary", column = "target", event = 0, non_event = 1 }
+    ... predictors = { "worst radius" = {} }
+    ... ''')
+    >>> score = fedscore.Score(
+    ...     outcome="malignancy",
+    ...     form="formula",
+    ...     intercept=-17,
+    ...     terms=[{"term": "`worst radius`", "weight": 1}],
+    ...     predictors={"worst radius": {}},
+    ... )
+    >>> table = load_breast_cancer(as_frame=True).frame
+    >>> validated = fedscore.validate(score, "study.toml", {"north": table[0::2], "south": table[1::2]})
+    >>> round(validated.validation.external.pooled["auc"].value, 2)
+    0.97
+    """
     scores = [each if isinstance(each, Score) else load(each) for each in (score, against) if each is not None]
     study = study_for(load_study(study), scores)
     validated = validate_across(

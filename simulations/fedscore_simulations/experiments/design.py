@@ -76,7 +76,41 @@ class Flaws(Record):
 
 
 class Experiment(Record):
-    """Consortia to make, and the ways of developing a score to compare on them."""
+    """The design of an experiment: consortia to simulate, and the ways of developing a score to compare on them.
+
+    Its parameters are the experiment file's keys, with a dict for each table.
+
+    Parameters
+    ----------
+    format : int, default=1
+        The version of the experiment file.
+    name : str, default="experiment"
+        The title of the plots.
+    seeds : int, default=5
+        The number of repeats.
+    methods : sequence of {"federated", "pooled", "alone", "averaged"}
+        What to compare; by default all four.
+    data : dict, optional
+        A real `table` with its `study`, and its `test_share` or `test_column`. Without it, patients are simulated.
+    truth : dict, optional
+        The simulated patients: `patients`, `test_patients`, `baseline_spread`, `effect_spread` and `drift`.
+    sites : dict, optional
+        How patients are split over sites: `count`, `size_ratio`, `sizes`, `outcome_skew`, `case_mix` and
+        `case_mix_skew`.
+    flaws : dict, optional
+        The share of values that go missing, `gaps`, and of wrong outcomes, `label_noise`.
+    search : dict, optional
+        Changes to the study's `[search]` table.
+    vary : dict, optional
+        By table and key, the values that settings take in turn. Several settings move together.
+
+    Examples
+    --------
+    >>> from fedscore_simulations.experiments import Experiment
+    >>> experiment = Experiment(sites={"count": 5}, seeds=3, vary={"flaws": {"label_noise": [0, 0.2]}})
+    >>> experiment.sites.count, experiment.methods
+    (5, ('federated', 'pooled', 'alone', 'averaged'))
+    """
 
     format: Literal[1] = 1
     name: str = "experiment"
@@ -87,9 +121,7 @@ class Experiment(Record):
     sites: Sites = Sites()
     flaws: Flaws = Flaws()
     search: dict[str, Any] = {}  # noqa: RUF012
-    """Changes to the study's `[search]` table."""
     vary: dict[str, dict[str, tuple[int | float | str, ...]]] = {}  # noqa: RUF012
-    """By table and key, the values that settings take in turn. Several settings move together."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -114,7 +146,18 @@ class Experiment(Record):
         return {(table, key): values for table, keys in self.vary.items() for key, values in keys.items()}
 
     def conditions(self) -> dict[str, "Experiment"]:
-        """The experiment at each step of `vary`, named by the first setting's value."""
+        """List the experiment at each step of `vary`.
+
+        Returns
+        -------
+        dict of str to Experiment
+            By the value of the first setting that varies; under "" if none does.
+
+        Examples
+        --------
+        >>> {name: each.flaws.label_noise for name, each in experiment.conditions().items()}
+        {'0': 0.0, '0.2': 0.2}
+        """
         conditions = {}
         for values in zip(*self.varied.values(), strict=True):
             settings = self.model_dump(exclude={"vary"})
@@ -126,7 +169,26 @@ class Experiment(Record):
 
 
 def load_experiment(source: str | Path | Experiment) -> Experiment:
-    """Read and check an experiment file. Its paths start from its own folder."""
+    """Read and check an experiment file.
+
+    Parameters
+    ----------
+    source : str, Path or Experiment
+        The TOML file, whose paths start from its own folder. An experiment is given back as it is.
+
+    Returns
+    -------
+    Experiment
+        The design.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> from fedscore_simulations.experiments import load_experiment
+    >>> _ = Path("experiment.toml").write_text("sites = { count = 4 }")
+    >>> load_experiment("experiment.toml").sites.count
+    4
+    """
     if isinstance(source, Experiment):
         return source
     with explained(source):

@@ -23,7 +23,36 @@ KEYS = ("design", "condition", "seed", "method", "site")
 def run_experiment(
     experiment: str | Path | Experiment, out: str | Path, *, progress: Callable[[str], None] = ignore_note
 ) -> pd.DataFrame:
-    """Run the repeats that `out` lacks, write `results.csv` and the plots there, and return the results."""
+    """Run an experiment, and write `results.csv` and the plots.
+
+    Parameters
+    ----------
+    experiment : str, Path or Experiment
+        The design, or its file.
+    out : str or Path
+        The folder for the results. Repeats that it holds are not run again.
+    progress : callable, optional
+        Called with a line of text as each repeat starts.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each `condition`, `seed`, `method`, `site` and `measure`, with its `value`.
+
+    Examples
+    --------
+    >>> from fedscore_simulations.experiments import Experiment, run_experiment
+    >>> experiment = Experiment(
+    ...     seeds=1,
+    ...     methods=["federated", "pooled"],
+    ...     truth={"patients": 600, "test_patients": 600},
+    ...     sites={"count": 3},
+    ...     search={"max_terms": 3},
+    ... )
+    >>> results = run_experiment(experiment, "results")
+    >>> results.query("site == '(within sites)' and measure == 'auc'")[["method", "value"]].round(1).values.tolist()
+    [['federated', 0.8], ['pooled', 0.8], ['truth', 0.9]]
+    """
     experiment, out = load_experiment(experiment), Path(out)
     conditions = {name: (each, study_of(each)) for name, each in experiment.conditions().items()}
     check_folder(out)

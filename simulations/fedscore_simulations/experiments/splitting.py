@@ -39,7 +39,33 @@ def deal(sites: Sites, outcome: ArrayLike, case_mix: ArrayLike | None, seed: int
 
 
 def split_table(table: Frame, outcome: str, *, seed: int = 0, **settings: Any) -> dict[str, pd.DataFrame]:
-    """A pandas frame for each made-up site. `settings` are the keys of an experiment's `[sites]`."""
+    """Split one table's patients over simulated sites.
+
+    Parameters
+    ----------
+    table : data frame
+        A row a patient.
+    outcome : str
+        The outcome's column.
+    seed : int, default=0
+        The same seed gives the same sites.
+    **settings : dict
+        The keys of an experiment's `[sites]`: `count` with `size_ratio`, or `sizes`; and `outcome_skew`, `case_mix` and
+        `case_mix_skew`.
+
+    Returns
+    -------
+    dict of str to pandas.DataFrame
+        Each site's rows, by its name.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> from fedscore_simulations.experiments import split_table
+    >>> tables = split_table(load_breast_cancer(as_frame=True).frame, "target", sizes=[3, 1], outcome_skew=0.4)
+    >>> {site: len(table) for site, table in tables.items()}
+    {'site 1': 427, 'site 2': 142}
+    """
     table = pandas_frame(table, "the table")
     with explained("sites"):
         sites = Sites.model_validate(settings)

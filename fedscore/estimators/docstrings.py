@@ -1,0 +1,75 @@
+"""The passages that the four estimators' docstrings share, written once."""
+
+import inspect
+from string import Template
+from typing import TypeVar
+
+Estimator = TypeVar("Estimator", bound=type)
+
+_PASSAGES = {
+    "notes": """
+It is for a user who holds all the rows, and is fitted from the same sums as a score across hospitals. A parameter
+that `search` contradicts is refused, and one that has no effect on the form gives a warning.
+""",
+    "parameters": """
+max_size : int, optional
+    The most terms on a card (12 by default), or nodes in a formula (40 by default).
+max_variables : int, optional
+    The most predictors that the score may ask for.
+max_points : int, default=5
+    The most that one term of a card may add or take.
+missing : {"typical", "informative"}, default="typical"
+    "typical" imputes the median or the commonest level. "informative" also lets a missing value earn points.
+baseline : {"site", "common"}, default="site"
+    Whether the terms are fitted beside each site's own intercept, or beside one for all.
+select : {"validated", "best"}, default="validated"
+    "validated" recommends by cross-validation. "best" takes the lowest training loss, with no folds and no
+    shrinkage. `form="linear"` runs folds only if `search={"select": "validated"}` asks for them.
+random_state : int, RandomState or None, default=0
+    Seeds the folds and the search.
+predictors : dict, optional
+    What a study file would declare of a column, such as `{"age": {"direction": "increasing"}}`.
+search : dict, optional
+    Any other keys of a study file's `[search]` table, such as `{"required": ["age"]}`.
+""",
+    "attributes": """
+model_ : Score
+    The recommended score. Print it, save it, export it or explain a patient with it.
+front_ : Front
+    Every score worth choosing from. Print it, loop over it, or take `front_["card-3"].score`.
+validation_ : Validation
+    The out-of-fold metrics.
+n_rounds_ : int
+    The rounds that a consortium would have needed.
+coef_, standard_errors_ : pandas.Series
+    Only for `form="linear"`: the weights in the columns' own units, and their standard errors, by column name or by
+    "column=level".
+intercept_ : float
+    The score's intercept.
+n_features_in_ : int
+    The number of columns of `X`.
+feature_names_in_ : ndarray of str
+    Their names, if `X` had names.
+""",
+    "X": """
+X : data frame or array of shape (n_patients, n_predictors)
+    The predictors, which may hold text and missing values. A data frame's columns are matched by name.
+""",
+    "sites": """
+sites : column of shape (n_patients,), optional
+    Each patient's hospital. By default all are from one.
+""",
+    "follow_up": """
+y : data frame of shape (n_patients, 2)
+    The columns "time" and "event", which is 0 if censored, 1 for the event, or one of `competing`.
+""",
+}
+
+
+def with_shared_passages(estimator: Estimator) -> Estimator:
+    """Fill in each `$name` in the docstrings of a class and of its own methods."""
+    passages = {name: text.strip() for name, text in _PASSAGES.items()}
+    for each in (estimator, *filter(inspect.isfunction, vars(estimator).values())):
+        if each.__doc__:
+            each.__doc__ = Template(inspect.cleandoc(each.__doc__)).substitute(passages)
+    return estimator
