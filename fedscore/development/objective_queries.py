@@ -1,27 +1,39 @@
 """Sums for the objectives that a study can add to the front."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.federation.site import Site
-from fedscore.fitting.predictions import AboutPredictions, Lines, linear_predictors
+from fedscore.fitting.predictions import AboutPredictions, linear_predictors
 from fedscore.scores.links import Logistic
 from fedscore.study.bins import Binning
 
 _MOST_MARKS = 400
 
 
-class Classification(AboutPredictions):
+class ClassTotals(NamedTuple):
+    """A line for each score. The last three have an entry for each group."""
+
+    loss_of_events: Floats
+    loss_of_others: Floats
+    patients: Floats
+    events: Floats
+    expected: Floats
+
+
+class Classification(AboutPredictions[ClassTotals]):
     """For each score: its loss in each class, and patients, events and summed risks in groups of ten or more."""
 
     name = "classification"
+    Answer = ClassTotals
 
     edges: tuple[tuple[float, ...], ...]
     """For each line, where its groups start."""
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> ClassTotals:
         rows, lines = linear_predictors(site, self.predictions)
         events, groups, sums = site.cohort.outcome[rows], 1 + max(map(len, self.edges)), []
         for eta, edges in zip(lines, self.edges, strict=True):
@@ -29,16 +41,33 @@ class Classification(AboutPredictions):
             loss = np.logaddexp(0, (1 - 2 * events) * (eta - site.context.outcome.start[0]))
             group = np.searchsorted(edges, eta, side="right")
             by_group = (np.bincount(group, weights, groups) for weights in (None, events, Logistic().predict(eta)))
-            sums.append(np.concatenate([[loss @ events, loss @ (1 - events)], *by_group]))
-        return Lines(np.array(sums))
+            sums.append((loss @ events, loss @ (1 - events), *by_group))
+        return ClassTotals._make(np.array(field, float) for field in zip(*sums, strict=True))
 
 
-class Distillation(AboutPredictions):
+class DistillationTotals(NamedTuple):
+    """A line for each score. Values are in standard units."""
+
+    patients: Floats
+    weight: Floats
+    weighted_squares: Floats
+    pairs: Floats
+    """Within sites, divided by the consortium's patients."""
+    agreement: Floats
+    """Those pairs times Kendall's tau."""
+    bias: Floats
+    """Predictions less outcomes."""
+    excess: Floats
+    """At each mark, how far the predictions exceed it, less how far the outcomes do."""
+
+
+class Distillation(AboutPredictions[DistillationTotals]):
     """For each score: weighted squared errors, Kendall's tau at the site, and its spread less the outcome's."""
 
     name = "distillation"
+    Answer = DistillationTotals
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> DistillationTotals:
         from scipy.stats import kendalltau
 
         binning, outcome = site.context.binning, site.context.outcome
@@ -54,8 +83,8 @@ class Distillation(AboutPredictions):
             tau = kendalltau(eta.round(9), observed).statistic if len(rows) > 1 else math.nan
             pairs = 0 if math.isnan(tau) else len(rows) * (len(rows) - 1) / binning.patients
             errors = [len(rows), weight.sum(), weight @ (observed - eta) ** 2, pairs, pairs and pairs * tau]
-            sums.append(np.concatenate([errors, [np.sum(eta - observed)], _excess(eta, marks) - reached]))
-        return Lines(np.array(sums))
+            sums.append((*errors, np.sum(eta - observed), _excess(eta, marks) - reached))
+        return DistillationTotals._make(np.array(field, float) for field in zip(*sums, strict=True))
 
 
 def _rarity(binning: Binning, values: Floats) -> Floats:

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.arrays import Floats
-from fedscore.development.objective_queries import Classification, Distillation
+from fedscore.development.objective_queries import Classification, ClassTotals, Distillation, DistillationTotals
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import Subset
@@ -28,12 +27,14 @@ def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) ->
     measured: list[dict[str, float]] = [{} for _ in pool]
     if "binary" in kinds:
         counts = yield from ask(PredictionHistogram(predictions=predictions))
-        edges = tuple(group_edges(line.round(), _GROUPS) for line in counts.sums)
-        lines = yield from ask(Classification(predictions=predictions, edges=edges))
-        measured = [_classification(line, search.sensitivity) for line in lines.sums]
+        edges = tuple(group_edges(line.round(), _GROUPS) for line in counts.patients)
+        classes = yield from ask(Classification(predictions=predictions, edges=edges))
+        measured = [_classification(ClassTotals._make(line), search.sensitivity) for line in zip(*classes, strict=True)]
     if "continuous" in kinds:
-        lines = yield from ask(Distillation(predictions=predictions))
-        measured = [_distillation(line, context.outcome.unit) for line in lines.sums]
+        errors = yield from ask(Distillation(predictions=predictions))
+        measured = [
+            _distillation(DistillationTotals._make(line), context.outcome.unit) for line in zip(*errors, strict=True)
+        ]
     for figures, fitted in zip(measured, pool, strict=True):
         # BIC counts events where follow-up is censored (Volinsky and Raftery, Biometrics 2000).
         sample = context.binning.outcome.counts[1] if context.binning.time else context.binning.patients
@@ -51,23 +52,23 @@ def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> floa
     return float(deviance + penalty * (parameters + len(outcome.start)))
 
 
-def _classification(sums: Floats, sensitivity: float) -> dict[str, float]:
-    patients, events, expected = sums[2:].reshape(3, -1)
+def _classification(sums: ClassTotals, sensitivity: float) -> dict[str, float]:
+    patients, events, expected = sums.patients, sums.events, sums.expected
     cases, others = max(events.sum(), 1), max(patients.sum() - events.sum(), 1)
     found, flagged = (np.concatenate([[0], each[::-1].cumsum()]) for each in (events, patients))
     tenth = (10 * (patients.cumsum() - patients / 2) // patients.sum()).astype(int)
     return {
-        "weighted_cross_entropy": (sums[0] / cases + sums[1] / others) / 2,
+        "weighted_cross_entropy": float(sums.loss_of_events / cases + sums.loss_of_others / others) / 2,
         "f1": np.max(2 * found / (flagged + cases)),
         "specificity": 1 - (flagged - found)[np.argmax(found >= sensitivity * cases - 1e-6)] / others,
         "calibration_error": np.abs(np.bincount(tenth, events - expected)).sum() / patients.sum(),
     }
 
 
-def _distillation(sums: Floats, unit: float) -> dict[str, float]:
-    patients, weight, squares, pairs, agreement = sums[:5]
+def _distillation(sums: DistillationTotals, unit: float) -> dict[str, float]:
+    areas = np.diff(np.append(sums.bias, sums.excess), append=0)
     return {
-        "weighted_squared_error": unit**2 * squares / weight,
-        "kendall_tau": agreement / max(pairs, 1e-9),
-        "wasserstein": unit * np.abs(np.diff(sums[5:], append=0)).sum() / patients,
+        "weighted_squared_error": unit**2 * float(sums.weighted_squares / sums.weight),
+        "kendall_tau": float(sums.agreement) / max(float(sums.pairs), 1e-9),
+        "wasserstein": unit * float(np.abs(areas).sum() / sums.patients),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from fedscore.arrays import unstacked
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import EVERYONE, Subset
@@ -29,8 +30,9 @@ def hazard_shapes(context: StudyContext, predictions: Predictions, *, own_slope:
     """Estimate how the baseline hazard grows within sites. It takes one round, or none without a time."""
     if context.outcome.horizon is None:
         return Shaped()
-    sums, sites = yield from ask(HazardShapeSums(predictions=predictions, own_slope=own_slope))
-    return Shaped(tuple(map(survival_of(context).shape, sums)), round(sites[0]), round(sites[1]))
+    totals = yield from ask(HazardShapeSums(predictions=predictions, own_slope=own_slope))
+    shapes = tuple(map(survival_of(context).shape, unstacked(totals.sums)))
+    return Shaped(shapes, round(float(totals.sites)), round(float(totals.short_sites)))
 
 
 def projecting(context: StudyContext, predictions: Predictions) -> Procedure[Predictions]:
@@ -48,10 +50,10 @@ def match_observed(
     """
     if shaped.sites < 2:
         return list(scores)
-    lines = yield from ask(BaselineSums(predictions=shaped.given_to((Scored(subset=subset, scores=tuple(scores)),))))
+    totals = yield from ask(BaselineSums(predictions=shaped.given_to((Scored(subset=subset, scores=tuple(scores)),))))
     return [
         score.model_copy(update={"link": survival_of(context).matched(hazards_of(score), sums)})
-        for score, sums in zip(scores, lines.sums, strict=True)
+        for score, sums in zip(scores, totals.lines(), strict=True)
     ]
 
 
@@ -61,5 +63,5 @@ def projection_errors(context: StudyContext, scores: Sequence[Score]) -> Procedu
     shaped = yield from hazard_shapes(context, predictions, own_slope=False)
     if shaped.sites < 2 or not shaped.short_sites:
         return [0.0] * len(scores)
-    lines = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
-    return [survival_of(context).level_error(sums) for sums in lines.sums]
+    totals = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
+    return [survival_of(context).level_error(sums) for sums in totals.lines()]

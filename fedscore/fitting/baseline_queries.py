@@ -4,13 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, NamedSums, stacked
 from fedscore.errors import RefusalError
 from fedscore.federation.context import StudyContext
-from fedscore.federation.query import Demands, Query
 from fedscore.federation.site import Site
-from fedscore.fitting.predictions import AboutPredictions, Lines, linear_predictors, placed
-from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.fitting.predictions import AboutPredictions, OutcomeTotals, linear_predictors, placed
 from fedscore.outcomes.survival import Survival
 from fedscore.scores.links import Hazards
 from fedscore.scores.score import Score
@@ -33,37 +31,37 @@ def hazards_of(score: Score) -> Hazards:
 class Shapes(NamedTuple):
     """What the shape of the baseline hazard is estimated from."""
 
-    sums: Floats
+    sums: NamedSums
     """A line for each line of predictions."""
     sites: Floats
-    """How many have patients, and how many of those stop short of the first horizon."""
+    """How many have patients."""
+    short_sites: Floats
+    """How many of those stop short of the first horizon."""
 
 
-class HazardShapeSums(Query[Shapes]):
+class HazardShapeSums(AboutPredictions[Shapes]):
     """For each score and interval of time: events, and those expected from the site's own earlier hazard."""
 
     name = "hazard shape"
     Answer = Shapes
 
-    predictions: Predictions
     own_slope: bool
     """Whether each site first fits a slope, as scores need that were not fitted on these patients."""
 
     def answer(self, site: Site) -> Shapes:
         outcome, (rows, lines) = survival_of(site.context), linear_predictors(site, self.predictions)
         sums = [outcome.shape_sums(site.cohort, rows, eta, self.own_slope) for eta in lines]
-        return Shapes(np.array(sums), np.array([len(rows) > 0, outcome.stops_short(site.cohort, rows)], float))
-
-    def demands(self) -> Demands:
-        return demands_of(self.predictions)
+        short = outcome.stops_short(site.cohort, rows)
+        return Shapes(stacked(sums), np.array(len(rows) > 0, float), np.array(short, float))
 
 
-class BaselineSums(AboutPredictions):
+class BaselineSums(AboutPredictions[OutcomeTotals]):
     """For each score and horizon: the observed events, and the risks summed at some shifts of the baseline."""
 
     name = "baseline hazard"
+    Answer = OutcomeTotals
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> OutcomeTotals:
         outcome, links = survival_of(site.context), map(hazards_of, self.predictions[0].scores)
         lines = zip(placed(site, self.predictions), links, strict=True)
-        return Lines(np.array([outcome.matching_sums(site.cohort, line.grouped(), link) for line, link in lines]))
+        return OutcomeTotals.of(outcome.matching_sums(site.cohort, line.grouped(), link) for line, link in lines)

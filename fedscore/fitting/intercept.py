@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.baseline_hazard import hazard_shapes, match_observed
-from fedscore.fitting.predictions import AboutPredictions, Lines, linear_predictors
+from fedscore.fitting.predictions import AboutPredictions, OutcomeTotals, linear_predictors
 from fedscore.fitting.scored import Scored
 from fedscore.scores.score import Score
 
@@ -21,14 +19,15 @@ _MOST_SHIFTS = 20
 """Enough to bring back an intercept that is as far out as sites let a prediction be."""
 
 
-class InterceptSums(AboutPredictions):
+class InterceptSums(AboutPredictions[OutcomeTotals]):
     """For each score: the observed and the expected outcome, summed over all patients."""
 
     name = "anchoring"
+    Answer = OutcomeTotals
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> OutcomeTotals:
         rows, lines = linear_predictors(site, self.predictions)
-        return Lines(np.array([site.context.outcome.intercept_sums(site.cohort, rows, eta) for eta in lines]))
+        return OutcomeTotals.of(site.context.outcome.intercept_sums(site.cohort, rows, eta) for eta in lines)
 
 
 def fit_intercept(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:
@@ -42,8 +41,8 @@ def _shift(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Pr
     anchored, unsettled = list(scores), list(range(len(scores)))
     for _ in range(_MOST_SHIFTS):
         scored = Scored(subset=subset, scores=tuple(anchored[place] for place in unsettled))
-        lines = yield from ask(InterceptSums(predictions=(scored,)))
-        shifts = dict(zip(unsettled, map(context.outcome.fit_intercept, lines.sums), strict=True))
+        totals = yield from ask(InterceptSums(predictions=(scored,)))
+        shifts = dict(zip(unsettled, map(context.outcome.fit_intercept, totals.lines()), strict=True))
         for place, (shift, link) in shifts.items():
             intercept = anchored[place].intercept + context.outcome.unit * float(shift)
             anchored[place] = anchored[place].model_copy(update={"intercept": intercept, "link": link})

@@ -1,12 +1,12 @@
 """Sums over what finished scores predict."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
-from fedscore.federation.query import Demands, Query
+from fedscore.arrays import Floats, Integers, NamedSums, stacked, unstacked
+from fedscore.federation.query import Demands, Query, Total
 from fedscore.federation.site import Site
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes.hazard_projection import HazardShape
@@ -62,16 +62,24 @@ def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
         yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
 
 
-class Lines(NamedTuple):
-    """A line of sums for each line of predictions."""
+class OutcomeTotals(NamedTuple):
+    """Sums that the outcome names and reads."""
 
-    sums: Floats
+    sums: NamedSums
+    """Each has a line for each score, or for each stratum."""
+
+    @classmethod
+    def of(cls, lines: Iterable[NamedSums]) -> "OutcomeTotals":
+        """From each score's or stratum's sums."""
+        return cls(stacked(list(lines)))
+
+    def lines(self) -> list[NamedSums]:
+        """Each score's or stratum's sums."""
+        return unstacked(self.sums)
 
 
-class AboutPredictions(Query[Lines]):
-    """A query with the same sums for each line of predictions."""
-
-    Answer = Lines
+class AboutPredictions(Query[Total]):
+    """A query about what some finished scores predict."""
 
     predictions: Predictions
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Floats, Integers, NamedSums
 from fedscore.compiled import compiled
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
@@ -48,11 +48,11 @@ class Binary(Outcome):
     def link(self, nuisance: Floats) -> Logistic:
         return Logistic()
 
-    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
-        return np.concatenate([[len(rows), cohort.outcome[rows].sum()], expected_events(eta)])
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
+        return {"patients": len(rows), "events": cohort.outcome[rows].sum(), "expected": expected_events(eta)}
 
-    def fit_intercept(self, sums: Floats) -> tuple[float, Logistic]:
-        return matching_shift(sums[0], sums[1], sums[2:]), Logistic()
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, Logistic]:
+        return matching_shift(sums["patients"], sums["events"], sums["expected"]), Logistic()
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(cohort.outcome[rows], np.ones(len(rows)))
@@ -60,10 +60,10 @@ class Binary(Outcome):
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
         return auc_placements(cohort.outcome[rows], eta, np.ones(len(rows)))
 
-    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         return binary_sums(cohort.outcome[predicted.rows], predicted, self.binning.patients)
 
-    def performance(self, sums: Floats) -> Performance:
+    def performance(self, sums: NamedSums) -> Performance:
         return binary_performance(sums)
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, NamedSums, nested, subsums
 from fedscore.outcomes.concordance import auc_placements, auc_sums, concordance, concordance_sums
 from fedscore.outcomes.means import mean
 from fedscore.outcomes.outcome import Predicted
@@ -12,7 +12,7 @@ from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Z95
 
 
-def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Floats | None = None) -> Floats:
+def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Floats | None = None) -> NamedSums:
     """One site's sums: its pairs' concordance, its losses, and who did and did not have the event in each group.
 
     `weights` make up for censoring; they are 0 for a patient whose outcome is not known.
@@ -21,37 +21,45 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Fl
     within = concordance_sums(*auc_placements(events, predicted.eta, weights), patients)
     log_loss = -weights * np.log(np.maximum(np.where(events > 0, risk, 1 - risk), 1e-12))
     brier, lean = weights * (events - risk) ** 2, weights * (1 - 2 * risk)
-    losses = [log_loss.sum(), log_loss @ log_loss, brier.sum(), brier @ brier]
-    calibration = [
-        risk.sum(),
-        risk @ risk,
-        risk @ (weights * events),
-        (events - risk) @ lean,
-        (risk - risk**2) @ lean**2,
-    ]
-    sides = (weights**power * side for power in (1, 2) for side in (events, 1 - events))
-    by_group = [np.bincount(predicted.group, side, predicted.groups) for side in sides]
-    return np.concatenate([within, [len(events)], losses, calibration, *by_group])
+    with_event, without = weights * events, weights * (1 - events)
+    return nested("auc", within) | {
+        "patients": len(events),
+        "log_loss": log_loss.sum(),
+        "log_loss_squares": log_loss @ log_loss,
+        "brier": brier.sum(),
+        "brier_squares": brier @ brier,
+        "expected": risk.sum(),
+        "risk_squares": risk @ risk,
+        "risk_of_events": risk @ with_event,
+        "spiegelhalter": (events - risk) @ lean,
+        "spiegelhalter_variance": (risk - risk**2) @ lean**2,
+        "events": np.bincount(predicted.group, with_event, predicted.groups),
+        "others": np.bincount(predicted.group, without, predicted.groups),
+        "event_weight_squares": np.bincount(predicted.group, weights * with_event, predicted.groups),
+        "other_weight_squares": np.bincount(predicted.group, weights * without, predicted.groups),
+    }
 
 
-def binary_performance(sums: Floats, shared_error: float = 0.0) -> Performance:
+def binary_performance(sums: NamedSums, shared_error: float = 0.0) -> Performance:
     """The figures, from the consortium's total of `binary_sums`, and any error in the events that patients share."""
-    patients, log_loss, log_squares, brier, brier_squares = sums[5:10]
-    expected, risk_squares, products, surprise, variance = sums[10:15]
-    events, others, *squares = sums[15:].reshape(4, -1)
+    patients, events, others = sums["patients"], sums["events"], sums["others"]
+    within = subsums("auc", sums)
     pooled = {}
     if len(events) > 1:
-        grouped = auc_sums(events, others, max(patients, 1), np.concatenate(squares))
+        squares = np.concatenate([sums["event_weight_squares"], sums["other_weight_squares"]])
+        grouped = auc_sums(events, others, max(patients, 1), squares)
         # Where every pair lies within one site, the exact ranking stands for the grouped one.
-        pooled["auc"] = concordance(sums[:5] if math.isclose(grouped[1], sums[1], rel_tol=1e-7) else grouped)
-    pooled["log_loss"] = mean(log_loss, log_squares, patients)
-    pooled["brier"] = mean(brier, brier_squares, patients)
-    pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), log_loss)
-    event_squares = squares[0].sum() + shared_error**2
-    pooled["observed_to_expected"] = _ratio(events.sum(), expected, (event_squares, products, risk_squares))
+        pooled["auc"] = concordance(
+            within if math.isclose(grouped["pairs"], within["pairs"], rel_tol=1e-7) else grouped
+        )
+    pooled["log_loss"] = mean(sums["log_loss"], sums["log_loss_squares"], patients)
+    pooled["brier"] = mean(sums["brier"], sums["brier_squares"], patients)
+    pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), sums["log_loss"])
+    pooled["observed_to_expected"] = _observed_to_expected(sums, shared_error)
     # Spiegelhalter (Stat Med 1986).
-    pooled["spiegelhalter_z"] = Estimate(value=surprise / math.sqrt(variance) if variance > 1e-6 else None)
-    return Performance(within_site={"auc": concordance(sums[:5])}, pooled=pooled)
+    variance = sums["spiegelhalter_variance"]
+    pooled["spiegelhalter_z"] = Estimate(value=sums["spiegelhalter"] / math.sqrt(variance) if variance > 1e-6 else None)
+    return Performance(within_site={"auc": concordance(within)}, pooled=pooled)
 
 
 def _explained(events: float, others: float, loss: float) -> Estimate:
@@ -63,10 +71,13 @@ def _explained(events: float, others: float, loss: float) -> Estimate:
     return Estimate(value=math.expm1(2 * (loss - null) / patients) / math.expm1(-2 * null / patients))
 
 
-def _ratio(observed: float, expected: float, squares: tuple[float, float, float]) -> Estimate:
+def _observed_to_expected(sums: NamedSums, shared_error: float) -> Estimate:
     """The interval is the sandwich one, which holds however badly the risks are calibrated."""
+    observed, expected = sums["events"].sum(), sums["expected"]
     if min(observed, expected) < 1e-6:
         return Estimate()
     ratio = observed / expected
-    error = math.sqrt(max(squares[0] - 2 * ratio * squares[1] + ratio**2 * squares[2], 0)) / observed
+    event_squares = sums["event_weight_squares"].sum() + shared_error**2
+    variance = event_squares - 2 * ratio * sums["risk_of_events"] + ratio**2 * sums["risk_squares"]
+    error = math.sqrt(max(variance, 0)) / observed
     return Estimate(value=ratio, low=ratio * math.exp(-Z95 * error), high=ratio * math.exp(Z95 * error))

@@ -4,26 +4,33 @@ import math
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, NamedSums
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Z95
 
 
-def concordance_sums(agreeing: Floats, pairs: Floats, patients: float, count: Floats | float = 1.0) -> Floats:
+def concordance_sums(agreeing: Floats, pairs: Floats, patients: float, count: Floats | float = 1.0) -> NamedSums:
     """Sums over patients, each of whom is in `pairs` pairs of which `agreeing` are in the right order.
 
     An entry may stand for `count` like patients. Dividing by the consortium's `patients` keeps the sums small.
     """
     right, all_pairs = agreeing / patients, pairs / patients
-    return np.array([np.sum(count * each) for each in (right, all_pairs, right**2, right * all_pairs, all_pairs**2)])
+    counted_right, counted_pairs = count * right, count * all_pairs
+    return {
+        "concordant": counted_right.sum(),
+        "pairs": counted_pairs.sum(),
+        "concordant_squares": counted_right @ right,
+        "products": counted_right @ all_pairs,
+        "pair_squares": counted_pairs @ all_pairs,
+    }
 
 
-def concordance(sums: Floats) -> Estimate:
+def concordance(sums: NamedSums) -> Estimate:
     """The share of pairs in the right order, with the infinitesimal jackknife's interval on the logit scale.
 
     For the AUC this is the variance of DeLong et al. (Biometrics 1988).
     """
-    if sums[1] < 1e-8:
+    if sums["pairs"] < 1e-8:
         return Estimate()
     value, error = share_of_pairs(sums)
     if abs(value - 0.5) < 1e-7 and error < 1e-4:
@@ -37,11 +44,11 @@ def concordance(sums: Floats) -> Estimate:
     return Estimate(value=value, low=odds / (odds + spread), high=odds / (odds + 1 / spread))
 
 
-def share_of_pairs(sums: Floats) -> tuple[float, float]:
+def share_of_pairs(sums: NamedSums) -> tuple[float, float]:
     """The share, or the difference between two scores' shares, and its standard error."""
-    right, pairs, squares, products, pair_squares = sums
-    value = right / pairs
-    return value, 2 * math.sqrt(max(squares - 2 * value * products + value**2 * pair_squares, 0)) / pairs
+    value = sums["concordant"] / sums["pairs"]
+    variance = sums["concordant_squares"] - 2 * value * sums["products"] + value**2 * sums["pair_squares"]
+    return value, 2 * math.sqrt(max(variance, 0)) / sums["pairs"]
 
 
 def auc_placements(events: Floats, eta: Floats, weights: Floats | float = 1.0) -> tuple[Floats, Floats]:
@@ -53,14 +60,14 @@ def auc_placements(events: Floats, eta: Floats, weights: Floats | float = 1.0) -
     return weights * agreeing[place], weights * pairs[place]
 
 
-def auc_sums(events: Floats, others: Floats, patients: float, squares: Floats) -> Floats:
+def auc_sums(events: Floats, others: Floats, patients: float, squares: Floats) -> NamedSums:
     """`concordance_sums` from the summed weights with and without the event at each value of a score, in rising order.
 
     `squares` are the sums of the squared weights, for `events` and then for `others`.
     """
     placements = _by_value(events, others)
-    firsts = concordance_sums(*placements, patients, np.concatenate([events, others]))[:2]
-    return np.concatenate([firsts, concordance_sums(*placements, patients, squares)[2:]])
+    plain = concordance_sums(*placements, patients, np.concatenate([events, others]))
+    return concordance_sums(*placements, patients, squares) | {name: plain[name] for name in ("concordant", "pairs")}
 
 
 def _by_value(events: Floats, others: Floats) -> tuple[Floats, Floats]:

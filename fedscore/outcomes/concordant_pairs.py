@@ -2,12 +2,10 @@
 
 import numpy as np
 
-from fedscore.arrays import Flags, Floats, Integers
+from fedscore.arrays import Flags, Floats, Integers, NamedSums
 from fedscore.compiled import compiled
 from fedscore.outcomes.concordance import concordance
 from fedscore.scores.performance import Performance
-
-PAIR_SUMS = 5
 
 
 def stage_placements(stages: Integers, failed: Flags, eta: Floats) -> tuple[Floats, Floats]:
@@ -23,7 +21,7 @@ def stage_placements(stages: Integers, failed: Flags, eta: Floats) -> tuple[Floa
     return agreeing, pairs
 
 
-def led_by_c_index(performance: Performance, sums: Floats) -> Performance:
+def led_by_c_index(performance: Performance, sums: NamedSums) -> Performance:
     """The figures, with the concordance of some `concordance_sums` first."""
     return performance.model_copy(update={"within_site": {"c_index": concordance(sums), **performance.within_site}})
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.outcomes.likelihood_terms import SITE_PRECISION, Likelihood, LikelihoodTerms
@@ -51,11 +51,11 @@ class Continuous(Outcome):
     def link(self, nuisance: Floats) -> Identity:
         return Identity(unit=self.declared.unit, range=self.binning.outcome.range)
 
-    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
-        return np.array([len(rows), np.sum(self._standard(cohort, rows) - eta)])
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
+        return {"patients": len(rows), "residuals": np.sum(self._standard(cohort, rows) - eta)}
 
-    def fit_intercept(self, sums: Floats) -> tuple[float, Identity]:
-        return sums[1] / max(sums[0], 1), self.link(self.start)
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, Identity]:
+        return sums["residuals"] / max(sums["patients"], 1), self.link(self.start)
 
     def dispersion(self, loss: float, patients: float) -> float:
         return max(2 * loss / max(patients, 1), _LEAST_VARIANCE)
@@ -67,24 +67,31 @@ class Continuous(Outcome):
     def mean_loss(self, loss: float, patients: float) -> float:
         return self.unit**2 * 2 * max(loss, 0) / patients
 
-    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         observed = self._standard(cohort, predicted.rows)
         error, patients = observed - (predicted.value - self.centre) / self.unit, max(len(observed), 1)
         within = _powers(error - error.sum() / patients, observed - observed.sum() / patients)
-        return np.concatenate(
-            [[len(error), observed.sum(), error.sum(), np.abs(error).sum()], _powers(error, observed), within]
-        )
+        totals = {
+            "patients": len(error),
+            "observed": observed.sum(),
+            "mean_error": error.sum(),
+            "mae": np.abs(error).sum(),
+        }
+        return totals | nested("pooled", _powers(error, observed)) | nested("within_site", within)
 
-    def performance(self, sums: Floats) -> Performance:
-        (patients, observed, bias, absolute), (overall, within) = sums[:4], np.split(sums[4:], 2)
-        pooled = self._fit(overall, patients, observed**2 / max(patients, 1))
-        for name, total in (("mae", absolute), ("mean_error", bias)):
-            pooled[name] = mean(self.unit * total, self.unit**2 * overall[0], patients)
-        return Performance(within_site=self._fit(within, patients), pooled=pooled)
+    def performance(self, sums: NamedSums) -> Performance:
+        patients, overall = sums["patients"], subsums("pooled", sums)
+        pooled = self._fit(overall, patients, sums["observed"] ** 2 / max(patients, 1))
+        for name in ("mae", "mean_error"):
+            pooled[name] = mean(self.unit * sums[name], self.unit**2 * overall["error_squares"], patients)
+        return Performance(within_site=self._fit(subsums("within_site", sums), patients), pooled=pooled)
 
-    def _fit(self, powers: Floats, patients: float, off_centre: float = 0) -> dict[str, Estimate]:
+    def _fit(self, powers: NamedSums, patients: float, off_centre: float = 0) -> dict[str, Estimate]:
         """The RMSE, and R² with the delta method's interval for a ratio of two sums that move together."""
-        (squares, spread), (fourths, products, spread_fourths) = powers[:2], powers[2:] * _FOURTH
+        squares, spread = powers["error_squares"], powers["outcome_squares"]
+        fourths, products, spread_fourths = (
+            powers[name] * _FOURTH for name in ("error_fourths", "products", "outcome_fourths")
+        )
         r2, variation = Estimate(), spread - off_centre
         if variation > 1e-9 and patients > 1:
             ratio = squares / variation
@@ -96,7 +103,12 @@ class Continuous(Outcome):
         return (cohort.outcome[rows] - self.centre) / self.unit
 
 
-def _powers(error: Floats, observed: Floats) -> Floats:
+def _powers(error: Floats, observed: Floats) -> NamedSums:
     squares, spread = error**2, observed**2
-    fourths = np.array([squares @ squares, squares @ spread, spread @ spread]) / _FOURTH
-    return np.concatenate([[squares.sum(), spread.sum()], fourths])
+    return {
+        "error_squares": squares.sum(),
+        "outcome_squares": spread.sum(),
+        "error_fourths": squares @ squares / _FOURTH,
+        "products": squares @ spread / _FOURTH,
+        "outcome_fourths": spread @ spread / _FOURTH,
+    }

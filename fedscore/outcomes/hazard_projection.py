@@ -11,7 +11,7 @@ import numpy as np
 from pydantic import NonNegativeFloat
 from scipy.optimize import brentq
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, NamedSums
 from fedscore.records import Record
 
 _LEAST_SHARE = 0.05
@@ -39,12 +39,12 @@ class HazardShape(Record):
     """Of each share's logarithm."""
 
     @classmethod
-    def from_sums(cls, ends: Floats, events: Floats, expected: Floats) -> Self:
+    def from_sums(cls, ends: Floats, sums: NamedSums) -> Self:
         """The shape, from the consortium's total of `shape_sums`.
 
         In each interval the cumulative hazard grows by events ÷ expected of itself, and each site's level cancels.
         """
-        events, expected = events.round()[1:], expected.clip(0)[1:]
+        events, expected = sums["events"].round()[1:], sums["expected"].clip(0)[1:]
         growth = events / np.maximum(events + expected, 1)
         variances = growth**2 / np.maximum(events * (1 - growth), 1)
         shares = np.append(np.cumprod(1 - growth[::-1])[::-1], 1)
@@ -60,13 +60,13 @@ class HazardShape(Record):
         return float(early / late if late else 0), math.sqrt(max(variance, 0))
 
 
-def shape_sums(events: Floats, at_risk: Floats) -> Floats:
+def shape_sums(events: Floats, at_risk: Floats) -> NamedSums:
     """In each interval: a site's events, and those expected if the interval held all of its earlier hazard again.
 
     `at_risk` is the mean over the interval of the summed hazard ratios of those at risk.
     """
     hazards = events / np.maximum(at_risk, 1e-100)
-    return np.concatenate([events, np.append(0, hazards.cumsum()[:-1]) * at_risk])
+    return {"events": events, "expected": np.append(0, hazards.cumsum()[:-1]) * at_risk}
 
 
 def project(events: Floats, weights: Floats, ratios: Floats, share: float, error: float) -> Completed:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.outcomes.binary import expected_events, logistic_terms, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
-from fedscore.outcomes.concordant_pairs import PAIR_SUMS, led_by_c_index, stage_placements
+from fedscore.outcomes.concordant_pairs import led_by_c_index, stage_placements
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.scores.links import AnyLink, Grades
@@ -100,11 +100,12 @@ class Ordinal(Outcome):
         thresholds = np.array([link.thresholds[link.grades.index(name) - 1] for name in self._names[1:]])
         return np.append(-thresholds[self._main], np.log(np.maximum(np.diff(thresholds), 1e-4)))
 
-    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
-        return np.append(expected_events(eta, _SHIFTS), np.bincount(self._grades(cohort, rows), None, len(self._seen)))
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
+        counts = np.bincount(self._grades(cohort, rows), None, len(self._seen))
+        return {"expected": expected_events(eta, _SHIFTS), "in_grade": counts}
 
-    def fit_intercept(self, sums: Floats) -> tuple[float, Grades]:
-        expected, reaching = sums[: len(_SHIFTS)], sums[len(_SHIFTS) :][::-1].cumsum()[::-1]
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, Grades]:
+        expected, reaching = sums["expected"], sums["in_grade"][::-1].cumsum()[::-1]
         shifts = np.minimum.accumulate([matching_shift(reaching[0], each, expected, _SHIFTS) for each in reaching[1:]])
         return shifts[self._main], self._link((shifts[self._main] - shifts).round(3))
 
@@ -114,13 +115,13 @@ class Ordinal(Outcome):
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
         return stage_placements(-self._grades(cohort, rows), np.ones(len(rows), bool), eta)
 
-    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         rows, patients = predicted.rows, self.binning.patients
         pairs = concordance_sums(*self.placements(cohort, rows, predicted.eta), patients)
-        return np.concatenate([pairs, binary_sums(self.observed(cohort, rows).events, predicted, patients)])
+        return nested("c_index", pairs) | binary_sums(self.observed(cohort, rows).events, predicted, patients)
 
-    def performance(self, sums: Floats) -> Performance:
-        return led_by_c_index(binary_performance(sums[PAIR_SUMS:]), sums[:PAIR_SUMS])
+    def performance(self, sums: NamedSums) -> Performance:
+        return led_by_c_index(binary_performance(sums), subsums("c_index", sums))
 
     @property
     def _names(self) -> tuple[str, ...]:

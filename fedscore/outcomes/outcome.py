@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Floats, Integers, NamedSums
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes.hazard_projection import Completed, HazardShape
 from fedscore.outcomes.likelihood_terms import Likelihood
@@ -76,19 +76,19 @@ class Outcome(ABC):
         """A link for a score that is not yet anchored."""
 
     @abstractmethod
-    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         """One site's part of what `fit_intercept` needs."""
 
     @abstractmethod
-    def fit_intercept(self, sums: Floats) -> tuple[float, AnyLink]:
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, AnyLink]:
         """The shift of `eta`, and the link, that make a score right on average over the consortium."""
 
     @abstractmethod
-    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         """One site's part of what `performance` needs. There may be no rows."""
 
     @abstractmethod
-    def performance(self, sums: Floats) -> Performance:
+    def performance(self, sums: NamedSums) -> Performance:
         """The figures for a score. Those that rank patients across sites need more than one group."""
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed | None:

@@ -6,13 +6,13 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums, unstacked
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
 from fedscore.outcomes.binary import SHIFTS, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
-from fedscore.outcomes.concordant_pairs import PAIR_SUMS, led_by_c_index
+from fedscore.outcomes.concordant_pairs import led_by_c_index
 from fedscore.outcomes.cox_likelihood import cox_terms
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
@@ -61,53 +61,64 @@ class Survival(Outcome):
     def link(self, nuisance: Floats) -> Hazards:
         return self._link(np.array(self.timeline.events) / self.binning.patients)
 
-    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> Floats:
+    def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         follow_up = self._follow_up(cohort, rows)
         events = follow_up.events_within(self._ends)
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
         scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.binning.patients)
-        return np.concatenate([[follow_up.event.sum(), eta @ follow_up.event], events, scaled.ravel()])
+        return {
+            "events": follow_up.event.sum(),
+            "eta_of_events": eta @ follow_up.event,
+            "events_within": events,
+            "exposure": scaled,
+        }
 
-    def fit_intercept(self, sums: Floats) -> tuple[float, Hazards]:
-        centre, lines = sums[1] / max(sums[0], 1), sums[2:].reshape(1 + len(_SCALES), -1)
-        events, scaled = lines[0], lines[1:]
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, Hazards]:
+        centre = sums["eta_of_events"] / max(sums["events"], 1)
+        events, scaled = sums["events_within"], sums["exposure"]
         exposure = np.choose((scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _SCALES)
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
-    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> Floats:
+    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
         """One site's part of what `shape` needs."""
         follow_up = self._follow_up(cohort, rows)
         at_risk = follow_up.exposure(follow_up.ratios(eta, own_slope), self._ends) / self._lengths
         return shape_sums(follow_up.events_within(self._ends), at_risk)
 
-    def shape(self, sums: Floats) -> HazardShape:
+    def shape(self, sums: NamedSums) -> HazardShape:
         """How the baseline hazard grows with time within sites."""
-        return HazardShape.from_sums(self._ends, *sums.reshape(2, -1))
+        return HazardShape.from_sums(self._ends, sums)
 
     def stops_short(self, cohort: Cohort, rows: Integers) -> bool:
         """Whether these patients' follow-up stops short of the first horizon."""
         return not self._follow_up(cohort, rows).reaches(self.timeline.horizons[0])
 
-    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Hazards) -> Floats:
+    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Hazards) -> NamedSums:
         """For each horizon: the patients who count, their events, two errors of those, and their risks at `SHIFTS`."""
-        sums, ratios = np.zeros((len(link.horizons), 4 + len(SHIFTS))), np.exp(np.add.outer(SHIFTS, predicted.eta))
+        count, ratios = len(link.horizons), np.exp(np.add.outer(SHIFTS, predicted.eta))
+        sums = {name: np.zeros(count) for name in ("patients", "events", "residual_squares", "shared_error")}
+        sums["expected"] = np.zeros((count, len(SHIFTS)))
         for line, (horizon, event_free) in enumerate(zip(link.horizons, link.event_free, strict=True)):
             events, weights, errors = self.completed(cohort, predicted, horizon)
             if weights.any():
                 risks = -np.expm1(math.log(event_free) * ratios)
-                misses = weights * (events - risks[_UNSHIFTED])
-                sums[line, :4] = len(events), weights @ events, misses @ misses, errors.sum()
-                sums[line, 4:] = risks.sum(axis=1)
+                residuals = weights * (events - risks[_UNSHIFTED])
+                sums["patients"][line] = len(events)
+                sums["events"][line] = weights @ events
+                sums["residual_squares"][line] = residuals @ residuals
+                sums["shared_error"][line] = errors.sum()
+                sums["expected"][line] = risks.sum(axis=1)
         return sums
 
-    def level_error(self, sums: Floats) -> float:
+    def level_error(self, sums: NamedSums) -> float:
         """The standard error of the log baseline hazard that `matched` gives for the first horizon."""
-        (_, _, squares, shared_error), expected = sums[0, :4], sums[0, 4:]
-        return math.sqrt(max(squares, 0) + shared_error**2) / max(float(np.gradient(expected, SHIFTS)[_UNSHIFTED]), 1)
+        first = unstacked(sums)[0]
+        slope = max(float(np.gradient(first["expected"], SHIFTS)[_UNSHIFTED]), 1)
+        return math.sqrt(max(first["residual_squares"], 0) + first["shared_error"] ** 2) / slope
 
-    def matched(self, link: Hazards, sums: Floats) -> Hazards:
+    def matched(self, link: Hazards, sums: NamedSums) -> Hazards:
         """The link under which the mean risk by each horizon is the observed one."""
-        shifts = [matching_shift(round(line[0]), line[1], line[4:]) for line in sums]
+        shifts = [matching_shift(round(each["patients"]), each["events"], each["expected"]) for each in unstacked(sums)]
         reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
         reached[order] = np.maximum.accumulate(reached[order])
         return self._link_at(reached)
@@ -124,15 +135,16 @@ class Survival(Outcome):
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
         return self._follow_up(cohort, rows).placements(eta)
 
-    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> Floats:
+    def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         events, weights, errors = self.completed(cohort, predicted)
         pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.binning.patients)
         if not (weights.any() or self.completed(cohort, _censoring_basis(predicted)[0]).weights.any()):
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
-        return np.concatenate([pairs, binary_sums(events, predicted, self.binning.patients, weights), [errors.sum()]])
+        at_horizon = binary_sums(events, predicted, self.binning.patients, weights)
+        return nested("c_index", pairs) | at_horizon | {"shared_error": errors.sum()}
 
-    def performance(self, sums: Floats) -> Performance:
-        return led_by_c_index(binary_performance(sums[PAIR_SUMS:-1], sums[-1]), sums[:PAIR_SUMS])
+    def performance(self, sums: NamedSums) -> Performance:
+        return led_by_c_index(binary_performance(sums, sums["shared_error"]), subsums("c_index", sums))
 
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)

@@ -101,7 +101,7 @@ def calibration_groups(context: StudyContext, predictions: Predictions) -> Proce
     spread, predictions = yield from both(
         ask(PredictionHistogram(predictions=predictions)), projecting(context, predictions)
     )
-    counts = spread.sums[0].round()
+    counts = spread.patients[0].round()
     edges = fine_edges(context.outcome, counts)
     totals = yield from ask(StratumSums(predictions=predictions, split=ByPrediction(edges=edges)))
     return CalibrationGroups(context.outcome, counts, np.array(edges), totals)

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.arrays import Floats
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.subsets import EVERYONE
@@ -18,7 +17,7 @@ from fedscore.terms.grammar import digits, significant
 from fedscore.validation.calibration_curve import spans
 from fedscore.validation.findings import Group, Incidence
 from fedscore.validation.grouping import groups, joined, runs, showable
-from fedscore.validation.life_table import MOST_STEPS, LifeTable
+from fedscore.validation.life_table import MOST_STEPS, LifeTable, LifeTableCounts
 from fedscore.validation.queries import THRESHOLD_EDGES, THRESHOLDS
 from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
 from fedscore.validation.strata.splits import ByPrediction
@@ -76,7 +75,8 @@ def distribute(context: StudyContext, score: Score, card: Score | None = None) -
         steps = int(np.clip(totals.events.sum() // (_BANDS * SMALL_CELL), 1, MOST_STEPS))
         tables = yield from ask(LifeTable(predictions=predictions, split=split(bands), steps=steps))
         incidence = tuple(
-            _incidence(outcome.horizon, *each) for each in zip(labels(bands), sizes, tables.sums, strict=True)
+            _incidence(outcome.horizon, label, size, LifeTableCounts._make(own))
+            for label, size, *own in zip(labels(bands), sizes, *tables, strict=True)
         )
     points = attainable(card) if card else ()
     return Distribution(found, totals, tuple(points[run[0]] for run in cells if card), incidence)
@@ -110,10 +110,10 @@ def _with_interval(score: Score, group: Group) -> Group:
     return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})
 
 
-def _incidence(horizon: float, label: str, patients: float, table: Floats) -> Incidence:
+def _incidence(horizon: float, label: str, patients: float, table: LifeTableCounts) -> Incidence:
     """A point wherever ten more events have come."""
-    counted, weighted, events = table
-    risk = np.fmax.accumulate(weighted / np.where(counted > 0.5, counted, np.nan))
-    ends = [run[-1] for run in runs(np.diff(events, prepend=0))]
+    counted = table.weighted_patients
+    risk = np.fmax.accumulate(table.weighted_events / np.where(counted > 0.5, counted, np.nan))
+    ends = [run[-1] for run in runs(np.diff(table.events, prepend=0))]
     points = ((horizon * (end + 1) / len(risk), round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
     return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))

@@ -9,7 +9,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.newton import Solution
-from fedscore.fitting.predictions import Lines
+from fedscore.fitting.predictions import OutcomeTotals
 from fedscore.fitting.scored import Predictions
 from fedscore.fitting.slopes import fit_calibration_intercept, fit_slopes
 from fedscore.scores.performance import Estimate, Performance
@@ -38,7 +38,7 @@ class Assessment:
 
 def assess(context: StudyContext, predictions: Predictions) -> Procedure[list[Assessment]]:
     """The figures that a front needs, for each line. Patients are not ranked across sites."""
-    lines, solutions = yield from both(_summed(context, predictions), fit_slopes(context, predictions, SLOPE_ROUNDS))
+    totals, solutions = yield from both(_summed(context, predictions), fit_slopes(context, predictions, SLOPE_ROUNDS))
     return [
         Assessment(
             context.outcome.performance(sums),
@@ -47,7 +47,7 @@ def assess(context: StudyContext, predictions: Predictions) -> Procedure[list[As
             solution.loss,
             solution.patients,
         )
-        for sums, solution in zip(lines.sums, solutions, strict=True)
+        for sums, solution in zip(totals.lines(), solutions, strict=True)
     ]
 
 
@@ -61,9 +61,9 @@ def measure(context: StudyContext, predictions: Predictions, rounds: int = SLOPE
         counts, projected = yield from both(
             ask(PredictionHistogram(predictions=predictions)), projecting(context, predictions)
         )
-        edges = fine_edges(context.outcome, counts.sums[0])
-        lines = yield from ask(PerformanceSums(predictions=projected, edges=(edges,)))
-        return context.outcome.performance(lines.sums[0])
+        edges = fine_edges(context.outcome, counts.patients[0])
+        totals = yield from ask(PerformanceSums(predictions=projected, edges=(edges,)))
+        return context.outcome.performance(totals.lines()[0])
 
     slopes = both(*(fit_slopes(context, predictions, rounds, baseline) for baseline in ("site", "common")))
     intercept = _calibration_intercept(context, predictions, rounds)
@@ -77,7 +77,7 @@ def measure(context: StudyContext, predictions: Predictions, rounds: int = SLOPE
     )
 
 
-def _summed(context: StudyContext, predictions: Predictions) -> Procedure[Lines]:
+def _summed(context: StudyContext, predictions: Predictions) -> Procedure[OutcomeTotals]:
     projected = yield from projecting(context, predictions)
     return (yield from ask(PerformanceSums(predictions=projected)))
 

@@ -53,7 +53,7 @@ def with_scatter(
     predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
     spreads = yield from ask(PredictionHistogram(predictions=predictions))
     sums = yield from ask(
-        ResidualHistogram(predictions=predictions, edges=tuple(map(_edges, spreads.sums)), local=local)
+        ResidualHistogram(predictions=predictions, edges=tuple(map(_edges, spreads.patients)), local=local)
     )
     finished = []
     for line, score in enumerate(scores):

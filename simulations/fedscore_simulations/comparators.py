@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
+from fedscore.arrays import stacked
 from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
@@ -58,7 +59,7 @@ def _alone(context: StudyContext, result: Result, site: Site, sites: list[Site])
         return None
     query = PerformanceSums(predictions=on_everyone(card, chosen))
     total = query.total(query.answer(other) for other in sites if other is not site)
-    figure, recommended = (context.outcome.performance(sums).headline[1] for sums in total.sums)
+    figure, recommended = (context.outcome.performance(sums).headline[1] for sums in total.lines())
     return Benchmark(label=site.name, size=card.size, figure=figure, recommended=recommended)
 
 
@@ -94,4 +95,5 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
         sums.append(
             outcome.metric_sums(site.cohort, Predicted(np.arange(len(own)), own, value, np.zeros(len(own), int), 1))
         )
-    return Benchmark(label="gradient boosting", figure=outcome.performance(np.sum(sums, axis=0)).headline[1])
+    total = {name: lines.sum(axis=0) for name, lines in stacked(sums).items()}
+    return Benchmark(label="gradient boosting", figure=outcome.performance(total).headline[1])

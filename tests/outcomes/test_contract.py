@@ -88,6 +88,7 @@ def test_sums_fit_in_a_message_whatever_the_score(agreed, drawn, kind, patients)
     shift, link = outcome.fit_intercept(sums[0])
     assert np.isfinite(link.predict(eta + shift)).all()
     assert outcome.performance(sums[1]).headline[0] in ("auc", "rmse", "c_index")
+    sums = [each for named in sums for each in named.values()]
     if patients:
         likelihood = outcome.likelihood(cohort, rows, "site")(eta, outcome.start)
         sums += [likelihood.loss, *likelihood.derivatives(eta[None])]

@@ -31,11 +31,11 @@ def cohorts(lung, kind):
 
 
 def figures(outcome, sites, eta_of, risk_of):
-    total = 0
+    lines = []
     for cohort in sites:
         rows = np.arange(len(cohort))
-        total += outcome.metric_sums(cohort, Predicted(rows, eta_of(cohort), risk_of(cohort), 0 * rows, 1))
-    return outcome.performance(total)
+        lines.append(outcome.metric_sums(cohort, Predicted(rows, eta_of(cohort), risk_of(cohort), 0 * rows, 1)))
+    return outcome.performance({name: sum(line[name] for line in lines) for name in lines[0]})
 
 
 @pytest.mark.parametrize(("kind", "reference"), [("survival", COX), ("competing", FINE_GRAY)])

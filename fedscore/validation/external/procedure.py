@@ -111,17 +111,18 @@ def _measure(context: StudyContext, external: ExternalModel) -> Procedure[Fields
 def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel) -> Procedure[Fields]:
     projected = yield from projecting(context, on_everyone(first.score, second.score))
     contrasting = ask(Contrast(predictions=projected))
-    (performance, calibration), lines = yield from both(
+    (performance, calibration), totals = yield from both(
         examine(context, on_everyone(second.score), _SLOPE_ROUNDS), contrasting
     )
-    (weighed, errors, squares), pairs, difference = lines.sums[:3], lines.sums[3:], {}
-    if pairs[1] > 1e-8:
-        value, error = share_of_pairs(pairs)
+    difference = {}
+    if totals.concordance["pairs"] > 1e-8:
+        value, error = share_of_pairs(totals.concordance)
         difference[performance.headline[0]] = Estimate.around(value, error**2)
     if first.predicts and second.predicts:
         unit = CONTRAST_UNIT * context.outcome.unit**2
         name = "brier" if has_events(context.outcome) else "mean_squared_error"
-        difference[name] = mean(unit * errors, unit**2 * squares, weighed)
+        errors, squares = float(totals.squared_error), float(totals.squared_error_squares)
+        difference[name] = mean(unit * errors, unit**2 * squares, float(totals.weight))
     curves = (
         Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)
         if calibration and second.predicts

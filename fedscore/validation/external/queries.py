@@ -1,10 +1,13 @@
 """Sums for validating scores that were developed elsewhere."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from fedscore.arrays import Floats, NamedSums
 from fedscore.errors import RefusalError
 from fedscore.federation.site import Site
-from fedscore.fitting.predictions import AboutPredictions, Lines, placed
+from fedscore.fitting.predictions import AboutPredictions, placed
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.scores.score import Score
 from fedscore.study.bins import SMALL_CELL
@@ -15,17 +18,24 @@ CONTRAST_UNIT = 50.0
 """Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
 
 
-class Applicability(AboutPredictions):
+class Faults(NamedTuple):
+    """Always 0, since a site that finds a fault refuses to answer."""
+
+    faults: Floats
+
+
+class Applicability(AboutPredictions[Faults]):
     """Nothing. A site refuses it if a score cannot be worked out for each of its patients."""
 
     name = "applicability"
+    Answer = Faults
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> Faults:
         for scored in self.predictions:
             for score in scored.scores:
                 if fault := _fault(site, score):
                     raise RefusalError(fault)
-        return Lines(np.zeros(1))
+        return Faults(np.zeros(1))
 
 
 def _fault(site: Site, score: Score) -> str | None:
@@ -48,17 +58,29 @@ def _fault(site: Site, score: Score) -> str | None:
     return None
 
 
-class Contrast(AboutPredictions):
+class Differences(NamedTuple):
+    """The first score less the second, summed over patients."""
+
+    weight: Floats
+    """The patients, weighted to make up for censoring."""
+    squared_error: Floats
+    """In standard units, divided by `CONTRAST_UNIT`."""
+    squared_error_squares: Floats
+    concordance: NamedSums
+    """Of no pairs, if the outcome has no concordance."""
+
+
+class Contrast(AboutPredictions[Differences]):
     """For two scores: the patients' differences in squared error, and in concordant pairs within the site."""
 
     name = "contrast"
+    Answer = Differences
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> Differences:
         first, second = placed(site, self.predictions)
         value, weight, _ = site.context.outcome.completed(site.cohort, first.grouped())
         errors = weight * ((value - standard(site, first)) ** 2 - (value - standard(site, second)) ** 2) / CONTRAST_UNIT
         own, other = (site.context.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
-        pairs = (
-            concordance_sums(own[0] - other[0], own[1], site.context.binning.patients) if own and other else np.zeros(5)
-        )
-        return Lines(np.concatenate([[weight.sum(), errors.sum(), errors @ errors], pairs]))
+        gained, compared = (own[0] - other[0], own[1]) if own and other else (np.zeros(0), np.zeros(0))
+        pairs = concordance_sums(gained, compared, site.context.binning.patients)
+        return Differences(np.array(weight.sum()), np.array(errors.sum()), np.array(errors @ errors), pairs)

@@ -9,7 +9,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.newton import Problem, newton
-from fedscore.fitting.predictions import Lines
+from fedscore.fitting.predictions import OutcomeTotals
 from fedscore.fitting.scored import Predictions
 from fedscore.validation.findings import Stratum
 from fedscore.validation.grouping import groups
@@ -31,14 +31,14 @@ def measure_strata(
     def question(trials: dict[int, tuple[float, ...]]) -> StratumRecalibration:
         return StratumRecalibration(predictions=predictions, split=split, trials=tuple(trials.items()))
 
-    def sums() -> Procedure[tuple[StratumTotals, Lines]]:
+    def sums() -> Procedure[tuple[StratumTotals, OutcomeTotals]]:
         projected = yield from projecting(context, predictions)
         tallying = ask(StratumSums(predictions=projected, split=split))
         return (yield from both(tallying, ask(StratumMeasurement(predictions=projected, split=split))))
 
-    (totals, lines), solutions = yield from both(sums(), newton(question, [start] * split.count, rounds))
+    (totals, measured), solutions = yield from both(sums(), newton(question, [start] * split.count, rounds))
     strata = []
-    for group, line, solution in zip(groups(outcome, totals, labels), lines.sums, solutions, strict=True):
+    for group, line, solution in zip(groups(outcome, totals, labels), measured.lines(), solutions, strict=True):
         performance = outcome.performance(line)
         figures = dict([performance.headline]) | {
             name: each for name, each in performance.pooled.items() if name in LEVELS

@@ -10,7 +10,7 @@ from fedscore.arrays import Floats, Integers
 from fedscore.federation.query import Demands, Query, Total
 from fedscore.federation.site import Site
 from fedscore.fitting.derivatives import Curvatures
-from fedscore.fitting.predictions import Lines, Placed, placed
+from fedscore.fitting.predictions import OutcomeTotals, Placed, placed
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes import Outcome
 from fedscore.validation.strata.splits import AnySplit, ByPrediction, BySite
@@ -86,18 +86,18 @@ class StratumSums(Stratified[StratumTotals]):
         return StratumTotals(patients, *(each * self.outcomes for each in sums))
 
 
-class StratumMeasurement(Stratified[Lines]):
+class StratumMeasurement(Stratified[OutcomeTotals]):
     """In each stratum: summed losses, and concordant pairs within the site."""
 
     name = "stratum measurement"
-    Answer = Lines
+    Answer = OutcomeTotals
 
-    def answer(self, site: Site) -> Lines:
+    def answer(self, site: Site) -> OutcomeTotals:
         outcome, nobody = site.context.outcome, Placed(np.zeros(0, int), np.zeros(0), np.zeros(0), np.zeros(0))
-        sums = np.zeros((self.split.count, len(outcome.metric_sums(site.cohort, nobody.grouped()))))
+        lines = [outcome.metric_sums(site.cohort, nobody.grouped())] * self.split.count
         for stratum, line in self._filled(site):
-            sums[stratum] = outcome.metric_sums(site.cohort, line.grouped())
-        return Lines(sums)
+            lines[stratum] = outcome.metric_sums(site.cohort, line.grouped())
+        return OutcomeTotals.of(lines)
 
 
 class StratumRecalibration(Stratified[Curvatures]):
