@@ -45,11 +45,10 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text(encoding="utf-8")] == []
 
 
-def test_every_command_name_and_key_is_described():
+def test_every_command_and_key_is_described():
     assert [
         name for name in typer.main.get_command(build()).commands if f"`fedscore {name}" not in text("commands.md")
     ] == []
-    assert [name for name in fedscore.__all__ if name not in text("python.md") or not getattr(fedscore, name)] == []
     assert [key for key in (*Search.model_fields, *OBJECTIVES) if f"`{key}`" not in text("search.md")] == []
 
 

@@ -9,7 +9,8 @@ Estimator = TypeVar("Estimator", bound=type)
 _PASSAGES = {
     "notes": """
 It is for a user who holds all the rows, and is fitted from the same sums as a score across hospitals. A parameter
-that `search` contradicts is refused, and one that has no effect on the form gives a warning.
+that `search` contradicts is refused, and one that has no effect gives a warning, such as `max_points` on a formula,
+`max_size` on a regression, or `costs` without the objective "cost".
 """,
     "parameters": """
 max_size : int, optional
