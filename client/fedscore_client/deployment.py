@@ -68,7 +68,7 @@ class Deployment:
             paths += sorted(source.glob("[!.~]*")) if source.is_dir() else [source]
         return [path for path in paths if path and path.is_file() and path.suffix not in _UNFINISHED]
 
-    def hear(self, request: MonitorRequest) -> SiteMonitor:
+    def receive(self, request: MonitorRequest) -> SiteMonitor:
         """Receive the coordinator's monitor request. Call `save` before any answer to it leaves."""
         study = self.proposal.study
         try:

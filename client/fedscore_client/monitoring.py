@@ -67,7 +67,7 @@ class MonitoringSession(Session):
             repeats_last = deployment.monitor and deployment.monitor.remembers(query.request)
             if asked.digest in site_dir.used_masks and not repeats_last:
                 raise RefusalError(ALREADY_ANSWERED)
-            monitor = deployment.hear(query.request)
+            monitor = deployment.receive(query.request)
             deployment.read_new_exports()
             deployment.save()
         self.proposal, self.masks = proposal, Masks(site_dir.keys, site_dir.name, proposal)

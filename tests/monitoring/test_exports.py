@@ -93,7 +93,7 @@ def deployment(tmp_path, truth, table):
 
 
 def test_a_half_written_export_waits_and_a_restart_loses_nothing(deployment, truth, tmp_path):
-    deployment.hear(MonitorRequest(decision=1, version=Version(number=1, score=truth.score, reason=""), level=0))
+    deployment.receive(MonitorRequest(decision=1, version=Version(number=1, score=truth.score, reason=""), level=0))
     text, path = (
         truth.table(600, 1, lambda table: 1.5, "2021-01-01").to_csv(index=False),
         tmp_path / "exports" / "new.csv",
@@ -117,4 +117,4 @@ def test_a_half_written_export_waits_and_a_restart_loses_nothing(deployment, tru
 def test_no_watch_begins_while_the_table_cannot_be_read(deployment, truth, tmp_path):
     write(tmp_path / "table.csv", "a,b\n1,2\n")
     with pytest.raises(RefusalError, match="cannot be read"):
-        deployment.hear(MonitorRequest(decision=1, version=Version(number=1, score=truth.score, reason="")))
+        deployment.receive(MonitorRequest(decision=1, version=Version(number=1, score=truth.score, reason="")))

@@ -10,7 +10,7 @@ from fedscore.monitoring.messages import DriftReport, MonitorRequest
 from fedscore.monitoring.queries import DriftTotals
 from fedscore.monitoring.updating.procedure import Verdict
 from fedscore.monitoring.versions import Alarm, Signal
-from fedscore.records import Record
+from fedscore.records import Record, stored_as
 from fedscore.study.monitoring import Monitoring
 from fedscore_server.monitoring.registry import AUTOMATIC, Registry
 
@@ -25,7 +25,8 @@ class PooledDetector(Record):
 
     format: Literal[1] = 1
     decision: int = 0
-    tally: int = 1
+    batch: int = stored_as("tally", 1)
+    """The number of the next batch of evidence to ask for."""
     statistics: tuple[float, ...] = (0.0,) * shiryaev_roberts.ALTERNATIVES
     levels: dict[int, float] = {}  # noqa: RUF012
     ready: tuple[str, ...] = ()
@@ -37,7 +38,7 @@ class Alarms:
     def __init__(self, registry: Registry, rules: Monitoring) -> None:
         self.registry, self._rules = registry, rules
 
-    def request(self, tally: bool = False) -> MonitorRequest:
+    def request(self, with_evidence: bool = False) -> MonitorRequest:
         """The monitor request for the sites; optionally one that asks for their next batch of evidence."""
         with self.registry.transaction():
             version, alarm, pool = self.registry.deployed(), self.registry.open_alarm(), self._pool()
@@ -47,10 +48,10 @@ class Alarms:
             level=0 if version.run else pool.levels.get(version.number),
             alarm=alarm is not None,
             run=alarm and alarm.run,
-            tally=pool.tally if tally else None,
+            tally=pool.batch if with_evidence else None,
         )
 
-    def hear(self, request: MonitorRequest, site: str, report: DriftReport) -> None:
+    def receive_report(self, request: MonitorRequest, site: str, report: DriftReport) -> None:
         """Receive a site's report, in answer to a monitor request."""
         with self.registry.transaction():
             if request.decision != (pool := self._pool()).decision:
@@ -66,7 +67,7 @@ class Alarms:
         """Add the sites' pooled evidence to the detector, and raise or advance an alarm."""
         with self.registry.transaction():
             pool, alarm = self._pool(), self.registry.open_alarm()
-            if (request.decision, request.tally) != (pool.decision, pool.tally):
+            if (request.decision, request.tally) != (pool.decision, pool.batch):
                 return
             levels = pool.levels
             if request.level is None:
@@ -77,7 +78,7 @@ class Alarms:
             )
             self._keep(
                 pool,
-                tally=pool.tally + 1,
+                batch=pool.batch + 1,
                 levels=levels,
                 statistics=tuple(statistics.clip(max=_LARGEST_STATISTIC).tolist()),
             )

@@ -29,6 +29,8 @@ REPLY_TIMEOUT_SECONDS = 10.0
 """How long a poll waits for the sites, since queued jobs wait for the poll."""
 REFUSED_RETRY_SECONDS = 600.0
 """The wait after a site refuses its evidence. Every request puts masked sums in the other sites' audit logs."""
+_LAST_POOLED = "tallied"
+"""The registry's key for the time at which evidence was last pooled."""
 
 
 class MonitorService:
@@ -68,11 +70,11 @@ class MonitorService:
             # Evidence is pooled rarely, so that each total holds the batches of several sites.
             due = (
                 request.level is None
-                or time.time() - float(registry.recall("tallied") or 0) >= 3600 * rules.pooling_hours
+                or time.time() - float(registry.recall(_LAST_POOLED) or 0) >= 3600 * rules.pooling_hours
             )
-            tally = due and len(online) == len(proposal.roster) and bool(proposal.study.date) and not request.run
+            can_pool = len(online) == len(proposal.roster) and bool(proposal.study.date) and not request.run
             before = registry.open_alarm()
-            answered = self._exchange(proposal, alarms, alarms.request(tally), online)
+            answered = self._exchange(proposal, alarms, alarms.request(with_evidence=due and can_pool), online)
             self._sent[path.stem] = time.monotonic(), request, online
             if request.run:
                 self._update(proposal, alarms, request.run, answered == len(proposal.roster))
@@ -90,7 +92,7 @@ class MonitorService:
                 try:
                     if isinstance(answer, RefusalError):
                         raise answer
-                    alarms.hear(request, site, answer.report())
+                    alarms.receive_report(request, site, answer.report())
                     unreadable = ", but cannot read an export" if answer.unreadable_export else ""
                     states[site], answered = f"has version {request.version.number}{unreadable}", answered + 1
                 except RefusalError as refusal:
@@ -100,7 +102,7 @@ class MonitorService:
         if request.tally and answered == len(proposal.roster) and may_retry:
             try:
                 alarms.add_evidence(request, consortium.run(ask(DriftEvidence(request=request)), "Pooling evidence"))
-                registry.remember("tallied", str(time.time()))
+                registry.remember(_LAST_POOLED, str(time.time()))
                 reasons = {}
                 self._evidence_refusals.pop(proposal.digest, None)
             except SitesRefusedError as refused:

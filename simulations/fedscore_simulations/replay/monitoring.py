@@ -30,7 +30,7 @@ class MonitoringSimulation:
         self.monitors = {
             site: SiteMonitor(site, study, cohort, self._alarms.request()) for site, cohort in cohorts.items()
         }
-        self.exchange(tally=True)
+        self.exchange(with_evidence=True)
         self.exchange()
 
     def advance(self, cohorts: Mapping[str, Cohort]) -> None:
@@ -38,7 +38,7 @@ class MonitoringSimulation:
         for site, monitor in self.monitors.items():
             monitor.take(cohorts[site])
         self.exchange()
-        self.exchange(tally=True)
+        self.exchange(with_evidence=True)
         self.exchange()
         registry = self._alarms.registry
         if (alarm := registry.open_alarm()) and alarm.run and alarm.state == "testing":
@@ -54,12 +54,13 @@ class MonitoringSimulation:
                 self._alarms.abandon(alarm.run, str(error))
             self.exchange()
 
-    def exchange(self, tally: bool = False) -> None:
+    def exchange(self, with_evidence: bool = False) -> None:
         """Send a monitor request to every site, and receive the answers."""
-        request = self._alarms.request(tally)
+        request = self._alarms.request(with_evidence)
         for site, monitor in self.monitors.items():
             monitor.hear(request)
-            self._alarms.hear(request, site, DriftStatus(request=request).answer(MonitoredSite(monitor)).report())
+            status = DriftStatus(request=request).answer(MonitoredSite(monitor))
+            self._alarms.receive_report(request, site, status.report())
         if request.tally:
             query = DriftEvidence(request=request)
             self._alarms.add_evidence(
