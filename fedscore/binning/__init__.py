@@ -1,1 +1,1 @@
-"""Agreeing on each predictor's bins, range and imputed value, from counts."""
+"""Binning and imputation: agreeing on each predictor's bins, range and imputed value, from counts."""

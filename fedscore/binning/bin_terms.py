@@ -98,11 +98,16 @@ def level_tests(name: str, binning: Binning) -> list[Term]:
     binned = binning.predictors[name]
     groups, ranked = binned.groups, binned.ranked_bins
     if ranked:
-        steps = [level(name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
-        return steps + [level(name, group) for group in groups[ranked:]]
+        return ordered_level_tests(name, groups, ranked)
     if len(groups) == 2:
         return [level(name, groups[1])]
     return [level(name, group) for group in groups if len(groups) > 1]
+
+
+def ordered_level_tests(name: str, groups: tuple[tuple[str, ...], ...], ranked: int) -> list[Term]:
+    """A test for reaching each of the first `ranked` bins but the lowest, and then one for each bin after them."""
+    steps = [level(name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
+    return steps + [level(name, group) for group in groups[ranked:]]
 
 
 def plain_terms(binning: Binning) -> tuple[Term, ...]:

@@ -12,13 +12,16 @@ from fedscore.terms.grammar import digits
 MOST_INTERVALS = 32
 """The most intervals of the baseline hazard, beside those that end at a horizon: as many as a predictor's bins."""
 
-_CALENDAR = {"days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650), "months": (1, 3, 6, 12, 24, 36, 60, 120)}
+_CALENDAR_HORIZONS = {
+    "days": (7, 14, 30, 90, 180, 365, 730, 1095, 1825, 3650),
+    "months": (1, 3, 6, 12, 24, 36, 60, 120),
+}
 """The usual horizons in these units."""
 
 
 def candidate_horizons(declared: Declaration) -> tuple[float, ...]:
     """The times, beside round numbers, that may become horizons."""
-    return declared.horizon or tuple(map(float, _CALENDAR.get(declared.time_unit or "", ())))
+    return declared.horizon or tuple(map(float, _CALENDAR_HORIZONS.get(declared.time_unit or "", ())))
 
 
 def agree_timeline(

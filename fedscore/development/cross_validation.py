@@ -1,4 +1,4 @@
-"""Cross-validation of the front, with the check that each score is as good as the folds' scores that stand for it."""
+"""Cross-validation of the front, with a check that no score is worse than its counterparts in the folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class CrossValidated:
 
 
 def held_out(repeats: Sequence[Found], budgets: Sequence[Budget]) -> Predictions:
-    """What each repeat's scores for these budgets say of the patients whom it did not see."""
+    """Out-of-fold predictions: each repeat's scores for these budgets, on the patients whom it left out."""
     return tuple(
         Scored(subset=each.subset.rest, scores=tuple(each.scores[one].score for one in budgets)) for each in repeats
     )

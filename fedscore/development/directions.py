@@ -1,4 +1,4 @@
-"""Testing each declared `direction` against the data, which the search only obeys."""
+"""Wald tests of each predictor's declared `direction`, which the search obeys without testing."""
 
 from itertools import combinations
 
@@ -19,7 +19,7 @@ from fedscore.search.penalties import RIDGE
 from fedscore.terms import Term
 from fedscore.terms.grammar import digits
 
-_MOST_STEPS = 5
+_MOST_TESTED_CUTS = 5
 """Enough bands to show a U shape, and few enough for each to hold many patients."""
 
 _FALSE_ALARM = 0.01
@@ -49,7 +49,7 @@ def _steps(context: StudyContext, name: str) -> list[Term]:
     own = [
         term for term in bin_terms_of(context).terms if term.variables == {name} and constraints_of(context).sign(term)
     ]
-    places = np.linspace(0, len(own) - 1, min(len(own), _MOST_STEPS)).round().astype(int)
+    places = np.linspace(0, len(own) - 1, min(len(own), _MOST_TESTED_CUTS)).round().astype(int)
     return [own[place] for place in places]
 
 

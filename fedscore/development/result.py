@@ -1,4 +1,4 @@
-"""What developing a score gives, and the folder that holds it."""
+"""The result of developing a score, and the folder that it is saved in."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Growing a shallow risk tree on the agreed bins, a round a level."""
+"""Growing a shallow risk tree on the agreed bins, with one round for each level."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,7 @@ from fedscore.validation.measuring import measure
 DEPTH = 3
 """Three questions, and eight leaves at most, can be followed at the bedside."""
 
-_LEAST_SHARE = 0.01
+_LEAST_LEAF_SHARE = 0.01
 """Of the patients, in any leaf. A smaller one seldom applies, and its risk is unsure."""
 
 _BEYOND_BEST_OF_MANY = 2
@@ -58,7 +58,7 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
     least_gain = (math.log(len(tests) + 1) + _BEYOND_BEST_OF_MANY) * context.outcome.dispersion(
         plain.loss, plain.patients
     )
-    fewest = max(2 * SMALL_CELL, _LEAST_SHARE * binning.patients)
+    fewest = max(2 * SMALL_CELL, _LEAST_LEAF_SHARE * binning.patients)
 
     patients: dict[Way, int] = {(): binning.patients}
     splits: dict[Way, Term] = {}

@@ -1,1 +1,1 @@
-"""Newton's method on totals."""
+"""Maximum likelihood from sums over sites: Newton's method, intercepts, calibration slopes, and rounding."""

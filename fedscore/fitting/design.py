@@ -1,4 +1,4 @@
-"""Terms as standardised columns. Every party works the scaling out from the grid, so it costs no round."""
+"""Design matrices of standardised terms. Every party derives the scaling from the binning, so it costs no round."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,14 +14,15 @@ from fedscore.terms.grammar import TEST
 from fedscore.terms.intervals import Intervals
 
 _SYNTHETIC_ROWS = np.arange(512)
+"""Enough synthetic patients for a rough mean and spread, and few enough to standardise thousands of terms a round."""
 
-_FURTHEST = 25
+_LARGEST_STANDARD_VALUE = 25
 """No held column is further from 0 than this, whatever the patient, which bounds every sum."""
 
 
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Columns `(term - centre) / scale`. A yes/no test is left as 0 and 1."""
+    """A design matrix with the columns `(term - centre) / scale`. A yes/no test is left as 0 and 1."""
 
     program: Program
     centre: Floats
@@ -29,7 +30,7 @@ class Design:
     is_test: Flags
     expected: Floats
     """Each term's mean if the predictors were independent."""
-    tame: Flags
+    moderate: Flags
     """Whether a term stays near its mean, for its spread, in every corner of its range."""
 
     def blocks(self, columns: Columns, rows: Integers, dtype: type[np.floating]) -> Iterator[tuple[slice, Floats]]:
@@ -51,7 +52,7 @@ class Design:
 
 
 class Designs:
-    """Makes designs on one grid, from phantom patients: each predictor drawn by itself from its agreed bins."""
+    """Makes designs on one binning, scaled on synthetic patients: each predictor is drawn by itself from its bins."""
 
     def __init__(self, binning: Binning, intervals: Intervals) -> None:
         self._binning, self._intervals = binning, intervals
@@ -74,13 +75,13 @@ class Designs:
                 centre[line], scale[line] = spread.centre, spread.scale
         scale = np.where(is_test | (scale <= 1e-12 * abs(centre)), 1, scale)
         bounds = np.array([self._intervals.bounds(term) for term in terms]).reshape(-1, 2)
-        least = np.abs(bounds - centre[:, None]).max(axis=1) / _FURTHEST
+        least = np.abs(bounds - centre[:, None]).max(axis=1) / _LARGEST_STANDARD_VALUE
         widened = np.where(held & np.isfinite(least), np.maximum(scale, least), scale)
         return Design(program, centre, widened, is_test, expected, least <= scale)
 
 
 def _draws(binned: PredictorBins, patients: int) -> Floats:
-    """Evenly spaced quantiles of a predictor, with its share of gaps."""
+    """Evenly spaced quantiles of a predictor, with its share of missing values."""
     edges, reached = np.array(binned.spread.edges), np.cumsum([0, *binned.spread.counts])
     ranks = (_SYNTHETIC_ROWS + 0.5) * patients / len(_SYNTHETIC_ROWS)
     discrete = binned.variable.whole or bool(binned.variable.levels)

@@ -1,4 +1,4 @@
-"""A score while it is being fitted."""
+"""A model: terms and their parameters in standard units, as they are while being fitted."""
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from fedscore.terms import Term, TermField
 
 
 class Model(Record):
-    """A score while it is being fitted: the outcome's nuisance parameters, then a weight for each standardised term."""
+    """The outcome's nuisance parameters, such as an intercept, and then a weight for each standardised term."""
 
     terms: tuple[TermField, ...]
     parameters: tuple[float, ...]

@@ -1,4 +1,4 @@
-"""Newton's method with backtracking, for many models at once, a round a step."""
+"""Newton's method with backtracking, for many models at once. Each step takes one round."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -43,7 +43,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Solution:
-    """The best point tried, and the Newton step from it."""
+    """The result of Newton's method: the best parameters tried, and the step from them."""
 
     tried: Floats
     objective: float

@@ -1,4 +1,4 @@
-"""Rounding a score's constants. The rounded score is the model."""
+"""Rounding a score's weights and intercept. It is the rounded score that is validated and published."""
 
 import math
 

@@ -26,7 +26,7 @@ class Scored(Record):
 
 
 Predictions: TypeAlias = tuple[Scored, ...]
-"""Parts that do not overlap, each with as many scores. Line i is what each part's i-th score says of that part."""
+"""Disjoint subsets, each with as many scores. Line i holds each subset's predictions from its own i-th score."""
 
 
 def demands_of(predictions: Predictions) -> Demands:

@@ -13,17 +13,21 @@ from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.study.search import Baseline
 from fedscore.terms import Term
 
+_BLUR_RANGE = (0.5, 1.5)
+"""Secret factors on each patient's curvature in a fold. They average 1, so that Newton's method still converges."""
+
 
 def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None) -> Likelihood:
     """The likelihood of the rows of these subsets, on the study's baseline unless another is named."""
     key = subsets, baseline or site.study.search.baseline
-    known, first = _likelihoods(site), subsets[0]
+    known = _likelihoods(site)
+    first = subsets[0]
     if key not in known:
         rows = site.rows(*subsets)
         at = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
         if first.fold is not None and not first.held_out:
             at = with_perturbed_weights(
-                at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(0.5, 1.5, len(rows))
+                at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(*_BLUR_RANGE, len(rows))
             )
         known[key] = at
     return known[key]

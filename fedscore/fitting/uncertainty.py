@@ -1,4 +1,4 @@
-"""The standard errors of a finished score's level and slope, from which its predictions get their intervals."""
+"""The standard errors of a score's calibration intercept and slope, from which its predictions get intervals."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Beam search with swaps on a quadratic model of the loss. It needs no round."""
+"""Beam search with swaps for the best subsets of terms, on a quadratic model of the loss. It needs no round."""
 
 import math
 from typing import NamedTuple

@@ -65,7 +65,7 @@ class Constraints:
         return None if len(signs) > 1 else sum(signs)
 
     def _kind(self, term: Term) -> str | None:
-        """What the term measures: yes/no, a count, a unit or a mixture. None if it makes no sense."""
+        """What the term measures: yes/no, a count, a unit or a mixture. None if it breaks a constraint."""
         if not term.args:
             return self._leaf(term)
         first, last, allowed = term.args[0], term.args[-1], self._search.operators

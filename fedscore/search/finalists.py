@@ -1,4 +1,4 @@
-"""Fitting the best supports exactly. The quadratic model cannot tell close rivals apart."""
+"""Refitting the best supports exactly, since the quadratic approximation cannot rank close ones."""
 
 from dataclasses import dataclass
 from functools import partial

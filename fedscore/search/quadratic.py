@@ -11,7 +11,7 @@ from fedscore.fitting.model import Model
 from fedscore.fitting.newton import Solution
 from fedscore.terms import Term
 
-_SAME = 0.998
+_DUPLICATE_R_SQUARED = 0.998
 """The squared correlation from which two terms count as one."""
 
 
@@ -67,7 +67,7 @@ class Quadratic:
     def copies(self) -> Flags:
         """Pairs of terms that are all but collinear. Together they would evade the limit on points."""
         plain = self.profile[0] - self.ridge * np.eye(len(self.model.terms))
-        return np.asarray(plain**2 >= _SAME * np.outer(plain.diagonal(), plain.diagonal()))
+        return np.asarray(plain**2 >= _DUPLICATE_R_SQUARED * np.outer(plain.diagonal(), plain.diagonal()))
 
     def on(self, support: Integers) -> tuple[Floats, Floats]:
         """`profile` for some of the terms."""

@@ -23,7 +23,7 @@ _REGRESSION_ROUNDS, _RIDGE_ROUNDS = 15, 8
 _ROUNDS_ALONE = 25
 """With no search to keep pace with. An outlier can hold a weight back for a dozen steps, just as separation would."""
 
-_SETTLED, _SETTLED_IN_FOLD = 1e-6, 1e-3
+_REGRESSION_TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-3
 """The step at which a fit stops. A fold's curvature is blurred, so it converges slowly; and it need only predict."""
 
 _SEPARATED = 100
@@ -41,13 +41,13 @@ class Regression:
 def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
     """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
     start = context.outcome.start
-    settled = _SETTLED if subset.fold is None else _SETTLED_IN_FOLD
+    tolerance = _REGRESSION_TOLERANCE if subset.fold is None else _FOLD_TOLERANCE
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
         spare = ENOUGH_ROUNDS if ridge else 0
         return fit_weights(
-            context, subset, [model], ridge=ridge, rounds=rounds, tolerance=settled, held=False, spare_rounds=spare
+            context, subset, [model], ridge=ridge, rounds=rounds, tolerance=tolerance, held=False, spare_rounds=spare
         )
 
     offered = plain_terms(context.binning)
@@ -60,7 +60,7 @@ def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
     (solution,) = yield from fit(terms, _ROUNDS_ALONE if context.study.search.regression_only else _REGRESSION_ROUNDS)
     moving = np.abs(solution.step[len(start) :])
     ridge = 0.0
-    if moving.max(initial=0) > _SEPARATED * settled:
+    if moving.max(initial=0) > _SEPARATED * tolerance:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE

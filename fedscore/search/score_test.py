@@ -13,7 +13,7 @@ from fedscore.outcomes.likelihood_terms import LikelihoodTerms
 _CUBE_UNIT, _FOURTH_POWER_UNIT = 1e2, 1e4
 """Sums of higher powers are sent in these units, which keeps them within the bound on any answer's entries."""
 
-_LEAST_VARIANCE = 1e-5
+_LEAST_RELATIVE_VARIANCE = 1e-5
 """As a share of a term's mean square. Less than this may be only rounding in single precision."""
 
 _MOST_DISPLACED = 2
@@ -54,7 +54,7 @@ class Screening(NamedTuple):
         variance = second - first**2
         central_fourth = fourth - 4 * first * third + 6 * first**2 * second - 3 * first**4
         effective: Floats = np.where(
-            variance > _LEAST_VARIANCE * second, patients * variance**2 / np.maximum(central_fourth, 1e-12), 0
+            variance > _LEAST_RELATIVE_VARIANCE * second, patients * variance**2 / np.maximum(central_fourth, 1e-12), 0
         )
         return effective
 

@@ -23,7 +23,7 @@ _FIRST_TERMS = 6
 _LARGEST_FIRST_WEIGHT, _FIRST_DIVISOR = 3.0, 3
 """The first weights are each estimated alone and overlap, so they are capped, in standard units, and divided."""
 
-_MOST_STARTING = 40
+_MOST_STARTING_IN_SET = 40
 """The study's starting terms that join the first working set: those of the largest card."""
 
 _LEADING_EIGHTHS = (4, 2, 7)
@@ -94,7 +94,7 @@ class _Stepwise:
         self.model = _first_model(self.source, self.model, newcomers, self.largest)
         self.taken = _Step(quadratic, quadratic.objective)
         self.leaders = [Leader(self.model.terms)]
-        self.working = list(dict.fromkeys([*self.source.start()[:_MOST_STARTING], *newcomers]))
+        self.working = list(dict.fromkeys([*self.source.start()[:_MOST_STARTING_IN_SET], *newcomers]))
 
     def expand_and_screen(self, step: int) -> Procedure[tuple[Quadratic, dict[Term, float]]]:
         """One round: the quadratic model on the working set, and the best new terms with their weights."""

@@ -1,4 +1,4 @@
-"""Which screened terms join the working set."""
+"""Choosing which screened terms join the working set, the few terms whose exact Hessian the sites send."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,4 +1,4 @@
-"""The closed grammar of terms: their text, their values and their bounds."""
+"""Terms, the expressions that a score weights: their grammar, parsing, evaluation and bounds."""
 
 from fedscore.terms.domain import Domain
 from fedscore.terms.grammar import Term, apply, level, missing, number, variable

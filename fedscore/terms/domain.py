@@ -17,7 +17,7 @@ class Domain(Protocol):
 
     @property
     def typical(self) -> float | str | None:
-        """What a missing value counts as. With none, it stays missing and passes no test."""
+        """The imputed value. With none, a missing value stays missing and passes no test."""
 
     @property
     def fitted(self) -> tuple[float, float] | None:

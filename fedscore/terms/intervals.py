@@ -1,4 +1,4 @@
-"""Proofs about a term over the whole range of its variables, by interval arithmetic."""
+"""Interval arithmetic: a term's bounds and monotonicity over the whole range of its variables."""
 
 import math
 from functools import lru_cache
@@ -23,7 +23,7 @@ class Interval(NamedTuple):
 
 
 class Trend(NamedTuple):
-    """What may happen to a term as one variable rises and the others stay."""
+    """Monotonicity: whether a term may rise, and whether it may fall, as one variable rises and the others stay."""
 
     rises: bool
     falls: bool
@@ -34,8 +34,8 @@ class Trend(NamedTuple):
         return Trend((self.rises and up) or (self.falls and down), (self.falls and up) or (self.rises and down))
 
 
-_UNKNOWN = Interval(-math.inf, math.inf)
-_SAME, _OPPOSITE = Interval(1, 1), Interval(-1, -1)
+_UNBOUNDED = Interval(-math.inf, math.inf)
+_RISING, _FALLING = Interval(1, 1), Interval(-1, -1)
 
 
 class Intervals:
@@ -49,20 +49,20 @@ class Intervals:
         if term.op == "number":
             return Interval(term.value, term.value)
         if term.op == "variable":
-            return Interval(*self._domains[term.name].fitted or _UNKNOWN)
+            return Interval(*self._domains[term.name].fitted or _UNBOUNDED)
         if term.binding <= TEST or term.op == "missing":
             return Interval(0.0, 1.0)
         args = [self.bounds(arg) for arg in term.args]
         if not all(arg.finite for arg in args) or (term.op == "/" and args[1].low <= 0 <= args[1].high):
-            return _UNKNOWN
+            return _UNBOUNDED
         # Every operator is monotone in each operand on either side of zero, so its extremes are among these corners.
         corners = [(low, high, min(max(0.0, low), high)) for low, high in args]
         with np.errstate(all="ignore"):
             compute = OPERATORS[term.op].compute
             values = (compute(*corners) if len(args) == 1 else compute.outer(*corners).ravel()).tolist()
         if term.op == "^" and args[0].low < 0 and args[1].low != args[1].high:
-            return _UNKNOWN
-        return Interval(min(values), max(values)) if math.isfinite(sum(values)) else _UNKNOWN
+            return _UNBOUNDED
+        return Interval(min(values), max(values)) if math.isfinite(sum(values)) else _UNBOUNDED
 
     def trend(self, term: Term, name: str) -> Trend:
         """How the term can move as the named variable rises; a category rises along the order of its levels."""
@@ -82,9 +82,9 @@ class Intervals:
         first, last = self.bounds(term.args[0]), self.bounds(term.args[-1])
         match term.op:
             case "-" | ">=" | ">":
-                return _SAME, _OPPOSITE
+                return _RISING, _FALLING
             case "<" | "<=" | "not" | "negative":
-                return _OPPOSITE, _SAME
+                return _FALLING, _RISING
             case "square" | "abs":
                 return first, first
             case "*":
@@ -92,7 +92,7 @@ class Intervals:
             case "/":
                 return last, Interval(-first.high, -first.low)
             case "^":
-                return last if first.low >= 0 else _UNKNOWN, _UNKNOWN
+                return last if first.low >= 0 else _UNBOUNDED, _UNBOUNDED
             case "==":
-                return _UNKNOWN, _UNKNOWN
-        return _SAME, _SAME
+                return _UNBOUNDED, _UNBOUNDED
+        return _RISING, _RISING

@@ -1,4 +1,4 @@
-"""Reading a term from text. Nothing is evaluated or imported: what is not in the grammar is refused."""
+"""Parsing a term from text. Nothing is evaluated or imported: what is not in the grammar is refused."""
 
 import json
 import math
@@ -30,11 +30,12 @@ from fedscore.terms.grammar import (
 MOST_CHARACTERS = 20_000
 MOST_OPERATORS = 250
 DEEPEST = 40
+"""Limits on a term's text: far beyond any readable score, and well within Python's limit on recursion."""
 
 _FUNCTIONS = [op for op, operator in OPERATORS.items() if operator.binding == ATOM]
 _INFIX = {op: each.binding for op, each in OPERATORS.items() if each.binding < ATOM and each.compute.nin == 2}
 _INFIX |= {"in": TEST, "!=": TEST}
-_SPELLINGS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "−": "-", "×": "*", "**": "^"}
+_OPERATOR_SYNONYMS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "−": "-", "×": "*", "**": "^"}
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<word>[^\W\d][\w\u0300-\u036f]*) | `(?P<name>(?:[^`]|``)*)` | (?P<text>"(?:[^"\\]|\\.)*"|'[^']*')
@@ -59,7 +60,7 @@ class _Token(NamedTuple):
 
 @lru_cache(maxsize=20_000)
 def parse(text: str) -> Term:
-    """The term that the text spells, such as `log(nodes + 1)` or `60 <= age < 75 and sex == "male"`."""
+    """Parse a term, such as `log(nodes + 1)` or `60 <= age < 75 and sex == "male"`."""
     if len(text) > MOST_CHARACTERS:
         raise TermError(
             f"a term may have {MOST_CHARACTERS:,} characters at most; this one passes that", MOST_CHARACTERS
@@ -86,12 +87,12 @@ def _token(match: re.Match[str]) -> _Token:
     kind = str(match.lastgroup)
     text = match[kind]
     if kind == "symbol" or (kind == "word" and text in KEYWORDS):
-        kind = _SPELLINGS.get(text, text)
+        kind = _OPERATOR_SYNONYMS.get(text, text)
     return _Token(kind, text.replace("``", "`") if kind == "name" else text, match.start())
 
 
 class _Reader:
-    """Precedence climbing over the tokens of one text."""
+    """A precedence-climbing parser over the tokens of one text."""
 
     def __init__(self, text: str) -> None:
         self.left = [_Token("end", "", len(text)), *reversed([_token(match) for match in _TOKEN.finditer(text)])]

@@ -1,4 +1,4 @@
-"""Computing many terms at once."""
+"""Evaluating many terms at once on a table's columns, with missing values imputed and ranges applied."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, Self, TypeAlias
@@ -11,8 +11,11 @@ from fedscore.records import suggestion
 from fedscore.terms.domain import Domains
 from fedscore.terms.grammar import OPERATORS, Term
 
-_BLOCK = 1 << 19
+_BLOCK_VALUES = 1 << 19
 """Values worked on at a time, few enough to stay in the processor's cache."""
+
+_FEWEST_BLOCK_ROWS = 256
+"""With fewer rows at a time, the calls to numpy would cost more than the arithmetic."""
 
 _Step: TypeAlias = tuple[int, str, tuple[bool, ...]]
 """A depth, an operator, and which operands are constant. The nodes that share one are computed by one call."""
@@ -26,7 +29,8 @@ class Program:
         outputs = [graph.row(term, domains) for term, domains in terms]
         steps = sorted(graph.steps.items())
         place = np.argsort([node for _, nodes in steps for node in nodes.values()])
-        self._outputs, self._size = place[outputs], len(place)
+        self._outputs = place[outputs]
+        self._size = len(place)
         self._names = [operands[0] for step, nodes in steps if step[0] == 0 for operands in nodes]
         self._steps: list[tuple[str, slice, list[Any]]] = []
         start = 0
@@ -42,7 +46,7 @@ class Program:
         return cls((term, domains) for term in terms)
 
     def run(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64) -> Floats:
-        """The terms' values for these rows, a line a term."""
+        """The terms' values for these rows, one line for each term."""
         values = np.empty((len(self._outputs), len(rows)), dtype)
         for span, block in self.blocks(columns, rows, dtype):
             values[:, span] = block
@@ -51,8 +55,8 @@ class Program:
     def blocks(
         self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64
     ) -> Iterator[tuple[slice, Floats]]:
-        """`run` a stretch of rows at a time, each with its place among `rows`."""
-        length = max(256, _BLOCK // max(1, self._size))
+        """`run` on a block of rows at a time, each with its place among `rows`."""
+        length = max(_FEWEST_BLOCK_ROWS, _BLOCK_VALUES // max(1, self._size))
         for start in range(0, len(rows), length):
             span = slice(start, start + length)
             yield span, self._compute(columns, rows[span], dtype)
@@ -66,8 +70,8 @@ class Program:
             out = work[span]
             given = [work[each] if each.ndim == 1 else each.astype(dtype, copy=False) for each in operands]
             if op == "variable":
-                typical, low, high = given
-                np.copyto(out, typical, where=np.isnan(out))
+                imputed, low, high = given
+                np.copyto(out, imputed, where=np.isnan(out))
                 np.minimum(np.maximum(out, low, out=out), high, out=out)
             elif op == "missing":
                 np.isnan(out, out=out)
@@ -105,12 +109,12 @@ class _Graph:
         if term.op == "missing":
             return self._node((0, "missing", ()), (term.name,))
         domain = domains[term.name]
-        levels, typical = domain.all_levels, domain.typical
+        levels, imputed = domain.all_levels, domain.typical
         if unknown := [each for each in term.levels if each not in levels]:
             raise InputError(f"{term}: {term.name!r} has no level {unknown[0]!r}{suggestion(unknown[0], list(levels))}")
         if levels and not term.levels:
             raise InputError(f'{term.name!r} is a category: test one of its levels, as in {term} == "{levels[-1]}"')
-        fill = np.nan if typical is None else float(levels.index(str(typical)) if levels else typical)
+        fill = np.nan if imputed is None else float(levels.index(str(imputed)) if levels else imputed)
         held = domain.fitted or (-np.inf, np.inf)
         value = self._node((0, "variable", (True,) * 3), (term.name, fill, *held))
         tests = [self._operation("==", value, float(levels.index(each))) for each in term.levels]

@@ -66,7 +66,7 @@ def test_bins_are_few_full_and_round_however_rows_are_split(shape, patients, mag
 
 @quick
 @given(st.sampled_from(["normal", "skewed", "negative", "outliers"]), sizes, seeds)
-def test_the_grid_does_not_tell_where_the_extremes_lie(shape, patients, seed):
+def test_the_binning_does_not_tell_where_the_extremes_lie(shape, patients, seed):
     values = SHAPES[shape](np.random.default_rng(seed), patients)
     moved = values.copy()
     moved[[values.argmin(), values.argmax()]] *= 1 + 1e-7
@@ -97,7 +97,7 @@ def test_a_forbidden_predictor_has_no_bins():
     assert (list(agreed.binning.predictors), agreed.notes) == (["z"], ())
 
 
-def test_values_beyond_the_ladder_are_refused_by_name():
+def test_values_beyond_the_round_numbers_are_refused_by_name():
     with pytest.raises(InputError, match="'x' holds values beyond"):
         agreement({"x": np.arange(50) * 1e15})
 

@@ -42,7 +42,7 @@ def test_a_required_predictor_that_goes_against_its_direction_is_named(trial, si
         study.develop()
 
 
-def test_a_published_score_is_moved_onto_the_grid(trial, simulated):
+def test_a_published_score_is_moved_to_the_agreed_cuts(trial, simulated):
     context = trial(simulated(3000), start=["2*(age > 69) + (sex == 'male')", "0.3*log(lactate)*age"]).context()
     assert card_start(context) == ["age >= 70", 'sex == "male"']
     assert formula_start(context) == ["age >= 70", 'sex == "male"', "log(lactate)", "age"]

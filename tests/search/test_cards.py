@@ -77,7 +77,7 @@ def test_a_pair_of_tests_earns_a_row_only_where_allowed(trial, simulated, intera
     assert ('sex == "female" and weekend == "yes"' in [row.term for row in score.terms]) == bool(interactions)
 
 
-def test_a_gap_that_marks_one_site_earns_nothing_by_default(trial, simulated):
+def test_a_missing_value_that_marks_one_site_earns_nothing_by_default(trial, simulated):
     table = simulated(3000)
     marked = np.arange(3000) % 3 == 0
     table = drawn(table.assign(sodium=table["sodium"].mask(marked)), (table["age"] - 67) / 10 + 2.5 * marked)

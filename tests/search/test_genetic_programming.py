@@ -31,7 +31,7 @@ def context(trial, simulated):
     "text",
     ["lactate - sodium", "lactate*age/height", 'log(age)*(sex == "male")', '(sex == "male") + (age >= 70)', "1/height"],
 )
-def test_terms_that_make_sense(context, text):
+def test_terms_that_meet_the_constraints(context, text):
     assert constraints_of(context).admits(parse(text))
 
 
@@ -62,11 +62,11 @@ def test_terms_that_mix_units_are_undefined_or_cannot_keep_a_direction(context, 
         ('(age >= 70) - (sex == "female")', '(age >= 70) + (sex == "male")'),
     ],
 )
-def test_one_term_has_one_spelling(context, one, other):
+def test_one_term_has_one_canonical_form(context, one, other):
     assert canonical_form_of(context).simplified(parse(one)) == other
 
 
-def test_offspring_are_finite_on_the_grid_and_bounded_whatever_the_patient(context):
+def test_offspring_are_finite_on_the_binning_and_bounded_whatever_the_patient(context):
     random, terms = Random(0), list(vocabulary_of(context).plain)
     for _ in range(4):
         terms += variation_of(context).offspring(terms, terms, 150, set(terms), random)

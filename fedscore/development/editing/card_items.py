@@ -1,4 +1,4 @@
-"""A card as a clinician changes it: for each predictor, its bands with their points."""
+"""A card as a clinician edits it: for each predictor, its bands with their points."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from fedscore.binning.assignment import imputed_bin, value_in_each_bin
+from fedscore.binning.bin_terms import ordered_level_tests
 from fedscore.errors import InputError
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import is_cut, sum_of
@@ -18,7 +19,7 @@ from fedscore.terms.grammar import digits
 
 @dataclass(frozen=True)
 class CardItem:
-    """A number's bands lie between its cuts. A category's are the agreed groups of its levels."""
+    """One predictor's bands on a card: between a number's cuts, or the agreed groups of a category's levels."""
 
     name: str
     binned: PredictorBins
@@ -51,8 +52,7 @@ class CardItem:
             terms = [apply(">=", variable(self.name), number(cut)) for cut in self.cuts]
         else:
             ranked = self._ranked
-            terms = [level(self.name, sum(groups[start:ranked], ())) for start in range(1, ranked)]
-            terms += [level(self.name, group) for group in groups[ranked:]]
+            terms = ordered_level_tests(self.name, groups, ranked)
             rises[ranked - 1 :] = [worth - self.points[0] for worth in self.points[ranked:]]
         steps = dict(zip(terms, rises, strict=True))
         if groups and not direction:

@@ -1,4 +1,4 @@
-"""From a changed card or formula to a finished score, with its figures."""
+"""Refitting an edited card or formula, and measuring it beside the score that it came from."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -46,7 +46,7 @@ _EDIT_TOLERANCE = 0.02
 
 @dataclass(frozen=True)
 class Draft:
-    """What a clinician asks for."""
+    """An edited card or formula, before it is fitted."""
 
     form: Literal["card", "formula"]
     points: Mapping[Term, int]
@@ -57,7 +57,7 @@ class Draft:
 
 
 class Edit(Record):
-    """Both sets of figures are from the patients that the scores were fitted on, so they can be compared."""
+    """An edited score beside its parent. Both are measured on the training patients, so they can be compared."""
 
     score: Score
     figures: Performance

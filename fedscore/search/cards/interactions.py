@@ -1,4 +1,4 @@
-"""Rows such as "fever and cough", for cards whose study allows them."""
+"""Interactions on a card: rows such as "fever and cough", where the study allows them."""
 
 from itertools import combinations, islice, product
 

@@ -12,10 +12,10 @@ from fedscore.federation.context import StudyContext
 from fedscore.search.finalists import Finalist
 from fedscore.terms import Term
 
-_PLAINER = 5e-4
+_GAIN_FOR_FEWER_POINTS = 5e-4
 """The share of the gain that is given up for each point by which a card's largest term is smaller."""
 
-_PLAINER_UP_TO = 20
+_MOST_PENALISED_POINTS = 20
 """Beyond so many points, a card is no harder to add up for having more."""
 
 _STEPS_A_DECADE = 60
@@ -107,7 +107,7 @@ def _whole_points(
                 break
             points[move[0]] += move[1]
             points[move[2]] += move[3]
-        gain *= 1 - _PLAINER * min(largest, _PLAINER_UP_TO)
+        gain *= 1 - _GAIN_FOR_FEWER_POINTS * min(largest, _MOST_PENALISED_POINTS)
         if gain > best_gain + 1e-6:
             best_gain, best_step = gain, step
             for term in range(count):

@@ -30,7 +30,7 @@ BRED = 1600
 _FEWEST_BRED = 60
 """At any one site, so that each generation has a few terms to choose from."""
 
-_MOST_ROWS = 20_000
+_MOST_FITNESS_ROWS = 20_000
 """A larger site judges fitness on a sample. Its proposals are then screened on every patient."""
 
 _PLAIN_SEEDS = 4
@@ -66,8 +66,8 @@ class Evolve(AtModel[Proposals]):
         likelihood, active_terms = likelihood_at(site, self.subset, self.model, self.active_terms)
         dispersion = context.outcome.dispersion(likelihood.loss, len(rows))
         share = len(rows) / context.binning.patients
-        if len(rows) > _MOST_ROWS:
-            some = slice(None, None, -(-len(rows) // _MOST_ROWS))
+        if len(rows) > _MOST_FITNESS_ROWS:
+            some = slice(None, None, -(-len(rows) // _MOST_FITNESS_ROWS))
             likelihood = LikelihoodTerms(0, likelihood.residual[some], likelihood.weight[some], 0)
             active_terms = active_terms[:, some]
             rows = rows[some]

@@ -138,7 +138,7 @@ class _FormulaCandidates(Candidates):
         """Which terms neither rest on a handful of patients nor take extreme values in a corner of their range."""
         design, patients = designs_of(self.context).of(candidates), self.context.binning.patients
         plain = np.array([not term.args for term in candidates], bool)
-        founded = (plain | design.tame) & (sums.effective_patients(patients) >= SMALL_CELL)
+        founded = (plain | design.moderate) & (sums.effective_patients(patients) >= SMALL_CELL)
         return np.asarray(founded | (plain & design.is_test))
 
 
