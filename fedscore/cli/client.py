@@ -22,6 +22,7 @@ Mapping = Annotated[Path | None, typer.Option(metavar="FILE", help="How the tabl
 
 
 def open_site_dir(folder: Path) -> "SiteDirectory":
+    """Open a hospital's folder. The client package is imported only when a command needs it."""
     from fedscore_client.directory import SiteDirectory
 
     return SiteDirectory(folder)

@@ -35,7 +35,7 @@ def replay(
     refit_every: Annotated[int | None, typer.Option(min=1, help="Periods between the schedule's refits.")] = None,
     seed: Seed = 0,
 ) -> None:
-    """Develop, deploy, watch and update a score over a table's calendar."""
+    """Develop, deploy, monitor and update a score over a table's calendar."""
     from fedscore_simulations.replay.page import PAGE_FILE
     from fedscore_simulations.replay.results import replay
 
@@ -56,14 +56,14 @@ def deploy(
     study: Study = None,
     folder: Directory = HOME,
 ) -> None:
-    """Send a score to the hospitals, and start watching it."""
+    """Send a score to the hospitals, and start monitoring it."""
     from fedscore_server.monitoring.deployments import decider, deploy
 
     coordinator_dir = open_coordinator_dir(folder)
     proposal = coordinator_dir.proposal(study)
     typer.echo(f"Version {deploy(coordinator_dir, proposal, score, member, decider(by), reason).number} is deployed.")
     if not proposal.study.date:
-        note("The study names no `date` column, so the score will not be watched.")
+        note("The study names no `date` column, so the score will not be monitored.")
 
 
 @server.command()

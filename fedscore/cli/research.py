@@ -53,7 +53,7 @@ def benchmark(
 
 @commands.command()
 def experiment(file: Annotated[Path, typer.Argument(help="The experiment file.")], out: Out) -> None:
-    """Compare federating with pooling and going it alone, on simulated sites."""
+    """Compare federated, pooled and single-site development, on simulated sites."""
     from fedscore_simulations.experiments.running import run_experiment
     from fedscore_simulations.experiments.summary import summary
 

@@ -25,6 +25,7 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder to copy 
 
 
 def open_coordinator_dir(folder: Path) -> "CoordinatorDirectory":
+    """Open the coordinator's folder. The server package is imported only when a command needs it."""
     from fedscore_server.directory import CoordinatorDirectory
 
     return CoordinatorDirectory(folder)
@@ -39,7 +40,7 @@ def create(
     authority: Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")] = None,
     folder: Directory = HOME,
 ) -> None:
-    """Found a consortium, with its keys and certificate."""
+    """Create a consortium, with its keys and certificate."""
     from fedscore_server.directory import CoordinatorDirectory
     from fedscore_server.transport.certificates import Credentials
 
@@ -160,6 +161,7 @@ def status(folder: Directory = HOME) -> None:
 
 
 def follow_job(coordinator_dir: "CoordinatorDirectory", queued_job: "QueuedJob", out: Path | None) -> None:
+    """Show a job's progress until it ends, then print its result and copy that to `out`."""
     from fedscore_server.jobs.queue import follow
 
     with progress() as show:

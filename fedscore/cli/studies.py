@@ -33,7 +33,7 @@ def init(
     sheet: Sheet = None,
     names: Names = None,
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Codes that mean a gap in any predictor.")
+        list[str] | None, typer.Option(metavar="A,B", help="Codes that mean a missing value in any predictor.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:

@@ -1,10 +1,13 @@
-"""What commands say beside their results. It all goes to stderr."""
+"""Notes and progress, which commands write to stderr."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import typer
+
+_ROUNDS_A_LINE = 10
+"""In a log, enough to show that a run is alive without filling it."""
 
 
 def note(text: str) -> None:
@@ -23,7 +26,7 @@ def progress() -> Iterator[Callable[[int, str], None]]:
 
         def show(number: int, stage: str) -> None:
             status.update(Text(line := f"{stage}: round {number}" if number else stage))
-            if not sys.stderr.isatty() and (stage not in stages or number % 10 == 0):
+            if not sys.stderr.isatty() and (stage not in stages or number % _ROUNDS_A_LINE == 0):
                 typer.echo(line, err=True)
             stages.add(stage)
 

@@ -50,8 +50,6 @@ def validate_across(
 
     if out:
         check_unused(out)
-    coordinator_dir, job = (
-        open_coordinator_dir(folder),
-        ExternalValidation(scores=tuple(load(each) for each in (score, against) if each)),
-    )
+    coordinator_dir = open_coordinator_dir(folder)
+    job = ExternalValidation(scores=tuple(load(each) for each in (score, against) if each))
     follow_job(coordinator_dir, submit(coordinator_dir, coordinator_dir.proposal(study), job), out)

@@ -129,8 +129,8 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
 def read_classes(y: Any) -> tuple[NDArray[Any], Integers]:
     """The sorted classes, and each patient's place among them."""
     labels = column_or_1d(y, warn=True)
-    if (gaps := pd.isna(labels)).any():
-        raise InputError(f"y contains NaN: the outcome is missing at position {int(gaps.argmax())}")
+    if (missing := pd.isna(labels)).any():
+        raise InputError(f"y contains NaN: the outcome is missing at position {int(missing.argmax())}")
     assert_all_finite(labels, input_name="y")
     check_classification_targets(labels)
     classes, places = np.unique(labels, return_inverse=True)

@@ -171,7 +171,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         if tabulated.unscored:
             for cause in tabulated.unscored:
                 warnings.warn(f"{cause} The estimator counts it as a missing value.", FedscoreWarning, stacklevel=4)
-            # On the grid, such a level is in the bin of the value that stands in for a missing one.
+            # In the binning, such a level shares the bin of the imputed value.
             lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
             tabulated = tabulate(score.model_copy(update={"predictors": lenient}), frame)
         return tabulated.frame[score.link.quantity].to_numpy()

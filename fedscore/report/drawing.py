@@ -1,4 +1,4 @@
-"""What every figure shares: its size, its style, and its way to SVG."""
+"""What every figure shares: its size, its style, and how it is written as SVG."""
 
 import io
 import re
@@ -46,7 +46,7 @@ def panels(*heights: float) -> list[Axes]:
     return list(figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0])
 
 
-def finish(axes: Axes, name: str, caption: str) -> Figure:
+def as_svg(axes: Axes, name: str, caption: str) -> Figure:
     """The figure that holds these axes, as SVG. Its bytes depend on nothing but what is drawn."""
     out, figure = io.StringIO(), axes.get_figure(root=True)
     assert figure is not None
@@ -68,10 +68,10 @@ def as_percent(axis: Axis) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%"))
 
 
-def fitted(text: str, width: int, lines: int = 2) -> str:
+def wrapped(text: str, width: int, lines: int = 2) -> str:
     """A user's text, wrapped and if need be cut short."""
-    wrapped = textwrap.wrap(visible(text), width)
-    return "\n".join(wrapped[:lines]) + ("…" if len(wrapped) > lines else "")
+    rows = textwrap.wrap(visible(text), width)
+    return "\n".join(rows[:lines]) + ("…" if len(rows) > lines else "")
 
 
 def ends(estimates: Sequence[Estimate]) -> Floats:
@@ -79,8 +79,8 @@ def ends(estimates: Sequence[Estimate]) -> Floats:
     return np.array([[each.value, each.low, each.high] for each in estimates], float).reshape(-1, 3).T
 
 
-def dots(axes: Axes, places: Any, estimates: Sequence[Estimate], colour: str = "black", **style: Any) -> None:
-    """Estimates with their intervals, upright."""
+def error_bars(axes: Axes, places: Any, estimates: Sequence[Estimate], colour: str = "black", **style: Any) -> None:
+    """Draw estimates as points with vertical error bars."""
     value, low, high = ends(estimates)
     axes.vlines(places, low, high, colors=colour, linewidths=0.8)
     axes.plot(places, value, "o", color=colour, **style)

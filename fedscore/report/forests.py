@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, GREY, ORANGE, ends, finish, fitted, panels
+from fedscore.report.drawing import BLUE, GREY, ORANGE, as_svg, ends, panels, wrapped
 from fedscore.report.subject import Figure, Section, Subject, counts, filled, sentence_case
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
@@ -18,10 +18,14 @@ _RATIOS = (
     10.0 ** np.arange(-8, 9),
 )
 """Ticks for a logarithmic axis, from the finest."""
+_MOST_TICKS = 7
+"""Labels that fit along that axis."""
+_FEW_SITES = 4
+"""From so few, the prediction interval is so wide that it would squeeze the rest out of sight, so it is cut off."""
 
 
 def sites_section(subject: Subject) -> Section | None:
-    """Forest plots, with their pooling."""
+    """Forest plots of the sites' metrics, with their random-effects meta-analysis."""
     if not (forest := subject.validation.by_site):
         return None
     if subject.validation.leaving_sites_out:
@@ -79,7 +83,7 @@ def _table(title: str, strata: Sequence[Stratum]) -> Table:
 def _plot(forest: Forest, name: str) -> Figure:
     sites, pooling, title = forest.sites, forest.pooled.get(name), sentence_case(metric_title(name))
     (value, low, high), places = ends([site.figures[name] for site in sites]), [*map(float, range(len(sites)))]
-    labels, patients = [fitted(site.label, 18) for site in sites], np.array([site.patients for site in sites])
+    labels, patients = [wrapped(site.label, 18) for site in sites], np.array([site.patients for site in sites])
     (axes,) = panels(1.3 + len(sites) * (0.27 if any("\n" in label for label in labels) else 0.17))
     axes.hlines(places, low, high, colors="black", linewidths=0.8)
     axes.scatter(value, places, 6 + 30 * patients / patients.max(), "black", marker="s", linewidths=0)
@@ -97,8 +101,7 @@ def _plot(forest: Forest, name: str) -> Figure:
     if pooling and pooling.new_site:
         places, labels = [*places, places[-1] + 1], [*labels, "New hospital"]
         axes.hlines(places[-1], *pooling.new_site, colors=ORANGE, linewidths=2.5)
-        # From a few sites the prediction interval is so wide that it would squeeze the rest out of sight.
-        first, last = axes.get_xlim() if len(sites) > 4 else (first, last)
+        first, last = axes.get_xlim() if len(sites) > _FEW_SITES else (first, last)
         beyond = (first, "<", pooling.new_site[0] < first), (last, ">", pooling.new_site[1] > last)
         arrows = [
             axes.plot(end, places[-1], mark, color=ORANGE, ms=6, clip_on=False) for end, mark, cut in beyond if cut
@@ -108,7 +111,7 @@ def _plot(forest: Forest, name: str) -> Figure:
             (
                 own
                 for own in _RATIOS
-                if own[0] <= first and last <= own[-1] and np.sum((own >= first) & (own <= last)) <= 7
+                if own[0] <= first and last <= own[-1] and np.sum((own >= first) & (own <= last)) <= _MOST_TICKS
             ),
             _RATIOS[-1],
         )
@@ -120,4 +123,4 @@ def _plot(forest: Forest, name: str) -> Figure:
     axes.spines["left"].set_visible(False)
     axes.grid(axis="x")
     arrow = " An arrow marks an interval that runs on." if arrows else ""
-    return finish(axes, f"forest-{name.replace('_', '-')}", f"{title} by site, with 95% intervals.{arrow}")
+    return as_svg(axes, f"forest-{name.replace('_', '-')}", f"{title} by site, with 95% intervals.{arrow}")

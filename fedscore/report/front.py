@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator
 
 from fedscore.federation.subsets import FOLDS
-from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, ends, finish, legend_below, panels
+from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, as_svg, ends, legend_below, panels
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.front import Front, Member
 from fedscore.scores.performance import Estimate, metric_title
@@ -119,4 +119,4 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     )
     if form == "card" and validation.alone:
         others += " Each cross is measured on different patients: those of the other sites."
-    return finish(axes, f"front-{form}", f"{form.capitalize()}s by size{band}.{others}")
+    return as_svg(axes, f"front-{form}", f"{form.capitalize()}s by size{band}.{others}")

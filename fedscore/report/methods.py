@@ -11,6 +11,9 @@ from fedscore.study.predictor import Predictor
 from fedscore.terms.grammar import digits
 
 _MOST_PREDICTORS = 200
+"""Rows in the table of predictors, so that a study of thousands leaves the page readable."""
+_MOST_LEVELS = 12
+"""Levels that one cell of that table lists."""
 _SEARCHES = {
     "card": "Cards were found by beam search and their points rounded, on cut points that were agreed from counts on "
     "round numbers, without the outcome.",
@@ -27,7 +30,7 @@ class Item(Record):
     sections: tuple[str, ...] = ()
     """The anchors of the sections that supply it."""
     authors: str = ""
-    """What no report can supply."""
+    """What the authors must add, since no report can supply it."""
     only: Literal["development", "evaluation"] | None = None
     """The one kind of study that it is for. A development with internal validation is of both kinds."""
 
@@ -75,10 +78,10 @@ def methods_section(subject: Subject) -> Section:
         found = {member.score.form for member in subject.front.listed}
         searches = "".join(f"{_SEARCHES[form]} " for form in search.forms if form in found)
         balance = ", with no correction for class imbalance" * subject.has_events
-        gaps = ", and may earn points of its own" if search.missing == "informative" else ""
+        informative = ", and may earn points of its own" if search.missing == "informative" else ""
         paragraphs.append(
             f"{searches}Terms were fitted {baseline}{balance}. A missing value counts as the "
-            f"consortium's median or commonest level{gaps}."
+            f"consortium's median or commonest level{informative}."
         )
     elif subject.has_events:
         paragraphs.append("The score was tested as it stands, with no correction for class imbalance.")
@@ -95,5 +98,7 @@ def methods_section(subject: Subject) -> Section:
 
 def _values(predictor: Predictor) -> str:
     if predictor.levels:
-        return ", ".join(predictor.all_levels[:12]) + (", …" if len(predictor.all_levels) > 12 else "")
+        return ", ".join(predictor.all_levels[:_MOST_LEVELS]) + (
+            ", …" if len(predictor.all_levels) > _MOST_LEVELS else ""
+        )
     return " to ".join(map(digits, predictor.range)) if predictor.range else "a number"

@@ -1,4 +1,4 @@
-"""The page, and the files of a report."""
+"""Assembling the report's page from its sections, and writing its files."""
 
 import re
 from collections.abc import Mapping
@@ -6,16 +6,17 @@ from pathlib import Path
 
 from jinja2 import FileSystemLoader
 
-from fedscore.report.certainty import safety_section, uncertainty_section
 from fedscore.report.cohort import cohort_section
+from fedscore.report.distribution import distribution_section
 from fedscore.report.drawing import styled
 from fedscore.report.forests import sites_section, subgroups_section
 from fedscore.report.front import front_section
 from fedscore.report.methods import checklist, methods_section
 from fedscore.report.performance import decisions_section, performance_section
-from fedscore.report.spread import spread_section
+from fedscore.report.safety import safety_section
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
+from fedscore.report.uncertainty import uncertainty_section
 from fedscore.report.variables import variables_section
 from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
 from fedscore.scores.printing.document import title
@@ -24,7 +25,7 @@ from fedscore.validation.findings import VALIDATION_FILE
 
 REPORT_FILE, FIGURES = "report.html", "figures"
 
-_ON_THE_SCORE = (performance_section, decisions_section, sites_section, subgroups_section, spread_section)
+_ON_THE_SCORE = (performance_section, decisions_section, sites_section, subgroups_section, distribution_section)
 _ON_THE_STUDY = (
     front_section,
     cohort_section,

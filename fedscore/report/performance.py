@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, GREY, ORANGE, as_percent, dots, ends, finish, fitted, legend_below, panels
+from fedscore.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    as_percent,
+    as_svg,
+    ends,
+    error_bars,
+    legend_below,
+    panels,
+    wrapped,
+)
 from fedscore.report.subject import Figure, Section, Subject, percent
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.document import Block, Table
@@ -26,7 +37,7 @@ def _figures_table(columns: dict[str, Performance], sites: int) -> Table:
 
 
 def performance_section(subject: Subject) -> Section | None:
-    """The table of figures, and the calibration plot."""
+    """The table of metrics, and the calibration plot."""
     validation = subject.validation
     if not (performance := validation.performance):
         return None
@@ -68,7 +79,7 @@ def performance_section(subject: Subject) -> Section | None:
 
 
 def decisions_section(subject: Subject) -> Section | None:
-    """What acting on the score would find and miss."""
+    """Sensitivity, specificity and predictive values at each threshold, and the decision curve."""
     calibration = subject.validation.calibration
     if not calibration or not calibration.thresholds:
         return None
@@ -103,7 +114,7 @@ def decisions_section(subject: Subject) -> Section | None:
 
 def _rival(subject: Subject) -> tuple[str, Calibration]:
     rival = subject.validation.rival
-    return (fitted(rival.name, 22, 1), rival.calibration or Calibration()) if rival else ("", Calibration())
+    return (wrapped(rival.name, 22, 1), rival.calibration or Calibration()) if rival else ("", Calibration())
 
 
 def _calibration(subject: Subject, calibration: Calibration) -> Figure:
@@ -117,23 +128,23 @@ def _calibration(subject: Subject, calibration: Calibration) -> Figure:
     axes.plot(limits, limits, color=GREY, linestyle="--", linewidth=0.9, label="Perfect")
     if calibration.curve:
         axes.plot(
-            *np.transpose(calibration.curve), color=BLUE, label=fitted(subject.score.name, 22, 1) if name else "LOESS"
+            *np.transpose(calibration.curve), color=BLUE, label=wrapped(subject.score.name, 22, 1) if name else "LOESS"
         )
     if rival.curve:
         axes.plot(*np.transpose(rival.curve), color=ORANGE, linestyle="-.", label=name)
-    dots(axes, predicted, observed, label="Groups")
+    error_bars(axes, predicted, observed, label="Groups")
     axes.set(
         xlim=limits,
         ylim=limits,
-        xlabel=fitted(f"Predicted {subject.quantity}", 50),
-        ylabel=fitted(f"Observed {subject.quantity}", 45),
+        xlabel=wrapped(f"Predicted {subject.quantity}", 50),
+        ylabel=wrapped(f"Observed {subject.quantity}", 45),
     )
     if subject.has_events:
         as_percent(axes.xaxis)
         as_percent(axes.yaxis)
     axes.grid(True)
     legend_below(axes, 2 if name else 3)
-    return finish(
+    return as_svg(
         axes, "calibration", f"Calibration {subject.basis.lower()}, with 95% intervals for groups of like predictions."
     )
 
@@ -149,7 +160,7 @@ def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
         marker="o",
         markersize=2.5,
         markevery=slice(1, None),
-        label=fitted(subject.score.name, 22, 1) if name else "The score",
+        label=wrapped(subject.score.name, 22, 1) if name else "The score",
     )
     if rival.net_benefit:
         axes.plot(*np.transpose([(0, risk), *rival.net_benefit]), color=ORANGE, linestyle="-.", label=name)
@@ -162,6 +173,6 @@ def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
     as_percent(axes.xaxis)
     axes.grid(True)
     legend_below(axes, 2 if name else 3)
-    return finish(
+    return as_svg(
         axes, "decision-curve", "Decision curve. The score helps at thresholds where it lies above both other policies."
     )

@@ -67,7 +67,7 @@ class Subject:
 
 
 class Figure(NamedTuple):
-    """A drawing, which is also saved as `figures/NAME.svg`."""
+    """A figure as SVG, which is also saved as `figures/NAME.svg`."""
 
     name: str
     svg: str
@@ -75,7 +75,7 @@ class Figure(NamedTuple):
 
 
 class Section(NamedTuple):
-    """Part of the page. A list among its parts is a row of figures."""
+    """A section of the page, with its HTML anchor. A list among its parts is a row of figures."""
 
     anchor: str
     title: str

@@ -1,4 +1,4 @@
-"""Five plain sentences: what the score is, how good, where it is worst, and what to beware of."""
+"""The report's summary, in five sentences: what the score is, how good, where it is worst, and what to beware of."""
 
 import math
 from collections.abc import Iterator
@@ -12,6 +12,10 @@ from fedscore.scores.printing.text import counted
 
 _FEWEST_EVENTS = 100
 """For an external validation (Collins et al., Stat Med 2016)."""
+_HETEROGENEOUS = 0.75
+"""An I² above this is conventionally called high."""
+_SIGNIFICANT = 0.05
+"""The level at which a departure from proportional hazards is mentioned."""
 
 
 def summary(subject: Subject) -> list[str]:
@@ -78,20 +82,22 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     if subject.score.link.quantity == "points":
         return "It gives points and no risks, so it has no calibration to check."
     slope = performance.within_site.get("calibration_slope", Estimate())
-    name = _level(subject)
+    name = _bias_metric(subject)
     level, what = performance.pooled.get(name, Estimate()), "risks" if subject.has_events else "predictions"
     if level.value is None or slope.value is None:
         return "Its calibration is not estimable."
-    average = _verdict(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
-    spread = _verdict(slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread")
-    spread = _verdict(slope, 0, "ran the wrong way", spread, spread)
+    average = _compared_with(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
+    spread = _compared_with(
+        slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread"
+    )
+    spread = _compared_with(slope, 0, "ran the wrong way", spread, spread)
     return (
         f"Its {what} {average} on average ({metric_title(name)} {level.text(interval=False)}) and {spread} "
         f"(calibration slope {slope.text(interval=False)}).{subject.shrinking}"
     )
 
 
-def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: str) -> str:
+def _compared_with(estimate: Estimate, ideal: float, under: str, over: str, neither: str) -> str:
     if estimate.low is None or estimate.high is None:
         return neither
     return under if estimate.high < ideal else over if estimate.low > ideal else neither
@@ -99,9 +105,9 @@ def _verdict(estimate: Estimate, ideal: float, under: str, over: str, neither: s
 
 def _worst(subject: Subject, performance: Performance) -> str:
     """The site or subgroup with the worst discrimination, and that with the largest average error."""
-    validation, (name, whole), level = subject.validation, performance.headline, _level(subject)
-    places = [
-        _Place(f"where {variable} is {each.label}", each.figures, whole)
+    validation, (name, whole), level = subject.validation, performance.headline, _bias_metric(subject)
+    strata = [
+        _Stratum(f"where {variable} is {each.label}", each.figures, whole)
         for variable, own in validation.subgroups.items()
         for each in own
     ]
@@ -109,15 +115,15 @@ def _worst(subject: Subject, performance: Performance) -> str:
     left_out = validation.leaving_sites_out
     for site in validation.by_site.sites if validation.by_site else ():
         where = f"at {'site ' * site.label.isdigit()}{site.label}"
-        places.append(_Place(where, site.figures, (left_out or performance).headline[1], bool(left_out)))
-    behind = [each for each in places if each.shortfall(name) > 0]
+        strata.append(_Stratum(where, site.figures, (left_out or performance).headline[1], bool(left_out)))
+    behind = [each for each in strata if each.shortfall(name) > 0]
     worst, clauses = max(behind, key=lambda each: each.shortfall(name), default=None), []
     if worst:
         basis = f"with sites left out of the search, its {metric_title(name)} is {worst.whole.text(False)} in all: "
         clauses.append(f"{basis * worst.left_out}it does worst {worst.where} {worst.text(name, worst.whole.value)}")
-    elif any(each.has(name) for each in places):
+    elif any(each.has(name) for each in strata):
         clauses.append("it tells patients apart no worse at any site or in any subgroup than in all")
-    if known := [each for each in places if each.has(level)]:
+    if known := [each for each in strata if each.has(level)]:
         furthest = max(known, key=lambda each: _badness(level, each.figures[level]))
         where = "there too" if furthest is worst else furthest.where
         clauses.append(f"it is furthest off on average {where} {furthest.text(level, int(subject.has_events))}")
@@ -131,7 +137,7 @@ def _worst(subject: Subject, performance: Performance) -> str:
     return "Where it does worst is not known, since no site or subgroup has figures of its own."
 
 
-class _Place(NamedTuple):
+class _Stratum(NamedTuple):
     """A site or a subgroup."""
 
     where: str
@@ -153,7 +159,7 @@ class _Place(NamedTuple):
     def text(self, name: str, expected: float | None) -> str:
         """A figure in brackets, with whether its interval holds the value that it is set against."""
         figure = self.figures[name]
-        chance = "" if expected is None else _verdict(figure, expected, "", "", "; this may be chance")
+        chance = "" if expected is None else _compared_with(figure, expected, "", "", "; this may be chance")
         interval = "" if figure.low is None else f", {figure.ends()}"
         return f"({metric_title(name)} {figure.text(interval=False)}{interval}{chance})"
 
@@ -165,7 +171,7 @@ def _badness(name: str, figure: Estimate) -> float:
     return abs(figure.value) if name in ("rmse", "mean_error") else -figure.value
 
 
-def _level(subject: Subject) -> str:
+def _bias_metric(subject: Subject) -> str:
     """The name of the figure that says whether predictions are right on average."""
     return "observed_to_expected" if subject.has_events else "mean_error"
 
@@ -186,15 +192,17 @@ def _cautions(subject: Subject) -> Iterator[str]:
             yield f"a firm validation needs {_FEWEST_EVENTS} patients with the event and as many without"
     if lacking := list(validation.mostly_missing):
         yield f"some sites mostly lack {_listed(lacking)}"
-    if shaky := [name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2]:
-        yield f"most repeats of the search did not choose {_listed(shaky)}"
+    if unstable := [
+        name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2
+    ]:
+        yield f"most repeats of the search did not choose {_listed(unstable)}"
     pooled = validation.by_site.pooled if validation.by_site else {}
     if any(
-        name in pooled and len(validation.cohort) > 2 and pooled[name].i_squared > 0.75
+        name in pooled and len(validation.cohort) > 2 and pooled[name].i_squared > _HETEROGENEOUS
         for name in ("observed_to_expected", "mean_error")
     ):
         yield "its average error differs between sites, so a hospital should recalibrate it"
-    if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < 0.05:
+    if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < _SIGNIFICANT:
         yield f"its effect {'fades' if hazards.score.fading else 'grows'} with time"
     if subject.front is not None:
         yield f"it has not been tested outside {'these sites' if validation.sites > 1 else 'this site'}"

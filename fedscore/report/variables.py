@@ -2,14 +2,18 @@
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, ORANGE, as_percent, dots, ends, finish, fitted, panels
+from fedscore.report.drawing import BLUE, ORANGE, as_percent, as_svg, ends, error_bars, panels, wrapped
 from fedscore.report.subject import Figure, Section, Subject, in_words
 from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
 from fedscore.validation.external.adapting import name_in
 from fedscore.validation.findings import Profile
 
-_LEANS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}
+_CUT_OFFSETS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}
+"""How far to one side of a whole number a cut is drawn, by its operator."""
+_MOST_LINEAR_GROUPS = 5
+_SKEWED = 10
+"""With more groups than that, the axis is logarithmic if the highest lies so many times above the median."""
 
 
 def variables_section(subject: Subject) -> Section | None:
@@ -29,14 +33,17 @@ def variables_section(subject: Subject) -> Section | None:
 def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
     own = name_in(subject.score.predictors, profile.name) or profile.name
     title = heading(own, subject.score.predictors[own])
-    quantity = fitted(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
+    quantity = wrapped(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
     caption = f"{'Observed' if subject.has_events else 'Mean'} {subject.quantity} by {title}."
     if profile.places:
         (axes,) = panels(2.3)
-        dots(axes, profile.places, profile.observed[: len(profile.places)])
+        error_bars(axes, profile.places, profile.observed[: len(profile.places)])
         if len(profile.places) < 4 and all(place.is_integer() for place in profile.places[:1]):
             axes.locator_params("x", integer=True)
-        if len(profile.places) > 5 and 0 <= profile.places[0] <= np.median(profile.places) < profile.places[-1] / 10:
+        if (
+            len(profile.places) > _MOST_LINEAR_GROUPS
+            and 0 <= profile.places[0] <= np.median(profile.places) < profile.places[-1] / _SKEWED
+        ):
             axes.set_xscale(
                 "symlog", linthresh=10 ** np.ceil(np.log10(min(filter(None, profile.places)))), linscale=0.5
             )
@@ -45,29 +52,29 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         if profile.curve:
             axes.plot(*np.transpose(profile.curve), color=BLUE)
         if cuts := _cuts(subject, own):
-            for cut, lean in cuts.items():
-                axes.axvline(cut + lean, color=ORANGE, linestyle="--", linewidth=1)
+            for cut, offset in cuts.items():
+                axes.axvline(cut + offset, color=ORANGE, linestyle="--", linewidth=1)
             caption += f" Cut at {in_words([*map(digits, cuts)])}."
         if len(profile.observed) > len(profile.places):
-            caption += f" Among patients with no value it is {_rough(subject, profile)}."
-        axes.set(xlabel=fitted(title, 50), ylabel=quantity)
+            caption += f" Among patients with no value it is {_observed_when_missing(subject, profile)}."
+        axes.set(xlabel=wrapped(title, 50), ylabel=quantity)
         scale, from_zero = axes.yaxis, axes.set_ylim
     else:
         (axes,) = panels(max(1.5, 0.7 + 0.3 * len(profile.labels)))
         (value, low, high), places = ends(profile.observed), np.arange(len(profile.labels))
         axes.hlines(places, low, high, colors="black", linewidths=0.8)
         axes.plot(value, places, "o", color="black")
-        axes.set_yticks(places, [fitted(label, 20) for label in profile.labels])
-        axes.set(xlabel=quantity, ylabel=fitted(title, 20), ylim=(len(places) - 0.5, -0.5))
+        axes.set_yticks(places, [wrapped(label, 20) for label in profile.labels])
+        axes.set(xlabel=quantity, ylabel=wrapped(title, 20), ylim=(len(places) - 0.5, -0.5))
         scale, from_zero = axes.xaxis, axes.set_xlim  # type: ignore[assignment]
     scale.grid(True)
     if subject.has_events:
         as_percent(scale)
         from_zero(0, None)
-    return finish(axes, name, caption)
+    return as_svg(axes, name, caption)
 
 
-def _rough(subject: Subject, profile: Profile) -> str:
+def _observed_when_missing(subject: Subject, profile: Profile) -> str:
     value = profile.observed[-1].value
     return "not estimable" if value is None else f"{100 * value:.2g}%" if subject.has_events else f"{value:.3g}"
 
@@ -76,5 +83,7 @@ def _cuts(subject: Subject, name: str) -> dict[float, float]:
     """Each cut, and how far to one side it is drawn: between whole numbers, so that it passes through no point."""
     whole = subject.score.predictors[name].whole
     parts = (part for each in subject.score.terms for part in each.term.walk())
-    tests = (part for part in parts if part.op in _LEANS and part.args[0].name == name and part.args[1].op == "number")
-    return dict(sorted((test.args[1].value, whole * _LEANS[test.op]) for test in tests))
+    tests = (
+        part for part in parts if part.op in _CUT_OFFSETS and part.args[0].name == name and part.args[1].op == "number"
+    )
+    return dict(sorted((test.args[1].value, whole * _CUT_OFFSETS[test.op]) for test in tests))

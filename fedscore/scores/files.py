@@ -12,7 +12,7 @@ SCORE_FILE, FRONT_FILE = "score.json", "front.json"
 
 
 def read(path: Path) -> Score | Front:
-    """Whichever the file holds."""
+    """Read a file that holds either a score or a front."""
     with explained(path):
         try:
             stored = json.loads(path.read_bytes())

@@ -10,6 +10,9 @@ from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score
 from fedscore.study.search import MAXIMISED
 
+_EQUAL_WITHIN = 1e-9
+"""Objectives that differ by this share or less differ only by rounding."""
+
 
 class Member(Record):
     """A score on the front, with its performance.
@@ -116,15 +119,16 @@ class Front(Record, ShownAsText):
 
 
 def undominated(members: Sequence[Member]) -> list[Member]:
-    """The members that none of the same form matches or beats on every objective; of equals, the first.
+    """The Pareto-optimal members: those that none of the same form matches or beats on every objective.
 
-    Forms do not displace each other: only a card can be worked by hand, and their sizes are not alike.
+    Of equals, the first is kept. Forms do not displace each other: only a card can be worked by hand, and their sizes
+    are not alike.
     """
     costs = [member.costs for member in members]
 
     def displaces(other: int, index: int) -> bool:
         as_good = all(
-            theirs <= mine + 1e-9 * abs(mine) for theirs, mine in zip(costs[other], costs[index], strict=True)
+            theirs <= mine + _EQUAL_WITHIN * abs(mine) for theirs, mine in zip(costs[other], costs[index], strict=True)
         )
         return as_good and members[other].score.form == members[index].score.form
 

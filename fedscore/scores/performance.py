@@ -1,4 +1,4 @@
-"""Figures that say how well a score does."""
+"""Performance metrics with their intervals, and how they are printed."""
 
 import math
 from typing import Self
@@ -35,11 +35,11 @@ class Estimate(Record):
     @classmethod
     def around(cls, value: float, variance: float) -> Self:
         """An estimate with a normal interval."""
-        reach = Z95 * math.sqrt(max(variance, 0))
-        return cls(value=value, low=value - reach, high=value + reach)
+        half_width = Z95 * math.sqrt(max(variance, 0))
+        return cls(value=value, low=value - half_width, high=value + half_width)
 
     def text(self, interval: bool = True) -> str:
-        """The figure as it is printed."""
+        """The estimate as it is printed."""
         if self.value is None:
             return "not estimable"
         return self._shown(self.value) + (f" ({self.ends()})" if interval and self.low is not None else "")
@@ -119,5 +119,5 @@ _TITLES = {
 
 
 def metric_title(name: str) -> str:
-    """A figure's name as it is printed."""
+    """A metric's name as it is printed."""
     return _TITLES.get(name, name.replace("_", " "))

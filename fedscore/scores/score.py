@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 Z95 = 1.959963984540054
 """Standard errors on each side of a 95% interval."""
 
-HAIR = 1e-10
+BAND_TOLERANCE = 1e-10
 """A value this near below a band's start has reached it: 0.7 + 0.1 falls short of 0.8 only in binary."""
 
 _CALIBRATION = {"link", "intercept", "scale"}
@@ -142,7 +142,8 @@ class Score(Record, ShownAsText):
 
     @model_validator(mode="before")
     @classmethod
-    def _gives_no_risk_unasked(cls, given: Any) -> Any:
+    def _default_to_points(cls, given: Any) -> Any:
+        """A card that states no calibration gives only points, and no risk that nobody asked for."""
         bare = isinstance(given, dict) and given.get("form") == "card" and not given.keys() & _CALIBRATION
         return given | {"link": {"kind": "points"}} if bare else given
 
@@ -200,7 +201,7 @@ class Score(Record, ShownAsText):
         return totals
 
     def linear_predictor(self, totals: Floats) -> Floats:
-        """What the link is applied to."""
+        """The linear predictor at these totals, which the link is applied to."""
         return self.intercept + self.scale * totals
 
     def points(self, totals: Floats) -> Floats:
@@ -219,9 +220,9 @@ class Score(Record, ShownAsText):
         return starts[0][0] if starts else self.link.quantity, [start for _, start in starts]
 
     def band_places(self, totals: Floats) -> Integers:
-        """The place in `bands` of each total."""
+        """The index in `bands` of the risk band that each total falls in."""
         column, starts = self.thresholds
-        return np.searchsorted(np.array(starts) - HAIR, self.results(totals)[column], side="right")
+        return np.searchsorted(np.array(starts) - BAND_TOLERANCE, self.results(totals)[column], side="right")
 
     def with_bands(self, bands: Sequence[Band | Mapping[str, object]]) -> Self:
         """Give the score risk bands, in place of any that it has.
@@ -249,9 +250,9 @@ class Score(Record, ShownAsText):
         """The 95% confidence interval of the prediction at these totals, if the score records its uncertainty."""
         if self.uncertainty is None:
             return None
-        eta, known = self.linear_predictor(totals), self.uncertainty
-        reach = Z95 * np.hypot(known.at_centre, known.of_slope * (eta - known.centre))
-        return self.link.predict(eta - reach), self.link.predict(eta + reach)
+        eta, error = self.linear_predictor(totals), self.uncertainty
+        half_width = Z95 * np.hypot(error.at_centre, error.of_slope * (eta - error.centre))
+        return self.link.predict(eta - half_width), self.link.predict(eta + half_width)
 
     def predict(self, patients: "Source") -> Floats:
         """Predict each patient's risk, or the value of a continuous outcome.

@@ -1,4 +1,4 @@
-"""What a term's shape means to a score: whether it can be a card's row, and its size in a formula."""
+"""Which terms can be a card's rows, and how many nodes a term adds to a formula's size."""
 
 from fedscore.terms import Term
 from fedscore.terms.grammar import TEST

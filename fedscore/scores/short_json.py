@@ -1,4 +1,4 @@
-"""JSON as a person would type it."""
+"""The score file's compact JSON layout."""
 
 import json
 from collections.abc import Mapping

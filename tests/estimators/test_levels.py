@@ -133,7 +133,7 @@ def test_a_catch_all_is_no_step_of_an_order(others):
     assert "contradict" not in notes(model)
 
 
-def test_a_rare_unknown_counts_as_a_gap():
+def test_a_rare_unknown_counts_as_missing():
     X, eta = cohort(I=(400, -1), II=(200, 0), III=(200, 1.5), unknown=(4, 0))
     unknown, gap = at(ScoreClassifier(select="best").fit(X, died(eta)), "unknown", None)
     assert unknown == gap

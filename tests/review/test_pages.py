@@ -127,12 +127,12 @@ def test_a_mistyped_formula_is_marked_and_loses_nothing(page, serve, folder):
     assert re.search(r"\+ [\d.]+\*age\s+\+ [\d.]+\*log\(lactate\)", page.inner_text("pre"))
 
 
-def test_searching_again_under_an_edits_wishes(page, serve, folder):
+def test_searching_again_under_an_edits_constraints(page, serve, folder):
     page.goto(serve(folder) + "scores/card-6/edit")
     page.get_by_label("drop smoking").check()
     page.get_by_label("add a variable").select_option("height")
     press(page, "Apply and refit")
-    follow(page, "Search again under these wishes")
+    follow(page, "Search again under these constraints")
     page.get_by_label("direction of height").select_option("decreasing")
     page.get_by_label("Most rows").fill("3")
     page.get_by_role("button", name="Search").click()

@@ -84,7 +84,7 @@ def test_a_time_to_an_event_and_a_grade_are_named():
     assert graded.predict(X).mean() == pytest.approx(1 - DIED.mean(), abs=0.01)
 
 
-def test_a_score_is_not_validated_or_watched_against_the_opposite_event():
+def test_a_score_is_not_validated_or_monitored_against_the_opposite_event():
     surviving, dying = classifier("died", "survived"), classifier(1, 0)
     for score, opposite in ((surviving, study("died", "survived")), (dying, study(0, 1))):
         with pytest.raises(InputError, match="but the study's event is"):

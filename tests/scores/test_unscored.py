@@ -103,7 +103,7 @@ def test_a_file_names_only_its_own_levels(wrong):
         Score(outcome="death", form="card", predictors={"ward": WARD | wrong})
 
 
-def test_hospitals_develop_validate_and_watch_with_such_patients(tmp_path):
+def test_hospitals_develop_validate_and_monitor_with_such_patients(tmp_path):
     random = np.random.default_rng(0)
     ward = random.permutation(np.repeat(WARD["levels"], [400, 291, 9]))
     table = pd.DataFrame({"ward": ward, "death": 1 * (random.random(700) < 0.1 + 0.4 * (ward != "medical"))})

@@ -9,8 +9,8 @@ import numpy as np
 from fedscore.errors import InputError
 from fedscore.notebook import ShownAsText
 from fedscore.scores.bedside.patient import read_patient
-from fedscore.scores.bedside.possibilities import Change, Reach, reach, smallest_changes
-from fedscore.scores.printing.layout import items, typical_text
+from fedscore.scores.bedside.possibilities import Change, PossibleTotals, possible_totals, smallest_changes
+from fedscore.scores.printing.layout import imputed_text, items
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable, combinations, evaluate, sum_of
@@ -18,6 +18,7 @@ from fedscore.scores.structure.rare_levels import rare_level_notes, unscored_pat
 from fedscore.terms.grammar import digits
 
 _MOST_LISTED = 4
+"""Changes that are shown for each neighbouring band."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +30,12 @@ class Contribution:
     answer: str
     """On a card, the rows that are true."""
     points: float | None
-    """None where a value is unknown and the score gives it no typical one."""
+    """None where a value is unknown and the score cannot impute it."""
 
 
 @dataclass(frozen=True)
 class Crossing:
-    """The way to a neighbouring band."""
+    """How far a patient is from a neighbouring band, and the smallest changes that reach it."""
 
     band: Band
     upward: bool
@@ -86,7 +87,7 @@ class Explanation(ShownAsText):
     score: Score
     contributions: tuple[Contribution, ...]
     total: float | None
-    possible: Reach | None
+    possible: PossibleTotals | None
     crossings: tuple[Crossing, ...]
     notes: tuple[str, ...]
 
@@ -123,21 +124,21 @@ class Explanation(ShownAsText):
         return self.score.bands[self.score.band_places(np.array([total]))[0]] if self.score.bands else None
 
     def __str__(self) -> str:
-        from fedscore.scores.bedside.explanation_text import account
+        from fedscore.scores.bedside.explanation_text import explanation_blocks
         from fedscore.scores.printing.document import plain
 
-        return plain(account(self))
+        return plain(explanation_blocks(self))
 
 
 def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     """Work a score out from values by name. One that is not given is unknown."""
     notes: list[str] = []
     coded, stated = read_patient(score, given, notes)
-    gaps = {name for name, value in coded.items() if math.isnan(value)}
-    unknown = [name for name in score.variables if name in gaps - (score.scored_gaps & stated)]
-    unscored = {name for name in gaps - score.scored_gaps if score.predictors[name].typical is None}
+    missing = {name for name, value in coded.items() if math.isnan(value)}
+    unknown = [name for name in score.variables if name in missing - (score.scored_gaps & stated)]
+    unscored = {name for name in missing - score.scored_gaps if score.predictors[name].typical is None}
     if score.variables and (not given or unknown == score.variables):
-        # Typical values alone would give a result, a band and an action that are about nobody.
+        # Imputed values alone would give a result, a band and an action that are about nobody.
         unscored = set(score.variables)
         notes.insert(0, "No value is known for this patient, so there is no result.")
     columns = combinations({name: [value] for name, value in coded.items()})
@@ -169,8 +170,8 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         score,
         tuple(contributions),
         total,
-        reach(score, coded, unknown) if unknown else None,
-        () if total is None or not score.bands else _crossings(score, _filled(score, coded), total),
+        possible_totals(score, coded, unknown) if unknown else None,
+        () if total is None or not score.bands else _crossings(score, _imputed(score, coded), total),
         tuple(notes),
     )
 
@@ -178,19 +179,19 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
 def _value(score: Score, name: str, value: float, unknown: bool) -> str:
     declared = score.predictors[name]
     if math.isnan(value):
-        typical = typical_text(declared)
-        return ("unknown" if unknown else "not measured") + (f", as {typical}" if typical else "")
+        imputed = imputed_text(declared)
+        return ("unknown" if unknown else "not measured") + (f", as {imputed}" if imputed else "")
     if declared.levels:
         return declared.all_levels[int(value)]
     held = float(np.clip(value, *declared.fitted or (value, value)))
     return f"{value:.10g}" + (f", as {digits(held)}" if held != value else "")
 
 
-def _filled(score: Score, coded: Mapping[str, float]) -> dict[str, float]:
-    """The patient with a typical number in each gap, so that the size of a change can be judged."""
-    typical = {name: score.predictors[name].typical for name in coded.keys() - score.scored_gaps}
+def _imputed(score: Score, coded: Mapping[str, float]) -> dict[str, float]:
+    """The patient with each missing number imputed, so that the size of a change can be judged."""
+    imputed = {name: score.predictors[name].typical for name in coded.keys() - score.scored_gaps}
     return {
-        name: usual if math.isnan(value) and isinstance(usual := typical.get(name), float) else value
+        name: number if math.isnan(value) and isinstance(number := imputed.get(name), float) else value
         for name, value in coded.items()
     }
 

@@ -3,16 +3,16 @@
 import numpy as np
 
 from fedscore.scores.bedside.explanation import Crossing, Explanation
-from fedscore.scores.bedside.possibilities import MOST_CHANGES, Reach, is_far
+from fedscore.scores.bedside.possibilities import MOST_CHANGES, PossibleTotals, is_unbounded
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
 
 
-def account(explained: Explanation) -> list[Block]:
-    """The items, the result, what is still open, and the ways to the neighbouring bands."""
-    blocks: list[Block] = [_items(explained), *verdict(explained)]
+def explanation_blocks(explained: Explanation) -> list[Block]:
+    """The items, the result, the range that unknown values allow, and the distances to the neighbouring bands."""
+    blocks: list[Block] = [_items(explained), *result_sentences(explained)]
     if explained.possible:
         blocks += _possible(explained, explained.possible)
     for crossing in explained.crossings:
@@ -20,7 +20,7 @@ def account(explained: Explanation) -> list[Block]:
     return [*blocks, *explained.notes]
 
 
-def verdict(explained: Explanation) -> list[str]:
+def result_sentences(explained: Explanation) -> list[str]:
     """The prediction with its interval, and the band with its action."""
     score, sentences = explained.score, []
     if explained.total is None:
@@ -41,7 +41,7 @@ def _amount(score: Score, total: float | None) -> str:
         return "?"
     if score.form == "card":
         return points_text(score, total)
-    return "without limit" if is_far(total, score) else f"{total * score.scale:.3f}"
+    return "without limit" if is_unbounded(total, score) else f"{total * score.scale:.3f}"
 
 
 def _items(explained: Explanation) -> Table:
@@ -60,11 +60,11 @@ def _items(explained: Explanation) -> Table:
     return Table(rows, "<<<>", "sum")
 
 
-def _possible(explained: Explanation, possible: Reach) -> list[Block]:
+def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
     spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.form == "card" else []
-    unheld = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
-    if score.link.additive and any(is_far(end, score) for end in unheld):
+    unclipped = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
+    if score.link.additive and any(is_unbounded(end, score) for end in unclipped):
         spans.append(f"the {score.link.quantity} could be anything")
     elif score.link.quantity != "points":
         low, high = sorted(map(explained.at, ends))

@@ -8,9 +8,12 @@ from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import sum_of
 
+_BAR_WIDTH = 40
+"""Characters in the bar of an item with the whole share."""
+
 
 def importance(score: Score, columns: Columns) -> dict[str, float]:
-    """Each item's mean distance from its own mean points, as a share of that of all items. The largest is first."""
+    """Each item's mean absolute deviation in points, as a share of that of all items. The largest is first."""
     spreads = {}
     for item in items(score):
         added = sum_of([row for _, row in item.rows], score, columns)
@@ -21,5 +24,5 @@ def importance(score: Score, columns: Columns) -> dict[str, float]:
 
 def importance_text(shares: dict[str, float]) -> str:
     """The ranking as a table."""
-    rows = [(title, f"{share:.0%}", "#" * round(40 * share)) for title, share in shares.items()]
+    rows = [(title, f"{share:.0%}", "#" * round(_BAR_WIDTH * share)) for title, share in shares.items()]
     return "Each item's share of the differences between patients\n\n" + aligned([("item", "share", ""), *rows], "<><")

@@ -12,6 +12,9 @@ from fedscore.records import suggestion
 from fedscore.scores.score import Score
 from fedscore.study.spelling import fold_name
 
+_MISTYPED = 0.8
+"""A name this similar to a predictor's is taken for a slip, and not for a value that the score does not use."""
+
 
 def _asked(score: Score) -> list[str]:
     """What a reader is asked for: the predictors, with what they are computed from in place of derived ones."""
@@ -28,7 +31,7 @@ def named_values(score: Score, arguments: Iterable[str]) -> dict[str, str]:
             raise InputError(f"{argument!r} is not NAME=VALUE")
         if name in values:
             raise InputError(f"{name!r} is given twice")
-        if fold_name(name) not in map(fold_name, known) and difflib.get_close_matches(name, known, cutoff=0.8):
+        if fold_name(name) not in map(fold_name, known) and difflib.get_close_matches(name, known, cutoff=_MISTYPED):
             raise InputError(f"the score has no predictor {name!r}{suggestion(name, known)}")
         values[name] = argument[len(name) + 1 :]
     return values

@@ -1,4 +1,4 @@
-"""Decision trees as cards that agree with them in every case."""
+"""Converting a decision tree or a rules file to a card that agrees with it in every case."""
 
 from pathlib import Path
 from typing import Any

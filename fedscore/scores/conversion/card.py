@@ -8,7 +8,7 @@ import numpy as np
 from fedscore.arrays import Flags, Integers
 from fedscore.errors import InputError
 from fedscore.scores.conversion.cases import Cases
-from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, Choice
+from fedscore.scores.conversion.compounds import LARGEST_COMPOUND, ItemSelection
 from fedscore.scores.conversion.rows import rows_of
 from fedscore.scores.conversion.rules import Rules
 from fedscore.scores.links import Points
@@ -20,6 +20,7 @@ from fedscore.terms import Term, TermError, parse
 _MOST_CELLS = 10_000_000
 """Candidate items times cases. Past it, compounds of fewer tests are tried, and then only the rules' own."""
 _MOST_SEARCHED = 4096
+"""With more cases than this, no compounds are tried but the rules' own, since each try is a linear programme."""
 
 
 def card_of(rules: Rules) -> Score:
@@ -46,19 +47,19 @@ def card_of(rules: Rules) -> Score:
 
 
 def _points(cases: Cases) -> dict[Term, int]:
-    """Items with their points. Of two cards with as many compounds, one that gives the mildest case 0 is clearer."""
+    """Items with their points. Of two cards with as many compounds, one that starts from 0 is preferred."""
     pooled = sorted([*cases.tests, *(_compounds(cases) if len(cases.bands) <= _MOST_SEARCHED else ())], key=_tests_in)
     terms = [*pooled, *cases.deciding()]
     truth = cases.truth(terms)
-    # An item and its opposite are one candidate: whichever is false of the mildest case.
-    turned = truth[:, _mildest(truth[: len(cases.tests)], cases.bands)].copy()
+    # An item and its opposite are one candidate: whichever is false of the lowest-risk case.
+    turned = truth[:, _lowest_risk_case(truth[: len(cases.tests)], cases.bands)].copy()
     truth ^= turned[:, None]
     keys = [row.tobytes() for row in np.packbits(truth, axis=1)]
     line = {key: place for place, key in reversed(list(enumerate(keys)))}
     pool = np.unique([line[key] for key in keys[: len(pooled)]])
     own = list(dict.fromkeys(line[key] for key in keys[len(pooled) :]))
     sizes = np.array([_tests_in(term) for term in terms])
-    choices = (Choice(truth, sizes, cases.bands, rising) for rising in (True, False))
+    choices = (ItemSelection(truth, sizes, cases.bands, rising) for rising in (True, False))
     found = [(choice, chosen) for choice in choices if (chosen := choice.best(pool, own))]
     for choice, chosen in sorted(found, key=lambda each: each[0].cost(each[1])):
         if (points := choice.whole_points(chosen)) is not None:
@@ -67,7 +68,7 @@ def _points(cases: Cases) -> dict[Term, int]:
     raise InputError("no whole points were found for these rules")
 
 
-def _mildest(tests: Flags, bands: Integers) -> int:
+def _lowest_risk_case(tests: Flags, bands: Integers) -> int:
     """The case in the lowest band whose answers go most with low bands."""
     lowest = np.flatnonzero(bands == 0)
     return int(lowest[((tests @ (bands - bands.mean())).round(6) @ tests[:, lowest]).argmin()])

@@ -9,12 +9,13 @@ from fedscore.arrays import Flags, Floats
 from fedscore.errors import InputError
 from fedscore.scores.conversion.rules import Rules
 from fedscore.scores.structure.conditions import CONNECTIVES, joined, opposite, parts, spelled_out
-from fedscore.scores.structure.enumeration import combinations, evaluate, is_cut, telling_values
+from fedscore.scores.structure.enumeration import combinations, evaluate, is_cut, representative_values
 from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 from fedscore.terms.grammar import digits
 
 MOST_COMBINATIONS = 2**18
+"""Every combination is held in memory and checked."""
 
 
 class Cases:
@@ -83,6 +84,6 @@ def _condition(place: int, when: Term, rules: Rules) -> Term:
 def _distinct(tests: Sequence[Term], name: str, declared: Variable) -> Floats:
     """One value of a predictor for each set of answers that it can give."""
     own = [test for test in tests if name in test.variables]
-    values = telling_values(own, name, declared)
+    values = representative_values(own, name, declared)
     answers = evaluate(own, {name: declared}, {name: values})
     return values[np.sort(np.unique(answers, axis=1, return_index=True)[1])]

@@ -17,9 +17,15 @@ _TRIED = 4
 _MOST_PROGRAMMES = 150
 """Bounds the effort that is spent on shortening a card which is already right."""
 
+_LEAST_NOVELTY = 0.1
+"""A floor on the part of an item that the chosen ones do not explain, which its benefit is divided by."""
 
-class Choice:
-    """Chooses among the lines of `truth`, which has a column a case. `sizes` count the tests in each."""
+_PAIRS_AT_ONCE = 64
+"""Pairs of cases that the pool is checked against together. The pool shrinks fast, so the blocks are small."""
+
+
+class ItemSelection:
+    """Selects a card's items from the lines of `truth`, which has a column a case. `sizes` count their tests."""
 
     def __init__(self, truth: Flags, sizes: Integers, bands: Integers, rising: bool) -> None:
         self._truth, self._sizes, self._bands, self._rising = truth, sizes, bands, rising
@@ -31,13 +37,13 @@ class Choice:
         return int(np.ceil((sizes - 1) / (LARGEST_COMPOUND - 1)).sum()), not self._rising, len(chosen), int(sizes.sum())
 
     def best(self, pool: Integers, own: list[int]) -> list[int] | None:
-        """The cheapest of the roads up from the pool's single tests, and down from the rules' `own` conditions."""
+        """The cheaper of forward selection from the pool's single tests, and backward from the rules' `own` items."""
         plain = pool[self._sizes[pool] == 1].tolist()
         if len(plain) == len(pool):
             return None if self._solve(own).shortfall().amount else self._pruned(own)
         starts = own, self._grown(plain, pool, 2 * len(own))
-        roads = (self._pruned(each) for each in starts if not self._solve(each).shortfall().amount)
-        return min((self._shortened(road, pool, plain) for road in roads), key=self.cost, default=None)
+        selections = (self._pruned(each) for each in starts if not self._solve(each).shortfall().amount)
+        return min((self._shortened(selection, pool, plain) for selection in selections), key=self.cost, default=None)
 
     def whole_points(self, chosen: Sequence[int]) -> Integers | None:
         """The points of the chosen items."""
@@ -45,18 +51,19 @@ class Choice:
 
     def _grown(self, chosen: list[int], pool: Integers, most: int) -> list[int]:
         """Add the most helpful item of the pool until the bands are separated, but at most so many."""
-        values, amount, pull = self._truth[pool].astype(np.float32), *self._solve(chosen).shortfall()
+        values = self._truth[pool].astype(np.float32)
+        amount, gradient = self._solve(chosen).shortfall()
         for _ in range(most):
             if not amount:
                 break
-            basis = np.linalg.qr(np.vstack([np.ones(len(pull)), self._truth[chosen]]).T)[0].astype(np.float32)
+            basis = np.linalg.qr(np.vstack([np.ones(len(gradient)), self._truth[chosen]]).T)[0].astype(np.float32)
             novelty = values.sum(axis=1) - np.square(values @ basis).sum(axis=1)
-            promise = values @ pull.astype(np.float32) / np.sqrt(np.maximum(novelty, 0.1))
-            promise = promise if self._rising else np.abs(promise)
-            order = pool[np.argsort(-promise.round(2), kind="stable")[:_TRIED]].tolist()
+            benefit = values @ gradient.astype(np.float32) / np.sqrt(np.maximum(novelty, _LEAST_NOVELTY))
+            benefit = benefit if self._rising else np.abs(benefit)
+            order = pool[np.argsort(-benefit.round(2), kind="stable")[:_TRIED]].tolist()
             trials = {line: self._solve([*chosen, line]).shortfall() for line in order}
             best = min(trials, key=lambda line: (trials[line].amount, self._sizes[line]))
-            chosen, (amount, pull) = [*chosen, best], trials[best]
+            chosen, (amount, gradient) = [*chosen, best], trials[best]
         return chosen
 
     def _pruned(self, chosen: list[int]) -> list[int]:
@@ -86,17 +93,17 @@ class Choice:
     def _completed(self, chosen: list[int], pool: Integers) -> list[int] | None:
         """With the first item of the pool that makes these separate the bands."""
         first, second = self._clashes(chosen)
-        for start in range(0, len(first), 64):
-            span = slice(start, start + 64)
+        for start in range(0, len(first), _PAIRS_AT_ONCE):
+            span = slice(start, start + _PAIRS_AT_ONCE)
             pool = pool[(self._truth[np.ix_(pool, first[span])] != self._truth[np.ix_(pool, second[span])]).all(axis=1)]
         sides = np.full(len(pool), float(self._rising))
         while len(pool) and self._programmes < _MOST_PROGRAMMES:
-            amount, pull = self._solve([*chosen, pool[0]]).shortfall()
+            amount, gradient = self._solve([*chosen, pool[0]]).shortfall()
             if not amount:
                 return [*chosen, int(pool[0])]
             # Each failure fixes the sign that an item's points would need, or rules it out (Farkas' lemma).
-            pulled = np.flatnonzero(pull)
-            needed = np.sign((self._truth[np.ix_(pool, pulled)] @ pull[pulled]).round(6))
+            active = np.flatnonzero(gradient)
+            needed = np.sign((self._truth[np.ix_(pool, active)] @ gradient[active]).round(6))
             open_still = np.flatnonzero((needed != 0) & (needed != -sides) & (pool != pool[0]))
             pool, sides = pool[open_still], needed[open_still]
         return None

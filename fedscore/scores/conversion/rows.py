@@ -1,4 +1,4 @@
-"""Items with their points as the rows of a card that is hard to misread."""
+"""Writing a converted card's items as rows with no negative points."""
 
 import math
 from collections.abc import Mapping, Sequence

@@ -10,17 +10,18 @@ from fedscore.study.spelling import Code, Codes, listed, repeated
 from fedscore.terms import TermField
 
 MOST_RULES = 64
+"""A larger tree gives a card too long to use."""
 
 
 class Rule(Record):
-    """With no `when`, it matches everyone."""
+    """One rule of a rules file. With no `when`, it matches everyone."""
 
     when: TermField | None = None
     then: Code
 
 
 class Rules(Record):
-    """The first rule that matches decides the band."""
+    """A rules file. The first rule that matches decides the band."""
 
     format: Literal[1] = 1
     name: str = "rules"

@@ -8,15 +8,16 @@ from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
 from fedscore.arrays import Flags, Floats, Integers
 
-_MOST_NODES = 2000
+_MOST_BRANCH_NODES = 2000
+"""Bounds the branch and bound. It is a count and not a time, so that the result is the same on every machine."""
 
 
 class Shortfall(NamedTuple):
     """How far some items are from separating the bands; 0 if they do."""
 
     amount: float
-    pull: Floats
-    """For each case, what a point more would gain. An item can help only if its cases' pulls do not cancel."""
+    gradient: Floats
+    """For each case, what a point more would gain. An item can help only if its cases' gradients do not cancel."""
 
 
 def patterns(items: Flags) -> Integers:
@@ -29,7 +30,7 @@ def patterns(items: Flags) -> Integers:
 
 
 class Separation:
-    """Each case's total must reach its band's threshold, and stay at least a point under the next."""
+    """Linear constraints: each case's total reaches its band's threshold, and stays a point under the next."""
 
     def __init__(self, items: Flags, bands: Integers, rising: bool) -> None:
         """`items` has a line an item and a column a case. `bands` are numbered from 0, with none left empty.
@@ -62,8 +63,8 @@ class Separation:
             bounds=limits,
             options={"presolve": False},
         )
-        pull = np.bincount(self._rows, self._signs * np.asarray(found.x), len(self._counts)) / self._counts
-        return Shortfall(round(-float(found.fun or 0), 6), pull[self._group])
+        gradient = np.bincount(self._rows, self._signs * np.asarray(found.x), len(self._counts)) / self._counts
+        return Shortfall(round(-float(found.fun or 0), 6), gradient[self._group])
 
     def whole_points(self) -> Integers | None:
         """Whole points with the least sum that the search finds."""
@@ -76,6 +77,6 @@ class Separation:
             bounds=Bounds(
                 np.where(costs > 0, 0, -np.inf), np.where(np.arange(len(costs)) < count * self._rising, 0, np.inf)
             ),
-            options={"node_limit": _MOST_NODES},
+            options={"node_limit": _MOST_BRANCH_NODES},
         )
         return None if found.x is None else (found.x[count : 2 * count] - found.x[:count]).round().astype(int)

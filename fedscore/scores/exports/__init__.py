@@ -1,4 +1,4 @@
-"""A score in other languages, for people and for programs."""
+"""Exporting a score: as a document for people to read, or as a program."""
 
 from collections.abc import Callable, Sequence
 

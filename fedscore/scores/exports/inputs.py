@@ -14,12 +14,12 @@ from fedscore.scores.score import Score
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import ANSWERS, MISSING, fold
 
-GAP_WORDS = sorted(word for word in MISSING if word.isascii())
+MISSING_WORDS = sorted(word for word in MISSING if word.isascii())
 
 
 @dataclass(frozen=True)
 class Input:
-    """A column that is read."""
+    """A column that an exported program reads."""
 
     name: str
     declared: Predictor
@@ -30,8 +30,8 @@ class Input:
         return [float(code) for code in pd.to_numeric(pd.Series(self.declared.missing), errors="coerce").dropna()]
 
     @property
-    def gaps(self) -> list[str]:
-        """The other declared spellings of a gap, in lower case."""
+    def missing_spellings(self) -> list[str]:
+        """The other declared spellings of a missing value, in lower case."""
         return (
             _spellings(self.declared.missing)
             if self.declared.levels
@@ -67,7 +67,7 @@ def inputs(score: Score) -> list[Input]:
 
 
 def needed_by(declared: Predictor) -> list[str]:
-    """The sources in which a gap leaves a gap in a derived predictor."""
+    """The sources without which a derived predictor is missing."""
     parts = declared.formula.walk() if declared.formula else ()
     return sorted({part.name for part in parts if part.op in ("variable", "level")})
 

@@ -1,4 +1,4 @@
-"""Terms in a programming language."""
+"""Translating terms into a programming language."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from fedscore.terms.grammar import ATOM, PRODUCT, SUM, digits
 
 @dataclass(frozen=True)
 class Language:
-    """How a language spells the grammar. In every one, a comparison with a gap is false."""
+    """How a language spells the grammar. In every one, a comparison with a missing value is false."""
 
     text: Callable[[str], str]
     """A text as a literal."""
@@ -29,7 +29,7 @@ _USUAL = {"negative": "-{0}", "*": "{0} * {1}"} | {op: f"{op}({{0}})" for op in 
 
 @dataclass(frozen=True)
 class Translator:
-    """Writes terms, given how the program names a predictor's value, and its value before gaps were filled."""
+    """Writes terms, given how the program names a predictor's value, and its value before imputation."""
 
     language: Language
     value: Callable[[str], str]

@@ -8,11 +8,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fedscore.scores.exports.documents import TEMPLATES, fragment
-from fedscore.scores.exports.inputs import GAP_WORDS, inputs, needed_by
+from fedscore.scores.exports.inputs import MISSING_WORDS, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.printing.document import score_text, title
 from fedscore.scores.printing.layout import heading
-from fedscore.scores.score import HAIR, Z95, Score
+from fedscore.scores.score import BAND_TOLERANCE, Z95, Score
 from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.terms.grammar import digits
 
@@ -27,7 +27,7 @@ def _script_text(text: str) -> str:
     return json.dumps(text).replace("<", "\\u003c")
 
 
-_CALLS = {"min": "lower({0}, {1})", "max": "higher({0}, {1})", "missing": "is_gap({0})"}
+_CALLS = {"min": "lower({0}, {1})", "max": "higher({0}, {1})", "missing": "is_missing({0})"}
 PYTHON = Language(
     lambda text: repr(str(text)),
     _CALLS
@@ -80,7 +80,7 @@ def calculator(score: Score) -> str:
         (
             heading(each.name, each.declared),
             each.declared.all_levels,
-            each.name in _scored_gaps(score),
+            each.name in _inputs_scored_when_missing(score),
         )
         for each in inputs(score)
     ]
@@ -90,7 +90,7 @@ def calculator(score: Score) -> str:
     )
 
 
-def _scored_gaps(score: Score) -> set[str]:
+def _inputs_scored_when_missing(score: Score) -> set[str]:
     """The inputs for which "not measured" is an answer of its own."""
     return {each for name in score.scored_gaps for each in score.predictors[name].sources or [name]}
 
@@ -106,7 +106,7 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         about=score_text(score).splitlines(),
         literal=literal,
         inputs=inputs(score),
-        gap_words=GAP_WORDS,
+        missing_words=MISSING_WORDS,
         needed_by=needed_by,
         no_prediction=no_prediction,
         variables={name: score.predictors[name] for name in score.variables},
@@ -116,8 +116,8 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         point=digits(score.points(np.ones(1))[0]),
         banded=column,
         starts=starts,
-        scored_gaps=_scored_gaps(score),
-        hair=HAIR,
+        scored_gaps=_inputs_scored_when_missing(score),
+        tolerance=BAND_TOLERANCE,
         z95=Z95,
     )
 

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 
 from fedscore.errors import InputError
-from fedscore.scores.exports.inputs import GAP_WORDS, Input, inputs, needed_by
+from fedscore.scores.exports.inputs import MISSING_WORDS, Input, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.printing.text import visible
-from fedscore.scores.score import HAIR, Score
+from fedscore.scores.score import BAND_TOLERANCE, Score
 from fedscore.study.bins import Variable
 from fedscore.terms.grammar import digits
 
-_USUAL_GAPS = ("", ".", "?", "na", "n/a", "nan", "null")
+_USUAL_MISSING_WORDS = ("", ".", "?", "na", "n/a", "nan", "null")
 
 
 def _quoted(text: str, mark: str = "'") -> str:
@@ -56,13 +56,13 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
         raise InputError(f"column {clash.pop()!r} cannot be kept, since the score gives one of that name")
 
     cells = {_kept(name): _column(name) for name in kept} | {_cell(each.name): _column(each.name) for each in read}
-    sound = [check for each in read for check in _readable(each)]
-    sound += [check for name, each in variables.items() for check in _usable(name, each, name in score.scored_gaps)]
+    checks = [check for each in read for check in _readable(each)]
+    checks += [check for name, each in variables.items() for check in _usable(name, each, name in score.scored_gaps)]
     divisors = (part.args[1] for row in score.terms for part in row.term.walk() if part.op == "/")
-    sound += [f"COALESCE({terms.number(each)}, 1) <> 0" for each in divisors if each.variables]
+    checks += [f"COALESCE({terms.number(each)}, 1) <> 0" for each in divisors if each.variables]
     total = (
         "CASE WHEN "
-        + "\n    AND ".join(sound or ["1 = 1"])
+        + "\n    AND ".join(checks or ["1 = 1"])
         + "\n  THEN "
         + "\n    + ".join(terms.summands(score))
         + " END"
@@ -71,7 +71,7 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
         {_word(each.name): f"LOWER(TRIM(COALESCE(CAST({_cell(each.name)} AS TEXT), '')))" for each in read},
         {_given(each.name): _level(each) if each.declared.levels else _number(each) for each in read},
         {_given(name): _derived(each, derive.number(each.formula)) for name, each in variables.items() if each.formula},
-        {_value(name): _filled(name, each) for name, each in variables.items()},
+        {_value(name): _imputed(name, each) for name, each in variables.items()},
         {"total": total},
         {"x": f"{digits(score.intercept)} + {digits(score.scale)} * total"},
         {_result(name): f"CASE WHEN total IS NOT NULL THEN {text} END" for name, text in results.items()},
@@ -118,9 +118,9 @@ def _spelt(each: Input, words: Iterable[str]) -> str:
     return f"({' OR '.join(tests)})"
 
 
-def _is_gap(each: Input) -> str:
-    # Under a catch-all, a spelling of a gap that was left out here would pass for a level.
-    return _spelt(each, [*(GAP_WORDS if each.declared.other else _USUAL_GAPS), *each.gaps])
+def _is_missing(each: Input) -> str:
+    # Under a catch-all, a spelling of a missing value that was left out here would pass for a level.
+    return _spelt(each, [*(MISSING_WORDS if each.declared.other else _USUAL_MISSING_WORDS), *each.missing_spellings])
 
 
 def _number(each: Input) -> str:
@@ -144,7 +144,7 @@ def _level(each: Input) -> str:
         words = (word for word, meant in spellings.items() if meant == level)
         tests.append(f"WHEN {_spelt(each, words)} THEN {_quoted(level)}")
     if each.declared.other:
-        tests.append(f"WHEN NOT {_is_gap(each)} THEN {_quoted(each.declared.other)}")
+        tests.append(f"WHEN NOT {_is_missing(each)} THEN {_quoted(each.declared.other)}")
     return "CASE " + "\n    ".join(tests) + " END"
 
 
@@ -155,28 +155,28 @@ def _readable(each: Input) -> list[str]:
         if (ends := each.declared.range)
         else f"{given} IS NOT NULL"
     )
-    return [f"({valid} OR {given} IS NULL AND {_is_gap(each)})"]
+    return [f"({valid} OR {given} IS NULL AND {_is_missing(each)})"]
 
 
-def _any_gap(declared: Variable) -> str:
+def _any_source_missing(declared: Variable) -> str:
     return " OR ".join(f"{_given(name)} IS NULL" for name in needed_by(declared)) or "1 = 0"
 
 
 def _derived(declared: Variable, formula: str) -> str:
-    return f"CASE WHEN {_any_gap(declared)} THEN NULL ELSE {formula} END"
+    return f"CASE WHEN {_any_source_missing(declared)} THEN NULL ELSE {formula} END"
 
 
-def _usable(name: str, declared: Variable, gap_is_scored: bool) -> list[str]:
-    checks = [] if declared.typical is not None or gap_is_scored else [f"{_given(name)} IS NOT NULL"]
+def _usable(name: str, declared: Variable, missing_is_scored: bool) -> list[str]:
+    checks = [] if declared.typical is not None or missing_is_scored else [f"{_given(name)} IS NOT NULL"]
     if declared.unscored:
         checks.append(f"({_among(_given(name), declared.unscored)}) IS NOT TRUE")
     if declared.formula:
         low, high = map(digits, declared.range or (-1e308, 1e308))
-        checks.append(f"({_given(name)} BETWEEN {low} AND {high} OR {_any_gap(declared)})")
+        checks.append(f"({_given(name)} BETWEEN {low} AND {high} OR {_any_source_missing(declared)})")
     return checks
 
 
-def _filled(name: str, declared: Variable) -> str:
+def _imputed(name: str, declared: Variable) -> str:
     value, typical = _given(name), declared.typical
     if typical is not None:
         value = f"COALESCE({value}, {_quoted(typical) if isinstance(typical, str) else digits(typical)})"
@@ -188,6 +188,9 @@ def _filled(name: str, declared: Variable) -> str:
 
 def _band(score: Score) -> str:
     column, starts = score.thresholds
-    tests = [f"{_result(column)} IS NOT NULL", *(f"{_result(column)} >= {digits(start)} - {HAIR}" for start in starts)]
+    tests = [
+        f"{_result(column)} IS NOT NULL",
+        *(f"{_result(column)} >= {digits(start)} - {BAND_TOLERANCE}" for start in starts),
+    ]
     whens = [f"WHEN {test} THEN {_quoted(band.name)}" for test, band in zip(tests, score.bands, strict=True)]
     return "CASE " + "\n    ".join(reversed(whens)) + " END"

@@ -1,4 +1,4 @@
-"""The link for a yes/no outcome."""
+"""The logistic link, for a yes/no outcome."""
 
 from typing import Literal
 

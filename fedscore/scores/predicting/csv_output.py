@@ -1,4 +1,4 @@
-"""Tables as CSV that a spreadsheet opens as text and numbers, and never runs."""
+"""Writing predictions as CSV, guarded against formula injection in spreadsheets."""
 
 from typing import BinaryIO
 
@@ -18,7 +18,7 @@ def _write(columns: list[pa.Array], out: BinaryIO) -> None:
     quoting = "none"
     for place, column in enumerate(columns):
         if not (pa.types.is_floating(column.type) or pa.types.is_integer(column.type)):
-            columns[place] = _inert(column.cast(pa.string()))
+            columns[place] = _escape_formulas(column.cast(pa.string()))
             if pc.any(pc.match_substring_regex(columns[place], r'[",\r\n]')).as_py():
                 quoting = "needed"
     if len(columns) == 1 and columns[0].null_count:
@@ -28,8 +28,8 @@ def _write(columns: list[pa.Array], out: BinaryIO) -> None:
     pyarrow.csv.write_csv(table, out, pyarrow.csv.WriteOptions(include_header=False, quoting_style=quoting))
 
 
-def _inert(texts: pa.Array) -> pa.Array:
-    live = pc.and_not(
+def _escape_formulas(texts: pa.Array) -> pa.Array:
+    is_formula = pc.and_not(
         pc.match_substring_regex(texts, r"^(\s*[=+\-@]|[\t\r])"), pc.match_substring_regex(texts, r"^[-+]?\d+$")
     )
-    return pc.if_else(live, pc.binary_join_element_wise("'", texts, ""), texts)
+    return pc.if_else(is_formula, pc.binary_join_element_wise("'", texts, ""), texts)

@@ -38,11 +38,11 @@ class Patients:
 
 
 def read_patients(score: Score, patients: Source, layout: Layout | None = None) -> Patients:
-    """The columns that the score asks for, in which it can score every gap."""
+    """Read the columns that the score asks for. A missing value that it cannot score is an error."""
     asked, notes = {name: score.predictors[name] for name in score.variables}, list[str]()
     table = read_table(patients, layout, expected=[*asked, *(name for each in asked.values() for name in each.sources)])
     columns = read_columns(table, asked, note=notes.append)
-    return Patients(table, columns, (*notes, *_changes(score, table, columns)))
+    return Patients(table, columns, (*notes, *_imputation_notes(score, table, columns)))
 
 
 def tabulate(
@@ -68,18 +68,20 @@ def tabulate(
     for cause, rows in unscored_patients(score.predictors, read.columns):
         frame = frame.astype({name: "Int64" for name in given if pd.api.types.is_integer_dtype(frame[name])})
         frame.loc[rows, list(given)] = np.nan
-        unscored.append(_placed(table, rows, cause))
+        unscored.append(_naming_rows(table, rows, cause))
     return Tabulated(frame, (*read.notes, *unscored), tuple(unscored))
 
 
-def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
+def _imputation_notes(score: Score, table: Table, columns: Columns) -> list[str]:
     notes = []
     for name, values in columns.items():
-        declared, gaps = score.predictors[name], np.isnan(values)
-        if name not in score.scored_gaps and gaps.any():
+        declared, missing = score.predictors[name], np.isnan(values)
+        if name not in score.scored_gaps and missing.any():
             if declared.typical is None:
-                _refuse(table, gaps, f"{name!r} is missing, and the score gives it no typical value")
-            notes.append(f"{name!r} is missing in {counted(int(gaps.sum()), 'row')}, and counts as its typical value.")
+                _refuse(table, missing, f"{name!r} is missing, and the score gives it no typical value")
+            notes.append(
+                f"{name!r} is missing in {counted(int(missing.sum()), 'row')}, and counts as its typical value."
+            )
         if declared.fitted and (beyond := int(((values < declared.fitted[0]) | (values > declared.fitted[1])).sum())):
             ends = " to ".join(map(digits, declared.fitted))
             notes.append(f"{name!r} is beyond {ends} in {counted(beyond, 'row')}, and counts as the nearer end.")
@@ -88,9 +90,9 @@ def _changes(score: Score, table: Table, columns: Columns) -> list[str]:
 
 def _refuse(table: Table, faulty: Flags, cause: str) -> None:
     if faulty.any():
-        raise InputError(_placed(table, faulty, cause))
+        raise InputError(_naming_rows(table, faulty, cause))
 
 
-def _placed(table: Table, rows: Flags, cause: str) -> str:
+def _naming_rows(table: Table, rows: Flags, cause: str) -> str:
     more = f" (and {counted(int(rows.sum()) - 1, 'other row')})" if rows.sum() > 1 else ""
     return f"{table.name}: row {table.rows[int(rows.argmax())]}{more}: {cause}"

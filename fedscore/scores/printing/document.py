@@ -6,18 +6,19 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fedscore.scores.links import Identity
-from fedscore.scores.printing.layout import heading, items, points_text, summands, typical_text
+from fedscore.scores.printing.layout import heading, imputed_text, items, points_text, summands
 from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
-from fedscore.scores.structure.enumeration import attainable, has_only_steps, telling_values
+from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
 from fedscore.scores.structure.rare_levels import rare_level_sentences, without_unscored
 from fedscore.terms.grammar import digits
 
 _LONGEST_TABLE = 300
+"""Totals in a card's table of risks. A card with more prints its equation."""
 
 
 class Table(NamedTuple):
-    """The first row is the header. `sides` holds "<" or ">" for each column."""
+    """A table, whose first row is the header. `sides` holds "<" or ">" for each column."""
 
     rows: Sequence[Sequence[str]]
     sides: str
@@ -25,7 +26,7 @@ class Table(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """Lines whose spacing matters."""
+    """A formula as lines whose spacing matters."""
 
     lines: Sequence[str]
 
@@ -64,7 +65,7 @@ def title(score: Score) -> str:
 
 
 def body(score: Score) -> list[Block]:
-    """All that follows the title."""
+    """The paragraphs and tables that follow a score's title."""
     if not score.terms:
         return []
     return [
@@ -100,29 +101,29 @@ def _card(card: Score) -> list[Block]:
             ("" if index else item.title, label, points_text(card, row.weight))
             for index, (label, row) in enumerate(item.rows)
         ]
-    typical = [f"{name} {text}" for name in card.variables if (text := typical_text(card.predictors[name]))]
+    imputed = [f"{name} {text}" for name in card.variables if (text := imputed_text(card.predictors[name]))]
     held = [
         f"{name} {' to '.join(map(digits, ends))}"
         for name in card.variables
-        if (ends := card.predictors[name].fitted) and _is_moved_by_holding(card, name, ends)
+        if (ends := card.predictors[name].fitted) and _is_changed_by_clipping(card, name, ends)
     ]
     return [
         Table(rows, "<<>", "items"),
         "Add the points of every row that is true."
-        + (f" A missing value counts as: {'; '.join(typical)}." if typical else "")
+        + (f" A missing value counts as: {'; '.join(imputed)}." if imputed else "")
         + (f" A value beyond its range counts as the nearer end: {'; '.join(held)}." if held else ""),
         *_definitions(card),
-        *(_base(card) if card.link.additive else [_risks(card)]),
+        *(_additive_prediction(card) if card.link.additive else [_risks(card)]),
     ]
 
 
-def _is_moved_by_holding(card: Score, name: str, ends: tuple[float, float]) -> bool:
+def _is_changed_by_clipping(card: Score, name: str, ends: tuple[float, float]) -> bool:
     terms = [row.term for row in card.terms]
-    cuts = telling_values(terms, name, card.predictors[name])[1:-1]
+    cuts = representative_values(terms, name, card.predictors[name])[1:-1]
     return not has_only_steps(terms, name) or bool(((cuts <= ends[0]) | (cuts >= ends[1])).any())
 
 
-def _base(card: Score) -> list[Block]:
+def _additive_prediction(card: Score) -> list[Block]:
     sums = card.linear_predictor(attainable(card)[[0, -1]])
     ends = card.link.predict(sums)
     low, high = map(card.link.shown, ends)
@@ -184,7 +185,7 @@ def _inputs(score: Score) -> list[Block]:
     for name in score.variables:
         declared = score.predictors[name]
         held = " to ".join(map(digits, declared.fitted or ()))
-        rows.append((heading(name, declared), typical_text(declared) or "", held))
+        rows.append((heading(name, declared), imputed_text(declared) or "", held))
     legend = "A test counts 1 when true and 0 when not."
     if any(part.op == "log" for each in score.terms for part in each.term.walk()):
         legend += " The logarithm is the natural one."

@@ -55,7 +55,7 @@ def heading(name: str, declared: Predictor) -> str:
     return f"{name} ({declared.unit})" if declared.unit else name
 
 
-def typical_text(declared: Variable) -> str | None:
+def imputed_text(declared: Variable) -> str | None:
     """What a missing value counts as, if anything."""
     return digits(declared.typical) if isinstance(declared.typical, float) else declared.typical
 

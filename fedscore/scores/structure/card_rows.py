@@ -14,7 +14,7 @@ Points = TypeVar("Points", int, float)
 def bands(
     points: Mapping[Term, int], variables: Mapping[str, Variable]
 ) -> tuple[tuple[Weighted, ...], dict[str, Variable], int]:
-    """The rows, the predictors that they use, and how far the rows' total falls below Σ points × term.
+    """A card's rows, the predictors that they use, and how far the rows' total falls below Σ points × term.
 
     The terms are `x >= cut`, level tests and `missing(x)`. Each predictor's rows exclude one another.
     """
@@ -25,13 +25,13 @@ def bands(
         if not own:
             continue
         unmeasured = own.pop(missing(name), None)
-        split, typical = _levels(name, declared, own) if declared.levels else _intervals(name, declared, own)
+        split, imputed = _levels(name, declared, own) if declared.levels else _intervals(name, declared, own)
         if unmeasured is not None:
-            split[missing(name)] = typical + unmeasured
+            split[missing(name)] = imputed + unmeasured
         least = min(split.values())
         rows += [Weighted(term=term, weight=worth - least) for term, worth in split.items()]
         lowered += least
-        # Bands need no range, and with no typical value a gap falls into no band but its own.
+        # Bands need no range, and with nothing to impute a missing value falls into no band but its own.
         used[name] = declared.model_copy(update={"fitted": None} | ({} if unmeasured is None else {"typical": None}))
     for term, worth in points.items():
         if worth and len(term.variables) > 1:
@@ -42,7 +42,7 @@ def bands(
 
 
 def _intervals(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:
-    """Each band's points, and those of the typical value."""
+    """Each band's points, and those of the imputed value."""
     steps = sorted((term.args[1].value, worth) for term, worth in points.items())
     if not steps:
         return {apply("not", missing(name)): 0}, 0
@@ -54,7 +54,7 @@ def _intervals(name: str, declared: Variable, points: Mapping[Term, int]) -> tup
 
 
 def _levels(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:
-    """The points of each group of levels that score alike, and those of the typical level."""
+    """The points of each group of levels that score alike, and those of the imputed level."""
     worth = {each: sum(own for term, own in points.items() if each in term.levels) for each in declared.all_levels}
     return level_rows(name, declared, worth), worth[str(declared.typical)]
 

@@ -1,4 +1,4 @@
-"""Yes/no terms, as people type them and as they read best."""
+"""Logic on yes/no terms: normalising, negating, joining and splitting them."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import reduce
@@ -15,7 +15,7 @@ _MIRRORED = {">=": "<=", "<=": ">=", ">": "<", "<": ">", "==": "=="}
 
 
 def spelled_out(term: Term, predictors: Mapping[str, Predictor]) -> Term:
-    """The term with a yes/no category's bare name, or `stage == 3`, as a test of a level, and `60 <= age` turned."""
+    """Normalise a typed term: a yes/no category's name and `stage == 3` become level tests, `60 <= age` is turned."""
     ops = [arg.op for arg in term.args]
     if term.op in _MIRRORED and ops == ["number", "variable"]:
         return spelled_out(apply(_MIRRORED[term.op], *reversed(term.args)), predictors)
@@ -33,7 +33,7 @@ def spelled_out(term: Term, predictors: Mapping[str, Predictor]) -> Term:
 
 
 def opposite(term: Term, predictors: Mapping[str, Predictor]) -> Term:
-    """What is true just when the term is not, for a patient with no gaps."""
+    """The negation of a term, for a patient with no missing value."""
     if term.op == "not":
         return term.args[0]
     if term.op == "level" and (rest := [each for each in predictors[term.name].all_levels if each not in term.levels]):
@@ -49,7 +49,7 @@ def joined(op: str, terms: Iterable[Term]) -> Term:
 
 
 def parts(term: Term, *ops: str) -> Iterator[Term]:
-    """What these operators join. With all the `CONNECTIVES`, the single tests."""
+    """The operands of a chain of these operators. With all the `CONNECTIVES`, the single tests."""
     if term.op in ops:
         for arg in term.args:
             yield from parts(arg, *ops)
@@ -58,7 +58,7 @@ def parts(term: Term, *ops: str) -> Iterator[Term]:
 
 
 def path(tests: Iterable[Term]) -> Term:
-    """The way to a tree's node. A later test of a predictor on the same side makes an earlier one needless."""
+    """The condition for reaching a tree's node. Of a predictor's tests on one side, only the last is kept."""
     kept: dict[tuple[frozenset[str], str], Term] = {}
     for test in tests:
         earlier = kept.get(side := (test.variables, test.op[0]), test)

@@ -1,4 +1,4 @@
-"""Made-up patients who between them reach every total of a score."""
+"""Enumerating combinations of predictor values, to find a score's attainable totals."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,6 +12,7 @@ from fedscore.study.bins import Variable
 from fedscore.terms import Program, Term
 
 MOST_CASES = 200_000
+"""Combinations of values that are evaluated at once, which bounds the memory and time of printing a score."""
 
 
 def combinations(values: Mapping[str, Sequence[float] | Floats]) -> dict[str, Floats]:
@@ -45,7 +46,7 @@ def is_cut(term: Term) -> bool:
     return is_test(term) and term.op not in ("and", "or") and {arg.op for arg in term.args} == {"variable", "number"}
 
 
-def telling_values(terms: Sequence[Term], name: str, declared: Variable) -> Floats:
+def representative_values(terms: Sequence[Term], name: str, declared: Variable) -> Floats:
     """A predictor's values, coded as in a cohort: each scored level, or each constant with its two neighbours."""
     if declared.levels:
         return np.flatnonzero([each not in declared.unscored for each in declared.all_levels]).astype(float)
@@ -55,8 +56,8 @@ def telling_values(terms: Sequence[Term], name: str, declared: Variable) -> Floa
     return np.unique(np.clip(near, *declared.range or (-math.inf, math.inf)))
 
 
-def linked(rows: Iterable[Weighted], among: Collection[str]) -> list[tuple[list[str], list[Weighted]]]:
-    """The rows in groups that share none of these predictors, each group with those that it has."""
+def connected_groups(rows: Iterable[Weighted], among: Collection[str]) -> list[tuple[list[str], list[Weighted]]]:
+    """Group the rows so that no two groups share one of these predictors. Each group comes with its predictors."""
     groups: list[tuple[list[str], list[Weighted]]] = []
     for row in rows:
         names = row.term.variables.intersection(among)
@@ -67,12 +68,17 @@ def linked(rows: Iterable[Weighted], among: Collection[str]) -> list[tuple[list[
 
 
 def attainable(card: Score) -> Floats:
-    """Every total that some patient could have, in rising order. For a very tangled card, some more besides."""
-    totals, gaps = np.zeros(1), card.scored_gaps
-    for names, rows in linked(card.terms, card.variables):
+    """Every total that some patient could have, in rising order.
+
+    Where the rows interlock too much to enumerate, some totals that no patient can have are included.
+    """
+    totals = np.zeros(1)
+    for names, rows in connected_groups(card.terms, card.variables):
         terms = [row.term for row in rows]
         values = {
-            name: np.append(telling_values(terms, name, card.predictors[name]), [math.nan] * (name in gaps))
+            name: np.append(
+                representative_values(terms, name, card.predictors[name]), [math.nan] * (name in card.scored_gaps)
+            )
             for name in names
         }
         if math.prod(map(len, values.values())) <= MOST_CASES and all(has_only_steps(terms, name) for name in names):

@@ -9,6 +9,7 @@ from fedscore.study.bins import Variable
 from fedscore.terms import Term, apply, level
 
 _MOST_NAMED = 12
+"""Levels that a sentence lists and stays readable."""
 
 
 def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:

@@ -34,7 +34,7 @@ class Tree(Record):
     """On the patients whom it was grown on."""
 
     def leaves(self, node: Node | None = None, tests: Sequence[Term] = ()) -> Iterator[tuple[Term, Node]]:
-        """Each leaf, with the way to it."""
+        """Each leaf, with the condition for reaching it."""
         node = node or self.root
         if node.test is None:
             yield path(tests), node

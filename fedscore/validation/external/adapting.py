@@ -6,7 +6,7 @@ from functools import reduce
 from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
-from fedscore.scores.printing.layout import typical_text
+from fedscore.scores.printing.layout import imputed_text
 from fedscore.scores.score import Score
 from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.study.bins import Variable
@@ -99,7 +99,7 @@ def _category(name: str, own: Variable, declared: Predictor, note: Note) -> tupl
         raise MismatchError(f"{name!r}: the study's catch-all may hide the score's levels {listed(hidden)}")
     for each in unmatched:
         is_gap = fold(each) in {*MISSING, *map(fold, own.missing)}
-        meaning[each] = typical_text(own) if is_gap else own.other
+        meaning[each] = imputed_text(own) if is_gap else own.other
         if meaning[each] is None or len(unmatched) == len(meaning):
             raise MismatchError(f"{name!r}: the study's level {each!r} is none of the score's {listed(own.all_levels)}")
         note(f"{name!r}: the study's level {each!r} counts as the score's {meaning[each]!r}.")

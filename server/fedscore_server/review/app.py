@@ -16,7 +16,8 @@ from fedscore_server.review.rendering import page, stylesheet
 from fedscore_server.review.review import Review
 
 HOST = "127.0.0.1"
-_MOST_BYTES = 1 << 20
+_MOST_FORM_BYTES = 1 << 20
+"""Room for the search page of a study with thousands of predictors."""
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
     "frame-ancestors 'none'; base-uri 'none'",
@@ -66,7 +67,7 @@ def _refusal(request: Request, token: str) -> Response | None:
         return PlainTextResponse("These pages take no request from another site.", 403)
     if not secrets.compare_digest(f"{request.scope['path']}/".split("/")[1].encode(), token.encode()):
         return PlainTextResponse("Open the whole address that `fedscore review` printed.", 403)
-    if request.method == "POST" and not (length.isdigit() and int(length) <= _MOST_BYTES):
+    if request.method == "POST" and not (length.isdigit() and int(length) <= _MOST_FORM_BYTES):
         return PlainTextResponse("The form is too large.", 413)
     return None
 

@@ -1,4 +1,4 @@
-"""Deployed scores, their alarms, and the decisions on updates."""
+"""The page of deployed scores, their alarms, and the decisions on updates."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +9,7 @@ from fedscore.errors import FedscoreError, InputError
 from fedscore.monitoring.versions import RUNG_TITLES, Alarm
 from fedscore_server.monitoring.registry import Decision, Entry, Registry, registry_paths
 from fedscore_server.review.forms import Fields
-from fedscore_server.review.rendering import Posted, act, page
+from fedscore_server.review.rendering import Posted, page, submit
 
 router = APIRouter()
 
@@ -32,6 +32,7 @@ def _deployment(path: Path) -> Deployment:
 
 @router.get("/deployed")
 def deployed(request: Request) -> Response:
+    """Each study's versions, alarms and decisions."""
     return _deployed(request, {}, None)
 
 
@@ -42,6 +43,7 @@ def _deployed(request: Request, fields: Fields, problem: FedscoreError | None) -
 
 @router.post("/deployed")
 def decide(request: Request, fields: Posted) -> Response:
+    """Approve or reject an update, or roll back to an earlier version."""
     paths = {path.stem: path for path in registry_paths(request.app.state.registries)}
     if fields.get("study") not in paths or not fields.get("version", "").isdecimal():
         raise HTTPException(404, "there is no such version")
@@ -60,4 +62,4 @@ def decide(request: Request, fields: Posted) -> Response:
                     registry.roll_back(by, reason, to=version)
         return "deployed"
 
-    return act(request, action, lambda error: _deployed(request, fields, error))
+    return submit(request, action, lambda error: _deployed(request, fields, error))

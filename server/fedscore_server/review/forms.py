@@ -1,4 +1,4 @@
-"""What the pages' forms say, as drafts, bands and wishes."""
+"""Reading the pages' forms as edited scores, risk bands and search constraints."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -18,18 +18,17 @@ from fedscore_server.review.review import Candidate
 Fields: TypeAlias = Mapping[str, str]
 
 MOST_BANDS = 5
-MOST_POINTS = 1000
+"""The rows of the form for risk bands."""
+MOST_TYPED_POINTS = 1000
+"""More points than this for one row are a slip."""
 _DIRECTIONS: dict[str, Direction] = {"increasing": "increasing", "decreasing": "decreasing"}
 
 
 def card_draft(parent: Candidate, fields: Fields) -> Draft:
     """The card in the editor. What is added has no points yet, so then all are refitted."""
-    binning, points, kept, directions = (
-        parent.result.binning,
-        dict[Term, int](),
-        list[CardItem](),
-        _directions(parent, fields),
-    )
+    binning, directions = parent.result.binning, _directions(parent, fields)
+    points: dict[Term, int] = {}
+    kept: list[CardItem] = []
     added = bool(fields.get("add") or fields.get("test", "").strip())
     for place, item in enumerate(card_items(parent.score, binning)):
         if not fields.get(f"drop-{place}"):
@@ -54,6 +53,7 @@ def card_draft(parent: Candidate, fields: Fields) -> Draft:
 
 
 def formula_draft(parent: Candidate, fields: Fields) -> Draft:
+    """The formula that was typed in the editor, whose weights are yet to be fitted."""
     terms = formula_terms(fields.get("formula", ""), parent.result.binning)
     return Draft("formula", dict.fromkeys(terms, 0), _directions(parent, fields))
 
@@ -66,15 +66,15 @@ def _directions(parent: Candidate, fields: Fields) -> dict[str, Direction | None
 
 
 def _changed(item: CardItem, place: int, fields: Fields) -> CardItem:
-    points = [_points(fields, f"points-{place}-{rung}", worth) for rung, worth in enumerate(item.points)]
-    gap = None if item.unmeasured is None else _points(fields, f"gap-{place}", item.unmeasured)
+    points = [_points(fields, f"points-{place}-{band}", worth) for band, worth in enumerate(item.points)]
+    unmeasured = None if item.unmeasured is None else _points(fields, f"missing-{place}", item.unmeasured)
     if item.binned.groups:
-        return replace(item, points=tuple(points), unmeasured=gap)
-    # A rung whose cut is taken away joins the one below.
-    texts = (fields.get(f"cut-{place}-{rung}", str(cut)) for rung, cut in enumerate(item.cuts, 1))
-    rungs = [(_number(text, "a cut point"), worth) for text, worth in zip(texts, points[1:], strict=True) if text]
-    cuts, points = tuple(cut for cut, _ in rungs), [points[0], *(worth for _, worth in rungs)]
-    return replace(item, cuts=cuts, points=tuple(points), unmeasured=gap)
+        return replace(item, points=tuple(points), unmeasured=unmeasured)
+    # A band whose cut is taken away joins the one below.
+    texts = (fields.get(f"cut-{place}-{band}", str(cut)) for band, cut in enumerate(item.cuts, 1))
+    bands = [(_number(text, "a cut point"), worth) for text, worth in zip(texts, points[1:], strict=True) if text]
+    cuts, points = tuple(cut for cut, _ in bands), [points[0], *(worth for _, worth in bands)]
+    return replace(item, cuts=cuts, points=tuple(points), unmeasured=unmeasured)
 
 
 def _number(text: str, what: str) -> float:
@@ -86,8 +86,8 @@ def _number(text: str, what: str) -> float:
 
 def _points(fields: Fields, key: str, otherwise: int) -> int:
     worth = _number(fields.get(key, str(otherwise)), "a row's points")
-    if not (worth.is_integer() and abs(worth) <= MOST_POINTS):
-        raise InputError(f"points are whole numbers up to {MOST_POINTS:,}, and {worth:g} is not")
+    if not (worth.is_integer() and abs(worth) <= MOST_TYPED_POINTS):
+        raise InputError(f"points are whole numbers up to {MOST_TYPED_POINTS:,}, and {worth:g} is not")
     return int(worth)
 
 
@@ -109,24 +109,26 @@ def bands_of(score: Score, fields: Fields) -> list[Band]:
     return bands
 
 
-def wished_study(parent: Candidate | None, study: Study, fields: Fields) -> Study:
-    """The study with the wishes of the search page. The search begins from the parent's terms, if it is asked to."""
+def constrained_study(parent: Candidate | None, study: Study, fields: Fields) -> Study:
+    """The study with the search page's constraints. The search begins from the parent's terms, if it is asked to."""
     uses = {name: fields.get(f"use-{name}") for name in study.predictors}
-    wishes: dict[str, object] = {use: [name for name in uses if uses[name] == use] for use in ("required", "forbidden")}
-    wishes |= {key: fields[key] or None for key in ("max_terms", "max_variables", "max_points") if key in fields}
-    wishes["forms"] = [form for form in ("card", "formula") if fields.get(form)]
+    changes: dict[str, object] = {
+        use: [name for name in uses if uses[name] == use] for use in ("required", "forbidden")
+    }
+    changes |= {key: fields[key] or None for key in ("max_terms", "max_variables", "max_points") if key in fields}
+    changes["forms"] = [form for form in ("card", "formula") if fields.get(form)]
     if parent and fields.get("start"):
         terms = (row.term for row in parent.score.terms)
-        wishes["start"] = [term for term in terms if "forbidden" not in map(uses.get, term.variables)]
+        changes["start"] = [term for term in terms if "forbidden" not in map(uses.get, term.variables)]
     predictors = {
         name: each.model_copy(update={"direction": _DIRECTIONS.get(fields.get(f"direction-{name}", ""))})
         for name, each in study.predictors.items()
     }
-    with explained("the wishes"):
-        return Study.model_validate(dict(study) | {"predictors": predictors, "search": dict(study.search) | wishes})
+    with explained("the constraints"):
+        return Study.model_validate(dict(study) | {"predictors": predictors, "search": dict(study.search) | changes})
 
 
-def wishes_of(parent: Candidate | None, study: Study, origin: Candidate | None) -> dict[str, str]:
+def search_fields(parent: Candidate | None, study: Study, origin: Candidate | None) -> dict[str, str]:
     """The search page at first: what an edit added to its `origin` is required, and what it dropped is forbidden."""
     search = study.search
     fields = {key: str(getattr(search, key) or "") for key in ("max_terms", "max_variables", "max_points")}

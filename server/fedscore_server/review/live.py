@@ -12,19 +12,17 @@ from fedscore_server.review.review import Sites
 
 
 def _developed(coordinator_dir: CoordinatorDirectory) -> list[QueuedJob]:
-    return [
-        queued_job for queued_job in reversed(queued_jobs(coordinator_dir)) if (queued_job.result / RUN_FILE).exists()
-    ]
+    return [job for job in reversed(queued_jobs(coordinator_dir)) if (job.result / RUN_FILE).exists()]
 
 
 def latest_result(coordinator_dir: CoordinatorDirectory) -> Path | None:
     """The folder of the coordinator's last finished study."""
-    return next((queued_job.result for queued_job in _developed(coordinator_dir)), None)
+    return next((job.result for job in _developed(coordinator_dir)), None)
 
 
 def live_sites(coordinator_dir: CoordinatorDirectory, result: Result) -> Sites:
     """The hospitals that approved the study behind a result."""
-    for queued_job in _developed(coordinator_dir):
-        if Result.load(queued_job.result).front == result.front:
-            return partial(RelayedConsortium, coordinator_dir, coordinator_dir.proposals()[queued_job.order().proposal])
+    for job in _developed(coordinator_dir):
+        if Result.load(job.result).front == result.front:
+            return partial(RelayedConsortium, coordinator_dir, coordinator_dir.proposals()[job.order().proposal])
     raise InputError(f"{coordinator_dir.path}: this coordinator did not develop that result")

@@ -16,6 +16,8 @@ from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 60
 """Somebody is waiting at a screen, so a silent site is an error here and not a pause."""
+_POLL_SECONDS = 0.005
+"""Short, since an edit takes many rounds and each waits for a file."""
 
 
 class RelayedConsortium(AskedConsortium):
@@ -28,10 +30,8 @@ class RelayedConsortium(AskedConsortium):
         self._coordinator_dir = coordinator_dir
 
     def collect(self, question: Frame) -> tuple[Reply, Words]:
-        coordinator_dir, asked = (
-            self._coordinator_dir,
-            self._coordinator_dir.path / "relay" / f"{question.digest.hex()}.question",
-        )
+        coordinator_dir = self._coordinator_dir
+        asked = coordinator_dir.path / "relay" / f"{question.digest.hex()}.question"
         answered = asked.with_suffix(".total")
         if busy := [one.number for one in queued_jobs(coordinator_dir) if not one.state().over]:
             raise FedscoreError(f"the coordinator is busy with job {busy[0]}; try again when that is over")
@@ -40,7 +40,7 @@ class RelayedConsortium(AskedConsortium):
             while not answered.exists():
                 if not coordinator_dir.is_running():
                     raise FedscoreError("the coordinator is not running; start it with `fedscore server start`")
-                time.sleep(0.005)
+                time.sleep(_POLL_SECONDS)
             frame = Frame.read(answered.read_bytes())
         finally:
             asked.unlink(missing_ok=True)

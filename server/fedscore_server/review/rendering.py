@@ -1,4 +1,4 @@
-"""Pages from templates, and forms from requests."""
+"""Rendering pages from templates, and receiving their forms."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -19,7 +19,7 @@ from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
 
 _PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
-_WORDS = {
+_TEMPLATE_FUNCTIONS = {
     each.__name__: each
     for each in (body, counted, digits, heading, html_of, in_words, metric_title, recommendation_text, title)
 }
@@ -36,11 +36,12 @@ Posted: TypeAlias = Annotated[dict[str, str], Depends(_fields)]
 
 
 def stylesheet() -> Response:
+    """The pages' CSS."""
     return Response(_PAGES.get_template("review.css").render(), media_type="text/css")
 
 
 def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
-    """A page. It may be given the `fields` of a form to fill in again, and the `problem` with them."""
+    """Render a page. It may be given the `fields` of a form to fill in again, and the `problem` with them."""
     state = request.app.state
     usual: Mapping[str, Any] = {
         "root": state.root,
@@ -49,11 +50,11 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
         "fields": {},
         "problem": None,
     }
-    text = _PAGES.get_template(f"{template}.html").render({**_WORDS, **usual, **shown})
+    text = _PAGES.get_template(f"{template}.html").render({**_TEMPLATE_FUNCTIONS, **usual, **shown})
     return HTMLResponse(text, 422 if shown.get("problem") and status == 200 else status)
 
 
-def act(request: Request, action: Callable[[], str], again: Callable[[FedscoreError], Response]) -> Response:
+def submit(request: Request, action: Callable[[], str], again: Callable[[FedscoreError], Response]) -> Response:
     """Do what a form asks, and go to the page that the action names; or show the form again, with its problem."""
     try:
         return RedirectResponse(f"{request.app.state.root}/{action()}", 303)

@@ -27,6 +27,11 @@ from fedscore_server.review.review_log import Choice, ReviewLogFile
 Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
 """Opens a run across the sites that a result came from."""
 
+NO_SITES = (
+    "the sites cannot be asked; start the review with their tables (`fedscore review DIR TABLE...`), "
+    "or with `--coordinator DIR`"
+)
+
 
 @dataclass(frozen=True)
 class Candidate:
@@ -59,7 +64,7 @@ class Searching:
 
 
 class Review:
-    """The sites do one thing at a time, so work is refused while other work runs."""
+    """The review of one result. The sites do one thing at a time, so work is refused while other work runs."""
 
     def __init__(self, folder: Path, result: Result, sites: Sites | None) -> None:
         self.folder, self.sites, self.log_file = folder, sites, ReviewLogFile(folder, result.front)
@@ -106,11 +111,13 @@ class Review:
         return tree
 
     def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
+        """Give a score risk bands, and keep them."""
         checked = candidate.score.with_bands(bands).bands
         with self.log_file.amended() as review_log:
             review_log.bands[candidate.label] = checked
 
     def choose(self, candidate: Candidate, by: str, reason: str) -> None:
+        """Record a decision for a score, which also writes it as the chosen score's file."""
         if not (by.strip() and reason.strip()):
             raise InputError("a choice needs the name of who made it, and a reason")
         time, validated = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), bool(candidate.cross_validation)
@@ -127,7 +134,7 @@ class Review:
             )
 
     def search_again(self, study: Study) -> None:
-        """Start the whole procedure, folds included, under a study that holds the clinicians' wishes."""
+        """Start the whole procedure, folds included, under a study that holds the clinicians' constraints."""
         self._check_free()
         if self.sites is None:
             raise InputError(NO_SITES)
@@ -167,12 +174,6 @@ class Review:
             self._check_free()
         with self._busy:
             yield self.sites(progress)
-
-
-NO_SITES = (
-    "the sites cannot be asked; start the review with their tables (`fedscore review DIR TABLE...`), "
-    "or with `--coordinator DIR`"
-)
 
 
 def labelled(search: int, label: str) -> str:

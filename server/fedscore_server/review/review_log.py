@@ -1,4 +1,4 @@
-"""What a review leaves in the result folder."""
+"""The review log: the edits, bands, choices and searches that a review keeps in the result folder."""
 
 import hashlib
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class Choice(Record):
 
 
 class ReviewLog(Record):
-    """Nothing is ever taken out of them, but for a score's bands when it is given new ones."""
+    """What was done in a review. Nothing is ever taken out, but for a score's bands when it is given new ones."""
 
     format: Literal[1] = 1
     edits: dict[str, Edit] = Field(default_factory=dict)
@@ -40,25 +40,26 @@ class ReviewLog(Record):
     choices: list[Choice] = Field(default_factory=list)
     trees: list[Tree] = Field(default_factory=list)
     searches: list[str] = Field(default_factory=list)
-    """The result folders of further searches, beside the minutes."""
+    """The result folders of further searches, beside the log."""
 
 
 class ReviewLogFile:
-    """The minutes of one front. If a new study replaces the result, its review starts afresh and these remain."""
+    """The log of one front. If a new study replaces the result, its review starts afresh and this log remains."""
 
     def __init__(self, result: Path, front: Front) -> None:
-        # Defaults are left out, so that a new optional key loses no minutes.
+        # Defaults are left out, so that a new optional key loses no log.
         content = front.model_dump_json(exclude_defaults=True)
         self.folder = result / "review" / hashlib.sha256(content.encode()).hexdigest()[:8]
         self._path, self._chosen = self.folder / "minutes.json", result / CHOSEN_FILE
 
     def read(self) -> ReviewLog:
+        """The log as it stands; an empty one if nothing has been done yet."""
         with explained(self._path):
             return ReviewLog.model_validate_json(self._path.read_bytes()) if self._path.exists() else ReviewLog()
 
     @contextmanager
     def amended(self) -> Iterator[ReviewLog]:
-        """Change the minutes, while no other thread or process does."""
+        """Change the log, while no other thread or process does."""
         with explained(self.folder):
             self.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self.folder / ".lock"):

@@ -1,4 +1,4 @@
-"""The front, one score, two side by side, and one patient."""
+"""The pages for the front, one score, two scores side by side, and one patient."""
 
 from typing import Annotated, Any, TypeAlias
 
@@ -7,13 +7,13 @@ from fastapi.responses import RedirectResponse
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore.fitting.design import designs_of
-from fedscore.scores.bedside.explanation_text import account, verdict
+from fedscore.scores.bedside.explanation_text import explanation_blocks, result_sentences
 from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs
 from fedscore_server.review.forms import MOST_BANDS, Fields, bands_of
 from fedscore_server.review.front_figures import linked_figures
-from fedscore_server.review.rendering import Posted, act, page
+from fedscore_server.review.rendering import Posted, page, submit
 from fedscore_server.review.review import Candidate, Review, labelled
 
 router = APIRouter()
@@ -30,6 +30,7 @@ Reviewed: TypeAlias = Annotated[Review, Depends(_review)]
 
 
 def candidate(review: Reviewed, label: str) -> Candidate:
+    """The score with this label, or else a 404."""
     if not (found := review.candidates().get(label)):
         raise HTTPException(404, f"there is no score {label!r}")
     return found
@@ -40,6 +41,7 @@ Named: TypeAlias = Annotated[Candidate, Depends(candidate)]
 
 @router.get("/")
 def front(request: Request, review: Reviewed, search: int = 1) -> Response:
+    """The front of one search, as figures and a table, with the edits and the choices so far."""
     results = review.results()
     if not 1 <= search <= len(results):
         raise HTTPException(404, f"there is no search {search}")
@@ -52,6 +54,7 @@ def front(request: Request, review: Reviewed, search: int = 1) -> Response:
 
 @router.get("/compare")
 def compare(request: Request, review: Reviewed, score: Annotated[list[str], Query(default_factory=list)]) -> Response:
+    """Two scores side by side."""
     if len(score) != 2:
         raise InputError("go back, and tick two scores to compare")
     return page(request, "compare", pair=[candidate(review, label) for label in score])
@@ -59,15 +62,14 @@ def compare(request: Request, review: Reviewed, score: Annotated[list[str], Quer
 
 @router.get("/scores/{label}")
 def score_page(request: Request, review: Reviewed, one: Named) -> Response:
+    """One score, with its bands and its exports."""
     return _score_page(request, review, one, {})
 
 
 def _score_page(request: Request, review: Review, one: Candidate, typed: Fields, **shown: Any) -> Response:
-    fields, review_log, percent = (
-        dict[str, str](),
-        review.log_file.read(),
-        100 if one.score.link.quantity == "risk" else 1,
-    )
+    review_log = review.log_file.read()
+    percent = 100 if one.score.link.quantity == "risk" else 1
+    fields: dict[str, str] = {}
     for place, band in enumerate(one.score.bands):
         start = "".join(f"{percent * value:.10g}" for value in band.starts.values())
         fields |= {f"band-{place}": band.name, f"from-{place}": start, f"action-{place}": band.action or ""}
@@ -87,6 +89,8 @@ def _score_page(request: Request, review: Review, one: Candidate, typed: Fields,
 
 @router.post("/scores/{label}")
 def score_form(request: Request, review: Reviewed, one: Named, fields: Posted) -> Response:
+    """Set a score's bands, choose it, or grow the tree."""
+
     def action() -> str:
         match fields.get("do"):
             case "bands":
@@ -97,16 +101,18 @@ def score_form(request: Request, review: Reviewed, one: Named, fields: Posted) -
                 review.tree()
         return f"scores/{one.label}"
 
-    return act(request, action, lambda error: _score_page(request, review, one, fields, problem=error))
+    return submit(request, action, lambda error: _score_page(request, review, one, fields, problem=error))
 
 
 @router.get("/scores/{label}/export/{to}")
 def download(one: Named, to: str) -> Response:
+    """A score's file, or one of its exports."""
     return _file(one.score.to_json() if to == "json" else one.score.export(to), f"{one.label}.{_SUFFIXES.get(to, to)}")
 
 
 @router.get("/tree")
 def tree_card(request: Request, review: Reviewed, download: bool = False) -> Response:
+    """The last risk tree beside its equivalent card, or the file of that card."""
     if not (trees := review.log_file.read().trees):
         return RedirectResponse(f"{request.app.state.root}/")
     card = trees[-1].card()
@@ -125,8 +131,9 @@ def patient(request: Request, one: Named, fields: Posted) -> Response:
         explained = one.score.explain(given | unmeasured)
     except FedscoreError as error:
         return page(request, "patient", **shown, problem=error, explained=None)
-    blocks = [block for block in account(explained) if block not in verdict(explained)]
-    return page(request, "patient", **shown, explained=explained, verdict=verdict(explained), blocks=blocks)
+    verdict = result_sentences(explained)
+    blocks = [block for block in explanation_blocks(explained) if block not in verdict]
+    return page(request, "patient", **shown, explained=explained, verdict=verdict, blocks=blocks)
 
 
 def _file(text: str, name: str) -> Response:

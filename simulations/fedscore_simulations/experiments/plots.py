@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, fitted, legend_below, panels, styled
+from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, legend_below, panels, styled, wrapped
 from fedscore_simulations.experiments.comparing import EVERYONE, TRUTH, WITHIN
 from fedscore_simulations.experiments.design import Experiment
 from fedscore_simulations.experiments.summary import headline, over_seeds
@@ -40,7 +40,7 @@ def plots(experiment: Experiment, results: pd.DataFrame) -> dict[str, bytes]:
             drawn["cost"] = _by_condition(means[means["site"] == EVERYONE], _COSTS, varied)
         pictures = {}
         for name, axes in drawn.items():
-            axes.figure.suptitle(fitted(experiment.name, 45))
+            axes.figure.suptitle(wrapped(experiment.name, 45))
             legend_below(axes)
             axes.figure.figure.savefig(picture := io.BytesIO(), format="png", dpi=250)
             pictures[f"{name}.png"] = picture.getvalue()
@@ -71,7 +71,7 @@ def _by_site(means: pd.DataFrame, lead: str, varied: str) -> Axes:
     (axes,) = panels(1.6 + 0.5 * len(sizes))
     for style, places, own in _series(means[means["measure"] == lead], "site", list(sizes.index), 0.14):
         axes.errorbar(own["mean"], places, xerr=own["error"], linestyle="", elinewidth=0.7, **style)
-    axes.set_yticks(range(len(sizes)), [f"{fitted(str(site), 16, 1)}\n{n:,.0f} patients" for site, n in sizes.items()])
+    axes.set_yticks(range(len(sizes)), [f"{wrapped(str(site), 16, 1)}\n{n:,.0f} patients" for site, n in sizes.items()])
     axes.set_yticks(np.arange(len(sizes) - 1) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.grid(axis="y", which="minor")

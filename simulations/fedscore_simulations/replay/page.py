@@ -9,7 +9,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from fedscore import report
 from fedscore.monitoring.versions import RUNG_TITLES, Alarm
-from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, ends, finish, legend_below, panels, styled
+from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, as_svg, ends, legend_below, panels, styled
 from fedscore.report.subject import Figure
 from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
 from fedscore.scores.printing.document import Table, title
@@ -90,7 +90,7 @@ def _figure(timeline: Timeline) -> Figure:
         f"and updating. Below, the total {timeline.loss_title} saved against never updating; higher is better. Lines "
         "that coincide show as the blue one."
     )
-    return finish(saving, "timeline", caption)
+    return as_svg(saving, "timeline", caption)
 
 
 def _within(axes: Axes, value: float) -> bool:

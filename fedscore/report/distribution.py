@@ -1,4 +1,4 @@
-"""The section on how the finished score spreads the patients."""
+"""The section on the distribution of patients over the score, and their cumulative incidence."""
 
 from itertools import pairwise
 
@@ -11,16 +11,19 @@ from fedscore.report.drawing import (
     PALE,
     PURPLE,
     as_percent,
-    dots,
-    finish,
-    fitted,
+    as_svg,
+    error_bars,
     legend_below,
     panels,
+    wrapped,
 )
 from fedscore.report.subject import Figure, Section, Subject, counts, filled
 
+_AXIS_CHARACTERS = 76
+"""Twice the characters of tick labels that fit along a figure, since labels are measured in neighbouring pairs."""
 
-def spread_section(subject: Subject) -> Section | None:
+
+def distribution_section(subject: Subject) -> Section | None:
     """Patients by total or by prediction, and their events over time."""
     groups, validation = subject.validation.distribution, subject.validation
     if len(groups) < 2:
@@ -66,8 +69,8 @@ def _bars(subject: Subject) -> Figure:
         top.plot(places, np.array([each.predicted for each in groups]), color=BLUE, label="Predicted")
     if len(intervals := [each.interval for each in groups if each.interval]) == len(groups):
         top.fill_between(places, *np.transpose(intervals), color=BLUE, alpha=0.2, linewidth=0)
-    dots(top, places, [each.observed for each in groups], label="Observed")
-    top.set_ylabel("Risk" if subject.has_events else fitted(subject.quantity, 26))
+    error_bars(top, places, [each.observed for each in groups], label="Observed")
+    top.set_ylabel("Risk" if subject.has_events else wrapped(subject.quantity, 26))
     top.grid(axis="y")
     if subject.has_events:
         events = np.array([each.events for each in groups])
@@ -92,7 +95,7 @@ def _bars(subject: Subject) -> Figure:
     )
     bottom.set(xlabel=_scale(subject), ylabel="Patients")
     legend_below(bottom)
-    return finish(
+    return as_svg(
         top, "distribution", "What was predicted and observed, with 95% intervals, over the patients in each group."
     )
 
@@ -106,7 +109,7 @@ def _incidence(subject: Subject) -> Figure:
         axes.plot(*np.transpose(band.curve), color=colour, marker=marker, markersize=3, label=label, clip_on=False)
     time = f"{declared.time} ({declared.unit})" if declared.unit and declared.unit != declared.time else declared.time
     axes.set(
-        xlabel=fitted(f"Follow-up: {time}", 50),
+        xlabel=wrapped(f"Follow-up: {time}", 50),
         ylabel="Cumulative incidence",
         xlim=(0, subject.validation.horizon),
         ylim=(0, None),
@@ -114,7 +117,7 @@ def _incidence(subject: Subject) -> Figure:
     as_percent(axes.yaxis)
     axes.grid(axis="y")
     legend_below(axes)
-    return finish(
+    return as_svg(
         axes,
         "incidence",
         "Cumulative incidence by band of risk, allowing for censoring. At least ten events lie between points.",
@@ -123,7 +126,7 @@ def _incidence(subject: Subject) -> Figure:
 
 def _crowded(labels: list[str]) -> bool:
     widths = (max(map(len, label.split("\n"))) for label in labels)
-    return max(map(sum, pairwise(widths))) * len(labels) > 76
+    return max(map(sum, pairwise(widths))) * len(labels) > _AXIS_CHARACTERS
 
 
 def _short(label: str) -> str:

@@ -1,14 +1,13 @@
-"""The sections on what is uncertain about the score, and on what it does at the edges."""
+"""The section on safety: the score's range, and what it gives at extreme inputs."""
 
 import math
 
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.report.subject import Figure, Section, Subject
-from fedscore.scores.performance import Estimate
+from fedscore.report.subject import Section, Subject
 from fedscore.scores.printing.document import Block, Table
-from fedscore.scores.printing.layout import heading, items
+from fedscore.scores.printing.layout import heading
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import combinations, sum_of
 from fedscore.study.bins import Variable
@@ -16,44 +15,9 @@ from fedscore.terms.grammar import digits
 from fedscore.validation.external.total_range import total_range
 
 _MOST_CORNERS = 100_000
-
-
-def uncertainty_section(subject: Subject) -> Section | None:
-    """Intervals for the weights, and how often each variable was chosen."""
-    score, validation, parts = subject.score, subject.validation, list[Block | list[Figure]]()
-    if validation.weights and score.form != "linear":
-        names = {
-            row.term: f"{item.title}: {label}"
-            for item in (items(score) if score.form == "card" else ())
-            for label, row in item.rows
-        }
-        rows = [
-            (
-                names.get(each.term, str(each.term)),
-                Estimate(value=each.weight * score.scale).text(),
-                validation.weights[each.term].text(),
-            )
-            for each in score.terms
-            if each.weight
-        ]
-        parts += [
-            "Each term's weight in the linear predictor, beside the same weight refitted without rounding or "
-            "shrinkage. "
-            "The intervals, like those of the score's risks, take the terms as given and so understate the "
-            "uncertainty.",
-            Table([("term", "in the score", "refitted (95% interval)"), *rows], "<>>"),
-        ]
-    if validation.repeats and score.terms and score.form != "linear":
-        chosen = dict.fromkeys(score.variables, 0) | validation.chosen
-        counts = [
-            (name, f"{count} of {validation.repeats}", "yes" if name in score.variables else "no")
-            for name, count in sorted(chosen.items(), key=lambda each: -each[1])
-        ]
-        parts += [
-            "How often the repeated searches chose each variable for a score of this size.",
-            Table([("variable", "chosen in", "in the score"), *counts], "<><"),
-        ]
-    return Section("uncertainty", "Uncertainty", parts) if parts else None
+"""Combinations of the inputs' ends that are evaluated; with more, only the proven bounds are given."""
+_EXTREME = 1e100
+"""Beyond any cut point of a card."""
 
 
 def safety_section(subject: Subject) -> Section | None:
@@ -62,11 +26,11 @@ def safety_section(subject: Subject) -> Section | None:
     if not score.terms:
         return None
     edges = {name: found for name in score.variables if (found := _edges(score, name))}
-    typical = {name: _typical(score.predictors[name]) for name in score.variables}
+    imputed = {name: _imputed(score.predictors[name]) for name in score.variables}
     rows: list[tuple[str, ...]] = [("variable", "at one end", "gives", "at the other", "gives", "beyond them")]
-    for name, own in edges.items() if np.isfinite(list(typical.values())).all() else ():
+    for name, own in edges.items() if np.isfinite(list(imputed.values())).all() else ():
         declared, labels = score.predictors[name], list(own)
-        given = _given(score, {other: [value] for other, value in typical.items()} | {name: list(own.values())})
+        given = _predictions(score, {other: [value] for other, value in imputed.items()} | {name: list(own.values())})
         first, last = np.argsort(given, kind="stable")[[0, -1]] if declared.levels else (0, 1)
         cells = (cell for place in (first, last) for cell in (labels[place], score.link.shown(given[place])))
         rows.append((heading(name, declared), *cells, _beyond(score, declared)))
@@ -86,16 +50,16 @@ def _range(score: Score, edges: dict[str, dict[str, float]]) -> str:
     proof = f"Whatever its allowed inputs, interval arithmetic proves that the score is finite and lies {bounds}."
     if len(edges) < len(score.variables) or math.prod(map(len, edges.values())) > _MOST_CORNERS:
         return proof
-    corners = between(_given(score, {name: list(own.values()) for name, own in edges.items()}))
+    corners = between(_predictions(score, {name: list(own.values()) for name, own in edges.items()}))
     return f"{proof} Over every combination of the inputs' ends it gives {corners}."
 
 
-def _given(score: Score, values: dict[str, list[float]]) -> Floats:
+def _predictions(score: Score, values: dict[str, list[float]]) -> Floats:
     """What the score gives for every combination of these values."""
     return score.link.predict(score.linear_predictor(sum_of(score.terms, score, combinations(values))))
 
 
-def _typical(declared: Variable) -> float:
+def _imputed(declared: Variable) -> float:
     if declared.typical is None:
         return np.nan
     return declared.all_levels.index(str(declared.typical)) if declared.levels else float(declared.typical)
@@ -108,7 +72,7 @@ def _edges(score: Score, name: str) -> dict[str, float]:
         return {level: code for code, level in enumerate(declared.all_levels) if level not in declared.unscored}
     if (ends := declared.fitted or declared.range) and ends[0] < ends[1]:
         return {digits(end): end for end in ends}
-    return {"very low": -1e100, "very high": 1e100} if score.form == "card" else {}
+    return {"very low": -_EXTREME, "very high": _EXTREME} if score.form == "card" else {}
 
 
 def _beyond(score: Score, declared: Variable) -> str:
