@@ -36,8 +36,7 @@ def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) ->
             _distillation(DistillationTotals._make(line), context.outcome.unit) for line in zip(*errors, strict=True)
         ]
     for figures, fitted in zip(measured, pool, strict=True):
-        # BIC counts events where follow-up is censored (Volinsky and Raftery, Biometrics 2000).
-        sample = context.binning.outcome.counts[1] if context.binning.time else context.binning.patients
+        sample = context.outcome.effective_patients
         figures["aic"], figures["bic"] = (criterion(context, fitted, each) for each in (2, math.log(sample)))
         figures["cost"] = sum(search.costs.get(name, 0) for name in fitted.score.variables)
     return [{name: round(float(figures[name]), 9) for name in search.objectives} for figures in measured]

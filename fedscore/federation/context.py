@@ -4,7 +4,7 @@ from collections.abc import Callable, Container
 from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar
 
-from fedscore.outcomes import OUTCOMES
+from fedscore.outcomes import outcome_class
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 
@@ -14,7 +14,7 @@ class StudyContext:
 
     def __init__(self, study: Study, binning: Binning) -> None:
         self.study, self.binning = study, binning
-        self.outcome = OUTCOMES[study.outcome.kind](study.outcome, binning)
+        self.outcome = outcome_class(study.outcome)(study.outcome, binning)
         self.cache: dict[object, Any] = {}
 
     def within(self, names: Container[str]) -> "StudyContext":

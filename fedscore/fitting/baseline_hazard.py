@@ -7,7 +7,7 @@ from fedscore.arrays import unstacked
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import EVERYONE, Subset
-from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums, hazards_of, survival_of
+from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
 from fedscore.fitting.scored import Predictions, Scored
 from fedscore.outcomes.hazard_projection import HazardShape
 from fedscore.scores.score import Score
@@ -28,10 +28,10 @@ class Shaped(NamedTuple):
 
 def hazard_shapes(context: StudyContext, predictions: Predictions, *, own_slope: bool = True) -> Procedure[Shaped]:
     """Estimate how the baseline hazard grows within sites. It takes one round, or none without a time."""
-    if context.outcome.horizon is None:
+    if not context.outcome.hazard_intervals:
         return Shaped()
     totals = yield from ask(HazardShapeSums(predictions=predictions, own_slope=own_slope))
-    shapes = tuple(map(survival_of(context).shape, unstacked(totals.sums)))
+    shapes = tuple(map(context.outcome.shape, unstacked(totals.sums)))
     return Shaped(shapes, round(float(totals.sites)), round(float(totals.short_sites)))
 
 
@@ -52,7 +52,7 @@ def match_observed(
         return list(scores)
     totals = yield from ask(BaselineSums(predictions=shaped.given_to((Scored(subset=subset, scores=tuple(scores)),))))
     return [
-        score.model_copy(update={"link": survival_of(context).matched(hazards_of(score), sums)})
+        score.model_copy(update={"link": context.outcome.matched(score.link, sums)})
         for score, sums in zip(scores, totals.lines(), strict=True)
     ]
 
@@ -64,4 +64,4 @@ def projection_errors(context: StudyContext, scores: Sequence[Score]) -> Procedu
     if shaped.sites < 2 or not shaped.short_sites:
         return [0.0] * len(scores)
     totals = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
-    return [survival_of(context).level_error(sums) for sums in totals.lines()]
+    return [context.outcome.level_error(sums) for sums in totals.lines()]

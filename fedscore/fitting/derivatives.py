@@ -1,7 +1,7 @@
 """The loss of some models, with its gradient and Hessian."""
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,9 +13,12 @@ from fedscore.fitting.model import Model
 from fedscore.fitting.predictions import linear_predictors
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.fitting.site_likelihood import site_likelihood, term_values
-from fedscore.outcomes.likelihood_terms import LikelihoodTerms
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.study.search import Baseline
 from fedscore.terms import Term
+
+Trials: TypeAlias = tuple[tuple[int, tuple[float, ...]], ...]
+"""Each is a line of predictions or a stratum, with the nuisance parameters and the slope at which it is tried."""
 
 
 class Curvatures(NamedTuple):
@@ -44,10 +47,12 @@ class Derivatives(Query[Curvatures]):
         values, at = term_values(site, terms, self.subset, self.held), site_likelihood(site, (self.subset,))
         line = {term: index for index, term in enumerate(terms)}
         designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
-        points = (
-            (at(model.weights @ own, model.nuisance), own) for model, own in zip(self.models, designs, strict=True)
+        likelihoods = (
+            (line, at(model.weights @ own, model.nuisance), own)
+            for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
+            if values.shape[1]
         )
-        return _curvatures(points, [len(model.parameters) for model in self.models], values.shape[1])
+        return _curvatures(likelihoods, [len(model.parameters) for model in self.models], values.shape[1])
 
     def demands(self) -> Demands:
         return self.subset.demands(self._terms(), len(self.models))
@@ -63,26 +68,42 @@ class Recalibration(Query[Curvatures]):
     Answer = Curvatures
 
     predictions: Predictions
-    trials: tuple[tuple[int, tuple[float, ...]], ...]
-    """A line of the predictions, with the nuisance parameters and the slope at which it is tried."""
+    trials: Trials
     baseline: Baseline | None = None
 
     def answer(self, site: Site) -> Curvatures:
         rows, eta = linear_predictors(site, self.predictions)
         at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline)
-        points = ((at(tried[-1] * eta[line], np.array(tried[:-1])), eta[line, None]) for line, tried in self.trials)
-        return _curvatures(points, [len(tried) for _, tried in self.trials], len(rows))
+        return recalibration_sums(
+            self.trials, {line: (at, own) for line, own in enumerate(eta) if len(rows)}, len(rows)
+        )
 
     def demands(self) -> Demands:
         return demands_of(self.predictions)
 
 
-def _curvatures(points: Iterable[tuple[LikelihoodTerms, Floats]], sizes: list[int], patients: int) -> Curvatures:
+def recalibration_sums(trials: Trials, lines: Mapping[int, tuple[Likelihood, Floats]], patients: int) -> Curvatures:
+    """The derivatives in the nuisance parameters and one slope, given each line's likelihood and linear predictors.
+
+    A line that has no patients here is left out, and its trials get zeros.
+    """
+
+    def tried(line: int, parameters: tuple[float, ...]) -> tuple[LikelihoodTerms, Floats]:
+        at, eta = lines[line]
+        return at(parameters[-1] * eta, np.array(parameters[:-1])), eta[None]
+
+    likelihoods = ((place, *tried(*trial)) for place, trial in enumerate(trials) if trial[0] in lines)
+    return _curvatures(likelihoods, [len(parameters) for _, parameters in trials], patients)
+
+
+def _curvatures(
+    likelihoods: Iterable[tuple[int, LikelihoodTerms, Floats]], sizes: list[int], patients: int
+) -> Curvatures:
     count, most = len(sizes), max(sizes)
     sums = Curvatures(
         np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), np.zeros((count, most, most))
     )
-    for line, (likelihood, columns) in enumerate(points if patients else ()):
+    for line, likelihood, columns in likelihoods:
         size = sizes[line]
         sums.loss[line] = likelihood.loss
         sums.gradient[line, :size], sums.hessian[line, :size, :size] = likelihood.derivatives(columns)

@@ -57,8 +57,7 @@ def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
     for line, eta in enumerate(lines):
         pieces = zip(predictions, np.split(outcome.centre + outcome.unit * eta, ends[:-1]), strict=True)
         value = np.concatenate([scored.scores[line].link.predict(piece) for scored, piece in pieces])
-        with np.errstate(divide="ignore"):
-            height = np.log(value / (1 - value)) if predictions[0].scores[line].link.quantity == "risk" else eta
+        height = outcome.scale.heights(value, eta)
         yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
 
 

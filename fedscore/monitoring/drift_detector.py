@@ -1,7 +1,7 @@
-"""The calibration alarm, as a river drift detector."""
+"""The drift detector for a score's calibration, with river's interface."""
 
 import math
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,16 +11,8 @@ from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.monitoring import shiryaev_roberts
 from fedscore.monitoring.versions import Fault
-from fedscore.outcomes.streams import Family, Stream
-
-FAMILIES: dict[str, int] = {
-    "binary": shiryaev_roberts.BINARY,
-    "continuous": shiryaev_roberts.CONTINUOUS,
-    "survival": shiryaev_roberts.SURVIVAL,
-}
-
-_LEAST_RISK = 1e-6
-"""A risk of exactly 0 or 1 counts as this far from it."""
+from fedscore.outcomes.families import FAMILIES, linear_predictor
+from fedscore.outcomes.streams import Stream
 
 
 class CalibrationMonitor(DriftDetector):
@@ -64,7 +56,7 @@ class CalibrationMonitor(DriftDetector):
     def __init__(
         self,
         false_alarm_every: float = 100_000,
-        kind: Family = "binary",
+        kind: str = "binary",
         margin: float = 0.0,
         slope_margin: float = 0.0,
     ) -> None:
@@ -72,11 +64,12 @@ class CalibrationMonitor(DriftDetector):
         if not false_alarm_every > 1:
             raise InputError(f"false_alarm_every is a number of patients above 1, not {false_alarm_every!r}")
         if kind not in FAMILIES:
-            raise InputError(f"kind is one of {', '.join(get_args(Family))}, not {kind!r}")
+            raise InputError(f"kind is one of {', '.join(FAMILIES)}, not {kind!r}")
         if not (0 <= margin < math.inf and 0 <= slope_margin < 1):
             raise InputError("margin is a number from 0 up, and slope_margin one from 0 to below 1")
         self.false_alarm_every: float = false_alarm_every
-        self.kind: Family = kind
+        self.kind: str = kind
+        self._family = FAMILIES[kind]
         self.margin, self.slope_margin = margin, slope_margin
         self._reset()
 
@@ -106,15 +99,12 @@ class CalibrationMonitor(DriftDetector):
         False
         """
         if not self._allows(risk, outcome, followed):
-            raise self._refusal()
-        eta = float(risk)
-        if self.kind != "continuous":
-            risk = min(max(eta, _LEAST_RISK), 1 - _LEAST_RISK)
-            eta = math.log(risk / (1 - risk) if self.kind == "binary" else -math.log1p(-risk))
+            raise InputError(self._family.requirement)
+        eta = linear_predictor(self._family.code, float(risk))
         if self._drift_detected:
             self._reset()
         statistic = shiryaev_roberts.step(
-            self._state, FAMILIES[self.kind], self._margins, eta, float(outcome), float(followed)
+            self._state, self._family.code, self._margins, eta, float(outcome), float(followed)
         )
         self._drift_detected = statistic > self.false_alarm_every
 
@@ -143,18 +133,15 @@ class CalibrationMonitor(DriftDetector):
             raise InputError("give one risk and one outcome for each patient")
         exposure = np.full(eta.shape, followed, float)
         if not np.all(self._allows(eta, observed, exposure)):
-            raise self._refusal()
-        if self.kind != "continuous":
-            eta = eta.clip(_LEAST_RISK, 1 - _LEAST_RISK)
-            eta = np.log(eta / (1 - eta) if self.kind == "binary" else -np.log1p(-eta))
-        return self.follow(Stream(self.kind, eta, observed, exposure))
+            raise InputError(self._family.requirement)
+        return self.follow(Stream(self._family, linear_predictor(self._family.code, eta.copy()), observed, exposure))
 
     def follow(self, stream: Stream) -> int | None:
         """`update_many`, for patients who are already set against a score."""
         if self._drift_detected:
             self._reset()
         arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
-        settings = FAMILIES[self.kind], self._margins, float(self.false_alarm_every)
+        settings = self._family.code, self._margins, float(self.false_alarm_every)
         place = shiryaev_roberts.until_alarm(self._state, *settings, *arrays)
         self._drift_detected = place >= 0
         return place if place >= 0 else None
@@ -175,23 +162,15 @@ class CalibrationMonitor(DriftDetector):
 
     @property
     def evidence(self) -> Floats:
-        """Each bet's log likelihood ratio so far. These add up over sites."""
+        """Each alternative's log likelihood ratio so far. These add up over sites."""
         return np.array(self._state[shiryaev_roberts.EVIDENCE])
 
     def _allows(self, risk: Any, outcome: Any, followed: Any) -> Any:
-        if self.kind != "survival" and (followed != 1 if isinstance(followed, float) else np.any(followed != 1)):
+        if not self._family.takes_exposure and (
+            followed != 1 if isinstance(followed, float) else np.any(followed != 1)
+        ):
             raise InputError(f'`followed` has no effect on a {self.kind} outcome; it is for kind="survival"')
         try:
-            if self.kind == "continuous":
-                return (abs(risk) < math.inf) & (abs(outcome) < math.inf)
-            return (risk >= 0) & (risk <= 1) & ((outcome == 0) | (outcome == 1)) & (followed >= 0) & (followed <= 1)
+            return self._family.allows(risk, outcome, followed)
         except TypeError:
-            raise self._refusal() from None
-
-    def _refusal(self) -> InputError:
-        if self.kind == "continuous":
-            return InputError("a prediction and an outcome must be finite numbers")
-        followed = ", as must `followed`," if self.kind == "survival" else ""
-        return InputError(
-            f"a risk must lie between 0 and 1{followed} and an outcome must be 0 or 1; the risk comes first"
-        )
+            raise InputError(self._family.requirement) from None

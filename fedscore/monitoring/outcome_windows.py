@@ -1,34 +1,28 @@
-"""When a patient's outcome is final, and whether a score can be watched under a study at all."""
+"""When a patient's outcome is final, and whether a score can be monitored under a study at all."""
 
 import numpy as np
 
 from fedscore.errors import InputError
+from fedscore.outcomes import outcome_class
 from fedscore.scores.same_event import check_same_event
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
 from fedscore.study.time_units import SECONDS, plain_unit
 
-_LINKS = {
-    "binary": "logistic",
-    "continuous": "identity",
-    "ordinal": "grades",
-    "survival": "hazards",
-    "competing": "hazards",
-}
-
 
 def days(count: float) -> np.timedelta64:
+    """So many days, as a span of time."""
     return np.timedelta64(round(min(count, 1e6) * 86400), "s")
 
 
 def days_in_unit(declared: Declaration) -> float:
-    """The days in a unit of follow-up. A watch that was deployed with no unit counts in days."""
+    """The days in a unit of follow-up. A score that was deployed with no unit counts in days."""
     return SECONDS[declared.time_unit or "days"] / SECONDS["days"]
 
 
 def require_time_unit(declared: Declaration) -> None:
-    """Refuse to start a watch on follow-up that cannot be set against the calendar."""
+    """Refuse to start monitoring on follow-up that cannot be set against the calendar."""
     if declared.time and not declared.time_unit:
         raise InputError(
             f"the time {declared.time!r} has no unit, so nothing tells when a patient's outcome is final; "
@@ -43,15 +37,13 @@ def window(declared: Declaration, horizons: tuple[float, ...] = ()) -> np.timede
 
 def check_monitorable(study: Study, score: Score) -> None:
     """Refuse a score that the study's tables would not give the right inputs or outcome for."""
-    declared = study.outcome
-    if score.link.kind not in _LINKS.values():
-        raise InputError("a score that gives only points, or a table of risks, has no intercept to watch or update")
-    if score.link.kind != _LINKS[declared.kind] or score.outcome != declared.column:
+    declared, outcome = study.outcome, outcome_class(study.outcome)
+    if not score.link.from_regression:
+        raise InputError("a score that gives only points, or a table of risks, has no intercept to monitor or update")
+    if not isinstance(score.link, outcome.link_type) or score.outcome != declared.column:
         raise InputError(f"the score does not predict the study's {declared.kind} outcome {declared.column!r}")
     check_same_event(score, declared)
-    score.link.declaring(declared)
-    if getattr(score.link, "grades", ()) != declared.levels:
-        raise InputError("the score's grades are not the study's")
+    outcome.check_link(score.link, declared)
     for name in score.variables:
         mine, theirs = score.predictors[name], study.predictors.get(name)
         if theirs is None:

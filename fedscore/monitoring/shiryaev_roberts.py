@@ -1,6 +1,6 @@
-"""A bank of bets against a score's calibration, joined in one Shiryaev–Roberts statistic.
+"""Shiryaev–Roberts detector of changes in a score's calibration intercept or slope.
 
-Each bet is the likelihood ratio of some miscalibration, so while the score is right its mean is 1 for any patient.
+Each alternative is some miscalibration. While the score is right, its likelihood ratio has mean 1 for any patient.
 The statistic R = (R + 1) × ratio then grows by 1 a patient on average, and takes at least A patients on average to
 reach A (Pollak, Ann Statist 1985). That holds for every case mix, so no threshold has to be simulated.
 """
@@ -12,20 +12,21 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.compiled import compiled
 from fedscore.monitoring.versions import Fault
+from fedscore.outcomes.families import has_dispersion, level_at, log_likelihood_ratio, moments, shifted_level
 
 LEVELS = np.array([0.25, 0.5, 1.0, -0.25, -0.5, -1.0, 0, 0, 0, 0])
 TILTS = np.array([0, 0, 0, 0, 0, 0, -0.2, -0.45, 0.2, 0.5])
-"""A bet adds its level to the log odds or log hazard, and its tilt to the calibration slope."""
+"""An alternative adds its level to the log odds or log hazard, and its tilt to the calibration slope."""
 ALTERNATIVES = len(LEVELS)
-
-BINARY, CONTINUOUS, SURVIVAL = range(3)
 
 _LEVEL_IN_SPREADS = 0.4
 """For a continuous outcome, a level is in this share of the residuals' standard deviation."""
 _WARM_UP = 50
-"""Patients whose residuals only teach their own spread."""
+"""Patients whose residuals only estimate their own spread."""
+_MOST_LOG_RATIO = 100.0
+"""For one patient. It is beyond any threshold, and keeps the statistic finite."""
 
-# The state's lines hold a value for each bet; its last line holds the running sums.
+# The state's lines hold a value for each alternative; its last line holds the running sums.
 STATISTIC, EVIDENCE, CUSUM, RUN, SUMS = range(5)
 _COUNT, _WEIGHT, _CENTRE, _SQUARES, _LEVERS, _LEVERED = range(6)
 
@@ -36,7 +37,7 @@ def fresh_state() -> Floats:
 
 
 def fault(statistics: Floats) -> Fault:
-    """What the leading bet says is wrong."""
+    """What the leading alternative says is wrong."""
     best = int(statistics.argmax())
     if LEVELS[best]:
         return "predictions too low" if LEVELS[best] > 0 else "predictions too high"
@@ -45,25 +46,20 @@ def fault(statistics: Floats) -> Fault:
 
 @compiled
 def step(state: Floats, family: int, margins: Floats, eta: float, observed: float, exposure: float) -> float:
-    """Take in one patient, and give the statistic. No bet gains from errors of level or slope within `margins`."""
+    """Take in a patient, and give the statistic. No alternative gains from errors of level or slope in `margins`."""
     sums = state[SUMS]
     lever = eta - sums[_CENTRE] if sums[_WEIGHT] else 0.0
-    residual, size = observed - eta, 0.0
-    if family == CONTINUOUS:
-        weight = 1.0
-    else:
-        size = math.exp(eta) * (exposure if family == SURVIVAL else 1.0)
-        weight = size if family == SURVIVAL else size / (1 + size) ** 2
+    residual, level = observed - eta, level_at(family, eta, exposure)
+    weight = moments(family, level)[1]
     total = 0.0
     for alternative in range(ALTERNATIVES):
         excused = margins[0] * np.sign(LEVELS[alternative]) + margins[1] * np.sign(TILTS[alternative]) * lever
-        if family == CONTINUOUS:
-            ratio = _continuous(sums, alternative, lever, residual - excused)
+        if has_dispersion(family):
+            ratio = _robust_ratio(sums, alternative, lever, residual - excused)
         else:
-            change, null = LEVELS[alternative] + TILTS[alternative] * lever, size * math.exp(excused)
-            more = null * math.expm1(change)
-            ratio = change * observed - (more if family == SURVIVAL else math.log1p(more / (1 + null)))
-        state[STATISTIC, alternative] = (state[STATISTIC, alternative] + 1) * math.exp(min(ratio, 100.0))
+            null = shifted_level(family, level, excused, math.exp(excused))
+            ratio = log_likelihood_ratio(family, null, observed, LEVELS[alternative] + TILTS[alternative] * lever)
+        state[STATISTIC, alternative] = (state[STATISTIC, alternative] + 1) * math.exp(min(ratio, _MOST_LOG_RATIO))
         state[EVIDENCE, alternative] += ratio
         state[CUSUM, alternative] = max(state[CUSUM, alternative] + ratio, 0.0)
         state[RUN, alternative] = state[RUN, alternative] + 1 if state[CUSUM, alternative] else 0.0
@@ -79,17 +75,17 @@ def step(state: Floats, family: int, margins: Floats, eta: float, observed: floa
 
 
 @compiled
-def _continuous(sums: Floats, alternative: int, lever: float, residual: float) -> float:
+def _robust_ratio(sums: Floats, alternative: int, lever: float, residual: float) -> float:
     """Catoni's bound (Ann Inst H Poincaré 2012) stands in for the normal ratio, so that long tails raise no alarm."""
     if sums[_COUNT] < _WARM_UP or not (sums[_LEVERED] if TILTS[alternative] else sums[_SQUARES]):
         return 0.0
     if TILTS[alternative]:
         spread = math.sqrt(sums[_LEVERED] / sums[_LEVERS])
-        stake = max(-1.0, min(1.0, TILTS[alternative] * lever / spread))
+        change = max(-1.0, min(1.0, TILTS[alternative] * lever / spread))
     else:
-        spread, stake = math.sqrt(sums[_SQUARES] / sums[_COUNT]), LEVELS[alternative] * _LEVEL_IN_SPREADS
-    won = stake * residual / spread
-    return math.copysign(math.log1p(abs(won) + won**2 / 2), won) - stake**2 / 2
+        spread, change = math.sqrt(sums[_SQUARES] / sums[_COUNT]), LEVELS[alternative] * _LEVEL_IN_SPREADS
+    standard = change * residual / spread
+    return math.copysign(math.log1p(abs(standard) + standard**2 / 2), standard) - change**2 / 2
 
 
 @compiled

@@ -16,8 +16,9 @@ from fedscore.monitoring.input_drift import InputMonitor
 from fedscore.monitoring.messages import DriftReport, DriftSums, MonitorRequest
 from fedscore.monitoring.state import MonitorState, SiteIntercept
 from fedscore.monitoring.updating.queries import Arrivals
+from fedscore.outcomes import outcome_class
 from fedscore.outcomes.likelihood_terms import SITE_PRECISION
-from fedscore.outcomes.streams import Stream, stream_of
+from fedscore.outcomes.streams import Stream
 from fedscore.scores.score import Score
 from fedscore.study.bins import SMALL_CELL
 from fedscore.study.study import Study
@@ -37,6 +38,7 @@ class SiteMonitor:
 
     def __init__(self, site: str, study: Study, cohort: Cohort, heard: MonitorRequest | MonitorState) -> None:
         self.site, self.study, self.cohort = site, study, cohort
+        self._outcome = outcome_class(study.outcome)
         if isinstance(heard, MonitorRequest):
             self.state = MonitorState(request=heard, site_intercepts={}, start=len(cohort), released=len(cohort))
         else:
@@ -67,7 +69,7 @@ class SiteMonitor:
     def take(self, cohort: Cohort) -> None:
         """Go on with more patients, or corrected ones."""
         self.cohort = cohort
-        self._published = stream_of(self.state.request.version.score, cohort)
+        self._published = self._outcome.stream(self.state.request.version.score, cohort)
         self._detect()
 
     def hear(self, request: MonitorRequest) -> None:
@@ -144,14 +146,14 @@ class SiteMonitor:
         start = before.frozen if made_here and before.frozen is not None else len(self.cohort)
         self.state = MonitorState(request=request, site_intercepts=before.site_intercepts, start=start, released=start)
         if made_here:
-            self._published = stream_of(version.score, self.cohort)
+            self._published = self._outcome.stream(version.score, self.cohort)
             forgotten = self.site in version.refitted_sites
             self._stand(self._own(self._frozen(before), SiteIntercept(own=old.own) if forgotten else old))
         self._begin()
 
     def _begin(self) -> None:
         state = self.state
-        self._published = stream_of(state.request.version.score, self.cohort)
+        self._published = self._outcome.stream(state.request.version.score, self.cohort)
         self._inputs = InputMonitor(self.study.predictors, state.start)
         if state.request.version.number not in state.site_intercepts:
             reference = max(0, state.start - _REFERENCE), state.start
@@ -168,9 +170,7 @@ class SiteMonitor:
     def _spread(self) -> float:
         """The linear predictor's unit: for a continuous outcome, the size of the errors before the watch began."""
         earlier = self._published[: max(self.state.start, BATCH)]
-        return (
-            float(np.std(earlier.observed - earlier.eta)) or 1 if earlier.family == "continuous" and len(earlier) else 1
-        )
+        return earlier.family.residual_scale(earlier.eta, earlier.observed)
 
     def _detect(self) -> None:
         state = self.state
@@ -189,19 +189,21 @@ class SiteMonitor:
         known = self.state.request.version.score.uncertainty
         level, slope = (known.at_centre, known.of_slope) if known else (0, 0)
         margin = min(max(level, own_error), _WIDEST_MARGIN * self._spread)
-        return CalibrationMonitor(false_alarm_every, self._published.family, margin, min(_BENT + slope, _WIDEST_MARGIN))
+        return CalibrationMonitor(
+            false_alarm_every, self._outcome.family.name, margin, min(_BENT + slope, _WIDEST_MARGIN)
+        )
 
     def _fresh(self) -> tuple[int, float]:
         """Patients and expected events since the alarm, in steps that no single patient moves."""
         start = len(self.cohort) if self.state.fresh is None else self.state.fresh
         fresh = self.stream[start : start + (len(self.cohort) - start) // SMALL_CELL * SMALL_CELL]
-        return len(fresh), fresh.events(fresh.expected)
+        return len(fresh), fresh.family.events(fresh.expected)
 
     def _batch(self) -> DriftSums:
         released, stream = self.state.released, self.stream
         batch = stream[released:]
         # Were a batch to close on its tenth event, those rich in events would reach the pool first, and raise alarms.
-        if not (_releasable(batch) and batch.events(batch.expected) >= 2 * SMALL_CELL):
+        if not (_releasable(batch) and batch.family.events(batch.expected) >= 2 * SMALL_CELL):
             return DriftSums()
         monitor = self._monitor(math.inf)
         monitor.follow(stream[max(0, released - 5 * BATCH) : released])
@@ -217,4 +219,4 @@ class SiteMonitor:
 
 
 def _releasable(stream: Stream) -> bool:
-    return len(stream) >= BATCH and stream.events(stream.observed) >= SMALL_CELL
+    return len(stream) >= BATCH and stream.family.events(stream.observed) >= SMALL_CELL

@@ -1,18 +1,14 @@
-"""One module for each kind of outcome. No other code asks which kind it has."""
+"""The kinds of outcome, one module each, with their likelihoods and metrics. Other code asks an `Outcome` to act."""
 
-from fedscore.outcomes.binary import Binary
-from fedscore.outcomes.competing import Competing
-from fedscore.outcomes.continuous import Continuous
-from fedscore.outcomes.ordinal import Ordinal
+from pkgutil import resolve_name
+
 from fedscore.outcomes.outcome import Outcome
-from fedscore.outcomes.survival import Survival
+from fedscore.study.outcome import OUTCOME_KINDS, Declaration
 
-OUTCOMES: dict[str, type[Outcome]] = {
-    "binary": Binary,
-    "continuous": Continuous,
-    "ordinal": Ordinal,
-    "survival": Survival,
-    "competing": Competing,
-}
+__all__ = ["Outcome", "outcome_class"]
 
-__all__ = ["OUTCOMES", "Outcome"]
+
+def outcome_class(declared: Declaration) -> type[Outcome]:
+    """The class that is registered for a study's kind of outcome."""
+    found: type[Outcome] = resolve_name(OUTCOME_KINDS[declared.kind].implementation)
+    return found

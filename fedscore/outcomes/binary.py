@@ -10,7 +10,8 @@ from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import auc_placements
-from fedscore.outcomes.likelihood_terms import SITE_PRECISION, Likelihood, LikelihoodTerms
+from fedscore.outcomes.families import BERNOULLI
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
@@ -21,11 +22,12 @@ from fedscore.study.search import Baseline
 SHIFTS = np.array([-4, -2.2, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 2.2, 4])
 """Expected events are summed at each of these shifts of the log odds, so that one round finds the intercept."""
 
-_FURTHEST = 50.0
-
 
 class Binary(Outcome):
     """The loss is the log loss, and the one nuisance parameter the intercept."""
+
+    link_type = Logistic
+    family = BERNOULLI
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
@@ -41,7 +43,7 @@ class Binary(Outcome):
         events = cohort.outcome[rows]
 
         def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
-            return logistic_terms(eta + nuisance[0], events, baseline)
+            return BERNOULLI.terms(eta + nuisance[0], events, own_intercept=baseline == "site")
 
         return at
 
@@ -67,15 +69,9 @@ class Binary(Outcome):
         return binary_performance(sums)
 
 
-def logistic_terms(eta: Floats, events: Floats, baseline: Baseline) -> LikelihoodTerms:
-    """The log loss of these events at these log odds."""
-    eta = _held(eta)
-    return LikelihoodTerms(*_logistic(eta, np.exp(eta), events, baseline == "site"))
-
-
 def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:
     """The sum of the risks at each shift."""
-    return _expected(np.exp(_held(eta)), np.exp(shifts))
+    return _expected(BERNOULLI.levels(eta, 1.0), np.exp(shifts))
 
 
 def matching_shift(patients: float, events: float, expected: Floats, shifts: Floats = SHIFTS) -> float:
@@ -91,10 +87,6 @@ def matching_shift(patients: float, events: float, expected: Floats, shifts: Flo
     return float(np.linalg.solve(np.vander(misses[nearest]), shifts[nearest])[-1])
 
 
-def _held(eta: Floats) -> Floats:
-    return np.minimum(np.maximum(eta, -_FURTHEST), _FURTHEST)
-
-
 @compiled
 def _expected(odds: Floats, factors: Floats) -> Floats:
     sums = np.empty(len(factors))
@@ -104,31 +96,3 @@ def _expected(odds: Floats, factors: Floats) -> Floats:
             total += odds[row] / (odds[row] + inverse)
         sums[index] = total
     return sums
-
-
-@compiled
-def _logistic(eta: Floats, odds: Floats, events: Floats, own_intercept: bool) -> tuple[float, Floats, Floats, float]:
-    residual, weight = np.empty(len(eta)), np.empty(len(eta))
-    shift, factor, curvature = 0.0, 1.0, 0.0
-    for attempt in range(24):
-        slope, curvature = -SITE_PRECISION * shift, SITE_PRECISION
-        for row in range(len(eta)):
-            spared = 1 / (1 + odds[row] * factor)
-            risk = odds[row] * factor * spared
-            residual[row], weight[row] = events[row] - risk, risk * spared
-            slope += events[row] - risk
-            curvature += risk * spared
-        if not own_intercept or abs(slope) < 1e-11 * curvature or attempt == 23:
-            break
-        shift += max(-1.5, min(1.5, slope / curvature))
-        factor = math.exp(shift)
-    loss = SITE_PRECISION * shift**2 / 2
-    for row in range(len(eta)):
-        loss -= events[row] * (eta[row] + shift)
-    # One logarithm serves eight patients; their product cannot overflow within the limits on eta and the shift.
-    for start in range(0, len(eta), 8):
-        product = 1.0
-        for row in range(start, min(start + 8, len(eta))):
-            product *= 1 + odds[row] * factor
-        loss += math.log(product)
-    return loss, residual, weight, 1 / curvature if own_intercept else 0.0

@@ -1,4 +1,4 @@
-"""How well risks match a yes/no outcome."""
+"""Metrics of risks against a yes/no outcome: AUC, log loss, Brier score, R² and calibration."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""The time to an event that others can forestall, by Fine and Gray's regression."""
+"""The time to an event with competing risks, by Fine and Gray's regression."""
 
 from fedscore.outcomes.survival import Survival
 

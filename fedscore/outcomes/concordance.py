@@ -1,4 +1,4 @@
-"""Concordance over pairs of patients, with its standard error, from sums."""
+"""Concordance (the AUC or C-index), with its standard error, from sums."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Counting the pairs that a score puts in the right order, in n log n steps."""
+"""Counting the concordant pairs of Harrell's C-index, in n log n steps."""
 
 import numpy as np
 

@@ -7,10 +7,13 @@ import numpy as np
 from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
-from fedscore.outcomes.likelihood_terms import SITE_PRECISION, Likelihood, LikelihoodTerms
+from fedscore.outcomes.families import NORMAL
+from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.outcomes.means import mean, root
 from fedscore.outcomes.outcome import Outcome, Predicted
-from fedscore.scores.links import Identity
+from fedscore.outcomes.prediction_scales import Measurements
+from fedscore.outcomes.sample_size import SampleSize, for_measurement
+from fedscore.scores.links import Identity, Link
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
@@ -19,34 +22,30 @@ from fedscore.study.search import Baseline
 _LEAST_VARIANCE = 1e-8
 """Keeps a perfect fit's figures finite."""
 
-_FOURTH = 1e4
+_FOURTH_POWER_UNIT = 1e4
 """Divides fourth powers, to keep their sums within what a message can hold."""
 
 
 class Continuous(Outcome):
     """The loss is half the squared error of the standardised outcome, and the one nuisance parameter the intercept."""
 
+    link_type = Identity
+    family = NORMAL
     longest_step = math.inf
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
         if not binning.outcome.scale:
             raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
-        self.centre, self.unit, self.start = binning.outcome.centre, binning.outcome.scale, np.zeros(1)
+        self.centre, self.unit = binning.outcome.centre, binning.outcome.scale
+        self.start = np.zeros(1)
+        self.scale = Measurements(self.centre, self.unit)
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
-        observed, weight = self._standard(cohort, rows), np.ones(len(rows))
-        absorbed = 1 / (len(rows) + SITE_PRECISION) if baseline == "site" else 0.0
-
-        def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
-            residual = observed - eta - nuisance[0]
-            shift = absorbed * residual.sum()
-            residual -= shift
-            return LikelihoodTerms(
-                float(residual @ residual + SITE_PRECISION * shift**2) / 2, residual, weight, absorbed
-            )
-
-        return at
+        observed = self._standard(cohort, rows)
+        zeros, own = np.zeros(len(rows)), baseline == "site"
+        # The intercept is set against what the terms leave unexplained.
+        return lambda eta, nuisance: NORMAL.terms(zeros + nuisance[0], observed - eta, own_intercept=own)
 
     def link(self, nuisance: Floats) -> Identity:
         return Identity(unit=self.declared.unit, range=self.binning.outcome.range)
@@ -66,6 +65,17 @@ class Continuous(Outcome):
 
     def mean_loss(self, loss: float, patients: float) -> float:
         return self.unit**2 * 2 * max(loss, 0) / patients
+
+    def sample_size(self, parameters: int, deviance: float, risk: float | None) -> SampleSize | None:
+        # The gain is already in proportion to the variance explained.
+        return for_measurement(parameters, deviance)
+
+    def can_validate(self, link: Link) -> bool:
+        return isinstance(link, Identity)
+
+    @classmethod
+    def with_events(cls, binning: Binning) -> Binning:
+        return binning
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         observed = self._standard(cohort, predicted.rows)
@@ -90,7 +100,7 @@ class Continuous(Outcome):
         """The RMSE, and R² with the delta method's interval for a ratio of two sums that move together."""
         squares, spread = powers["error_squares"], powers["outcome_squares"]
         fourths, products, spread_fourths = (
-            powers[name] * _FOURTH for name in ("error_fourths", "products", "outcome_fourths")
+            powers[name] * _FOURTH_POWER_UNIT for name in ("error_fourths", "products", "outcome_fourths")
         )
         r2, variation = Estimate(), spread - off_centre
         if variation > 1e-9 and patients > 1:
@@ -108,7 +118,7 @@ def _powers(error: Floats, observed: Floats) -> NamedSums:
     return {
         "error_squares": squares.sum(),
         "outcome_squares": spread.sum(),
-        "error_fourths": squares @ squares / _FOURTH,
-        "products": squares @ spread / _FOURTH,
-        "outcome_fourths": spread @ spread / _FOURTH,
+        "error_fourths": squares @ squares / _FOURTH_POWER_UNIT,
+        "products": squares @ spread / _FOURTH_POWER_UNIT,
+        "outcome_fourths": spread @ spread / _FOURTH_POWER_UNIT,
     }

@@ -10,7 +10,8 @@ from fedscore.arrays import Flags, Floats, Integers
 from fedscore.compiled import compiled
 from fedscore.outcomes.likelihood_terms import LikelihoodTerms
 
-_FURTHEST = 150.0
+_LOG_HAZARD_LIMIT = 150.0
+"""Within it, the squared inverse of a risk set's total does not overflow."""
 _LEVEL_PRECISION = 1e-2
 """The partial likelihood ignores a shift of every patient alike; this keeps the working Hessian solvable."""
 
@@ -47,7 +48,7 @@ class CoxTerms(LikelihoodTerms):
 
 def cox_terms(sets: RiskSets, eta: Floats, emphasis: Floats | None = None) -> CoxTerms:
     """The partial likelihood, in which each event time may count `emphasis` times."""
-    eta = np.minimum(np.maximum(eta, -_FURTHEST), _FURTHEST)
+    eta = np.minimum(np.maximum(eta, -_LOG_HAZARD_LIMIT), _LOG_HAZARD_LIMIT)
     ratio, counted = np.exp(eta), np.ones(len(sets.tied)) if emphasis is None else emphasis
     loss, residual, weight, factors = _efron(eta, ratio, *sets, counted)
     return CoxTerms(loss, residual, weight, 1 / (weight.sum() + _LEVEL_PRECISION), sets, ratio, factors)

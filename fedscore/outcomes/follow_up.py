@@ -1,4 +1,4 @@
-"""Some of one site's patients in time: who is at risk when, and how they are censored."""
+"""A site's follow-up: risk sets, Kaplan–Meier censoring weights, and Fine–Gray weights for competing events."""
 
 from functools import cached_property
 
@@ -13,7 +13,7 @@ from fedscore.outcomes.outcome import Observed
 
 CENSORED, EVENT, COMPETING = range(3)
 
-_HEAVIEST = 200
+_HEAVIEST_WEIGHT = 200
 """The most patients that one may stand for. Beyond it, the site's follow-up does not count as reaching a horizon."""
 
 _STILL_FOLLOWED = 0.25
@@ -21,9 +21,16 @@ _STILL_FOLLOWED = 0.25
 
 _SLOPE_STEPS, _SLOPE_TOLERANCE = 8, 0.02
 """A projection is not sensitive to the slope, so it is fitted roughly."""
+_LONGEST_SLOPE_STEP = 0.5
+"""A full Newton step overshoots at a site with few events."""
 
-_FURTHEST = 30.0
-"""No log hazard ratio counts as further than this from the site's mean."""
+_LOG_RATIO_LIMIT = 30.0
+"""No log hazard ratio counts as further than this from the site's mean, so that no sum overflows."""
+
+_MONITORED_INTERVALS = 40
+"""A monitored site's baseline hazard is constant within each of this many equal intervals up to the horizon."""
+_EVEN_EVENTS = 5
+"""It takes its shape from the site's own events, and from this many spread evenly, which steady a small site's."""
 
 
 class FollowUp:
@@ -62,24 +69,43 @@ class FollowUp:
         pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
         return np.bincount(np.searchsorted(ends, cuts[1:]), pieces, len(ends)).astype(float)
 
+    def hazard_shares(self, ratio: Floats) -> Floats:
+        """Each patient's share of the baseline hazard up to time 1 that they were at risk of, given hazard ratios.
+
+        A score records only the whole of that hazard, so its shape is estimated here.
+        """
+        if not len(ratio):
+            return ratio
+        cuts = np.linspace(0, 1, _MONITORED_INTERVALS + 1)
+        interval = np.minimum(self.time * _MONITORED_INTERVALS, _MONITORED_INTERVALS - 1).astype(int)
+        events = np.bincount(interval, self.event & (self.time <= 1), _MONITORED_INTERVALS)
+        exposure, even = (
+            self.exposure(ratio, cuts[1:]) + 1e-9 / _MONITORED_INTERVALS,
+            _EVEN_EVENTS / _MONITORED_INTERVALS,
+        )
+        rates = (events + even) / (exposure + even * exposure.sum() / max(events.sum(), 1))
+        passed = np.interp(self._times, cuts, np.append(0, rates.cumsum()) / rates.sum())
+        onward = (np.diff(passed, append=1) * self._uncensored[1:])[::-1].cumsum()[::-1]
+        return np.asarray(passed[self._place] + self._lingering * onward[self._place])
+
     def events_within(self, ends: Floats) -> Floats:
         """The events in each interval."""
         return np.bincount(np.searchsorted(ends, self.time[self.event]), minlength=len(ends))[: len(ends)] * 1.0
 
     def ratios(self, eta: Floats, own_slope: bool = True) -> Floats:
         """Hazard ratios to the average patient. The site's own calibration slope, shrunk toward 1, suits any score."""
-        centred, slope = (eta - eta.sum() / max(len(eta), 1)).clip(-_FURTHEST, _FURTHEST), 1.0
+        centred, slope = (eta - eta.sum() / max(len(eta), 1)).clip(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT), 1.0
         for _ in range(_SLOPE_STEPS if own_slope and self.event.any() else 0):
             gradient, hessian = cox_terms(self.risk_sets, slope * centred).derivatives(centred[None])
             step = (gradient[0] - SITE_PRECISION * (slope - 1)) / (max(hessian[0, 0], 0) + SITE_PRECISION)
-            slope += min(max(step, -0.5), 0.5)
+            slope += min(max(step, -_LONGEST_SLOPE_STEP), _LONGEST_SLOPE_STEP)
             if abs(step) < _SLOPE_TOLERANCE:
                 break
-        return np.asarray(np.exp((slope * centred).clip(-_FURTHEST, _FURTHEST)))
+        return np.asarray(np.exp((slope * centred).clip(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT)))
 
     def reaches(self, horizon: float) -> bool:
         """Whether enough patients are followed to the horizon to stand for the others."""
-        return bool(self._uncensored[np.searchsorted(self._times, horizon)] * _HEAVIEST >= 1)
+        return bool(self._uncensored[np.searchsorted(self._times, horizon)] * _HEAVIEST_WEIGHT >= 1)
 
     def completed(self, horizon: float, eta: Floats, shape: HazardShape | None) -> Completed:
         """`by`, but follow-up that stops short of the horizon is projected along the shape, if there is one."""

@@ -17,8 +17,11 @@ from fedscore.records import Record
 _LEAST_SHARE = 0.05
 """A site that has seen less than this share of the hazard up to a horizon says too little, and does not count."""
 
-_FURTHEST = 80.0
+_LOG_LEVEL_BRACKET = 80.0
 """Brackets the log of a site's cumulative hazard, whatever its patients' hazard ratios."""
+
+_MOST_EARLY_HAZARD = 5
+"""A patient who outlived a cumulative hazard far beyond this would otherwise lose all weight."""
 
 
 class Completed(NamedTuple):
@@ -80,9 +83,13 @@ def project(events: Floats, weights: Floats, ratios: Floats, share: float, error
         return Completed(events, np.zeros(patients), np.zeros(patients))
     if not 1e-6 < seen < patients - 1e-6:
         return Completed(events, weights, np.zeros(patients))
-    level = brentq(lambda level: seen + np.expm1(-math.exp(level) * ratios).sum(), -_FURTHEST, _FURTHEST, xtol=1e-10)
-    # A patient who outlived a hazard far beyond this would otherwise lose all weight.
-    early = np.minimum(math.exp(level) * ratios, 5)
+    level = brentq(
+        lambda level: seen + np.expm1(-math.exp(level) * ratios).sum(),
+        -_LOG_LEVEL_BRACKET,
+        _LOG_LEVEL_BRACKET,
+        xtol=1e-10,
+    )
+    early = np.minimum(math.exp(level) * ratios, _MOST_EARLY_HAZARD)
 
     def reweighted(passed: float) -> Floats:
         late = early / passed

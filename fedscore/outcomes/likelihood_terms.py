@@ -1,4 +1,4 @@
-"""One site's likelihood at one linear predictor."""
+"""The terms of one site's likelihood: its loss, and the residuals and weights that give its gradient and Hessian."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from fedscore.arrays import Floats
 SITE_PRECISION = 1.0
 """Shrinks a site's intercept toward the consortium's: a normal prior with a standard deviation of one."""
 
-_ROWS = 4096
+_BLOCK_ROWS = 4096
+"""The Hessian is summed this many patients at a time, which keeps their columns in the processor's cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +35,8 @@ class LikelihoodTerms:
         """The same for an intercept and the columns, from the working weights: exact for a generalised linear model."""
         gradient = np.concatenate([[self.residual.sum()], columns @ self.residual])
         hessian = np.zeros((len(gradient), len(gradient)))
-        for start in range(0, len(self.weight), _ROWS):
-            span = slice(start, start + _ROWS)
+        for start in range(0, len(self.weight), _BLOCK_ROWS):
+            span = slice(start, start + _BLOCK_ROWS)
             scaled = np.empty((len(gradient), len(self.weight[span])))
             np.multiply(columns[:, span], np.sqrt(self.weight[span], out=scaled[0]), out=scaled[1:])
             hessian += scaled @ scaled.T

@@ -1,26 +1,32 @@
 """An outcome in ordered grades, by proportional odds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums
 from fedscore.data.cohort import Cohort
-from fedscore.errors import InputError
-from fedscore.outcomes.binary import expected_events, logistic_terms, matching_shift
+from fedscore.errors import InputError, RefusalError
+from fedscore.outcomes.binary import expected_events, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.concordant_pairs import led_by_c_index, stage_placements
+from fedscore.outcomes.families import BERNOULLI
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
-from fedscore.scores.links import AnyLink, Grades
+from fedscore.outcomes.streams import Stream
+from fedscore.scores.links import Grades, Link
 from fedscore.scores.performance import Performance
+from fedscore.scores.score import Score
 from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
 _SHIFTS = np.sinh(np.linspace(-2.3, 2.3, 33)) * 5
-_LOG_GAPS = (-14, 3.5)
+"""Expected events are summed at these shifts of the log odds, far enough out for the rarest grade's threshold."""
+
+_LOG_GAP_RANGE = (-14, 3.5)
+"""Bounds the log distance between two thresholds, so that a grade's probability stays above zero and finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +57,9 @@ class Ordinal(Outcome):
     The main grade, whose threshold is 0, unless declared splits the patients most evenly. Unseen grades are dropped.
     """
 
+    link_type = Grades
+    family = BERNOULLI
+
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
         self._seen = np.flatnonzero(binning.outcome.counts)
@@ -72,15 +81,14 @@ class Ordinal(Outcome):
         grade, top = self._grades(cohort, rows), len(self._seen) - 1
         reached, missed = np.flatnonzero(grade > 0), np.flatnonzero(grade < top)
         patient, threshold = np.append(reached, missed), np.append(grade[reached] - 1, grade[missed])
-        events, between = (
-            np.repeat([1.0, 0.0], [len(reached), len(missed)]),
-            np.bincount(grade, minlength=top + 1)[1:-1],
-        )
+        events = np.repeat([1.0, 0.0], [len(reached), len(missed)])
+        between = np.bincount(grade, minlength=top + 1)[1:-1]
 
         def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
             # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
             gaps = _gaps(nuisance)
-            stacked = logistic_terms(eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold], events, baseline)
+            log_odds = eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold]
+            stacked = BERNOULLI.terms(log_odds, events, own_intercept=baseline == "site")
             residual, weight = (
                 np.bincount(patient, each, len(eta)).astype(float) for each in (stacked.residual, stacked.weight)
             )
@@ -94,7 +102,7 @@ class Ordinal(Outcome):
     def link(self, nuisance: Floats) -> Grades:
         return self._link(self._spans @ _gaps(nuisance))
 
-    def nuisance(self, link: AnyLink) -> Floats:
+    def nuisance(self, link: Link) -> Floats:
         if not isinstance(link, Grades) or not set(self._names) <= set(link.grades):
             raise InputError(f"the score does not predict the grades of {self.declared.column!r}")
         thresholds = np.array([link.thresholds[link.grades.index(name) - 1] for name in self._names[1:]])
@@ -123,6 +131,18 @@ class Ordinal(Outcome):
     def performance(self, sums: NamedSums) -> Performance:
         return led_by_c_index(binary_performance(sums), subsums("c_index", sums))
 
+    @classmethod
+    def check_link(cls, link: Link, declared: Declaration) -> None:
+        super().check_link(link, declared)
+        if _grades_link(link).grades != declared.levels:
+            raise InputError("the score's grades are not the study's")
+
+    @classmethod
+    def stream(cls, score: Score, cohort: Cohort) -> Stream:
+        """A score is monitored on the grade that its `risk` is for."""
+        link = _grades_link(score.link)
+        return replace(super().stream(score, cohort), observed=1.0 * (cohort.outcome >= link.grades.index(link.main)))
+
     @property
     def _names(self) -> tuple[str, ...]:
         return tuple(self.declared.levels[code] for code in self._seen)
@@ -136,5 +156,11 @@ class Ordinal(Outcome):
         )
 
 
+def _grades_link(link: Link) -> Grades:
+    if not isinstance(link, Grades):
+        raise RefusalError("the score predicts no grades")
+    return link
+
+
 def _gaps(nuisance: Floats) -> Floats:
-    return np.asarray(np.exp(nuisance[1:].clip(*_LOG_GAPS)))
+    return np.asarray(np.exp(nuisance[1:].clip(*_LOG_GAP_RANGE)))

@@ -1,4 +1,4 @@
-"""What the search, the fitter and the validator need from an outcome."""
+"""The base class of outcomes: what fitting, search, validation and monitoring ask an outcome to do."""
 
 import math
 from abc import ABC, abstractmethod
@@ -8,14 +8,21 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers, NamedSums
 from fedscore.data.cohort import Cohort
+from fedscore.errors import RefusalError
+from fedscore.outcomes.families import Family
 from fedscore.outcomes.hazard_projection import Completed, HazardShape
 from fedscore.outcomes.likelihood_terms import Likelihood
-from fedscore.scores.links import AnyLink
+from fedscore.outcomes.prediction_scales import PredictionScale, Risks
+from fedscore.outcomes.sample_size import SampleSize, for_classes
+from fedscore.outcomes.streams import Stream
+from fedscore.scores.links import Link
 from fedscore.scores.performance import Performance
-from fedscore.scores.score import Uncertainty
+from fedscore.scores.score import Score, Uncertainty
 from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
+
+_NO_TIME = "the outcome has no time"
 
 
 class Predicted(NamedTuple):
@@ -48,17 +55,26 @@ class Observed(NamedTuple):
 
 
 class Outcome(ABC):
-    """An outcome on an agreed grid.
+    """An outcome on an agreed binning. A new kind is a subclass, and a line in `study.outcome.OUTCOME_KINDS`.
+
+    The defaults are those of an event without a time. The class methods need no binning, since monitoring has none.
 
     Fitting works in standard units: a score's linear predictor is `centre + unit × eta`. The nuisance parameters are
     those that the consortium fits beside the weights; the first, if there are any, is the intercept.
     """
 
+    link_type: ClassVar[type[Link]]
+    """The link of the scores that are developed for it."""
+    family: ClassVar[Family]
+    """The likelihood under which a deployed score is monitored, a patient at a time."""
     longest_step: ClassVar[float] = 2.0
     """How far one Newton step may move a yes/no term's weight. A full step diverges on a rare, strong predictor."""
 
     centre = 0.0
     unit = 1.0
+    scale: PredictionScale = Risks()
+    hazard_intervals: tuple[float, ...] = ()
+    """The ends of the intervals of time in which the consortium estimates a baseline hazard, if there is one."""
     horizon: float | None = None
     """The time by which a score gives its risk, if the outcome has a time."""
     start: Floats
@@ -72,15 +88,15 @@ class Outcome(ABC):
         """The likelihood of these rows, of which there is at least one."""
 
     @abstractmethod
-    def link(self, nuisance: Floats) -> AnyLink:
-        """A link for a score that is not yet anchored."""
+    def link(self, nuisance: Floats) -> Link:
+        """A link for a score whose intercept is not yet fitted."""
 
     @abstractmethod
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         """One site's part of what `fit_intercept` needs."""
 
     @abstractmethod
-    def fit_intercept(self, sums: NamedSums) -> tuple[float, AnyLink]:
+    def fit_intercept(self, sums: NamedSums) -> tuple[float, Link]:
         """The shift of `eta`, and the link, that make a score right on average over the consortium."""
 
     @abstractmethod
@@ -111,7 +127,39 @@ class Outcome(ABC):
         that weight's change with time. Both are empty where the outcome has no time."""
         return np.zeros(0), np.zeros((0, 0))
 
-    def nuisance(self, link: AnyLink) -> Floats:
+    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
+        """One site's part of what `shape` needs."""
+        raise RefusalError(_NO_TIME)
+
+    def shape(self, sums: NamedSums) -> HazardShape:
+        """How the baseline hazard grows over `hazard_intervals`, within sites."""
+        raise RefusalError(_NO_TIME)
+
+    def stops_short(self, cohort: Cohort, rows: Integers) -> bool:
+        """Whether these patients' follow-up stops short of the horizon."""
+        return False
+
+    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
+        """One site's part of what `matched` and `level_error` need."""
+        raise RefusalError(_NO_TIME)
+
+    def matched(self, link: Link, sums: NamedSums) -> Link:
+        """The link under which the mean risk by each horizon is the observed one."""
+        return link
+
+    def level_error(self, sums: NamedSums) -> float:
+        """The standard error of the log baseline hazard that `matched` gives for the first horizon."""
+        return 0.0
+
+    def incidence_times(self, steps: int) -> list[float]:
+        """The ends of so many equal steps up to the horizon, for a cumulative incidence curve; none without a time."""
+        return []
+
+    def incidence(self, cohort: Cohort, predicted: Predicted, time: float) -> tuple[Completed, Observed]:
+        """`completed` and `observed`, by one of the `incidence_times`."""
+        raise RefusalError(_NO_TIME)
+
+    def nuisance(self, link: Link) -> Floats:
         """The nuisance parameters that leave a score with this link as it is."""
         return np.zeros(len(self.start))
 
@@ -127,6 +175,46 @@ class Outcome(ABC):
         """The loss as it is reported."""
         return loss / patients
 
+    @property
+    def effective_patients(self) -> int:
+        """The sample size that the Bayesian information criterion counts."""
+        return self.binning.patients
+
+    def sample_size(self, parameters: int, deviance: float, risk: float | None) -> SampleSize | None:
+        """The patients needed, given twice a score's `gain` for each patient, and the overall risk."""
+        shares = [count / self.binning.patients for count in self.binning.outcome.counts]
+        return None if risk is None else for_classes(parameters, -math.expm1(-deviance), shares, risk)
+
+    def can_validate(self, link: Link) -> bool:
+        """Whether a score from elsewhere with this link can be measured. Points and tables of risks rank any event."""
+        return isinstance(link, self.link_type) or not link.from_regression
+
+    @classmethod
+    def with_events(cls, binning: Binning) -> Binning:
+        """The binning, with one patient in each empty class if it could not otherwise be fitted to.
+
+        Validating on a cohort with no events is no error: it gives "not estimable".
+        """
+        return binning if sum(map(bool, binning.outcome.counts)) > 1 else with_no_empty_class(binning)
+
+    @classmethod
+    def check_link(cls, link: Link, declared: Declaration) -> None:
+        """Refuse to monitor a score of `link_type` that predicts something else than is declared."""
+        link.declaring(declared)
+
+    @classmethod
+    def monitored_eta(cls, score: Score, cohort: Cohort) -> Floats:
+        """Each patient's linear predictor in `family`."""
+        eta = score.linear_predictor(score.totals(cohort.columns, np.arange(len(cohort))))
+        return cls.family.bounded(eta + score.link.offset)
+
+    @classmethod
+    def stream(cls, score: Score, cohort: Cohort) -> Stream:
+        """The patients, whose outcome windows have all closed, against a deployed score."""
+        return Stream(
+            cls.family, cls.monitored_eta(score, cohort), np.asarray(cohort.outcome, float), np.ones(len(cohort))
+        )
+
     def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
         """The error of a score's calibration line, from the Hessian in the nuisance parameters and the slope."""
         level, mixed, slope = hessian[0, 0], hessian[0, -1], hessian[-1, -1]
@@ -137,3 +225,9 @@ class Outcome(ABC):
             at_centre=round(self.unit * math.sqrt(dispersion / level), 6),
             of_slope=round(math.sqrt(dispersion / (slope - mixed**2 / level)), 6),
         )
+
+
+def with_no_empty_class(binning: Binning) -> Binning:
+    """The binning, with one patient counted in each class of the outcome that has none."""
+    counts = tuple(count or 1 for count in binning.outcome.counts)
+    return binning.model_copy(update={"outcome": binning.outcome.model_copy(update={"counts": counts})})

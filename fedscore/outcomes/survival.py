@@ -14,21 +14,27 @@ from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
 from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.concordant_pairs import led_by_c_index
 from fedscore.outcomes.cox_likelihood import cox_terms
+from fedscore.outcomes.families import POISSON
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
 from fedscore.outcomes.likelihood_terms import Likelihood
-from fedscore.outcomes.outcome import Observed, Outcome, Predicted
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted, with_no_empty_class
+from fedscore.outcomes.sample_size import SampleSize, for_time_to_event
+from fedscore.outcomes.streams import Stream
+from fedscore.scores.links import Link, Logistic
 from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.performance import Performance
-from fedscore.scores.score import Uncertainty
+from fedscore.scores.score import Score, Uncertainty
 from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
-_SCALES = np.exp(np.arange(-30.0, 41, 10))[:, None]
+_EXPOSURE_UNITS = np.exp(np.arange(-30.0, 41, 10))[:, None]
 """Exposure is summed in each of these units, so that in one of them it is precise and yet fits within a message."""
 _MOST_EXPOSURE = 1000
-_REMEMBERED = 48
+"""For each patient. A sum that reaches it is too large for its unit, and the next unit is read."""
+_CACHED_FOLLOW_UPS = 48
+"""For each cohort: enough for the folds and strata that one round asks about."""
 _UNSHIFTED = SHIFTS.tolist().index(0)
 
 _FEWEST_IN_STRATUM = 50
@@ -41,15 +47,20 @@ class Survival(Outcome):
     There are no nuisance parameters. A finished score's linear predictor is 0 for the average patient with an event.
     """
 
+    link_type = Hazards
+    family = POISSON
     competing: ClassVar[bool] = False
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
         if binning.timeline is None:
-            raise RefusalError("the grid has no timeline")
+            raise RefusalError("the binning has no timeline")
         if not binning.outcome.counts[1]:
             raise InputError(f"no patient has the event in {declared.column!r}, so nothing can be predicted")
-        self.start, self.timeline, self.horizon = np.zeros(0), binning.timeline, binning.timeline.horizons[0]
+        self.start = np.zeros(0)
+        self.timeline = binning.timeline
+        self.horizon = binning.timeline.horizons[0]
+        self.hazard_intervals = binning.timeline.ends
         self._ends = np.array(binning.timeline.ends)
         self._lengths = np.diff(self._ends, prepend=0)
         self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
@@ -65,7 +76,7 @@ class Survival(Outcome):
         follow_up = self._follow_up(cohort, rows)
         events = follow_up.events_within(self._ends)
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
-        scaled = np.minimum(exposure / _SCALES, _MOST_EXPOSURE * self.binning.patients)
+        scaled = np.minimum(exposure / _EXPOSURE_UNITS, _MOST_EXPOSURE * self.binning.patients)
         return {
             "events": follow_up.event.sum(),
             "eta_of_events": eta @ follow_up.event,
@@ -76,25 +87,25 @@ class Survival(Outcome):
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Hazards]:
         centre = sums["eta_of_events"] / max(sums["events"], 1)
         events, scaled = sums["events_within"], sums["exposure"]
-        exposure = np.choose((scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _SCALES)
+        exposure = np.choose(
+            (scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _EXPOSURE_UNITS
+        )
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
-        """One site's part of what `shape` needs."""
         follow_up = self._follow_up(cohort, rows)
         at_risk = follow_up.exposure(follow_up.ratios(eta, own_slope), self._ends) / self._lengths
         return shape_sums(follow_up.events_within(self._ends), at_risk)
 
     def shape(self, sums: NamedSums) -> HazardShape:
-        """How the baseline hazard grows with time within sites."""
         return HazardShape.from_sums(self._ends, sums)
 
     def stops_short(self, cohort: Cohort, rows: Integers) -> bool:
-        """Whether these patients' follow-up stops short of the first horizon."""
         return not self._follow_up(cohort, rows).reaches(self.timeline.horizons[0])
 
-    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Hazards) -> NamedSums:
+    def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
         """For each horizon: the patients who count, their events, two errors of those, and their risks at `SHIFTS`."""
+        link = _hazards_link(link)
         count, ratios = len(link.horizons), np.exp(np.add.outer(SHIFTS, predicted.eta))
         sums = {name: np.zeros(count) for name in ("patients", "events", "residual_squares", "shared_error")}
         sums["expected"] = np.zeros((count, len(SHIFTS)))
@@ -111,13 +122,12 @@ class Survival(Outcome):
         return sums
 
     def level_error(self, sums: NamedSums) -> float:
-        """The standard error of the log baseline hazard that `matched` gives for the first horizon."""
         first = unstacked(sums)[0]
         slope = max(float(np.gradient(first["expected"], SHIFTS)[_UNSHIFTED]), 1)
         return math.sqrt(max(first["residual_squares"], 0) + first["shared_error"] ** 2) / slope
 
-    def matched(self, link: Hazards, sums: NamedSums) -> Hazards:
-        """The link under which the mean risk by each horizon is the observed one."""
+    def matched(self, link: Link, sums: NamedSums) -> Hazards:
+        link = _hazards_link(link)
         shifts = [matching_shift(round(each["patients"]), each["events"], each["expected"]) for each in unstacked(sums)]
         reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
         reached[order] = np.maximum.accumulate(reached[order])
@@ -131,6 +141,12 @@ class Survival(Outcome):
 
     def observed(self, cohort: Cohort, rows: Integers, horizon: float | None = None) -> Observed:
         return self._follow_up(cohort, rows).by(horizon or self.timeline.horizons[0])
+
+    def incidence_times(self, steps: int) -> list[float]:
+        return [self.timeline.horizons[0] / steps * step for step in range(1, steps)] + [self.timeline.horizons[0]]
+
+    def incidence(self, cohort: Cohort, predicted: Predicted, time: float) -> tuple[Completed, Observed]:
+        return self.completed(cohort, predicted, time), self.observed(cohort, predicted.rows, time)
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
         return self._follow_up(cohort, rows).placements(eta)
@@ -150,9 +166,35 @@ class Survival(Outcome):
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
         # Like the times' ranks this is bounded, but it is the same function at every site.
         clock = follow_up.event_times / (follow_up.event_times + self.timeline.median)
-        points = (cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3))
-        gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in points), strict=True)
+        powers = (cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3))
+        gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in powers), strict=True)
         return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])])
+
+    @property
+    def effective_patients(self) -> int:
+        # Where follow-up is censored, BIC counts events (Volinsky and Raftery, Biometrics 2000).
+        return self.binning.outcome.counts[1]
+
+    def sample_size(self, parameters: int, deviance: float, risk: float | None) -> SampleSize | None:
+        events = self.binning.outcome.counts[1] / self.binning.patients
+        return None if risk is None else for_time_to_event(parameters, -math.expm1(-deviance), events, risk)
+
+    def can_validate(self, link: Link) -> bool:
+        # A logistic score's risk is taken to be by the study's horizon.
+        return isinstance(link, Logistic) or super().can_validate(link)
+
+    @classmethod
+    def with_events(cls, binning: Binning) -> Binning:
+        return binning if binning.outcome.counts[1] else with_no_empty_class(binning)
+
+    @classmethod
+    def stream(cls, score: Score, cohort: Cohort) -> Stream:
+        """A score is monitored up to its shortest horizon."""
+        if cohort.time is None:
+            raise RefusalError("the cohort has no times")
+        eta, horizon = cls.monitored_eta(score, cohort), min(_hazards_link(score.link).horizons)
+        follow_up = FollowUp(cohort.time / horizon, cohort.outcome)
+        return Stream(cls.family, eta, follow_up.by(1).events, follow_up.hazard_shares(np.exp(eta)))
 
     def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
         if hessian[0, 0] < 1e-6:
@@ -179,10 +221,16 @@ class Survival(Outcome):
         if key not in known:
             if cohort.time is None:
                 raise RefusalError("the cohort has no times")
-            if len(known) >= _REMEMBERED:
+            if len(known) >= _CACHED_FOLLOW_UPS:
                 known.clear()
             known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows])
         return known[key]
+
+
+def _hazards_link(link: Link) -> Hazards:
+    if not isinstance(link, Hazards):
+        raise RefusalError("the score gives no risk by a time")
+    return link
 
 
 def _censoring_basis(predicted: Predicted) -> tuple[Predicted, Integers | slice]:

@@ -1,9 +1,10 @@
 """The section on the patients."""
 
+from fedscore.outcomes.sample_size import SampleSize
 from fedscore.report.subject import Section, Subject, counts, filled, in_words
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.text import counted
-from fedscore.validation.findings import Group, SampleSize
+from fedscore.validation.findings import Group
 
 _CRITERIA = {
     "shrinkage": "the weights need shrinking by at most 10%",

@@ -1,28 +1,44 @@
 """What a study declares about its outcome."""
 
-from typing import Annotated, Literal, Self, TypeAlias
+from typing import Annotated, NamedTuple, Self
 
-from pydantic import BeforeValidator, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_validator
 
-from fedscore.records import Record
+from fedscore.records import Record, suggestion
 from fedscore.study.spelling import Code, Codes, fold, listed, one_or_more, repeated
 from fedscore.study.time_units import known_unit, unit_in_name
 
-Kind: TypeAlias = Literal["binary", "continuous", "ordinal", "survival", "competing"]
 
-NEEDS: dict[Kind, tuple[str, ...]] = {
-    "binary": ("event", "non_event"),
-    "continuous": (),
-    "ordinal": ("levels",),
-    "survival": ("event", "non_event", "time"),
-    "competing": ("event", "non_event", "time", "competing"),
+class OutcomeKind(NamedTuple):
+    """A kind of outcome that a study can declare."""
+
+    implementation: str
+    """Its `Outcome` class, as "module:name". It is imported only when it is used, since it needs numba and scipy."""
+    needs: tuple[str, ...] = ()
+    """The keys that its declaration must have. It may have no other of `_KIND_KEYS`."""
+
+
+OUTCOME_KINDS = {
+    "binary": OutcomeKind("fedscore.outcomes.binary:Binary", ("event", "non_event")),
+    "continuous": OutcomeKind("fedscore.outcomes.continuous:Continuous"),
+    "ordinal": OutcomeKind("fedscore.outcomes.ordinal:Ordinal", ("levels",)),
+    "survival": OutcomeKind("fedscore.outcomes.survival:Survival", ("event", "non_event", "time")),
+    "competing": OutcomeKind("fedscore.outcomes.competing:Competing", ("event", "non_event", "time", "competing")),
 }
+
+_KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon")
+
+
+def _registered(kind: str) -> str:
+    if kind not in OUTCOME_KINDS:
+        raise ValueError(f"{kind!r} is none of {listed(OUTCOME_KINDS)}{suggestion(kind, list(OUTCOME_KINDS))}")
+    return kind
 
 
 class Declaration(Record):
     """The `[outcome]` table of a study file."""
 
-    kind: Kind
+    kind: Annotated[str, AfterValidator(_registered)]
     column: str
     unit: str | None = None
     """Of a continuous outcome, or of the time."""
@@ -60,12 +76,11 @@ class Declaration(Record):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        needs = NEEDS[self.kind]
+        needs = OUTCOME_KINDS[self.kind].needs
         if lacking := [key for key in needs if not getattr(self, key)]:
             raise ValueError(f"a {self.kind} outcome needs {listed(lacking)}")
         allowed = (*needs, "horizon") if self.time else needs
-        keys = (*NEEDS["competing"], "levels", "horizon")
-        if needless := [key for key in keys if getattr(self, key) and key not in allowed]:
+        if needless := [key for key in _KIND_KEYS if getattr(self, key) and key not in allowed]:
             raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")
         if twice := repeated(value for group in self._groups for value in set(map(fold, group))):
             raise ValueError(f"{listed(twice)} is declared with two meanings")

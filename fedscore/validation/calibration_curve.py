@@ -1,27 +1,29 @@
-"""Predictions against outcomes: groups of like predictions, the smoothed curve, thresholds and net benefit."""
+"""The calibration curve and its groups, with sensitivity, specificity and net benefit at each threshold."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.special import expit
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, Integers
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.scored import Predictions
 from fedscore.outcomes import Outcome
+from fedscore.outcomes.means import proportion
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.scores.performance import Estimate
 from fedscore.validation.findings import Calibration, Curve, Threshold
-from fedscore.validation.grouping import fine_edges, groups, joined, proportion, runs, showable
-from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES, THRESHOLDS, PredictionHistogram
+from fedscore.validation.grouping import fine_edges, groups, joined, runs, showable
+from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
 from fedscore.validation.smoothing import loess, smooth_curve
-from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 
-_TENTHS = 10
+_SHOWN_GROUPS = 10.9
+"""Without thresholds, a group needs one in so many of the patients. Groups overshoot, so this gives tenths."""
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class CalibrationGroups:
 
     outcome: Outcome
     counts: Floats
-    """The patients on each rung."""
+    """The patients in each histogram bin."""
     edges: Floats
     totals: StratumTotals
 
@@ -49,7 +51,7 @@ class CalibrationGroups:
         middles = np.concatenate(
             [HISTOGRAM_EDGES[:1], (HISTOGRAM_EDGES[:-1] + HISTOGRAM_EDGES[1:]) / 2, HISTOGRAM_EDGES[-1:]]
         )
-        ends = self._value(middles[filled[[0, -1]]])[spread]
+        ends = self.outcome.scale.predictions(middles[filled[[0, -1]]])[spread]
         furthest = np.abs(loess(predicted, observed, weight, ends) - ends).max(initial=distance.max())
         return {"e_max": Estimate(value=furthest), "e_avg": Estimate(value=weight @ distance / weight.sum())}
 
@@ -59,20 +61,20 @@ class CalibrationGroups:
         if not fine:
             return None
         curve = smooth_curve(*self._means(joined(self.totals, fine)))
-        if has_events(outcome):
-            cells = np.split(np.arange(len(self.edges) + 1), np.flatnonzero(np.isin(self.edges, THRESHOLD_EDGES)) + 1)
-        else:
-            cells = [np.array(run) for run in runs(self.totals.patients, self.totals.patients.sum() / (_TENTHS + 0.9))]
-        shown = [np.concatenate([cells[cell] for cell in run]) for run in showable(outcome, joined(self.totals, cells))]
-        totals, edges = joined(self.totals, shown), np.array([self.edges[run[0] - 1] for run in shown[1:]])
-        if not has_events(outcome):
-            labels = spans([f"{value:.3g}" for value in self._value(edges)])
+        decisions, heights = outcome.scale.thresholds, outcome.scale.threshold_heights
+        if not len(decisions):
+            tenths = runs(self.totals.patients, self.totals.patients.sum() / _SHOWN_GROUPS)
+            totals, edges = self._shown([np.array(run) for run in tenths])
+            labels = spans([f"{value:.3g}" for value in outcome.scale.predictions(edges)])
             return Calibration(groups=groups(outcome, totals, labels), curve=curve)
+        totals, edges = self._shown(
+            np.split(np.arange(len(self.edges) + 1), np.flatnonzero(np.isin(self.edges, heights)) + 1)
+        )
         # A threshold that falls where there is no prediction splits the patients just as its neighbour does.
-        below = self.counts.cumsum()[np.searchsorted(HISTOGRAM_EDGES, THRESHOLD_EDGES)]
+        below = self.counts.cumsum()[np.searchsorted(HISTOGRAM_EDGES, heights)]
         starts = {round(count): start for start, count in enumerate(np.append(0, totals.patients.cumsum()))}
-        known = [(risk, starts[round(count)]) for risk, count in zip(THRESHOLDS, below, strict=True) if count in starts]
-        risks = THRESHOLDS[np.searchsorted(THRESHOLD_EDGES, edges)].tolist()
+        known = [(risk, starts[round(count)]) for risk, count in zip(decisions, below, strict=True) if count in starts]
+        risks = decisions[np.searchsorted(heights, edges)].tolist()
         percents = [f"{100 * risk:g}%" for risk in risks]
         return Calibration(
             groups=groups(outcome, totals, spans(percents)),
@@ -88,20 +90,19 @@ class CalibrationGroups:
         )
         return predicted, observed, totals.weight[known].round(6)
 
-    def _value(self, heights: Floats) -> Floats:
-        return (
-            np.asarray(expit(heights))
-            if has_events(self.outcome)
-            else self.outcome.centre + self.outcome.unit * heights
-        )
+    def _shown(self, cells: Sequence[Integers]) -> tuple[StratumTotals, Floats]:
+        """The totals and edges of these runs of fine groups, joined until each passes the small-cell rule."""
+        passing = showable(self.outcome, joined(self.totals, cells))
+        shown = [np.concatenate([cells[cell] for cell in run]) for run in passing]
+        return joined(self.totals, shown), np.array([self.edges[run[0] - 1] for run in shown[1:]])
 
 
 def calibration_groups(context: StudyContext, predictions: Predictions) -> Procedure[CalibrationGroups]:
-    """Count patients by prediction alone, and then sum outcomes over groups of ten or more."""
-    spread, predictions = yield from both(
+    """Compute a calibration curve from groups of at least ten patients, which are found from predictions alone."""
+    histogram, predictions = yield from both(
         ask(PredictionHistogram(predictions=predictions)), projecting(context, predictions)
     )
-    counts = spread.patients[0].round()
+    counts = histogram.patients[0].round()
     edges = fine_edges(context.outcome, counts)
     totals = yield from ask(StratumSums(predictions=predictions, split=ByPrediction(edges=edges)))
     return CalibrationGroups(context.outcome, counts, np.array(edges), totals)

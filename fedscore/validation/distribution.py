@@ -1,4 +1,4 @@
-"""How a finished score spreads the patients: by total or by prediction, and then over time."""
+"""The distribution of a score's totals or predictions, and the cumulative incidence in its risk bands."""
 
 from dataclasses import dataclass
 
@@ -9,21 +9,22 @@ from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.scored import Predictions, Scored
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable
 from fedscore.study.bins import SMALL_CELL
-from fedscore.terms.grammar import digits, significant
 from fedscore.validation.calibration_curve import spans
 from fedscore.validation.findings import Group, Incidence
 from fedscore.validation.grouping import groups, joined, runs, showable
 from fedscore.validation.life_table import MOST_STEPS, LifeTable, LifeTableCounts
-from fedscore.validation.queries import THRESHOLD_EDGES, THRESHOLDS
-from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 
 _MOST_BARS = 24
-_BANDS = 4
+"""More would not be legible in the report's figure."""
+_BAND_CUTS = (0.16, 0.5, 0.84)
+"""Four risk bands that are cut at these centiles lose the least information (Cox, JASA 1957)."""
 
 
 def on_everyone(*scores: Score) -> Predictions:
@@ -66,33 +67,25 @@ def distribute(context: StudyContext, score: Score, card: Score | None = None) -
     found = tuple(_with_interval(score, group) for group in groups(outcome, totals, labels(cells)))
 
     incidence: tuple[Incidence, ...] = ()
-    if outcome.horizon and cells:
-        # Cuts at these centiles lose the least information (Cox, JASA 1957).
+    steps = int(np.clip(totals.events.sum() // ((len(_BAND_CUTS) + 1) * SMALL_CELL), 1, MOST_STEPS))
+    if cells and (times := outcome.incidence_times(steps)):
         middles = (totals.patients.cumsum() - totals.patients / 2) / totals.patients.sum()
-        band = np.searchsorted([0.16, 0.5, 0.84], middles)
+        band = np.searchsorted(_BAND_CUTS, middles)
         banded = [np.flatnonzero(band == each).tolist() for each in np.unique(band)]
         bands, sizes = _nested(cells, banded), joined(totals, banded).patients
-        steps = int(np.clip(totals.events.sum() // (_BANDS * SMALL_CELL), 1, MOST_STEPS))
         tables = yield from ask(LifeTable(predictions=predictions, split=split(bands), steps=steps))
-        incidence = tuple(
-            _incidence(outcome.horizon, label, size, LifeTableCounts._make(own))
-            for label, size, *own in zip(labels(bands), sizes, *tables, strict=True)
-        )
+        lines = zip(labels(bands), sizes, *tables, strict=True)
+        incidence = tuple(_incidence(times, label, size, LifeTableCounts._make(own)) for label, size, *own in lines)
     points = attainable(card) if card else ()
     return Distribution(found, totals, tuple(points[run[0]] for run in cells if card), incidence)
 
 
 def _cells(context: StudyContext, card: Score | None) -> tuple[list[float], list[str]]:
     """The edges of the finest groups; and each total of a card, or else each edge, as text."""
-    outcome = context.outcome
     if card:
         totals = attainable(card)
         return ((totals[:-1] + totals[1:]) / 2).tolist(), [points_text(card, total) for total in totals]
-    if has_events(outcome):
-        return THRESHOLD_EDGES.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
-    step = significant(outcome.unit / 4, 1)
-    values = [significant(step * (round(outcome.centre / step) + count), 12) for count in range(-16, 17)]
-    return [(value - outcome.centre) / outcome.unit for value in values], list(map(digits, values))
+    return context.outcome.scale.bands()
 
 
 def _nested(cells: list[list[int]], together: list[list[int]]) -> list[list[int]]:
@@ -110,10 +103,10 @@ def _with_interval(score: Score, group: Group) -> Group:
     return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})
 
 
-def _incidence(horizon: float, label: str, patients: float, table: LifeTableCounts) -> Incidence:
+def _incidence(times: list[float], label: str, patients: float, table: LifeTableCounts) -> Incidence:
     """A point wherever ten more events have come."""
     counted = table.weighted_patients
     risk = np.fmax.accumulate(table.weighted_events / np.where(counted > 0.5, counted, np.nan))
     ends = [run[-1] for run in runs(np.diff(table.events, prepend=0))]
-    points = ((horizon * (end + 1) / len(risk), round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
+    points = ((times[end], round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
     return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))

@@ -2,6 +2,7 @@
 
 from typing import Literal, TypeAlias
 
+from fedscore.outcomes.sample_size import SampleSize
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.validation.proportional_hazards import ProportionalHazards
@@ -99,17 +100,6 @@ class Incidence(Record):
     label: str
     patients: int
     curve: Curve
-
-
-class SampleSize(Record):
-    """The patients that Riley's criteria ask for."""
-
-    parameters: int
-    needed: dict[str, int]
-    r2: float | None = None
-    """What the criteria were given: the score's R² out of fold, recalibrated; Cox and Snell's for an event."""
-    highest_r2: float | None = None
-    """The most that Cox and Snell's R² can be for this outcome."""
 
 
 class Benchmark(Record):

@@ -7,14 +7,13 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.outcomes import Outcome
-from fedscore.scores.performance import Estimate
-from fedscore.scores.score import Z95
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.study.bins import SMALL_CELL
 from fedscore.validation.findings import Group
-from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES
-from fedscore.validation.strata.queries import StratumTotals, has_events
+from fedscore.validation.queries import HISTOGRAM_EDGES
 
 MOST_GROUPS = 200
+"""So many groups rank patients across sites almost as their exact predictions would."""
 
 
 def runs(counts: Floats, fewest: float = SMALL_CELL, order: Iterable[int] | None = None) -> list[list[int]]:
@@ -33,9 +32,9 @@ def runs(counts: Floats, fewest: float = SMALL_CELL, order: Iterable[int] | None
 
 
 def group_edges(counts: Floats, most_groups: int, marks: Floats | None = None) -> tuple[float, ...]:
-    """Where groups start, given the patients on each rung. There is always an edge, if only below everyone.
+    """Where groups start, given the patients in each histogram bin. There is always an edge, if only below everyone.
 
-    Rungs that are among the `marks` are edges wherever ten patients lie between them.
+    Bin edges that are among the `marks` are edges wherever ten patients lie between them.
     """
     fewest, starts = max(SMALL_CELL, counts.sum() / most_groups), []
     bounds = np.concatenate([[0], np.searchsorted(HISTOGRAM_EDGES, [] if marks is None else marks) + 1, [len(counts)]])
@@ -47,18 +46,18 @@ def group_edges(counts: Floats, most_groups: int, marks: Floats | None = None) -
 
 def fine_edges(outcome: Outcome, counts: Floats) -> tuple[float, ...]:
     """The one set of groups that all of a score's figures use, so that no two differ by a few patients."""
-    return group_edges(counts.round(), MOST_GROUPS, THRESHOLD_EDGES if has_events(outcome) else None)
+    return group_edges(counts.round(), MOST_GROUPS, outcome.scale.threshold_heights)
 
 
 def showable(outcome: Outcome, totals: StratumTotals, *, ordered: bool = True) -> list[list[int]]:
     """Runs of strata that pass the small-cell rule, in patients, in events and in the difference of the two."""
-    counts = np.array([totals.events, totals.patients - totals.events]) if has_events(outcome) else totals.patients
-    order = None if ordered else np.argsort(np.atleast_2d(counts).round().min(axis=0), kind="stable")
+    counts = outcome.scale.small_cell_counts(totals)
+    order = None if ordered else np.argsort(counts.round().min(axis=0), kind="stable")
     return sorted(sorted(run) for run in runs(counts, order=order))
 
 
 def joined(totals: StratumTotals, together: Sequence[Iterable[int]]) -> StratumTotals:
-    """The tally of runs of strata."""
+    """The totals of runs of strata."""
     return StratumTotals._make(np.array([field[list(run)].sum() for run in together]) for field in totals)
 
 
@@ -67,31 +66,12 @@ def groups(outcome: Outcome, totals: StratumTotals, labels: Iterable[str]) -> tu
     return tuple(_group(outcome, label, StratumTotals._make(own)) for label, *own in zip(labels, *totals, strict=True))
 
 
-def proportion(part: float, whole: float, squares: float) -> Estimate:
-    """A share of summed weights, with Wilson's interval on the effective number of patients."""
-    if whole < 1e-6:
-        return Estimate()
-    share, pull = min(max(part / whole, 0), 1), Z95**2 * squares / whole**2
-    middle, reach = share + pull / 2, np.sqrt(pull * share * (1 - share) + pull**2 / 4)
-    return Estimate(value=share, low=(middle - reach) / (1 + pull), high=(middle + reach) / (1 + pull))
-
-
 def _group(outcome: Outcome, label: str, own: StratumTotals) -> Group:
-    patients, predicted, events, weight, weight_squares, total, squares, shared_error, _ = map(float, own)
-    if has_events(outcome):
-        risk = total / max(weight, 1e-6)
-        if 1e-6 < risk < 1 - 1e-6:
-            # Where events weigh more than the others, the sandwich variance is larger than the weights alone suggest.
-            variance = (1 - 2 * risk) * squares + risk**2 * weight_squares + shared_error**2
-            weight_squares = max(weight_squares, variance / (risk * (1 - risk)))
-        observed = proportion(total, weight, weight_squares)
-    else:
-        variance = (squares - total**2 / patients) / (patients * (patients - 1))
-        observed = Estimate.around(outcome.centre + outcome.unit * total / patients, outcome.unit**2 * variance)
+    weight = float(own.weight)
     return Group(
         label=label,
-        patients=round(patients),
-        events=round(events) if has_events(outcome) else None,
-        observed=observed,
-        predicted=outcome.centre + outcome.unit * predicted / weight if weight > 1e-6 else None,
+        patients=round(float(own.patients)),
+        events=outcome.scale.events(own),
+        observed=outcome.scale.observed(own),
+        predicted=outcome.centre + outcome.unit * float(own.predicted) / weight if weight > 1e-6 else None,
     )

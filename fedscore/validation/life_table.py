@@ -1,4 +1,4 @@
-"""The query for cumulative incidence over time."""
+"""The life table: the query for cumulative incidence over time."""
 
 from typing import NamedTuple
 
@@ -7,10 +7,10 @@ from pydantic import Field
 
 from fedscore.arrays import Floats
 from fedscore.federation.site import Site
-from fedscore.fitting.baseline_queries import survival_of
 from fedscore.validation.strata.queries import Stratified
 
 MOST_STEPS = 12
+"""Enough to draw a curve, and too few to tell the time of any one event."""
 
 
 class LifeTableCounts(NamedTuple):
@@ -30,13 +30,13 @@ class LifeTable(Stratified[LifeTableCounts]):
     steps: int = Field(ge=1, le=MOST_STEPS)
 
     def answer(self, site: Site) -> LifeTableCounts:
-        outcome = survival_of(site.context)
+        outcome = site.context.outcome
         sums = LifeTableCounts(*np.zeros((3, self.split.count, self.steps)))
-        times = np.linspace(0, outcome.timeline.horizons[0], self.steps + 1)[1:]
+        times = outcome.incidence_times(self.steps)
         for stratum, line in self._filled(site):
-            for step, time in enumerate(times.tolist()):
-                events, weights, _ = outcome.completed(site.cohort, line.grouped(), time)
+            for step, time in enumerate(times):
+                (events, weights, _), seen = outcome.incidence(site.cohort, line.grouped(), time)
                 sums.weighted_patients[stratum, step] = weights.sum()
                 sums.weighted_events[stratum, step] = weights @ events
-                sums.events[stratum, step] = outcome.observed(site.cohort, line.rows, time).events.sum()
+                sums.events[stratum, step] = seen.events.sum()
         return sums

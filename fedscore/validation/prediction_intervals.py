@@ -23,7 +23,6 @@ from fedscore.terms.grammar import significant
 from fedscore.validation.grouping import runs
 from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
 from fedscore.validation.residuals import STEPS, ResidualCounts, ResidualHistogram
-from fedscore.validation.strata.queries import has_events
 
 _TAIL = 0.025
 """The share of patients beyond each end of a 95% interval."""
@@ -48,12 +47,12 @@ def with_scatter(
     `out_of_fold` holds each score's figures on unseen patients, where there are any. The `local` sites have intercepts
     of their own.
     """
-    if has_events(context.outcome):
+    if not context.outcome.link_type.has_scatter:
         return list(scores)
     predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
-    spreads = yield from ask(PredictionHistogram(predictions=predictions))
+    histograms = yield from ask(PredictionHistogram(predictions=predictions))
     sums = yield from ask(
-        ResidualHistogram(predictions=predictions, edges=tuple(map(_edges, spreads.patients)), local=local)
+        ResidualHistogram(predictions=predictions, edges=tuple(map(_edges, histograms.patients)), local=local)
     )
     finished = []
     for line, score in enumerate(scores):
@@ -66,7 +65,7 @@ def with_scatter(
 
 
 def _edges(counts: Floats) -> tuple[float, ...]:
-    """Where groups of like predictions start, given the patients on each rung."""
+    """Where groups of like predictions start, given the patients in each histogram bin."""
     groups = runs(counts, max(_FEWEST_IN_GROUP, counts.sum() / (_MOST_GROUPS + 0.5)))
     return tuple(HISTOGRAM_EDGES[group[0] - 1].item() for group in groups[1:])
 

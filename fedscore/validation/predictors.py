@@ -9,6 +9,7 @@ from fedscore.binning.assignment import bin_count, imputed_bin
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.scored import Predictions
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.scores.performance import Estimate
 from fedscore.study.bins import SMALL_CELL, PredictorBins
 from fedscore.terms.grammar import digits, significant
@@ -17,7 +18,7 @@ from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import groups, joined, runs, showable
 from fedscore.validation.smoothing import smooth_curve
 from fedscore.validation.strata.measuring import measure_strata
-from fedscore.validation.strata.queries import StratumSums, StratumTotals, has_events
+from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPredictor, bins_of
 
 _GAP = "not measured"
@@ -88,7 +89,7 @@ def profile(context: StudyContext, predictions: Predictions, name: str) -> Proce
         return None
     strata, totals = found
     # Exact shares would give exact counts, which might differ from those of another table by a few patients.
-    figures = 2 if has_events(context.outcome) else 5
+    figures = context.outcome.scale.shown_figures
     observed = tuple(
         Estimate(**{end: value and significant(value, figures) for end, value in group.observed})
         for group in groups(context.outcome, totals, strata.labels)

@@ -16,7 +16,11 @@ from fedscore.scores.score import Score
 from fedscore.terms import Program, Term
 
 _NO_INFORMATION = 1e-8
-_FURTHEST = 40.0
+"""A smaller variance is only the rounding of masked sums."""
+_CONTRIBUTION_LIMIT = 40.0
+"""Bounds a term's log hazard ratio, so that one wild value cannot overflow a sum."""
+_SIGNIFICANCE = 0.05
+"""For the whole score. It is divided among the terms (Bonferroni)."""
 
 
 class Trends(NamedTuple):
@@ -44,7 +48,9 @@ class Proportionality(Query[Trends]):
         columns = Program.of(self.weights, self.score.predictors).run(site.cohort.columns, rows)
         columns *= np.array(list(self.weights.values()))[:, None]
         columns -= np.median(columns, axis=1, keepdims=True)
-        return Trends(*site.context.outcome.over_time(site.cohort, rows, columns.clip(-_FURTHEST, _FURTHEST)))
+        return Trends(
+            *site.context.outcome.over_time(site.cohort, rows, columns.clip(-_CONTRIBUTION_LIMIT, _CONTRIBUTION_LIMIT))
+        )
 
     def demands(self) -> Demands:
         return EVERYONE.demands(tuple(self.weights), 1)
@@ -69,7 +75,7 @@ class ProportionalHazards(Record):
         """The result in a sentence or two."""
         if self.score.p is None:
             return "There are too few events to test whether hazards are proportional."
-        if self.score.p < 0.05:
+        if self.score.p < _SIGNIFICANCE:
             change = "fades" if self.score.fading else "grows"
             verdict = f"The score's effect {change} with time ({_shown(self.score.p)}): hazards are not proportional."
         else:
@@ -77,15 +83,15 @@ class ProportionalHazards(Record):
         changing = [
             f"{term} ({'fades' if trend.fading else 'grows'})"
             for term, trend in self.terms.items()
-            if trend.p is not None and trend.p < 0.05 / len(self.terms)
+            if trend.p is not None and trend.p < _SIGNIFICANCE / len(self.terms)
         ]
         return verdict + (f" Terms whose effect changes: {'; '.join(changing)}." if changing else "")
 
 
 def proportional_hazards(context: StudyContext, score: Score) -> Procedure[ProportionalHazards | None]:
-    """One round. There is none, and no result, for an outcome without a time or a score without terms."""
+    """One round. There is none, and no result, for an outcome without a baseline hazard or a score without terms."""
     query = Proportionality(score=score)
-    if context.outcome.horizon is None or not query.weights:
+    if not context.outcome.hazard_intervals or not query.weights:
         return None
     sums, count = (yield from ask(query)), len(query.weights)
     whole = np.kron(np.eye(2), np.ones(count))

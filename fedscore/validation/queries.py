@@ -7,15 +7,10 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.federation.site import Site
 from fedscore.fitting.predictions import AboutPredictions, OutcomeTotals, placed
-
-THRESHOLDS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]) / 100
-"""The risks at which a decision might be taken."""
-
-THRESHOLD_EDGES = np.log(THRESHOLDS / (1 - THRESHOLDS)) - 1e-9
-"""A hair lower, so that a risk that is exactly on a threshold reaches it."""
+from fedscore.outcomes.prediction_scales import THRESHOLD_EDGES
 
 HISTOGRAM_EDGES = np.union1d(np.linspace(-12, 12, 1201), THRESHOLD_EDGES)
-"""The fixed steps on which predictions are counted: log odds for a risk, and else standard units."""
+"""The fixed edges of the bins in which predictions are counted: log odds for a risk, and else standard units."""
 
 
 class PredictionCounts(NamedTuple):
@@ -26,7 +21,7 @@ class PredictionCounts(NamedTuple):
 
 
 class PredictionHistogram(AboutPredictions[PredictionCounts]):
-    """For each score: how many patients it puts on each of a fixed row of steps. It does not touch the outcome."""
+    """For each score: how many patients it puts in each bin of a fixed histogram. It does not touch the outcome."""
 
     name = "spreading"
     Answer = PredictionCounts

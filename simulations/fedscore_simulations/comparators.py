@@ -22,7 +22,6 @@ from fedscore.search.formulas.proposals import FEWEST_TO_EVOLVE
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Benchmark
 from fedscore.validation.queries import PerformanceSums
-from fedscore.validation.strata.queries import has_events
 
 _MOST_BOOSTED = 50_000
 """Rows to train on. More would cost more than the study itself."""
@@ -68,7 +67,7 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
     from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
     outcome, binned_predictors = context.outcome, context.binning.predictors
-    risk = has_events(outcome)
+    risk = outcome.link_type.quantity == "risk"
     lines = ((site, next(placed(site, on_everyone(score))).grouped()) for site in sites)
     values, weights, _ = np.hstack([outcome.completed(site.cohort, line) for site, line in lines])
     if (

@@ -7,14 +7,13 @@ from scipy.stats import kendalltau
 from sklearn import metrics
 
 from fedscore.arrays import Floats
-from fedscore.study.outcome import Kind
 from fedscore_simulations.results_file import Measures
 
 HEADLINES = {"auc": "AUC", "c_index": "C-index", "rmse": "RMSE"}
 """The metrics to lead with, and their titles. Every kind of outcome has one of them."""
 
 
-def held_out_metrics(kind: Kind, outcome: ArrayLike, time: ArrayLike | None, predicted: Floats) -> Measures:
+def held_out_metrics(kind: str, outcome: ArrayLike, time: ArrayLike | None, predicted: Floats) -> Measures:
     """The metrics for a kind of outcome; NaN if one cannot be estimated. `predicted` is a risk, or rises with it."""
     y = np.asarray(outcome, float)
     varied = np.ptp(y) > 0

@@ -8,7 +8,7 @@ from fedscore.federation.privacy.policy import Policy
 from fedscore.monitoring.updating.procedure import update_score
 from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
-from fedscore.outcomes.streams import stream_of
+from fedscore.outcomes import outcome_class
 from fedscore.scores.score import Score
 from fedscore.study.search import Search
 from fedscore_simulations.simulate import Simulation
@@ -32,7 +32,7 @@ def unchanged(table):
 
 @pytest.mark.parametrize("truth", KINDS, indirect=True)
 def test_a_right_score_expects_the_events_that_happen(truth):
-    stream = stream_of(truth.score, truth.cohort(truth.table(30_000, 0)))
+    stream = outcome_class(truth.study().outcome).stream(truth.score, truth.cohort(truth.table(30_000, 0)))
     assert stream.own_intercept(0, 1)[0] == pytest.approx(0, abs=0.04)
 
 

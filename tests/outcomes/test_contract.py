@@ -8,12 +8,12 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from fedscore.binning.agreement import agree_binning
 from fedscore.federation.context import study_context
-from fedscore.outcomes import OUTCOMES
 from fedscore.outcomes.outcome import Predicted
+from fedscore.study.outcome import OUTCOME_KINDS
 
 ROWS = np.arange(300)
 WEIGHTS = np.array([0.6, -0.2])
-each_kind = pytest.mark.parametrize("kind", OUTCOMES)
+each_kind = pytest.mark.parametrize("kind", OUTCOME_KINDS)
 each_baseline = pytest.mark.parametrize("baseline", ["site", "common"])
 
 
@@ -97,7 +97,7 @@ def test_sums_fit_in_a_message_whatever_the_score(agreed, drawn, kind, patients)
 
 @each_kind
 @pytest.mark.parametrize("offset", [-1.5, 0, 2])
-def test_an_anchored_score_is_right_on_average(agreed, drawn, kind, offset):
+def test_a_score_with_its_intercept_fitted_is_right_on_average(agreed, drawn, kind, offset):
     cohort, rows = drawn(kind, 5000), np.arange(5000)
     outcome = agreed(kind, cohort)[1].outcome
     eta = (0.8 * cohort.columns["a"] - 0.5 * cohort.columns["b"]) / outcome.unit + offset
@@ -126,7 +126,7 @@ def test_a_declared_grade_that_nobody_has_is_dropped(agreed, drawn):
 
 
 @pytest.mark.parametrize(("kind", "change"), [("survival", {"horizon": (7.5,)}), ("ordinal", {"main": "4"})])
-def test_the_grid_tells_sites_of_a_horizon_or_grade_that_their_study_lacks(agreed, drawn, kind, change):
+def test_the_binning_tells_sites_of_a_horizon_or_grade_that_their_study_lacks(agreed, drawn, kind, change):
     cohort = drawn(kind)
     (consortium, usual), (_, wanted) = agreed(kind, cohort), agreed(kind, cohort, **change)
     binning = consortium.run(agree_binning(wanted.study), "").binning

@@ -14,7 +14,7 @@ from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.uncertainty import uncertainties
-from fedscore.outcomes.streams import stream_of
+from fedscore.outcomes.survival import Survival
 from fedscore.report.page import report_files
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
@@ -156,7 +156,7 @@ def test_masked_sums_give_the_same_baseline():
 
 def test_monitoring_expects_fewer_events_of_a_site_that_stops_early():
     frame = draw(6, size=5000, levels=(0.8,), ends=(2,))
-    stream = stream_of(true_score(0.8), read_sites(study_of(), frame)["0"])
+    stream = Survival.stream(true_score(0.8), read_sites(study_of(), frame)["0"])
     assert stream.observed.sum() / stream.expected.sum() == pytest.approx(1, abs=0.1)
 
 

@@ -8,9 +8,9 @@ from scipy import stats
 from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
 from fedscore.federation.local import LocalConsortium
+from fedscore.outcomes.sample_size import for_classes, for_measurement, for_time_to_event
 from fedscore.report.cohort import cohort_section
 from fedscore.report.subject import Subject
-from fedscore.validation.sample_size import for_classes, for_measurement, for_time_to_event
 
 
 def test_a_measurement_against_pmsampsize():

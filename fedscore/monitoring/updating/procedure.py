@@ -12,7 +12,6 @@ from fedscore.monitoring.updating.challengers import SUBSETS, Fitting, searched
 from fedscore.monitoring.updating.compare_updates import Challenger, compare_updates
 from fedscore.monitoring.versions import RUNG_TITLES, Evidence, Trial, Version
 from fedscore.records import Record
-from fedscore.scores.links import Hazards
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
 from fedscore.study.monitoring import Rung
@@ -108,7 +107,7 @@ def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...],
 def _allowed(study: Study, score: Score) -> list[Rung]:
     rungs: list[Rung] = list(get_args(Rung))
     # Fresh patients have been followed only to the shortest horizon, and a new search would need the longest.
-    unreached = isinstance(score.link, Hazards) and len(score.link.horizons) > 1
+    unreached = len(score.link.declaring(study.outcome).horizon) > 1
     return [rung for rung in rungs[: rungs.index(study.monitoring.highest) + 1] if rung != "search" or not unreached]
 
 

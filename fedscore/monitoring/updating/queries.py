@@ -1,7 +1,6 @@
 """What the updating ladder asks about the patients who came after an alarm."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +9,15 @@ from pydantic import NonNegativeInt
 from fedscore.arrays import Columns, Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
+from fedscore.federation.context import derived
 from fedscore.federation.query import Demands, Query
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.derivatives import Curvatures
 from fedscore.fitting.scored import Predictions, demands_of
+from fedscore.outcomes.families import MONITORED_ETA_LIMIT
 from fedscore.outcomes.likelihood_terms import SITE_PRECISION
-from fedscore.outcomes.streams import FURTHEST, Stream, predicted, stream_of
+from fedscore.outcomes.streams import Stream
 from fedscore.scores.batch import Scores
 from fedscore.scores.score import Score
 
@@ -27,10 +28,6 @@ class Arrivals(Cohort):
 
     deployed: Score
     own: float
-
-    @cached_property
-    def stream(self) -> Stream:
-        return stream_of(self.deployed, self).shifted(self.own)
 
 
 class UpdateDerivatives(Query[Curvatures]):
@@ -51,15 +48,11 @@ class UpdateDerivatives(Query[Curvatures]):
         rows, unit = site.rows(self.subset), site.context.outcome.unit
         stream = _stream(site, self.score)[rows]
         values = contributions(self.score, self.groups, site.cohort.columns, rows)
-        columns = ((values - typical(self.score, self.groups)[:, None]) / unit).clip(-FURTHEST, FURTHEST)
+        columns = ((values - typical(self.score, self.groups)[:, None]) / unit).clip(
+            -MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT
+        )
         stream = stream.shifted(self.trial[0] + np.array(self.trial[1:]) @ columns)
-        likelihood = stream.likelihood
-        if site.name in self.local:
-            shift, precision = stream.own_intercept(0, SITE_PRECISION)
-            likelihood = stream.shifted(shift).likelihood
-            likelihood = replace(
-                likelihood, loss=likelihood.loss + SITE_PRECISION * shift**2 / 2, absorbed=1 / precision
-            )
+        likelihood = stream.likelihood(own_intercept=site.name in self.local)
         gradient, hessian = likelihood.derivatives(columns)
         return Curvatures(np.array([float(len(rows))]), np.array([likelihood.loss]), gradient[None], hessian[None])
 
@@ -94,7 +87,9 @@ class UpdateComparison(Query[Gains]):
                 stream = _stream(site, score)
                 if site.name in local:
                     stream = stream.shifted(stream[site.rows(scored.subset.rest)].own_intercept(0, SITE_PRECISION)[0])
-                gains[line, rows] = (deployed[rows] - stream[rows].losses).clip(-FURTHEST, FURTHEST)
+                gains[line, rows] = (deployed[rows] - stream[rows].losses).clip(
+                    -MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT
+                )
         return Gains(gains.sum(axis=1), gains @ gains.T, np.array([deployed.sum()]))
 
     def demands(self) -> Demands:
@@ -117,14 +112,19 @@ def typical(score: Score, groups: tuple[tuple[int, ...], ...]) -> Floats:
 
 def _stream(site: Site, score: Score | None = None) -> Stream:
     """The site's arrivals against a score, or the deployed one, with the site's own intercept and in standard units."""
-    arrivals, unit = site.cohort, site.context.outcome.unit
-    if not isinstance(arrivals, Arrivals):
-        raise RefusalError("an update is tested only on the patients who came after an alarm")
-    stream = arrivals.stream
+    outcome, stream = site.context.outcome, _deployed_stream(site)
     if score:
-        stream = replace(stream, eta=predicted(score, arrivals) + arrivals.own)
-    if stream.family != "continuous":
-        return stream
-    return replace(
-        stream, eta=((stream.eta - stream.observed) / unit).clip(-FURTHEST, FURTHEST), observed=0 * stream.eta
-    )
+        stream = replace(stream, eta=outcome.monitored_eta(score, site.cohort) + _arrivals(site).own)
+    return stream.standardised(outcome.unit)
+
+
+@derived
+def _deployed_stream(site: Site) -> Stream:
+    arrivals = _arrivals(site)
+    return site.context.outcome.stream(arrivals.deployed, arrivals).shifted(arrivals.own)
+
+
+def _arrivals(site: Site) -> Arrivals:
+    if not isinstance(site.cohort, Arrivals):
+        raise RefusalError("an update is tested only on the patients who came after an alarm")
+    return site.cohort

@@ -33,6 +33,10 @@ class Grades(Link):
             raise ValueError("give each grade once, and as `main` any but the lowest")
         return self
 
+    @property
+    def offset(self) -> float:
+        return -self._by_column()[self.quantity]
+
     def predict(self, eta: Floats) -> Floats:
         return logistic(eta - self._by_column()[self.quantity])
 

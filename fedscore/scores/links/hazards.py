@@ -34,6 +34,10 @@ class Hazards(Link):
             raise ValueError("`event_free` cannot rise with the horizon")
         return self
 
+    @property
+    def offset(self) -> float:
+        return math.log(-math.log(max(self.event_free)))
+
     def predict(self, eta: Floats) -> Floats:
         return _risk_by(self.event_free[0], eta)
 

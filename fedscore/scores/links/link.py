@@ -23,7 +23,20 @@ class Link(Record):
     additive: ClassVar[bool] = False
     """Whether a card's points are in the outcome's own units, so that they need no table."""
 
+    from_regression: ClassVar[bool] = True
+    """Whether x is a regression's linear predictor, with an intercept to fit, and not a bare total."""
+    predicts: ClassVar[bool] = True
+    """Whether it gives more than points, and so has a calibration."""
+    has_scatter: ClassVar[bool] = False
+    """Whether it holds the `scatter` of outcomes around predictions, for prediction intervals."""
     interval_name: ClassVar[str] = "95% interval"
+
+    kind: str
+
+    @property
+    def offset(self) -> float:
+        """What is added to x to give the log odds, log cumulative hazard or value that is monitored."""
+        return 0.0
 
     @abstractmethod
     def predict(self, eta: Floats) -> Floats:

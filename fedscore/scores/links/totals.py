@@ -19,6 +19,7 @@ class Identity(Link):
 
     quantity = "prediction"
     additive = True
+    has_scatter = True
     interval_name = "95% prediction interval"
 
     kind: Literal["identity"] = "identity"
@@ -75,6 +76,8 @@ class Points(Link):
 
     quantity = "points"
     additive = True
+    from_regression = False
+    predicts = False
 
     kind: Literal["points"] = "points"
 
@@ -96,6 +99,8 @@ class Points(Link):
 
 class Tabled(Link):
     """A published table of risks. Each holds from its total up to the next; the first also holds below."""
+
+    from_regression = False
 
     kind: Literal["table"] = "table"
     risks: dict[float, Annotated[float, Field(ge=0, le=1)]] = Field(min_length=1)

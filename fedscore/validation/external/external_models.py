@@ -1,4 +1,4 @@
-"""Published scores as the queries can measure them: some give only points, and some a table of risks."""
+"""External models, made ready to be measured: some give only points, and some a table of risks."""
 
 from dataclasses import dataclass
 from functools import reduce
@@ -17,11 +17,10 @@ from fedscore.scores.structure.enumeration import attainable
 from fedscore.terms import apply, number
 from fedscore.validation.external.total_range import total_range
 from fedscore.validation.findings import Calibration, Group, Stratum, Validation
-from fedscore.validation.strata.queries import has_events
 
 _RANKING = {"auc", "c_index", "dxy"}
 _SPAN = -6.0, 1.5
-"""Linear predictors that every link keeps apart, on the rungs where predictions are counted."""
+"""Linear predictors that every link keeps apart, in the histogram of predictions."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class ExternalModel:
     @property
     def predicts(self) -> bool:
         """Whether it gives more than points, and so has a calibration."""
-        return self.given.link.quantity != "points"
+        return self.given.link.predicts
 
     @property
     def card(self) -> Score | None:
@@ -82,19 +81,22 @@ def external_model(context: StudyContext, score: Score) -> ExternalModel:
     """Make a score, in the study's own coding, ready to be measured on this outcome."""
     check_same_event(score, context.study.outcome)
     outcome, link = context.outcome, score.link
-    own = outcome.link(outcome.start)
-    if link.kind == own.kind or (link.kind == "logistic" and outcome.horizon):
-        return ExternalModel(score, score)
-    if link.kind not in ("points", "table") or not has_events(outcome):
+    if not outcome.can_validate(link):
         kind = context.study.outcome.kind
         raise InputError(f"{score.name!r} cannot be validated on a {kind} outcome: it gives {score.gives!r}")
+    if link.from_regression:
+        return ExternalModel(score, score)
     plain = {"bands": (), "uncertainty": None}
-    if link.kind == "table":
+    if link.predicts:
         return ExternalModel(score, score.model_copy(update=plain | _as_log_odds(score)))
     ranges = {name: binned.variable.fitted for name, binned in context.binning.predictors.items()}
     low, high = sorted(score.scale * end for end in total_range(score, ranges) or _SPAN)
     stretch = (_SPAN[1] - _SPAN[0]) / (high - low or 1)
-    stand_in = {"link": own, "scale": score.scale * stretch, "intercept": _SPAN[0] - low * stretch}
+    stand_in = {
+        "link": outcome.link(outcome.start),
+        "scale": score.scale * stretch,
+        "intercept": _SPAN[0] - low * stretch,
+    }
     return ExternalModel(score, score.model_copy(update=plain | stand_in))
 
 

@@ -9,11 +9,12 @@ from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.rounds import Consortium, Procedure, ask, both, together
 from fedscore.fitting.baseline_hazard import projecting
+from fedscore.outcomes import outcome_class
 from fedscore.outcomes.concordance import share_of_pairs
 from fedscore.outcomes.means import mean
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Score
-from fedscore.study.bins import SMALL_CELL, Binning
+from fedscore.study.bins import SMALL_CELL
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
@@ -26,7 +27,6 @@ from fedscore.validation.external.queries import CONTRAST_UNIT, Applicability, C
 from fedscore.validation.findings import Calibration, Rival, Validation
 from fedscore.validation.proportional_hazards import proportional_hazards
 from fedscore.validation.sites import Roster, size_up
-from fedscore.validation.strata.queries import has_events
 
 _SLOPE_ROUNDS = 12
 """A score from elsewhere may be far from calibrated. Fits that settle sooner stop sooner."""
@@ -37,7 +37,9 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     notes: list[str] = []
     scores = [adapted(score, study, notes.append) for score in scores]
     study = study.model_copy(update={"outcome": _declared(study.outcome, scores, notes.append)})
-    binning = _with_both_outcomes(study, consortium.run(agree_binning(study), "Agreeing on cut points").binning)
+    binning = outcome_class(study.outcome).with_events(
+        consortium.run(agree_binning(study), "Agreeing on cut points").binning
+    )
     if binning.patients < SMALL_CELL:
         raise InputError(f"a validation needs at least {SMALL_CELL} patients")
     context = study_context(study, binning)
@@ -73,25 +75,15 @@ def _declared(outcome: Declaration, scores: Sequence[Score], note: Note) -> Decl
     return declared
 
 
-def _with_both_outcomes(study: Study, binning: Binning) -> Binning:
-    """A cohort with no events cannot be fitted to, but validating on it is no error: it gives "not estimable"."""
-    counts = binning.outcome.counts
-    if not study.outcome.codes or (counts[1] if study.outcome.time else sum(map(bool, counts)) > 1):
-        return binning
-    return binning.model_copy(
-        update={"outcome": binning.outcome.model_copy(update={"counts": tuple(count or 1 for count in counts)})}
-    )
-
-
 def _measure(context: StudyContext, external: ExternalModel) -> Procedure[Fields]:
     score, card = external.score, external.card
-    spreading = both(distribute(context, score, card), proportional_hazards(context, card or score))
+    distributing = both(distribute(context, score, card), proportional_hazards(context, card or score))
     (performance, calibration), (spread, hazards) = yield from both(
-        examine(context, on_everyone(score), _SLOPE_ROUNDS), spreading
+        examine(context, on_everyone(score), _SLOPE_ROUNDS), distributing
     )
     # Every table is of the same groups, so that no two differ by a few patients.
     shown: Fields = {"groups": spread.groups}
-    if card and has_events(context.outcome):
+    if card and len(context.outcome.scale.thresholds):
         labels, risks = zip(*map(external.threshold, spread.lowest[1:]), strict=True) if spread.lowest[1:] else ((), ())
         shown["thresholds"] = thresholds(spread.totals, labels, risks)
         # A table's risks may fall as the total rises, and then a threshold of risk is no threshold of totals.
@@ -120,9 +112,8 @@ def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel)
         difference[performance.headline[0]] = Estimate.around(value, error**2)
     if first.predicts and second.predicts:
         unit = CONTRAST_UNIT * context.outcome.unit**2
-        name = "brier" if has_events(context.outcome) else "mean_squared_error"
         errors, squares = float(totals.squared_error), float(totals.squared_error_squares)
-        difference[name] = mean(unit * errors, unit**2 * squares, float(totals.weight))
+        difference[context.outcome.scale.squared_error] = mean(unit * errors, unit**2 * squares, float(totals.weight))
     curves = (
         Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)
         if calibration and second.predicts

@@ -48,9 +48,9 @@ def _fault(site: Site, score: Score) -> str | None:
     totals, outcome = score.totals(site.cohort.columns, np.arange(len(site.cohort))), site.context.outcome
     if not np.isfinite(totals).all():
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
-    # Predictions beyond the rungs cannot be ranked.
+    # Predictions beyond the histogram's bins cannot be ranked.
     wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * HISTOGRAM_EDGES[-1]
-    if score.link.kind not in ("points", "table") and wild.sum() > max(SMALL_CELL, len(wild) / 10):
+    if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) / 10):
         return (
             f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
             'gives only points add "link": {"kind": "points"}'

@@ -11,10 +11,11 @@ from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.newton import Problem, newton
 from fedscore.fitting.predictions import OutcomeTotals
 from fedscore.fitting.scored import Predictions
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.validation.findings import Stratum
 from fedscore.validation.grouping import groups
 from fedscore.validation.measuring import slope_of
-from fedscore.validation.strata.queries import StratumMeasurement, StratumRecalibration, StratumSums, StratumTotals
+from fedscore.validation.strata.queries import StratumMeasurement, StratumRecalibration, StratumSums
 from fedscore.validation.strata.splits import AnySplit
 
 LEVELS = "observed_to_expected", "mean_error"

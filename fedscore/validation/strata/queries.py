@@ -2,23 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.federation.query import Demands, Query, Total
 from fedscore.federation.site import Site
-from fedscore.fitting.derivatives import Curvatures
+from fedscore.fitting.derivatives import Curvatures, Trials, recalibration_sums
 from fedscore.fitting.predictions import OutcomeTotals, Placed, placed
 from fedscore.fitting.scored import Predictions, demands_of
-from fedscore.outcomes import Outcome
+from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.validation.strata.splits import AnySplit, ByPrediction, BySite
-
-
-def has_events(outcome: Outcome) -> bool:
-    """Whether scores give the risk of an event, rather than a measurement."""
-    return outcome.link(outcome.start).quantity == "risk"
 
 
 def standard(site: Site, line: Placed) -> Floats:
@@ -45,24 +39,6 @@ class Stratified(Query[Total]):
     def _filled(self, site: Site) -> Iterator[tuple[int, Placed]]:
         line, strata = self._placed(site)
         return ((int(stratum), line.take(np.flatnonzero(strata == stratum))) for stratum in np.unique(strata))
-
-
-class StratumTotals(NamedTuple):
-    """An entry for each stratum. Values are in standard units, and weights make up for censoring."""
-
-    patients: Floats
-    predicted: Floats
-    events: Floats
-    """Unweighted, and only for an outcome that has events."""
-    weight: Floats
-    weight_squares: Floats
-    observed: Floats
-    squares: Floats
-    """Of the weighted outcomes."""
-    shared_error: Floats
-    """The standard error of `observed` that comes of projecting short follow-up."""
-    values: Floats
-    """Of the predictor that the strata are split by."""
 
 
 class StratumSums(Stratified[StratumTotals]):
@@ -106,17 +82,12 @@ class StratumRecalibration(Stratified[Curvatures]):
     name = "stratum recalibration"
     Answer = Curvatures
 
-    trials: tuple[tuple[int, tuple[float, ...]], ...]
-    """A stratum, with the nuisance parameters and the slope at which it is tried."""
+    trials: Trials
 
     def answer(self, site: Site) -> Curvatures:
-        count, size = len(self.trials), len(self.trials[0][1])
-        sums = Curvatures(np.zeros(1), np.zeros(count), np.zeros((count, size)), np.zeros((count, size, size)))
-        filled = dict(self._filled(site))
-        for place, (stratum, tried) in enumerate(self.trials):
-            if line := filled.get(stratum):
-                at = site.context.outcome.likelihood(site.cohort, line.rows, "site")
-                likelihood = at(tried[-1] * line.eta, np.array(tried[:-1]))
-                sums.loss[place] = likelihood.loss
-                sums.gradient[place], sums.hessian[place] = likelihood.derivatives(line.eta[None])
-        return sums
+        outcome, tried = site.context.outcome, {stratum for stratum, _ in self.trials}
+        filled = {stratum: line for stratum, line in self._filled(site) if stratum in tried}
+        lines = {
+            place: (outcome.likelihood(site.cohort, line.rows, "site"), line.eta) for place, line in filled.items()
+        }
+        return recalibration_sums(self.trials, lines, 0)

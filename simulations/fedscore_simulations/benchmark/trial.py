@@ -8,7 +8,6 @@ from typing import TypeAlias
 from threadpoolctl import threadpool_limits
 
 from fedscore.arrays import Floats
-from fedscore.study.outcome import Kind
 from fedscore_simulations.benchmark.datasets import Sample
 from fedscore_simulations.metrics import held_out_metrics
 from fedscore_simulations.results_file import Measures
@@ -34,5 +33,5 @@ def trial(method: Method, train: Sample, test: Sample) -> Measures:
         cpu, wall = time.process_time(), time.perf_counter()
         answer = method(train, test)
         cost = {"cpu_s": time.process_time() - cpu + answer.cpu_elsewhere, "wall_s": time.perf_counter() - wall}
-    kind: Kind = "continuous" if test.task == "regression" else test.task
+    kind: str = "continuous" if test.task == "regression" else test.task
     return held_out_metrics(kind, test.y, test.time, answer.predictions) | cost | answer.about

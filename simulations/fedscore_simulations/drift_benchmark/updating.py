@@ -7,6 +7,7 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.data.values.cells import ignore_note
+from fedscore.outcomes.families import BERNOULLI
 from fedscore.outcomes.streams import Stream
 from fedscore.study.search import Form
 from fedscore.study.study import Study
@@ -40,7 +41,9 @@ def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
             steps[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
             single += len(timeline.alarms) == 1
             after, periods = table[table["month"] >= calendar.labels[_CALM]], timeline.periods[-_DRIFTED:]
-            truth = Stream("binary", after["truth"].to_numpy(), after["death"].to_numpy(), np.ones(len(after)))
+            truth = Stream(
+                BERNOULLI, after["truth"].to_numpy(float), after["death"].to_numpy(float), np.ones(len(after))
+            )
             never, monitored = (sum(getattr(each, name).loss for each in periods) for name in ("never", "watched"))
             losses += np.array([never, monitored, truth.losses.sum()]) / len(after) / runs
         drifts = drift.log_odds is not Drift.log_odds

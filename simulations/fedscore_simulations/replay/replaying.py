@@ -14,7 +14,7 @@ from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.rounds import Progress
 from fedscore.monitoring.outcome_windows import window
-from fedscore.outcomes.streams import family_of, predicted, stream_of
+from fedscore.outcomes import outcome_class
 from fedscore.records import suggestion
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
@@ -61,13 +61,16 @@ def replay_calendar(
     developed_on = sum(map(len, known.values()))
     registry.deploy(result.score, "replay", f"developed on {developed_on:,} patients", result.front)
     monitoring = MonitoringSimulation(study, registry, known, seed)
-    streams = {site: stream_of(result.score, cohort) for site, cohort in calendar.cohorts.items()}
+    outcome = outcome_class(study.outcome)
+    streams = {site: outcome.stream(result.score, cohort) for site, cohort in calendar.cohorts.items()}
 
     def figures(period: int, scores: Mapping[str, Score]) -> Figures:
         total = Figures()
         for site, cohort in calendar.cohorts.items():
             if len(rows := np.arange(calendar.count(site, period - 1), calendar.count(site, period))):
-                total += Figures.of(replace(streams[site][rows], eta=predicted(scores[site], cohort.take(rows))))
+                total += Figures.of(
+                    replace(streams[site][rows], eta=outcome.monitored_eta(scores[site], cohort.take(rows)))
+                )
         return total
 
     periods, refits = [], []
@@ -96,7 +99,7 @@ def replay_calendar(
             last_refit = period
     return Timeline(
         name=study.name,
-        family=family_of(result.score),
+        family=outcome.family.name,
         sites=len(known),
         developed_on=developed_on,
         still_open=sum(len(cohort) - len(known[site]) for site, cohort in calendar.cohorts.items()),

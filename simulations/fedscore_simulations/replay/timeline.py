@@ -4,7 +4,7 @@ import math
 from typing import Literal, Self
 
 from fedscore.monitoring.versions import Alarm, Version
-from fedscore.outcomes.streams import Family, Stream
+from fedscore.outcomes.streams import Stream
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.text import aligned, counted
@@ -24,7 +24,7 @@ class Figures(Record):
 
     @classmethod
     def of(cls, stream: Stream) -> Self:
-        likelihood, measured = stream.likelihood, stream.family == "continuous"
+        likelihood, measured = stream.likelihood(), stream.family.name == "continuous"
         loss = likelihood.loss * (2 if measured else 1)
         return cls(
             patients=len(stream),
@@ -37,7 +37,7 @@ class Figures(Record):
     def __add__(self, other: Self) -> Self:
         return self.model_validate({name: value + getattr(other, name) for name, value in self})
 
-    def calibration(self, family: Family) -> Estimate:
+    def calibration(self, family: str) -> Estimate:
         """Observed over expected events, or the mean of observed less predicted values."""
         if family == "continuous" and self.patients:
             return Estimate.around((self.observed - self.expected) / self.patients, self.variance / self.patients**2)
@@ -62,7 +62,7 @@ class Timeline(Record):
 
     format: Literal[1] = 1
     name: str
-    family: Family
+    family: str
     sites: int
     developed_on: int
     still_open: int

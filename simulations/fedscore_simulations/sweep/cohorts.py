@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeAlias, get_args
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Floats
-from fedscore.study.outcome import Kind
+from fedscore.study.outcome import OUTCOME_KINDS
 from fedscore_simulations.benchmark.datasets import Dataset
 
 _SIZES = (300, 500, 1000, 2000)
@@ -47,14 +47,14 @@ _TAILS: dict[str, Callable[[np.random.Generator, Floats], Floats]] = {
 """How a measurement is recorded, given the normal value that acts on the outcome."""
 
 
-def sources(folder: Mapping[str, Dataset]) -> dict[tuple[str, Kind], Draw]:
+def sources(folder: Mapping[str, Dataset]) -> dict[tuple[str, str], Draw]:
     """Every data set with its outcome, a measured outcome in grades too, and every shape of tail with every outcome."""
-    found: dict[tuple[str, Kind], Draw] = {}
+    found: dict[tuple[str, str], Draw] = {}
     for name, dataset in folder.items():
         task = dataset.about.task
         for kind in ("continuous", "ordinal") if task == "regression" else (task,):
             found[name, kind] = partial(_subsample, dataset, kind)
-    return found | {(shape, kind): partial(_generate, shape, kind) for shape in _TAILS for kind in get_args(Kind)}
+    return found | {(shape, kind): partial(_generate, shape, kind) for shape in _TAILS for kind in OUTCOME_KINDS}
 
 
 def split(draw: Draw, random: np.random.Generator) -> tuple[Patients, Patients]:
@@ -66,7 +66,7 @@ def split(draw: Draw, random: np.random.Generator) -> tuple[Patients, Patients]:
     return patients.take(slice(size)), patients.take(slice(size, None))
 
 
-def _subsample(dataset: Dataset, kind: Kind, random: np.random.Generator, count: int) -> Patients:
+def _subsample(dataset: Dataset, kind: str, random: np.random.Generator, count: int) -> Patients:
     everyone = dataset.everyone
     some = everyone.take(everyone.y.index[random.permutation(len(everyone.y))[:count]])
     y, time = some.y.to_numpy(), None if some.time is None else some.time.to_numpy()
@@ -74,7 +74,7 @@ def _subsample(dataset: Dataset, kind: Kind, random: np.random.Generator, count:
     return Patients(some.x.reset_index(drop=True), _graded(y) if kind == "ordinal" else y, time, sites)
 
 
-def _generate(shape: str, kind: Kind, random: np.random.Generator, count: int) -> Patients:
+def _generate(shape: str, kind: str, random: np.random.Generator, count: int) -> Patients:
     normal = random.normal(size=(6, count)) + random.uniform(0, 0.8) * random.normal(size=count)
     normal /= normal.std(axis=1, keepdims=True)
     x = pd.DataFrame({f"lab_{place}": _TAILS[shape](random, normal[place]).round(3) for place in range(4)})

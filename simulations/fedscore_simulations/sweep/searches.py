@@ -15,7 +15,6 @@ from fedscore.estimators.ordinal import ScoreOrdinal
 from fedscore.estimators.regressor import ScoreRegressor
 from fedscore.estimators.survival import ScoreSurvival
 from fedscore.scores.links import Identity
-from fedscore.study.outcome import Kind
 from fedscore_simulations.benchmark.datasets import Dataset
 from fedscore_simulations.metrics import held_out_metrics
 from fedscore_simulations.results_file import Measures, ResultsFile
@@ -27,7 +26,7 @@ KEYS = ("source", "kind", "seed", "form")
 PLAIN_DEFICIT = 0.05
 """In concordance. A search is plainly behind a form that leads it by this much on its own and on unseen patients."""
 
-_ESTIMATORS: dict[Kind, Callable[[str], Any]] = {
+_ESTIMATORS: dict[str, Callable[[str], Any]] = {
     "binary": ScoreClassifier,
     "continuous": ScoreRegressor,
     "ordinal": ScoreOrdinal,
@@ -48,7 +47,7 @@ def sweep(folder: Mapping[str, Dataset], out: Path, searches: int, seed: int = 0
             yield f"{name}, {kind}, seed {own_seed}"
 
 
-def measure(kind: Kind, form: str, train: Patients, test: Patients) -> Measures:
+def measure(kind: str, form: str, train: Patients, test: Patients) -> Measures:
     """A default fit's concordance on its own patients and on unseen ones."""
     y = train.y if train.time is None else pd.DataFrame({"time": train.time, "event": train.y})
     with warnings.catch_warnings(action="ignore", category=FedscoreWarning):

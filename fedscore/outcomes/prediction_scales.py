@@ -1,0 +1,144 @@
+"""The scales on which validation groups and summarises predictions: risks of an event, or values of a measurement."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from fedscore.arrays import Floats
+from fedscore.outcomes.means import proportion
+from fedscore.scores.performance import Estimate
+from fedscore.terms.grammar import digits, significant
+
+THRESHOLDS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]) / 100
+"""The risks at which a decision might be taken."""
+
+THRESHOLD_EDGES = np.log(THRESHOLDS / (1 - THRESHOLDS)) - 1e-9
+"""Their log odds, a little lower, so that a risk that is exactly on a threshold reaches it."""
+
+_BANDS_PER_UNIT, _BANDS_EACH_SIDE = 4, 16
+"""A measurement's finest bands are about a quarter of its standard deviation wide, and reach four each way."""
+
+
+class StratumTotals(NamedTuple):
+    """An entry for each stratum. Values are in standard units, and weights make up for censoring."""
+
+    patients: Floats
+    predicted: Floats
+    events: Floats
+    """Unweighted, and only for an outcome that has events."""
+    weight: Floats
+    weight_squares: Floats
+    observed: Floats
+    squares: Floats
+    """Of the weighted outcomes."""
+    shared_error: Floats
+    """The standard error of `observed` that comes of projecting short follow-up."""
+    values: Floats
+    """Of the predictor that the strata are split by."""
+
+
+class PredictionScale(ABC):
+    """How an outcome's predictions are ordered, banded and set against what was observed.
+
+    A prediction's *height* is its place on the axis along which sites count patients.
+    """
+
+    thresholds: ClassVar[Floats] = np.zeros(0)
+    """The predictions at which a decision might be taken, for sensitivity and net benefit."""
+    threshold_heights: ClassVar[Floats] = np.zeros(0)
+    squared_error: ClassVar[str]
+    """The name of the mean squared error among the figures."""
+    shown_figures: ClassVar[int]
+    """The significant figures of a group's mean outcome, where more would give its exact counts away."""
+
+    @abstractmethod
+    def heights(self, predictions: Floats, eta: Floats) -> Floats:
+        """The heights of predictions, given also their linear predictors in standard units."""
+
+    @abstractmethod
+    def predictions(self, heights: Floats) -> Floats:
+        """The predictions at these heights."""
+
+    @abstractmethod
+    def bands(self) -> tuple[list[float], list[str]]:
+        """The round predictions that divide the finest bands of a distribution: their heights, and their labels."""
+
+    @abstractmethod
+    def small_cell_counts(self, totals: StratumTotals) -> Floats:
+        """A line for each count that must pass the small-cell rule, with an entry for each stratum."""
+
+    @abstractmethod
+    def observed(self, own: StratumTotals) -> Estimate:
+        """One stratum's mean outcome."""
+
+    def events(self, own: StratumTotals) -> int | None:
+        """One stratum's events, if the outcome has any."""
+        return None
+
+
+class Risks(PredictionScale):
+    """Probabilities of an event. Their heights are log odds."""
+
+    thresholds = THRESHOLDS
+    threshold_heights = THRESHOLD_EDGES
+    squared_error = "brier"
+    shown_figures = 2
+
+    def heights(self, predictions: Floats, eta: Floats) -> Floats:
+        with np.errstate(divide="ignore"):
+            return np.asarray(np.log(predictions / (1 - predictions)))
+
+    def predictions(self, heights: Floats) -> Floats:
+        return np.asarray(expit(heights))
+
+    def bands(self) -> tuple[list[float], list[str]]:
+        return THRESHOLD_EDGES.tolist(), [f"{100 * risk:g}%" for risk in THRESHOLDS]
+
+    def small_cell_counts(self, totals: StratumTotals) -> Floats:
+        return np.array([totals.events, totals.patients - totals.events])
+
+    def observed(self, own: StratumTotals) -> Estimate:
+        events, weight, weight_squares = float(own.observed), float(own.weight), float(own.weight_squares)
+        risk = events / max(weight, 1e-6)
+        if 1e-6 < risk < 1 - 1e-6:
+            # Where events weigh more than the others, the sandwich variance is larger than the weights alone suggest.
+            variance = (1 - 2 * risk) * float(own.squares) + risk**2 * weight_squares + float(own.shared_error) ** 2
+            weight_squares = max(weight_squares, variance / (risk * (1 - risk)))
+        return proportion(events, weight, weight_squares)
+
+    def events(self, own: StratumTotals) -> int:
+        return round(float(own.events))
+
+
+@dataclass(frozen=True)
+class Measurements(PredictionScale):
+    """Values in the outcome's own unit. Their heights are standard units."""
+
+    centre: float
+    unit: float
+
+    squared_error = "mean_squared_error"
+    shown_figures = 5
+
+    def heights(self, predictions: Floats, eta: Floats) -> Floats:
+        return eta
+
+    def predictions(self, heights: Floats) -> Floats:
+        return self.centre + self.unit * heights
+
+    def bands(self) -> tuple[list[float], list[str]]:
+        step = significant(self.unit / _BANDS_PER_UNIT, 1)
+        places = range(-_BANDS_EACH_SIDE, _BANDS_EACH_SIDE + 1)
+        values = [significant(step * (round(self.centre / step) + place), 12) for place in places]
+        return [(value - self.centre) / self.unit for value in values], list(map(digits, values))
+
+    def small_cell_counts(self, totals: StratumTotals) -> Floats:
+        return totals.patients[None]
+
+    def observed(self, own: StratumTotals) -> Estimate:
+        patients, total = float(own.patients), float(own.observed)
+        variance = (float(own.squares) - total**2 / patients) / (patients * (patients - 1))
+        return Estimate.around(self.centre + self.unit * total / patients, self.unit**2 * variance)
