@@ -41,8 +41,8 @@ def create(
     folder: Directory = HOME,
 ) -> None:
     """Create a consortium, with its keys and certificate."""
+    from fedscore_server.certificates import Credentials
     from fedscore_server.directory import CoordinatorDirectory
-    from fedscore_server.transport.certificates import Credentials
 
     if (certificate or key or authority) and not (certificate and key):
         raise typer.BadParameter("your own certificate needs both --certificate and --key")

@@ -6,7 +6,7 @@ import pandas as pd
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_predictor
-from fedscore.data.drafting.predictor import names_returning_patients
+from fedscore.data.patient_ids import names_returning_patients
 from fedscore.data.repeated_measurements import read_history
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.dates import read_dates

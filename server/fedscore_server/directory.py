@@ -16,7 +16,7 @@ from fedscore.federation.identity import Keys, Member
 from fedscore.federation.messages import Proposal
 from fedscore.records import Record, explained, suggestion
 from fedscore.study.study import Study
-from fedscore_server.transport.certificates import Credentials
+from fedscore_server.certificates import Credentials
 
 
 class Register(Record):

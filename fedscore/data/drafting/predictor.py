@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.patient_ids import ID, PERSON, name_words
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.dates import look_like_dates
 from fedscore.data.values.numbers import read_numbers
@@ -19,9 +20,6 @@ AN_ID = "an id"
 A_DATE = "a date"
 BOOKKEEPING = r"(.* )?(fold|split)( id| \d+)?|unnamed \d+|index level \d+"
 NOT_BOOKKEEPING = r"skin|nail|vocal|ear|heart|sound"
-ID = r"(.* )?(id|uuid|mrn|seqn|ssn)( .*)?|id(pat|sub|num).*|(pat|patient|subj|subject|usubj|pt|p|record|case|study)id"
-PERSON = r"(patient|subject|record|case|row|index|nhs|hospital|participant|encounter)( ?(no|nr|nbr|num|number|code))?"
-PLACE = r"(hospital|site|cent(re|er)|clinic|ward|institution)( ?(id|code))?"
 CALENDAR = r"(.* )?(date|dob|year|timestamp)( .*)?"
 NUMBER = r"(?:(?:[<>≤≥]=? ?)?[-+−]?[.,]?[0-9０-９][0-9０-９.,'" + " \u00a0\u202f" + r"]*(?:[eE][-+]?\d+)?)"
 SENTINELS = (-9999, -999, -99, -9, -1, 99, 999, 9999)
@@ -32,8 +30,6 @@ _DATE_SHARE = 0.8
 """The share of distinct cells that make a column one of dates, whatever slips are among the rest."""
 _MOST_FOLDS = 20
 """A column named like a fold or a split is bookkeeping if it has up to this many values."""
-_MOST_ROWS_PER_PATIENT = 5
-"""In the median. An id with more rows than this names a ward or a doctor."""
 _MOST_WORDS_PER_LEVEL = 5
 """In the median. Longer cells are free text."""
 _FEWEST_TO_JUDGE = 20
@@ -44,7 +40,7 @@ _SURE_TIES = 7
 
 def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     """The column as a predictor, or else why it is not one."""
-    words = _words(column.name)
+    words = name_words(column.name)
     present = ~column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool)
     texts, rows = column.texts[present], column.counts[present].sum()
     if column.counts[column.errors].sum() > rows / 2:
@@ -79,18 +75,6 @@ def draft_predictor(column: Column, sites: Integers | None) -> Predictor | str:
     return Predictor()
 
 
-def names_returning_patients(column: Column) -> bool:
-    """Whether a column is a patient's id, with some patients in several rows, and not that of a ward or a hospital."""
-    words = _words(column.name)
-    if (
-        not re.fullmatch(f"{ID}|{PERSON}", words)
-        or re.fullmatch(PLACE, words)
-        or column.counts[column.is_missing].any()
-    ):
-        return False
-    return bool(column.counts.max() > 1 and np.median(column.counts[~column.is_missing]) <= _MOST_ROWS_PER_PATIENT)
-
-
 def is_numeric(column: Column) -> bool:
     """Whether a column is meant to hold numbers, if need be with a few slips among them."""
     present = ~column.is_missing
@@ -112,10 +96,6 @@ def in_order(column: Column, levels: list[str]) -> list[str]:
         return [float(part) + side * 1e-9 if place % 2 else part for place, part in enumerate(parts)]
 
     return sorted(levels, key=key)
-
-
-def _words(name: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()))
 
 
 def _category(column: Column) -> Predictor | str:

@@ -9,7 +9,8 @@ import pandas as pd
 from fedscore.arrays import Floats
 from fedscore.data.columns import read_predictor
 from fedscore.data.drafting.outcome import OutcomeOptions, draft_outcome
-from fedscore.data.drafting.predictor import AN_ID, draft_predictor, names_returning_patients
+from fedscore.data.drafting.predictor import AN_ID, draft_predictor
+from fedscore.data.patient_ids import names_returning_patients
 from fedscore.data.readers.tables import Source, is_path, read_table
 from fedscore.data.sites import read_sites
 from fedscore.data.values.cells import Note, Reading, ignore_note

@@ -1,1 +1,1 @@
-"""How messages reach the hospitals: TLS, the Fleet endpoint, Flower grids, and which node is which site."""
+"""How messages reach the hospitals: the Fleet endpoint, Flower grids, and which node is which site."""

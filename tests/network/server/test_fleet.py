@@ -17,9 +17,9 @@ from fedscore.federation.flower.message import unwrap, wrap
 from fedscore.federation.frames import MOST_BYTES
 from fedscore.federation.identity import Keys
 from fedscore_client.node import FleetClient, Node, explain
+from fedscore_server.certificates import Credentials
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.transport import fleet
-from fedscore_server.transport.certificates import Credentials
 
 
 @pytest.fixture
