@@ -44,11 +44,11 @@ def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
             truth = Stream(
                 BERNOULLI, after["truth"].to_numpy(float), after["death"].to_numpy(float), np.ones(len(after))
             )
-            never, monitored = (sum(getattr(each, name).loss for each in periods) for name in ("never", "watched"))
+            never, monitored = (sum(getattr(each, name).loss for each in periods) for name in ("never", "monitored"))
             losses += np.array([never, monitored, truth.losses.sum()]) / len(after) / runs
         drifts = drift.log_odds is not Drift.log_odds
         drifting += losses * drifts
-        chosen = ", ".join(f"{rung} {count}" for rung, count in steps.most_common())
+        chosen = ", ".join(f"{step} {count}" for step, count in steps.most_common())
         means = (f"{loss:.4f}" for loss in losses)
         yield _ROW.format(title, single if drifts else "", *means, _won(losses) if drifts else "", chosen)
     yield _ROW.format("over the drifts", *[""] * 4, _won(drifting), "")

@@ -18,7 +18,7 @@ from fedscore_simulations.replay.timeline import STRATEGIES, Timeline
 
 PAGE_FILE = "replay.html"
 
-_COLOURS = {"never": GREY, "scheduled": GREEN, "watched": BLUE}
+_COLOURS = {"never": GREY, "scheduled": GREEN, "monitored": BLUE}
 _INCHES = 8.5
 
 
@@ -66,7 +66,7 @@ def _figure(timeline: Timeline) -> Figure:
     for strategy, colour in _COLOURS.items():
         figures = [getattr(period, strategy) for period in periods]
         value, low, high = ends([each.calibration(timeline.family) for each in figures])
-        style = {"color": colour, "linewidth": 1.8 if strategy == "watched" else 1.1}
+        style = {"color": colour, "linewidth": 1.8 if strategy == "monitored" else 1.1}
         calibration.plot(places, value, marker="o", markersize=2.5, label=STRATEGIES[strategy], **style)  # type: ignore[arg-type]
         saving.plot(places, never - np.cumsum([each.loss for each in figures]), **style)  # type: ignore[arg-type]
     calibration.fill_between(places, low, high, color=BLUE, alpha=0.12, linewidth=0)

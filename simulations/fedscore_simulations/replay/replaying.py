@@ -81,7 +81,7 @@ def replay_calendar(
             Period(
                 label=labels[period],
                 version=registry.deployed().number,
-                watched=figures(period, {site: monitor.score for site, monitor in monitoring.monitors.items()}),
+                monitored=figures(period, {site: monitor.score for site, monitor in monitoring.monitors.items()}),
                 never=figures(period, dict.fromkeys(known, result.score)),
                 scheduled=figures(period, dict.fromkeys(known, refitted)),
             )

@@ -5,12 +5,12 @@ from typing import Literal, Self
 
 from fedscore.monitoring.versions import Alarm, Version
 from fedscore.outcomes.streams import Stream
-from fedscore.records import Record
+from fedscore.records import Record, stored_as
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Z95
 
-STRATEGIES = {"watched": "monitoring and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
+STRATEGIES = {"monitored": "monitoring and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
 
 
 class Figures(Record):
@@ -52,7 +52,7 @@ class Period(Record):
 
     label: str
     version: int
-    watched: Figures
+    monitored: Figures = stored_as("watched")
     never: Figures
     scheduled: Figures
 
@@ -97,7 +97,7 @@ class Timeline(Record):
     @property
     def comparison(self) -> list[tuple[str, ...]]:
         """A heading, and a row for each strategy."""
-        changes = {"watched": len(self.versions) - 1, "never": 0, "scheduled": len(self.refits)}
+        changes = {"monitored": len(self.versions) - 1, "never": 0, "scheduled": len(self.refits)}
         rows: list[tuple[str, ...]] = [("", "changes", f"mean {self.loss_title}", self.calibration_title)]
         for strategy, title in STRATEGIES.items():
             total = self.total(strategy)
