@@ -1,7 +1,7 @@
 """The section on the patients."""
 
 from fedscore.outcomes.sample_size import SampleSize
-from fedscore.report.subject import Section, Subject, counts, filled, in_words
+from fedscore.report.subject import Section, Subject, counts, in_words, without_empty_columns
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Group
@@ -15,7 +15,7 @@ _CRITERIA = {
 
 
 def cohort_section(subject: Subject) -> Section:
-    """Patients, events and gaps by site, and whether the patients are enough."""
+    """Patients, events and missing values by site, and whether the patients are enough."""
     validation, parts = subject.validation, list[Block]()
     if validation.overall:
         header = [
@@ -25,13 +25,13 @@ def cohort_section(subject: Subject) -> Section:
             f"{'observed' if subject.has_events else 'mean'} {subject.quantity} (95% interval)",
             "missing",
         ]
-        rows = [[*_row(subject, each.group), _gaps(each.missing)] for each in validation.cohort]
+        rows = [[*_row(subject, each.group), _missing_shares(each.missing)] for each in validation.cohort]
         rows = [
             header,
             *(rows if rows[1:] else ()),
             [*_row(subject, validation.overall), rows[0][-1] if len(rows) == 1 else ""],
         ]
-        parts.append(filled(rows, "<>>><", "totalled"))
+        parts.append(without_empty_columns(rows, "<>>><", "totalled"))
     else:
         parts.append("There are too few patients, or too few with or without the event, for any count to be shown.")
     remarks = []
@@ -62,7 +62,7 @@ def _row(subject: Subject, group: Group) -> list[str]:
     return [group.label, *counts(group), subject.with_interval(group.observed)]
 
 
-def _gaps(missing: dict[str, float]) -> str:
+def _missing_shares(missing: dict[str, float]) -> str:
     return ", ".join(f"{name} {share:.0%}" for name, share in missing.items() if share)
 
 

@@ -17,7 +17,7 @@ from fedscore.report.drawing import (
     panels,
     wrapped,
 )
-from fedscore.report.subject import Figure, Section, Subject, counts, filled
+from fedscore.report.subject import Figure, Section, Subject, counts, without_empty_columns
 
 _AXIS_CHARACTERS = 76
 """Twice the characters of tick labels that fit along a figure, since labels are measured in neighbouring pairs."""
@@ -52,7 +52,7 @@ def distribution_section(subject: Subject) -> Section | None:
                 _bars(subject),
                 *([_incidence(subject)] if any(len(each.curve) > 1 for each in validation.incidence) else []),
             ],
-            filled([header, *rows], "<>>>>"),
+            without_empty_columns([header, *rows], "<>>>>"),
             *([validation.proportional_hazards.text()] if validation.proportional_hazards else []),
         ],
     )

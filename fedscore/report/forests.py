@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedscore.report.drawing import BLUE, GREY, ORANGE, as_svg, ends, panels, wrapped
-from fedscore.report.subject import Figure, Section, Subject, counts, filled, sentence_case
+from fedscore.report.subject import Figure, Section, Subject, counts, sentence_case, without_empty_columns
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import Forest, Pooling, Stratum
@@ -53,7 +53,9 @@ def sites_section(subject: Subject) -> Section | None:
         for name, each in forest.pooled.items()
     ]
     tables = (
-        [filled([("figure", "pooled (95% interval)", "at a new hospital", "I²"), *pooled], "<>>>")] if pooled else []
+        [without_empty_columns([("figure", "pooled (95% interval)", "at a new hospital", "I²"), *pooled], "<>>>")]
+        if pooled
+        else []
     )
     figures = [_plot(forest, name) for name in forest.sites[0].figures]
     return Section("sites", title, [about, figures, *tables, _table("site", forest.sites)])
@@ -77,7 +79,7 @@ def _new_site(pooling: Pooling) -> str:
 def _table(title: str, strata: Sequence[Stratum]) -> Table:
     header = title, "patients", "events", *map(metric_title, strata[0].figures)
     rows = [(each.label, *counts(each), *(figure.text() for figure in each.figures.values())) for each in strata]
-    return filled([header, *rows], "<" + ">" * (len(header) - 1))
+    return without_empty_columns([header, *rows], "<" + ">" * (len(header) - 1))
 
 
 def _plot(forest: Forest, name: str) -> Figure:

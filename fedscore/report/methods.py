@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedscore.records import Record
-from fedscore.report.subject import Section, Subject, filled
+from fedscore.report.subject import Section, Subject, without_empty_columns
 from fedscore.study.predictor import Predictor
 from fedscore.terms.grammar import digits
 
@@ -92,7 +92,7 @@ def methods_section(subject: Subject) -> Section:
         if len(study.predictors) > len(listed)
         else []
     )
-    table = filled([("predictor", "unit", "values", "direction"), *rows], "<<<<")
+    table = without_empty_columns([("predictor", "unit", "values", "direction"), *rows], "<<<<")
     return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
 
 

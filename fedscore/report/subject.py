@@ -94,7 +94,7 @@ def counts(group: Group | Stratum) -> tuple[str, str]:
     return f"{group.patients:,}", "" if group.events is None else f"{group.events:,}"
 
 
-def filled(rows: Sequence[Sequence[str]], alignment: str, role: str = "") -> Table:
+def without_empty_columns(rows: Sequence[Sequence[str]], alignment: str, role: str = "") -> Table:
     """A table without the columns that have nothing under their heading."""
     kept = [place for place in range(len(alignment)) if any(row[place] for row in rows[1:])]
     return Table([[row[place] for place in kept] for row in rows], "".join(alignment[place] for place in kept), role)

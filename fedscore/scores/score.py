@@ -186,7 +186,7 @@ class Score(Record, ShownAsText):
         return [name for name in self.predictors if name in used]
 
     @property
-    def scored_gaps(self) -> set[str]:
+    def scored_when_missing(self) -> set[str]:
         """The predictors for which "not measured" is an answer of its own."""
         return {term.name for each in self.terms for term in each.term.walk() if term.op == "missing"}
 

@@ -77,7 +77,7 @@ def binary(table):
 @pytest.mark.parametrize("kind", OUTCOMES)
 def test_an_edit_that_changes_nothing_gives_the_same_card(table, kind):
     own = Developed(table, kind, missing="informative")
-    assert own.card.scored_gaps
+    assert own.card.scored_when_missing
     kept, refitted = (own.edit(Draft("card", own.steps(), {}, refit)) for refit in (False, True))
     assert kept.score.terms == own.card.terms
     np.testing.assert_allclose(kept.score.predict(table), own.card.predict(table), rtol=0.04)

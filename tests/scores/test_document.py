@@ -106,7 +106,7 @@ def test_a_printed_card_equals_predict(cohort, missing):
     table, _, events = cohort
     card = ScoreClassifier(select="best", missing=missing).fit(table, events).model_
     assert len(card.variables) == 6
-    assert bool(card.scored_gaps) == (missing == "informative")
+    assert bool(card.scored_when_missing) == (missing == "informative")
     text, patients = card.export("text"), on_cut_points(card, table)
     risks = {float(row[0]): row[1] for row in (line.split() for line in text.split("\n\n")[-1].splitlines()[1:])}
     for patient, scored in zip(patients, card.tabulate(pd.DataFrame(patients)).itertuples(), strict=True):

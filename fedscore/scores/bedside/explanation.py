@@ -135,8 +135,8 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     notes: list[str] = []
     coded, stated = read_patient(score, given, notes)
     missing = {name for name, value in coded.items() if math.isnan(value)}
-    unknown = [name for name in score.variables if name in missing - (score.scored_gaps & stated)]
-    unscored = {name for name in missing - score.scored_gaps if score.predictors[name].typical is None}
+    unknown = [name for name in score.variables if name in missing - (score.scored_when_missing & stated)]
+    unscored = {name for name in missing - score.scored_when_missing if score.predictors[name].typical is None}
     if score.variables and (not given or unknown == score.variables):
         # Imputed values alone would give a result, a band and an action that are about nobody.
         unscored = set(score.variables)
@@ -189,7 +189,7 @@ def _value(score: Score, name: str, value: float, unknown: bool) -> str:
 
 def _imputed(score: Score, coded: Mapping[str, float]) -> dict[str, float]:
     """The patient with each missing number imputed, so that the size of a change can be judged."""
-    imputed = {name: score.predictors[name].typical for name in coded.keys() - score.scored_gaps}
+    imputed = {name: score.predictors[name].typical for name in coded.keys() - score.scored_when_missing}
     return {
         name: number if math.isnan(value) and isinstance(number := imputed.get(name), float) else value
         for name, value in coded.items()

@@ -54,7 +54,7 @@ def possible_totals(score: Score, patient: Mapping[str, float], unknown: Collect
     for names, rows in connected_groups(score.terms, unknown):
         values = {name: _candidate_values(score, name, len(names), far=True) for name in names}
         # An unknown value may turn out not to have been measured, and meanwhile counts as that.
-        values |= {name: np.append(values[name], np.nan) for name in score.scored_gaps & values.keys()}
+        values |= {name: np.append(values[name], np.nan) for name in score.scored_when_missing & values.keys()}
         if math.prod(map(len, values.values())) <= _MOST_GRID_POINTS:
             known = {name: [patient[name]] for row in rows for name in row.term.variables if name not in values}
             totals = sum_of(rows, score, combinations({**values, **known})).reshape([*map(len, values.values())])

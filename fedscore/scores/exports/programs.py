@@ -92,7 +92,7 @@ def calculator(score: Score) -> str:
 
 def _inputs_scored_when_missing(score: Score) -> set[str]:
     """The inputs for which "not measured" is an answer of its own."""
-    return {each for name in score.scored_gaps for each in score.predictors[name].sources or [name]}
+    return {each for name in score.scored_when_missing for each in score.predictors[name].sources or [name]}
 
 
 def _program(template: str, score: Score, language: Language, lookup: str, literal: Callable[[object], str]) -> str:
@@ -116,7 +116,7 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         point=digits(score.points(np.ones(1))[0]),
         banded=column,
         starts=starts,
-        scored_gaps=_inputs_scored_when_missing(score),
+        scored_when_missing=_inputs_scored_when_missing(score),
         tolerance=BAND_TOLERANCE,
         z95=Z95,
     )

@@ -57,7 +57,9 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
 
     cells = {_kept(name): _column(name) for name in kept} | {_cell(each.name): _column(each.name) for each in read}
     checks = [check for each in read for check in _readable(each)]
-    checks += [check for name, each in variables.items() for check in _usable(name, each, name in score.scored_gaps)]
+    checks += [
+        check for name, each in variables.items() for check in _usable(name, each, name in score.scored_when_missing)
+    ]
     divisors = (part.args[1] for row in score.terms for part in row.term.walk() if part.op == "/")
     checks += [f"COALESCE({terms.number(each)}, 1) <> 0" for each in divisors if each.variables]
     total = (

@@ -1,4 +1,4 @@
-"""The link for an outcome in ordered grades."""
+"""The proportional-odds link, for an outcome in ordered grades."""
 
 from typing import Literal, Self
 

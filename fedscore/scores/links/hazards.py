@@ -1,4 +1,4 @@
-"""The link for the time to an event."""
+"""The proportional-hazards link, for the time to an event."""
 
 import math
 from typing import Annotated, Literal, Self
@@ -8,11 +8,14 @@ from pydantic import Field, PositiveFloat, model_validator
 
 from fedscore.arrays import Floats
 from fedscore.errors import InputError
-from fedscore.scores.links.link import HIGHEST, Link
+from fedscore.scores.links.link import LARGEST_EXPONENT, Link
 from fedscore.study.outcome import Declaration
 from fedscore.study.time_units import known_unit, spelt_unit
 from fedscore.terms import Term, parse
 from fedscore.terms.grammar import digits
+
+_CERTAIN_HAZARD = 40
+"""From this cumulative hazard on, a float holds the risk as exactly 1."""
 
 
 class Hazards(Link):
@@ -47,7 +50,7 @@ class Hazards(Link):
     def terms(self) -> dict[str, Term]:
         # Some databases raise an error on underflow, so the power stays within what a float holds.
         return {
-            name: parse(f"1 - {digits(free)}^exp(min(max(x, -{HIGHEST}), {_sure(free)}))")
+            name: parse(f"1 - {digits(free)}^exp(min(max(x, -{LARGEST_EXPONENT}), {_saturation(free)}))")
             for name, free in self._by_column().items()
         }
 
@@ -84,9 +87,9 @@ class Hazards(Link):
 
 
 def _risk_by(event_free: float, eta: Floats) -> Floats:
-    return np.asarray(0.0 - np.expm1(math.log(event_free) * np.exp(np.minimum(eta, HIGHEST))))
+    return np.asarray(0.0 - np.expm1(math.log(event_free) * np.exp(np.minimum(eta, LARGEST_EXPONENT))))
 
 
-def _sure(event_free: float) -> int:
+def _saturation(event_free: float) -> int:
     """A value of x from which the risk is 1 to the last digit."""
-    return math.ceil(math.log(-40 / math.log(event_free)))
+    return math.ceil(math.log(-_CERTAIN_HAZARD / math.log(event_free)))

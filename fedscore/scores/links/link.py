@@ -1,4 +1,4 @@
-"""What every link does."""
+"""The base class of the links."""
 
 from abc import abstractmethod
 from typing import ClassVar, Self, TypeAlias
@@ -12,12 +12,12 @@ from fedscore.terms.grammar import significant
 Ends: TypeAlias = tuple[Floats, Floats]
 """The lower and the upper ends of some intervals."""
 
-HIGHEST = 700
+LARGEST_EXPONENT = 700
 """The exponential of anything much larger overflows."""
 
 
 class Link(Record):
-    """The last step of a score."""
+    """A link: the last step of a score, from its linear predictor to a risk or a prediction."""
 
     quantity: ClassVar[str] = "risk"
     additive: ClassVar[bool] = False

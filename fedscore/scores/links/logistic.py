@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.scores.links.link import HIGHEST, Link
+from fedscore.scores.links.link import LARGEST_EXPONENT, Link
 from fedscore.terms import Term, parse
 
 
@@ -26,9 +26,9 @@ class Logistic(Link):
 
 def logistic(eta: Floats) -> Floats:
     """The probability with these log odds."""
-    return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -HIGHEST))))
+    return np.asarray(1 / (1 + np.exp(-np.maximum(eta, -LARGEST_EXPONENT))))
 
 
 def logistic_term(odds: str) -> Term:
     """`logistic` of an expression, as a term."""
-    return parse(f"1/(1 + exp(-max({odds}, -{HIGHEST})))")
+    return parse(f"1/(1 + exp(-max({odds}, -{LARGEST_EXPONENT})))")

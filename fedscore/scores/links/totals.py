@@ -1,4 +1,4 @@
-"""Links that give the total as it is, or look it up."""
+"""The identity link of a continuous outcome, and the links for plain points and for a published table of risks."""
 
 import math
 from functools import partial, reduce

@@ -76,7 +76,7 @@ def _imputation_notes(score: Score, table: Table, columns: Columns) -> list[str]
     notes = []
     for name, values in columns.items():
         declared, missing = score.predictors[name], np.isnan(values)
-        if name not in score.scored_gaps and missing.any():
+        if name not in score.scored_when_missing and missing.any():
             if declared.typical is None:
                 _refuse(table, missing, f"{name!r} is missing, and the score gives it no typical value")
             notes.append(

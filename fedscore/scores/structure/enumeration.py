@@ -77,7 +77,8 @@ def attainable(card: Score) -> Floats:
         terms = [row.term for row in rows]
         values = {
             name: np.append(
-                representative_values(terms, name, card.predictors[name]), [math.nan] * (name in card.scored_gaps)
+                representative_values(terms, name, card.predictors[name]),
+                [math.nan] * (name in card.scored_when_missing),
             )
             for name in names
         }

@@ -41,7 +41,7 @@ class Applicability(AboutPredictions[Faults]):
 def _fault(site: Site, score: Score) -> str | None:
     for name in score.variables:
         declared, values = score.predictors[name], site.cohort.columns[name]
-        if declared.typical is None and name not in score.scored_gaps and np.isnan(values).any():
+        if declared.typical is None and name not in score.scored_when_missing and np.isnan(values).any():
             return f"{name!r} has missing values, and {score.name!r} gives it no `typical` value for them to count as"
         if declared.range and ((values < declared.range[0]) | (values > declared.range[1])).any():
             return f"{name!r} has values outside the `range` that {score.name!r} gives it; is it in another unit?"

@@ -123,7 +123,7 @@ def tree_card(request: Request, review: Reviewed, download: bool = False) -> Res
 def patient(request: Request, one: Named, fields: Posted) -> Response:
     """A patient's values come in a form's body, so that they stay out of the browser's history."""
     shown = {"one": one, "fields": fields, "inputs": inputs(one.score)}
-    unmeasured = {name: "NA" for name in one.score.scored_gaps if fields.get(f"unmeasured-{name}")}
+    unmeasured = {name: "NA" for name in one.score.scored_when_missing if fields.get(f"unmeasured-{name}")}
     given = {
         key.removeprefix("value-"): text for key, text in fields.items() if key.startswith("value-") and text.strip()
     }
