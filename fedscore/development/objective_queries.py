@@ -1,4 +1,4 @@
-"""Sums for the objectives that a study can add to the front."""
+"""The queries for the objectives that a study can add to the front."""
 
 import math
 from typing import NamedTuple
@@ -11,7 +11,11 @@ from fedscore.fitting.predictions import AboutPredictions, linear_predictors
 from fedscore.scores.links import Logistic
 from fedscore.study.bins import Binning
 
-_MOST_MARKS = 400
+_MOST_MARKS, _PATIENTS_A_MARK = 400, 5
+"""The values at which two distributions are compared for the Wasserstein distance: finely, but fewer than patients."""
+
+_LEAST_SHARE_OF_A_FIFTH = 0.02
+"""A rarer fifth of the outcome's range is weighted as if it held this share, so that a few patients do not rule."""
 
 
 class ClassTotals(NamedTuple):
@@ -35,7 +39,9 @@ class Classification(AboutPredictions[ClassTotals]):
 
     def answer(self, site: Site) -> ClassTotals:
         rows, lines = linear_predictors(site, self.predictions)
-        events, groups, sums = site.cohort.outcome[rows], 1 + max(map(len, self.edges)), []
+        events = site.cohort.outcome[rows]
+        groups = 1 + max(map(len, self.edges))
+        sums = []
         for eta, edges in zip(lines, self.edges, strict=True):
             # Weighting the classes equally moves the best intercept to even odds; the published one stays as it is.
             loss = np.logaddexp(0, (1 - 2 * events) * (eta - site.context.outcome.start[0]))
@@ -74,11 +80,12 @@ class Distillation(AboutPredictions[DistillationTotals]):
         rows, lines = linear_predictors(site, self.predictions)
         weight = _rarity(binning, site.cohort.outcome[rows])
         observed = (site.cohort.outcome[rows] - outcome.centre) / outcome.unit
-        count = min(_MOST_MARKS, 2 + binning.patients // 5)
+        count = min(_MOST_MARKS, 2 + binning.patients // _PATIENTS_A_MARK)
         marks = (
             np.linspace(binning.outcome.edges[0], binning.outcome.edges[-1], count) - outcome.centre
         ) / outcome.unit
-        reached, sums = _excess(observed, marks), []
+        reached = _excess(observed, marks)
+        sums = []
         for eta in lines:
             tau = kendalltau(eta.round(9), observed).statistic if len(rows) > 1 else math.nan
             pairs = 0 if math.isnan(tau) else len(rows) * (len(rows) - 1) / binning.patients
@@ -92,7 +99,9 @@ def _rarity(binning: Binning, values: Floats) -> Floats:
     spread = binning.outcome
     fifths = np.linspace(spread.edges[0], spread.edges[-1], 6)
     shares = np.diff(np.interp(fifths, spread.edges, np.cumsum([0, *spread.counts]))) / binning.patients
-    weights: Floats = (0.2 / np.maximum(shares, 0.02))[np.searchsorted(fifths[1:-1], values, side="right")]
+    weights: Floats = (0.2 / np.maximum(shares, _LEAST_SHARE_OF_A_FIFTH))[
+        np.searchsorted(fifths[1:-1], values, side="right")
+    ]
     return weights
 
 

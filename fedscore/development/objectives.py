@@ -16,7 +16,8 @@ from fedscore.study.search import OBJECTIVES
 from fedscore.validation.grouping import group_edges
 from fedscore.validation.queries import PredictionHistogram
 
-_GROUPS = 40
+_THRESHOLD_GROUPS = 40
+"""Groups of like risk, between which thresholds are tried: four to each tenth of the calibration error."""
 
 
 def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) -> Procedure[list[dict[str, float]]]:
@@ -27,7 +28,7 @@ def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) ->
     measured: list[dict[str, float]] = [{} for _ in pool]
     if "binary" in kinds:
         counts = yield from ask(PredictionHistogram(predictions=predictions))
-        edges = tuple(group_edges(line.round(), _GROUPS) for line in counts.patients)
+        edges = tuple(group_edges(line.round(), _THRESHOLD_GROUPS) for line in counts.patients)
         classes = yield from ask(Classification(predictions=predictions, edges=edges))
         measured = [_classification(ClassTotals._make(line), search.sensitivity) for line in zip(*classes, strict=True)]
     if "continuous" in kinds:
@@ -43,7 +44,7 @@ def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) ->
 
 
 def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> float:
-    """Minus twice the (partial) log likelihood, plus a penalty for each weight, constant and nuisance parameter."""
+    """AIC, or BIC with its `penalty`: minus twice the (partial) log likelihood, plus a penalty for each parameter."""
     outcome, patients, score = context.outcome, context.binning.patients, fitted.score
     dispersion = outcome.dispersion(fitted.loss, patients)
     parameters = FORMS[score.form].parameter_count(score)

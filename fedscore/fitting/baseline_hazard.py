@@ -14,7 +14,7 @@ from fedscore.scores.score import Score
 
 
 class Shaped(NamedTuple):
-    """The baseline's shape under each line of predictions. It is empty for an outcome without a time."""
+    """The shape of the baseline hazard under each score. It is empty for an outcome without a time."""
 
     shapes: tuple[HazardShape, ...] = ()
     sites: int = 0

@@ -30,7 +30,8 @@ class HazardShapeSums(AboutPredictions[Shapes]):
     """Whether each site first fits a slope, as scores need that were not fitted on these patients."""
 
     def answer(self, site: Site) -> Shapes:
-        outcome, (rows, lines) = site.context.outcome, linear_predictors(site, self.predictions)
+        outcome = site.context.outcome
+        rows, lines = linear_predictors(site, self.predictions)
         sums = [outcome.shape_sums(site.cohort, rows, eta, self.own_slope) for eta in lines]
         short = outcome.stops_short(site.cohort, rows)
         return Shapes(stacked(sums), np.array(len(rows) > 0, float), np.array(short, float))
@@ -43,6 +44,7 @@ class BaselineSums(AboutPredictions[OutcomeTotals]):
     Answer = OutcomeTotals
 
     def answer(self, site: Site) -> OutcomeTotals:
-        outcome, links = site.context.outcome, (score.link for score in self.predictions[0].scores)
+        outcome = site.context.outcome
+        links = (score.link for score in self.predictions[0].scores)
         lines = zip(placed(site, self.predictions), links, strict=True)
         return OutcomeTotals.of(outcome.matching_sums(site.cohort, line.grouped(), link) for line, link in lines)

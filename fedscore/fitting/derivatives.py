@@ -1,4 +1,4 @@
-"""The loss of some models, with its gradient and Hessian."""
+"""The queries for Newton's method: the loss of some models, with its gradient and Hessian."""
 
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, TypeAlias
@@ -22,7 +22,7 @@ Trials: TypeAlias = tuple[tuple[int, tuple[float, ...]], ...]
 
 
 class Curvatures(NamedTuple):
-    """A line for each model. Those with fewer parameters than the largest end in zeros."""
+    """Each model's loss, gradient and Hessian. Models with fewer parameters than the largest end in zeros."""
 
     patients: Floats
     loss: Floats
@@ -32,7 +32,7 @@ class Curvatures(NamedTuple):
 
 
 class Derivatives(Query[Curvatures]):
-    """For each model: the loss, and its gradient and Hessian in the weights, summed over a part."""
+    """For each model: the loss, and its gradient and Hessian in the weights, summed over a subset."""
 
     name = "derivatives"
     Answer = Curvatures
@@ -44,7 +44,8 @@ class Derivatives(Query[Curvatures]):
 
     def answer(self, site: Site) -> Curvatures:
         terms = self._terms()
-        values, at = term_values(site, terms, self.subset, self.held), site_likelihood(site, (self.subset,))
+        values = term_values(site, terms, self.subset, self.held)
+        at = site_likelihood(site, (self.subset,))
         line = {term: index for index, term in enumerate(terms)}
         designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
         likelihoods = (

@@ -31,21 +31,22 @@ class InterceptSums(AboutPredictions[OutcomeTotals]):
 
 
 def fit_intercept(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    """Give each score the consortium's intercept, so that its predictions are right on average over the part."""
+    """Give each score the consortium's intercept, so that its predictions are right on average over the subset."""
     shaping = hazard_shapes(context, (Scored(subset=subset, scores=tuple(scores)),), own_slope=False)
     shifted, shaped = yield from both(_shift(context, subset, scores), shaping)
     return (yield from match_observed(context, subset, shifted, shaped))
 
 
 def _shift(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    anchored, unsettled = list(scores), list(range(len(scores)))
+    shifted = list(scores)
+    unsettled = list(range(len(scores)))
     for _ in range(_MOST_SHIFTS):
-        scored = Scored(subset=subset, scores=tuple(anchored[place] for place in unsettled))
+        scored = Scored(subset=subset, scores=tuple(shifted[place] for place in unsettled))
         totals = yield from ask(InterceptSums(predictions=(scored,)))
         shifts = dict(zip(unsettled, map(context.outcome.fit_intercept, totals.lines()), strict=True))
         for place, (shift, link) in shifts.items():
-            intercept = anchored[place].intercept + context.outcome.unit * float(shift)
-            anchored[place] = anchored[place].model_copy(update={"intercept": intercept, "link": link})
+            intercept = shifted[place].intercept + context.outcome.unit * float(shift)
+            shifted[place] = shifted[place].model_copy(update={"intercept": intercept, "link": link})
         if not (unsettled := [place for place, (shift, _) in shifts.items() if abs(shift) > _NEAR_SHIFT]):
-            return anchored
+            return shifted
     raise InputError("no intercept makes the score right on average: its predictions are too far apart")

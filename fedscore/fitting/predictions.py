@@ -1,4 +1,4 @@
-"""Sums over what finished scores predict."""
+"""A site's predictions from finished scores, and the base class of the queries about them."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes.hazard_projection import HazardShape
 from fedscore.outcomes.outcome import Predicted
 
-_FURTHEST = 40.0
+_LARGEST_PREDICTION = 40.0
 """No prediction counts as further out than this, in standard units, so that one wild value cannot overflow a sum."""
 
 
@@ -23,12 +23,12 @@ def linear_predictors(site: Site, predictions: Predictions) -> tuple[Integers, F
     eta = lines[0] if len(lines) == 1 else np.hstack(lines)
     eta -= outcome.centre
     eta /= outcome.unit
-    np.clip(eta, -_FURTHEST, _FURTHEST, out=eta)
+    np.clip(eta, -_LARGEST_PREDICTION, _LARGEST_PREDICTION, out=eta)
     return site.rows(*(scored.subset for scored in predictions)), eta
 
 
 class Placed(NamedTuple):
-    """What one line of predictions says of a site's patients."""
+    """One score's predictions for a site's patients: linear predictor, predicted value, and place on the histogram."""
 
     rows: Integers
     eta: Floats
@@ -50,7 +50,7 @@ class Placed(NamedTuple):
 
 
 def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
-    """Each line of predictions at one site."""
+    """Each score's predictions at one site."""
     outcome = site.context.outcome
     rows, lines = linear_predictors(site, predictions)
     ends = np.cumsum([len(site.rows(scored.subset)) for scored in predictions])

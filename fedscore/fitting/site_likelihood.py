@@ -13,8 +13,8 @@ from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.study.search import Baseline
 from fedscore.terms import Term
 
-_BLUR_RANGE = (0.5, 1.5)
-"""Secret factors on each patient's curvature in a fold. They average 1, so that Newton's method still converges."""
+_PERTURBATION_RANGE = (0.5, 1.5)
+"""Secret factors on a patient's Hessian weight in a fold. They average 1, so that Newton's method still converges."""
 
 
 def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None) -> Likelihood:
@@ -26,9 +26,8 @@ def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline 
         rows = site.rows(*subsets)
         at = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
         if first.fold is not None and not first.held_out:
-            at = with_perturbed_weights(
-                at, np.random.default_rng(site.key(f"blur {first.fold}")).uniform(*_BLUR_RANGE, len(rows))
-            )
+            factors = np.random.default_rng(site.key(f"blur {first.fold}")).uniform(*_PERTURBATION_RANGE, len(rows))
+            at = with_perturbed_weights(at, factors)
         known[key] = at
     return known[key]
 
