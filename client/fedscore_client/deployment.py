@@ -81,7 +81,7 @@ class Deployment:
             if study.date and not self.exported.exports:
                 raise RefusalError("its table cannot be read at present; the reason is in its own log")
             self.monitor = SiteMonitor(self.site_dir.name, study, self.exported.cohort, request)
-        self.monitor.hear(request)
+        self.monitor.receive(request)
         if request.run and not (frozen := self.path / f"{request.run}.parquet").exists():
             self.exported.save(frozen)
         for old in self.path.glob(f"{'?' * 32}.parquet"):

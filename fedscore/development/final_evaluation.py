@@ -19,7 +19,7 @@ from fedscore.validation.measuring import SLOPE_ROUNDS, measure
 from fedscore.validation.proportional_hazards import proportional_hazards
 from fedscore.validation.sample_size import sample_size
 from fedscore.validation.sites import Roster
-from fedscore.validation.weights import refit
+from fedscore.validation.weight_intervals import refit
 
 
 @dataclass(frozen=True)

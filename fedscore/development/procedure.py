@@ -20,7 +20,7 @@ from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Validation
-from fedscore.validation.sites import Roster, size_up
+from fedscore.validation.sites import Roster, assign_slots
 
 
 def develop(
@@ -66,7 +66,7 @@ def _size_up_sites(consortium: Consortium, context: StudyContext, ask_sites: boo
     """The sites and, if they are asked, which of them are large enough for figures of their own."""
     if not ask_sites:
         return Roster(consortium.sites)
-    return consortium.run(size_up(consortium.sites), "Sizing up the sites", context.binning)
+    return consortium.run(assign_slots(consortium.sites), "Sizing up the sites", context.binning)
 
 
 def _search_with_folds(

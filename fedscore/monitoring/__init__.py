@@ -1,1 +1,1 @@
-"""Watching a deployed score for drift, and updating it by the smallest step that new patients support."""
+"""Monitoring a deployed score for drift, and updating it by the smallest step that new patients support."""

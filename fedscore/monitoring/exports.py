@@ -25,6 +25,7 @@ from fedscore.study.spelling import as_text, fold
 from fedscore.study.study import Study
 
 _WAITING = -1
+"""The place of a patient who is not yet counted."""
 
 
 def read_export(

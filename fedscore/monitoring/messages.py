@@ -7,11 +7,11 @@ from pydantic import Field
 from fedscore.federation.messages import RunId
 from fedscore.monitoring.shiryaev_roberts import ALTERNATIVES
 from fedscore.monitoring.versions import Fault, InputDrift, Version
-from fedscore.records import Record
+from fedscore.records import Record, stored_as
 
 
 class MonitorRequest(Record):
-    """The same for every site."""
+    """The deployed version, and what the coordinator asks of a site about it. It is the same for every site."""
 
     format: Literal[1] = 1
     decision: int
@@ -21,9 +21,9 @@ class MonitorRequest(Record):
     """How far out the score was over the whole consortium when a person deployed it, once that is known."""
     alarm: bool = False
     run: RunId | None = None
-    """Set aside the patients since the alarm, for this run of the ladder."""
-    tally: int | None = None
-    """Send the `DriftSums` of this number."""
+    """Set aside the patients since the alarm, for this run of the updating."""
+    batch: int | None = stored_as("tally", None)
+    """Send the `DriftSums` for the pooled evidence, whose batches are numbered."""
 
 
 class DriftReport(Record):
@@ -36,7 +36,7 @@ class DriftReport(Record):
 
 
 class DriftSums(NamedTuple):
-    """What a site adds, under masks, to a tally. It adds zeros for whatever would rest on too few patients."""
+    """What a site adds, under masks, to the pooled evidence. It adds zeros for whatever rests on too few patients."""
 
     shift: float = 0.0
     """Its own intercept on the patients from before the deployment, times `precision`."""
@@ -47,4 +47,4 @@ class DriftSums(NamedTuple):
     patients: float = 0.0
     """In its next batch."""
     evidence: tuple[float, ...] = (0.0,) * ALTERNATIVES
-    """Each bet's log likelihood ratio over that batch."""
+    """Each alternative's log likelihood ratio over that batch."""

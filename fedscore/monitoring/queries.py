@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class MonitoredSite(Site):
-    """A site with its monitor of a deployed score, which has heard the request that the queries carry."""
+    """A site with its monitor of a deployed score, which has received the request that the queries carry."""
 
     def __init__(self, monitor: "SiteMonitor", *, reports_alarms: bool = True, unreadable: bool = False) -> None:
         super().__init__(monitor.site, monitor.cohort, monitor.study, seed=0)
@@ -104,9 +104,9 @@ class DriftEvidence(AboutDeployment[DriftTotals]):
 
     def answer(self, site: Site) -> DriftTotals:
         site = _monitored(site)
-        if self.request.tally is None:
-            raise RefusalError("the request does not say which tally it is for")
-        sums = site.monitor.sums(self.request.tally, site.reports_alarms)
+        if self.request.batch is None:
+            raise RefusalError("the request does not say which batch it is for")
+        sums = site.monitor.sums(self.request.batch, site.reports_alarms)
         return DriftTotals._make(np.array(each, float) for each in sums)
 
 

@@ -1,4 +1,4 @@
-"""One site's watch on a deployed score.
+"""One site's monitor of a deployed score: its own intercept, its drift detectors, and its share of the pooled evidence.
 
 The detector is run again from the patients whenever they change. So a corrected row corrects the evidence, and all
 that must outlive the process is a few places in the order of patients.
@@ -26,28 +26,34 @@ from fedscore.study.study import Study
 BATCH = 100
 """The fewest patients that a sum over outcomes may rest on, with `SMALL_CELL` events and as many without."""
 
-_REFERENCE = 5000
+_REFERENCE_PATIENTS = 5000
 """The most patients from before a deployment that a site's own intercept is taken from."""
 _WIDEST_MARGIN = 0.15
-_BENT = 0.04
+"""However uncertain a score is, a larger error in its intercept or slope counts as drift."""
+_SLOPE_VARIATION = 0.04
 """No short score is right over its whole range, so its slope differs by about this much from case mix to case mix."""
+_SITE_SHARE_OF_EVENTS = 3
+"""One site's intercept is a small update, and can be fitted on one in so many of the events that a full one needs."""
+_PRIMING_PATIENTS = 5 * BATCH
+"""Earlier patients, from whom the detector learns the centre and the spread before it weighs a batch."""
 
 
 class SiteMonitor:
-    """`cohort` holds the patients whose outcome windows have closed, in order. It only ever grows at its end."""
+    """A site's monitor. `cohort` holds the patients whose outcome windows have closed, and grows only at its end."""
 
-    def __init__(self, site: str, study: Study, cohort: Cohort, heard: MonitorRequest | MonitorState) -> None:
+    def __init__(self, site: str, study: Study, cohort: Cohort, start: MonitorRequest | MonitorState) -> None:
         self.site, self.study, self.cohort = site, study, cohort
         self._outcome = outcome_class(study.outcome)
-        if isinstance(heard, MonitorRequest):
-            self.state = MonitorState(request=heard, site_intercepts={}, start=len(cohort), released=len(cohort))
+        if isinstance(start, MonitorRequest):
+            self.state = MonitorState(request=start, site_intercepts={}, start=len(cohort), released=len(cohort))
         else:
-            self.state = heard
+            self.state = start
         self._begin()
-        self.hear(self.state.request)
+        self.receive(self.state.request)
 
     @property
     def site_intercept(self) -> SiteIntercept:
+        """Its own intercept under the deployed version."""
         return self.state.site_intercepts[self.state.request.version.number]
 
     @property
@@ -72,19 +78,20 @@ class SiteMonitor:
         self._published = self._outcome.stream(self.state.request.version.score, cohort)
         self._detect()
 
-    def hear(self, request: MonitorRequest) -> None:
+    def receive(self, request: MonitorRequest) -> None:
+        """Act on the coordinator's request: adopt a new version, or set patients aside after an alarm."""
         before = self.state
         if request.decision < before.request.decision:
-            raise RefusalError("the bulletin is older than one that it has already had")
+            raise RefusalError("the request is older than one that it has already had")
         if request.decision > before.request.decision:
             self._adopt(request)
         elif request.version != before.request.version:
             raise RefusalError("the version has changed without a new decision")
         elif before.frozen is not None and request.run != before.request.run:
             raise RefusalError("the patients since the alarm are already set aside for another run")
-        self._set(request=request.model_copy(update={"tally": None}))
+        self._set(request=request.model_copy(update={"batch": None}))
         if (reference := self.site_intercept.reference) and request.level is not None:
-            self._stand(self._own(slice(*reference), SiteIntercept(), request.level))
+            self._keep_intercept(self._fit_site_intercept(slice(*reference), SiteIntercept(), request.level))
             self._detect()
         if (request.alarm or request.run) and self.state.fresh is None:
             self._set(fresh=len(self.cohort))
@@ -92,29 +99,27 @@ class SiteMonitor:
             self._set(frozen=len(self.cohort))
 
     def report(self) -> DriftReport:
+        """What the site's own detectors have found."""
         state = self.state
         return DriftReport(
             fault=state.fault,
-            ready=bool(state.fault) and 3 * self._fresh()[1] >= self.study.monitoring.fresh_events,
+            ready=bool(state.fault) and _SITE_SHARE_OF_EVENTS * self._fresh()[1] >= self.study.monitoring.fresh_events,
             inputs=self._inputs.follow(self.cohort),
         )
 
     def remembers(self, request: MonitorRequest) -> bool:
-        """Whether the bulletin asks for the tally that was given last, whose sums are kept."""
-        state = self.state
-        return state.tally is not None and (request.decision, request.tally) == (
-            state.request.decision,
-            state.tally[0],
-        )
+        """Whether the request asks for the batch that was given last, whose sums are kept."""
+        last, decision = self.state.last_sums, self.state.request.decision
+        return last is not None and (request.decision, request.batch) == (decision, last[0])
 
-    def sums(self, tally: int, reporting: bool = True) -> DriftSums:
-        """Asked twice, it gives the same; else no patient's outcome is in two batches.
+    def sums(self, batch: int, reporting: bool = True) -> DriftSums:
+        """Its share of the pooled evidence. A retry gets the same; otherwise no patient's outcome is in two batches.
 
         A site that is not `reporting` its own alarms goes on adding to the pool after one.
         """
         state = self.state
-        if state.tally and state.tally[0] == tally:
-            return state.tally[1]
+        if state.last_sums and state.last_sums[0] == batch:
+            return state.last_sums[1]
         sums = DriftSums()
         if reference := self.site_intercept.reference:
             if _releasable(known := self._published[slice(*reference)]):
@@ -125,11 +130,11 @@ class SiteMonitor:
             sums = DriftSums(fresh_patients=patients, fresh_events=round(events))
         else:
             sums = self._batch()
-        self._set(tally=(tally, sums))
+        self._set(last_sums=(batch, sums))
         return sums
 
     def arrivals(self, cohort: Cohort) -> Arrivals:
-        """Those set aside for the ladder, from the cohort as it then stood. A site with only a few gives none."""
+        """Those set aside for an update, from the cohort as it then stood. A site with only a few gives none."""
         taken = cohort.take(np.arange(len(cohort))[self._frozen(self.state)])
         values = taken.columns, taken.outcome, taken.time, taken.patient, taken.date
         return Arrivals(*values, deployed=self.state.request.version.score, own=self.site_intercept.own)
@@ -137,7 +142,7 @@ class SiteMonitor:
     def _set(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)
 
-    def _stand(self, site_intercept: SiteIntercept) -> None:
+    def _keep_intercept(self, site_intercept: SiteIntercept) -> None:
         self._set(site_intercepts=self.state.site_intercepts | {self.state.request.version.number: site_intercept})
 
     def _adopt(self, request: MonitorRequest) -> None:
@@ -148,7 +153,9 @@ class SiteMonitor:
         if made_here:
             self._published = self._outcome.stream(version.score, self.cohort)
             forgotten = self.site in version.refitted_sites
-            self._stand(self._own(self._frozen(before), SiteIntercept(own=old.own) if forgotten else old))
+            self._keep_intercept(
+                self._fit_site_intercept(self._frozen(before), SiteIntercept(own=old.own) if forgotten else old)
+            )
         self._begin()
 
     def _begin(self) -> None:
@@ -156,11 +163,13 @@ class SiteMonitor:
         self._published = self._outcome.stream(state.request.version.score, self.cohort)
         self._inputs = InputMonitor(self.study.predictors, state.start)
         if state.request.version.number not in state.site_intercepts:
-            reference = max(0, state.start - _REFERENCE), state.start
-            self._stand(self._own(slice(*reference), SiteIntercept()).model_copy(update={"reference": reference}))
+            reference = max(0, state.start - _REFERENCE_PATIENTS), state.start
+            self._keep_intercept(
+                self._fit_site_intercept(slice(*reference), SiteIntercept()).model_copy(update={"reference": reference})
+            )
         self._detect()
 
-    def _own(self, rows: slice, prior: SiteIntercept, level: float = 0.0) -> SiteIntercept:
+    def _fit_site_intercept(self, rows: slice, prior: SiteIntercept, level: float = 0.0) -> SiteIntercept:
         """Measured from the consortium's level, so that a score that is wrong everywhere is not excused anywhere."""
         own, precision = self._published[rows].shifted(level).own_intercept(prior.own, prior.precision)
         shared = self.study.search.baseline == "common" and self.site not in self.state.request.version.local_sites
@@ -168,7 +177,7 @@ class SiteMonitor:
 
     @property
     def _spread(self) -> float:
-        """The linear predictor's unit: for a continuous outcome, the size of the errors before the watch began."""
+        """The linear predictor's unit: for a continuous outcome, the size of the errors before monitoring began."""
         earlier = self._published[: max(self.state.start, BATCH)]
         return earlier.family.residual_scale(earlier.eta, earlier.observed)
 
@@ -190,7 +199,7 @@ class SiteMonitor:
         level, slope = (known.at_centre, known.of_slope) if known else (0, 0)
         margin = min(max(level, own_error), _WIDEST_MARGIN * self._spread)
         return CalibrationMonitor(
-            false_alarm_every, self._outcome.family.name, margin, min(_BENT + slope, _WIDEST_MARGIN)
+            false_alarm_every, self._outcome.family.name, margin, min(_SLOPE_VARIATION + slope, _WIDEST_MARGIN)
         )
 
     def _fresh(self) -> tuple[int, float]:
@@ -206,7 +215,7 @@ class SiteMonitor:
         if not (_releasable(batch) and batch.family.events(batch.expected) >= 2 * SMALL_CELL):
             return DriftSums()
         monitor = self._monitor(math.inf)
-        monitor.follow(stream[max(0, released - 5 * BATCH) : released])
+        monitor.follow(stream[max(0, released - _PRIMING_PATIENTS) : released])
         primed = monitor.evidence
         monitor.follow(batch)
         self._set(released=len(stream), fresh=None)

@@ -1,4 +1,4 @@
-"""What a site keeps of its watch."""
+"""What a site keeps of its monitoring."""
 
 from typing import Literal
 
@@ -18,7 +18,7 @@ class SiteIntercept(Record):
 
 
 class MonitorState(Record):
-    """Where a watch stands. Its numbers are places in the order of patients."""
+    """The state of a site's monitor. Its numbers are places in the order of patients."""
 
     format: Literal[1] = 1
     request: MonitorRequest = stored_as("bulletin")
@@ -29,5 +29,6 @@ class MonitorState(Record):
     fault: Fault | None = None
     fresh: int | None = None
     frozen: int | None = None
-    """The ladder's patients begin at `fresh` and end here."""
-    tally: tuple[int, DriftSums] | None = None
+    """The patients for an update begin at `fresh` and end here."""
+    last_sums: tuple[int, DriftSums] | None = stored_as("tally", None)
+    """The batch of pooled evidence that was asked for last, and the answer."""

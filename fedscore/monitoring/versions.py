@@ -4,18 +4,18 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, PositiveInt
 
-from fedscore.records import Record
+from fedscore.records import Record, stored_as
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Score
-from fedscore.study.monitoring import Rung
+from fedscore.study.monitoring import UpdateStep
 
 Fault: TypeAlias = Literal[
     "predictions too low", "predictions too high", "predictions too extreme", "predictions too moderate"
 ]
 Change: TypeAlias = Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
 
-RUNG_TITLES: dict[Rung, str] = {
+STEP_TITLES: dict[UpdateStep, str] = {
     "site intercept": "a new intercept at the alarming site",
     "intercept": "a new intercept",
     "slope": "a new intercept and slope",
@@ -25,23 +25,23 @@ RUNG_TITLES: dict[Rung, str] = {
 
 
 class Trial(Record):
-    """How one rung's challenger did on patients whom it was not fitted on."""
+    """How one step's candidate update did on patients whom it was not fitted on."""
 
-    rung: Rung
+    step: UpdateStep = stored_as("rung")
     gain: Estimate
     """The log likelihood ratio over the deployed score."""
 
 
 class Evidence(Record):
-    """What the ladder found."""
+    """The comparison of the candidate updates."""
 
     patients: int
     trials: tuple[Trial, ...]
-    chosen: Rung | None = None
+    chosen: UpdateStep | None = None
 
     def __str__(self) -> str:
         rows = [
-            (RUNG_TITLES[each.rung], each.gain.text(), "<- chosen" if each.rung == self.chosen else "")
+            (STEP_TITLES[each.step], each.gain.text(), "<- chosen" if each.step == self.chosen else "")
             for each in self.trials
         ]
         table = aligned([("", "log likelihood gained (95% interval)", ""), *rows], "<<<")
@@ -56,7 +56,7 @@ class Version(Record):
     parent: PositiveInt | None = None
     score: Score
     reason: str
-    rung: Rung | None = None
+    step: UpdateStep | None = stored_as("rung", None)
     """None for a score that a person deployed."""
     evidence: Evidence | None = None
     local_sites: tuple[str, ...] = ()
@@ -66,7 +66,7 @@ class Version(Record):
     front_terms: tuple[str, ...] = ()
     """Where a new search would start."""
     run: str | None = Field(None, pattern="^[0-9a-f]{32}$")
-    """The run of the ladder that made it."""
+    """The run of the updating that made it."""
 
 
 class Signal(Record):
@@ -89,12 +89,13 @@ class Alarm(Record):
     time: str
     signals: tuple[Signal, ...]
     state: Literal["collecting", "testing", "waiting", "closed"] = "collecting"
-    """Collecting fresh patients, testing the ladder on them, or waiting for a person."""
+    """Collecting fresh patients, testing updates on them, or waiting for a person."""
     patients: int = 0
     """How many have come since, in round figures."""
     run: str | None = None
     evidence: Evidence | None = None
-    challenger: PositiveInt | None = None
+    candidate: PositiveInt | None = stored_as("challenger", None)
+    """The version that is put forward."""
     outcome: str = ""
 
     @property
@@ -106,7 +107,7 @@ class Alarm(Record):
         state = {
             "collecting": f"collecting fresh patients ({self.patients:,} so far)",
             "testing": "testing updates",
-            "waiting": f"version {self.challenger} waits for approval",
+            "waiting": f"version {self.candidate} waits for approval",
             "closed": self.outcome,
         }[self.state]
         places: dict[Fault, list[str]] = {}

@@ -25,7 +25,7 @@ from fedscore.study.search import Baseline
 _SHIFTS = np.sinh(np.linspace(-2.3, 2.3, 33)) * 5
 """Expected events are summed at these shifts of the log odds, far enough out for the rarest grade's threshold."""
 
-_LOG_GAP_RANGE = (-14, 3.5)
+_LOG_DISTANCE_RANGE = (-14, 3.5)
 """Bounds the log distance between two thresholds, so that a grade's probability stays above zero and finite."""
 
 
@@ -37,12 +37,12 @@ class OrdinalTerms(LikelihoodTerms):
     patient: Integers
     threshold: Integers
     moves: Floats
-    """How far each threshold's log odds move with each log gap."""
+    """How far each threshold's log odds move with each log distance."""
     own: tuple[Floats, Floats]
-    """Minus the slope, and the curvature, of the part of the loss that is in the gaps alone."""
+    """Minus the slope, and the curvature, of the part of the loss that is in the distances alone."""
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
-        # Second derivatives of the gaps in their logarithms are left out: they vanish at the best fit.
+        # Second derivatives of the distances in their logarithms are left out: they vanish at the best fit.
         count = self.moves.shape[1]
         design = np.vstack([self.moves.T[:, self.threshold], columns[:, self.patient]])
         gradient, hessian = self.stacked.working_derivatives(design)
@@ -52,7 +52,7 @@ class OrdinalTerms(LikelihoodTerms):
 
 
 class Ordinal(Outcome):
-    """The nuisance parameters are the intercept, and the logarithms of the gaps between neighbouring thresholds.
+    """The nuisance parameters are the intercept, and the logarithms of the distances between neighbouring thresholds.
 
     The main grade, whose threshold is 0, unless declared splits the patients most evenly. Unseen grades are dropped.
     """
@@ -74,7 +74,7 @@ class Ordinal(Outcome):
             self._main = self._names.index(binning.main_grade) - 1
         places = np.arange(len(thresholds))
         self._spans = 1.0 * (places[:, None] > places[:-1]) - (self._main > places[:-1])
-        """Thresholds from gaps."""
+        """Thresholds from distances."""
         self.start = np.append(-thresholds[self._main], np.log(np.diff(thresholds)))
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
@@ -86,21 +86,21 @@ class Ordinal(Outcome):
 
         def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
             # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
-            gaps = _gaps(nuisance)
-            log_odds = eta[patient] + (nuisance[0] - self._spans @ gaps)[threshold]
+            distances = _distances(nuisance)
+            log_odds = eta[patient] + (nuisance[0] - self._spans @ distances)[threshold]
             stacked = BERNOULLI.terms(log_odds, events, own_intercept=baseline == "site")
             residual, weight = (
                 np.bincount(patient, each, len(eta)).astype(float) for each in (stacked.residual, stacked.weight)
             )
-            loss, slope = stacked.loss - float(between @ np.log(-np.expm1(-gaps))), gaps / np.expm1(gaps)
-            own = between * slope, between * slope * (slope + gaps)
-            moves = -self._spans * gaps
+            loss, slope = stacked.loss - float(between @ np.log(-np.expm1(-distances))), distances / np.expm1(distances)
+            own = between * slope, between * slope * (slope + distances)
+            moves = -self._spans * distances
             return OrdinalTerms(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
 
         return at
 
     def link(self, nuisance: Floats) -> Grades:
-        return self._link(self._spans @ _gaps(nuisance))
+        return self._link(self._spans @ _distances(nuisance))
 
     def nuisance(self, link: Link) -> Floats:
         if not isinstance(link, Grades) or not set(self._names) <= set(link.grades):
@@ -162,5 +162,5 @@ def _grades_link(link: Link) -> Grades:
     return link
 
 
-def _gaps(nuisance: Floats) -> Floats:
-    return np.asarray(np.exp(nuisance[1:].clip(*_LOG_GAP_RANGE)))
+def _distances(nuisance: Floats) -> Floats:
+    return np.asarray(np.exp(nuisance[1:].clip(*_LOG_DISTANCE_RANGE)))

@@ -93,7 +93,7 @@ class Outcome(ABC):
 
     @abstractmethod
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
-        """One site's part of what `fit_intercept` needs."""
+        """One site's share of what `fit_intercept` needs."""
 
     @abstractmethod
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Link]:
@@ -101,7 +101,7 @@ class Outcome(ABC):
 
     @abstractmethod
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
-        """One site's part of what `performance` needs. There may be no rows."""
+        """One site's share of what `performance` needs. There may be no rows."""
 
     @abstractmethod
     def performance(self, sums: NamedSums) -> Performance:
@@ -128,7 +128,7 @@ class Outcome(ABC):
         return np.zeros(0), np.zeros((0, 0))
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
-        """One site's part of what `shape` needs."""
+        """One site's share of what `shape` needs."""
         raise RefusalError(_NO_TIME)
 
     def shape(self, sums: NamedSums) -> HazardShape:
@@ -140,7 +140,7 @@ class Outcome(ABC):
         return False
 
     def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
-        """One site's part of what `matched` and `level_error` need."""
+        """One site's share of what `matched` and `level_error` need."""
         raise RefusalError(_NO_TIME)
 
     def matched(self, link: Link, sums: NamedSums) -> Link:

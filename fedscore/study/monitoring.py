@@ -6,7 +6,7 @@ from pydantic import Field
 
 from fedscore.records import Record
 
-Rung: TypeAlias = Literal["site intercept", "intercept", "slope", "weights", "search"]
+UpdateStep: TypeAlias = Literal["site intercept", "intercept", "slope", "weights", "search"]
 
 
 class Monitoring(Record):
@@ -21,6 +21,6 @@ class Monitoring(Record):
     """How long an outcome that is overdue holds up the patients who came later."""
     pooling_hours: float = Field(24, ge=0)
     """How often the sites' masked evidence is added up."""
-    highest: Rung = "search"
-    automatic: tuple[Rung, ...] = ()
+    highest: UpdateStep = "search"
+    automatic: tuple[UpdateStep, ...] = ()
     """The update steps that are deployed without a person's approval."""

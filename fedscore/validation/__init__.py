@@ -1,1 +1,1 @@
-"""Metrics from sums."""
+"""Validating a score from sums: discrimination, calibration, net benefit, subgroups and meta-analysis over sites."""

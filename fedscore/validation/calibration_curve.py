@@ -17,8 +17,8 @@ from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.scores.performance import Estimate
 from fedscore.validation.findings import Calibration, Curve, Threshold
 from fedscore.validation.grouping import fine_edges, groups, joined, runs, showable
+from fedscore.validation.loess import loess, smooth_curve
 from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
-from fedscore.validation.smoothing import loess, smooth_curve
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 

@@ -25,6 +25,8 @@ _MOST_BARS = 24
 """More would not be legible in the report's figure."""
 _BAND_CUTS = (0.16, 0.5, 0.84)
 """Four risk bands that are cut at these centiles lose the least information (Cox, JASA 1957)."""
+_ETA_STEPS = np.linspace(-15, 15, 3001)
+"""A link is inverted by interpolation between these linear predictors, which span every risk that is shown."""
 
 
 def on_everyone(*scores: Score) -> Predictions:
@@ -97,7 +99,7 @@ def _with_interval(score: Score, group: Group) -> Group:
     if not score.uncertainty or group.predicted is None:
         return group
     link, known = score.link, score.uncertainty
-    eta = np.array([group.predicted]) if link.additive else known.centre + np.linspace(-15, 15, 3001)
+    eta = np.array([group.predicted]) if link.additive else known.centre + _ETA_STEPS
     total = (np.interp([group.predicted], link.predict(eta), eta) - score.intercept) / score.scale
     ends = score.interval(total)
     return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})

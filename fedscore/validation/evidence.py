@@ -14,14 +14,17 @@ from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Calibration
 from fedscore.validation.grouping import groups, showable
 from fedscore.validation.measuring import measure
-from fedscore.validation.predictors import profile, subgroup
 from fedscore.validation.sites import Roster, cohorts, forest
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
+from fedscore.validation.subgroups import profile, subgroup
 
 Fields: TypeAlias = dict[str, Any]
 
 _MOST_PROFILES = 16
+"""So many of a score's variables get a figure in the report; a full regression would fill pages."""
+_FEWEST_SLOPE_ROUNDS = 3
+"""Newton's method needs about so many for a subgroup's calibration slope."""
 
 
 def gathered(procedures: Iterable[Procedure[Fields]]) -> Procedure[Fields]:
@@ -48,13 +51,13 @@ def examine(
 
 
 def by_stratum(
-    context: StudyContext, roster: Roster, predictions: Predictions, travelling: Predictions, rounds: int
+    context: StudyContext, roster: Roster, predictions: Predictions, sites_left_out: Predictions, rounds: int
 ) -> Procedure[Fields]:
-    """The figures of `predictions` in the study's subgroups, and those of `travelling` at each site."""
+    """The figures of `predictions` in the study's subgroups, and those of `sites_left_out` at each site."""
     names = list(context.study.subgroups)
     # Two rounds go to finding subgroups that are large enough.
-    subgroups = together(subgroup(context, predictions, name, max(3, rounds - 2)) for name in names)
-    forests = together([forest(context, roster.slots, travelling, rounds)] if roster.slots else [])
+    subgroups = together(subgroup(context, predictions, name, max(_FEWEST_SLOPE_ROUNDS, rounds - 2)) for name in names)
+    forests = together([forest(context, roster.slots, sites_left_out, rounds)] if roster.slots else [])
     strata, by_site = yield from both(subgroups, forests)
     return {"subgroups": dict(zip(names, strata, strict=True)), "by_site": next(iter(by_site), None)}
 

@@ -1,4 +1,4 @@
-"""How well predictions do, and how well they would do once recalibrated."""
+"""Measuring discrimination and calibration, and the loss that predictions would have once recalibrated."""
 
 import math
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ from fedscore.validation.grouping import fine_edges
 from fedscore.validation.queries import PerformanceSums, PredictionHistogram
 
 SLOPE_ROUNDS = 4
+"""Enough for Newton's method to find a calibration slope that is near 1."""
 
 _LEAST_INFORMATION = 1e-4
 """With less than this, a standard error of over 100, a parameter is not estimable."""

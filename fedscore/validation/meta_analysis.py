@@ -68,8 +68,8 @@ def _between(values: Floats, variances: Floats) -> float:
 
     # The likelihood is nearly straight below the first of these, and only falls beyond the second.
     least, most = variances.min() / 100, 2 * (np.ptp(values) ** 2 + variances.max())
-    binning = np.append(0, np.geomspace(least, most, _GRID_POINTS))
-    heights, ends = np.pad(deviance(binning), 1, constant_values=np.inf), np.pad(binning, 1, mode="edge")
+    trials = np.append(0, np.geomspace(least, most, _GRID_POINTS))
+    heights, ends = np.pad(deviance(trials), 1, constant_values=np.inf), np.pad(trials, 1, mode="edge")
     dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
     refined = (
         minimize_scalar(deviance, bounds=(ends[dip], ends[dip + 2]), options={"xatol": 1e-8 * least}).x for dip in dips

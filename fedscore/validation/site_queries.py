@@ -1,4 +1,4 @@
-"""What single sites say of themselves. Each fills only its own place in a sum."""
+"""The queries for single sites' sizes and missing values. Each fills only its own place in a sum."""
 
 from typing import NamedTuple
 
@@ -55,11 +55,11 @@ class MissingCounts(Query[Missingness]):
 
     def answer(self, site: Site) -> Missingness:
         patients, sites = len(site.cohort), [name for slot in self.split.slots for name in slot]
-        gaps = np.array([np.isnan(site.cohort.columns[name]).sum() for name in self.names], float)
-        fewer = np.minimum(gaps, patients - gaps)
+        missing = np.array([np.isnan(site.cohort.columns[name]).sum() for name in self.names], float)
+        fewer = np.minimum(missing, patients - missing)
         fewer = np.where(fewer < SMALL_CELL, 0, fewer.round(-1))
-        mostly = gaps > patients / 2
-        sums = Missingness(np.zeros((self.split.count, len(gaps))), np.zeros((len(sites), len(gaps))))
+        mostly = missing > patients / 2
+        sums = Missingness(np.zeros((self.split.count, len(missing))), np.zeros((len(sites), len(missing))))
         sums.missing[self.split.slot(site)] = np.where(mostly, patients - fewer, fewer)
         sums.lacking[sites.index(site.name)] = mostly & (patients >= SMALL_CELL)
         return sums

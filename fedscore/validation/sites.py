@@ -19,6 +19,7 @@ from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import BySite
 
 MOST_SITE_FOLDS = 8
+"""Each fold repeats the whole search, so many sites are left out several at a time."""
 
 
 @dataclass(frozen=True)
@@ -40,8 +41,8 @@ class Roster:
         return [Subset(sites=self.sites[start::count]) for start in range(count)] if count >= 3 else []
 
 
-def size_up(sites: Sequence[str]) -> Procedure[Roster]:
-    """Give each large site a slot. The small ones share theirs with the smallest large site.
+def assign_slots(sites: Sequence[str]) -> Procedure[Roster]:
+    """Give each large site a slot: a stratum of its own in answers. Small sites share one with the smallest large site.
 
     To learn whether they are enough by themselves, the coordinator would have to be told their total.
     """
@@ -71,11 +72,11 @@ def cohorts(
 ) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
     """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
     split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(predictions[0].scores[0].variables)
-    tallying = ask(StratumSums(predictions=predictions, split=split))
-    totals, gaps = yield from both(tallying, ask(MissingCounts(split=split, names=names)))
+    summing = ask(StratumSums(predictions=predictions, split=split))
+    totals, counted = yield from both(summing, ask(MissingCounts(split=split, names=names)))
     sites = np.array([site for slot in split.slots for site in slot], object)
     lacking = {
-        name: tuple(sites[own > 0.5]) for name, own in zip(names, gaps.lacking.T, strict=True) if own.max() > 0.5
+        name: tuple(sites[own > 0.5]) for name, own in zip(names, counted.lacking.T, strict=True) if own.max() > 0.5
     }
     found = groups(context.outcome, totals, map(slot_label, split.slots)) if showable(context.outcome, totals) else ()
     described = tuple(
@@ -84,13 +85,13 @@ def cohorts(
             group=group.model_copy(update={"predicted": None}),
             missing=dict(zip(names, (missing / group.patients).round(2).tolist(), strict=True)),
         )
-        for slot, group, missing in zip(split.slots, found, gaps.missing, strict=False)
+        for slot, group, missing in zip(split.slots, found, counted.missing, strict=False)
     )
     return described, lacking
 
 
 def forest(context: StudyContext, split: BySite, predictions: Predictions, rounds: int) -> Procedure[Forest]:
-    """Each slot's figures, and their pooling."""
+    """Each slot's figures and their meta-analysis, for a forest plot."""
     sites = yield from measure_strata(context, predictions, split, list(map(slot_label, split.slots)), rounds)
     pooled = {name: pool(name, [site.figures[name] for site in sites]) for name in sites[0].figures}
     return Forest(sites=sites, pooled={name: each for name, each in pooled.items() if each})

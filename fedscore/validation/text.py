@@ -1,4 +1,4 @@
-"""Figures as plain text."""
+"""A score's performance as a plain-text table."""
 
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.text import aligned

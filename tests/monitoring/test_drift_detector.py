@@ -1,5 +1,3 @@
-import doctest
-
 import numpy as np
 import pytest
 from river.base import DriftDetector
@@ -8,7 +6,7 @@ from scipy.stats import bernoulli
 
 import fedscore
 from fedscore.errors import InputError
-from fedscore.monitoring import drift_detector, shiryaev_roberts
+from fedscore.monitoring import shiryaev_roberts
 from fedscore.monitoring.drift_detector import CalibrationMonitor
 
 
@@ -23,7 +21,6 @@ def test_it_is_a_river_detector():
     assert isinstance(monitor, DriftDetector)
     assert monitor.clone().false_alarm_every == 500
     assert not monitor.drift_detected
-    assert doctest.testmod(drift_detector) == (0, 2)
 
 
 def test_the_evidence_is_the_log_likelihood_ratio():

@@ -114,7 +114,7 @@ def test_a_half_written_export_waits_and_a_restart_loses_nothing(deployment, tru
     assert restarted.monitor.report().fault == "predictions too low"
 
 
-def test_no_watch_begins_while_the_table_cannot_be_read(deployment, truth, tmp_path):
+def test_no_monitoring_begins_while_the_table_cannot_be_read(deployment, truth, tmp_path):
     write(tmp_path / "table.csv", "a,b\n1,2\n")
     with pytest.raises(RefusalError, match="cannot be read"):
         deployment.receive(MonitorRequest(decision=1, version=Version(number=1, score=truth.score, reason="")))

@@ -1,4 +1,4 @@
-"""The sites' watches with the coordinator's oversight."""
+"""The sites' monitors with the coordinator's alarms."""
 
 import sqlite3
 
@@ -41,11 +41,11 @@ def lived(truth, registry, shifts, before=None, until=3000, **rules):
 def test_one_shift_gives_one_alarm_and_one_update_which_waits(truth, registry):
     monitoring = lived(truth, registry, [0.7] * 3, until=4000)
     (alarm,) = registry.alarms()
-    assert (alarm.state, registry.version(alarm.challenger).rung) == ("waiting", "intercept")
+    assert (alarm.state, registry.version(alarm.candidate).step) == ("waiting", "intercept")
     assert monitoring.monitors["0"].score == truth.score
 
 
-def test_a_rung_that_the_study_allows_goes_out_by_itself(truth, registry):
+def test_a_step_that_the_study_allows_goes_out_by_itself(truth, registry):
     monitoring = lived(truth, registry, [0.7] * 3, until=5000, automatic=["intercept"])
     assert [(each.state, each.approver) for each in registry.entries()][1:] == [("deployed", "fedscore")]
     assert len(registry.alarms()) == 1
@@ -70,25 +70,25 @@ def test_the_pool_sees_a_drift_too_small_for_any_site(truth, registry):
 def test_batches_are_large_and_disjoint_and_a_retry_gets_the_same(truth, registry):
     monitor, cohort = lived(truth, registry, [0], until=2000).monitors["0"], truth.cohort(truth.table(3000, 0))
     released = 2000
-    for tally, count in enumerate(range(2010, 3000, 10), 10):
+    for batch, count in enumerate(range(2010, 3000, 10), 10):
         monitor.take(cohort.take(np.arange(count)))
-        if (sums := monitor.sums(tally)).patients:
+        if (sums := monitor.sums(batch)).patients:
             assert sums.patients == count - released >= 100
             assert cohort.outcome[released:count].sum() >= 10
             released = count
         else:
             assert sums == DriftSums()
-        assert monitor.sums(tally) == sums
+        assert monitor.sums(batch) == sums
     assert released > 2800
 
 
-def test_a_site_never_goes_back_to_an_earlier_bulletin(truth, registry):
+def test_a_site_never_goes_back_to_an_earlier_request(truth, registry):
     monitoring = lived(truth, registry, [0], until=2000)
     old = monitoring.monitors["0"].state.request
     registry.deploy(truth.score, "the committee", "again")
     monitoring.exchange()
     with pytest.raises(RefusalError, match="older"):
-        monitoring.monitors["0"].hear(old)
+        monitoring.monitors["0"].receive(old)
 
 
 def test_input_drift_names_the_predictor_and_the_change(truth):
@@ -116,7 +116,7 @@ def test_a_score_for_another_study_is_refused(truth, change):
 
 def test_the_registry_keeps_each_version_s_parent_approver_and_fate(truth, registry):
     def propose():
-        return registry.propose(Version(number=1, score=truth.score, reason="drift", rung="intercept")).number
+        return registry.propose(Version(number=1, score=truth.score, reason="drift", step="intercept")).number
 
     registry.reject(propose(), "a", "too soon")
     registry.approve(propose(), "b")

@@ -38,10 +38,10 @@ def test_a_right_score_expects_the_events_that_happen(truth):
 
 @pytest.mark.parametrize("truth", KINDS, indirect=True)
 def test_a_change_of_level_gets_a_new_intercept(truth):
-    challenger = verdict(truth, *[lambda table: 0.6] * 2).challenger
-    assert challenger.rung == "intercept"
-    assert challenger.score.intercept == pytest.approx(-0.9, abs=0.13)
-    assert challenger.score.terms == truth.score.terms
+    candidate = verdict(truth, *[lambda table: 0.6] * 2).challenger
+    assert candidate.step == "intercept"
+    assert candidate.score.intercept == pytest.approx(-0.9, abs=0.13)
+    assert candidate.score.terms == truth.score.terms
 
 
 @pytest.mark.parametrize("truth", ["continuous"], indirect=True)
@@ -50,9 +50,9 @@ def test_an_update_measures_the_scatter_afresh_and_widens_the_range(truth, alarm
     link = {"kind": "identity", "range": [-30, 1], "scatter": {"at": [0], "below": [1], "above": [1]}}
     score = Score.model_validate(dict(truth.score) | {"link": link})
     changes = (lambda table: 3 + 5 * len(alarming)), (lambda table: 3), (lambda table: 3)
-    challenger = verdict(truth, *changes, alarming=alarming, score=score).challenger
-    link = challenger.score.link
-    assert (challenger.local_sites, link.range[0], link.range[1] > 8) == (alarming, -30, True)
+    candidate = verdict(truth, *changes, alarming=alarming, score=score).challenger
+    link = candidate.score.link
+    assert (candidate.local_sites, link.range[0], link.range[1] > 8) == (alarming, -30, True)
     assert np.mean([link.scatter.below, link.scatter.above], axis=1) == pytest.approx([1.96 * 2] * 2, rel=0.08)
 
 
@@ -60,23 +60,23 @@ def test_the_new_intercept_and_slope_are_those_of_the_pooled_regression(truth):
     def flatter(table):
         return -0.4 * (table["a"] + 0.7 * table["b"])
 
-    challenger = verdict(truth, flatter, flatter).challenger
+    candidate = verdict(truth, flatter, flatter).challenger
     pooled = truth.cohort(*(truth.table(1200, seed, flatter) for seed in range(2)))
     fit = sm.Logit(pooled.outcome, sm.add_constant(pooled.columns["a"] + 0.7 * pooled.columns["b"])).fit(disp=False)
-    assert challenger.rung == "slope"
-    assert [challenger.score.intercept, challenger.score.terms[0].weight] == pytest.approx(fit.params, abs=0.01)
-    assert challenger.score.uncertainty.of_slope == pytest.approx(fit.bse[1] / fit.params[1], rel=0.02)
+    assert candidate.step == "slope"
+    assert [candidate.score.intercept, candidate.score.terms[0].weight] == pytest.approx(fit.params, abs=0.01)
+    assert candidate.score.uncertainty.of_slope == pytest.approx(fit.bse[1] / fit.params[1], rel=0.02)
 
 
 @pytest.mark.parametrize("truth", KINDS[:3], indirect=True)
 @pytest.mark.parametrize(
-    ("change", "rung", "weights"),
+    ("change", "step", "weights"),
     [(lambda table: -0.7 * table["b"], "weights", [1, 0]), (lambda table: table["c"], "search", [1, 0.7, 1])],
 )
-def test_a_changed_association_gets_new_weights_and_a_new_risk_factor_a_search(truth, change, rung, weights):
-    challenger = verdict(truth, change, change).challenger
-    assert challenger.rung == rung
-    assert [each.weight for each in challenger.score.terms] == pytest.approx(weights, abs=0.2)
+def test_a_changed_association_gets_new_weights_and_a_new_risk_factor_a_search(truth, change, step, weights):
+    candidate = verdict(truth, change, change).challenger
+    assert candidate.step == step
+    assert [each.weight for each in candidate.score.terms] == pytest.approx(weights, abs=0.2)
 
 
 def test_no_drift_gets_no_change(truth):
@@ -85,13 +85,13 @@ def test_no_drift_gets_no_change(truth):
 
 
 def test_drift_at_one_site_leaves_the_others_score_alone(truth):
-    challenger = verdict(truth, lambda table: 1, unchanged, unchanged, alarming=("0",)).challenger
-    assert (challenger.rung, challenger.local_sites, challenger.score) == ("site intercept", ("0",), truth.score)
+    candidate = verdict(truth, lambda table: 1, unchanged, unchanged, alarming=("0",)).challenger
+    assert (candidate.step, candidate.local_sites, candidate.score) == ("site intercept", ("0",), truth.score)
 
 
-def test_the_ladder_stops_at_the_study_s_highest_rung(truth):
+def test_updating_stops_at_the_study_s_highest_step(truth):
     found = verdict(truth, lambda table: 0.5 + table["c"], study=truth.study(highest="intercept"))
-    assert [each.rung for each in found.evidence.trials] == ["intercept"]
+    assert [each.step for each in found.evidence.trials] == ["intercept"]
 
 
 def card(direction=None):
@@ -106,12 +106,12 @@ def card(direction=None):
     )
 
 
-def test_a_card_from_an_earlier_grid_is_searched_from_under_a_hospital_s_default_policy(truth):
+def test_a_card_from_an_earlier_binning_is_searched_from_under_a_hospital_s_default_policy(truth):
     cohorts = [truth.cohort(truth.table(400, seed, lambda table: 1.5 * table["c"])) for seed in range(3)]
     study = truth.study().model_copy(update={"search": Search(forms=["card"], max_terms=4)})
     sites = Simulation(study, {str(at): arrivals(each, card()) for at, each in enumerate(cohorts)}, policy=Policy())
-    challenger = update_score(sites.open(), study, Version(number=1, score=card(), reason=""), ()).challenger
-    assert (challenger.rung, challenger.score.form, "c" in challenger.score.variables) == ("search", "card", True)
+    candidate = update_score(sites.open(), study, Version(number=1, score=card(), reason=""), ()).challenger
+    assert (candidate.step, candidate.score.form, "c" in candidate.score.variables) == ("search", "card", True)
 
 
 @pytest.mark.parametrize("direction", [None, "increasing"])
@@ -141,7 +141,7 @@ def verdict_on(study, sites, version):
     return update_score(LocalConsortium(study, sites, 0), study, version, ("0",))
 
 
-def test_a_site_refuses_other_patients_and_terms_off_the_grid(truth):
+def test_a_site_refuses_other_patients_and_terms_off_the_binning(truth):
     study, cohort = truth.study(), truth.cohort(truth.table(500, 0))
     with pytest.raises(RefusalError, match="after an alarm"):
         verdict_on(study, {"0": cohort}, Version(number=1, score=truth.score, reason=""))

@@ -150,7 +150,7 @@ def test_searching_again_under_an_edits_constraints(page, serve, folder):
 
 def test_an_update_is_approved_rolled_back_and_another_rejected(page, serve, folder, tmp_path):
     score, path = fedscore.load(folder), registry_path(tmp_path / "replay", "study")
-    update = Version(number=1, score=score.model_copy(update={"intercept": -1.0}), reason="drift", rung="intercept")
+    update = Version(number=1, score=score.model_copy(update={"intercept": -1.0}), reason="drift", step="intercept")
 
     def decide(act):
         form = page.locator("form", has=page.get_by_role("button", name=act))
@@ -162,7 +162,7 @@ def test_an_update_is_approved_rolled_back_and_another_rejected(page, serve, fol
         registry.deploy(score, "The committee", "first")
         registry.propose(update)
         signal = Signal(site="north", fault="predictions too low")
-        registry.record(Alarm(number=1, version=1, time="today", signals=[signal], state="waiting", challenger=2))
+        registry.record(Alarm(number=1, version=1, time="today", signals=[signal], state="waiting", candidate=2))
         page.goto(serve(tmp_path / "replay"))
         assert "predictions too low at north" in page.inner_text(".caution")
         decide("Approve")

@@ -4,8 +4,8 @@ from scipy import optimize, stats
 from statsmodels.nonparametric.smoothers_lowess import lowess
 
 from fedscore.scores.performance import Estimate
+from fedscore.validation.loess import loess
 from fedscore.validation.meta_analysis import pool
-from fedscore.validation.smoothing import loess
 
 
 def test_pooling_maximises_the_restricted_likelihood():

@@ -13,7 +13,7 @@ from fedscore.validation.external.validate import validate, validate_across
 from fedscore.validation.grouping import group_edges
 from fedscore.validation.queries import HISTOGRAM_EDGES, THRESHOLD_EDGES
 from fedscore.validation.site_queries import MissingCounts
-from fedscore.validation.sites import size_up
+from fedscore.validation.sites import assign_slots
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import BySite
 
@@ -58,7 +58,7 @@ def test_every_count_and_difference_is_ten_or_more(uneven, study, card, formula,
 def test_small_sites_share_a_slot_with_a_large_one_and_are_never_left_out_alone(uneven, study):
     consortium = LocalConsortium(study(), read_sites(study(), uneven), 0)
     binning = consortium.run(agree_binning(study()), "").binning
-    roster = consortium.run(size_up(consortium.sites), "", binning)
+    roster = consortium.run(assign_slots(consortium.sites), "", binning)
     assert roster.slots.slots == (("big",), ("middling",), ("lucky", "small", "tiny"))
     assert sorted(site for subset in roster.folds for site in subset.sites) == sorted(consortium.sites)
     assert ("tiny",) not in [subset.sites for subset in roster.folds]
@@ -85,7 +85,7 @@ def test_the_coordinator_gets_no_outcomes_of_under_ten_patients(uneven, study, f
     assert min(sizes) >= 10
 
 
-def test_gaps_are_rounded_and_a_site_that_lacks_a_variable_is_named(uneven, study, formula):
+def test_missing_counts_are_rounded_and_a_site_that_lacks_a_variable_is_named(uneven, study, formula):
     lacking = (uneven.site == "small") | pd.Series(uneven.index < 7)
     score = formula(predictors=formula().predictors | {"age": {"typical": 65}})
     found = validate(score, study(), uneven.assign(age=uneven.age.mask(lacking))).validation

@@ -15,12 +15,12 @@ from fedscore.fitting.scored import Scored
 from fedscore.monitoring.updating.challengers import SUBSETS
 from fedscore.monitoring.updating.queries import UpdateComparison
 from fedscore.scores.score import Score
-from fedscore.study.monitoring import Rung
+from fedscore.study.monitoring import UpdateStep
 
 MARGIN = 2.5
 """The out-of-fold log likelihood by which a step must win. A needless parameter does so about once in fifty times."""
 
-ERRORS: dict[Rung, float] = {"weights": 1.0, "search": 1.5}
+ERRORS: dict[UpdateStep, float] = {"weights": 1.0, "search": 1.5}
 """These rungs must also win by so many standard errors: two unlike scores differ by much more through luck alone."""
 
 SHARE = 0.02
@@ -32,7 +32,7 @@ RESHAPING_SHARE = 1 - min(form.kept_gain for form in SEARCHED_FORMS.values())
 
 @dataclass(frozen=True, eq=False)
 class Challenger:
-    rung: Rung
+    rung: UpdateStep
     local: tuple[str, ...]
     """The sites that fit their own intercept afresh."""
     scores: list[Score]

@@ -10,11 +10,11 @@ from fedscore.federation.rounds import Consortium, Procedure, both, together
 from fedscore.federation.site import one_thread
 from fedscore.monitoring.updating.challengers import SUBSETS, Fitting, searched
 from fedscore.monitoring.updating.compare_updates import Challenger, compare_updates
-from fedscore.monitoring.versions import RUNG_TITLES, Evidence, Trial, Version
+from fedscore.monitoring.versions import STEP_TITLES, Evidence, Trial, Version
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
-from fedscore.study.monitoring import Rung
+from fedscore.study.monitoring import UpdateStep
 from fedscore.study.study import Study
 from fedscore.terms import parse
 from fedscore.validation.prediction_intervals import with_scatter
@@ -51,7 +51,7 @@ def update_score(
 def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...], seed: int) -> Procedure[Verdict]:
     score, allowed = deployed.score, _allowed(context.study, deployed.score)
 
-    def fitted(rung: Rung, local: tuple[str, ...]) -> Procedure[Challenger]:
+    def fitted(rung: UpdateStep, local: tuple[str, ...]) -> Procedure[Challenger]:
         fittings = [Fitting(context, subset, local) for subset in SUBSETS]
         if rung == "site intercept":
             return Challenger(rung, local, [score] * len(SUBSETS))
@@ -60,7 +60,7 @@ def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...],
         fit: Callable[[Fitting, Score], Procedure[Score]] = getattr(Fitting, rung)
         return Challenger(rung, local, (yield from together(fit(each, score) for each in fittings)))
 
-    levels: list[tuple[Rung, tuple[str, ...]]] = [("intercept", ())]
+    levels: list[tuple[UpdateStep, tuple[str, ...]]] = [("intercept", ())]
     levels += [("site intercept", alarming), ("intercept", alarming)] if alarming else []
     lower = yield from together(fitted(rung, local) for rung, local in levels if rung in allowed)
     results = yield from compare_updates(context, lower)
@@ -79,7 +79,7 @@ def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...],
     chosen = results.best(ranked, score, null)
 
     shown = {each.rung: each for each in (*reversed(ranked), *filter(None, [chosen]))}
-    trials = (Trial(rung=rung, gain=Estimate.around(*results.gain(shown[rung]))) for rung in allowed if rung in shown)
+    trials = (Trial(step=rung, gain=Estimate.around(*results.gain(shown[rung]))) for rung in allowed if rung in shown)
     evidence = Evidence(patients=context.binning.patients, trials=tuple(trials), chosen=chosen and chosen.rung)
     if not chosen:
         return Verdict(evidence=evidence)
@@ -90,12 +90,12 @@ def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...],
         final = final.model_copy(update={"link": final.link.covering(context.binning.outcome.range)})
         (final,) = yield from with_scatter(context, [final], local=local_sites)
     own = f"{'one of their own' if chosen.rung == 'intercept' else 'a new intercept'} at {', '.join(chosen.local)}"
-    steps = [RUNG_TITLES[chosen.rung]] * (chosen.rung != "site intercept") + [own] * bool(chosen.local)
+    steps = [STEP_TITLES[chosen.rung]] * (chosen.rung != "site intercept") + [own] * bool(chosen.local)
     challenger = Version(
         number=deployed.number + 1,
         score=score.model_copy(update={name: getattr(final, name) for name in _FITTED}),
         reason=", and ".join(steps),
-        rung=chosen.rung,
+        step=chosen.rung,
         evidence=evidence,
         local_sites=local_sites,
         refitted_sites=chosen.local,
@@ -104,8 +104,8 @@ def _update(context: StudyContext, deployed: Version, alarming: tuple[str, ...],
     return Verdict(evidence=evidence, challenger=challenger)
 
 
-def _allowed(study: Study, score: Score) -> list[Rung]:
-    rungs: list[Rung] = list(get_args(Rung))
+def _allowed(study: Study, score: Score) -> list[UpdateStep]:
+    rungs: list[UpdateStep] = list(get_args(UpdateStep))
     # Fresh patients have been followed only to the shortest horizon, and a new search would need the longest.
     unreached = len(score.link.declaring(study.outcome).horizon) > 1
     return [rung for rung in rungs[: rungs.index(study.monitoring.highest) + 1] if rung != "search" or not unreached]

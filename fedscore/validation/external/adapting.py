@@ -98,8 +98,8 @@ def _category(name: str, own: Variable, declared: Predictor, note: Note) -> tupl
     if declared.other and (hidden := [each for each in unused if each != own.other]):
         raise MismatchError(f"{name!r}: the study's catch-all may hide the score's levels {listed(hidden)}")
     for each in unmatched:
-        is_gap = fold(each) in {*MISSING, *map(fold, own.missing)}
-        meaning[each] = imputed_text(own) if is_gap else own.other
+        is_missing = fold(each) in {*MISSING, *map(fold, own.missing)}
+        meaning[each] = imputed_text(own) if is_missing else own.other
         if meaning[each] is None or len(unmatched) == len(meaning):
             raise MismatchError(f"{name!r}: the study's level {each!r} is none of the score's {listed(own.all_levels)}")
         note(f"{name!r}: the study's level {each!r} counts as the score's {meaning[each]!r}.")

@@ -19,6 +19,7 @@ from fedscore.validation.external.total_range import total_range
 from fedscore.validation.findings import Calibration, Group, Stratum, Validation
 
 _RANKING = {"auc", "c_index", "dxy"}
+"""The figures that need only the order of patients."""
 _SPAN = -6.0, 1.5
 """Linear predictors that every link keeps apart, in the histogram of predictions."""
 

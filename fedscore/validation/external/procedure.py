@@ -26,7 +26,7 @@ from fedscore.validation.external.external_models import ExternalModel, external
 from fedscore.validation.external.queries import CONTRAST_UNIT, Applicability, Contrast
 from fedscore.validation.findings import Calibration, Rival, Validation
 from fedscore.validation.proportional_hazards import proportional_hazards
-from fedscore.validation.sites import Roster, size_up
+from fedscore.validation.sites import Roster, assign_slots
 
 _SLOPE_ROUNDS = 12
 """A score from elsewhere may be far from calibrated. Fits that settle sooner stop sooner."""
@@ -46,7 +46,7 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     first, *others = (external_model(context, score) for score in scores)
 
     checking = ask(Applicability(predictions=on_everyone(*scores)))
-    sizing = together([size_up(consortium.sites)] if site_level else [])
+    sizing = together([assign_slots(consortium.sites)] if site_level else [])
     _, rosters = consortium.run(both(checking, sizing), "Checking the sites", binning)
     roster, predictions = next(iter(rosters), Roster(consortium.sites)), on_everyone(first.score)
 

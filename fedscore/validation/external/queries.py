@@ -17,6 +17,9 @@ from fedscore.validation.strata.queries import standard
 CONTRAST_UNIT = 50.0
 """Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
 
+_MOST_WILD = 0.1
+"""A score that puts a larger share of a site's patients beyond the histogram has a wrong intercept or unit."""
+
 
 class Faults(NamedTuple):
     """Always 0, since a site that finds a fault refuses to answer."""
@@ -25,7 +28,7 @@ class Faults(NamedTuple):
 
 
 class Applicability(AboutPredictions[Faults]):
-    """Nothing. A site refuses it if a score cannot be worked out for each of its patients."""
+    """No sums. A site refuses it if a score cannot be worked out for each of its patients."""
 
     name = "applicability"
     Answer = Faults
@@ -50,7 +53,7 @@ def _fault(site: Site, score: Score) -> str | None:
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
     # Predictions beyond the histogram's bins cannot be ranked.
     wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * HISTOGRAM_EDGES[-1]
-    if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) / 10):
+    if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) * _MOST_WILD):
         return (
             f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
             'gives only points add "link": {"kind": "points"}'

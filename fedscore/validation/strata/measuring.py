@@ -1,4 +1,4 @@
-"""How a score does in each of some strata."""
+"""A score's discrimination and calibration in each stratum."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -34,8 +34,8 @@ def measure_strata(
 
     def sums() -> Procedure[tuple[StratumTotals, OutcomeTotals]]:
         projected = yield from projecting(context, predictions)
-        tallying = ask(StratumSums(predictions=projected, split=split))
-        return (yield from both(tallying, ask(StratumMeasurement(predictions=projected, split=split))))
+        summing = ask(StratumSums(predictions=projected, split=split))
+        return (yield from both(summing, ask(StratumMeasurement(predictions=projected, split=split))))
 
     (totals, measured), solutions = yield from both(sums(), newton(question, [start] * split.count, rounds))
     strata = []

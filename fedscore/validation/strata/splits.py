@@ -27,7 +27,7 @@ def is_large(site: Site) -> bool:
 
 
 def bins_of(context: StudyContext, name: str) -> PredictorBins:
-    """A predictor's agreed bins. A subgroup that is not on the grid, as a forbidden one is not, has its levels."""
+    """A predictor's agreed bins. A subgroup that is not in the binning, as a forbidden one is not, has its levels."""
     if name in context.binning.predictors or name not in context.study.subgroups:
         return context.binning.predictors[name]
     declared = context.study.predictors[name]
@@ -36,7 +36,7 @@ def bins_of(context: StudyContext, name: str) -> PredictorBins:
 
 
 class Split(Record):
-    """Every patient falls into one stratum."""
+    """A division of the patients, each of whom falls into one stratum."""
 
     @property
     @abstractmethod
@@ -53,7 +53,7 @@ class Split(Record):
 
 
 class BySite(Split):
-    """Each site fills only its own slot. Small sites share one."""
+    """By site. Each fills only its own slot of the answer, and small sites share one."""
 
     kind: Literal["site"] = "site"
     slots: tuple[tuple[str, ...], ...]

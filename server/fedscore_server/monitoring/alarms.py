@@ -48,7 +48,7 @@ class Alarms:
             level=0 if version.run else pool.levels.get(version.number),
             alarm=alarm is not None,
             run=alarm and alarm.run,
-            tally=pool.batch if with_evidence else None,
+            batch=pool.batch if with_evidence else None,
         )
 
     def receive_report(self, request: MonitorRequest, site: str, report: DriftReport) -> None:
@@ -67,7 +67,7 @@ class Alarms:
         """Add the sites' pooled evidence to the detector, and raise or advance an alarm."""
         with self.registry.transaction():
             pool, alarm = self._pool(), self.registry.open_alarm()
-            if (request.decision, request.tally) != (pool.decision, pool.batch):
+            if (request.decision, request.batch) != (pool.decision, pool.batch):
                 return
             levels = pool.levels
             if request.level is None:
@@ -98,8 +98,8 @@ class Alarms:
                 self.registry.keep("fresh patients support no change")
                 return
             version = self.registry.propose(draft.model_copy(update={"run": run}))
-            self.registry.record(alarm.model_copy(update={"state": "waiting", "challenger": version.number}))
-            needs = {version.rung, "site intercept" if version.refitted_sites else version.rung}
+            self.registry.record(alarm.model_copy(update={"state": "waiting", "candidate": version.number}))
+            needs = {version.step, "site intercept" if version.refitted_sites else version.step}
             if needs <= set(self._rules.automatic):
                 self.registry.approve(version.number, AUTOMATIC, "the study allows this step to go out by itself")
 

@@ -84,7 +84,7 @@ class MonitorService:
     def _exchange(self, proposal: Proposal, alarms: Alarms, request: MonitorRequest, sites: set[str]) -> int:
         """Ask for the sites' status, and for their evidence if the request does. Return how many answered."""
         consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
-        status = DriftStatus(request=request.model_copy(update={"tally": None}), alarms=proposal.site_level)
+        status = DriftStatus(request=request.model_copy(update={"batch": None}), alarms=proposal.site_level)
         registry = alarms.registry
         states, answered = dict[str, str](), 0
         with suppress(FedscoreError):
@@ -99,7 +99,7 @@ class MonitorService:
                     states[site] = f"refuses: {refusal}"
         refused_at, reasons = self._evidence_refusals.get(proposal.digest, (-math.inf, {}))
         may_retry = time.monotonic() - refused_at >= REFUSED_RETRY_SECONDS
-        if request.tally and answered == len(proposal.roster) and may_retry:
+        if request.batch and answered == len(proposal.roster) and may_retry:
             try:
                 alarms.add_evidence(request, consortium.run(ask(DriftEvidence(request=request)), "Pooling evidence"))
                 registry.remember(_LAST_POOLED, str(time.time()))

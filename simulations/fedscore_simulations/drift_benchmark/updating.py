@@ -38,7 +38,7 @@ def updates(form: Form, runs: int, seed: int) -> Iterator[str]:
             with Registry(None) as registry:
                 calendar = read_calendar(study, table, "month", seed, ignore_note)
                 timeline = replay_calendar(calendar, registry, refit_every=len(calendar.labels), seed=seed)
-            steps[next((each.rung for each in timeline.versions if each.rung), "none")] += 1
+            steps[next((each.step for each in timeline.versions if each.step), "none")] += 1
             single += len(timeline.alarms) == 1
             after, periods = table[table["month"] >= calendar.labels[_CALM]], timeline.periods[-_DRIFTED:]
             truth = Stream(

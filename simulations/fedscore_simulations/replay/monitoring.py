@@ -58,10 +58,10 @@ class MonitoringSimulation:
         """Send a monitor request to every site, and receive the answers."""
         request = self._alarms.request(with_evidence)
         for site, monitor in self.monitors.items():
-            monitor.hear(request)
+            monitor.receive(request)
             status = DriftStatus(request=request).answer(MonitoredSite(monitor))
             self._alarms.receive_report(request, site, status.report())
-        if request.tally:
+        if request.batch:
             query = DriftEvidence(request=request)
             self._alarms.add_evidence(
                 request, query.total(query.answer(MonitoredSite(each)) for each in self.monitors.values())

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from fedscore import report
-from fedscore.monitoring.versions import RUNG_TITLES, Alarm
+from fedscore.monitoring.versions import STEP_TITLES, Alarm
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, as_svg, ends, legend_below, panels, styled
 from fedscore.report.subject import Figure
 from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
@@ -47,7 +47,7 @@ def page(timeline: Timeline) -> str:
 
 def _evidence(alarm: Alarm) -> Table:
     trials, chosen = (alarm.evidence.trials, alarm.evidence.chosen) if alarm.evidence else ((), None)
-    rows = [(RUNG_TITLES[each.rung], each.gain.text(), "chosen" * (each.rung == chosen)) for each in trials]
+    rows = [(STEP_TITLES[each.step], each.gain.text(), "chosen" * (each.step == chosen)) for each in trials]
     return Table([("candidate update", "log likelihood gained, out of fold (95% interval)", ""), *rows], "<><")
 
 

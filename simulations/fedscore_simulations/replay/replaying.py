@@ -88,8 +88,8 @@ def replay_calendar(
         )
         monitoring.progress = stage(period, "Testing updates")
         monitoring.advance(known := calendar.closed(period, wait))
-        if (alarm := registry.open_alarm()) and alarm.challenger:
-            registry.approve(alarm.challenger, "replay", "a replay approves every update")
+        if (alarm := registry.open_alarm()) and alarm.candidate:
+            registry.approve(alarm.candidate, "replay", "a replay approves every update")
             monitoring.exchange()
         if period - last_refit >= refit_every and period + 1 < len(labels):
             recent = _recent(calendar, known, wait, last_refit, developed_on)

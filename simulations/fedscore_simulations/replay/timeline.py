@@ -120,7 +120,7 @@ class Timeline(Record):
         events = [(self.deployed[0], f"version 1: {self.versions[0].reason}")]
         for alarm in self.alarms:
             events.append((alarm.time, str(alarm)))
-            if number := alarm.challenger:
+            if number := alarm.candidate:
                 events.append((self.deployed[number - 1], f"version {number}: {self.versions[number - 1].reason}"))
         return events
 

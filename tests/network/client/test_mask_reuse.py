@@ -48,9 +48,9 @@ def admit(world, study, tables, patients):
     return add
 
 
-def evidence_question(world, tally, nonce, decision=1):
+def evidence_question(world, batch, nonce, decision=1):
     version = Version(number=1, score=SCORE, reason="deployed")
-    request = MonitorRequest(decision=decision, version=version, level=0, tally=tally)
+    request = MonitorRequest(decision=decision, version=version, level=0, batch=batch)
     return world.question([DriftEvidence(request=request)], run=f"{nonce:032}")
 
 

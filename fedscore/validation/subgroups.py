@@ -1,4 +1,4 @@
-"""Figures by the value of one predictor: its profile against the outcome, and the study's subgroups."""
+"""Subgroup analyses, and the outcome's profile against each predictor."""
 
 import math
 from dataclasses import dataclass
@@ -16,12 +16,12 @@ from fedscore.terms.grammar import digits, significant
 from fedscore.validation.calibration_curve import spans
 from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import groups, joined, runs, showable
-from fedscore.validation.smoothing import smooth_curve
+from fedscore.validation.loess import smooth_curve
 from fedscore.validation.strata.measuring import measure_strata
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPredictor, bins_of
 
-_GAP = "not measured"
+_MISSING_LABEL = "not measured"
 
 
 @dataclass(frozen=True)
@@ -34,39 +34,41 @@ class _Strata:
     bins: list[list[int]]
 
     @property
-    def gap(self) -> int:
+    def missing_bin(self) -> int:
         return bin_count(self.binned, self.cuts)
 
     @property
     def split(self) -> ByPredictor:
         into = {each: stratum for stratum, run in enumerate(self.bins) for each in run}
-        return ByPredictor(name=self.name, cuts=self.cuts, into=tuple(into[each] for each in range(self.gap + 1)))
+        return ByPredictor(
+            name=self.name, cuts=self.cuts, into=tuple(into[each] for each in range(self.missing_bin + 1))
+        )
 
     @property
     def labels(self) -> list[str]:
-        known = [run for run in self.bins if run != [self.gap]]
+        known = [run for run in self.bins if run != [self.missing_bin]]
         if self.binned.groups:
             levels = [*self.binned.groups, ()]
             labels = [", ".join(level for each in run for level in levels[each]) for run in known]
         else:
             labels = spans([digits(self.cuts[run[0] - 1]) for run in known[1:]])
-        return labels + [_GAP] * (len(self.bins) - len(known))
+        return labels + [_MISSING_LABEL] * (len(self.bins) - len(known))
 
-    def within(self, together: list[list[int]], gap_apart: bool) -> "_Strata":
-        """Runs of these strata, which leave out the gaps'. Gaps that cannot stay apart count as the typical value."""
+    def within(self, together: list[list[int]], missing_apart: bool) -> "_Strata":
+        """Runs of these strata, but for that of missing values. Those count as the imputed value unless kept apart."""
         bins = [sorted(each for stratum in run for each in self.bins[stratum]) for run in together]
-        if gap_apart:
-            bins.append([self.gap])
-        elif not any(self.gap in run for run in bins):
+        if missing_apart:
+            bins.append([self.missing_bin])
+        elif not any(self.missing_bin in run for run in bins):
             place = imputed_bin(self.binned, self.cuts)
-            next(run for run in bins if place in run).append(self.gap)
+            next(run for run in bins if place in run).append(self.missing_bin)
         return _Strata(self.name, self.binned, self.cuts, bins)
 
 
 def _stratify(
     context: StudyContext, predictions: Predictions, name: str, cuts: tuple[float, ...]
 ) -> Procedure[tuple[_Strata, StratumTotals] | None]:
-    """Strata that may be shown, with their tally. Patients are counted before any outcome is summed."""
+    """Strata that may be shown, with their totals. Patients are counted before any outcome is summed."""
     binned, outcome = bins_of(context, name), context.outcome
     strata = _Strata(name, binned, cuts, [[each] for each in range(bin_count(binned, cuts) + 1)])
     counts = (yield from ask(StratumSums(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
@@ -96,7 +98,7 @@ def profile(context: StudyContext, predictions: Predictions, name: str) -> Proce
     )
     if binned.groups:
         return Profile(name=name, labels=tuple(strata.labels), observed=observed)
-    known = slice(sum(run != [strata.gap] for run in strata.bins))
+    known = slice(sum(run != [strata.missing_bin] for run in strata.bins))
     patients, values = totals.patients[known].round(), np.array([each.value for each in observed[known]], float)
     places = np.interp(totals.values[known] / patients, (0, 1), binned.variable.fitted or (0, 1))
     middles = tuple(round(float(place), 2 - math.floor(math.log10(binned.spread.scale or 1))) for place in places)

@@ -7,6 +7,11 @@ from fedscore.terms.grammar import significant
 from fedscore.validation.findings import Curve
 
 SPAN = 2 / 3
+"""The share of the patients in each window, as in R's `lowess`."""
+_FEWEST_MEANS = 4
+"""A curve through fewer would only join them up."""
+_FEWEST_IN_WINDOW = 5
+"""The outermost means of a window have almost no weight, and a line needs three that do."""
 
 
 def loess(x: Floats, y: Floats, weight: Floats, at: Floats, fewest: int = 1) -> Floats:
@@ -27,7 +32,7 @@ def loess(x: Floats, y: Floats, weight: Floats, at: Floats, fewest: int = 1) -> 
 def smooth_curve(x: Floats, y: Floats, weight: Floats) -> Curve:
     """The smoothed value at each mean; none if there are fewer than four."""
     at = np.unique(x)
-    if len(at) < 4:
+    if len(at) < _FEWEST_MEANS:
         return ()
-    smooth = loess(x, y, weight, at, fewest=5).clip(y.min(), y.max())
+    smooth = loess(x, y, weight, at, fewest=_FEWEST_IN_WINDOW).clip(y.min(), y.max())
     return tuple((significant(place, 6), significant(value, 4)) for place, value in zip(at, smooth, strict=True))

@@ -1,4 +1,4 @@
-"""How firmly the data fix a score's weights."""
+"""Confidence intervals for a score's weights, from a refit without rounding or shrinkage."""
 
 import numpy as np
 
@@ -14,7 +14,9 @@ from fedscore.scores.score import Score
 from fedscore.terms import Term, apply, missing
 
 _RIDGE = 1e-6
-_SETTLED = 0.05
+"""Only enough to keep the Hessian invertible."""
+_CONVERGED_STEP = 0.05
+"""A weight that Newton's method would still move by more, as under separation, is not estimable."""
 
 
 def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[str, Estimate]]:
@@ -32,13 +34,13 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     covariance = dispersion * np.linalg.inv(solution.hessian + _RIDGE * np.eye(len(model.parameters)))
     fitted = (each[len(nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
     return {
-        str(row.term): Estimate.around(value * unit, variance * unit**2) if abs(step) < _SETTLED else Estimate()
+        str(row.term): Estimate.around(value * unit, variance * unit**2) if abs(step) < _CONVERGED_STEP else Estimate()
         for row, unit, value, variance, step in zip(rows, outcome.unit / design.scale, *fitted, strict=True)
     }
 
 
 def _as_binned(score: Score, term: Term) -> Term:
-    """On the grid a gap counts as the typical value, but on a card that scores gaps it falls into no other band."""
+    """In the binning a missing value is imputed, but on a card that scores it, it falls into no other band."""
     for name in sorted(term.variables):
         if score.predictors[name].typical is None and all(part.op != "missing" for part in term.walk()):
             return apply("and", term, apply("not", missing(name)))
