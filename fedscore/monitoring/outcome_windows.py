@@ -40,7 +40,7 @@ def check_monitorable(study: Study, score: Score) -> None:
     declared, outcome = study.outcome, outcome_class(study.outcome)
     if not score.link.from_regression:
         raise InputError("a score that gives only points, or a table of risks, has no intercept to monitor or update")
-    if not isinstance(score.link, outcome.link_type) or score.outcome != declared.column:
+    if not outcome.is_predicted_by(score.link) or score.outcome != declared.column:
         raise InputError(f"the score does not predict the study's {declared.kind} outcome {declared.column!r}")
     check_same_event(score, declared)
     outcome.check_link(score.link, declared)

@@ -51,13 +51,15 @@ def step(state: Floats, family: int, margins: Floats, eta: float, observed: floa
     lever = eta - sums[_CENTRE] if sums[_WEIGHT] else 0.0
     residual, level = observed - eta, level_at(family, eta, exposure)
     weight = moments(family, level)[1]
-    total = 0.0
+    total, null, null_shift = 0.0, level, 0.0
     for alternative in range(ALTERNATIVES):
         excused = margins[0] * np.sign(LEVELS[alternative]) + margins[1] * np.sign(TILTS[alternative]) * lever
         if has_dispersion(family):
             ratio = _robust_ratio(sums, alternative, lever, residual - excused)
         else:
-            null = shifted_level(family, level, excused, math.exp(excused))
+            # Neighbouring alternatives share their null hypothesis, and so its exponential.
+            if excused != null_shift:
+                null, null_shift = shifted_level(family, level, excused, math.exp(excused)), excused
             ratio = log_likelihood_ratio(family, null, observed, LEVELS[alternative] + TILTS[alternative] * lever)
         state[STATISTIC, alternative] = (state[STATISTIC, alternative] + 1) * math.exp(min(ratio, _MOST_LOG_RATIO))
         state[EVIDENCE, alternative] += ratio

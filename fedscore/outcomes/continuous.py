@@ -71,7 +71,7 @@ class Continuous(Outcome):
         return for_measurement(parameters, deviance)
 
     def can_validate(self, link: Link) -> bool:
-        return isinstance(link, Identity)
+        return self.is_predicted_by(link)
 
     @classmethod
     def with_events(cls, binning: Binning) -> Binning:

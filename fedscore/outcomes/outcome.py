@@ -187,7 +187,12 @@ class Outcome(ABC):
 
     def can_validate(self, link: Link) -> bool:
         """Whether a score from elsewhere with this link can be measured. Points and tables of risks rank any event."""
-        return isinstance(link, self.link_type) or not link.from_regression
+        return self.is_predicted_by(link) or not link.from_regression
+
+    @classmethod
+    def is_predicted_by(cls, link: Link) -> bool:
+        """Whether a score with this link is a regression for this kind of outcome."""
+        return isinstance(link, cls.link_type)
 
     @classmethod
     def with_events(cls, binning: Binning) -> Binning:
