@@ -3,9 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from fedscore.binning.census import EVENT_TIMES
 from fedscore.binning.counting import Counting, count_columns
 from fedscore.binning.imputation import allows_indicator, notes_on_lacking_sites
+from fedscore.binning.level_bins import rare_levels
 from fedscore.binning.predictor_bins import category_bins, counts_by_code, number_bins
 from fedscore.binning.timeline import agree_timeline
 from fedscore.federation.rounds import Procedure
@@ -22,12 +25,14 @@ class Agreement:
 
     binning: Binning
     notes: tuple[str, ...]
+    rare_levels: dict[str, tuple[str, ...]]
+    """For each category, the levels that some patients had, but too few for their outcomes to be looked at."""
 
 
 def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]:
     """A study's binning. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
 
-    Then rare levels with no order may have a smaller one, and for a regression every level is a bin of its own.
+    Then a rare level, or the rare value of a flag, may have a smaller one.
     """
     fewest = 1 if pooled and study.search.regression_only else SMALL_CELL
     counting = yield from count_columns(study)
@@ -40,7 +45,8 @@ def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]
         timeline, notes = agree_timeline(declared, times, histograms.get(EVENT_TIMES, times), fewest)
 
     binned_predictors: dict[str, PredictorBins] = {}
-    for name in (name for name in study.predictors if name not in study.search.forbidden):
+    allowed = [name for name in study.predictors if name not in study.search.forbidden]
+    for name in allowed:
         counted = counting.columns[name]
         binned = _predictor_bins(study, name, counting, fewest, pooled)
         if original := next((other for other in binned_predictors if counted.copies(counting.columns[other])), None):
@@ -64,7 +70,8 @@ def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]
         timeline=timeline,
         main_grade=declared.main,
     )
-    return Agreement(binning, tuple(notes))
+    rare = {name: rare_levels(study.predictors[name], counting.columns[name].counts, fewest) for name in allowed}
+    return Agreement(binning, tuple(notes), {name: own for name, own in rare.items() if own and not pooled})
 
 
 def _predictor_bins(study: Study, name: str, counting: Counting, fewest: int, pooled: bool) -> PredictorBins | str:
@@ -76,7 +83,9 @@ def _predictor_bins(study: Study, name: str, counting: Counting, fewest: int, po
         binned = category_bins(predictor, counted.counts, fewest, pooled)
         varies = (counted.counts > 0).sum() > 1
     else:
-        binned = number_bins(predictor, counting.histograms[name], fewest)
+        histogram = counting.histograms[name]
+        is_flag = np.count_nonzero(histogram.exactly) == 2 and histogram.exactly.sum() == histogram.patients
+        binned = number_bins(predictor, histogram, 1 if pooled and is_flag else fewest)
         varies = binned.spread.scale > 0
     informative = allows_indicator(study.search, counted.missing, counting.patients, fewest)
     if binned.cuts or len(binned.groups) > 1 or informative or (varies and fewest == 1):
@@ -88,6 +97,6 @@ def _notes_on_bins(name: str, binned: PredictorBins) -> Iterator[str]:
     if unused := [digits(cut) for cut in binned.variable.cuts or () if cut not in binned.cuts]:
         yield f"{name!r} is not cut at {', '.join(unused)}: that would leave a bin with too few patients."
     if sentences := list(rare_level_sentences(repr(name), binned.variable)):
-        yield f"{' '.join(sentences)} A score that does not ask for {name!r} treats such patients like any other."
+        yield f"{' '.join(sentences)} That holds for a score that asks for {name!r}; others treat all patients alike."
     if binned.variable.unscored and not binned.ranked_bins and plain_order(name, binned.variable.all_levels):
         yield f"The levels of {name!r} seem to have an order. Declare it `ordered`, and a rare one joins its neighbour."

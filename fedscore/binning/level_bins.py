@@ -17,18 +17,18 @@ def bin_levels(
 
     A rare level joins a neighbour if it has a place in an order. Other rare levels share one bin if they can fill it.
     What is left is `unscored`. Sites must put those few patients somewhere, so they are summed with the imputed level.
-    With `small_bin`, for a user who holds every row, those rare levels share a bin however few their patients are.
+    With `small_bin`, for a user who holds every row, a bin may have any patients at all, and is then `sparse`.
     """
     levels = predictor.all_levels
     patients = dict(zip(levels, counts.tolist(), strict=True))
     ranked = [[level] for level in predictor.ranked_levels]
-    while len(ranked) > 1 and min(_size(group, patients) for group in ranked) < fewest:
+    while len(ranked) > 1 and min(_size(group, patients) for group in ranked) < (1 if small_bin else fewest):
         _join_smallest(ranked, patients, neighbours=True)
-    ranked = [group for group in ranked if _size(group, patients) >= fewest]
+    ranked = ranked if _size(list(predictor.ranked_levels), patients) >= fewest else []
 
     rest = [level for level in levels if not any(level in group for group in ranked)]
     unranked = [[level] for level in rest if patients[level] >= fewest]
-    rare = [level for level in rest if 0 < patients[level] < fewest and not means_missing(level)]
+    rare = [level for level in rare_levels(predictor, counts, fewest) if level in rest]
     if _size(rare, patients) >= fewest:
         unranked = sorted([*unranked, rare], key=lambda group: levels.index(group[0]))
     if not ranked and not unranked:
@@ -46,13 +46,22 @@ def bin_levels(
     imputed = imputed_level({level: patients[level] for level in levels if level in binned})
     left = [level for level in levels if level not in binned]
     binned[imputed] += left
+    few = [level for level in levels if level in binned and patients[level] < fewest]
+    sparse = [level for level in few if patients[level] and _size(binned[level], patients) < fewest]
     variable = Variable(
         **dict(predictor),
         typical=imputed,
-        rare=tuple(level for level in levels if level in binned and patients[level] < fewest),
+        rare=tuple(level for level in few if level not in sparse),
+        sparse=tuple(sparse),
         unscored=tuple(level for level in left if not means_missing(level)),
     )
     return variable, tuple(tuple(sorted(group, key=levels.index)) for group in ranked + unranked)
+
+
+def rare_levels(predictor: Predictor, counts: Floats, fewest: int) -> tuple[str, ...]:
+    """The levels that some patients had, but fewer than a bin needs. A number has none."""
+    counted = zip(predictor.all_levels, counts.tolist(), strict=False)
+    return tuple(level for level, patients in counted if 0 < patients < fewest and not means_missing(level))
 
 
 def _size(group: list[str], patients: dict[str, float]) -> float:

@@ -45,11 +45,12 @@ def develop(
         forms, notes_on_forms = forms_to_search(context, compare)
         main, repeats = _search_with_folds(consortium, context, forms, seed, roster if leave_sites_out else None)
         validated = _cross_validate(consortium, context, main, repeats)
-        chosen = _choose(context, validated.members)
+        chosen = _choose(consortium, context, validated.members)
         members, evidence, contradictions = _calibrate_and_evaluate(
             consortium, context, validated, chosen or NULL, repeats, roster if compare else None
         )
 
+    members = {budget: _with_untested(each, agreement.rare_levels) for budget, each in members.items()}
     front = _front(members, chosen)
     validation = Validation(
         patients=agreement.binning.patients,
@@ -87,12 +88,14 @@ def _cross_validate(consortium: Consortium, context: StudyContext, main: Found, 
     return consortium.run(cross_validate(context, main, repeats.by_fold), "Validating", context.binning)
 
 
-def _choose(context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:
+def _choose(consortium: Consortium, context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:
     """The score to recommend; None if none is useful."""
     if context.study.search.regression_only:
         return COMPARATOR
     searched = {budget: member for budget, member in members.items() if budget.is_searched}
-    return recommend(context, searched) if context.study.search.select == "validated" else best_fitting(searched)
+    if context.study.search.select == "best":
+        return best_fitting(searched)
+    return consortium.run(recommend(context, searched), "Validating", context.binning)
 
 
 def _calibrate_and_evaluate(
@@ -108,6 +111,12 @@ def _calibrate_and_evaluate(
     checking = contradicted_directions(context, validated.members[final].score)
     (members, evidence), contradictions = consortium.run(both(evaluating, checking), "Calibrating", context.binning)
     return members, evidence, contradictions
+
+
+def _with_untested(member: Member, rare_levels: Mapping[str, tuple[str, ...]]) -> Member:
+    """The member, whose score names the rare levels of the predictors that it does not ask for."""
+    untested = {name: levels for name, levels in rare_levels.items() if name not in member.score.variables}
+    return member.model_copy(update={"score": member.score.model_copy(update={"untested": untested})})
 
 
 def _front(members: Mapping[Budget, Member], chosen: Budget | None) -> Front:

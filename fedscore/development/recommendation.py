@@ -6,19 +6,27 @@ from collections.abc import Mapping, Sequence
 
 from fedscore.binning.bin_terms import bin_terms_of
 from fedscore.development.forms import SEARCHED_FORMS
+from fedscore.development.global_test import global_p_value
 from fedscore.development.objectives import criterion
 from fedscore.development.searching import Found
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
+from fedscore.federation.rounds import Procedure
 from fedscore.fitting.fitted import Fitted
 from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 from fedscore.study.search import Form
 
 NOISE = 1.5
-"""A lead of less log likelihood than this is no reason for a larger score, however small the best gain."""
+"""A lead of less log likelihood than this is no reason for a larger score."""
 
-_BEYOND_CHANCE = 1.0
+_LEAST_SHARE = 0.9
+"""However small the best gain, the recommended score keeps this much of it."""
+
+_SIGNIFICANT = 0.01
+"""The level of the global test. With the test on the folds' gains, noise passes for a score 3 times in 100."""
+
+_BEYOND_CHANCE = 2.0
 """The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
 
 _AVERAGED_SHARE, _FEWEST_AVERAGED = 0.25, 3
@@ -63,12 +71,18 @@ def _suffix(place: int) -> str:
     return "" if not place else chr(ord("a") + place) if place < 26 else f".{place}"
 
 
-def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:
-    """The smallest score with nearly the best out-of-fold gain: a card if any does; None without a gain."""
+def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Procedure[Budget | None]:
+    """The smallest score with nearly the best out-of-fold gain: a card if any does. None if no score is useful.
+
+    In a small cohort the folds' gains can be within chance although the predictors plainly bear on the outcome. So
+    the global test is asked before the front is given up.
+    """
     gains = {budget: member.gain or 0 for budget, member in members.items()}
-    if not _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms)):
+    if not (best := max(gains.values(), default=0)):
         return None
-    best = max(gains.values())
+    beyond_chance = _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms))
+    if not beyond_chance and (yield from global_p_value(context)) > _SIGNIFICANT:
+        return None
     preference = list(SEARCHED_FORMS)
     good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
     return min(good, key=lambda budget: (preference.index(budget.form), members[budget].score.size, -gains[budget]))
@@ -86,17 +100,17 @@ def reason_for(chosen: Member, members: Sequence[Member]) -> str:
     share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
     figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {share_of_best}."
     text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
-    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best or within {NOISE:g} of it"
+    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best, or within {NOISE:g} of it"
+    text += f" and at least {_LEAST_SHARE:.0%}"
     text += f", so {max(_least_gain(form, most), 0):.1f} or more."
     if form != "card" and (cards := [each.gain or 0 for each in members if each.score.form == "card"]):
-        text += (
-            f" A card would have been preferred from {_least_gain('card', most):.1f}; the best gains {max(cards):.1f}."
-        )
+        text += f" A card would have been preferred from {_least_gain('card', most):.1f}"
+        text += f"; the best card gains {max(cards):.1f}."
     return text
 
 
 def _least_gain(form: Form, best: float) -> float:
-    return min(SEARCHED_FORMS[form].kept_gain * best, best - NOISE)
+    return min(SEARCHED_FORMS[form].kept_gain * best, max(best - NOISE, _LEAST_SHARE * best))
 
 
 def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:

@@ -8,9 +8,9 @@ import numpy as np
 
 from fedscore.arrays import Columns, Flags, Floats, Integers
 from fedscore.federation.context import StudyContext, derived
+from fedscore.scores.shapes import is_test
 from fedscore.study.bins import Binning, PredictorBins
 from fedscore.terms import Program, Term
-from fedscore.terms.grammar import TEST
 from fedscore.terms.intervals import Intervals
 
 _SYNTHETIC_ROWS = np.arange(512)
@@ -67,17 +67,23 @@ class Designs:
         program = Program.of(terms, self._binning.variables if held else self._binning.free_variables)
         values = program.run(self.synthetic, _SYNTHETIC_ROWS)
         expected, scale = values.mean(axis=1), values.std(axis=1)
-        is_test = np.array([term.binding <= TEST or term.op == "missing" for term in terms], dtype=bool)
-        centre = np.where(is_test, 0, expected)
+        tests = np.array([*map(is_test, terms)], dtype=bool)
+        centre = np.where(tests, 0, expected)
         for line, term in enumerate(terms):
             if not held and term.op == "variable":
                 spread = self._binning.predictors[term.name].spread
                 centre[line], scale[line] = spread.centre, spread.scale
-        scale = np.where(is_test | (scale <= 1e-12 * abs(centre)), 1, scale)
+        scale = np.where(tests | (scale <= 1e-12 * abs(centre)), 1, scale)
+        # Were a count standardised, a rare test could escape its ridge by being counted with any other.
+        scale = np.where([_counts_tests(term) for term in terms], np.maximum(scale, 1), scale)
         bounds = np.array([self._intervals.bounds(term) for term in terms]).reshape(-1, 2)
         least = np.abs(bounds - centre[:, None]).max(axis=1) / _LARGEST_STANDARD_VALUE
         widened = np.where(held & np.isfinite(least), np.maximum(scale, least), scale)
-        return Design(program, centre, widened, is_test, expected, least <= scale)
+        return Design(program, centre, widened, tests, expected, least <= scale)
+
+
+def _counts_tests(term: Term) -> bool:
+    return term.op in ("+", "-") and any(is_test(each) or _counts_tests(each) for each in term.args)
 
 
 def _draws(binned: PredictorBins, patients: int) -> Floats:

@@ -20,6 +20,9 @@ def linear_predictors(site: Site, predictions: Predictions) -> tuple[Integers, F
     """The rows that are predicted, and their linear predictors in standard units."""
     outcome = site.context.outcome
     lines = [scored.batch.linear_predictors(site.cohort.columns, site.rows(scored.subset)) for scored in predictions]
+    for scored, values in zip(predictions, lines, strict=True):
+        for line, score in enumerate(scored.scores):
+            values[line] = score.link.within_range(values[line])
     eta = lines[0] if len(lines) == 1 else np.hstack(lines)
     eta -= outcome.centre
     eta /= outcome.unit

@@ -14,8 +14,11 @@ from scipy.optimize import brentq
 from fedscore.arrays import Floats, NamedSums
 from fedscore.records import Record
 
-_LEAST_SHARE = 0.05
-"""A site that has seen less than this share of the hazard up to a horizon says too little, and does not count."""
+_ENOUGH_SHARE, _ENOUGH_EVENTS = 0.05, 5
+"""A site counts at a horizon once it has seen this share of the hazard up to there, or else this many events."""
+
+_LEAST_SHARE = 1e-3
+"""Below this share of the hazard, the squares of the events' weights would outgrow what a message can hold."""
 
 _LOG_LEVEL_BRACKET = 80.0
 """Brackets the log of a site's cumulative hazard, whatever its patients' hazard ratios."""
@@ -79,7 +82,7 @@ def project(events: Floats, weights: Floats, ratios: Floats, share: float, error
     events that were seen, and the weights widen their intervals.
     """
     seen, patients = weights @ events, len(events)
-    if share < _LEAST_SHARE:
+    if share < (_LEAST_SHARE if events.sum() >= _ENOUGH_EVENTS else _ENOUGH_SHARE):
         return Completed(events, np.zeros(patients), np.zeros(patients))
     if not 1e-6 < seen < patients - 1e-6:
         return Completed(events, weights, np.zeros(patients))

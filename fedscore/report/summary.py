@@ -9,6 +9,7 @@ from fedscore.scores.links import Grades
 from fedscore.scores.performance import Estimate, Performance, metric_title
 from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.text import counted
+from fedscore.scores.structure.rare_levels import untested_in_words
 
 _FEWEST_EVENTS = 100
 """For an external validation (Collins et al., Stat Med 2016)."""
@@ -190,6 +191,8 @@ def _cautions(subject: Subject) -> Iterator[str]:
         events = (validation.overall and validation.overall.events) or 0
         if min(events, validation.patients - events) < _FEWEST_EVENTS:
             yield f"a firm validation needs {_FEWEST_EVENTS} patients with the event and as many without"
+    if subject.score.untested:
+        yield f"too few patients showed whether it holds where {untested_in_words(subject.score.untested)}"
     if lacking := list(validation.mostly_missing):
         yield f"some sites mostly lack {_listed(lacking)}"
     if unstable := [

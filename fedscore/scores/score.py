@@ -91,6 +91,8 @@ class Score(Record, ShownAsText):
     predictors : dict
         By name, how each is read: such as its `unit`, its `levels`, and the `typical` value that is imputed where it is
         missing.
+    untested : dict, optional
+        For predictors that the score does not ask for, the levels that too few patients had to test it on.
     bands : sequence of Band or dict, optional
         Risk bands, the lowest first.
     uncertainty : dict, optional
@@ -136,6 +138,7 @@ class Score(Record, ShownAsText):
     scale: float = 1.0
     terms: tuple[Weighted, ...] = ()
     predictors: dict[str, Variable] = {}  # noqa: RUF012
+    untested: dict[str, Codes] = {}  # noqa: RUF012
     bands: tuple[Band, ...] = ()
     uncertainty: Uncertainty | None = None
     patient: str | None = None

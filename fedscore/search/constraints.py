@@ -3,7 +3,13 @@
 from functools import lru_cache
 
 from fedscore.federation.context import StudyContext, derived
-from fedscore.search.penalties import CONSTANT_PENALTY, COUNT_PENALTY, CURVE_PENALTY, INTERACTION_PENALTY
+from fedscore.search.penalties import (
+    CONSTANT_PENALTY,
+    COUNT_PENALTY,
+    CURVE_PENALTY,
+    INTERACTION_PENALTY,
+    SPARSE_LEVEL_PENALTY,
+)
 from fedscore.study.bins import Binning
 from fedscore.study.search import Search
 from fedscore.study.time_units import spelt_unit
@@ -51,9 +57,21 @@ class Constraints:
             own = COUNT_PENALTY if self.kind(term) == COUNT else INTERACTION_PENALTY
         else:
             own = CURVE_PENALTY * bool(term.args)
-        # A run of ordered levels is one choice, however many levels it holds.
-        picked = 0 if not term.levels or self._variables[term.name].ranked_levels else len(term.levels) - 1
-        return own + COUNT_PENALTY * picked + sum(map(self.selection_penalty, term.args))
+        if term.levels and self._variables[term.name].ranked_levels:
+            return self.ordered_levels_penalty(term)
+        return own + COUNT_PENALTY * len(term.levels[1:]) + sum(map(self.selection_penalty, term.args))
+
+    def ordered_levels_penalty(self, term: Term) -> float:
+        """The selection penalty for a run of ordered levels, which is one choice however many levels it holds."""
+        return SPARSE_LEVEL_PENALTY * self._singles_out_few(term)
+
+    def _singles_out_few(self, test: Term) -> bool:
+        """Whether a test of levels has only a `sparse` bin on one of its sides."""
+        if not (declared := self._variables.get(test.name)) or not declared.sparse:
+            return False
+        few, inside = {*declared.sparse, *declared.rare}, set(test.levels)
+        sides = inside, set(declared.ranked_levels) - inside, {*declared.all_levels} - {*declared.unscored} - inside
+        return any(side <= few and not side.isdisjoint(declared.sparse) for side in sides)
 
     def _sign(self, term: Term) -> int | None:
         """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
@@ -70,6 +88,8 @@ class Constraints:
             return self._leaf(term)
         first, last, allowed = term.args[0], term.args[-1], self._search.operators
         if (allowed is not None and term.op.replace("<", ">=") not in allowed) or self._search.clash(term.variables):
+            return None
+        if any(self._singles_out_few(each) for each in term.args if each.levels):
             return None
         if len(term.args) == 1:
             kind = self._curve(term.op, first)

@@ -25,6 +25,9 @@ CUT_PENALTY = 0.75
 CARD_LEVEL_PENALTY = COUNT_PENALTY / 3
 """For each further unordered level in a card's row. Only sets in order of effect are tried, so there are fewer."""
 
+SPARSE_LEVEL_PENALTY = 3.0
+"""For parting an ordered level that few patients had from its neighbour, which takes plain evidence (p < 0.015)."""
+
 RIDGE = 1.0
 """A light penalty on standardised weights, as from a normal prior with a standard deviation of one."""
 

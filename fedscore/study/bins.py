@@ -32,6 +32,8 @@ class Variable(Predictor):
     """Whether every value was a whole number."""
     rare: Codes = ()
     """Levels that too few patients had for a bin of their own, and that are scored together with others."""
+    sparse: Codes = ()
+    """Levels whose bin rests on few patients. Only a user who holds every row gets such a bin."""
     unscored: Codes = ()
     """Levels that too few patients had to be scored at all. A patient who has one gets no prediction.
 
@@ -45,8 +47,10 @@ class Variable(Predictor):
 
     @model_validator(mode="after")
     def _check_rare(self) -> Self:
-        if unknown := [level for level in (*self.rare, *self.unscored) if level not in self.all_levels]:
-            raise ValueError(f"`rare` and `unscored` name some of the `levels`, and {listed(unknown)} is none of them")
+        if unknown := [level for level in (*self.rare, *self.sparse, *self.unscored) if level not in self.all_levels]:
+            raise ValueError(
+                f"`rare`, `sparse` and `unscored` name some of the `levels`, and {listed(unknown)} is none of them"
+            )
         if self.typical in self.unscored:
             raise ValueError("the `typical` level cannot be `unscored`")
         return self

@@ -200,5 +200,6 @@ class Validation(Record):
         where = f" at {short} of the {sites} sites" * (sites > 1)
         return (
             f"Follow-up{where} stops short of the horizon. Observed risks there are projected from the events that "
-            "were seen, as if the hazard went on to change with time as it does in the patients followed for longer."
+            "were seen, as if the hazard went on to change with time as it does in the patients followed for longer. "
+            "A site with fewer than five events, and under 5% of the hazard seen, is left out."
         )

@@ -53,7 +53,7 @@ class Proportionality(Query[Trends]):
         )
 
     def demands(self) -> Demands:
-        return EVERYONE.demands(tuple(self.weights), 1)
+        return EVERYONE.demands(tuple(each.term for each in self.score.terms), 1)
 
 
 class Trend(Record):

@@ -10,6 +10,7 @@ from fedscore.development.shrinkage import calibrate
 from fedscore.report.page import report_files
 from fedscore.report.subject import Subject
 from fedscore.search.budgets import Budget
+from fedscore.validation.external.validate import validate
 
 OUTCOMES = {
     "normal": lambda mean, noise: 30 + 10 * mean + 13 * noise,
@@ -109,3 +110,11 @@ def test_the_report_states_the_recorded_shrinkage_and_claims_none_without(trial)
 
     assert report(1).count("was not shrunk") == report(0.8).count("multiplied by 0.8") == 2
     assert "shrunk" not in report(None)
+
+
+def test_the_calibration_intercept_is_the_mean_residual_of_predictions_held_to_their_range(trial):
+    study, new = trial(draw("dose", 1200, 0), "y", forms=["formula"], max_nodes=9), draw("dose", 3000, 1)
+    score, low = study.develop().score, new[new["a"] < -0.5]
+    assert (score.predict(low) == score.link.range[0]).mean() > 0.2
+    figures = validate(score, study.study, low).validation.external.pooled
+    assert figures["calibration_intercept"].value == pytest.approx((low["y"] - score.predict(low)).mean(), abs=1e-6)

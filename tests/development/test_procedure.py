@@ -1,8 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy.stats import kstest
 from sklearn.metrics import roc_auc_score
 
+from fedscore.development.global_test import global_p_value
 from fedscore.scores.front import undominated
 
 
@@ -77,3 +80,26 @@ def test_a_cards_intervals_are_those_of_a_regression_on_its_total(trial, simulat
     fit = sm.GLM(table["death"], sm.add_constant(totals), sm.families.Binomial()).fit()
     expected = fit.get_prediction(sm.add_constant(totals)).conf_int().T
     np.testing.assert_allclose(card.interval(totals), expected, atol=0.003)
+
+
+def weak_effects(seed, effect):
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(random.normal(size=(300, 10)).round(1)).add_prefix("x")
+    return table.assign(death=1 * (effect * table.sum(axis=1) - 1 + random.logistic(size=300) > 0))
+
+
+def test_the_global_test_has_its_level_and_finds_many_small_effects(trial):
+    def p_value(seed, effect):
+        study = trial(weak_effects(seed, effect))
+        context = study.context()
+        return study.consortium().run(global_p_value(context), "", context.binning)
+
+    assert kstest([p_value(seed, 0) for seed in range(60)], "uniform").pvalue > 0.05
+    assert np.median([p_value(seed, 0.25) for seed in range(10)]) < 0.002
+
+
+def test_many_small_effects_mostly_give_a_score(trial):
+    results = [trial(weak_effects(seed, 0.25), forms=["card"], max_terms=8).develop() for seed in range(8)]
+    test = pd.concat(weak_effects(seed, 0.25) for seed in range(100, 110))
+    aucs = [roc_auc_score(test["death"], each.score.predict(test)) for each in results if each.useful]
+    assert len(aucs) >= 6 and np.mean(aucs) > 0.58

@@ -43,9 +43,49 @@ def test_a_rare_class_in_plain_text_joins_its_neighbour(kind, form):
     X, eta = cohort(I=(600, -2), II=(150, -1), III=(50, 1), IV=(6, 2))
     model, y = kind(eta, form, select="best", max_size=8)
     first, third, fourth = at(model.fit(X, y), "I", "III", "IV")
-    assert first < third == fourth
-    assert "Where x is IV, it is scored with a neighbouring level" in str(model.model_)
+    assert first < third <= fourth
+    assert "Where x is IV, few patients bear the score out" in str(model.model_)
     assert "Where 'x' is IV" in notes(model)
+
+
+@pytest.mark.parametrize("form", ["card", "formula"])
+def test_a_few_patients_who_are_like_their_neighbours_stay_with_them(kind, form):
+    X, eta = cohort(I=(600, -2), II=(150, -1), III=(50, 1), IV=(4, 1))
+    model, y = kind(eta, form, select="best")
+    first, third, fourth = at(model.fit(X, y), "I", "III", "IV")
+    assert first < third == fourth
+
+
+@pytest.mark.parametrize("form", ["card", "formula"])
+def test_across_hospitals_a_rare_class_joins_its_neighbour(trial, form):
+    X, eta = cohort(I=(600, -2), II=(150, -1), III=(50, 1), IV=(6, 2))
+    declared = {"x": {"ordered": True}}
+    score = trial(X.assign(death=1 * died(eta)), declared=declared, forms=[form], select="best").develop().score
+    first, third, fourth = score.predict(pd.DataFrame({"x": ["I", "III", "IV"], "age": 60}))
+    assert first < third == fourth
+    assert "Where x is IV, it is scored with a neighbouring level" in str(score)
+
+
+@pytest.mark.parametrize(
+    "levels", [("mild", "moderate", "severe"), ("a", "b", "severe"), ("mild", "mild", "severe"), (0, 0, 1)]
+)
+@pytest.mark.parametrize("form", ["card", "formula"])
+@pytest.mark.parametrize("seed", range(2))
+def test_nine_who_all_die_among_levels_of_no_effect(levels, form, seed):
+    random = np.random.default_rng(seed)
+    X = pd.DataFrame({"x": np.repeat(levels, [500, 491, 9]), "age": random.normal(60, 10, 1000).round()})
+    truth = np.where(X["x"] == levels[2], 1, expit(0.1 * (X["age"] - 60) - 3))
+    risk = ScoreClassifier(form, max_size={"card": 6, "formula": 17}[form]).fit(X, random.random(1000) < truth)
+    risk = risk.predict_proba(X)[:, 1]
+    assert risk[-9:].mean() > 0.25
+    assert np.abs(risk - truth)[:-9].mean() < 0.04
+
+
+def test_across_hospitals_a_score_names_a_rare_level_that_it_does_not_ask_for(trial):
+    X, eta = cohort(mild=(991, -2), severe=(9, 30))
+    score = trial(X.assign(death=1 * died(eta)), forms=["card"]).develop().score
+    assert score.untested == {"x": ("severe",)}
+    assert "Too few patients showed whether the score holds where x is severe." in str(score)
 
 
 @pytest.mark.parametrize("how", ["text", "categories", "declared", "direction"])
@@ -59,7 +99,7 @@ def test_nine_severe_patients_who_all_die(how):
         "direction": {"levels": names, "direction": "increasing"},
     }
     least, middle, most = at(ScoreClassifier(predictors={"x": declared.get(how, {})}).fit(X, died(eta)), *names)
-    assert least < 0.07 < 0.15 < middle == most
+    assert least < 0.07 < 0.12 < middle <= most
 
 
 @pytest.mark.parametrize("form", ["card", "formula"])

@@ -170,3 +170,9 @@ def test_intervals_cover_the_truth(design):
         risk, ratio = found.overall.observed, found.external.pooled["observed_to_expected"]
         covered.append([risk.low < truth < risk.high, ratio.low < truth / score.predict(frame).mean() < ratio.high])
     assert np.mean(covered, axis=0).min() > 0.91
+
+
+def test_sites_that_see_only_the_start_of_a_rising_hazard_still_count():
+    frames = [draw(seed, power=2, ends=(9, 9, 1, 1)) for seed in range(20)]
+    errors = [fitted(frame).predict_risk(frame[["x"]]).mean() - frame.risk.mean() for frame in frames]
+    assert abs(np.mean(errors)) < 0.03

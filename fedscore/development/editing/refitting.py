@@ -73,7 +73,8 @@ def refit(context: StudyContext, draft: Draft, label: str, parent: Score, known:
     fitting = _score(context, _with_draft_constraints(context, draft), draft, parent)
     (score, notes), before = yield from both(fitting, together([] if known else [_measured(context, parent)]))
     (uncertainty,), figures = yield from both(uncertainties(context, [score]), _measured(context, score))
-    update = {"uncertainty": uncertainty, "bands": parent.bands}
+    untested = {name: levels for name, levels in parent.untested.items() if name not in score.variables}
+    update = {"uncertainty": uncertainty, "bands": parent.bands, "untested": untested}
     (score,) = yield from with_scatter(context, [score.model_copy(update=update)])
     return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
 

@@ -125,4 +125,6 @@ def _words(score: Score, name: str, value: float, now: float) -> str:
 
 def is_unbounded(total: float, score: Score) -> bool:
     """Whether a total was reached only by letting a predictor that has no range run without limit."""
+    if all(score.predictors[name].fitted or score.predictors[name].levels for name in score.variables):
+        return False
     return abs(total) > math.sqrt(_UNBOUNDED) * sum(abs(row.weight) for row in score.terms) * 10

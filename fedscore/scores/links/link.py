@@ -38,6 +38,10 @@ class Link(Record):
         """What is added to x to give the log odds, log cumulative hazard or value that is monitored."""
         return 0.0
 
+    def within_range(self, eta: Floats) -> Floats:
+        """The linear predictor as far as it counts: where predictions are held to a range, it is held too."""
+        return eta
+
     @abstractmethod
     def predict(self, eta: Floats) -> Floats:
         """What the score predicts for these values of its linear predictor."""

@@ -34,8 +34,11 @@ class Identity(Link):
             raise ValueError("`range` is [lowest, highest]")
         return self
 
-    def predict(self, eta: Floats) -> Floats:
+    def within_range(self, eta: Floats) -> Floats:
         return np.clip(eta, *self.range) if self.range else eta
+
+    def predict(self, eta: Floats) -> Floats:
+        return self.within_range(eta)
 
     def patient_interval(self, eta: Floats, confidence: Ends | None) -> Ends | None:
         # The confidence interval is that of the mean of many patients, and would be far too narrow for one.

@@ -10,7 +10,7 @@ from fedscore.scores.printing.layout import heading, imputed_text, items, points
 from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
 from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
-from fedscore.scores.structure.rare_levels import rare_level_sentences, without_unscored
+from fedscore.scores.structure.rare_levels import rare_level_sentences, untested_in_words, without_unscored
 from fedscore.terms.grammar import digits
 
 _LONGEST_TABLE = 300
@@ -210,6 +210,8 @@ def _definitions(score: Score) -> list[Block]:
         if declared.other:
             sentences.append(f"Any {name} but {', '.join(declared.levels or ())} counts as {declared.other}.")
         sentences += rare_level_sentences(name, declared)
+    if score.untested:
+        sentences.append(f"Too few patients showed whether the score holds where {untested_in_words(score.untested)}.")
     return [" ".join(sentences)] if sentences else []
 
 

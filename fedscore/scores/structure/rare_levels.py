@@ -17,19 +17,23 @@ def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:
     if joined := [each for each in declared.rare if each in declared.ranked_levels]:
         yield f"Where {name} is {_either(joined)}, it is scored with a neighbouring level: too few patients had it."
     if pooled := [each for each in declared.rare if each not in joined]:
-        how = (
-            "it is scored as one group: too few patients had each" if pooled[1:] else "few patients bear the score out"
-        )
-        yield f"Where {name} is {_either(pooled)}, {how}."
+        yield f"Where {name} is {_either(pooled)}, it is scored as one group: too few patients had each."
+    if declared.sparse:
+        yield f"Where {name} is {_either(declared.sparse)}, few patients bear the score out."
     if declared.unscored:
         yield no_prediction(name, declared.unscored)
+
+
+def untested_in_words(untested: Mapping[str, Sequence[str]]) -> str:
+    """The patients for whom a score could not be tested, and whom it does not tell from the others."""
+    return "; ".join(f"{name} is {_either(levels)}" for name, levels in untested.items())
 
 
 def rare_level_notes(predictors: Mapping[str, Variable], patient: Mapping[str, float]) -> Iterator[str]:
     """How one patient's levels are scored, for those that are rare."""
     for name, code in patient.items():
         declared = predictors[name]
-        if any(declared.all_levels.index(each) == code for each in declared.rare):
+        if any(declared.all_levels.index(each) == code for each in (*declared.rare, *declared.sparse)):
             yield from rare_level_sentences(name, declared.model_copy(update={"unscored": ()}))
 
 

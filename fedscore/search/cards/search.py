@@ -23,6 +23,7 @@ from fedscore.search.cards.interactions import interactions
 from fedscore.search.cards.level_sets import crossing, level_sets
 from fedscore.search.cards.points import Rounded, Rounding
 from fedscore.search.cards.starting import card_start
+from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import finalists
 from fedscore.search.penalties import CARD_LEVEL_PENALTY, CARD_RIDGE, CUT_PENALTY, INTERACTION_PENALTY
 from fedscore.search.screening import BinScreen, TermScreen
@@ -76,7 +77,7 @@ class _CardCandidates(Candidates):
 
     def selection_penalty(self, term: Term) -> float:
         if term.op == "level" and self.context.binning.predictors[term.name].ranked_bins:
-            return 0.0
+            return constraints_of(self.context).ordered_levels_penalty(term)
         if term.op != ">=":
             return INTERACTION_PENALTY if term.op == "and" else CARD_LEVEL_PENALTY * len(term.levels[1:])
         return self._cut_penalties[term.args[0].name][term.args[1].value]

@@ -21,7 +21,7 @@ from fedscore.scores.shapes import nodes
 from fedscore.search.budgets import Budget, Pool, budgets_of, complete, finalist_count
 from fedscore.search.candidates import Candidates, Screened
 from fedscore.search.canonical_form import canonical_form_of
-from fedscore.search.constraints import COUNTABLE, constraints_of
+from fedscore.search.constraints import COUNTABLE, YES_NO, constraints_of
 from fedscore.search.finalists import Finalist, finalists
 from fedscore.search.formulas.proposals import Evolve
 from fedscore.search.formulas.starting import formula_start
@@ -139,7 +139,8 @@ class _FormulaCandidates(Candidates):
         design, patients = designs_of(self.context).of(candidates), self.context.binning.patients
         plain = np.array([not term.args for term in candidates], bool)
         founded = (plain | design.moderate) & (sums.effective_patients(patients) >= SMALL_CELL)
-        return np.asarray(founded | (plain & design.is_test))
+        flags = np.array([constraints_of(self.context).kind(term) == YES_NO for term in candidates], bool)
+        return np.asarray(founded | (plain & flags))
 
 
 def search_formulas(context: StudyContext, subset: Subset, cost_weight: float, seed: int) -> Procedure[Pool]:
