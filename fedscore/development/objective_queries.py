@@ -68,7 +68,7 @@ class DistillationTotals(NamedTuple):
 
 
 class Distillation(AboutPredictions[DistillationTotals]):
-    """For each score: weighted squared errors, Kendall's tau at the site, and its spread less the outcome's."""
+    """For each score: weighted squared errors, Kendall's tau, and how predictions and outcomes are distributed."""
 
     name = "distillation"
     Answer = DistillationTotals

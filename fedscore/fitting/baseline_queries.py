@@ -38,7 +38,7 @@ class HazardShapeSums(AboutPredictions[Shapes]):
 
 
 class BaselineSums(AboutPredictions[OutcomeTotals]):
-    """For each score and horizon: the observed events, and the risks summed at some shifts of the baseline."""
+    """For each score and horizon: the observed events, and those expected under a few baseline hazards."""
 
     name = "baseline hazard"
     Answer = OutcomeTotals

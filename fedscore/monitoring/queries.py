@@ -62,7 +62,7 @@ class Status(NamedTuple):
 
 
 class DriftStatus(AboutDeployment[Status]):
-    """Whether the site's alarm has fired, which predictors have changed, and whether it can read its exports."""
+    """Not masked: whether the site's alarm has fired, which predictors have changed, and if an export is faulty."""
 
     name = "drift status"
     Answer = Status

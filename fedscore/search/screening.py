@@ -35,7 +35,7 @@ class AtModel(Query[Total]):
 
 
 class BinScreen(AtModel[Screening]):
-    """For every bin of the predictors: the sums of the residuals, the weights, and the weights × each active term."""
+    """For every bin of the predictors: the sums of the residuals, the weights, and the weights × each term in use."""
 
     name = "bin screen"
     Answer = Screening
@@ -54,7 +54,7 @@ class BinScreen(AtModel[Screening]):
 
 
 class TermScreen(AtModel[Screening]):
-    """For each candidate: its summed products with the residuals and the active terms, and its first four powers."""
+    """For each candidate term: its summed products with the residuals and the model's terms, and four moments."""
 
     name = "term screen"
     Answer = Screening

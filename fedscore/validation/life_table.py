@@ -22,7 +22,7 @@ class LifeTableCounts(NamedTuple):
 
 
 class LifeTable(Stratified[LifeTableCounts]):
-    """In each stratum, by each equal step of time up to the horizon: patients, weighted events, and plain events."""
+    """In each stratum, at equal steps of time: patients and their events, with and without weights for censoring."""
 
     name = "following"
     Answer = LifeTableCounts

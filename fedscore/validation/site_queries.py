@@ -45,7 +45,7 @@ class Missingness(NamedTuple):
 
 
 class MissingCounts(Query[Missingness]):
-    """For each slot: missing values, in tens. For each site of ten patients or more: whether most are missing."""
+    """For each large site, and the small ones together: missing values in tens, and whether most are missing."""
 
     name = "gaps"
     Answer = Missingness

@@ -38,7 +38,7 @@ def test_a_right_score_expects_the_events_that_happen(truth):
 
 @pytest.mark.parametrize("truth", KINDS, indirect=True)
 def test_a_change_of_level_gets_a_new_intercept(truth):
-    candidate = verdict(truth, *[lambda table: 0.6] * 2).challenger
+    candidate = verdict(truth, *[lambda table: 0.6] * 2).candidate
     assert candidate.step == "intercept"
     assert candidate.score.intercept == pytest.approx(-0.9, abs=0.13)
     assert candidate.score.terms == truth.score.terms
@@ -50,7 +50,7 @@ def test_an_update_measures_the_scatter_afresh_and_widens_the_range(truth, alarm
     link = {"kind": "identity", "range": [-30, 1], "scatter": {"at": [0], "below": [1], "above": [1]}}
     score = Score.model_validate(dict(truth.score) | {"link": link})
     changes = (lambda table: 3 + 5 * len(alarming)), (lambda table: 3), (lambda table: 3)
-    candidate = verdict(truth, *changes, alarming=alarming, score=score).challenger
+    candidate = verdict(truth, *changes, alarming=alarming, score=score).candidate
     link = candidate.score.link
     assert (candidate.local_sites, link.range[0], link.range[1] > 8) == (alarming, -30, True)
     assert np.mean([link.scatter.below, link.scatter.above], axis=1) == pytest.approx([1.96 * 2] * 2, rel=0.08)
@@ -60,7 +60,7 @@ def test_the_new_intercept_and_slope_are_those_of_the_pooled_regression(truth):
     def flatter(table):
         return -0.4 * (table["a"] + 0.7 * table["b"])
 
-    candidate = verdict(truth, flatter, flatter).challenger
+    candidate = verdict(truth, flatter, flatter).candidate
     pooled = truth.cohort(*(truth.table(1200, seed, flatter) for seed in range(2)))
     fit = sm.Logit(pooled.outcome, sm.add_constant(pooled.columns["a"] + 0.7 * pooled.columns["b"])).fit(disp=False)
     assert candidate.step == "slope"
@@ -74,18 +74,18 @@ def test_the_new_intercept_and_slope_are_those_of_the_pooled_regression(truth):
     [(lambda table: -0.7 * table["b"], "weights", [1, 0]), (lambda table: table["c"], "search", [1, 0.7, 1])],
 )
 def test_a_changed_association_gets_new_weights_and_a_new_risk_factor_a_search(truth, change, step, weights):
-    candidate = verdict(truth, change, change).challenger
+    candidate = verdict(truth, change, change).candidate
     assert candidate.step == step
     assert [each.weight for each in candidate.score.terms] == pytest.approx(weights, abs=0.2)
 
 
 def test_no_drift_gets_no_change(truth):
     found = verdict(truth, unchanged, unchanged, alarming=("0",))
-    assert (found.challenger, found.evidence.chosen, len(found.evidence.trials)) == (None, None, 5)
+    assert (found.candidate, found.evidence.chosen, len(found.evidence.trials)) == (None, None, 5)
 
 
 def test_drift_at_one_site_leaves_the_others_score_alone(truth):
-    candidate = verdict(truth, lambda table: 1, unchanged, unchanged, alarming=("0",)).challenger
+    candidate = verdict(truth, lambda table: 1, unchanged, unchanged, alarming=("0",)).candidate
     assert (candidate.step, candidate.local_sites, candidate.score) == ("site intercept", ("0",), truth.score)
 
 
@@ -110,7 +110,7 @@ def test_a_card_from_an_earlier_binning_is_searched_from_under_a_hospital_s_defa
     cohorts = [truth.cohort(truth.table(400, seed, lambda table: 1.5 * table["c"])) for seed in range(3)]
     study = truth.study().model_copy(update={"search": Search(forms=["card"], max_terms=4)})
     sites = Simulation(study, {str(at): arrivals(each, card()) for at, each in enumerate(cohorts)}, policy=Policy())
-    candidate = update_score(sites.open(), study, Version(number=1, score=card(), reason=""), ()).challenger
+    candidate = update_score(sites.open(), study, Version(number=1, score=card(), reason=""), ()).candidate
     assert (candidate.step, candidate.score.form, "c" in candidate.score.variables) == ("search", "card", True)
 
 
@@ -119,7 +119,7 @@ def test_a_reweighted_card_keeps_whole_points_from_zero_and_its_declared_directi
     found = verdict(
         truth, *[lambda table: -1.4 * table["b"]] * 2, score=card(direction), study=truth.study(highest="weights")
     )
-    points = np.array([each.weight for each in found.challenger.score.terms])
+    points = np.array([each.weight for each in found.candidate.score.terms])
     assert (points % 1 == 0).all()
     assert (points > 0).tolist() == ([False, True] if direction else [False, True, True, False])
 
@@ -132,8 +132,8 @@ def test_masks_and_a_site_with_no_arrivals_change_nothing(truth):
     sites = {str(at): arrivals(each, truth.score) for at, each in enumerate([*cohorts, cohorts[0].take(np.arange(0))])}
     masked = update_score(Simulation(study, sites).open(), study, version, ("0",))
     assert (
-        masked.challenger.score.intercept
-        == verdict_on(study, dict(list(sites.items())[:2]), version).challenger.score.intercept
+        masked.candidate.score.intercept
+        == verdict_on(study, dict(list(sites.items())[:2]), version).candidate.score.intercept
     )
 
 

@@ -225,3 +225,11 @@ def test_other_tables_are_refused_and_none_leave_the_pages_readable(serve, folde
     with httpx.Client(base_url=serve(folder), trust_env=False) as client:
         assert "def score(" in client.get("scores/card-6/export/python").text
         assert "sites cannot be asked" in client.post("scores/card-6/edit", data={"do": "refit"}).text
+
+
+def test_a_result_whose_binning_lacks_the_newer_keys_still_finds_its_patients(folder):
+    run = json.loads((folder / "run.json").read_bytes())
+    dropped = [each["spread"].pop("range", None) for each in run["grid"]["axes"].values()]
+    (folder / "run.json").write_text(json.dumps(run))
+    assert any(dropped)
+    assert open_review(folder, (), None, print)[0].sites

@@ -131,5 +131,5 @@ def test_hospitals_develop_validate_and_monitor_with_such_patients(tmp_path):
     worse = table.assign(death=table["death"] | (random.random(700) < 0.3))
     cohorts = read_sites(study, {"north": worse.iloc[::2], "south": worse.iloc[1::2]})
     fresh = {name: Arrivals(own.columns, own.outcome, deployed=result.score, own=0) for name, own in cohorts.items()}
-    challenger = update_score(LocalConsortium(study, fresh, 0), study, request.version, []).challenger
-    assert SAID in str(challenger.score)
+    candidate = update_score(LocalConsortium(study, fresh, 0), study, request.version, []).candidate
+    assert SAID in str(candidate.score)

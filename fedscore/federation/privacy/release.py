@@ -80,17 +80,17 @@ def release(hospital: Responder, received: bytes) -> bytes:
     try:
         asked = hospital.open(received)
         session = hospital.session(asked)
-        sent = session.earlier_reply or _masked_reply(hospital, asked, session)
+        policy = hospital.policy()
+        policy.judge(asked.question, asked.needs, session.proposal, session.deployed_terms)
+        sent = session.earlier_reply or _masked_reply(hospital, asked, session, policy)
     except RefusalError as refusal:
         sent = Frame.of(Refusal.of(_digest(received), refusal)).seal(hospital.keys)
     hospital.audit(received, sent)
     return sent
 
 
-def _masked_reply(hospital: Responder, asked: OpenedQuestion, session: Session) -> bytes:
-    """Policy, history, answer, bound, mask, commit."""
-    policy = hospital.policy()
-    policy.judge(asked.question, asked.needs, session.proposal, session.deployed_terms)
+def _masked_reply(hospital: Responder, asked: OpenedQuestion, session: Session, policy: Policy) -> bytes:
+    """A new reply: enter the question in the history, answer, bound, mask, and store what must outlive a crash."""
     session.begin(policy)
     reply, words = _bounded_answer(hospital.name, asked, session, policy)
     if len(words):

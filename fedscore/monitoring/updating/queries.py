@@ -1,4 +1,4 @@
-"""What the updating ladder asks about the patients who came after an alarm."""
+"""The queries that fit and compare updates, on the patients who came after an alarm."""
 
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -48,7 +48,7 @@ class UpdateDerivatives(Query[Curvatures]):
         rows, unit = site.rows(self.subset), site.context.outcome.unit
         stream = _stream(site, self.score)[rows]
         values = contributions(self.score, self.groups, site.cohort.columns, rows)
-        columns = ((values - typical(self.score, self.groups)[:, None]) / unit).clip(
+        columns = ((values - imputed_contributions(self.score, self.groups)[:, None]) / unit).clip(
             -MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT
         )
         stream = stream.shifted(self.trial[0] + np.array(self.trial[1:]) @ columns)
@@ -61,7 +61,7 @@ class UpdateDerivatives(Query[Curvatures]):
 
 
 class Gains(NamedTuple):
-    """For each challenger, sums over patients of the deployed score's loss less its own, and of products of those."""
+    """For each candidate: the deployed score's loss less its own, and products of those, summed over patients."""
 
     gain: Floats
     products: Floats
@@ -70,14 +70,14 @@ class Gains(NamedTuple):
 
 
 class UpdateComparison(Query[Gains]):
-    """How much better than the deployed score each challenger does on the folds that it was not fitted on."""
+    """For each candidate update: how much lower its loss is than the deployed score's, out of fold."""
 
     name = "contest"
     Answer = Gains
 
     predictions: Predictions
     local: tuple[tuple[str, ...], ...]
-    """For each challenger, the sites that solve for their own intercept on the other folds."""
+    """For each candidate update, the sites that solve for their own intercept on the other folds."""
 
     def answer(self, site: Site) -> Gains:
         deployed, gains = _stream(site).losses, np.zeros((len(self.local), len(site.cohort)))
@@ -104,10 +104,10 @@ def contributions(score: Score, groups: tuple[tuple[int, ...], ...], columns: Co
     return score.scale * Scores(parts).totals(columns, rows)
 
 
-def typical(score: Score, groups: tuple[tuple[int, ...], ...]) -> Floats:
-    """The same for a patient whose every value is the typical one."""
-    gaps = {name: np.array([np.nan]) for name in score.predictors}
-    return np.nan_to_num(contributions(score, groups, gaps, np.arange(1))[:, 0])
+def imputed_contributions(score: Score, groups: tuple[tuple[int, ...], ...]) -> Floats:
+    """The same for a patient whose every value is imputed."""
+    all_missing = {name: np.array([np.nan]) for name in score.predictors}
+    return np.nan_to_num(contributions(score, groups, all_missing, np.arange(1))[:, 0])
 
 
 def _stream(site: Site, score: Score | None = None) -> Stream:

@@ -93,7 +93,7 @@ class Alarms:
             if not (alarm := self._testing(run)):
                 return
             alarm = alarm.model_copy(update={"evidence": verdict.evidence, "patients": verdict.evidence.patients})
-            if not (draft := verdict.challenger):
+            if not (draft := verdict.candidate):
                 self.registry.record(alarm)
                 self.registry.keep("fresh patients support no change")
                 return

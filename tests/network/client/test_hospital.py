@@ -195,3 +195,10 @@ def test_no_error_s_text_leaves_the_hospital(world, tables, monkeypatch, caplog)
     assert b"own log" in sent
     assert "Ada Quill" in caplog.text
     assert "Bo Wren" in caplog.text
+
+
+def test_a_stored_reply_is_not_sent_again_once_the_policy_refuses_it(world):
+    question = world.question(CENSUS)
+    assert world.refusal(question) is None
+    world.policy('refused_queries = ["census"]')
+    assert "refuses the query 'census'" in world.refusal(question)

@@ -1,4 +1,4 @@
-"""The challenger that each rung of the ladder makes from the deployed score."""
+"""Fitting a candidate update of the deployed score for each step: intercept, slope, weights or a new search."""
 
 import math
 from collections import defaultdict
@@ -17,14 +17,14 @@ from fedscore.fitting.forms import FORMS
 from fedscore.fitting.newton import Problem, Solution, newton
 from fedscore.fitting.scored import Scored
 from fedscore.fitting.slopes import rescaled
-from fedscore.monitoring.updating.queries import UpdateDerivatives, typical
+from fedscore.monitoring.updating.queries import UpdateDerivatives, imputed_contributions
 from fedscore.outcomes.outcome import Outcome
 from fedscore.scores.score import Score, Weighted
 from fedscore.search.budgets import NULL
 from fedscore.validation.measuring import assess
 
 SUBSETS = (EVERYONE, *(Subset(fold=fold) for fold in range(FOLDS)))
-"""A challenger is fitted on everyone, to be deployed, and again without each fold, to be tested."""
+"""A candidate is fitted on everyone, to be deployed, and again without each fold, to be tested."""
 
 _WEIGHT_PRECISION = 4.0
 """The old weights are the prior: beyond a common slope, each changes by half of itself in a standard deviation."""
@@ -37,7 +37,7 @@ Groups = tuple[tuple[int, ...], ...]
 
 @dataclass(frozen=True)
 class Fitting:
-    """Fits on one part of the fresh patients, while the `local` sites solve for their own intercepts."""
+    """Fits on one subset of the fresh patients, while the `local` sites solve for their own intercepts."""
 
     context: StudyContext
     subset: Subset
@@ -51,7 +51,7 @@ class Fitting:
 
     def flattened(self, score: Score) -> Procedure[Score]:
         """The same prediction for everyone."""
-        return self.intercept(score.model_copy(update={"terms": (), "intercept": _at_typical(score)}))
+        return self.intercept(score.model_copy(update={"terms": (), "intercept": _at_imputed(score)}))
 
     def slope(self, score: Score) -> Procedure[Score]:
         solution = yield from self._fit(score, _whole(score))
@@ -70,8 +70,8 @@ class Fitting:
         free = [_may_reverse(score, group) for group in groups]
         multipliers = np.maximum(1 + fitted[1] + fitted[2:], np.where(free, -np.inf, 0))
         changed = _reweighted(score, groups, multipliers, self.context.study.search.max_points)
-        # Holding the typical patient's prediction starts the intercept's fit close to its end.
-        moved = _at_typical(score) - _at_typical(changed)
+        # Holding the prediction at the imputed values starts the intercept's fit close to its end.
+        moved = _at_imputed(score) - _at_imputed(changed)
         return (yield from self.intercept(changed.model_copy(update={"intercept": score.intercept + moved})))
 
     def with_uncertainty(self, score: Score) -> Procedure[Score]:
@@ -84,7 +84,7 @@ class Fitting:
                 known.centre
                 - outcome.centre
                 + score.linear_predictor(np.zeros(1))[0]
-                + typical(score, _whole(score))[0]
+                + imputed_contributions(score, _whole(score))[0]
             )
             known = known.model_copy(update={"centre": round(float(centre), 6)})
         return score.model_copy(update={"uncertainty": known})
@@ -124,8 +124,8 @@ def _whole(score: Score) -> Groups:
     return (tuple(range(len(score.terms))),)
 
 
-def _at_typical(score: Score) -> float:
-    return score.intercept + float(typical(score, _whole(score))[0])
+def _at_imputed(score: Score) -> float:
+    return score.intercept + float(imputed_contributions(score, _whole(score))[0])
 
 
 def _items(score: Score) -> Groups:
