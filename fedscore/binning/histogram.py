@@ -112,6 +112,9 @@ class Histogram:
             high -= int(self.patients - self.below[high - 1] <= self.patients / _TAIL_ONE_IN)
         if high - low > 2 and self.edges[low + 1] - self.edges[low] > wide:
             low += int(self.below[low + 1] <= self.patients / _TAIL_ONE_IN)
+        # Were values held at the lowest cut, the patients under it would be lifted over it.
+        if cuts and len(under := np.flatnonzero(self.within * (self.edges[:-1] < min(cuts)))):
+            low = min(low, under[-1])
         ends = self.edges[low], self.edges[high]
         return float(min([ends[0], *cuts])), float(max([ends[1], *cuts]))
 

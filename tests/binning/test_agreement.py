@@ -143,3 +143,8 @@ def test_follow_up_that_cannot_give_a_risk_is_refused(longest, events, horizon, 
     x = np.arange(300.0)
     with pytest.raises(InputError, match=message):
         agreement({"x": x}, events=x % 2 * events, time=np.minimum(x, longest), horizon=horizon)
+
+
+def test_the_fitted_range_reaches_below_the_lowest_cut():
+    binned = agreement({"x": np.repeat([0.0, 1.0], [12, 30_000])}).binning.predictors["x"]
+    assert (binned.cuts, binned.variable.fitted) == ((1,), (0, 1))

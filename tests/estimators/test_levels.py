@@ -67,7 +67,7 @@ def test_across_hospitals_a_rare_class_joins_its_neighbour(trial, form):
 
 
 @pytest.mark.parametrize(
-    "levels", [("mild", "moderate", "severe"), ("a", "b", "severe"), ("mild", "mild", "severe"), (0, 0, 1)]
+    "levels", [("mild", "moderate", "severe"), ("a", "b", "severe"), ("mild", "mild", "severe"), (0, 0, 1), (1, 1, 0)]
 )
 @pytest.mark.parametrize("form", ["card", "formula"])
 @pytest.mark.parametrize("seed", range(2))

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -38,8 +37,9 @@ _ESTIMATORS: dict[str, Callable[[str], Any]] = {
 def sweep(folder: Mapping[str, Dataset], out: Path, searches: int, seed: int = 0) -> Iterator[str]:
     """Measure whatever `out` lacks, taking the sources in turn, and name each cohort as it is done."""
     results_file = ResultsFile(out / "sweep.csv", KEYS)
-    done, turns = results_file.jobs(), islice(cycle(sources(folder).items()), searches // len(SEARCHED))
-    for own_seed, ((name, kind), draw) in enumerate(turns, start=seed):
+    done, turns = results_file.jobs(), list(sources(folder).items())
+    for own_seed in range(seed, seed + searches // len(SEARCHED)):
+        (name, kind), draw = turns[own_seed % len(turns)]
         jobs = {(name, kind, str(own_seed), form): form for form in (*SEARCHED, "linear")}
         if not jobs.keys() <= done:
             train, test = split(draw, np.random.default_rng(own_seed))

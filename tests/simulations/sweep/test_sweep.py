@@ -14,8 +14,8 @@ def test_a_generated_cohort_has_patients_to_spare_and_a_varied_outcome(source):
 
 
 def test_the_sweep_passes_a_sound_search_resumes_and_catches_a_bad_one(tmp_path, monkeypatch):
-    assert list(sweep({}, tmp_path / "sound", 2, seed=1)) == ["log-normal, binary, seed 1"]
-    assert not list(sweep({}, tmp_path / "sound", 2, seed=1))
+    assert list(sweep({}, tmp_path / "sound", 2, seed=20)) == ["log-normal, binary, seed 20"]
+    assert not list(sweep({}, tmp_path / "sound", 2, seed=20))
     assert deficits(tmp_path / "sound")["both"].max() < PLAIN_DEFICIT
 
     def wrecked(kind, form, train, test):
