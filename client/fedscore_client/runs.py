@@ -90,11 +90,11 @@ class StudySession(Session):
         elif self._binding.binning not in (None, _digest(question.binning_text)):
             raise RefusalError("the binning is not the one that was agreed for this run")
 
-    def begin(self, policy: Policy) -> None:
+    def enter_in_history(self, policy: Policy) -> None:
         if self._asked.question.round == 1:
             self._runs.begin(self.proposal, self.site.cohort, policy)
 
-    def check(self, policy: Policy) -> None:
+    def check_patients(self, policy: Policy) -> None:
         question, cohort = self._asked.question, self.site.cohort
         if question.binning and self._binding.binning is None:
             check_binning(self.proposal.study, cohort, question.binning)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fedscore.development.objectives import objectives
-from fedscore.development.recommendation import NOISE, members_of
+from fedscore.development.recommendation import NEGLIGIBLE_GAIN, members_of
 from fedscore.development.searching import Found, finish
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
@@ -16,7 +16,7 @@ from fedscore.scores.front import Member
 from fedscore.search.budgets import NULL, Budget
 from fedscore.validation.measuring import assess
 
-_BEHIND = 0.05
+_ROUNDING_SHARE = 0.05
 """The share of its out-of-fold gain that a score may lack on its own patients, which covers its rounding."""
 
 
@@ -27,7 +27,7 @@ class CrossValidated:
     members: dict[Budget, Member]
     slopes: dict[Budget, float]
     """The out-of-fold calibration slopes."""
-    behind: bool
+    worse_than_folds: bool
     """Whether some score does worse on its own patients than the folds' scores did on unseen ones."""
 
 
@@ -39,9 +39,9 @@ def held_out(repeats: Sequence[Found], budgets: Sequence[Budget]) -> Predictions
 
 
 def cross_validate(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
-    """The front, measured out of fold. Where the main search has fallen behind the folds', it takes their scores."""
+    """The front, measured out of fold. Where the main search did worse than the folds', it takes their scores."""
     validated = yield from _measure(context, main, by_fold)
-    if validated.behind:
+    if validated.worse_than_folds:
         validated = yield from _measure(context, (yield from _with_folds_best(context, main, by_fold)), by_fold)
     return validated
 
@@ -54,17 +54,21 @@ def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Pr
         evaluate(context, EVERYONE, [member.score for member in members.values()]),
     )
     validated, slopes = {}, {}
-    behind = False
+    worse_than_folds = False
     for (budget, member), unseen, seen in zip(members.items(), assessed, own, strict=True):
         gain = max(0, context.outcome.gain(null_loss, unseen.loss, unseen.patients)) if unseen.multiplier > 0 else 0
         own_gain = max(0, context.outcome.gain(null_loss, seen.objective, seen.patients))
-        # Like is set against like: the folds' scores as they stand, since a slope can win back what a penalty cost.
-        if own_gain < (1 - _BEHIND) * context.outcome.gain(null_loss, unseen.plain_loss, unseen.patients) - NOISE:
+        # Neither side is recalibrated here, since a slope would undo the folds' ridge penalty and flatter them.
+        if (
+            own_gain
+            < (1 - _ROUNDING_SHARE) * context.outcome.gain(null_loss, unseen.plain_loss, unseen.patients)
+            - NEGLIGIBLE_GAIN
+        ):
             gain = min(gain, own_gain)
-            behind = True
+            worse_than_folds = True
         validated[budget] = member.model_copy(update={"cross_validation": unseen.performance, "gain": float(gain)})
         slopes[budget] = unseen.multiplier
-    return CrossValidated(validated, slopes, behind)
+    return CrossValidated(validated, slopes, worse_than_folds)
 
 
 def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[Found]:

@@ -9,16 +9,15 @@ from fedscore.development.searching import Found
 from fedscore.development.shrinkage import calibrate
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
-from fedscore.fitting.forms import FORMS
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
 from fedscore.validation.distribution import distribute, on_everyone
-from fedscore.validation.evidence import Fields, by_stratum, describe, examine, field, gathered
+from fedscore.validation.evidence import Fields, by_stratum, describe, field, gathered, measure_with_calibration
 from fedscore.validation.measuring import SLOPE_ROUNDS, measure
 from fedscore.validation.proportional_hazards import proportional_hazards
 from fedscore.validation.sample_size import sample_size
-from fedscore.validation.sites import Roster
+from fedscore.validation.sites import SiteGroups
 from fedscore.validation.weight_intervals import refit
 
 
@@ -36,7 +35,7 @@ def final_evaluation(
     slopes: Mapping[Budget, float],
     final: Budget,
     repeats: Repeats,
-    roster: Roster | None,
+    site_groups: SiteGroups | None,
 ) -> Procedure[tuple[dict[Budget, Member], Fields]]:
     """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
     out_of_fold = held_out(repeats.by_fold, [final])
@@ -50,27 +49,29 @@ def final_evaluation(
 
     def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
         calibrated = yield from calibrate(context, members, slopes)
-        return calibrated, (yield from _distribution(context, calibrated[final].score)) if roster else {}
+        return calibrated, (yield from _distribution(context, calibrated[final].score)) if site_groups else {}
 
     def cross_validated() -> Procedure[Fields]:
-        performance, calibration = yield from examine(context, out_of_fold, SLOPE_ROUNDS)
+        performance, calibration = yield from measure_with_calibration(context, out_of_fold, SLOPE_ROUNDS)
         return {"cross_validation": performance, "calibration": calibration}
 
     def leaving_sites_out() -> Procedure[Fields]:
-        return {"leaving_sites_out": (yield from examine(context, at_unseen_sites, SLOPE_ROUNDS + 1))[0]}
+        return {
+            "leaving_sites_out": (yield from measure_with_calibration(context, at_unseen_sites, SLOPE_ROUNDS + 1))[0]
+        }
 
     if at_unseen_sites:
         measuring.append(leaving_sites_out())
-    if out_of_fold and roster:
+    if out_of_fold and site_groups:
         measuring += [
             cross_validated(),
-            by_stratum(context, roster, out_of_fold, at_unseen_sites or out_of_fold, SLOPE_ROUNDS + 1),
+            by_stratum(context, site_groups, out_of_fold, at_unseen_sites or out_of_fold, SLOPE_ROUNDS + 1),
         ]
     elif out_of_fold:
         measuring.append(field("cross_validation", measure(context, out_of_fold)))
-    if roster:
+    if site_groups:
         measuring += [
-            describe(context, roster, member.score),
+            describe(context, site_groups, member.score),
             field("weights", refit(context, member.score, SLOPE_ROUNDS)),
         ]
     (calibrated, spread), fields = yield from both(finished(), gathered(measuring))
@@ -86,6 +87,6 @@ def final_evaluation(
 def _distribution(context: StudyContext, score: Score) -> Procedure[Fields]:
     if not score.terms:
         return {}
-    card = score if FORMS[score.form].has_points else None
+    card = score if score.has_points else None
     found, hazards = yield from both(distribute(context, score, card), proportional_hazards(context, score))
     return {"distribution": found.groups, "incidence": found.incidence, "proportional_hazards": hazards}

@@ -11,36 +11,44 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.fitted import Fitted
 from fedscore.fitting.forms import FORMS
-from fedscore.fitting.scored import Scored
+from fedscore.fitting.scored import Predictions, Scored
 from fedscore.study.search import OBJECTIVES
 from fedscore.validation.grouping import group_edges
 from fedscore.validation.queries import PredictionHistogram
 
 _THRESHOLD_GROUPS = 40
-"""Groups of like risk, between which thresholds are tried: four to each tenth of the calibration error."""
+"""Patients are counted in this many groups of like risk. F1 and specificity try a threshold between each two."""
 
 
 def objectives(context: StudyContext, subset: Subset, pool: Sequence[Fitted]) -> Procedure[list[dict[str, float]]]:
     """The study's objectives for each score. Those that need the patients cost a round or two."""
     search = context.study.search
-    kinds = {OBJECTIVES[name] for name in search.objectives}
     predictions = (Scored(subset=subset, scores=tuple(fitted.score for fitted in pool)),)
     measured: list[dict[str, float]] = [{} for _ in pool]
-    if "binary" in kinds:
-        counts = yield from ask(PredictionHistogram(predictions=predictions))
-        edges = tuple(group_edges(line.round(), _THRESHOLD_GROUPS) for line in counts.patients)
-        classes = yield from ask(Classification(predictions=predictions, edges=edges))
-        measured = [_classification(ClassTotals._make(line), search.sensitivity) for line in zip(*classes, strict=True)]
-    if "continuous" in kinds:
-        errors = yield from ask(Distillation(predictions=predictions))
-        measured = [
-            _distillation(DistillationTotals._make(line), context.outcome.unit) for line in zip(*errors, strict=True)
-        ]
+    for measuring in {_MEASURING[kind] for name in search.objectives if (kind := OBJECTIVES[name])}:
+        measured = yield from measuring(context, predictions)
     for figures, fitted in zip(measured, pool, strict=True):
         sample = context.outcome.effective_patients
         figures["aic"], figures["bic"] = (criterion(context, fitted, each) for each in (2, math.log(sample)))
         figures["cost"] = sum(search.costs.get(name, 0) for name in fitted.score.variables)
     return [{name: round(float(figures[name]), 9) for name in search.objectives} for figures in measured]
+
+
+def _measure_classes(context: StudyContext, predictions: Predictions) -> Procedure[list[dict[str, float]]]:
+    counts = yield from ask(PredictionHistogram(predictions=predictions))
+    edges = tuple(group_edges(line.round(), _THRESHOLD_GROUPS) for line in counts.patients)
+    classes = yield from ask(Classification(predictions=predictions, edges=edges))
+    sensitivity = context.study.search.sensitivity
+    return [_classification(ClassTotals._make(line), sensitivity) for line in zip(*classes, strict=True)]
+
+
+def _measure_errors(context: StudyContext, predictions: Predictions) -> Procedure[list[dict[str, float]]]:
+    errors = yield from ask(Distillation(predictions=predictions))
+    return [_distillation(DistillationTotals._make(line), context.outcome.unit) for line in zip(*errors, strict=True)]
+
+
+_MEASURING = {"binary": _measure_classes, "continuous": _measure_errors}
+"""By the kind of outcome that `OBJECTIVES` says an objective is for."""
 
 
 def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> float:

@@ -20,7 +20,7 @@ from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Validation
-from fedscore.validation.sites import Roster, assign_slots
+from fedscore.validation.sites import SiteGroups, assign_slots
 
 
 def develop(
@@ -41,16 +41,16 @@ def develop(
     with one_thread():
         agreement = consortium.run(agree_binning(study, pooled=pooled), "Agreeing on cut points")
         context = study_context(study, agreement.binning)
-        roster = _size_up_sites(consortium, context, ask_sites=compare and site_level)
+        site_groups = _ask_site_sizes(consortium, context, ask_sites=compare and site_level)
         forms, notes_on_forms = forms_to_search(context, compare)
-        main, repeats = _search_with_folds(consortium, context, forms, seed, roster if leave_sites_out else None)
+        main, repeats = _search_with_folds(consortium, context, forms, seed, site_groups if leave_sites_out else None)
         validated = _cross_validate(consortium, context, main, repeats)
         chosen = _choose(consortium, context, validated.members)
         members, evidence, contradictions = _calibrate_and_evaluate(
-            consortium, context, validated, chosen or NULL, repeats, roster if compare else None
+            consortium, context, validated, chosen or NULL, repeats, site_groups if compare else None
         )
 
-    members = {budget: _with_untested(each, agreement.rare_levels) for budget, each in members.items()}
+    members = {budget: _naming_rare_levels(each, agreement.rare_levels) for budget, each in members.items()}
     front = _front(members, chosen)
     validation = Validation(
         patients=agreement.binning.patients,
@@ -63,19 +63,19 @@ def develop(
     return Result(members[chosen or NULL].score, front, validation, study, agreement.binning, seed)
 
 
-def _size_up_sites(consortium: Consortium, context: StudyContext, ask_sites: bool) -> Roster:
+def _ask_site_sizes(consortium: Consortium, context: StudyContext, ask_sites: bool) -> SiteGroups:
     """The sites and, if they are asked, which of them are large enough for figures of their own."""
     if not ask_sites:
-        return Roster(consortium.sites)
+        return SiteGroups(consortium.sites)
     return consortium.run(assign_slots(consortium.sites), "Sizing up the sites", context.binning)
 
 
 def _search_with_folds(
-    consortium: Consortium, context: StudyContext, forms: tuple[Form, ...], seed: int, roster: Roster | None
+    consortium: Consortium, context: StudyContext, forms: tuple[Form, ...], seed: int, site_groups: SiteGroups | None
 ) -> tuple[Found, Repeats]:
-    """Search on all patients and, in the same rounds, without each fold of patients and of the `roster`'s sites."""
+    """Search on all patients and, in the same rounds, without each fold of patients and of sites."""
     folds = [Subset(fold=fold) for fold in range(FOLDS)] if context.study.search.select == "validated" else []
-    site_folds = roster.folds if folds and roster else []
+    site_folds = site_groups.folds if folds and site_groups else []
     searches = together(search(context, subset, forms, seed) for subset in (EVERYONE, *folds, *site_folds))
     main, *others = consortium.run(searches, "Searching", context.binning)
     return main, Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :])
@@ -84,7 +84,7 @@ def _search_with_folds(
 def _cross_validate(consortium: Consortium, context: StudyContext, main: Found, repeats: Repeats) -> CrossValidated:
     """The front's members, with their out-of-fold figures if there are folds."""
     if not repeats.by_fold:
-        return CrossValidated(members_of(context, main), slopes={}, behind=False)
+        return CrossValidated(members_of(context, main), slopes={}, worse_than_folds=False)
     return consortium.run(cross_validate(context, main, repeats.by_fold), "Validating", context.binning)
 
 
@@ -104,16 +104,16 @@ def _calibrate_and_evaluate(
     validated: CrossValidated,
     final: Budget,
     repeats: Repeats,
-    roster: Roster | None,
+    site_groups: SiteGroups | None,
 ) -> tuple[dict[Budget, Member], Fields, list[str]]:
     """The calibrated members, the evidence on the final score, and notes on directions that the data contradict."""
-    evaluating = final_evaluation(context, validated.members, validated.slopes, final, repeats, roster)
+    evaluating = final_evaluation(context, validated.members, validated.slopes, final, repeats, site_groups)
     checking = contradicted_directions(context, validated.members[final].score)
     (members, evidence), contradictions = consortium.run(both(evaluating, checking), "Calibrating", context.binning)
     return members, evidence, contradictions
 
 
-def _with_untested(member: Member, rare_levels: Mapping[str, tuple[str, ...]]) -> Member:
+def _naming_rare_levels(member: Member, rare_levels: Mapping[str, tuple[str, ...]]) -> Member:
     """The member, whose score names the rare levels of the predictors that it does not ask for."""
     untested = {name: levels for name, levels in rare_levels.items() if name not in member.score.variables}
     return member.model_copy(update={"score": member.score.model_copy(update={"untested": untested})})

@@ -17,7 +17,7 @@ from fedscore.scores.front import Member, undominated
 from fedscore.search.budgets import COMPARATOR, NULL, Budget
 from fedscore.study.search import Form
 
-NOISE = 1.5
+NEGLIGIBLE_GAIN = 1.5
 """A lead of less log likelihood than this is no reason for a larger score."""
 
 _LEAST_SHARE = 0.9
@@ -100,17 +100,17 @@ def reason_for(chosen: Member, members: Sequence[Member]) -> str:
     share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
     figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {share_of_best}."
     text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
-    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best, or within {NOISE:g} of it"
+    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best, or within {NEGLIGIBLE_GAIN:g} of it"
     text += f" and at least {_LEAST_SHARE:.0%}"
     text += f", so {max(_least_gain(form, most), 0):.1f} or more."
-    if form != "card" and (cards := [each.gain or 0 for each in members if each.score.form == "card"]):
+    if not chosen.score.has_points and (cards := [each.gain or 0 for each in members if each.score.has_points]):
         text += f" A card would have been preferred from {_least_gain('card', most):.1f}"
         text += f"; the best card gains {max(cards):.1f}."
     return text
 
 
 def _least_gain(form: Form, best: float) -> float:
-    return min(SEARCHED_FORMS[form].kept_gain * best, max(best - NOISE, _LEAST_SHARE * best))
+    return min(SEARCHED_FORMS[form].kept_gain * best, max(best - NEGLIGIBLE_GAIN, _LEAST_SHARE * best))
 
 
 def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:

@@ -18,11 +18,12 @@ max_size : int, optional
 max_variables : int, optional
     The most predictors that the score may ask for.
 max_points : int, default=5
-    The most that one term of a card may add or take.
+    The most that one term of a card may add or take. The steps of one predictor add up, so a row can show more.
 missing : {"typical", "informative"}, default="typical"
     "typical" imputes the median or the commonest level. "informative" also lets a missing value earn points.
 baseline : {"site", "common"}, default="site"
-    Whether the terms are fitted beside each site's own intercept, or beside one for all.
+    Whether the terms are fitted beside each site's own intercept, or beside one for all. Either way, predictions use
+    the consortium's intercept.
 select : {"validated", "best"}, default="validated"
     "validated" recommends by cross-validation. "best" takes the lowest training loss, with no folds and no
     shrinkage. `form="linear"` runs folds only if `search={"select": "validated"}` asks for them.

@@ -36,7 +36,8 @@ def pack(answers: Iterable[Any], question: bytes, binning: Binning | None, sites
     values = np.concatenate([*sums, np.zeros(1 if sums else 0)])
     scale, largest = fixed_point(binning, sites)
     if not max(values.max(initial=0), -values.min(initial=0)) <= largest:
-        raise RefusalError("a sum is too large to be masked")
+        name = next(key for key, own in fields.items() if not (isinstance(own, tuple) or np.all(abs(own) <= largest)))
+        raise RefusalError(f"a sum is too large to be masked, in the field {name.split('.')[1]!r}")
     reply = Reply(
         question=question.hex(),
         names=tuple(fields),

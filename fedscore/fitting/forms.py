@@ -15,8 +15,6 @@ class ScoreForm:
 
     held = True
     """Whether each predictor is held within the range that the score was fitted on."""
-    has_points = False
-    """Whether a patient's total is a whole number of points."""
     has_standard_errors = False
     """Whether the fit gives each weight its standard error, so that none needs refitting for an interval."""
 
@@ -40,8 +38,6 @@ class ScoreForm:
 
 class _Card(ScoreForm):
     """A card keeps its whole points. Only the worth of a point is rescaled."""
-
-    has_points = True
 
     def scaled(self, score: Score, factor: float) -> tuple[Score, float]:
         scale = score.link.step(score.scale * factor)

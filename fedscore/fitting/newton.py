@@ -14,7 +14,7 @@ SPARE_ROUNDS = 6
 """The rounds beyond those planned that a fit may take to converge. Only separation usually outlasts them."""
 
 ENOUGH_ROUNDS = 60
-"""Spare rounds for a penalised fit that nothing can stand in for. It has a finite optimum, and stops once there."""
+"""Spare rounds for a penalised fit that must converge, such as a regression. It stops as soon as it has."""
 
 _SHORT_STEP = 0.2
 """In standard units. A step within this is taken without a look at the real loss, and errs by about its square."""
@@ -96,17 +96,17 @@ def newton(
 def _solution(problem: Problem, trial: Floats, sums: Curvatures, line: int, first_loss: float) -> Solution:
     size = len(trial)
     gradient, hessian = sums.gradient[line, :size], sums.hessian[line, :size, :size]
-    pull = problem.ridge * (trial - problem.centre)
-    step = np.linalg.solve(hessian + np.eye(size) * (problem.ridge + _JITTER), gradient - pull)
+    ridge_gradient = problem.ridge * (trial - problem.centre)
+    step = np.linalg.solve(hessian + np.eye(size) * (problem.ridge + _JITTER), gradient - ridge_gradient)
     step /= np.max(np.abs(step) / problem.longest_step, initial=1)
-    foreseen = max(sums.loss[line] - gradient @ step + step @ hessian @ step / 2, 0)
+    predicted_loss = max(sums.loss[line] - gradient @ step + step @ hessian @ step / 2, 0)
     objective = sums.loss[line] + problem.penalty(trial)
     stepped = Solution(
-        trial, objective, step, trial + step, foreseen, first_loss, hessian, sums.patients[0], converged=True
+        trial, objective, step, trial + step, predicted_loss, first_loss, hessian, sums.patients[0], converged=True
     )
     if np.abs(step).max(initial=0) <= _SHORT_STEP or np.isinf(problem.longest_step).all():
         return stepped
-    return _without_step(problem, stepped, float((gradient - pull) @ step) < _NO_GAIN)
+    return _without_step(problem, stepped, float((gradient - ridge_gradient) @ step) < _NO_GAIN)
 
 
 def _without_step(problem: Problem, solution: Solution, converged: bool | np.bool_) -> Solution:

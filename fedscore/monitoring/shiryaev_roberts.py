@@ -12,7 +12,7 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.compiled import compiled
 from fedscore.monitoring.versions import Fault
-from fedscore.outcomes.families import has_dispersion, level_at, log_likelihood_ratio, moments, shifted_level
+from fedscore.outcomes.families import has_dispersion, log_likelihood_ratio, moments, shift_transformed, transformed_eta
 
 LEVELS = np.array([0.25, 0.5, 1.0, -0.25, -0.5, -1.0, 0, 0, 0, 0])
 TILTS = np.array([0, 0, 0, 0, 0, 0, -0.2, -0.45, 0.2, 0.5])
@@ -49,9 +49,9 @@ def step(state: Floats, family: int, margins: Floats, eta: float, observed: floa
     """Take in a patient, and give the statistic. No alternative gains from errors of level or slope in `margins`."""
     sums = state[SUMS]
     lever = eta - sums[_CENTRE] if sums[_WEIGHT] else 0.0
-    residual, level = observed - eta, level_at(family, eta, exposure)
-    weight = moments(family, level)[1]
-    total, null, null_shift = 0.0, level, 0.0
+    residual, transformed = observed - eta, transformed_eta(family, eta, exposure)
+    weight = moments(family, transformed)[1]
+    total, null, null_shift = 0.0, transformed, 0.0
     for alternative in range(ALTERNATIVES):
         excused = margins[0] * np.sign(LEVELS[alternative]) + margins[1] * np.sign(TILTS[alternative]) * lever
         if has_dispersion(family):
@@ -59,7 +59,7 @@ def step(state: Floats, family: int, margins: Floats, eta: float, observed: floa
         else:
             # Neighbouring alternatives share their null hypothesis, and so its exponential.
             if excused != null_shift:
-                null, null_shift = shifted_level(family, level, excused, math.exp(excused)), excused
+                null, null_shift = shift_transformed(family, transformed, excused, math.exp(excused)), excused
             ratio = log_likelihood_ratio(family, null, observed, LEVELS[alternative] + TILTS[alternative] * lever)
         state[STATISTIC, alternative] = (state[STATISTIC, alternative] + 1) * math.exp(min(ratio, _MOST_LOG_RATIO))
         state[EVIDENCE, alternative] += ratio

@@ -170,7 +170,7 @@ class SiteMonitor:
         self._detect()
 
     def _fit_site_intercept(self, rows: slice, prior: SiteIntercept, level: float = 0.0) -> SiteIntercept:
-        """Measured from the consortium's level, so that a score that is wrong everywhere is not excused anywhere."""
+        """The site's intercept less the consortium's `level`, so that an error that all sites share stays visible."""
         own, precision = self._published[rows].shifted(level).own_intercept(prior.own, prior.precision)
         shared = self.study.search.baseline == "common" and self.site not in self.state.request.version.local_sites
         return SiteIntercept(own=0 if shared else own, precision=precision)
@@ -185,9 +185,8 @@ class SiteMonitor:
         state = self.state
         if state.fault or state.frozen is not None:
             return
-        # The pooled evidence has the other half of the false alarms.
         monitor = self._monitor(
-            2 * self.study.monitoring.false_alarm_every, self._spread * self.site_intercept.precision**-0.5
+            self.study.monitoring.alarm_threshold, self._spread * self.site_intercept.precision**-0.5
         )
         if (place := monitor.follow(self.stream[state.start :])) is not None:
             fresh = max(state.start + place + 1, state.released)

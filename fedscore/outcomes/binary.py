@@ -71,7 +71,7 @@ class Binary(Outcome):
 
 def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:
     """The sum of the risks at each shift."""
-    return _expected(BERNOULLI.levels(eta, 1.0), np.exp(shifts))
+    return _expected(BERNOULLI.transformed(eta, 1.0), np.exp(shifts))
 
 
 def matching_shift(patients: float, events: float, expected: Floats, shifts: Floats = SHIFTS) -> float:

@@ -1,7 +1,7 @@
 """Generalised linear families (Bernoulli, normal, Poisson): likelihoods, and a site's own intercept under a prior.
 
 A patient's loss is A(eta) − y × eta, where the log normaliser A has the mean as its slope and the variance as its
-curvature. The compiled functions take a family's `code`, and a patient's *level*: the odds, the prediction or the
+curvature. The compiled functions take a family's `code`, and eta *transformed*: the odds, the prediction itself or the
 expected events. A shift of eta only multiplies the odds and the expected events, so it needs no new exponential.
 """
 
@@ -50,8 +50,8 @@ class Family(ABC):
     """What `allows` asks, in words."""
 
     @abstractmethod
-    def levels(self, eta: Floats, exposure: Floats | float) -> Floats:
-        """The patients' levels, as the compiled functions take them."""
+    def transformed(self, eta: Floats, exposure: Floats | float) -> Floats:
+        """The odds, predictions or expected events, as the compiled functions take them."""
 
     @abstractmethod
     def events(self, outcomes: Floats) -> float:
@@ -83,32 +83,32 @@ class Family(ABC):
         own_intercept: bool = False,
     ) -> LikelihoodTerms:
         """The loss and its derivatives. A site's `own_intercept` is solved for first, under `SITE_PRECISION`."""
-        levels = self.levels(eta, exposure)
-        shift, precision, residual, weight = self._solve(levels, observed, 0.0, SITE_PRECISION, own_intercept)
-        loss = self._loss(eta, levels, observed, shift, residual) + SITE_PRECISION * shift**2 / 2
+        transformed = self.transformed(eta, exposure)
+        shift, precision, residual, weight = self._solve(transformed, observed, 0.0, SITE_PRECISION, own_intercept)
+        loss = self._loss(eta, transformed, observed, shift, residual) + SITE_PRECISION * shift**2 / 2
         return LikelihoodTerms(loss, residual, weight, 1 / precision if own_intercept else 0.0)
 
     def site_intercept(
         self, eta: Floats, observed: Floats, exposure: Floats, prior: float, precision: float
     ) -> tuple[float, float]:
         """The shift of `eta` that fits best under a normal prior, and its precision afterwards."""
-        return self._solve(self.levels(eta, exposure), observed, float(prior), float(precision), True)[:2]
+        return self._solve(self.transformed(eta, exposure), observed, float(prior), float(precision), True)[:2]
 
     def means(self, eta: Floats, exposure: Floats) -> Floats:
         """Each patient's expected outcome."""
-        return _means(self.code, self.levels(eta, exposure))
+        return _means(self.code, self.transformed(eta, exposure))
 
     def losses(self, eta: Floats, observed: Floats, exposure: Floats) -> Floats:
         """Minus each patient's log likelihood, but for a constant."""
-        return _losses(self.code, eta, self.levels(eta, exposure), observed)
+        return _losses(self.code, eta, self.transformed(eta, exposure), observed)
 
-    def _solve(self, levels: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+    def _solve(self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
         """A site's intercept. Unless it is `free`, it stays at the prior's mean."""
-        return _newton(self.code, levels, observed, prior, precision, free)
+        return _newton(self.code, transformed, observed, prior, precision, free)
 
-    def _loss(self, eta: Floats, levels: Floats, observed: Floats, shift: float, residual: Floats) -> float:
+    def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
         """The total of `losses` at a solved intercept. Families that searches fit have a faster way to it."""
-        return float(_losses(self.code, eta + shift, levels * math.exp(shift), observed).sum())
+        return float(_losses(self.code, eta + shift, transformed * math.exp(shift), observed).sum())
 
 
 class Bernoulli(Family):
@@ -118,14 +118,14 @@ class Bernoulli(Family):
     code = _BERNOULLI
     requirement = "a risk must lie between 0 and 1 and an outcome must be 0 or 1; the risk comes first"
 
-    def levels(self, eta: Floats, exposure: Floats | float) -> Floats:
+    def transformed(self, eta: Floats, exposure: Floats | float) -> Floats:
         return np.asarray(np.exp(np.minimum(np.maximum(eta, -_LOG_ODDS_LIMIT), _LOG_ODDS_LIMIT)))
 
     def events(self, outcomes: Floats) -> float:
         return float(min(outcomes.sum(), len(outcomes) - outcomes.sum()))
 
-    def _loss(self, eta: Floats, levels: Floats, observed: Floats, shift: float, residual: Floats) -> float:
-        return _log_loss(eta, levels, observed, shift)
+    def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
+        return _log_loss(eta, transformed, observed, shift)
 
 
 class Normal(Family):
@@ -135,7 +135,7 @@ class Normal(Family):
     code = _NORMAL
     requirement = "a prediction and an outcome must be finite numbers"
 
-    def levels(self, eta: Floats, exposure: Floats | float) -> Floats:
+    def transformed(self, eta: Floats, exposure: Floats | float) -> Floats:
         return eta
 
     def events(self, outcomes: Floats) -> float:
@@ -153,14 +153,14 @@ class Normal(Family):
     def standardised(self, eta: Floats, observed: Floats, unit: float) -> tuple[Floats, Floats]:
         return ((eta - observed) / unit).clip(-MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT), np.zeros(len(eta))
 
-    def _solve(self, levels: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+    def _solve(self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
         # The loss is quadratic, so Newton's first step is exact.
-        residual, curvature = observed - levels, len(levels) + precision
+        residual, curvature = observed - transformed, len(transformed) + precision
         shift = 1 / curvature * float(residual.sum() + precision * prior) if free else prior
         residual -= shift
-        return shift, curvature, residual, np.ones(len(levels))
+        return shift, curvature, residual, np.ones(len(transformed))
 
-    def _loss(self, eta: Floats, levels: Floats, observed: Floats, shift: float, residual: Floats) -> float:
+    def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
         return float(residual @ residual) / 2
 
 
@@ -174,7 +174,7 @@ class Poisson(Family):
         "a risk must lie between 0 and 1, as must `followed`, and an outcome must be 0 or 1; the risk comes first"
     )
 
-    def levels(self, eta: Floats, exposure: Floats | float) -> Floats:
+    def transformed(self, eta: Floats, exposure: Floats | float) -> Floats:
         return np.asarray(np.exp(eta) * exposure)
 
     def events(self, outcomes: Floats) -> float:
@@ -201,61 +201,61 @@ def has_dispersion(family: int) -> bool:
 
 
 @compiled
-def level_at(family: int, eta: float, exposure: float) -> float:
-    """One patient's level."""
-    return shifted_level(family, 0.0 if family == _NORMAL else exposure, eta, math.exp(eta))
+def transformed_eta(family: int, eta: float, exposure: float) -> float:
+    """One patient's odds, prediction or expected events."""
+    return shift_transformed(family, 0.0 if family == _NORMAL else exposure, eta, math.exp(eta))
 
 
 @compiled
-def shifted_level(family: int, level: float, shift: float, factor: float) -> float:
-    """The level once the linear predictor has moved by `shift`, whose exponential is `factor`."""
-    return level + shift if family == _NORMAL else level * factor
+def shift_transformed(family: int, transformed: float, shift: float, factor: float) -> float:
+    """The transformed value once the linear predictor has moved by `shift`, whose exponential is `factor`."""
+    return transformed + shift if family == _NORMAL else transformed * factor
 
 
 @compiled
-def moments(family: int, level: float) -> tuple[float, float]:
+def moments(family: int, transformed: float) -> tuple[float, float]:
     """The outcome's mean and variance. A normal outcome's variance is in units of its dispersion."""
     if family == _BERNOULLI:
-        spared = 1 / (1 + level)
-        return level * spared, level * spared * spared
-    return level, 1.0 if family == _NORMAL else level
+        no_event = 1 / (1 + transformed)
+        return transformed * no_event, transformed * no_event * no_event
+    return transformed, 1.0 if family == _NORMAL else transformed
 
 
 @compiled
-def patient_loss(family: int, eta: float, level: float, observed: float) -> float:
+def patient_loss(family: int, eta: float, transformed: float, observed: float) -> float:
     """The log normaliser less y × eta. The normal family's has its square completed, which keeps it precise."""
     if family == _NORMAL:
         return (observed - eta) ** 2 / 2
-    return (math.log1p(level) if family == _BERNOULLI else level) - observed * eta
+    return (math.log1p(transformed) if family == _BERNOULLI else transformed) - observed * eta
 
 
 @compiled
-def log_likelihood_ratio(family: int, level: float, observed: float, change: float) -> float:
+def log_likelihood_ratio(family: int, transformed: float, observed: float, change: float) -> float:
     """The log likelihood that a patient gains when `change` is added to their linear predictor."""
     if family == _NORMAL:
-        return change * (observed - level - change / 2)
-    growth = level * math.expm1(change)
-    return change * observed - (math.log1p(growth / (1 + level)) if family == _BERNOULLI else growth)
+        return change * (observed - transformed - change / 2)
+    growth = transformed * math.expm1(change)
+    return change * observed - (math.log1p(growth / (1 + transformed)) if family == _BERNOULLI else growth)
 
 
 @compiled
-def _means(family: int, levels: Floats) -> Floats:
-    means = np.empty(len(levels))
-    for row in range(len(levels)):
-        means[row] = moments(family, levels[row])[0]
+def _means(family: int, transformed: Floats) -> Floats:
+    means = np.empty(len(transformed))
+    for row in range(len(transformed)):
+        means[row] = moments(family, transformed[row])[0]
     return means
 
 
 @compiled
-def _losses(family: int, eta: Floats, levels: Floats, observed: Floats) -> Floats:
+def _losses(family: int, eta: Floats, transformed: Floats, observed: Floats) -> Floats:
     losses = np.empty(len(eta))
     for row in range(len(eta)):
-        losses[row] = patient_loss(family, eta[row], levels[row], observed[row])
+        losses[row] = patient_loss(family, eta[row], transformed[row], observed[row])
     return losses
 
 
 @compiled
-def _log_loss(eta: Floats, levels: Floats, observed: Floats, shift: float) -> float:
+def _log_loss(eta: Floats, transformed: Floats, observed: Floats, shift: float) -> float:
     """The sum of the Bernoulli `patient_loss`, with fewer logarithms: this is the innermost loop of most searches."""
     loss, factor = 0.0, math.exp(shift)
     for row in range(len(eta)):
@@ -263,20 +263,20 @@ def _log_loss(eta: Floats, levels: Floats, observed: Floats, shift: float) -> fl
     for start in range(0, len(eta), _PATIENTS_PER_LOGARITHM):
         product = 1.0
         for row in range(start, min(start + _PATIENTS_PER_LOGARITHM, len(eta))):
-            product *= 1 + levels[row] * factor
+            product *= 1 + transformed[row] * factor
         loss += math.log(product)
     return loss
 
 
 @compiled
-def _newton(family: int, levels: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+def _newton(family: int, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
     """Newton's method for a site's intercept, in bounded steps."""
-    residual, weight = np.empty(len(levels)), np.empty(len(levels))
+    residual, weight = np.empty(len(transformed)), np.empty(len(transformed))
     shift, curvature = prior, precision
     for attempt in range(_MOST_SHIFT_STEPS):
         slope, curvature, factor = -precision * (shift - prior), precision, math.exp(shift)
-        for row in range(len(levels)):
-            mean, variance = moments(family, shifted_level(family, levels[row], shift, factor))
+        for row in range(len(transformed)):
+            mean, variance = moments(family, shift_transformed(family, transformed[row], shift, factor))
             residual[row], weight[row] = observed[row] - mean, variance
             slope += observed[row] - mean
             curvature += variance

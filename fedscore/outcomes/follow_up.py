@@ -34,7 +34,7 @@ _EVEN_EVENTS = 5
 
 
 class FollowUp:
-    """After a competing event a patient stays at risk, fading as others are censored (Fine and Gray, JASA 1999)."""
+    """After a competing event a patient stays at risk, weighted for censoring (Fine and Gray, JASA 1999)."""
 
     def __init__(self, time: Floats, status: Floats) -> None:
         self.time, self.event, self._status = time, status == EVENT, status
@@ -45,7 +45,7 @@ class FollowUp:
         self._uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1)))
         """Kaplan and Meier's chance of being uncensored just before each of `_times`, and after the last."""
         self._own = 1 / self._uncensored[self._place]
-        self._lingering = np.where(status == COMPETING, self._own, 0)
+        self._competing_weight = np.where(status == COMPETING, self._own, 0)
 
     @cached_property
     def event_times(self) -> Floats:
@@ -57,13 +57,15 @@ class FollowUp:
         """Who is at risk at each of `event_times`."""
         events = self._count(self.event).astype(np.intp)
         passed = np.cumsum(events > 0, dtype=np.intp)[self._place]
-        return RiskSets(passed, self.event, self._lingering, events[events > 0], self._uncensored[:-1][events > 0])
+        return RiskSets(
+            passed, self.event, self._competing_weight, events[events > 0], self._uncensored[:-1][events > 0]
+        )
 
     def exposure(self, ratio: Floats, ends: Floats) -> Floats:
         """Σ ratio × time at risk, in each interval."""
         starts = np.append(0, self._times)
-        lingering = np.append(0, self._count(ratio * self._lingering).cumsum())
-        at_risk = np.append(self._count(ratio)[::-1].cumsum()[::-1], 0) + self._uncensored * lingering
+        competing = np.append(0, self._count(ratio * self._competing_weight).cumsum())
+        at_risk = np.append(self._count(ratio)[::-1].cumsum()[::-1], 0) + self._uncensored * competing
         # Summed piece by piece, since the difference of two running totals would lose a late, small exposure.
         cuts = np.union1d(starts[starts < ends[-1]], ends)
         pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
@@ -86,7 +88,7 @@ class FollowUp:
         rates = (events + even) / (exposure + even * exposure.sum() / max(events.sum(), 1))
         passed = np.interp(self._times, cuts, np.append(0, rates.cumsum()) / rates.sum())
         onward = (np.diff(passed, append=1) * self._uncensored[1:])[::-1].cumsum()[::-1]
-        return np.asarray(passed[self._place] + self._lingering * onward[self._place])
+        return np.asarray(passed[self._place] + self._competing_weight * onward[self._place])
 
     def events_within(self, ends: Floats) -> Floats:
         """The events in each interval."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 
@@ -24,8 +24,11 @@ class LikelihoodTerms:
     """Minus the slope of the loss in each patient's linear predictor."""
     weight: Floats
     """Its curvature there."""
-    absorbed: float
+    intercept_variance: float
     """One over the curvature in the site's own intercept; 0 where it has none."""
+
+    weights_reveal_counts: ClassVar[bool] = True
+    """Whether patients with the same terms have the same weight, so that a sum of weights counts them."""
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
         """Minus the gradient, and the Hessian, in the nuisance parameters and then a weight for each column."""
@@ -40,8 +43,8 @@ class LikelihoodTerms:
             scaled = np.empty((len(gradient), len(self.weight[span])))
             np.multiply(columns[:, span], np.sqrt(self.weight[span], out=scaled[0]), out=scaled[1:])
             hessian += scaled @ scaled.T
-        if self.absorbed:
-            hessian -= hessian[0, :, None] * (self.absorbed * hessian[0])
+        if self.intercept_variance:
+            hessian -= hessian[0, :, None] * (self.intercept_variance * hessian[0])
         return gradient, hessian
 
 

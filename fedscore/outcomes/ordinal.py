@@ -33,6 +33,8 @@ _LOG_DISTANCE_RANGE = (-14, 3.5)
 class OrdinalTerms(LikelihoodTerms):
     """Each patient faces the threshold below their grade and the one above: two logistic regressions, stacked."""
 
+    weights_reveal_counts = False
+
     stacked: LikelihoodTerms
     patient: Integers
     threshold: Integers
@@ -95,7 +97,9 @@ class Ordinal(Outcome):
             loss, slope = stacked.loss - float(between @ np.log(-np.expm1(-distances))), distances / np.expm1(distances)
             own = between * slope, between * slope * (slope + distances)
             moves = -self._spans * distances
-            return OrdinalTerms(loss, residual, weight, stacked.absorbed, stacked, patient, threshold, moves, own)
+            return OrdinalTerms(
+                loss, residual, weight, stacked.intercept_variance, stacked, patient, threshold, moves, own
+            )
 
         return at
 

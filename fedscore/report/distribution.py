@@ -59,7 +59,7 @@ def distribution_section(subject: Subject) -> Section | None:
 
 
 def _scale(subject: Subject) -> str:
-    return "Total points" if subject.score.form == "card" else "Predicted risk" if subject.has_events else "Prediction"
+    return "Total points" if subject.score.has_points else "Predicted risk" if subject.has_events else "Prediction"
 
 
 def _bars(subject: Subject) -> Figure:
@@ -102,7 +102,7 @@ def _bars(subject: Subject) -> Figure:
 
 def _incidence(subject: Subject) -> Figure:
     (axes,), bands, declared = panels(3.6), subject.validation.incidence, subject.study.outcome
-    unit = " points" if subject.score.form == "card" else ""
+    unit = " points" if subject.score.has_points else ""
     styles = [(GREEN, "o"), (BLUE, "s"), (PURPLE, "^"), (ORANGE, "D")][-len(bands) :]
     for band, (colour, marker) in zip(bands, styles, strict=True):
         label = f"{_short(band.label)}{unit} (n = {band.patients:,})"

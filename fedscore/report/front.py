@@ -48,7 +48,7 @@ def front_section(subject: Subject) -> Section | None:
             for each in validation.alone
         ]
         name = metric_title(headline(front.listed[0])[0])
-        limit = ", here no larger than the recommended one" * (subject.score.form == "card")
+        limit = ", here no larger than the recommended one" * (subject.score.has_points)
         parts += [
             f"Had a site gone it alone, it would have found a card of its own{limit}. "
             "Each is measured within the other sites, beside the recommended score, which was fitted on them too.",

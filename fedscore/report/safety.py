@@ -45,7 +45,7 @@ def _range(score: Score, edges: dict[str, dict[str, float]]) -> str:
     if (totals := total_range(score, {})) is None:
         return "The score has no proven bound: some inputs are held to no range, so a wild value gives a wild result."
     bounds = between(score.link.predict(score.linear_predictor(np.array(totals))))
-    if score.form == "card":
+    if score.has_points:
         return f"Whatever its inputs, the score gives {bounds}."
     proof = f"Whatever its allowed inputs, interval arithmetic proves that the score is finite and lies {bounds}."
     if len(edges) < len(score.variables) or math.prod(map(len, edges.values())) > _MOST_CORNERS:
@@ -72,7 +72,7 @@ def _edges(score: Score, name: str) -> dict[str, float]:
         return {level: code for code, level in enumerate(declared.all_levels) if level not in declared.unscored}
     if (ends := declared.fitted or declared.range) and ends[0] < ends[1]:
         return {digits(end): end for end in ends}
-    return {"very low": -_EXTREME, "very high": _EXTREME} if score.form == "card" else {}
+    return {"very low": -_EXTREME, "very high": _EXTREME} if score.has_points else {}
 
 
 def _beyond(score: Score, declared: Variable) -> str:

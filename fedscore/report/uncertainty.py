@@ -12,7 +12,7 @@ def uncertainty_section(subject: Subject) -> Section | None:
     if validation.weights and score.form != "linear":
         names = {
             row.term: f"{item.title}: {label}"
-            for item in (items(score) if score.form == "card" else ())
+            for item in (items(score) if score.has_points else ())
             for label, row in item.rows
         }
         rows = [

@@ -159,10 +159,10 @@ class Score(Record, ShownAsText):
             if each.fitted and (each.levels or each.fitted[0] > each.fitted[1]):
                 raise ValueError(f"`fitted` of {name!r} is for a number, and is [lowest, highest]")
         Program.of((each.term for each in self.terms), self.predictors)
-        if self.form == "card" and (others := [each.term for each in self.terms if not is_test(each.term)]):
+        if self.has_points and (others := [each.term for each in self.terms if not is_test(each.term)]):
             raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
         if self.bands:
-            check_bands(self.bands, [self.link.quantity, *(["points"] if self.form == "card" else [])])
+            check_bands(self.bands, [self.link.quantity, *(["points"] if self.has_points else [])])
         return self
 
     @property
@@ -176,9 +176,14 @@ class Score(Record, ShownAsText):
         return self.link.title(self.outcome, self.named_event)
 
     @property
+    def has_points(self) -> bool:
+        """Whether a patient's total is a number of points, as on a card."""
+        return self.form == "card"
+
+    @property
     def size(self) -> int:
         """A card's rows that carry points; the nodes of a formula or a regression as it is printed."""
-        if self.form == "card":
+        if self.has_points:
             return sum(each.weight != 0 for each in self.terms)
         return 1 + sum(nodes(each.term) for each in self.terms)
 
@@ -213,7 +218,7 @@ class Score(Record, ShownAsText):
 
     def results(self, totals: Floats) -> dict[str, Floats]:
         """What the score gives at these totals, by the name of its column."""
-        points = {"points": self.points(totals)} if self.form == "card" else {}
+        points = {"points": self.points(totals)} if self.has_points else {}
         return self.link.columns(self.linear_predictor(totals)) | points
 
     @property

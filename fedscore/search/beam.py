@@ -30,7 +30,7 @@ class Choices(NamedTuple):
     hessian: Floats
     target: Floats
     size: Integers
-    charge: Floats
+    selection_penalty: Floats
     """What each term takes off the gain."""
     uses: Flags
     """Which variables each term asks for."""
@@ -98,17 +98,17 @@ def _extend(
 ) -> None:
     """Offer the archive every support that has one term more than this one."""
     hessian, length, terms = choices.hessian, len(support), len(choices.target)
-    left, pull, solved, weights = scratch[0], scratch[1], scratch[2], scratch[3]
+    curvature_left, gradient, solved, weights = scratch[0], scratch[1], scratch[2], scratch[3]
     for term in range(terms):
-        left[term], pull[term] = hessian[term, term], choices.target[term]
+        curvature_left[term], gradient[term] = hessian[term, term], choices.target[term]
     gain, size, key = 0.0, 0, 0
     asked = np.zeros(choices.uses.shape[1], np.bool_)
     for place in range(length):  # A Cholesky factor of the support, carried over every other term.
         own = support[place]
-        if left[own] <= 0:
+        if curvature_left[own] <= 0:
             return
-        pivot = 1 / math.sqrt(left[own])
-        solved[place] = pull[own] * pivot
+        pivot = 1 / math.sqrt(curvature_left[own])
+        solved[place] = gradient[own] * pivot
         for term in range(terms):
             factor[place, term] = hessian[own, term]
         for earlier in range(place):
@@ -117,20 +117,20 @@ def _extend(
                 factor[place, term] -= share * factor[earlier, term]
         for term in range(terms):
             factor[place, term] *= pivot
-            left[term] -= factor[place, term] ** 2
-            pull[term] -= factor[place, term] * solved[place]
+            curvature_left[term] -= factor[place, term] ** 2
+            gradient[term] -= factor[place, term] * solved[place]
         for variable in range(len(asked)):
             asked[variable] |= choices.uses[own, variable]
-        gain = gain + solved[place] ** 2 / 2 - choices.charge[own]
+        gain = gain + solved[place] ** 2 / 2 - choices.selection_penalty[own]
         size += choices.size[own]
         key ^= choices.key[own]
 
     sizes, counts, width = archive.gain.shape
     for term in range(terms):
         grown = size + choices.size[term]
-        if grown >= sizes or left[term] <= _COLLINEAR * hessian[term, term]:
+        if grown >= sizes or curvature_left[term] <= _COLLINEAR * hessian[term, term]:
             continue
-        count, total = 0, gain + pull[term] ** 2 / (2 * left[term]) - choices.charge[term]
+        count, total = 0, gain + gradient[term] ** 2 / (2 * curvature_left[term]) - choices.selection_penalty[term]
         for variable in range(len(asked)):
             used = asked[variable] | choices.uses[term, variable]
             count += used
@@ -150,7 +150,7 @@ def _extend(
         if refused:
             continue
 
-        weights[term] = pull[term] / left[term]
+        weights[term] = gradient[term] / curvature_left[term]
         for place in range(length - 1, -1, -1):
             rest = solved[place] - factor[place, term] * weights[term]
             for later in range(place + 1, length):

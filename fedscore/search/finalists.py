@@ -30,7 +30,7 @@ class Finalist:
     """A support at its best weights."""
 
     quadratic: Quadratic
-    charge: float
+    selection_penalty: float
     """The sum of its terms' selection penalties."""
     signs: tuple[int, ...]
     """Those that the search gave the weights, which keep the declared directions."""
@@ -74,7 +74,7 @@ def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, 
     fitted = {
         terms: Finalist(
             Quadratic.at_optimum(terms, solution, dispersion, ridge),
-            charge=dispersion * sum(map(source.selection_penalty, terms)),
+            selection_penalty=dispersion * sum(map(source.selection_penalty, terms)),
             signs=tuple(np.where(models[terms].weights < 0, -1, 1).tolist()),
         )
         for terms, solution in solutions.items()

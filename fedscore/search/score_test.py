@@ -71,16 +71,16 @@ def screening(
     likelihood: LikelihoodTerms, active_terms: Floats, products: Floats, squares: Floats, powers: Floats
 ) -> Screening:
     """A site's sums from each candidate's products with `loadings`, less what the site's own intercept takes up."""
-    level = products[:, 1]
-    absorbed = likelihood.absorbed * np.concatenate([[likelihood.weight.sum()], active_terms @ likelihood.weight])
+    weighted_sum = products[:, 1]
+    active_sums = np.concatenate([[likelihood.weight.sum()], active_terms @ likelihood.weight])
     active_gradient, active_hessian = likelihood.working_derivatives(active_terms)
     first, second, third, fourth = powers.T
     return Screening(
         active_gradient=active_gradient,
         active_hessian=active_hessian,
         gradient=products[:, 0],
-        curvature=squares - likelihood.absorbed * level**2,
-        cross=products[:, 1:] - level[:, None] * absorbed,
+        curvature=squares - likelihood.intercept_variance * weighted_sum**2,
+        cross=products[:, 1:] - weighted_sum[:, None] * (likelihood.intercept_variance * active_sums),
         sum_of_values=first,
         sum_of_squares=second,
         sum_of_cubes=third / _CUBE_UNIT,
@@ -131,8 +131,8 @@ def offers(
 ) -> Offers:
     """What each candidate offers the score made of the active terms at `support`.
 
-    The sums were taken with these `weights` on the active terms. Each candidate is charged for its place, and each
-    active term that leaves has its charge refunded.
+    The sums were taken with these `weights` on the active terms. A candidate's selection penalty counts against it,
+    and that of an active term that leaves counts for it.
     """
     chosen = [0, *(index + 1 for index in support)]
     penalty = np.diag([1e-9, *[ridge] * len(support)])

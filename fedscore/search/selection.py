@@ -74,7 +74,7 @@ def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapp
     choices = Choices(
         *quadratic.profile,
         size=np.array([*map(source.size, terms)], int),
-        charge=quadratic.dispersion * np.array([*map(source.selection_penalty, terms)], float),
+        selection_penalty=quadratic.dispersion * np.array([*map(source.selection_penalty, terms)], float),
         uses=uses,
         bonus=np.array([REQUIRED_BONUS if name in search.required else -fees.get(name, 0) for name in names], float),
         sign=np.array([*map(source.sign, terms)], int),

@@ -24,3 +24,8 @@ class Monitoring(Record):
     highest: UpdateStep = "search"
     automatic: tuple[UpdateStep, ...] = ()
     """The update steps that are deployed without a person's approval."""
+
+    @property
+    def alarm_threshold(self) -> int:
+        """For a Shiryaev–Roberts statistic. The sites' detectors and the pooled one each have half the false alarms."""
+        return 2 * self.false_alarm_every

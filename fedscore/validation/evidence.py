@@ -14,7 +14,7 @@ from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Calibration
 from fedscore.validation.grouping import groups, showable
 from fedscore.validation.measuring import measure
-from fedscore.validation.sites import Roster, cohorts, forest
+from fedscore.validation.sites import SiteGroups, cohorts, forest
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 from fedscore.validation.subgroups import profile, subgroup
@@ -37,7 +37,7 @@ def field(name: str, procedure: Procedure[Any]) -> Procedure[Fields]:
     return {name: (yield from procedure)}
 
 
-def examine(
+def measure_with_calibration(
     context: StudyContext, predictions: Predictions, rounds: int
 ) -> Procedure[tuple[Performance, Calibration | None]]:
     """`measure`, with the calibration curve and the figures that come from it."""
@@ -51,18 +51,18 @@ def examine(
 
 
 def by_stratum(
-    context: StudyContext, roster: Roster, predictions: Predictions, sites_left_out: Predictions, rounds: int
+    context: StudyContext, site_groups: SiteGroups, predictions: Predictions, sites_left_out: Predictions, rounds: int
 ) -> Procedure[Fields]:
     """The figures of `predictions` in the study's subgroups, and those of `sites_left_out` at each site."""
     names = list(context.study.subgroups)
     # Two rounds go to finding subgroups that are large enough.
     subgroups = together(subgroup(context, predictions, name, max(_FEWEST_SLOPE_ROUNDS, rounds - 2)) for name in names)
-    forests = together([forest(context, roster.slots, sites_left_out, rounds)] if roster.slots else [])
+    forests = together([forest(context, site_groups.slots, sites_left_out, rounds)] if site_groups.slots else [])
     strata, by_site = yield from both(subgroups, forests)
     return {"subgroups": dict(zip(names, strata, strict=True)), "by_site": next(iter(by_site), None)}
 
 
-def describe(context: StudyContext, roster: Roster, score: Score) -> Procedure[Fields]:
+def describe(context: StudyContext, site_groups: SiteGroups, score: Score) -> Procedure[Fields]:
     """The patients: in all, at each site, and by each of the score's variables."""
     shaped = yield from hazard_shapes(context, on_everyone(score))
     outcome, predictions = context.outcome, shaped.given_to(on_everyone(score))
@@ -78,7 +78,9 @@ def describe(context: StudyContext, roster: Roster, score: Score) -> Procedure[F
         return {"profiles": tuple(filter(None, found))}
 
     def sites() -> Procedure[Fields]:
-        return dict(zip(("cohort", "mostly_missing"), (yield from cohorts(context, roster, predictions)), strict=True))
+        return dict(
+            zip(("cohort", "mostly_missing"), (yield from cohorts(context, site_groups, predictions)), strict=True)
+        )
 
-    fields = yield from gathered([overall(), profiles(), *([sites()] if roster.sized else [])])
+    fields = yield from gathered([overall(), profiles(), *([sites()] if site_groups.sized else [])])
     return fields | {"short_sites": shaped.short_sites or None}

@@ -5,7 +5,9 @@ from typing import Literal, TypeAlias
 from fedscore.outcomes.sample_size import SampleSize
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate, Performance
+from fedscore.scores.printing.text import counted
 from fedscore.validation.proportional_hazards import ProportionalHazards
+from fedscore.validation.text import performance_table
 
 VALIDATION_FILE = "validation.json"
 
@@ -190,6 +192,11 @@ class Validation(Record):
     def performance(self) -> Performance | None:
         """The figures to lead with."""
         return self.external or self.cross_validation
+
+    def __str__(self) -> str:
+        basis = f"{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
+        figures = [performance_table(self.performance)] if self.performance else []
+        return "\n\n".join([basis, *figures, *filter(None, [self.projection]), *self.notes])
 
     @property
     def projection(self) -> str:

@@ -23,8 +23,8 @@ MOST_SITE_FOLDS = 8
 
 
 @dataclass(frozen=True)
-class Roster:
-    """The sites, the largest first where their sizes are known."""
+class SiteGroups:
+    """How sites are grouped for their own figures and for being left out. The largest come first, if that is known."""
 
     sites: tuple[str, ...]
     sized: bool = False
@@ -41,7 +41,7 @@ class Roster:
         return [Subset(sites=self.sites[start::count]) for start in range(count)] if count >= 3 else []
 
 
-def assign_slots(sites: Sequence[str]) -> Procedure[Roster]:
+def assign_slots(sites: Sequence[str]) -> Procedure[SiteGroups]:
     """Give each large site a slot: a stratum of its own in answers. Small sites share one with the smallest large site.
 
     To learn whether they are enough by themselves, the coordinator would have to be told their total.
@@ -55,7 +55,7 @@ def assign_slots(sites: Sequence[str]) -> Procedure[Roster]:
         *([tuple(shared)] if shared else []),
     )
     ordered = tuple(sites[place] for place in by_size)
-    return Roster(ordered, True, int(np.sum(doublings == 0)), BySite(slots=slots) if len(slots) > 1 else None)
+    return SiteGroups(ordered, True, int(np.sum(doublings == 0)), BySite(slots=slots) if len(slots) > 1 else None)
 
 
 def _in_reading_order(site: str) -> str:
@@ -68,10 +68,10 @@ def slot_label(sites: Sequence[str]) -> str:
 
 
 def cohorts(
-    context: StudyContext, roster: Roster, predictions: Predictions
+    context: StudyContext, site_groups: SiteGroups, predictions: Predictions
 ) -> Procedure[tuple[tuple[SiteCohort, ...], dict[str, tuple[str, ...]]]]:
     """Each slot's cohort, and the sites that mostly lack each of the score's variables."""
-    split, names = roster.slots or BySite(slots=(roster.sites,)), tuple(predictions[0].scores[0].variables)
+    split, names = site_groups.slots or BySite(slots=(site_groups.sites,)), tuple(predictions[0].scores[0].variables)
     summing = ask(StratumSums(predictions=predictions, split=split))
     totals, counted = yield from both(summing, ask(MissingCounts(split=split, names=names)))
     sites = np.array([site for slot in split.slots for site in slot], object)

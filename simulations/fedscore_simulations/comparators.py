@@ -47,7 +47,7 @@ def _alone(context: StudyContext, result: Result, site: Site, sites: list[Site])
     """The card that a site would find by itself, no larger than the consortium's, measured at the other sites."""
     search, chosen = result.study.search, result.score
     limits = {"forms": ("card",), "select": "best", "baseline": "common", "objectives": ()}
-    most = chosen.size if chosen.form == "card" and chosen.terms else search.max_terms
+    most = chosen.size if chosen.has_points and chosen.terms else search.max_terms
     update = {"search": search.model_copy(update=limits | {"max_terms": max(most, len(search.required))})}
     study = result.study.model_copy(update=update)
     try:

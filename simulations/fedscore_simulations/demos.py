@@ -55,7 +55,7 @@ def developed(
     save_study(study, out / "study.toml")
     result.save(out)
     hint = f"The result, the study file and the tables are in {out}. Try:\n  fedscore predict {out} {min(files)}"
-    return f"{result}\n\n{hint}"
+    return f"{result}\n\n{hint}\n  fedscore review {out}"
 
 
 DEMOS: dict[str, Demo] = {"simulated": _simulated, "lung": _lung, "drift": _drift}

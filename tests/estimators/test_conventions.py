@@ -94,3 +94,12 @@ def test_grades_follow_an_ordered_categorical_and_text_alone_is_refused(patients
     assert model.predict(X)[[eta.argmin(), eta.argmax()]].tolist() == ["none", "severe"]
     with pytest.raises(InputError, match="ordered"):
         ScoreOrdinal("linear").fit(X, pd.Series(y).astype(str))
+
+
+def test_a_printed_validation_is_its_main_figures(kind, patients):
+    X, eta = patients
+    model, y = kind(eta, "card")
+    validation = model.set_params(max_size=2, select="validated").fit(X, y).validation_
+    lines = str(validation).splitlines()
+    assert lines[0] == f"{len(X):,} patients at 1 site" and len(lines) < 15
+    assert validation.performance.headline[1].text() in str(validation)

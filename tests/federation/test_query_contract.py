@@ -1,6 +1,7 @@
 """What every registered query must do. A new query needs an example in `conftest.py`, and is then checked here."""
 
 import ast
+import contextlib
 import importlib
 import pkgutil
 from dataclasses import fields, replace
@@ -25,7 +26,7 @@ from fedscore.fitting.model import Model
 from fedscore.queries import QUERIES
 from fedscore.records import Record
 from fedscore.scores.score import Score
-from fedscore.terms import Term
+from fedscore.terms import Term, TermError, parse
 from fedscore_client.hospital import Hospital
 from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.transport.link import Link, give_up_after
@@ -44,14 +45,29 @@ ABOUT_THE_SITE = {
 }
 """Fields that are no sum over patients: facts about a site, and sums over pairs of patients within one."""
 
-WITHOUT_RISK_SETS = {
-    "census": ["*"],
-    "spreading": ["*"],
-    "redundancy": ["*"],
-    "tallying": ["patients", "events", "values"],
-    "following": ["events"],
+LIKELIHOOD = ["loss", "*gradient", "*hessian", "cross", "curvature"]
+CENSORING_WEIGHTED = [
+    "*brier*",
+    "*log_loss*",
+    "*spiegelhalter*",
+    "*weight*",
+    "*shared_error",
+    "*others",
+    "sums.*events",
+]
+WITHIN_RISK_SETS = {
+    **dict.fromkeys(["derivatives", "recalibration", "bin screen", "term screen", "proportionality"], LIKELIHOOD),
+    **dict.fromkeys(["measurement", "stratum measurement", "following"], CENSORING_WEIGHTED),
+    "refit": LIKELIHOOD,
+    "contest": ["*"],
+    "relevance": ["residuals", "weights"],
+    "anchoring": ["sums.exposure"],
+    "hazard shape": ["sites", "short_sites", "sums.expected"],
+    "baseline hazard": ["sums.events", "sums.residual_squares", "sums.shared_error"],
+    "contrast": ["squared_error*", "weight"],
+    "tallying": ["observed", "predicted", "squares", *CENSORING_WEIGHTED],
 }
-"""With a time to an event, risk sets and censoring weights are a site's own. These fields rest on neither."""
+"""With a time to an event, risk sets and censoring weights are a site's own. These fields rest on them."""
 
 
 def named(answer):
@@ -68,6 +84,8 @@ def inside(value, kind):
         yield value
     if isinstance(value, Record):
         value = [getattr(value, name) for name in type(value).model_fields]
+    if isinstance(value, dict):
+        value = [*value, *value.values()]
     for each in value if isinstance(value, list | tuple) else ():
         yield from inside(each, kind)
 
@@ -95,7 +113,7 @@ def is_sum_over_patients(example, field):
     own_intercept = getattr(query, "baseline", None) == "site" or query.name == "stratum recalibration"
     if among(ABOUT_THE_SITE) or own_intercept or any(getattr(query, "local", ())):
         return False
-    return among(WITHOUT_RISK_SETS) or not example.study.outcome.time
+    return not (example.study.outcome.time and among(WITHIN_RISK_SETS))
 
 
 def assert_same(found, expected, where):
@@ -230,6 +248,13 @@ def test_the_declared_demands_are_true(examples):
         assert len({id(each) for each in inside(query, Score | Model)}) <= demands.scores, query.name
         assert len(getattr(query, "candidates", ())) == demands.candidates, query.name
         assert any(subset.sites for subset in inside(query, Subset)) == demands.leaves_sites_out, query.name
+
+
+def test_no_query_carries_a_term_as_text_where_the_policy_would_not_see_it(examples):
+    for example in (each for own in examples.values() for each in own):
+        for text in (text for text in inside(example.query, str) if not isinstance(text, Term)):
+            with contextlib.suppress(TermError):
+                assert len(list(parse(text).walk())) == 1, f"{example.query.name}: declare {text!r} as a TermField"
 
 
 def test_a_total_shows_which_site_is_which_only_if_the_query_says_so(examples):

@@ -7,7 +7,7 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import expit
 
-from fedscore.outcomes.families import BERNOULLI, FAMILIES, NORMAL, POISSON, level_at, log_likelihood_ratio
+from fedscore.outcomes.families import BERNOULLI, FAMILIES, NORMAL, POISSON, log_likelihood_ratio, transformed_eta
 from fedscore.outcomes.follow_up import FollowUp
 
 DISTRIBUTIONS = {
@@ -40,7 +40,7 @@ def test_moments_and_likelihood_ratios_are_those_of_scipy(family):
     losses, ratios = family.losses(eta, observed, exposure), log_likelihoods(0.4) - log_likelihoods(0)
     assert terms.loss == pytest.approx(losses.sum())
     np.testing.assert_allclose(losses - family.losses(eta + 0.4, observed, exposure), ratios)
-    level = level_at(family.code, eta[0], exposure[0])
+    level = transformed_eta(family.code, eta[0], exposure[0])
     assert log_likelihood_ratio(family.code, level, observed[0], 0.4) == pytest.approx(ratios[0])
 
 

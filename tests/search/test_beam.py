@@ -24,7 +24,7 @@ def test_the_beam_finds_what_trying_every_support_finds(seed):
         hessian=hessian,
         target=target,
         size=sizes,
-        charge=np.arange(10.0),
+        selection_penalty=np.arange(10.0),
         uses=variable[:, None] == np.arange(5),
         bonus=np.zeros(5),
         sign=signs,

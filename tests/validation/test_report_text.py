@@ -45,17 +45,17 @@ def with_site_aucs(subject, *offsets):
 
 
 def test_a_card_that_is_within_noise_of_the_best_is_not_said_to_keep_more_than_it_does(card):
-    small, large = (Member(label=label, score=card(), loss=1, gain=gain) for label, gain in (("a", 4.2), ("b", 5.0)))
+    small, large = (Member(label=label, score=card(), loss=1, gain=gain) for label, gain in (("a", 4.6), ("b", 5.0)))
     reason = reason_for(small, [small, large])
-    assert "4.2, is 84% of b's 5.0" in reason
-    assert "or within 1.5 of it, so 3.5 or more" in reason
+    assert "4.6, is 92% of b's 5.0" in reason
+    assert "or within 1.5 of it and at least 90%, so 4.5 or more" in reason
 
 
 def test_a_formula_is_set_against_the_best_card(card, formula):
     members = [Member(label="c", score=card(), loss=1, gain=80), Member(label="f", score=formula(), loss=1, gain=100)]
     reason = reason_for(members[1], members)
-    assert "97% of the best or within 1.5 of it, so 97.0 or more" in reason
-    assert "preferred from 95.0; the best gains 80.0" in reason
+    assert "97% of the best, or within 1.5 of it and at least 90%, so 97.0 or more" in reason
+    assert "preferred from 95.0; the best card gains 80.0" in reason
 
 
 @pytest.mark.parametrize(

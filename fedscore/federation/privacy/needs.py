@@ -26,7 +26,7 @@ class Needs:
 def needs_of(queries: Sequence[Query[Any]], binning: Binning | None) -> Needs:
     """The needs of a round, or a refusal if no policy could allow it."""
     if any((query.stage == "binned") != (binning is not None) for query in queries):
-        raise RefusalError("the census, and nothing else of a study, comes before the binning is agreed")
+        raise RefusalError("only the census comes before the binning is agreed, and it does not come after")
     demands = [query.demands() for query in queries]
     if binning and any(each.candidates > (most := most_candidates(binning.patients)) for each in demands):
         raise RefusalError(f"a query may screen at most {most} terms in a consortium of this size")

@@ -47,10 +47,10 @@ class Session(ABC):
     earlier_reply = b""
     """What was sent for this very question before, if it is being tried again."""
 
-    def begin(self, policy: Policy) -> None:  # noqa: B027
+    def enter_in_history(self, policy: Policy) -> None:  # noqa: B027
         """Enter the question in the hospital's history, or refuse it for what has been released before."""
 
-    def check(self, policy: Policy) -> None:  # noqa: B027
+    def check_patients(self, policy: Policy) -> None:  # noqa: B027
         """Refuse for a reason that lies in the site's own patients."""
 
     @abstractmethod
@@ -91,7 +91,7 @@ def release(hospital: Responder, received: bytes) -> bytes:
 
 def _masked_reply(hospital: Responder, asked: OpenedQuestion, session: Session, policy: Policy) -> bytes:
     """A new reply: enter the question in the history, answer, bound, mask, and store what must outlive a crash."""
-    session.begin(policy)
+    session.enter_in_history(policy)
     reply, words = _bounded_answer(hospital.name, asked, session, policy)
     if len(words):
         policy.limit("most_sums", len(words) - 1)
@@ -106,7 +106,7 @@ def _bounded_answer(name: str, asked: OpenedQuestion, session: Session, policy: 
     """The answers in fixed point. Of an error, only a refusal's text may leave, since any other may quote a patient."""
     binning = asked.question.binning
     try:
-        session.check(policy)
+        session.check_patients(policy)
         return pack(session.site.answers(asked.queries, binning), asked.digest, binning, len(session.proposal.roster))
     except RefusalError:
         raise

@@ -16,11 +16,12 @@ def with_perturbed_weights(at: Likelihood, factors: Floats) -> Likelihood:
 
     def perturbed_at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
         likelihood = at(eta, nuisance)
-        # Cox and ordinal weights differ by each patient's own time or grade, so their sums give no counts.
-        if type(likelihood) is not LikelihoodTerms:
+        if not likelihood.weights_reveal_counts:
             return likelihood
         weight = likelihood.weight * factors
-        absorbed = likelihood.absorbed / (1 + likelihood.absorbed * (weight.sum() - likelihood.weight.sum()))
-        return replace(likelihood, weight=weight, absorbed=absorbed)
+        intercept_variance = likelihood.intercept_variance / (
+            1 + likelihood.intercept_variance * (weight.sum() - likelihood.weight.sum())
+        )
+        return replace(likelihood, weight=weight, intercept_variance=intercept_variance)
 
     return perturbed_at

@@ -131,14 +131,14 @@ def _at_imputed(score: Score) -> float:
 def _items(score: Score) -> Groups:
     groups = defaultdict(list)
     for index, each in enumerate(score.terms):
-        groups[each.term.variables if score.form == "card" and len(each.term.variables) == 1 else index].append(index)
+        groups[each.term.variables if score.has_points and len(each.term.variables) == 1 else index].append(index)
     return tuple(map(tuple, groups.values()))
 
 
 def _may_reverse(score: Score, group: tuple[int, ...]) -> bool:
     """Not against a declared direction, nor a card's lone row, whose points would fall below zero."""
     declared = any(score.predictors[name].direction for name in score.terms[group[0]].term.variables)
-    return not declared and (score.form != "card" or len(group) > 1)
+    return not declared and (not score.has_points or len(group) > 1)
 
 
 def _reweighted(score: Score, groups: Groups, multipliers: Floats, most: int) -> Score:
@@ -146,9 +146,9 @@ def _reweighted(score: Score, groups: Groups, multipliers: Floats, most: int) ->
     weights, scale = old.copy(), score.scale
     for group, multiplier in zip(map(list, groups), multipliers, strict=True):
         weights[group] *= multiplier
-        if score.form == "card" and multiplier < 0:
+        if score.has_points and multiplier < 0:
             weights[group] -= weights[group].min()
-    if score.form == "card" and weights.any():
+    if score.has_points and weights.any():
         worths = weights * scale
         largest = np.arange(1, 1.25 * max(old.max(), most), 0.1)
         steps = np.array([score.link.step(step) for step in worths.max() / largest])[:, None]

@@ -156,7 +156,7 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         )
         holds = evaluate((row.term for row in rows), score.predictors, columns)[:, 0]
         answer = "; ".join(
-            label for (label, _), true in zip(item.rows, holds, strict=True) if true or score.form != "card"
+            label for (label, _), true in zip(item.rows, holds, strict=True) if true or not score.has_points
         )
         points = float(sum_of(rows, score, columns)[0])
         blank = unscored.intersection(names)
@@ -200,7 +200,7 @@ def _crossings(score: Score, patient: Mapping[str, float], total: float) -> tupl
     place, (column, starts) = int(score.band_places(np.array([total]))[0]), score.thresholds
     crossings = []
     for upward in (True, False):
-        if score.form == "card":
+        if score.has_points:
             totals = attainable(score)
             beyond = totals[score.band_places(totals) > place if upward else score.band_places(totals) < place]
             if not len(beyond):

@@ -39,7 +39,7 @@ def result_sentences(explained: Explanation) -> list[str]:
 def _amount(score: Score, total: float | None) -> str:
     if total is None:
         return "?"
-    if score.form == "card":
+    if score.has_points:
         return points_text(score, total)
     return "without limit" if is_unbounded(total, score) else f"{total * score.scale:.3f}"
 
@@ -47,7 +47,7 @@ def _amount(score: Score, total: float | None) -> str:
 def _items(explained: Explanation) -> Table:
     score, total = explained.score, explained.total
     rows = [(each.item, each.value, each.answer, _amount(score, each.points)) for each in explained.contributions]
-    if score.form == "card":
+    if score.has_points:
         rows = [("item", "value", "answer", "points"), *rows, ("total", "", "", _amount(score, total))]
     else:
         x = "?" if total is None else f"{score.intercept + score.scale * total:.3f}"
@@ -62,7 +62,7 @@ def _items(explained: Explanation) -> Table:
 
 def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
-    spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.form == "card" else []
+    spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.has_points else []
     unclipped = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
     if score.link.additive and any(is_unbounded(end, score) for end in unclipped):
         spans.append(f"the {score.link.quantity} could be anything")
@@ -78,13 +78,13 @@ def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     if len(possible.swings) == 1:
         return [text]
     rows = [(name, _amount(score, swing)) for name, swing in possible.swings.items()]
-    header = ("unknown", "can move the total by" if score.form == "card" else "can move x by")
+    header = ("unknown", "can move the total by" if score.has_points else "can move x by")
     return [f"{text} {explained.most_telling} would tell most.", Table([header, *rows], "<>")]
 
 
 def _crossing(explained: Explanation, crossing: Crossing) -> list[Block]:
     score, quantity, distance = explained.score, explained.score.link.quantity, crossing.distance
-    if score.form == "card":
+    if score.has_points:
         far = f"{digits(round(distance, 10))} point{'' if distance == 1 else 's'}"
     else:
         far = f"{100 * distance:.1f} percentage points" if quantity == "risk" else f"{distance:.4g}"

@@ -42,13 +42,16 @@ def read_patient(score: Score, given: Mapping[str, object], notes: list[str]) ->
     known = list(dict.fromkeys([*score.variables, *_asked(score)]))
     spelled = {fold_name(name): name for name in known}
     cells: dict[str, object] = {}
+    unused = []
     for key, value in dict(given).items():
         if name := key if key in known else spelled.get(fold_name(str(key))):
             if name in cells:
                 raise InputError(f"{name!r} is given twice")
             cells[name] = value
         else:
-            notes.append(f"The score does not use {key!r}{suggestion(key, known)}.")
+            unused.append(f"{key!r}{suggestion(key, known)}")
+    if unused:
+        notes.append(f"The score does not use {', '.join(unused)}.")
     needed = [
         each for name in score.variables if name not in cells for each in score.predictors[name].sources or [name]
     ]

@@ -49,7 +49,7 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
     kept = list(dict.fromkeys([score.patient, *keep] if score.patient else keep))
     derive, terms, link = Translator(SQL, _given, _given), Translator(SQL, _value, _given), Translator(SQL, str, str)
     results = {name: link.number(term) for name, term in score.link.terms().items()}
-    if score.form == "card":
+    if score.has_points:
         results["points"] = f"total * {digits(score.scale)}" if score.link.additive else "total"
     shown = {name: _result(name) for name in results} | ({"band": _band(score)} if score.bands else {})
     if clash := shown.keys() & kept:

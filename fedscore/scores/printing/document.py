@@ -77,7 +77,7 @@ def body(score: Score) -> list[Block]:
 
 def band_ranges(score: Score) -> list[str]:
     """Each band's range in words: on a card in points, since those are what a reader has in hand."""
-    if score.form == "card":
+    if score.has_points:
         totals = attainable(score)
         places = score.band_places(totals)
         reached = (totals[places == place] for place in range(len(score.bands)))
@@ -219,6 +219,6 @@ def _bands(score: Score) -> list[Block]:
     if not score.bands:
         return []
     width = 3 if any(band.action for band in score.bands) else 2
-    rows = [("band", "total" if score.form == "card" else score.link.quantity, "action")]
+    rows = [("band", "total" if score.has_points else score.link.quantity, "action")]
     rows += [(band.name, ends, band.action or "") for band, ends in zip(score.bands, band_ranges(score), strict=True)]
     return [Table([row[:width] for row in rows], "<" * width, "bands")]

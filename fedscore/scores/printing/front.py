@@ -31,9 +31,9 @@ def recommendation_text(front: Front) -> str:
             "can give among so many candidates."
         )
     chosen = front[front.recommended]
-    cards = [each for each in front if each.score.form == "card" and each.gain]
+    cards = [each for each in front if each.score.has_points and each.gain]
     line = f"Recommended: {chosen.label}"
-    if cards and chosen.score.form != "card":
+    if cards and not chosen.score.has_points:
         line += f". To work by hand, the best card is --member {max(cards, key=lambda each: each.gain or 0).label}"
     return f"{line}\n\n{score_text(chosen.score)}"
 

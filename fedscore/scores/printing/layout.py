@@ -29,7 +29,7 @@ def items(score: Score) -> list[Item]:
         term = without_unscored(row.term, score.predictors)
         names = [name for name in score.predictors if name in term.variables]
         title = ", ".join(heading(name, score.predictors[name]) for name in names)
-        if score.form != "card":
+        if not score.has_points:
             gathered.setdefault(title, []).append((str(term), row))
         elif len(names) == 1:
             gathered.setdefault(title, []).append((_label(spelled_out(term, score.predictors), score), row))

@@ -24,11 +24,11 @@ _STEPS_A_DECADE = 60
 
 @dataclass(frozen=True, order=True)
 class Rounded:
-    """Whole points on some terms. Those with the lower foreseen loss, with its charge, come first."""
+    """Whole points on some terms. They sort by the quadratic model's loss plus the selection penalty."""
 
     loss: float
     points: tuple[tuple[Term, int], ...]
-    charge: float = field(compare=False)
+    selection_penalty: float = field(compare=False)
     step: float = field(compare=False)
     """What a point is worth, in standard units."""
     nuisance: tuple[float, ...] = field(compare=False)
@@ -41,7 +41,9 @@ class Rounding:
         outcome = context.outcome
         link = context.outcome.link(context.outcome.start)
         self._search = context.study.search
-        self._step = cache(lambda notch: link.step(outcome.unit * 10 ** (notch / _STEPS_A_DECADE)) / outcome.unit)
+        self._step = cache(
+            lambda grid_index: link.step(outcome.unit * 10 ** (grid_index / _STEPS_A_DECADE)) / outcome.unit
+        )
 
     def of(self, finalist: Finalist) -> Rounded:
         """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
@@ -58,9 +60,9 @@ class Rounding:
         steps = np.unique([*map(self._step, range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6))])
         gain, step, points = _whole_points(*quadratic.profile, weights, steps, ends)
         return Rounded(
-            round(finalist.loss + finalist.charge + quadratic.gain(everything) - gain, 4),
+            round(finalist.loss + finalist.selection_penalty + quadratic.gain(everything) - gain, 4),
             tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
-            finalist.charge,
+            finalist.selection_penalty,
             step,
             tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
         )
@@ -76,7 +78,7 @@ def _whole_points(
     the least and the most points that each term may have.
     """
     count = len(weights)
-    points, pull = np.zeros(count, np.int64), np.empty(count)
+    points, gradient = np.zeros(count, np.int64), np.empty(count)
     best, best_gain, best_step = np.zeros(count, np.int64), -1e300, 1.0
     for step in steps:
         for term in range(count):
@@ -84,22 +86,22 @@ def _whole_points(
         while True:
             gain, largest = 0.0, 0
             for term in range(count):
-                pull[term] = target[term]
+                gradient[term] = target[term]
                 for other in range(count):
-                    pull[term] -= step * hessian[term, other] * points[other]
-                gain += step * points[term] * (target[term] + pull[term]) / 2
+                    gradient[term] -= step * hessian[term, other] * points[other]
+                gain += step * points[term] * (target[term] + gradient[term]) / 2
                 largest = max(largest, abs(points[term]))
             rise, move = 1e-6, (0, 0, 0, 0)
             for first in range(2 * count):
                 term, change = first // 2, 2 * (first % 2) - 1
                 if not ends[0, term] <= points[term] + change <= ends[1, term]:
                     continue
-                alone = step * change * pull[term] - step**2 * hessian[term, term] / 2
+                alone = step * change * gradient[term] - step**2 * hessian[term, term] / 2
                 if alone > rise + 1e-7:
                     rise, move = alone, (term, change, term, 0)
                 for second in range(2 * term):
                     other, also = second // 2, 2 * (second % 2) - 1
-                    paired = alone + step * also * pull[other] - step**2 * hessian[other, other] / 2
+                    paired = alone + step * also * gradient[other] - step**2 * hessian[other, other] / 2
                     paired -= step**2 * change * also * hessian[term, other]
                     if paired > rise + 1e-7 and ends[0, other] <= points[other] + also <= ends[1, other]:
                         rise, move = paired, (term, change, other, also)

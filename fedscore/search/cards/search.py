@@ -128,9 +128,9 @@ def search_cards(context: StudyContext, subset: Subset, cost_weight: float, seed
     tried = {budget: sorted(dict.fromkeys(map(rounded, own)))[:count] for budget, own in entered.items()}
     cards = {each: card_of(context, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
     fitted = dict(zip(cards, (yield from fit_scales(context, subset, list(cards.values()))), strict=True))
-    charged = {each: round(card.loss + each.charge, 5) for each, card in fitted.items()}
+    penalised = {each: round(card.loss + each.selection_penalty, 5) for each, card in fitted.items()}
     return {
-        budget: complete(search, [fitted[each] for each in sorted(own, key=charged.__getitem__)])
+        budget: complete(search, [fitted[each] for each in sorted(own, key=penalised.__getitem__)])
         for budget, own in tried.items()
     }
 

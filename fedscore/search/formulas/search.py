@@ -149,7 +149,7 @@ def search_formulas(context: StudyContext, subset: Subset, cost_weight: float, s
     entered = yield from finalists(_FormulaCandidates(context, subset, seed), cost_weight)
     formula = cache(lambda finalist: Fitted(_formula(context, finalist), finalist.loss))
     ranked = {
-        budget: sorted(own, key=lambda each: each.loss + each.charge)[: finalist_count(search)]
+        budget: sorted(own, key=lambda each: each.loss + each.selection_penalty)[: finalist_count(search)]
         for budget, own in entered.items()
     }
     return {budget: complete(search, [*map(formula, own)]) for budget, own in ranked.items()}

@@ -40,7 +40,7 @@ class ExternalModel:
     @property
     def card(self) -> Score | None:
         """The score as given, if patients can be grouped by its totals."""
-        return self.given if self.given.form == "card" and self.given.scale > 0 else None
+        return self.given if self.given.has_points and self.given.scale > 0 else None
 
     def threshold(self, total: float) -> tuple[str, float | None]:
         """A card's total as a threshold: in words, and as a risk."""

@@ -20,13 +20,13 @@ from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
 from fedscore.validation.calibration_curve import net_benefit, thresholds
 from fedscore.validation.distribution import distribute, on_everyone
-from fedscore.validation.evidence import Fields, by_stratum, describe, examine, gathered
+from fedscore.validation.evidence import Fields, by_stratum, describe, gathered, measure_with_calibration
 from fedscore.validation.external.adapting import adapted
 from fedscore.validation.external.external_models import ExternalModel, external_model
 from fedscore.validation.external.queries import CONTRAST_UNIT, Applicability, Contrast
 from fedscore.validation.findings import Calibration, Rival, Validation
 from fedscore.validation.proportional_hazards import proportional_hazards
-from fedscore.validation.sites import Roster, assign_slots
+from fedscore.validation.sites import SiteGroups, assign_slots
 
 _SLOPE_ROUNDS = 12
 """A score from elsewhere may be far from calibrated. Fits that settle sooner stop sooner."""
@@ -47,13 +47,13 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
 
     checking = ask(Applicability(predictions=on_everyone(*scores)))
     sizing = together([assign_slots(consortium.sites)] if site_level else [])
-    _, rosters = consortium.run(both(checking, sizing), "Checking the sites", binning)
-    roster, predictions = next(iter(rosters), Roster(consortium.sites)), on_everyone(first.score)
+    _, sized = consortium.run(both(checking, sizing), "Checking the sites", binning)
+    site_groups, predictions = next(iter(sized), SiteGroups(consortium.sites)), on_everyone(first.score)
 
     procedures = [
         _measure(context, first),
-        by_stratum(context, roster, predictions, predictions, _SLOPE_ROUNDS),
-        describe(context, roster, first.score),
+        by_stratum(context, site_groups, predictions, predictions, _SLOPE_ROUNDS),
+        describe(context, site_groups, first.score),
         *(_compare(context, first, other) for other in others),
     ]
     fields = consortium.run(gathered(procedures), "Measuring", binning)
@@ -79,7 +79,7 @@ def _measure(context: StudyContext, external: ExternalModel) -> Procedure[Fields
     score, card = external.score, external.card
     distributing = both(distribute(context, score, card), proportional_hazards(context, card or score))
     (performance, calibration), (spread, hazards) = yield from both(
-        examine(context, on_everyone(score), _SLOPE_ROUNDS), distributing
+        measure_with_calibration(context, on_everyone(score), _SLOPE_ROUNDS), distributing
     )
     # Every table is of the same groups, so that no two differ by a few patients.
     shown: Fields = {"groups": spread.groups}
@@ -104,7 +104,7 @@ def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel)
     projected = yield from projecting(context, on_everyone(first.score, second.score))
     contrasting = ask(Contrast(predictions=projected))
     (performance, calibration), totals = yield from both(
-        examine(context, on_everyone(second.score), _SLOPE_ROUNDS), contrasting
+        measure_with_calibration(context, on_everyone(second.score), _SLOPE_ROUNDS), contrasting
     )
     difference = {}
     if totals.concordance["pairs"] > 1e-8:

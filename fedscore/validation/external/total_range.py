@@ -11,7 +11,7 @@ from fedscore.terms.intervals import Intervals
 
 def total_range(score: Score, ranges: Mapping[str, tuple[float, float] | None]) -> tuple[float, float] | None:
     """Bounds on Σ weight × term, if it has any. `ranges` stand in for those that the score lacks."""
-    if score.form == "card":
+    if score.has_points:
         totals = attainable(score)
         return totals[0], totals[-1]
     held = {

@@ -72,7 +72,7 @@ class Alarms:
             levels = pool.levels
             if request.level is None:
                 levels = levels | {request.version.number: float(total.shift) / max(float(total.precision), 1)}
-            # A Shiryaev–Roberts statistic's mean grows by one a patient. The sites' detectors have half the alarms.
+            # A Shiryaev–Roberts statistic's mean grows by one a patient.
             statistics = (np.array(pool.statistics) + total.patients) * np.exp(
                 np.minimum(total.evidence, _LARGEST_LOG_RATIO)
             )
@@ -82,7 +82,7 @@ class Alarms:
                 levels=levels,
                 statistics=tuple(statistics.clip(max=_LARGEST_STATISTIC).tolist()),
             )
-            if total.patients and statistics.mean() > 2 * self._rules.false_alarm_every:
+            if total.patients and statistics.mean() > self._rules.alarm_threshold:
                 self._raise(Signal(fault=shiryaev_roberts.fault(statistics)))
             if alarm and alarm.state == "collecting":
                 self._collect(self.registry.open_alarm() or alarm, total, pool)

@@ -25,7 +25,7 @@ def edit(request: Request, review: Reviewed, one: Named, fields: Posted) -> Resp
     """Refit an edited score across the sites, and open the edit."""
 
     def action() -> str:
-        draft = formula_draft if fields.get("do") == "formula" or one.score.form != "card" else card_draft
+        draft = formula_draft if fields.get("do") == "formula" or not one.score.has_points else card_draft
         return f"scores/{review.edit(one, draft(one, fields))}/edit"
 
     return submit(request, action, lambda error: _editor(request, review, one, fields, error))
@@ -34,7 +34,7 @@ def edit(request: Request, review: Reviewed, one: Named, fields: Posted) -> Resp
 def _editor(
     request: Request, review: Review, one: Candidate, fields: Fields, problem: FedscoreError | None
 ) -> Response:
-    score, binning, is_card = one.score, one.result.binning, one.score.form == "card"
+    score, binning, is_card = one.score, one.result.binning, one.score.has_points
     return page(
         request,
         "edit",
