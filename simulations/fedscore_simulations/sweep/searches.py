@@ -81,7 +81,7 @@ def deficits(out: Path) -> pd.DataFrame:
     for form in SEARCHED:
         own, unseen = (pd.DataFrame(rows[each]).sub(rows[each, form], axis=0) for each in ("own", "unseen"))
         both = own.clip(upper=unseen).max(axis=1)
-        tables[form] = pd.DataFrame({"both": both, "unseen": unseen.max(axis=1), "size": rows["size", form]})
+        tables[form] = pd.DataFrame({"both": both, "unseen": unseen.max(axis=1), "terms": rows["terms", form]})
     return pd.concat(tables, names=["form"])
 
 
@@ -91,6 +91,7 @@ def summary(behind: pd.DataFrame) -> str:
         searches=("both", "size"),
         mean_behind=("unseen", "mean"),
         most_behind=("both", "max"),
+        no_useful_score=("terms", lambda terms: (terms == 0).sum()),
         plainly_behind=("both", lambda both: (both > PLAIN_DEFICIT).sum()),
     )
     plainly = behind[behind["both"] > PLAIN_DEFICIT]

@@ -19,7 +19,7 @@ def test_the_sweep_passes_a_sound_search_resumes_and_catches_a_bad_one(tmp_path,
     assert deficits(tmp_path / "sound")["both"].max() < PLAIN_DEFICIT
 
     def wrecked(kind, form, train, test):
-        return dict.fromkeys(("own", "unseen"), 0.46 if form == "formula" else 0.69) | {"size": 5}
+        return dict.fromkeys(("own", "unseen"), 0.46 if form == "formula" else 0.69) | {"terms": 2}
 
     monkeypatch.setattr(searches, "measure", wrecked)
     list(sweep({}, tmp_path / "wrecked", 4))
