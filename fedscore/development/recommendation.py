@@ -24,7 +24,7 @@ _LEAST_SHARE = 0.9
 """However small the best gain, the recommended score keeps this much of it."""
 
 _SIGNIFICANT = 0.01
-"""The level of the global test. With the test on the folds' gains, noise passes for a score 3 times in 100."""
+"""The level of the global test. With the test on the folds' gains, noise passes for a score about 3 times in 100."""
 
 _BEYOND_CHANCE = 2.0
 """The gain that a single yes/no term must pass. The best of T useless terms gains about log T more."""
