@@ -11,15 +11,17 @@ ROOT = Path(__file__).parents[1]
 
 SUBSET = [
     "tests/cli",
+    "tests/data",
     "tests/estimators/test_data_frames.py",
     "tests/estimators/test_pooling.py",
-    "tests/monitoring/test_calibration.py",
-    "tests/network/test_fleet.py",
+    "tests/federation/test_frames.py",
+    "tests/federation/test_secure_aggregation.py",
+    "tests/monitoring/test_drift_detector.py",
+    "tests/network/server/test_fleet.py",
     "tests/review/test_pages.py",
     "tests/stored",
     "tests/study",
     "tests/validation/test_report.py",
-    "tests/wire",
 ]
 """Between them, these use every dependency."""
 
@@ -28,6 +30,10 @@ def run(*words):
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     ran = subprocess.run(list(map(str, words)), cwd=ROOT, env=environment, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
+
+
+def test_the_subset_names_tests_that_exist():
+    assert [path for path in SUBSET if not (ROOT / path).exists()] == []
 
 
 @pytest.mark.slow
