@@ -9,7 +9,6 @@ from fedscore.records import Record, explained, stored_as
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
 from fedscore.scores.front import Front
 from fedscore.scores.printing.front import front_with_recommendation
-from fedscore.scores.printing.text import counted
 from fedscore.scores.score import Score
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
@@ -129,9 +128,7 @@ class Result(ShownAsText):
 
     def __str__(self) -> str:
         validation = self.validation
-        paragraphs = [
-            f"The front, from {counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
-        ]
+        paragraphs = [f"The front, from {validation.basis}"]
         paragraphs.append(front_with_recommendation(self.front))
         if self.useful and (figures := validation.cross_validation):
             paragraphs += [

@@ -193,10 +193,14 @@ class Validation(Record):
         """The figures to lead with."""
         return self.external or self.cross_validation
 
+    @property
+    def basis(self) -> str:
+        """Whom the figures rest on, such as "920 patients at 4 sites"."""
+        return f"{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
+
     def __str__(self) -> str:
-        basis = f"{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
         figures = [performance_table(self.performance)] if self.performance else []
-        return "\n\n".join([basis, *figures, *filter(None, [self.projection]), *self.notes])
+        return "\n\n".join([self.basis, *figures, *filter(None, [self.projection]), *self.notes])
 
     @property
     def projection(self) -> str:

@@ -13,7 +13,7 @@ from fedscore.federation.site import one_thread
 from fedscore.notebook import ShownAsText
 from fedscore.scores.files import FRONT_FILE, load
 from fedscore.scores.performance import metric_title
-from fedscore.scores.printing.text import aligned, counted
+from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
 from fedscore.study.study import Study, load_study
 from fedscore.validation.external.adapting import study_for
@@ -72,8 +72,7 @@ class Validated(ShownAsText):
     def __str__(self) -> str:
         validation, name = self.validation, self.scores[0].name
         assert validation.external
-        basis = f"{counted(validation.patients, 'patient')} at {counted(validation.sites, 'site')}"
-        paragraphs = [f"{name}, on {basis}, with 95% intervals", performance_table(validation.external)]
+        paragraphs = [f"{name}, on {validation.basis}, with 95% intervals", performance_table(validation.external)]
         if rival := validation.rival:
             rows = [(metric_title(figure), each.text()) for figure, each in rival.difference.items()]
             paragraphs += [
