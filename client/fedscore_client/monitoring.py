@@ -74,9 +74,12 @@ class MonitoringSession(Session):
         self.site = MonitoredSite(monitor, reports_alarms=proposal.site_level, unreadable=bool(deployment.unreadable))
         self.deployed_terms = {each.term for each in monitor.score.terms}
 
-    def commit(self, sent: bytes) -> None:
+    def keep_answer(self) -> None:
         with _faults_logged_locally():
             self._deployment.save()
+
+    def commit(self, sent: bytes) -> None:
+        self.keep_answer()
 
 
 @contextmanager

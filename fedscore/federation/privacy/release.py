@@ -53,6 +53,9 @@ class Session(ABC):
     def check_patients(self, policy: Policy) -> None:  # noqa: B027
         """Refuse for a reason that lies in the site's own patients."""
 
+    def keep_answer(self) -> None:  # noqa: B027
+        """Store whatever it takes to give the same answer again, before its masks are tied to it."""
+
     @abstractmethod
     def commit(self, sent: bytes) -> None:
         """Store whatever must outlive a crash once this reply has left."""
@@ -95,6 +98,7 @@ def _masked_reply(hospital: Responder, asked: OpenedQuestion, session: Session, 
     reply, words = _bounded_answer(hospital.name, asked, session, policy)
     if len(words):
         policy.limit("most_sums", len(words) - 1)
+        session.keep_answer()
         hospital.reserve_masks(asked.digest, words)
         session.masks.apply(words, asked.digest)
     sent = Frame.of(reply, words.view(np.uint8).data).seal(hospital.keys)

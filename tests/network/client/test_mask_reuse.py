@@ -149,3 +149,22 @@ def test_a_hospital_that_is_killed_before_it_replies_answers_the_retry(world, mo
         with pytest.raises(KeyboardInterrupt):
             world.reply(question)
     assert sums(world.reply(question))
+
+
+def test_a_hospital_that_is_killed_once_its_masks_are_reserved_gives_the_same_evidence_on_the_retry(
+    world, admit, monkeypatch
+):
+    reserve = RealHospital.reserve_masks
+
+    def reserve_and_kill(*arguments):
+        reserve(*arguments)
+        raise KeyboardInterrupt
+
+    pooled(world, evidence_question(world, 1, nonce=1))
+    admit(300)
+    question = evidence_question(world, 2, nonce=2)
+    with monkeypatch.context() as patched:
+        patched.setattr(RealHospital, "reserve_masks", reserve_and_kill)
+        with pytest.raises(KeyboardInterrupt):
+            world.reply(question)
+    assert pooled(world, question).patients == 300
