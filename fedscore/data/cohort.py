@@ -36,6 +36,11 @@ class Cohort:
         )
 
     @cached_property
+    def patient_numbers(self) -> Integers:
+        """Each row's patient, numbered from 0."""
+        return np.arange(len(self)) if self.patient is None else np.unique(self.patient, return_inverse=True)[1]
+
+    @cached_property
     def digest(self) -> bytes:
         """A hash of the parsed values, so the same however the file was saved. It never leaves the site."""
         digest = hashlib.sha256()

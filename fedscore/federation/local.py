@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fedscore.data.cohort import Cohort
+from fedscore.federation.privacy.bounded import Noise, draw_held_out, noised_answers
+from fedscore.federation.privacy.noise import Source, system_source
 from fedscore.federation.query import Query
 from fedscore.federation.rounds import Consortium, Progress
 from fedscore.federation.site import Site, one_thread
@@ -33,17 +35,28 @@ def each_site(answer: Callable[[Given], Answer], sites: Sequence[Given], mean_pa
 
 
 class LocalConsortium(Consortium):
-    """The same queries and sums as across hospitals, with no messages and no masks."""
+    """The same queries and sums as across hospitals, with no messages and no masks. No site colludes."""
 
     def __init__(
-        self, study: Study, cohorts: Mapping[str, Cohort], seed: int, progress: Progress | None = None
+        self,
+        study: Study,
+        cohorts: Mapping[str, Cohort],
+        seed: int,
+        progress: Progress | None = None,
+        source: Source = system_source,
     ) -> None:
         super().__init__(cohorts, progress)
-        self._sites = [Site(name, cohorts[name], study, seed) for name in self.sites]
+        self._sites = [
+            Site(name, cohorts[name], study, seed, draw_held_out(cohorts[name], source) if study.is_private else None)
+            for name in self.sites
+        ]
+        self._noise = Noise(source, len(self.sites))
         self._mean_patients = sum(map(len, cohorts.values())) / len(cohorts)
 
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
-        answers = each_site(lambda site: site.answers(queries, binning), self._sites, self._mean_patients)
+        answers = each_site(
+            lambda site: noised_answers(site, queries, binning, self._noise), self._sites, self._mean_patients
+        )
         totals = next(answers)
         for more in answers:
             totals = [query.total(pair) for query, pair in zip(queries, zip(totals, more, strict=True), strict=True)]

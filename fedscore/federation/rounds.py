@@ -6,8 +6,10 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
+from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.query import Query, Total
 from fedscore.study.bins import Binning
+from fedscore.study.study import Study
 
 Result = TypeVar("Result")
 First = TypeVar("First")
@@ -67,10 +69,17 @@ def _rare_collections() -> Iterator[None]:
 class Consortium(ABC):
     """The sites as a procedure sees them: it asks queries, and gets their totals."""
 
+    colluders = 0
+    """How many of the sites might add no noise."""
+
     def __init__(self, sites: Iterable[str], progress: Progress | None = None) -> None:
         self.sites = tuple(sorted(sites))
         self.rounds = 0
         self._progress = progress
+
+    def allowance(self, study: Study) -> Allowance:
+        """The whole of a study's privacy budget."""
+        return Allowance.of(study, len(self.sites), self.colluders)
 
     @abstractmethod
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:

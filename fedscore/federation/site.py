@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from fedscore.arrays import Integers
+from fedscore.arrays import Flags, Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
 from fedscore.federation.context import StudyContext, study_context
@@ -29,28 +29,42 @@ _pools = cache(ThreadpoolController)
 class Site:
     """A site's cohort and caches. An answer depends on the cohort, study, seed, binning and query alone."""
 
-    def __init__(self, name: str, cohort: Cohort, study: Study, seed: int) -> None:
+    def __init__(self, name: str, cohort: Cohort, study: Study, seed: int, held_out: Flags | None = None) -> None:
         self.name, self.cohort, self.study, self.seed = name, cohort, study, seed
+        self.held_out = held_out
+        """In a private study, which rows are kept for validation."""
+        self.kept: dict[str, float] = {}
+        """Noised figures of its own, such as its intercept, which are never sent."""
         self.cache: dict[object, Any] = {}
         """What has been `derived` on the present binning."""
-        self._binning: Binning | None = None
+        self.binning: Binning | None = None
         self._rows: dict[Subset, Integers] = {}
 
     def answers(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
-        """This site's share of one round."""
-        if binning is not self._binning and binning != self._binning:
+        """This site's share of one round of exact queries."""
+        with self.on(binning):
+            return [query.answer(self) for query in queries]
+
+    def on(self, binning: Binning | None) -> Any:
+        """A context manager in which the site answers on this binning."""
+        if binning is not self.binning and binning != self.binning:
             self.cache.clear()
             self.__dict__.pop("context", None)
-        self._binning = binning
-        with one_thread():
-            return [query.answer(self) for query in queries]
+        self.binning = binning
+        return one_thread()
+
+    @cached_property
+    def shares(self) -> Floats:
+        """Each row's share of its patient. In a bounded total a patient counts once, however many rows they have."""
+        numbers = self.cohort.patient_numbers
+        return np.asarray(1 / np.bincount(numbers)[numbers])
 
     @cached_property
     def context(self) -> StudyContext:
         """The study on the agreed binning."""
-        if self._binning is None:
+        if self.binning is None:
             raise RefusalError("no binning has been agreed")
-        return study_context(self.study, self._binning)
+        return study_context(self.study, self.binning)
 
     def key(self, purpose: str) -> int:
         """A seed that the coordinator cannot work out, since it rests on the cohort, yet is the same on a rerun."""

@@ -15,6 +15,7 @@ from fedscore.study.limits import MOST_COLUMNS
 from fedscore.study.monitoring import Monitoring
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
+from fedscore.study.privacy import Privacy
 from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
 from fedscore.study.time_units import spelt_unit, unknown_unit
@@ -44,6 +45,8 @@ class Study(Record):
         The settings of the search, and of a deployed score's monitoring.
     subgroups : dict
         The predictors by which performance is reported, each with its cuts.
+    privacy : record or None
+        Its guarantee of differential privacy, or that it is exact.
 
     Examples
     --------
@@ -65,6 +68,12 @@ class Study(Record):
     search: Search = Search()
     monitoring: Monitoring = Monitoring()
     subgroups: dict[str, tuple[float, ...]] = {}  # noqa: RUF012
+    privacy: Privacy | None = None
+
+    @property
+    def is_private(self) -> bool:
+        """Whether its totals are noised. A study that is proposed to hospitals says so, unless it is exact."""
+        return self.privacy is not None and not self.privacy.exact
 
     @property
     def roles(self) -> list[str]:
