@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 from pydantic import Field
 
 from fedscore.federation.messages import RunId
+from fedscore.monitoring.batches import Batch, SearchRun
 from fedscore.monitoring.shiryaev_roberts import ALTERNATIVES
 from fedscore.monitoring.versions import Fault, InputDrift, Version
 from fedscore.records import Record, stored_as
@@ -24,6 +25,10 @@ class MonitorRequest(Record):
     """Set aside the patients since the alarm, for this run of the updating."""
     batch: int | None = stored_as("tally", None)
     """Send the `DriftSums` for the pooled evidence, whose batches are numbered."""
+    closed: Batch | None = None
+    """The latest batch that the coordinator has closed. It comes before any question about that batch."""
+    search: SearchRun | None = None
+    """The search that is under way, if there is one."""
 
 
 class DriftReport(Record):
