@@ -1,0 +1,34 @@
+"""A score's predictions as a bounded query needs them: each rests on its own row alone, to the last bit."""
+
+import numpy as np
+
+from fedscore.arrays import Flags, Floats
+from fedscore.data.cohort import Cohort
+from fedscore.federation.privacy.contributions import row_product
+from fedscore.scores.score import Score
+from fedscore.terms import Program
+
+
+def row_totals(score: Score, rows: Cohort) -> Floats:
+    """Σ weight × term for each row; NaN where the score cannot be worked out."""
+    terms = [each for each in score.terms if each.weight]
+    values = Program.of((each.term for each in terms), score.predictors).run(rows.columns, np.arange(len(rows)))
+    totals = row_product(np.array([each.weight for each in terms]), values)[0]
+    return np.where(np.isfinite(totals) & _can_be_scored(score, rows), totals, np.nan)
+
+
+def row_predictions(score: Score, rows: Cohort) -> Floats:
+    """Each row's linear predictor, in the score's own units; NaN where the score cannot be worked out."""
+    return score.link.within_range(score.linear_predictor(row_totals(score, rows)))
+
+
+def _can_be_scored(score: Score, rows: Cohort) -> Flags:
+    """Whether each value is within the score's `range` for it, and each missing one has something to count as."""
+    usable = np.ones(len(rows), bool)
+    for name in score.variables:
+        declared, values = score.predictors[name], rows.columns[name]
+        if declared.typical is None and name not in score.scored_when_missing:
+            usable &= ~np.isnan(values)
+        if declared.range:
+            usable &= ~((values < declared.range[0]) | (values > declared.range[1]))
+    return usable
