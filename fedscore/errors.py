@@ -23,6 +23,15 @@ class InputError(FedscoreError, ValueError):
     """A study, table, score or argument is wrong. The text may quote a cell, so it stays at the site."""
 
 
+class TooNoisyError(InputError):
+    """A private study cannot go on, since its noise hides something that every score needs."""
+
+    def __init__(self, hidden: str) -> None:
+        super().__init__(
+            f"the privacy noise hides {hidden}. More patients, a larger epsilon or fewer predictors would help"
+        )
+
+
 class RefusalError(FedscoreError):
     """A site will not answer. The text may leave the site, so it never holds a patient's value."""
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedscore.binning.census import Census
+from fedscore.binning.noised_census import NoisedCensus, NoisedLifeTable
 from fedscore.development.objective_queries import Classification, Distillation
 from fedscore.federation.query import Query
 from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
@@ -23,6 +24,8 @@ from fedscore.validation.strata.queries import StratumMeasurement, StratumRecali
 
 _REGISTERED: tuple[type[Query[Any]], ...] = (
     Census,
+    NoisedCensus,
+    NoisedLifeTable,
     Derivatives,
     Recalibration,
     InterceptSums,

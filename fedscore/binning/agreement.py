@@ -5,12 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedscore.binning.census import EVENT_TIMES
+from fedscore.binning.census import EVENT_TIMES, FOLLOW_UP_TIMES
 from fedscore.binning.counting import Counting, count_columns
 from fedscore.binning.imputation import allows_indicator, notes_on_lacking_sites
 from fedscore.binning.level_bins import rare_levels
+from fedscore.binning.noised_counting import count_with_noise
+from fedscore.binning.noised_histogram import PLAIN_COUNT
 from fedscore.binning.predictor_bins import category_bins, counts_by_code, number_bins
 from fedscore.binning.timeline import agree_timeline
+from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure
 from fedscore.scores.structure.rare_levels import rare_level_sentences
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, PredictorBins
@@ -29,19 +32,21 @@ class Agreement:
     """For each category, the levels that some patients had, but too few for their outcomes to be looked at."""
 
 
-def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]:
+def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | None = None) -> Procedure[Agreement]:
     """A study's binning. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
 
-    Then a rare level, or the rare value of a flag, may have a smaller one.
+    Then a rare level, or the rare value of a flag, may have a smaller one. With an `allowance` the counts are noised,
+    and a bin must also hold enough patients to stand out from the noise.
     """
+    pooled = pooled and not allowance
     fewest = 1 if pooled and study.search.regression_only else SMALL_CELL
-    counting = yield from count_columns(study)
+    counting = yield from count_with_noise(study, allowance) if allowance else count_columns(study)
     declared, histograms = study.outcome, counting.histograms
     timeline = None
     notes: list[str] = []
     if declared.time:
         # With no events nothing can be fitted, but a validation still needs a timeline.
-        times = histograms[declared.time]
+        times = histograms.get(FOLLOW_UP_TIMES) or histograms[declared.time]
         timeline, notes = agree_timeline(declared, times, histograms.get(EVENT_TIMES, times), fewest)
 
     binned_predictors: dict[str, PredictorBins] = {}
@@ -69,28 +74,33 @@ def agree_binning(study: Study, *, pooled: bool = False) -> Procedure[Agreement]
         time=spread(declared.time) if declared.time else None,
         timeline=timeline,
         main_grade=declared.main,
+        noised=True if allowance else None,
+        follow_up=counting.follow_up,
     )
     rare = {name: rare_levels(study.predictors[name], counting.columns[name].counts, fewest) for name in allowed}
-    return Agreement(binning, tuple(notes), {name: own for name, own in rare.items() if own and not pooled})
+    return Agreement(
+        binning, tuple(notes), {name: own for name, own in rare.items() if own and not (pooled or allowance)}
+    )
 
 
 def _predictor_bins(study: Study, name: str, counting: Counting, fewest: int, pooled: bool) -> PredictorBins | str:
     """A predictor's bins, or why it has none."""
     predictor, counted = study.predictors[name], counting.columns[name]
     if not counted.counts.any():
-        return "it is missing for every patient"
+        return "the noise hides its values" if counted.noise else "it is missing for every patient"
+    fewest = max(fewest, round(PLAIN_COUNT * counted.noise))
     if predictor.levels:
-        binned = category_bins(predictor, counted.counts, fewest, pooled)
+        binned = category_bins(predictor, counted.counts, fewest, small_bin=pooled or bool(counted.noise))
         varies = (counted.counts > 0).sum() > 1
     else:
         histogram = counting.histograms[name]
         is_flag = np.count_nonzero(histogram.exactly) == 2 and histogram.exactly.sum() == histogram.patients
-        binned = number_bins(predictor, histogram, 1 if pooled and is_flag else fewest)
+        binned = number_bins(predictor, histogram, 1 if pooled and is_flag else fewest, every_cell=bool(counted.noise))
         varies = binned.spread.scale > 0
     informative = allows_indicator(study.search, counted.missing, counting.patients, fewest)
     if binned.cuts or len(binned.groups) > 1 or informative or (varies and fewest == 1):
         return binned.model_copy(update={"informative": informative})
-    return f"no split leaves {fewest} patients on each side" if varies else "it is constant"
+    return f"no split leaves {fewest} patients on each side" if varies or counted.noise else "it is constant"
 
 
 def _notes_on_bins(name: str, binned: PredictorBins) -> Iterator[str]:

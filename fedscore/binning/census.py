@@ -18,6 +18,8 @@ ROUND_NUMBERS = (*(-step for step in reversed(_POSITIVE)), 0.0, *_POSITIVE)
 
 EVENT_TIMES = " event times"
 """Stands for the times of those who had the event. Its cells include their upper ends, as a horizon does."""
+FOLLOW_UP_TIMES = " follow-up times"
+"""Stands for everyone's times as a life table counts them, where there is one."""
 
 
 class Counts(NamedTuple):

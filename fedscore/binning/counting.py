@@ -1,5 +1,6 @@
 """Taking the census: every column is counted on round numbers, more finely wherever there are enough patients."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -11,7 +12,7 @@ from fedscore.binning.histogram import Histogram
 from fedscore.binning.timeline import MOST_INTERVALS, candidate_horizons
 from fedscore.errors import InputError
 from fedscore.federation.rounds import Procedure, ask
-from fedscore.study.bins import SMALL_CELL
+from fedscore.study.bins import SMALL_CELL, FollowUpCounts
 from fedscore.study.study import Study
 
 _USUAL_REFINEMENTS, _MOST_REFINEMENTS = 5, 11
@@ -28,8 +29,10 @@ class Counted:
     counts: Floats
     """At each code of a category, or between the first census's round numbers."""
     missing: int
-    sites_lacking: int
-    signature: float
+    sites_lacking: int = 0
+    signature: float = math.nan
+    noise: float = 0.0
+    """The standard deviation of the noise in a count."""
 
     def copies(self, other: "Counted") -> bool:
         """Whether the two columns hold the same values for every patient."""
@@ -46,6 +49,7 @@ class Counting:
     """Those large enough to say whether they lack a column."""
     columns: dict[str, Counted]
     histograms: dict[str, Histogram]
+    follow_up: FollowUpCounts | None = None
 
 
 def count_columns(study: Study) -> Procedure[Counting]:

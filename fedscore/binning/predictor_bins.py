@@ -8,8 +8,8 @@ from fedscore.study.bins import BinCounts, PredictorBins, Variable
 from fedscore.study.predictor import Predictor
 
 
-def number_bins(predictor: Predictor, histogram: Histogram, fewest: int) -> PredictorBins:
-    """A number's bins, at its declared cuts if it has any."""
+def number_bins(predictor: Predictor, histogram: Histogram, fewest: int, every_cell: bool = False) -> PredictorBins:
+    """A number's bins, at its declared cuts if it has any. Its spread is by bin, or on `every_cell` of its counts."""
     found = histogram.cuts(fewest)
     cuts = found if predictor.cuts is None else histogram.allowed(predictor.cuts, fewest)
     fitted = histogram.fitted(found + cuts)
@@ -17,7 +17,10 @@ def number_bins(predictor: Predictor, histogram: Histogram, fewest: int) -> Pred
         fitted = max(fitted[0], predictor.range[0]), min(fitted[1], predictor.range[1])
     imputed = imputed_number(histogram.median(), fitted)
     variable = Variable(**dict(predictor), typical=imputed, fitted=fitted, whole=histogram.whole)
-    return PredictorBins(variable=variable, spread=histogram.spread(found), cuts=tuple(cuts))
+    edges = sorted(
+        {*found, *(edge for edge in histogram.edges.tolist() if every_cell and fitted[0] < edge < fitted[1])}
+    )
+    return PredictorBins(variable=variable, spread=histogram.spread(edges), cuts=tuple(cuts))
 
 
 def category_bins(predictor: Predictor, counts: Floats, fewest: int, small_bin: bool = False) -> PredictorBins:

@@ -57,7 +57,9 @@ class Designs:
     def __init__(self, binning: Binning, intervals: Intervals) -> None:
         self._binning, self._intervals = binning, intervals
         self.synthetic = {
-            name: np.random.default_rng(list(name.encode())).permutation(_draws(binned, binning.patients))
+            name: np.random.default_rng(list(name.encode())).permutation(
+                quantiles(binned, binning.patients, len(_SYNTHETIC_ROWS))
+            )
             for name, binned in binning.predictors.items()
         }
         self.of = lru_cache(maxsize=256)(self.make)
@@ -86,10 +88,10 @@ def _counts_tests(term: Term) -> bool:
     return term.op in ("+", "-") and any(is_test(each) or _counts_tests(each) for each in term.args)
 
 
-def _draws(binned: PredictorBins, patients: int) -> Floats:
+def quantiles(binned: PredictorBins, patients: int, count: int) -> Floats:
     """Evenly spaced quantiles of a predictor, with its share of missing values."""
     edges, reached = np.array(binned.spread.edges), np.cumsum([0, *binned.spread.counts])
-    ranks = (_SYNTHETIC_ROWS + 0.5) * patients / len(_SYNTHETIC_ROWS)
+    ranks = (np.arange(count) + 0.5) * patients / count
     discrete = binned.variable.whole or bool(binned.variable.levels)
     values: Floats = np.interp(ranks, reached, edges, right=np.nan)
     return np.floor(values) if discrete else values

@@ -100,6 +100,15 @@ class Timeline(Record):
     """Roughly the median time of an event."""
 
 
+class FollowUpCounts(Record):
+    """A private study's life table. Each count has an entry for each interval, and one for the time after the last."""
+
+    ends: tuple[float, ...]
+    censored: tuple[float, ...]
+    events: tuple[float, ...]
+    competing: tuple[float, ...]
+
+
 class Binning(Record):
     """The bins of the predictors and of the outcome. They are agreed once for a run, and later queries use them."""
 
@@ -111,6 +120,9 @@ class Binning(Record):
     timeline: Timeline | None = None
     main_grade: str | None = None
     """Of an ordinal outcome, if the study or the score that is being validated names one."""
+    noised: bool | None = None
+    """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
+    follow_up: FollowUpCounts | None = None
 
     def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
         """The same binning of the outcome, with these predictors."""
@@ -124,4 +136,6 @@ class Binning(Record):
     @cached_property
     def free_variables(self) -> dict[str, Variable]:
         """The predictors as an ordinary regression uses them, held to no range."""
+        if self.noised:
+            return self.variables
         return {name: variable.model_copy(update={"fitted": None}) for name, variable in self.variables.items()}

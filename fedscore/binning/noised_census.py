@@ -1,0 +1,87 @@
+"""The census of a private study: noised histograms of single columns, and the life table of a time to an event."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
+from fedscore.federation.privacy.bounded import Known, SummedQuery
+from fedscore.federation.privacy.contributions import Cells
+from fedscore.federation.query import Demands
+from fedscore.outcomes.follow_up import CENSORED, COMPETING
+from fedscore.records import Record
+
+_POSITIVE = [float(f"{digit}e{power}") for power in range(-9, 15) for digit in (1, 2, 5)]
+MAGNITUDES = (*(-step for step in reversed(_POSITIVE)), 0.0, *_POSITIVE)
+"""The edges on which a number is first counted. They need no knowledge of its range."""
+Edges = Annotated[tuple[float, ...], Field(max_length=10_000)]
+
+
+class CountedColumn(Record):
+    """How one column is counted: under the first edge, from each edge to the next, from the last, and missing."""
+
+    edges: Edges | None = None
+    """None counts on `MAGNITUDES`, and whole numbers apart from others."""
+    weight: float
+    """What a patient adds to their cell. The squares of a query's weights should add up to 1."""
+
+    @property
+    def size(self) -> int:
+        """How many cells it has."""
+        return 2 * (len(MAGNITUDES) + 1) + 1 if self.edges is None else len(self.edges) + 2
+
+    def cells(self, values: Floats) -> Integers:
+        """Each value's cell."""
+        cells = np.searchsorted(np.sort(MAGNITUDES if self.edges is None else self.edges), values, side="right")
+        if self.edges is None:
+            cells += (len(MAGNITUDES) + 1) * (values != np.round(values))
+        return np.where(np.isnan(values), self.size - 1, cells)
+
+
+class NoisedCensus(SummedQuery):
+    """How many values of each column fall between round numbers. No column is set against another."""
+
+    name = "noised census"
+    stage = "census"
+
+    columns: dict[str, CountedColumn] = Field(min_length=1)
+
+    def contributions(self, rows: Cohort, known: Known) -> Cells:
+        declared = known.study.outcome
+        values = {**rows.columns, declared.column: rows.outcome}
+        if declared.time and rows.time is not None:
+            values[declared.time] = rows.time
+        counted = self.columns.values()
+        cells = np.array([each.cells(values[name]) for name, each in self.columns.items()])
+        return Cells(tuple(each.size for each in counted), cells, np.array([[each.weight] for each in counted]))
+
+    def demands(self) -> Demands:
+        return Demands()
+
+    def counts(self, total: Floats) -> dict[str, Floats]:
+        """Each column's noised counts."""
+        pieces = np.split(total, np.cumsum([each.size for each in self.columns.values()])[:-1])
+        return {name: piece / each.weight for (name, each), piece in zip(self.columns.items(), pieces, strict=True)}
+
+
+class NoisedLifeTable(SummedQuery):
+    """In each interval of time: how many patients were censored, had the event, or had a competing one."""
+
+    name = "noised life table"
+    stage = "census"
+
+    ends: Edges
+
+    def contributions(self, rows: Cohort, known: Known) -> Cells:
+        if rows.time is None:
+            raise ValueError("the outcome has no time")
+        # An event at the end of an interval falls within it, and a patient who is censored then has outlived it.
+        ends, status = np.sort(self.ends), rows.outcome.astype(int)
+        interval = np.where(status == CENSORED, *(np.searchsorted(ends, rows.time, side) for side in ("right", "left")))
+        intervals = len(ends) + 1
+        return Cells(((COMPETING + 1) * intervals,), (status * intervals + interval)[None], np.ones(1))
+
+    def demands(self) -> Demands:
+        return Demands()
