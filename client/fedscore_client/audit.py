@@ -143,6 +143,8 @@ def summary(received: bytes, sent: bytes) -> str:
         asked += ", ".join(f"{count} × {printable(name)}" for name, count in counts.items())
     except WireError:
         asked = "an unreadable message"
+    if not sent:
+        return f"{asked}; failed, and sent nothing; the reason is in the client's log"
     frame = Frame.read(sent)
     if frame.holds(Refusal):
         return f"{asked}; refused: {printable(frame.claim(Refusal).reason)}"

@@ -1,5 +1,6 @@
-"""The site directory: a real hospital's keys, policy, proposals and decisions."""
+"""The site directory: a real hospital's keys, policy, proposals, decisions and ledger."""
 
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, Self
@@ -7,17 +8,20 @@ from typing import Literal, Self
 from fedscore.data.cohort import Cohort
 from fedscore.data.sites import read_site
 from fedscore.data.values.cells import Note, ignore_note
-from fedscore.errors import InputError, RefusalError
+from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.directory import Directory, read_record, write_record
 from fedscore.federation.enrolment import Application, Invitation
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal, Stance
+from fedscore.federation.privacy.accounts import AFRESH, accounts_of
+from fedscore.federation.privacy.ledger import Ledger
+from fedscore.federation.privacy.noise import Source, system_source
 from fedscore.federation.privacy.policy import Policy
-from fedscore.federation.privacy.used_masks import UsedMasks
 from fedscore.records import Record
 from fedscore.study.study import Study
 from fedscore_client.audit import AuditLog, Head
 from fedscore_client.policy_file import load_policy
+from fedscore_client.snapshot import PARTS, Snapshot
 
 
 class Decision(Record):
@@ -37,7 +41,8 @@ class SiteDirectory(Directory):
         self.invitation = read_record(Invitation, path / "invitation.json")
         self.name, self.charter = self.invitation.site, self.invitation.charter
         self.log = AuditLog(self)
-        self.used_masks = UsedMasks(path)
+        self.ledger = Ledger(self.path / "ledger.sqlite")
+        self._snapshot: Snapshot | None = None
 
     @classmethod
     def join(cls, path: Path, invitation: Invitation) -> Self:
@@ -59,6 +64,22 @@ class SiteDirectory(Directory):
         """Read and check the hospital's table for a study."""
         return read_site(study, table, mapping, note=note)
 
+    def source(self, proposal: Proposal, purpose: str) -> Source:
+        """A real hospital's randomness is the operating system's, whatever the proposal and the purpose."""
+        return system_source
+
+    def snapshot(self, proposal: Proposal) -> Snapshot:
+        """The stored patients of an approved private study."""
+        account = self.ledger.accounts().get(proposal.digest)
+        if not account or not account.snapshot:
+            raise RefusalError(f"it has lost its record of this study, so it counts the budget as spent. {AFRESH}")
+        if not self._snapshot or self._snapshot.name != account.snapshot:
+            self._snapshot = Snapshot.load(self._snapshot_path(proposal, account.snapshot), proposal.study)
+        return self._snapshot
+
+    def _snapshot_path(self, proposal: Proposal, name: str) -> Path:
+        return self.path / "snapshots" / proposal.digest / f"{name}.npz"
+
     def policy(self) -> Policy:
         """The policy, read afresh."""
         return load_policy(self.path / "policy.toml")
@@ -79,22 +100,54 @@ class SiteDirectory(Directory):
         mapping: Path | None = None,
         *,
         new_keys: tuple[str, ...] = (),
+        population: str = "",
         note: Note = ignore_note,
     ) -> Cohort:
-        """Agree to answer from `table`. This pins the identities on the roster."""
+        """Agree to answer from `table`. This pins the roster's identities, and sets a private study's budget aside.
+
+        A `population` shares no patient with the hospital's others, and has a total of its own.
+        """
         if strangers := sorted(set(new_keys) - _identities(proposal).keys()):
             raise InputError(f"--new-key {strangers[0]!r} has no effect: no such site is on the roster")
+        if population and not proposal.study.is_private:
+            raise InputError("--population has no effect on an exact study, which has no budget")
         self.check_proposal(proposal, new_keys)
         cohort = self.cohort(proposal.study, table, mapping, note)
         decision = Decision(stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute())
-        self._decide(proposal, decision, f"approved, with the table {decision.table}")
-        write_record(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
+        with self.lock("decisions"):
+            if proposal.study.is_private:
+                self._open_accounts(proposal, cohort, population)
+            among = f", for the separate population {population!r}" if population else ""
+            self._decide(proposal, decision, f"approved, with the table {decision.table}{among}")
+            write_record(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
         return cohort
 
+    def _open_accounts(self, proposal: Proposal, cohort: Cohort, population: str) -> None:
+        """Store the snapshot, and then the accounts that name it. The same patients keep their parts."""
+        snapshot = None
+        with suppress(FedscoreError):
+            snapshot = self.snapshot(proposal)
+        if not (snapshot and snapshot.holds(cohort)):
+            snapshot = Snapshot.draw(cohort, self.source(proposal, PARTS))
+        try:
+            snapshot.save(self._snapshot_path(proposal, snapshot.name))
+            self.ledger.open(accounts_of(proposal, population, snapshot.name), self.policy().most_epsilon)
+        finally:
+            self._delete_unused_snapshots(proposal)
+
+    def _delete_unused_snapshots(self, proposal: Proposal) -> None:
+        account = self.ledger.accounts().get(proposal.digest)
+        for path in self._snapshot_path(proposal, "").parent.glob("*.npz"):
+            if not account or account.state == "closed" or path.stem != account.snapshot:
+                path.unlink()
+
     def decline(self, proposal: Proposal) -> Stance:
-        """Refuse a proposal, or withdraw from it if it was approved."""
-        stance: Stance = "withdrawn" if self.decision(proposal.digest).table else "refused"
-        self._decide(proposal, self.decision(proposal.digest).model_copy(update={"stance": stance}), stance)
+        """Refuse a proposal, or withdraw from it if it was approved. What it has not spent is free again."""
+        with self.lock("decisions"):
+            stance: Stance = "withdrawn" if self.decision(proposal.digest).table else "refused"
+            self._decide(proposal, self.decision(proposal.digest).model_copy(update={"stance": stance}), stance)
+            self.ledger.close(account.name for account in accounts_of(proposal))
+            self._delete_unused_snapshots(proposal)
         return stance
 
     def check_proposal(self, proposal: Proposal, new_keys: tuple[str, ...] = ()) -> None:

@@ -4,26 +4,28 @@ from abc import ABC, abstractmethod
 from contextlib import suppress
 from functools import lru_cache
 
-from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
-from fedscore.federation.fixed_point import Words
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Presence, Proposal, Question, RollCall, Stance
+from fedscore.federation.privacy.ledger import Ledger
+from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import OpenedQuestion, Session, release
 from fedscore.federation.secure_aggregation import Masks
 from fedscore.federation.site import Site
 from fedscore.queries import QUERIES
-from fedscore_client.runs import Runs, StudySession
+from fedscore_client.runs import StudySession
+from fedscore_client.snapshot import Snapshot
 
 
 class Hospital(ABC):
     """Answers roll calls, and hands every other message to `release`. A subclass says where its records are kept."""
 
-    def __init__(self, name: str, keys: Keys, coordinator: str) -> None:
-        self.name, self.keys, self.coordinator = name, keys, coordinator
-        self._last: tuple[str, Site, Masks] | None = None
+    def __init__(self, name: str, keys: Keys, coordinator: str, ledger: Ledger) -> None:
+        self.name, self.keys, self.coordinator, self.ledger = name, keys, coordinator, ledger
+        self._site: tuple[tuple[str, str], Site] | None = None
+        self._masks: tuple[tuple[str, ...], Masks] | None = None
 
     @abstractmethod
     def policy(self) -> Policy:
@@ -38,29 +40,35 @@ class Hospital(ABC):
         """A proposal that the hospital has approved, or a refusal."""
 
     @abstractmethod
-    def cohort(self, proposal: Proposal, run: str) -> Cohort:
+    def patients(self, proposal: Proposal, run: str) -> Snapshot:
         """The patients for a run of a proposal, or a refusal."""
 
     @abstractmethod
-    def runs(self) -> Runs:
-        """Its record of the runs that it has answered in."""
+    def source(self, proposal: Proposal, purpose: str) -> Source:
+        """Where its noise comes from."""
 
     def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
         """The session for a question about a deployed score."""
         raise RefusalError("it monitors no score")
 
-    def reserve_masks(self, question: bytes, words: Words) -> None:  # noqa: B027
-        """Refuse an answer if the question's masks have covered another. Needed wherever keys outlive the process."""
+    def masks(self, proposal: Proposal, participants: tuple[str, ...]) -> Masks:
+        """Its masks among these participants."""
+        key = proposal.digest, *participants
+        if self._masks is None or self._masks[0] != key:
+            self._masks = key, Masks(self.keys, self.name, proposal, participants)
+        return self._masks[1]
 
     def audit(self, received: bytes, sent: bytes) -> None:  # noqa: B027
         """Record an exchange. The reply leaves only if this succeeds."""
 
     def reply(self, received: bytes) -> bytes:
-        """The signed reply to a message. The reply to a roll call holds only the hospital's decisions."""
+        """The signed reply to a message. The reply to a roll call holds only decisions, nonces and budgets."""
         with suppress(WireError):
             if (frame := _read(received)).holds(RollCall):
                 call = frame.open(RollCall, self.coordinator)
-                presence = Presence(site=self.name, nonce=call.nonce, stances=self.stances(call.proposals))
+                stances = self.stances(call.proposals)
+                epoch, standings = self.ledger.standings()
+                presence = Presence(site=self.name, nonce=call.nonce, stances=stances, epoch=epoch, standings=standings)
                 return Frame.of(presence).seal(self.keys)
         return release(self, received)
 
@@ -73,11 +81,11 @@ class Hospital(ABC):
         proposal = self.approved(asked.question.proposal)
         if any(query.stage == "monitoring" for query in asked.queries):
             return self.monitoring_session(proposal, asked)
-        cohort = self.cohort(proposal, asked.question.run)
-        if self._last is None or self._last[0] != proposal.digest or self._last[1].cohort is not cohort:
-            site = Site(self.name, cohort, proposal.study, proposal.seed)
-            self._last = proposal.digest, site, Masks(self.keys, self.name, proposal)
-        return StudySession(asked, proposal, self._last[1], self._last[2], self.runs())
+        patients = self.patients(proposal, asked.question.run)
+        key = proposal.digest, patients.name
+        if self._site is None or self._site[0] != key or self._site[1].cohort is not patients.cohort:
+            self._site = key, Site(self.name, patients.cohort, proposal.study, proposal.seed, patients.held_out)
+        return StudySession(asked.question, proposal, self._site[1], patients.name, self.ledger)
 
 
 # Simulated sites in one process get the same bytes, and so share the work of decoding them.

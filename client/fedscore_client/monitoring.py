@@ -6,9 +6,8 @@ from contextlib import contextmanager
 
 from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.messages import Proposal
+from fedscore.federation.privacy.accounts import account_name
 from fedscore.federation.privacy.release import OpenedQuestion, Session
-from fedscore.federation.privacy.used_masks import ALREADY_ANSWERED
-from fedscore.federation.secure_aggregation import Masks
 from fedscore.federation.service import log
 from fedscore.monitoring.queries import AboutDeployment, MonitoredSite
 from fedscore.scores.files import SCORE_FILE
@@ -63,23 +62,16 @@ class MonitoringSession(Session):
         with _faults_logged_locally():
             site_dir.policy().judge_proposal(proposal)
             self._deployment = deployment = deployment_of(proposal)
-            # Refused at once, since working out its sums anew would use up the next batch of patients.
-            repeats_last = deployment.monitor and deployment.monitor.remembers(query.request)
-            if asked.digest in site_dir.used_masks and not repeats_last:
-                raise RefusalError(ALREADY_ANSWERED)
             monitor = deployment.receive(query.request)
             deployment.read_new_exports()
             deployment.save()
-        self.proposal, self.masks = proposal, Masks(site_dir.keys, site_dir.name, proposal)
+        self.proposal, self.account = proposal, account_name(proposal.digest, deployment=True)
         self.site = MonitoredSite(monitor, reports_alarms=proposal.site_level, unreadable=bool(deployment.unreadable))
         self.deployed_terms = {each.term for each in monitor.score.terms}
 
     def keep_answer(self) -> None:
         with _faults_logged_locally():
             self._deployment.save()
-
-    def commit(self, sent: bytes) -> None:
-        self.keep_answer()
 
 
 @contextmanager

@@ -5,8 +5,8 @@ from typing import cast
 
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.fixed_point import Words
 from fedscore.federation.messages import Proposal, Stance
+from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import OpenedQuestion, Session
 from fedscore.federation.service import log
@@ -15,17 +15,18 @@ from fedscore_client.audit import LoggedPolls, summary
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.hospital import Hospital
 from fedscore_client.monitoring import Deployments, MonitoringSession
-from fedscore_client.runs import Runs, StoredRuns
+from fedscore_client.snapshot import Snapshot
 
 
 class RealHospital(Hospital):
-    """Reads the decisions and the policy afresh for every question, and the table whenever its file changes."""
+    """Reads the decisions and the policy afresh for every question, and an exact study's table when it changes."""
 
     def __init__(self, site_dir: SiteDirectory) -> None:
-        super().__init__(site_dir.name, site_dir.keys, site_dir.charter.identity)
+        super().__init__(site_dir.name, site_dir.keys, site_dir.charter.identity, site_dir.ledger)
         self.site_dir = site_dir
         self.deployments = Deployments(site_dir)
         self._logged_polls = LoggedPolls()
+        self._unanswered: bytes | None = None
         self._read: tuple[object, Cohort] | None = None
 
     def policy(self) -> Policy:
@@ -47,7 +48,16 @@ class RealHospital(Hospital):
             raise RefusalError("it has not approved this study")
         return proposal
 
-    def cohort(self, proposal: Proposal, run: str) -> Cohort:
+    def patients(self, proposal: Proposal, run: str) -> Snapshot:
+        if not proposal.study.is_private:
+            return Snapshot(self._cohort(proposal, run))
+        try:
+            return self.site_dir.snapshot(proposal)
+        except InputError as error:
+            log.error("%s", error)
+            raise RefusalError("the patients that it approved can no longer be read; see its own log") from None
+
+    def _cohort(self, proposal: Proposal, run: str) -> Cohort:
         digest, decision = proposal.digest, self.site_dir.decision(proposal.digest)
         try:
             if (arrivals := self.deployments.deployment(proposal).arrivals(run)) is not None:
@@ -64,19 +74,18 @@ class RealHospital(Hospital):
             raise RefusalError("its table can no longer be used; the reason is in its own log") from None
         return self._read[1]
 
-    def runs(self) -> Runs:
-        return StoredRuns(self.site_dir.path)
+    def source(self, proposal: Proposal, purpose: str) -> Source:
+        return self.site_dir.source(proposal, purpose)
 
     def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
         return MonitoringSession(asked, self.deployments.deployment, proposal, self.site_dir)
 
-    def reserve_masks(self, question: bytes, words: Words) -> None:
-        self.site_dir.used_masks.reserve(question, words)
-
     def audit(self, received: bytes, sent: bytes) -> None:
-        if self._logged_polls.holds(received, sent):
+        # The coordinator repeats a question that got no reply every few seconds.
+        if self._logged_polls.holds(received, sent) or (not sent and received == self._unanswered):
             return
         event = summary(received, sent)
         self.site_dir.log.add(event, received, sent)
         self._logged_polls.add(received, sent)
+        self._unanswered = None if sent else received
         log.info("%s", event)

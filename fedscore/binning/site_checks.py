@@ -43,8 +43,8 @@ def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
             raise RefusalError("the intervals of time are finer than the small-cell rule allows")
 
 
-def check_scales(study: Study, cohort: Cohort, binning: Binning, confirmed: Collection[str] = ()) -> None:
-    """Refuse if a column here is plainly in another unit than at the other sites."""
+def odd_columns(study: Study, cohort: Cohort, binning: Binning) -> list[str]:
+    """The unit check: the columns here that are plainly in another unit than at the other sites."""
     columns = {
         name: (cohort.columns[name], binned.spread) for name, binned in binning.predictors.items() if not binned.groups
     }
@@ -52,7 +52,12 @@ def check_scales(study: Study, cohort: Cohort, binning: Binning, confirmed: Coll
         columns[study.outcome.column] = cohort.outcome, binning.outcome
     if study.outcome.time and cohort.time is not None and binning.time:
         columns[study.outcome.time] = cohort.time, binning.time
-    if odd := [name for name, column in columns.items() if name not in confirmed and on_another_scale(*column)]:
+    return [name for name, column in columns.items() if on_another_scale(*column)]
+
+
+def refuse_scales(odd: Collection[str]) -> None:
+    """Stop a study for the columns that failed the unit check, if there are any."""
+    if odd:
         raise RefusalError(
             f"{', '.join(map(repr, odd))} is on another scale than at the other sites, so probably in another unit. "
             "Convert it, in the table or by a `factor` in the site's mapping; if the unit is right, list the column "

@@ -22,19 +22,26 @@ _MOST_PER_PATIENT = 2**11
 """The most that one patient may add to a sum, on average. `Query` states this bound."""
 
 
-def fixed_point(binning: Binning | None, sites: int) -> tuple[float, float]:
-    """The power of two that turns a sum into a word, and the largest sum for which the total cannot overflow."""
+def fixed_point(binning: Binning | None, sites: int, fixed_scale: float | None = None) -> tuple[float, float]:
+    """The power of two that turns a sum into a word, and the largest sum for which the total cannot overflow.
+
+    A private study's sums are whole numbers at a fixed scale. They wrap, since a refusal would rest on the patients.
+    """
+    if fixed_scale:
+        return fixed_scale, math.inf
     largest = (binning.patients if binning else _MOST_PATIENTS) * _MOST_PER_PATIENT
     scale = 2.0 ** (62 - (largest * sites).bit_length())
     return scale, 2.0**62 / sites / scale
 
 
-def pack(answers: Iterable[Any], question: bytes, binning: Binning | None, sites: int) -> tuple[Reply, Words]:
+def pack(
+    answers: Iterable[Any], question: bytes, binning: Binning | None, sites: int, fixed_scale: float | None = None
+) -> tuple[Reply, Words]:
     """Encode a site's answers as a layout, texts and words. A last word of zero shows whether the masks cancelled."""
     fields = dict(_named_fields(answers))
     sums = [np.ravel(field) for field in fields.values() if not isinstance(field, tuple)]
     values = np.concatenate([*sums, np.zeros(1 if sums else 0)])
-    scale, largest = fixed_point(binning, sites)
+    scale, largest = fixed_point(binning, sites, fixed_scale)
     if not max(values.max(initial=0), -values.min(initial=0)) <= largest:
         name = next(key for key, own in fields.items() if not (isinstance(own, tuple) or np.all(abs(own) <= largest)))
         raise RefusalError(f"a sum is too large to be masked, in the field {name.split('.')[1]!r}")
@@ -86,7 +93,7 @@ class MaskedSum:
         """The layout, with all sites' texts, and the summed words, once every site's masks have cancelled."""
         if self._first is None or self._words[-1:].any():
             raise WireError("the masks did not cancel: a site's reply is missing or damaged")
-        return self._first[1].model_copy(update={"texts": _joined(self._texts)}), self._words
+        return self._first[1].model_copy(update={"texts": _joined(self._texts), "standing": None}), self._words
 
 
 def _joined(texts: Mapping[str, Sequence[tuple[str, ...]]]) -> tuple[tuple[str, ...], ...]:
@@ -94,9 +101,16 @@ def _joined(texts: Mapping[str, Sequence[tuple[str, ...]]]) -> tuple[tuple[str, 
     return tuple(tuple(text for given in field for text in given) for field in by_field)
 
 
-def unpack(total: Reply, words: Words, queries: Sequence[Query[Any]], binning: Binning | None, sites: int) -> list[Any]:
+def unpack(
+    total: Reply,
+    words: Words,
+    queries: Sequence[Query[Any]],
+    binning: Binning | None,
+    sites: int,
+    fixed_scale: float | None = None,
+) -> list[Any]:
     """Decode the summed words into each query's total."""
-    values, texts, start = words / fixed_point(binning, sites)[0], iter(total.texts), 0
+    values, texts, start = words / fixed_point(binning, sites, fixed_scale)[0], iter(total.texts), 0
     fields: dict[str, Any] = {}
     try:
         for name, shape in zip(total.names, total.shapes, strict=True):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, NonNegativeInt, field_validator
+from pydantic import Field, NonNegativeInt, SerializerFunctionWrapHandler, field_validator, model_serializer
 
-from fedscore.errors import FedscoreError
+from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.frames import Message, WireError
 from fedscore.federation.identity import Digest, Member
 from fedscore.federation.query import Query
@@ -21,6 +21,7 @@ Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
 
 _LONGEST_REASON = 2000
 """Characters of a refusal's text, so that a site cannot flood the coordinator's log."""
+_LONGEST_NONCE = 100
 
 
 def printable(text: str) -> str:
@@ -37,6 +38,8 @@ class Proposal(Record):
     seed: NonNegativeInt = 0
     leave_sites_out: bool = False
     site_level: bool = True
+    repeat: NonNegativeInt = 0
+    """Counts the proposals that are otherwise the same. Each is approved, and has a budget, of its own."""
 
     @field_validator("roster")
     @classmethod
@@ -60,6 +63,18 @@ class Proposal(Record):
         return {member.name: member for member in self.roster}
 
 
+class Standing(Record):
+    """Where a study's questions, or a deployment's, stand at one site. It rests on the questions, and on no patient."""
+
+    epoch: RunId
+    """It changes when the site is restored from a backup."""
+    turn: NonNegativeInt
+    nonce: str = Field(max_length=_LONGEST_NONCE)
+    """The next question must carry it."""
+    left: float | None = None
+    """The ρ that a query on everyone may still spend. An exact study has none."""
+
+
 class RollCall(Message):
     """Asks a node which site it is, and brings it the proposals that it has not seen."""
 
@@ -70,13 +85,16 @@ class RollCall(Message):
 
 
 class Presence(Message):
-    """A site's answer to a roll call: its name, and its decision on each proposal."""
+    """A site's answer to a roll call: its name, its decision on each proposal, and its current nonces."""
 
     kind = b"Presence"
 
     site: str
     nonce: RunId
     stances: dict[Digest, Stance]
+    epoch: RunId
+    """Also the nonce of any series of questions that has no standing yet."""
+    standings: dict[str, Standing]
 
 
 class Question(Message):
@@ -89,18 +107,43 @@ class Question(Message):
     round: int = Field(ge=1)
     binning_text: str | None = stored_as("grid_text")
     query_texts: tuple[tuple[str, str], ...]
+    participants: tuple[str, ...] | None = None
+    """The sites that answer, if not the whole roster."""
+    nonces: dict[str, str] | None = None
+    """Each participant's current nonce. Only a question whose answer is text, and costs nothing, needs none."""
+
+    @model_serializer(mode="wrap")
+    def _without_absent(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Journals know a question by its hash, which a key that is absent must not change."""
+        return {key: value for key, value in serialize(self).items() if value is not None or key == "grid_text"}
 
     @classmethod
     def of(
-        cls, proposal: Proposal, run: str, round: int, queries: Sequence[Query[Any]], binning: Binning | None
+        cls,
+        proposal: Proposal,
+        run: str,
+        round: int,
+        queries: Sequence[Query[Any]],
+        binning: Binning | None,
+        participants: Sequence[str] | None = None,
     ) -> Self:
+        everyone = participants is None or sorted(participants) == list(proposal.members)
         return cls(
             proposal=proposal.digest,
             run=run,
             round=round,
             binning_text=binning.model_dump_json() if binning else None,
             query_texts=tuple((query.name, query.model_dump_json()) for query in queries),
+            participants=None if everyone else tuple(sorted(participants or ())),
         )
+
+    def among(self, proposal: Proposal) -> tuple[str, ...]:
+        """The participants, or a refusal unless they are on the approved roster, each once and in its order."""
+        if self.participants is None:
+            return tuple(proposal.members)
+        if self.participants != tuple(site for site in proposal.members if site in self.participants):
+            raise RefusalError("the question's participants are not sites of the approved roster, each named once")
+        return self.participants
 
     @cached_property
     def binning(self) -> Binning | None:
@@ -132,6 +175,8 @@ class Reply(Message):
     shapes: tuple[tuple[NonNegativeInt, ...] | None, ...]
     """Each field's shape. None stands for the next of `texts`."""
     texts: tuple[tuple[str, ...], ...]
+    standing: Standing | None = None
+    """With the site's next nonce, if the question used one up."""
 
 
 class Refusal(Message):
@@ -141,7 +186,9 @@ class Refusal(Message):
 
     question: Digest
     reason: str = Field(max_length=_LONGEST_REASON)
+    standing: Standing | None = None
+    """With the site's current nonce, if it refuses because the question carries another."""
 
     @classmethod
-    def of(cls, question: bytes, error: FedscoreError) -> Self:
-        return cls(question=question.hex(), reason=str(error)[:_LONGEST_REASON])
+    def of(cls, question: bytes, error: FedscoreError, standing: Standing | None = None) -> Self:
+        return cls(question=question.hex(), reason=str(error)[:_LONGEST_REASON], standing=standing)

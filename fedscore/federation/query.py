@@ -48,6 +48,8 @@ class Query(Record, Generic[Total]):
     """What policies, messages and audit logs call it. Those are stored, so a released name never changes."""
     Answer: ClassVar[type[Any]]
     stage: ClassVar[Stage] = "binned"
+    reads_patients: ClassVar[bool] = True
+    """One that reads none is answered from a site with no patients, so a private study may ask it without a charge."""
 
     @abstractmethod
     def answer(self, site: "Site") -> Total:

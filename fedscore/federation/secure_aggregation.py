@@ -1,6 +1,7 @@
 """Secure aggregation: pairwise masks that cancel in the roster's total (Bonawitz et al. 2017, without drop-outs)."""
 
 import hmac
+from collections.abc import Sequence
 
 import numpy as np
 from cryptography.hazmat.primitives import hashes
@@ -19,19 +20,20 @@ _BLOCK = 8192
 
 
 def partners(place: int, sites: int) -> list[int]:
-    """The places on the roster that mask with `place`: its neighbours on a ring, which is all of a small roster."""
+    """The participants that mask with the one at `place`: its neighbours on a ring, which is all of a few."""
     reach = MOST_PARTNERS // 2
     return sorted({(place + step) % sites for step in range(-reach, reach + 1)} - {place})
 
 
 class Masks:
-    """One site's masks for one proposal."""
+    """One site's masks for one proposal. They cancel in the total of the participants, by default the whole roster."""
 
-    def __init__(self, keys: Keys, name: str, proposal: Proposal) -> None:
-        place = list(proposal.members).index(name)
+    def __init__(self, keys: Keys, name: str, proposal: Proposal, participants: Sequence[str] | None = None) -> None:
+        sites = list(participants or proposal.members)
+        place = sites.index(name)
         self._pairs = []
-        for other in partners(place, len(proposal.roster)):
-            partner = proposal.roster[other]
+        for other in partners(place, len(sites)):
+            partner = proposal.members[sites[other]]
             partner.check()
             secret = keys.masking.exchange(X25519PublicKey.from_public_bytes(bytes.fromhex(partner.mask_key)))
             key = HKDF(hashes.SHA256(), 32, bytes.fromhex(proposal.digest), b"fedscore masks").derive(secret)

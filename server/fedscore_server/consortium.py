@@ -1,22 +1,31 @@
 """The consortium of Flower nodes: it sends each round's question, and adds up the masked replies."""
 
-import hashlib
 import secrets
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeAlias
 
 from flwr.app import Message
 
-from fedscore.errors import FedscoreError, RefusalError
+from fedscore.errors import InputError, RefusalError
 from fedscore.federation.fixed_point import MaskedSum, Words, unpack, words_of
 from fedscore.federation.flower.message import unwrap
 from fedscore.federation.frames import Frame, WireError
-from fedscore.federation.messages import Proposal, Question, Refusal, Reply, printable
+from fedscore.federation.messages import Proposal, Question, Refusal, Reply, Standing, printable
+from fedscore.federation.privacy.accounting import Allowance, colluders, study_rho
+from fedscore.federation.privacy.ledger import StaleNonceError
+from fedscore.federation.privacy.release import fixed_scale, series_of
 from fedscore.federation.query import Query, Total
 from fedscore.federation.rounds import Consortium, Progress
+from fedscore.queries import QUERIES
 from fedscore.study.bins import Binning
 from fedscore_server.transport.link import Link, Waiting
+
+Observer: TypeAlias = Callable[[Consortium, Sequence[Query[Any]], Sequence[Any]], None]
+"""Shown each round's queries and their totals."""
+_JUST_UNDER = 1 - 1e-9
+"""So that rounding in the parts of what is left cannot overdraw it."""
 
 
 class SitesRefusedError(RefusalError):
@@ -28,66 +37,116 @@ class SitesRefusedError(RefusalError):
         super().__init__("\n".join(sorted(f"{', '.join(sites)}: {reason}" for reason, sites in alike.items())))
 
 
-class AskedConsortium(Consortium):
-    """The sites of an approved proposal, asked by message. A total comes from all of them, or not at all."""
+def least_left(proposal: Proposal, sites: Iterable[str], standings: Mapping[str, Mapping[str, Standing]]) -> float:
+    """The ρ that a study has left at the site that has least. A site that has said nothing has all of it."""
+    said = (standings.get(site, {}).get(proposal.digest) for site in sites)
+    return min([study_rho(proposal.study), *(each.left for each in said if each and each.left is not None)])
 
-    def __init__(self, proposal: Proposal, progress: Progress | None = None, run: str | None = None) -> None:
-        super().__init__(proposal.members, progress)
-        self.proposal = proposal
+
+class AskedConsortium(Consortium):
+    """A proposal's roster, or some `participants` of it, asked by message. All answer, or there is no total."""
+
+    observer: Observer | None = None
+
+    def __init__(
+        self,
+        proposal: Proposal,
+        progress: Progress | None = None,
+        run: str | None = None,
+        participants: Iterable[str] | None = None,
+    ) -> None:
+        super().__init__(proposal.members if participants is None else set(participants), progress)
+        self.proposal, self.colluders = proposal, colluders(len(proposal.roster))
+        if strangers := sorted(set(self.sites) - proposal.members.keys()):
+            raise InputError(f"{strangers[0]} is not on the roster of {proposal.label}")
+        if len(self.sites) <= self.colluders:
+            raise InputError(f"a question of {proposal.label} needs at least {self.colluders + 1} participant(s)")
         self._run, self._answered = run or secrets.token_hex(16), 0
-        self._binning: Binning | None = None
 
     @abstractmethod
-    def collect(self, question: Frame) -> tuple[Reply, Words]:
-        """Put a question to every site, and add up the replies."""
+    def collect(self, question: Question) -> tuple[Reply, Words]:
+        """Put a question to every participant with its nonce, and add up the replies."""
+
+    @abstractmethod
+    def standings(self) -> Mapping[str, Mapping[str, Standing]]:
+        """By site and series: what the sites last said of their nonces and budgets."""
+
+    def remaining(self) -> Allowance:
+        """What a private study may still spend on everyone, at the participant that has least left."""
+        left = least_left(self.proposal, self.sites, self.standings())
+        return replace(self.allowance(self.proposal.study), rho=left * _JUST_UNDER)
 
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
-        if self._binning is not None and binning is not self._binning and binning != self._binning:
-            self._next_run()
-        self._binning = binning
-        question = Question.of(self.proposal, self._run, self._answered + 1, queries, binning)
-        try:
-            total = self.collect(Frame.of(question))
-        except FedscoreError:
-            self._next_run()
-            raise
+        total = self.collect(Question.of(self.proposal, self._run, self._answered + 1, queries, binning, self.sites))
         self._answered += 1
-        return unpack(*total, queries, binning, len(self.sites))
-
-    def _next_run(self) -> None:
-        """Start another run. Sites bind a run to one binning and to consecutive rounds, so a change needs one."""
-        self._run, self._answered = hashlib.sha256(self._run.encode()).hexdigest()[:32], 0
+        totals = unpack(*total, queries, binning, len(self.sites), fixed_scale(self.proposal))
+        if self.observer:
+            self.observer(self, queries, totals)
+        return totals
 
 
 class MaskedConsortium(AskedConsortium):
     """Asks the sites over a Flower grid, checks their signatures, and counts the bytes."""
 
     def __init__(
-        self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress | None = None, run: str | None = None
+        self,
+        link: Link,
+        proposal: Proposal,
+        waiting: Waiting,
+        progress: Progress | None = None,
+        run: str | None = None,
+        participants: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(proposal, progress, run)
+        super().__init__(proposal, progress, run, participants)
         self.bytes_sent = self.bytes_received = 0
         self._link, self._waiting = link, waiting
 
-    def collect(self, question: Frame) -> tuple[Reply, Words]:
-        total, reasons = MaskedSum(), dict[str, str]()
+    def standings(self) -> Mapping[str, Mapping[str, Standing]]:
+        self._link.await_presence(self.sites, self._waiting)
+        return self._link.standings
+
+    def collect(self, question: Question) -> tuple[Reply, Words]:
+        series = series_of(question.proposal, [QUERIES[name] for name, _ in question.query_texts if name in QUERIES])
+        try:
+            return self._collect(question, series, self.nonces(series, again=False))
+        except _OutOfTurnError:
+            return self._collect(question, series, self.nonces(series, again=True))
+
+    def nonces(self, series: str, *, again: bool) -> dict[str, str]:
+        """The participants' nonces for the next question. It is asked `again` if some have given other ones."""
+        self._link.await_presence(self.sites, self._waiting)
+        return {site: self._link.nonce(site, series) for site in self.sites}
+
+    def _collect(self, question: Question, series: str, nonces: dict[str, str]) -> tuple[Reply, Words]:
+        total, reasons, stale = MaskedSum(), dict[str, str](), dict[str, str]()
+        frame = Frame.of(question.model_copy(update={"nonces": nonces}))
 
         def waiting(sites: Sequence[str], waited: float) -> None:
             if reasons:
                 raise SitesRefusedError(reasons)
             self._waiting(sites, waited)
 
-        for site, received in self._exchange(question, self.sites, waiting):
+        for site, received in self._exchange(frame, self.sites, waiting):
             try:
-                total.add(site, *self._opened(site, received, question))
+                reply, words = self._opened(site, received, frame)
+                if reply.standing:
+                    self._link.note_standing(site, series, reply.standing)
+                total.add(site, reply, words)
+            except StaleNonceError as refusal:
+                self._link.standings.setdefault(site, {})[series], stale[site] = refusal.standing, str(refusal)
             except RefusalError as refusal:
                 reasons[site] = str(refusal)
         if reasons:
             raise SitesRefusedError(reasons)
+        if stale:
+            raise _OutOfTurnError(stale)
         return total.total()
 
     def each(self, query: Query[Total], sites: Iterable[str]) -> Iterator[tuple[str, Total | RefusalError]]:
-        """Ask some sites a query whose answer is all text, and yield each one's answer or refusal as it comes."""
+        """Ask some sites a query that costs nothing and whose answer is all text. Yield each one's answer or refusal.
+
+        It uses no nonce, so it may come between a question and its retry.
+        """
         question = Frame.of(Question.of(self.proposal, secrets.token_hex(16), 1, [query], None))
         for site, received in self._exchange(question, sites, self._waiting):
             try:
@@ -107,7 +166,14 @@ class MaskedConsortium(AskedConsortium):
         self.bytes_received += len(received)
         frame, identity = Frame.read(received), self.proposal.members[site].identity
         if frame.holds(Refusal):
-            raise RefusalError(printable(frame.open(Refusal, identity).reason))
+            refusal = frame.open(Refusal, identity)
+            if refusal.standing and refusal.question == question.digest.hex():
+                raise StaleNonceError(refusal.standing)
+            raise RefusalError(printable(refusal.reason))
         if (reply := frame.open(Reply, identity)).question != question.digest.hex():
             raise WireError("the reply is a replay: it answers another question")
         return reply, words_of(reply, frame)
+
+
+class _OutOfTurnError(SitesRefusedError):
+    """Some sites refuse only because their nonces are others, which they have now given."""

@@ -13,12 +13,13 @@ from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.directory import write_record
 from fedscore.federation.messages import Proposal
 from fedscore.federation.service import log, log_failure
+from fedscore_server.consortium import Observer
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
 from fedscore_server.monitoring.monitor_service import MonitorService
 from fedscore_server.review.relay import pass_on
-from fedscore_server.status import Roll
+from fedscore_server.status import Roll, last_roll
 from fedscore_server.transport.link import Link
 
 PATIENCE_SECONDS = 3.0
@@ -45,7 +46,7 @@ class Coordinator:
         done: set[QueuedJob] = set()
         while not self.stop.wait(0.02):
             self._poll_sites(every=_ROLL_CALL_SECONDS)
-            pass_on(self._coordinator_dir, self._link)
+            pass_on(self._coordinator_dir, self._link, self._write_roll)
             for queued_job in queued_jobs(self._coordinator_dir):
                 if queued_job not in done and not queued_job.state().over:
                     self._try(queued_job)
@@ -59,7 +60,7 @@ class Coordinator:
             log_failure(f"job {queued_job.number} cannot go on", error)
             self._set_state(queued_job, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
 
-    def perform(self, queued_job: QueuedJob) -> object:
+    def perform(self, queued_job: QueuedJob, observer: Observer | None = None) -> object:
         """Run a job to its result, from wherever its journal ends."""
         order, self._state = queued_job.order(), State()
         proposal = self._coordinator_dir.proposal(order.proposal)
@@ -76,7 +77,11 @@ class Coordinator:
 
         journal = queued_job.path / "journal"
         consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal)
+        consortium.observer = observer
+        if not journal.exists():
+            queued_job.job().check_budget(consortium)
         result = queued_job.job().perform(consortium, queued_job.result)
+        self._write_roll()
         self._set_state(queued_job, State(phase="finished", round=consortium.rounds, text=str(result)))
         return result
 
@@ -119,11 +124,17 @@ class Coordinator:
     def _poll_sites(self, every: float) -> None:
         self._link.members = self._coordinator_dir.register().members
         self._link.call_roll(self._coordinator_dir.proposals().values(), every)
-        stances = {site: presence.stances for site, presence in self._link.presences.items()}
-        if (roll := Roll(online=tuple(sorted(self._link.online)), stances=stances)) != self._roll:
+        self._write_roll()
+        self._monitoring.poll()
+
+    def _write_roll(self) -> None:
+        link = self._link
+        stances = {site: presence.stances for site, presence in link.presences.items()}
+        # A site that has not been heard since a restart has left what it last said.
+        standings = (self._roll or last_roll(self._coordinator_dir)).standings | link.standings
+        if (roll := Roll(online=tuple(sorted(link.online)), stances=stances, standings=standings)) != self._roll:
             write_record(roll, self._coordinator_dir.path / "roll.json")
             self._roll = roll
-        self._monitoring.poll()
 
 
 app = ServerApp()

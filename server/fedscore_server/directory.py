@@ -15,6 +15,7 @@ from fedscore.federation.enrolment import Application, Charter, Invitation, host
 from fedscore.federation.identity import Keys, Member
 from fedscore.federation.messages import Proposal
 from fedscore.records import Record, explained, suggestion
+from fedscore.study.privacy import DEFAULT_EPSILON, Privacy
 from fedscore.study.study import Study
 from fedscore_server.certificates import Credentials
 
@@ -111,8 +112,16 @@ class CoordinatorDirectory(Directory):
         seed: int = 0,
         leave_sites_out: bool = False,
         site_level: bool = True,
+        again: bool = False,
     ) -> Proposal:
-        """Propose a study to `sites`, or to every member."""
+        """Propose a study to `sites`, or to every member. One that does not say otherwise gets the default guarantee.
+
+        The same study and options give their latest proposal; `again` makes a new one, with a budget of its own.
+        """
+        if not study.privacy:
+            study = study.model_copy(update={"privacy": Privacy(epsilon=DEFAULT_EPSILON)})
+        if leave_sites_out and study.is_private:
+            raise InputError("--leave-sites-out is only for a study with `exact = true` under [privacy]")
         roster = tuple(map(self._member, sites or self.register().members))
         if len(roster) < (fewest := 3 if leave_sites_out else 1):
             raise InputError(f"this study needs at least {fewest} admitted hospital(s), and has {len(roster)}")
@@ -122,5 +131,12 @@ class CoordinatorDirectory(Directory):
             proposal = Proposal(
                 study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
             )
+        alike = [one for one in self.proposals().values() if one.digest == _repeated(proposal, one.repeat).digest]
+        proposal = _repeated(proposal, max((one.repeat + again for one in alike), default=0))
         self.store_proposals([proposal])
         return proposal
+
+
+def _repeated(proposal: Proposal, repeat: int) -> Proposal:
+    # A plain copy would keep the digest that is cached.
+    return Proposal(**{name: getattr(proposal, name) for name in Proposal.model_fields} | {"repeat": repeat})

@@ -6,18 +6,26 @@ from typing import Literal
 from pydantic import Field
 
 from fedscore.federation.directory import read_record
-from fedscore.federation.messages import Stance
+from fedscore.federation.messages import Proposal, Stance, Standing
+from fedscore.federation.privacy.accounting import study_rho
 from fedscore.records import Record
+from fedscore_server.consortium import least_left
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
 
 
 class Roll(Record):
-    """The result of the last roll call: the sites that are online, and their decisions on the proposals."""
+    """The result of the last roll call: the sites that are online, their decisions, and their budgets."""
 
     format: Literal[1] = 1
     online: tuple[str, ...] = ()
     stances: dict[str, dict[str, Stance]] = Field(default_factory=dict)
+    standings: dict[str, dict[str, Standing]] = Field(default_factory=dict)
+
+
+def last_roll(coordinator_dir: CoordinatorDirectory) -> Roll:
+    """The roll as the running coordinator last wrote it."""
+    return read_record(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
 
 
 def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
@@ -25,7 +33,7 @@ def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     charter, register = coordinator_dir.charter, coordinator_dir.register()
     proposals = coordinator_dir.proposals()
     running = coordinator_dir.is_running()
-    roll = read_record(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
+    roll = last_roll(coordinator_dir)
     yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
     yield f"fingerprint {charter.fingerprint}"
     yield "\nHospitals"
@@ -36,7 +44,7 @@ def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     yield from (f"  {site:<{width}}  invited" for site in sorted(register.tokens))
     yield "\nStudies"
     for digest, proposal in proposals.items():
-        yield f"  {proposal.label}"
+        yield f"  {proposal.label}: {_budget(proposal, roll)}"
         stances = {site: roll.stances.get(site, {}).get(digest, "not heard from") for site in proposal.members}
         for stance in sorted(set(stances.values())):
             yield f"    {stance}: {', '.join(site for site in stances if stances[site] == stance)}"
@@ -44,3 +52,11 @@ def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     for queued_job in queued_jobs(coordinator_dir):
         order = queued_job.order()
         yield f"  {queued_job.number}  {order.kind} of study {order.proposal[:8]}: {queued_job.state()}"
+
+
+def _budget(proposal: Proposal, roll: Roll) -> str:
+    study = proposal.study
+    if not (study.is_private and study.privacy):
+        return "exact"
+    share = least_left(proposal, proposal.members, roll.standings) / study_rho(study)
+    return f"ε = {study.privacy.epsilon:g}, with {share:.0%} of its budget left"

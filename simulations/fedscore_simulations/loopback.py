@@ -17,13 +17,14 @@ from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
 from fedscore.study.study import Study
+from fedscore_server.consortium import Observer
 from fedscore_server.coordinator import Coordinator
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import State, submit
 from fedscore_server.transport.fleet import listen, serving
 from fedscore_simulations import loopback_site
-from fedscore_simulations.simulate import POLICY, can_leave_out
+from fedscore_simulations.simulate import POLICY, simulated_policy, simulated_proposal
 
 MOST_SITE_PROCESSES = 40
 """Each hospital's process takes about 250 MB."""
@@ -36,6 +37,7 @@ def simulate_on_loopback(
     seed: int = 0,
     progress: Progress | None = None,
     policy: Policy = POLICY,
+    observer: Observer | None = None,
 ) -> Result:
     """What `simulate` gives, by way of invitations, approvals, audit logs and the Fleet API."""
     if len(cohorts) > MOST_SITE_PROCESSES:
@@ -52,11 +54,9 @@ def simulate_on_loopback(
             loopback_site.LoopbackSiteDirectory.join(home / str(place), coordinator_dir.invite(site))
             for place, site in enumerate(cohorts)
         ]
-        for site_dir in site_dirs:
-            coordinator_dir.admit(site_dir.application())
-        proposal = coordinator_dir.propose(
-            study, seed=seed, leave_sites_out=can_leave_out(cohorts, policy), site_level=policy.site_level
-        )
+        roster = [coordinator_dir.admit(site_dir.application()) for site_dir in site_dirs]
+        policy = simulated_policy(policy, study)
+        coordinator_dir.store_proposals([proposal := simulated_proposal(study, roster, seed, policy)])
         grid = stack.enter_context(serving(coordinator_dir, listener))
         processes = {}
         for site_dir in site_dirs:
@@ -75,6 +75,5 @@ def simulate_on_loopback(
             if progress and state.phase == "running":
                 progress(state.round, state.text)
 
-        return cast(
-            Result, Coordinator(coordinator_dir, grid, report).perform(submit(coordinator_dir, proposal, Development()))
-        )
+        queued_job = submit(coordinator_dir, proposal, Development())
+        return cast(Result, Coordinator(coordinator_dir, grid, report).perform(queued_job, observer))

@@ -4,28 +4,29 @@ import sys
 import threading
 from pathlib import Path
 
-import numpy as np
-
 from fedscore.data.cohort import Cohort
 from fedscore.data.values.cells import Note, ignore_note
+from fedscore.federation.messages import Proposal
+from fedscore.federation.privacy.noise import Source
 from fedscore.study.study import Study
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.node import Node
+from fedscore_client.snapshot import Snapshot
+from fedscore_simulations.simulate import site_source
 
 
 class LoopbackSiteDirectory(SiteDirectory):
-    """A site directory whose table is a cohort's arrays, since one file may hold every site's patients."""
+    """A site directory with simulated noise, whose table is a cohort's arrays, since one file may hold every site."""
 
     def keep_cohort(self, cohort: Cohort) -> Path:
-        arrays = {name: values for name, values in vars(cohort).items() if isinstance(values, np.ndarray)}
-        np.savez(table := self.path / "cohort.npz", *cohort.columns.values(), allow_pickle=False, **arrays)
+        Snapshot(cohort).save(table := self.path / "cohort.npz")
         return table
 
     def cohort(self, study: Study, table: Path, mapping: Path | None, note: Note = ignore_note) -> Cohort:
-        with np.load(table) as stored:
-            arrays = dict(stored)
-        columns = {name: arrays.pop(f"arr_{place}") for place, name in enumerate(study.predictors)}
-        return Cohort(columns, **arrays)
+        return Snapshot.load(table, study).cohort
+
+    def source(self, proposal: Proposal, purpose: str) -> Source:
+        return site_source(self.name, proposal, purpose)
 
 
 if __name__ == "__main__":

@@ -17,9 +17,10 @@ from fedscore.federation.frames import Frame
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal, Refusal
 from fedscore.federation.privacy import release
+from fedscore.federation.privacy.ledger import Ledger
+from fedscore.federation.privacy.noise import simulated_source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.query import Query
-from fedscore.federation.secure_aggregation import Masks
 from fedscore.federation.subsets import Subset
 from fedscore.fitting import site_likelihood
 from fedscore.fitting.model import Model
@@ -183,20 +184,23 @@ class Session(release.Session):
     """Holds a query to the policy alone, and not to a run's order of rounds."""
 
     def __init__(self, hospital, asked):
-        self.proposal, self.masks = hospital.proposal, hospital.masks
+        self.proposal, self.account = hospital.proposal, hospital.proposal.digest
         self.site = hospital.example.site(hospital.name, hospital.example.cohorts[hospital.name])
-
-    def commit(self, sent):
-        pass
 
 
 class ExampleHospital(Hospital):
-    approved = cohort = runs = policy = None
+    patients = policy = None
 
     def __init__(self, name, keys, coordinator, proposal, example, policy):
-        super().__init__(name, keys, coordinator.identity)
+        super().__init__(name, keys, coordinator.identity, Ledger())
         self.proposal, self.example, self.policy = proposal, example, lambda: policy
-        self.masks, self.logged = Masks(keys, name, proposal), []
+        self.logged = []
+
+    def approved(self, digest):
+        return self.proposal
+
+    def source(self, proposal, purpose):
+        return simulated_source(self.name, purpose)
 
     def stances(self, arrived):
         return {}
@@ -212,7 +216,7 @@ def consortium(example, **policy):
     coordinator, keys = Keys.new(), {name: Keys.new() for name in example.cohorts}
     roster = [own.member(name) for name, own in keys.items()]
     proposal = Proposal(study=example.study, roster=roster, leave_sites_out=True)
-    rules = Policy(**{"leaving_sites_out": True, "typed_terms": True} | policy)
+    rules = Policy(**{"allow_exact": True, "typed_terms": True} | policy)
     hospitals = [ExampleHospital(name, own, coordinator, proposal, example, rules) for name, own in keys.items()]
     link = Link(InProcessGrid(hospitals), coordinator, proposal.members)
     return MaskedConsortium(link, proposal, give_up_after(0)), hospitals
@@ -273,6 +277,8 @@ def test_only_the_release_path_packs_and_masks_an_answer():
     root, callers = Path(fedscore.__file__).parents[1], set()
     for path in (path for folder in ("fedscore", "client", "server") for path in root.glob(f"{folder}/**/*.py")):
         for call in (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call)):
-            if ast.unparse(call.func) in ("pack", "Reply") or ast.unparse(call.func).endswith("masks.apply"):
+            if ast.unparse(call.func) in ("pack", "Reply") or ast.unparse(call.func).endswith(
+                (").apply", "masks.apply")
+            ):
                 callers.add(path.name)
     assert callers == {"release.py", "fixed_point.py"}

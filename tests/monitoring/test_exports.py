@@ -10,6 +10,7 @@ from fedscore.monitoring.exports import ExportedPatients, read_export
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.outcome_windows import days, window
 from fedscore.monitoring.versions import Version
+from fedscore.study.privacy import Privacy
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
@@ -83,8 +84,9 @@ def deployment(tmp_path, truth, table):
     coordinator_dir.admit(
         (site_dir := SiteDirectory.join(tmp_path / "office", coordinator_dir.invite("Leeds"))).application()
     )
-    site_dir.store_proposals([proposal := coordinator_dir.propose(truth.study())])
-    (site_dir.path / "policy.toml").write_text("fewest_sites = 1")
+    exact = truth.study().model_copy(update={"privacy": Privacy(exact=True)})
+    site_dir.store_proposals([proposal := coordinator_dir.propose(exact)])
+    (site_dir.path / "policy.toml").write_text("fewest_sites = 1\nallow_exact = true")
     write(tmp_path / "table.csv", table.to_csv(index=False))
     site_dir.approve(proposal, tmp_path / "table.csv")
     (tmp_path / "exports").mkdir()

@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 
 import fedscore as library
 from fedscore.cli import build
+from fedscore.study.privacy import Privacy
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import Registry, registry_path
@@ -65,11 +66,13 @@ def test_deploy_drift_at_one_site_alarm_update_approve_and_roll_back(tmp_path, m
     ]
     for site_dir in site_dirs:
         coordinator_dir.admit(site_dir.application())
-    proposal = coordinator_dir.propose(truth.study(pooling_hours=0, fresh_patients=1000))
+    study = truth.study(pooling_hours=0, fresh_patients=1000)
+    proposal = coordinator_dir.propose(study.model_copy(update={"privacy": Privacy(exact=True)}))
     tables = [truth.table(1000, seed) for seed in range(3)]
     for site_dir, table in zip(site_dirs, tables, strict=True):
         export(table, path := tmp_path / f"{site_dir.name}.csv")
         site_dir.store_proposals([proposal])
+        (site_dir.path / "policy.toml").write_text("allow_exact = true")
         site_dir.approve(proposal, path)
     (tmp_path / "exports").mkdir()
     fedscore("client", "follow", "exports", "--folder", "Leeds")

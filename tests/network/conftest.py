@@ -10,6 +10,7 @@ from fedscore.data.sites import read_sites
 from fedscore.federation.frames import Frame
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.messages import Proposal, Question, Refusal
+from fedscore.federation.privacy.release import series_of
 from fedscore.study.study import Study
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
@@ -18,7 +19,7 @@ from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import Development
 from fedscore_server.jobs.queue import submit
 from fedscore_simulations.flower_grid import InProcessGrid
-from fedscore_simulations.simulate import POLICY, simulate
+from fedscore_simulations.simulate import simulate
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +30,7 @@ def study():
         outcome={"kind": "binary", "column": "died", "event": "yes", "non_event": "no"},
         predictors={"age": {"unit": "years"}, "creatinine": {"unit": "mg/dL"}, "sex": {"levels": ["f", "m"]}},
         search={"forms": ["card"], "max_terms": 3},
+        privacy={"exact": True},
     )
 
 
@@ -63,7 +65,7 @@ def binning(study, cohorts):
 @pytest.fixture(scope="session")
 def expected(study, cohorts):
     """What the consortium's default run must give."""
-    return simulate(study, cohorts, policy=POLICY.model_copy(update={"leaving_sites_out": False}))
+    return simulate(study, cohorts, leave_sites_out=False)
 
 
 @dataclass
@@ -83,8 +85,14 @@ class World:
             self.site_dirs[site].approve(proposal, self.table(site))
         self.proposal = proposal
 
-    def question(self, queries, binning=None, round=1, run="0" * 32):
-        return Frame.of(Question.of(self.proposal, run, round, queries, binning)).seal(self.coordinator_dir.keys)
+    def question(self, queries, binning=None, round=1, run="0" * 32, **changes):
+        """With each site's current nonce."""
+        series, nonces = series_of(self.proposal.digest, queries), {}
+        for site, site_dir in self.site_dirs.items():
+            epoch, standings = site_dir.ledger.standings()
+            nonces[site] = standings[series].nonce if series in standings else epoch
+        question = Question.of(self.proposal, run, round, queries, binning)
+        return Frame.of(question.model_copy(update={"nonces": nonces} | changes)).seal(self.coordinator_dir.keys)
 
     def reply(self, data, site="Leeds"):
         """From a process that has only just started."""
@@ -95,7 +103,7 @@ class World:
         return frame.claim(Refusal).reason if frame.holds(Refusal) else None
 
     def policy(self, text, site="Leeds"):
-        (self.site_dirs[site].path / "policy.toml").write_text(text)
+        (self.site_dirs[site].path / "policy.toml").write_text(f"allow_exact = true\n{text}")
 
     def flower_grid(self):
         return InProcessGrid([RealHospital(site_dir) for site_dir in self.site_dirs.values()])
@@ -125,5 +133,7 @@ def world(tmp_path, study, tables, listener):
         coordinator_dir.admit(site_dir.application())
         tables[site].to_csv(tmp_path / f"{site}.csv", index=False)
     made = World(coordinator_dir, site_dirs, coordinator_dir.propose(study))
+    for site in tables:
+        made.policy("", site)
     made.agree(made.proposal)
     return made

@@ -78,6 +78,7 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
         mapping.write_text(drafted.replace('f = "f"', 'w = "f"'))
         options = "kidneys", "--table", f"{site}.csv", "--mapping", mapping, "--folder", site
         assert f"{len(table)} rows" in fedscore("client", "check", *options)
+        (tmp_path / site / "policy.toml").write_text("allow_exact = true")
         fedscore("client", "approve", *options)
     until(lambda: "approved: Leeds, Modena, São Paulo" in fedscore("server", "status"))
     assert fedscore("server", "status").count(" online ") == 3

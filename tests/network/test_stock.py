@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from fedscore.study.search import Search
-from fedscore_simulations.simulate import POLICY, simulate
+from fedscore_simulations.simulate import simulate
 
 PROGRAMS = Path(sys.executable).parent
 
@@ -68,6 +68,6 @@ def test_a_stock_superlink_gives_the_same_result(world, study, cohorts, launch, 
         if queued_job.state().over:
             break
         time.sleep(1)
-    expected = simulate(short, cohorts, policy=POLICY.model_copy(update={"leaving_sites_out": False}))
+    expected = simulate(short, cohorts, leave_sites_out=False)
     assert queued_job.state().text == str(expected)
     assert (queued_job.result / "score.json").read_text(encoding="utf-8") == expected.score.to_json()

@@ -14,9 +14,7 @@ from fedscore.development.result import Result
 from fedscore.errors import RefusalError
 from fedscore.federation.directory import read_record
 from fedscore.federation.enrolment import Application
-from fedscore.federation.privacy.policy import Policy
 from fedscore.monitoring.updating.procedure import Verdict
-from fedscore_client import history
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
@@ -127,19 +125,17 @@ def test_the_coordinator_keeps_its_jobs(coordinator_dir):
     assert "approved: north, south, west" in "\n".join(status(coordinator_dir))
 
 
-def test_the_approval_and_the_policy_still_hold(site_dir):
+def test_the_approval_still_holds_once_the_policy_allows_exact_studies(site_dir):
     proposal = site_dir.proposal("sample")
     decision = site_dir.decision(proposal.digest)
     assert (decision.stance, decision.table.name) == ("approved", "north.csv")
     assert (site_dir.policy().fewest_sites, site_dir.policy().typed_terms) == (3, False)
+    assert not proposal.study.is_private
+    with pytest.raises(RefusalError, match="allow_exact"):
+        site_dir.check_proposal(proposal)
+    with Path("north/policy.toml").open("a") as policy:
+        policy.write("allow_exact = true")
     site_dir.check_proposal(proposal)
-
-
-def test_earlier_runs_still_guard_against_differencing(site_dir):
-    proposal = site_dir.proposal("sample")
-    one_fewer = read_site(proposal.study, pd.read_csv("north.csv")[1:])
-    with pytest.raises(RefusalError, match="differs from that of an earlier run"):
-        history.enter(site_dir.path / "history", proposal, one_fewer, Policy())
 
 
 def test_the_audit_log_verifies_and_goes_on(site_dir):

@@ -143,6 +143,8 @@ def test_one_site_is_not_set_against_others(draw, study, tmp_path):
 
 def test_default_policies_get_figures_by_site_without_leaving_any_out(draw, study):
     declared = study(search=SMALL)
-    validation = simulate(declared, read_sites(declared, draw(600, 5)), policy=Policy()).validation
+    validation = simulate(
+        declared, read_sites(declared, draw(600, 5)), policy=Policy(), leave_sites_out=False
+    ).validation
     assert validation.leaving_sites_out is None
     assert len(validation.by_site.sites) == 3

@@ -1,36 +1,68 @@
 """Totals kept on disk, so that a restarted coordinator replays a run up to where it was and goes on."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from fedscore.errors import FedscoreError
+from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.fixed_point import Words, words_of
 from fedscore.federation.frames import Frame
-from fedscore.federation.messages import Proposal, Reply
+from fedscore.federation.messages import Proposal, Question, Reply
 from fedscore.federation.rounds import Progress
+from fedscore.records import Record
 from fedscore.storage import write_files
 from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.transport.link import Link, Waiting
 
 
+class Nonces(Record):
+    """The nonces with which a round's question was sent."""
+
+    format: Literal[1] = 1
+    sites: dict[str, str]
+
+
 class JournalledConsortium(MaskedConsortium):
-    """Writes each round's total to disk before the next starts, so a site need keep only its last reply."""
+    """Writes each round's nonces to disk before its question leaves, and its total before the next starts.
+
+    So a question that was cut off is sent again to the byte, and a site that has answered it is not charged twice.
+    """
 
     def __init__(
-        self, link: Link, proposal: Proposal, waiting: Waiting, progress: Progress, run: str, journal: Path
+        self,
+        link: Link,
+        proposal: Proposal,
+        waiting: Waiting,
+        progress: Progress | None,
+        run: str,
+        journal: Path,
+        participants: Iterable[str] | None = None,
     ) -> None:
-        super().__init__(link, proposal, waiting, progress, run)
+        super().__init__(link, proposal, waiting, progress, run, participants)
         self._journal, self._kept = journal, 0
 
-    def collect(self, question: Frame) -> tuple[Reply, Words]:
-        path = self._journal / f"{self._kept + 1:06}"
-        if path.exists():
-            frame = Frame.read(path.read_bytes())
+    @property
+    def _path(self) -> Path:
+        return self._journal / f"{self._kept + 1:06}"
+
+    def nonces(self, series: str, *, again: bool) -> dict[str, str]:
+        path = self._path.with_suffix(".nonces")
+        if again or not path.exists():
+            write_record(Nonces(sites=super().nonces(series, again=again)), path)
+        return read_record(Nonces, path).sites
+
+    def collect(self, question: Question) -> tuple[Reply, Words]:
+        digest = Frame.of(question).digest.hex()
+        if self._path.exists():
+            frame = Frame.read(self._path.read_bytes())
             total = frame.open(Reply, self._link.keys.identity)
-            if total.question != question.digest.hex():
+            if total.question != digest:
                 raise FedscoreError("the job no longer asks what its journal records, so it must be run afresh")
             words = words_of(total, frame)
         else:
             total, words = super().collect(question)
-            write_files({path: Frame.of(total, words.tobytes()).seal(self._link.keys)}, private=True)
+            stored = Frame.of(total.model_copy(update={"question": digest}), words.tobytes())
+            write_files({self._path: stored.seal(self._link.keys)}, private=True)
         self._kept += 1
         return total, words

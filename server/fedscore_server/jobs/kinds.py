@@ -1,5 +1,6 @@
 """The kinds of work that a coordinator can be given."""
 
+import math
 from abc import abstractmethod
 from pathlib import Path
 
@@ -7,7 +8,9 @@ from pydantic import Field
 
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
+from fedscore.errors import FedscoreError
 from fedscore.federation.directory import write_record
+from fedscore.federation.privacy.accounts import AFRESH
 from fedscore.monitoring.updating.procedure import Verdict, update_score
 from fedscore.monitoring.versions import Version
 from fedscore.records import Record
@@ -23,9 +26,17 @@ class Job(Record):
     def perform(self, consortium: MaskedConsortium, out: Path) -> object:
         """Do the work, and write any files into `out`. The operator is shown `str` of what it returns."""
 
+    def check_budget(self, consortium: MaskedConsortium) -> None:
+        """Before the first round: refuse to start if the study has too little left for the job to finish."""
+
 
 class Development(Job):
     """Develop a score."""
+
+    def check_budget(self, consortium: MaskedConsortium) -> None:
+        study = consortium.proposal.study
+        if study.is_private and study.privacy:
+            _check_share(consortium, 1 - study.privacy.edits)
 
     def perform(self, consortium: MaskedConsortium, out: Path) -> Result:
         proposal = consortium.proposal
@@ -61,6 +72,15 @@ class ExternalValidation(Job):
         validated = validate_across(consortium, proposal.study, self.scores, site_level=proposal.site_level)
         validated.save(out)
         return validated
+
+
+def _check_share(consortium: MaskedConsortium, needed: float) -> None:
+    proposal = consortium.proposal
+    left = consortium.remaining().rho / consortium.allowance(proposal.study).rho
+    if left < needed and not math.isclose(left, needed):
+        raise FedscoreError(
+            f"{proposal.label} has {left:.0%} of its privacy budget left, and this job needs {needed:.0%}. {AFRESH}"
+        )
 
 
 JOBS: dict[str, type[Job]] = {"update": Updating, "development": Development, "validation": ExternalValidation}

@@ -1,17 +1,19 @@
 """Asking the hospitals from another of the operator's processes, by way of the running coordinator."""
 
 import time
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.fixed_point import Words, words_of
 from fedscore.federation.frames import Frame
-from fedscore.federation.messages import Proposal, Question, Refusal, Reply
+from fedscore.federation.messages import Proposal, Question, Refusal, Reply, Standing
 from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
 from fedscore_server.consortium import AskedConsortium, MaskedConsortium
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
+from fedscore_server.status import last_roll
 from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 60
@@ -29,13 +31,16 @@ class RelayedConsortium(AskedConsortium):
         super().__init__(proposal, progress)
         self._coordinator_dir = coordinator_dir
 
-    def collect(self, question: Frame) -> tuple[Reply, Words]:
-        coordinator_dir = self._coordinator_dir
-        asked = coordinator_dir.path / "relay" / f"{question.digest.hex()}.question"
+    def standings(self) -> Mapping[str, Mapping[str, Standing]]:
+        return last_roll(self._coordinator_dir).standings
+
+    def collect(self, question: Question) -> tuple[Reply, Words]:
+        coordinator_dir, unsigned = self._coordinator_dir, Frame.of(question)
+        asked = coordinator_dir.path / "relay" / f"{unsigned.digest.hex()}.question"
         answered = asked.with_suffix(".total")
         if busy := [one.number for one in queued_jobs(coordinator_dir) if not one.state().over]:
             raise FedscoreError(f"the coordinator is busy with job {busy[0]}; try again when that is over")
-        write_files({asked: question.seal(coordinator_dir.keys)}, private=True)
+        write_files({asked: unsigned.seal(coordinator_dir.keys)}, private=True)
         try:
             while not answered.exists():
                 if not coordinator_dir.is_running():
@@ -51,17 +56,19 @@ class RelayedConsortium(AskedConsortium):
         return total, words_of(total, frame)
 
 
-def pass_on(coordinator_dir: CoordinatorDirectory, link: Link) -> None:
-    """Put any waiting questions to the hospitals."""
+def pass_on(coordinator_dir: CoordinatorDirectory, link: Link, write_roll: Callable[[], None]) -> None:
+    """Put any waiting questions to the hospitals. The roll, with what is left of the budget, goes before the total."""
     for asked in (coordinator_dir.path / "relay").glob("*.question"):
         with suppress(FileNotFoundError):
-            question = Frame.read(asked.read_bytes())
+            frame = Frame.read(asked.read_bytes())
             asked.unlink()
             try:
-                proposal = coordinator_dir.proposal(question.open(Question, coordinator_dir.keys.identity).proposal)
+                question = frame.open(Question, coordinator_dir.keys.identity)
+                proposal = coordinator_dir.proposal(question.proposal)
                 coordinator_dir.check_roster(proposal)
                 total, words = MaskedConsortium(link, proposal, give_up_after(PATIENCE_SECONDS)).collect(question)
                 answer = Frame.of(total, words.tobytes())
             except FedscoreError as error:
-                answer = Frame.of(Refusal.of(question.digest, error))
+                answer = Frame.of(Refusal.of(frame.digest, error))
+            write_roll()
             write_files({asked.with_suffix(".total"): answer.seal(coordinator_dir.keys)}, private=True)

@@ -14,7 +14,7 @@ from fedscore.errors import FedscoreError
 from fedscore.federation.flower.message import unwrap, wrap
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys, Member
-from fedscore.federation.messages import Presence, Proposal, RollCall
+from fedscore.federation.messages import Presence, Proposal, RollCall, Standing
 
 Waiting: TypeAlias = Callable[[Sequence[str], float], None]
 """Told, again and again, which sites have not replied and for how many seconds. It may raise to give up."""
@@ -44,6 +44,8 @@ class Link:
         self.online: dict[str, int] = {}
         self.failing: set[str] = set()
         """Sites that are online but have not managed to reply."""
+        self.standings: dict[str, dict[str, Standing]] = {}
+        """By site and series: the latest that its roll calls and replies have said of its nonces and budgets."""
         self._grid = grid
         self._calls: dict[str, tuple[int, str]] = {}
         self._called: dict[int, float] = {}
@@ -79,6 +81,32 @@ class Link:
             presence = frame.open(Presence, member.identity)
             if presence.nonce == nonce:
                 self.online[member.name], self.presences[member.name] = node, presence
+                known = self.standings.get(member.name, {})
+                self.standings[member.name] = {key: old for key, old in known.items() if old.epoch == presence.epoch}
+                for series, standing in presence.standings.items():
+                    self.note_standing(member.name, series, standing)
+
+    def note_standing(self, site: str, series: str, standing: Standing) -> None:
+        """Keep a site's standing, unless a later one has overtaken it.
+
+        So a site that was restored from a backup is sent a nonce that it has yet to make, and learns of the restore.
+        """
+        known = self.standings.setdefault(site, {}).get(series)
+        if not known or known.epoch != standing.epoch or known.turn <= standing.turn:
+            self.standings[site][series] = standing
+
+    def await_presence(self, sites: Sequence[str], waiting: Waiting) -> None:
+        """Wait until each of the sites has answered a roll call."""
+        start = time.monotonic()
+        self.call_roll()
+        while unheard := sorted(set(sites) - self.presences.keys()):
+            _pause(waiting, unheard, start)
+            self.call_roll()
+
+    def nonce(self, site: str, series: str) -> str:
+        """The nonce for the next question of a series, at a site that has answered a roll call."""
+        standing = self.standings[site].get(series)
+        return standing.nonce if standing else self.presences[site].epoch
 
     def gather(self, sites: Iterable[str], data: bytes, waiting: Waiting) -> Iterator[tuple[str, Message]]:
         """Send `data` to each site, as often as it takes, and yield each one's reply as it comes."""
@@ -106,6 +134,10 @@ class Link:
                     yield site, reply
             if not due:
                 return
-            waited = time.monotonic() - start
-            waiting(sorted(due), waited)
-            time.sleep(min(0.25, 0.004 + waited / 50))
+            _pause(waiting, sorted(due), start)
+
+
+def _pause(waiting: Waiting, sites: Sequence[str], start: float) -> None:
+    waited = time.monotonic() - start
+    waiting(sites, waited)
+    time.sleep(min(0.25, 0.004 + waited / 50))

@@ -1,6 +1,5 @@
 from importlib.resources import files
 
-import pandas as pd
 import pytest
 
 from fedscore.binning.census import Census
@@ -17,6 +16,7 @@ from fedscore.study.bins import BinCounts
 from fedscore.terms import parse
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.policy_file import load_policy
+from fedscore_client.real_hospital import RealHospital
 
 CENSUS = [Census()]
 
@@ -33,11 +33,13 @@ def test_the_policy_file_that_a_hospital_gets_states_every_default():
 
 
 def test_a_retry_gets_the_stored_bytes_and_an_earlier_round_is_refused(world, binning):
-    first, second = world.question(CENSUS), world.question(fit("age"), binning, round=2)
+    first, rival = world.question(CENSUS), world.question(fit("creatinine"), binning)
     assert world.reply(first) == world.reply(first)
+    second = world.question(fit("age"), binning, round=2)
     assert world.refusal(second) is None
     assert "replay" in world.refusal(first)
-    assert "replay" in world.refusal(world.question(fit("creatinine"), binning, round=2))
+    assert "replay" in world.refusal(rival)
+    assert "current nonce" in world.refusal(world.question(CENSUS, nonces=None))
 
 
 def test_only_the_coordinator_is_answered(world):
@@ -71,7 +73,7 @@ def test_an_unapproved_altered_or_withdrawn_study_is_refused(world, study):
     [
         ("", fit("age >= 71.5"), "typed_terms"),
         ("", fit("age * 1.23456"), "typed_terms"),
-        ("leaving_sites_out = true", fit("age", subset=Subset(sites=["Modena"])), "does not leave sites out"),
+        ("", fit("age", subset=Subset(sites=["Modena"])), "does not leave sites out"),
         ("refused_queries = ['derivatives']", fit("age"), "refuses the query 'derivatives'"),
         ("fewest_sites = 4", fit("age"), "fewest_sites"),
         ("site_level = false", fit("age"), "site_level"),
@@ -106,13 +108,15 @@ def test_a_misspelt_policy_answers_nothing(world):
     world.policy("refused_queries = ['evolv']")
     with pytest.raises(InputError, match="did you mean 'evolve'"):
         world.reply(world.question(CENSUS))
+    assert "census; failed, and sent nothing" in list(world.site_dirs["Leeds"].log.verified())[-1].event
 
 
-def test_a_run_is_held_to_its_binning(world, binning):
+def test_every_binning_of_a_run_is_checked(world, binning):
     assert "comes before the binning" in world.refusal(world.question(fit("age")))
-    assert world.refusal(world.question(fit("age"), binning)) is None
-    other = binning.model_copy(update={"patients": 100_000})
-    assert "not the one that was agreed" in world.refusal(world.question(fit("age"), other, round=2))
+    hospital = RealHospital(world.site_dirs["Leeds"])
+    assert Frame.read(hospital.reply(world.question(fit("age"), binning))).sums
+    other = binning.model_copy(update={"patients": 10})
+    assert b"does not fit the study" in hospital.reply(world.question(fit("age"), other, round=2))
 
 
 @pytest.mark.parametrize(
@@ -138,25 +142,15 @@ def test_a_changed_table_stops_a_run_but_one_saved_again_does_not(world, tables)
     assert "changed since this run began" in world.refusal(world.question(CENSUS, round=2))
 
 
-@pytest.mark.parametrize(("added", "dropped", "refused"), [(0, 0, False), (1, 0, True), (0, 9, True), (10, 3, False)])
-def test_a_rerun_on_nearly_the_same_patients_is_refused(world, study, tables, patients, added, dropped, refused):
+def test_a_rerun_after_a_correction_or_with_one_more_site_is_answered(world, study, tables, tmp_path):
     assert world.refusal(world.question(CENSUS)) is None
-    changed = pd.concat([tables["Leeds"][dropped:], patients(20, 9)[:added]]).sample(frac=1, random_state=0)
-    changed.to_csv(world.table("Leeds"), index=False)
-    fewer = {name: study.predictors[name] for name in ("creatinine", "age")}
-    world.agree(world.coordinator_dir.propose(study.model_copy(update={"name": "another", "predictors": fewer})))
-    assert ("fewer than 10 patients" in (world.refusal(world.question(CENSUS, run="1" * 32)) or "")) == refused
-
-
-def test_a_rerun_with_one_more_site_needs_the_policy_s_leave(world, study, tmp_path):
-    assert world.refusal(world.question(CENSUS)) is None
+    tables["Leeds"][1:].to_csv(world.table("Leeds"), index=False)
+    assert world.refusal(world.question(CENSUS, run="1" * 32)) is None
     world.coordinator_dir.admit(
         SiteDirectory.join(tmp_path / "Oslo", world.coordinator_dir.invite("Oslo")).application()
     )
     world.agree(world.coordinator_dir.propose(study), "Leeds")
-    assert "only by Oslo" in world.refusal(world.question(CENSUS, run="1" * 32))
-    world.policy("leaving_sites_out = true")
-    assert world.refusal(world.question(CENSUS, run="1" * 32)) is None
+    assert world.refusal(world.question(CENSUS, run="2" * 32)) is None
 
 
 def test_approval_checks_the_roster_s_keys(world, study):

@@ -1,7 +1,6 @@
 """No mask covers two different answers, whatever is sent again and whatever the hospital has been through."""
 
 import os
-import shutil
 import time
 
 import pandas as pd
@@ -12,13 +11,13 @@ from fedscore.errors import InputError
 from fedscore.federation.fixed_point import MaskedSum, unpack, words_of
 from fedscore.federation.frames import Frame
 from fedscore.federation.messages import Question, Reply
+from fedscore.federation.privacy.ledger import Ledger
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.queries import DriftEvidence
 from fedscore.monitoring.versions import Version
 from fedscore.queries import QUERIES
 from fedscore.scores.score import Score
 from fedscore_client.real_hospital import RealHospital
-from fedscore_client.runs import StoredRuns
 
 SCORE = Score(
     outcome="died",
@@ -101,21 +100,22 @@ def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_pooling_evidence
     assert pooled(world, evidence_question(world, 4, nonce=2)).patients == 300
 
 
-def test_no_sums_leave_while_the_record_of_used_masks_is_damaged(world, admit):
-    (world.site_dirs["Leeds"].path / "used-masks.sqlite").write_text("not a database")
-    assert "own log" in world.refusal(evidence_question(world, 1, nonce=1))
-    with pytest.raises(InputError, match=r"used-masks\.sqlite"):
-        world.reply(world.question([Census()]))
+def test_no_sums_leave_while_the_ledger_is_damaged(world, admit):
+    questions = evidence_question(world, 1, nonce=1), world.question([Census()])
+    (world.site_dirs["Leeds"].path / "ledger.sqlite").write_text("not a database")
+    for question in questions:
+        with pytest.raises(InputError, match=r"ledger\.sqlite"):
+            world.reply(question)
 
 
 def test_a_monitor_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
     pooled(world, evidence_question(world, 1, nonce=1))
     path = world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
     earlier, second = path.read_bytes(), evidence_question(world, 2, nonce=2)
-    assert sums(world.reply(second))
+    sent = sums(world.reply(second))
     path.write_bytes(earlier)
     admit(300)
-    assert sums(world.reply(second)) == b""
+    assert sums(world.reply(second)) == sent != b""
     assert pooled(world, evidence_question(world, 2, nonce=3)).patients == 300
 
 
@@ -123,22 +123,20 @@ def test_two_processes_on_one_folder_do_not_answer_one_request_differently(world
     pooled(world, first := evidence_question(world, 1, nonce=1))
     other = RealHospital(world.site_dirs["Leeds"])
     other.reply(first)
-    assert sums(world.reply(second := evidence_question(world, 2, nonce=2)))
+    sent = sums(world.reply(second := evidence_question(world, 2, nonce=2)))
     admit(300)
-    assert sums(other.reply(second)) == b""
+    assert sums(other.reply(second)) == sent != b""
 
 
-@pytest.mark.parametrize("changed", [False, True])
-def test_a_run_whose_record_is_lost_is_answered_again_only_with_the_same_sums(world, tables, changed):
+def test_a_hospital_that_has_lost_its_ledger_answers_no_earlier_question(world):
     question = world.question([Census()])
-    sent = sums(world.reply(question))
-    shutil.rmtree(world.site_dirs["Leeds"].path / "runs")
-    tables["Leeds"][20 * changed :].to_csv(world.table("Leeds"), index=False)
-    assert sums(world.reply(question)) == (b"" if changed else sent)
+    assert sums(world.reply(question))
+    (world.site_dirs["Leeds"].path / "ledger.sqlite").unlink()
+    assert "replay" in world.refusal(question)
     assert sums(world.reply(world.question([Census()], run="1" * 32)))
 
 
-@pytest.mark.parametrize("step", [(StoredRuns, "remember"), (RealHospital, "audit")])
+@pytest.mark.parametrize("step", [(Ledger, "commit"), (RealHospital, "audit")])
 def test_a_hospital_that_is_killed_before_it_replies_answers_the_retry(world, monkeypatch, step):
     def kill(*_):
         raise KeyboardInterrupt
@@ -151,20 +149,20 @@ def test_a_hospital_that_is_killed_before_it_replies_answers_the_retry(world, mo
     assert sums(world.reply(question))
 
 
-def test_a_hospital_that_is_killed_once_its_masks_are_reserved_gives_the_same_evidence_on_the_retry(
+def test_a_hospital_that_is_killed_once_its_nonce_is_used_up_gives_the_same_evidence_on_the_retry(
     world, admit, monkeypatch
 ):
-    reserve = RealHospital.reserve_masks
+    commit = Ledger.commit
 
-    def reserve_and_kill(*arguments):
-        reserve(*arguments)
+    def commit_and_kill(*arguments):
+        commit(*arguments)
         raise KeyboardInterrupt
 
     pooled(world, evidence_question(world, 1, nonce=1))
     admit(300)
     question = evidence_question(world, 2, nonce=2)
     with monkeypatch.context() as patched:
-        patched.setattr(RealHospital, "reserve_masks", reserve_and_kill)
+        patched.setattr(Ledger, "commit", commit_and_kill)
         with pytest.raises(KeyboardInterrupt):
             world.reply(question)
     assert pooled(world, question).patients == 300
