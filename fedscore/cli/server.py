@@ -105,18 +105,25 @@ def propose(
     site: Annotated[list[str] | None, typer.Option(help="A hospital for the roster; by default every one.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     leave_sites_out: Annotated[
-        bool, typer.Option("--leave-sites-out", help="Also validate so. Every hospital's policy must allow it.")
+        bool, typer.Option("--leave-sites-out", help="Also validate so; only for an exact study.")
     ] = False,
     site_figures: Annotated[bool, typer.Option(help="Give figures for single sites in the report.")] = True,
+    again: Annotated[
+        bool, typer.Option("--again", help="Make a fresh proposal of the same study, with a budget of its own.")
+    ] = False,
     folder: Directory = HOME,
 ) -> None:
-    """Put a study to the hospitals for approval."""
+    """Put a study to the hospitals for approval. It is private, with epsilon = 4, unless it says otherwise."""
     from fedscore.study.study import load_study
 
     proposal = open_coordinator_dir(folder).propose(
-        load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures
+        load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures, again=again
     )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
+    if (privacy := proposal.study.privacy) and privacy.epsilon:
+        typer.echo(f"It is differentially private, with ε = {privacy.epsilon:g} and δ = {privacy.delta:g}.")
+    else:
+        typer.echo("It is exact, so each hospital's policy must set `allow_exact = true`.")
 
 
 @server.command()

@@ -71,6 +71,8 @@ class Consortium(ABC):
 
     colluders = 0
     """How many of the sites might add no noise."""
+    simulated = False
+    """Whether their noise rests on a seed, and so protects nobody."""
 
     def __init__(self, sites: Iterable[str], progress: Progress | None = None) -> None:
         self.sites = tuple(sorted(sites))

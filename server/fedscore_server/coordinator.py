@@ -60,7 +60,7 @@ class Coordinator:
             log_failure(f"job {queued_job.number} cannot go on", error)
             self._set_state(queued_job, State(phase="stopped", round=self._state.round, text=str(error) or repr(error)))
 
-    def perform(self, queued_job: QueuedJob, observer: Observer | None = None) -> object:
+    def perform(self, queued_job: QueuedJob, observer: Observer | None = None, *, simulated: bool = False) -> object:
         """Run a job to its result, from wherever its journal ends."""
         order, self._state = queued_job.order(), State()
         proposal = self._coordinator_dir.proposal(order.proposal)
@@ -77,7 +77,7 @@ class Coordinator:
 
         journal = queued_job.path / "journal"
         consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal)
-        consortium.observer = observer
+        consortium.observer, consortium.simulated = observer, simulated
         if not journal.exists():
             queued_job.job().check_budget(consortium)
         result = queued_job.job().perform(consortium, queued_job.result)

@@ -76,4 +76,4 @@ def simulate_on_loopback(
                 progress(state.round, state.text)
 
         queued_job = submit(coordinator_dir, proposal, Development())
-        return cast(Result, Coordinator(coordinator_dir, grid, report).perform(queued_job, observer))
+        return cast(Result, Coordinator(coordinator_dir, grid, report).perform(queued_job, observer, simulated=True))

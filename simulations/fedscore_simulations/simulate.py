@@ -105,7 +105,9 @@ class Simulation:
     ) -> MaskedConsortium:
         """A consortium to ask for as long as you like. It counts its `rounds`, `bytes_sent` and `bytes_received`."""
         link = Link(grid or self.grid, self._keys, self.proposal.members)
-        return MaskedConsortium(link, self.proposal, give_up_after(0), progress, participants=participants)
+        consortium = MaskedConsortium(link, self.proposal, give_up_after(0), progress, participants=participants)
+        consortium.simulated = True
+        return consortium
 
     def run(
         self,
