@@ -1,6 +1,7 @@
 """An outcome in ordered grades, by proportional odds."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from fedscore.outcomes.concordance import concordance_sums
 from fedscore.outcomes.concordant_pairs import led_by_c_index, stage_placements
 from fedscore.outcomes.families import BERNOULLI
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
-from fedscore.outcomes.outcome import Observed, Outcome, Predicted
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt
 from fedscore.outcomes.streams import Stream
 from fedscore.scores.links import Grades, Link
 from fedscore.scores.performance import Performance
@@ -146,6 +147,15 @@ class Ordinal(Outcome):
         """A score is monitored on the grade that its `risk` is for."""
         link = _grades_link(score.link)
         return replace(super().stream(score, cohort), observed=1.0 * (cohort.outcome >= link.grades.index(link.main)))
+
+    @classmethod
+    def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
+        link = _grades_link(link)
+        if link.grades != tuple(level for level in declared.levels if level in link.grades):
+            raise InputError("the score's grades are not the study's")
+        offsets = (link.model_copy(update={"main": grade}).offset for grade in link.column_grades)
+        reached = (1.0 * (cohort.outcome >= declared.levels.index(grade)) for grade in link.column_grades)
+        return [partial(cls._stream_at, *each) for each in zip(offsets, reached, strict=True)]
 
     @property
     def _names(self) -> tuple[str, ...]:

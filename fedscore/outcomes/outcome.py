@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +25,9 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
 _NO_TIME = "the outcome has no time"
+
+StreamAt: TypeAlias = Callable[[Floats], Stream]
+"""Some patients against one thing that a score predicts, given their linear predictors."""
 
 
 class Predicted(NamedTuple):
@@ -219,6 +224,15 @@ class Outcome(ABC):
         return Stream(
             cls.family, cls.monitored_eta(score, cohort), np.asarray(cohort.outcome, float), np.ones(len(cohort))
         )
+
+    @classmethod
+    def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
+        """The patients against each of the link's `columns`, to which a site fits its own score."""
+        return [partial(cls._stream_at, link.offset, np.asarray(cohort.outcome, float))]
+
+    @classmethod
+    def _stream_at(cls, offset: float, observed: Floats, eta: Floats) -> Stream:
+        return Stream(cls.family, cls.family.bounded(eta + offset), observed, np.ones(len(eta)))
 
     def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
         """The error of a score's calibration line, from the Hessian in the nuisance parameters and the slope."""

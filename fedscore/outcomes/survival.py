@@ -1,6 +1,7 @@
 """The time to an event, by Cox regression with a baseline hazard for each site."""
 
 import math
+from functools import partial
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -18,11 +19,11 @@ from fedscore.outcomes.families import POISSON
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
 from fedscore.outcomes.likelihood_terms import Likelihood
-from fedscore.outcomes.outcome import Observed, Outcome, Predicted, with_no_empty_class
+from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt, with_no_empty_class
 from fedscore.outcomes.sample_size import SampleSize, for_time_to_event
 from fedscore.outcomes.streams import Stream
 from fedscore.scores.links import Link, Logistic
-from fedscore.scores.links.hazards import Hazards
+from fedscore.scores.links.hazards import Hazards, event_free_at
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score, Uncertainty
 from fedscore.study.bins import Binning
@@ -196,6 +197,23 @@ class Survival(Outcome):
         follow_up = FollowUp(cohort.time / horizon, cohort.outcome)
         return Stream(cls.family, eta, follow_up.by(1).events, follow_up.hazard_shares(np.exp(eta)))
 
+    @classmethod
+    def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
+        """Follow-up that stops short of a horizon says nothing of the risk by then, and counts as no exposure."""
+        if (time := cohort.time) is None:
+            raise RefusalError("the cohort has no times")
+
+        def at(follow_up: FollowUp, events: Floats, offset: float, eta: Floats) -> Stream:
+            eta = cls.family.bounded(eta + offset)
+            if not follow_up.reaches(1):
+                return Stream(cls.family, eta, 0 * events, 0 * events)
+            return Stream(cls.family, eta, events, follow_up.hazard_shares(np.exp(eta)))
+
+        link = _hazards_link(link)
+        follow_ups = [FollowUp(time / horizon, cohort.outcome) for horizon in link.horizons]
+        offsets = np.log(-np.log(link.event_free))
+        return [partial(at, own, own.by(1).events, offset) for own, offset in zip(follow_ups, offsets, strict=True)]
+
     def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
         if hessian[0, 0] < 1e-6:
             return None
@@ -213,7 +231,7 @@ class Survival(Outcome):
     def _link_at(self, reached: Floats) -> Hazards:
         """The link, from the baseline's cumulative hazard at each horizon."""
         horizons = self.timeline.horizons
-        event_free = tuple(_rounded(math.exp(-each)) for each in reached.clip(1e-9, 30))
+        event_free = event_free_at(reached)
         return Hazards(horizons=horizons, event_free=event_free, unit=self.declared.time_unit, competing=self.competing)
 
     def _follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
@@ -236,8 +254,3 @@ def _hazards_link(link: Link) -> Hazards:
 def _censoring_basis(predicted: Predicted) -> tuple[Predicted, Integers | slice]:
     """The patients from whom censoring is estimated, and the places of these among them."""
     return predicted.among if predicted.among and len(predicted.rows) < _FEWEST_IN_STRATUM else (predicted, slice(None))
-
-
-def _rounded(probability: float) -> float:
-    """To four figures, both of the probability and of its complement."""
-    return round(probability, 3 - math.floor(math.log10(min(probability, 1 - probability))))

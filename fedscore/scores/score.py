@@ -14,6 +14,7 @@ from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
 from fedscore.scores.events import event_in_words
 from fedscore.scores.links import AnyLink, Logistic
+from fedscore.scores.ownership import Own, Spread
 from fedscore.scores.risk_bands import Band, check_bands
 from fedscore.scores.shapes import is_test, nodes
 from fedscore.scores.short_json import short_json
@@ -99,6 +100,10 @@ class Score(Record, ShownAsText):
         The sampling error of the calibration line, from which a risk's confidence interval comes.
     patient : str, optional
         A column of ids to repeat beside predictions.
+    spread : dict, optional
+        Of a shared score: the standard deviations between sites of its `intercept` and of its `weights`.
+    own : dict, optional
+        Of a hospital's own score: its `site`, the `patients` that it was fitted on, and what has `changed`.
 
     Attributes
     ----------
@@ -142,6 +147,8 @@ class Score(Record, ShownAsText):
     bands: tuple[Band, ...] = ()
     uncertainty: Uncertainty | None = None
     patient: str | None = None
+    spread: Spread | None = None
+    own: Own | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -172,8 +179,13 @@ class Score(Record, ShownAsText):
 
     @property
     def gives(self) -> str:
-        """What the score predicts, in words."""
-        return self.link.title(self.outcome, self.named_event)
+        """What the score predicts, in words, and where if it is a site's own."""
+        return self.link.title(self.outcome, self.named_event) + (f" at {self.own.site}" if self.own else "")
+
+    @property
+    def whose(self) -> tuple[str, ...]:
+        """A note on whose own score this is. A shared score has none."""
+        return (self.own.in_words("points" if self.has_points else "weights"),) if self.own else ()
 
     @property
     def has_points(self) -> bool:

@@ -1,6 +1,6 @@
 """Constraints on terms: which are readable and consistent in units, and which signs the declared directions demand."""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from fedscore.federation.context import StudyContext, derived
 from fedscore.search.penalties import (
@@ -38,11 +38,11 @@ class Constraints:
     def __init__(self, binning: Binning, search: Search) -> None:
         self._search = search
         self._variables = binning.variables
-        self._directions = {name: each.direction for name, each in binning.variables.items() if each.direction}
+        directions = {name: each.direction for name, each in binning.variables.items()}
         self.intervals = Intervals(binning.variables)
         self.kind = lru_cache(maxsize=20_000)(self._kind)
         self.selection_penalty = lru_cache(maxsize=20_000)(self._selection_penalty)
-        self.sign = lru_cache(maxsize=20_000)(self._sign)
+        self.sign = lru_cache(maxsize=20_000)(partial(self.intervals.sign, directions=directions))
 
     def admits(self, term: Term) -> bool:
         """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
@@ -72,15 +72,6 @@ class Constraints:
         few, inside = {*declared.sparse, *declared.rare}, set(test.levels)
         sides = inside, set(declared.ranked_levels) - inside, {*declared.all_levels} - {*declared.unscored} - inside
         return any(side <= few and not side.isdisjoint(declared.sparse) for side in sides)
-
-    def _sign(self, term: Term) -> int | None:
-        """The sign that the term's weight must have: 0 if either will do, and None if neither will."""
-        signs = set()
-        for name in term.variables & self._directions.keys():
-            rises, falls = self.intervals.trend(term, name)
-            wanted = 1 if self._directions[name] == "increasing" else -1
-            signs |= ({wanted} if rises else set()) | ({-wanted} if falls else set())
-        return None if len(signs) > 1 else sum(signs)
 
     def _kind(self, term: Term) -> str | None:
         """What the term measures: yes/no, a count, a unit or a mixture. None if it breaks a constraint."""

@@ -1,6 +1,7 @@
 """Interval arithmetic: a term's bounds and monotonicity over the whole range of its variables."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,6 +64,15 @@ class Intervals:
         if term.op == "^" and args[0].low < 0 and args[1].low != args[1].high:
             return _UNBOUNDED
         return Interval(min(values), max(values)) if math.isfinite(sum(values)) else _UNBOUNDED
+
+    def sign(self, term: Term, directions: Mapping[str, str | None]) -> int | None:
+        """The sign of a weight that keeps the variables' directions: 0 if either will do, and None if neither will."""
+        signs = set()
+        for name in filter(directions.get, term.variables):
+            rises, falls = self.trend(term, name)
+            wanted = 1 if directions[name] == "increasing" else -1
+            signs |= ({wanted} if rises else set()) | ({-wanted} if falls else set())
+        return None if len(signs) > 1 else sum(signs)
 
     def trend(self, term: Term, name: str) -> Trend:
         """How the term can move as the named variable rises; a category rises along the order of its levels."""

@@ -172,7 +172,7 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         total,
         possible_totals(score, coded, unknown) if unknown else None,
         () if total is None or not score.bands else _crossings(score, _imputed(score, coded), total),
-        tuple(notes),
+        (*notes, *score.whose),
     )
 
 

@@ -83,7 +83,7 @@ def sql(score: Score, keep: Sequence[str] = ()) -> str:
         query = f"SELECT *,\n{_columns(stage)}\nFROM ({query}) AS step{number}"
     final = {name: _kept(name) for name in kept} | shown
     columns = _columns({_quoted(name, '"'): text for name, text in final.items()})
-    comment = f" -- {visible(score.gives)}" if score.named_event else ""
+    comment = f" -- {visible('. '.join([score.gives, *score.whose]))}" if score.named_event or score.own else ""
     return f"SELECT{comment}\n{columns}\nFROM ({query}) AS scored"
 
 

@@ -54,6 +54,16 @@ class Grades(Link):
         powers = {name: f"-({_less(each)})" if each else "-x" for name, each in self._by_column().items()}
         return "; ".join(f"{name} = 1/(1 + exp({power}))" for name, power in powers.items())
 
+    def shifted(self, shifts: Floats) -> Self:
+        by_grade = dict(zip(self.column_grades, shifts, strict=True))
+        thresholds = np.array(self.thresholds) - [by_grade[grade] for grade in self.grades[1:]]
+        return self.model_copy(update={"thresholds": tuple((np.sort(thresholds).round(3) + 0.0).tolist())})
+
+    @property
+    def column_grades(self) -> list[str]:
+        """The grade whose risk, with that of the higher ones, each of the `columns` gives."""
+        return [self.main, *(grade for grade in self.grades[1:] if grade != self.main)]
+
     def title(self, outcome: str, event: str | None = None) -> str:
         return super().title(
             outcome, f"{outcome} = {self.main}" + ("" if self.main == self.grades[-1] else " or higher")

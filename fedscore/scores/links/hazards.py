@@ -57,6 +57,11 @@ class Hazards(Link):
     def equation(self) -> str:
         return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._by_column().items())
 
+    def shifted(self, shifts: Floats) -> Self:
+        reached, order = -np.log(self.event_free) * np.exp(shifts), np.argsort(self.horizons)
+        reached[order] = np.sort(reached)
+        return self.model_copy(update={"event_free": event_free_at(reached)}) if shifts.any() else self
+
     def title(self, outcome: str, event: str | None = None) -> str:
         when = self._when(self.horizons[0])
         return f"{super().title(outcome, event)} by {when}" + (
@@ -84,6 +89,12 @@ class Hazards(Link):
     def _by_column(self) -> dict[str, float]:
         names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
         return dict(zip(names, self.event_free, strict=True))
+
+
+def event_free_at(reached: Floats) -> tuple[float, ...]:
+    """The chance of no event at these cumulative hazards, to four figures both of it and of its complement."""
+    chances = (math.exp(-each) for each in reached.clip(1e-9, 30))
+    return tuple(round(each, 3 - math.floor(math.log10(min(each, 1 - each)))) for each in chances)
 
 
 def _risk_by(event_free: float, eta: Floats) -> Floats:

@@ -66,6 +66,14 @@ class Link(Record):
         """The link, able to predict any outcome in this range too."""
         return self
 
+    def shifted(self, shifts: Floats) -> Self:
+        """The link, with so much added to x for each of its `columns`. The first shift is 0."""
+        return self
+
+    def fitted_to(self, eta: Floats, outcomes: Floats) -> Self:
+        """The link, with whatever it says of single patients made right for these."""
+        return self
+
     def title(self, outcome: str, event: str | None = None) -> str:
         """What is predicted, in words. `event` states the predicted class, if the outcome's name does not."""
         return f"Probability that {event}" if event else f"Risk of {outcome}"

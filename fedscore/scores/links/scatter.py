@@ -7,6 +7,10 @@ from pydantic import Field, NonNegativeFloat, model_validator
 
 from fedscore.arrays import Floats
 from fedscore.records import Record
+from fedscore.terms.grammar import FIGURES, significant
+
+_FEWEST_TO_RESCALE = 100
+"""With fewer patients, under five lie outside the interval, which says little of its width."""
 
 
 class Scatter(Record):
@@ -28,3 +32,15 @@ class Scatter(Record):
     def distances(self, eta: Floats) -> tuple[Floats, Floats]:
         """The distances below and above, at these values of the linear predictor."""
         return np.interp(eta, self.at, self.below), np.interp(eta, self.at, self.above)
+
+    def covering(self, eta: Floats, residuals: Floats) -> Self:
+        """The scatter, widened or narrowed until it holds 95% of these patients, if they are enough."""
+        below, above = self.distances(eta)
+        reach = np.where(residuals < 0, below, above)
+        if np.count_nonzero(reach) < _FEWEST_TO_RESCALE:
+            return self
+        factor = float(np.quantile(np.abs(residuals[reach > 0]) / reach[reach > 0], 0.95))
+        sides = {"below": self.below, "above": self.above}
+        return self.model_copy(
+            update={side: tuple(significant(factor * each, FIGURES) for each in own) for side, own in sides.items()}
+        )

@@ -51,6 +51,10 @@ class Identity(Link):
         ends = [*(self.range or ()), *(values or ())]
         return self.model_copy(update={"range": (min(ends), max(ends))}) if ends else self
 
+    def fitted_to(self, eta: Floats, outcomes: Floats) -> Self:
+        scatter = self.scatter and self.scatter.covering(eta, outcomes - self.predict(eta))
+        return self.model_copy(update={"scatter": scatter})
+
     def terms(self) -> dict[str, Term]:
         return {self.quantity: parse(self._expression)}
 

@@ -69,7 +69,7 @@ def tabulate(
         frame = frame.astype({name: "Int64" for name in given if pd.api.types.is_integer_dtype(frame[name])})
         frame.loc[rows, list(given)] = np.nan
         unscored.append(_naming_rows(table, rows, cause))
-    return Tabulated(frame, (*read.notes, *unscored), tuple(unscored))
+    return Tabulated(frame, (*score.whose, *read.notes, *unscored), tuple(unscored))
 
 
 def _imputation_notes(score: Score, table: Table, columns: Columns) -> list[str]:

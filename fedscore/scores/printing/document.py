@@ -67,8 +67,9 @@ def title(score: Score) -> str:
 def body(score: Score) -> list[Block]:
     """The paragraphs and tables that follow a score's title."""
     if not score.terms:
-        return []
+        return [*score.whose]
     return [
+        *score.whose,
         *{"card": _card, "formula": _formula, "linear": _regression}[score.form](score),
         *_scatter(score),
         *_bands(score),

@@ -1,6 +1,6 @@
 """Turning points on yes/no terms into a card's rows: bands with points from a zero reference."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import TypeVar
 
@@ -46,11 +46,16 @@ def _intervals(name: str, declared: Variable, points: Mapping[Term, int]) -> tup
     steps = sorted((term.args[1].value, worth) for term, worth in points.items())
     if not steps:
         return {apply("not", missing(name)): 0}, 0
-    above = [apply(">=", variable(name), number(cut)) for cut, _ in steps]
-    below = [apply("<", variable(name), number(cut)) for cut, _ in steps]
-    tests = [below[0], *(apply("and", *ends) for ends in zip(above, below[1:], strict=False)), above[-1]]
+    tests = band_tests(name, [cut for cut, _ in steps])
     split = {test: sum(worth for _, worth in steps[:passed]) for passed, test in enumerate(tests)}
     return split, sum(worth for cut, worth in steps if float(declared.typical or 0) >= cut)
+
+
+def band_tests(name: str, cuts: Sequence[float]) -> list[Term]:
+    """The tests for the bands of a number, from the lowest up, between one or more rising cuts."""
+    above = [apply(">=", variable(name), number(cut)) for cut in cuts]
+    below = [apply("<", variable(name), number(cut)) for cut in cuts]
+    return [below[0], *(apply("and", *ends) for ends in zip(above, below[1:], strict=False)), above[-1]]
 
 
 def _levels(name: str, declared: Variable, points: Mapping[Term, int]) -> tuple[dict[Term, int], int]:

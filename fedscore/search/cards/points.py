@@ -1,6 +1,7 @@
 """Rounding weights to whole points, on the quadratic model of the loss."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -41,9 +42,7 @@ class Rounding:
         outcome = context.outcome
         link = context.outcome.link(context.outcome.start)
         self._search = context.study.search
-        self._step = cache(
-            lambda grid_index: link.step(outcome.unit * 10 ** (grid_index / _STEPS_A_DECADE)) / outcome.unit
-        )
+        self._step = cache(lambda worth: link.step(outcome.unit * worth) / outcome.unit)
 
     def of(self, finalist: Finalist) -> Rounded:
         """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
@@ -55,10 +54,7 @@ class Rounding:
             if own := [index for index, term in enumerate(terms) if name in term.variables]:
                 least[max(own, key=lambda index: abs(weights[index]))] = 1
         ends = np.sort(np.array(finalist.signs, int) * np.array([least, np.full(len(terms), most)]), axis=0)
-        # From the largest weight being one point to its being well over the limit.
-        top = round(_STEPS_A_DECADE * math.log10(np.abs(weights).max(initial=1e-9)))
-        steps = np.unique([*map(self._step, range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6))])
-        gain, step, points = _whole_points(*quadratic.profile, weights, steps, ends)
+        gain, step, points = nearest_points(*quadratic.profile, weights, ends, most, self._step)
         return Rounded(
             round(finalist.loss + finalist.selection_penalty + quadratic.gain(everything) - gain, 4),
             tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
@@ -66,6 +62,17 @@ class Rounding:
             step,
             tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
         )
+
+
+def nearest_points(
+    hessian: Floats, target: Floats, weights: Floats, ends: Integers, most: int, allowed: Callable[[float], float]
+) -> tuple[float, float, Integers]:
+    """The gain, the worth of a point and the points for these weights. `allowed` rounds the worth of a point."""
+    # From the largest weight being one point to its being well over the limit.
+    top = round(_STEPS_A_DECADE * math.log10(np.abs(weights).max(initial=1e-9)))
+    grid = range(top - round(_STEPS_A_DECADE * math.log10(2 * most)), top + 6)
+    steps = np.unique([allowed(10 ** (index / _STEPS_A_DECADE)) for index in grid])
+    return _whole_points(hessian, target, weights, steps, ends)
 
 
 @compiled

@@ -1,0 +1,130 @@
+"""Bayesian regression at one site, with a shared score as the offset and normal priors on the departures from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes import outcome_class
+from fedscore.outcomes.likelihood_terms import LikelihoodTerms
+from fedscore.outcomes.outcome import StreamAt
+from fedscore.outcomes.streams import Stream
+from fedscore.scores.links import Link
+from fedscore.study.bins import SMALL_CELL
+from fedscore.study.outcome import Declaration
+
+_MOST_STEPS = 60
+"""Of Newton's method. Under a proper prior it takes under ten."""
+_MOST_HALVINGS = 30
+"""Of a step that raises the loss."""
+_TOLERANCE = 1e-7
+"""The log likelihood that a further step must promise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """The log likelihood of some departures as `target·θ − θ·hessian·θ/2`: Laplace's approximation."""
+
+    target: Floats
+    hessian: Floats
+
+    def evidence(self, spreads: Floats) -> float:
+        """The log marginal likelihood, if each departure has a normal prior with this standard deviation."""
+        target, precision = spreads * self.target, self._precision(spreads)
+        return float(target @ np.linalg.solve(precision, target) - np.linalg.slogdet(precision)[1]) / 2
+
+    def covariance(self, spreads: Floats) -> Floats:
+        """The posterior covariance under those priors."""
+        return np.asarray(np.outer(spreads, spreads) * np.linalg.inv(self._precision(spreads)))
+
+    def _precision(self, spreads: Floats) -> Floats:
+        return np.asarray(np.eye(len(spreads)) + np.outer(spreads, spreads) * self.hessian)
+
+
+@dataclass(frozen=True, eq=False)
+class LocalFit:
+    """A site's outcomes against one thing that a score predicts, such as its risk by one horizon.
+
+    Departures from the score are in multiples of `unit`.
+    """
+
+    stream_at: StreamAt
+    eta: Floats
+    """The score's linear predictor for each patient."""
+
+    @cached_property
+    def unit(self) -> float:
+        """1 for log odds and log hazards, and for a measurement the standard deviation of its residuals."""
+        stream = self.stream_at(self.eta)
+        return stream.family.residual_scale(stream.eta, stream.observed)
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each patient's share of the information."""
+        weights = self.terms(0.0).weight
+        return np.asarray(weights / max(weights.sum(), np.finfo(float).tiny))
+
+    @cached_property
+    def events(self) -> float:
+        """How many events the outcomes are worth, as evidence."""
+        stream = self.stream_at(self.eta)
+        return stream.family.events(stream.observed)
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether enough patients have a known outcome for anything to be fitted."""
+        return np.count_nonzero(self.weights) >= SMALL_CELL
+
+    @property
+    def centre(self) -> float:
+        """The linear predictor about which a slope turns without moving the intercept."""
+        return float(self.weights @ self.eta)
+
+    @property
+    def line(self) -> Floats:
+        """The columns of the calibration line: the intercept, and the slope less 1."""
+        return np.array([np.ones(len(self.eta)), (self.eta - self.centre) / self.unit])
+
+    def fit(self, columns: Floats, spreads: Floats) -> Floats:
+        """The posterior mode of a departure for each column, by Newton's method."""
+        scaled, found = spreads[:, None] * columns, np.zeros(len(columns))
+        for _ in range(_MOST_STEPS):
+            stream = self._stream(found @ scaled)
+            terms = stream.likelihood()
+            gradient = scaled @ terms.residual - found
+            step = np.linalg.solve((scaled * terms.weight) @ scaled.T + np.eye(len(found)), gradient)
+            if gradient @ step < _TOLERANCE:
+                break
+            before = terms.loss + found @ found / 2
+            for _ in range(_MOST_HALVINGS):
+                if stream.shifted(step @ scaled).losses.sum() + (found + step) @ (found + step) / 2 <= before:
+                    break
+                step /= 2
+            found += step
+        return np.asarray(spreads * found)
+
+    def quadratic(self, columns: Floats, at: Floats) -> Quadratic:
+        """The log likelihood of a departure for each column, near the departures `at`."""
+        terms = self.terms(at @ columns)
+        hessian = (columns * terms.weight) @ columns.T
+        return Quadratic(columns @ terms.residual + hessian @ at, hessian)
+
+    def terms(self, departure: Floats | float) -> LikelihoodTerms:
+        """The likelihood, with each patient's linear predictor moved by so much."""
+        return self._stream(departure).likelihood()
+
+    def _stream(self, departure: Floats | float) -> Stream:
+        return self.stream_at(self.eta + self.unit * departure).standardised(self.unit)
+
+
+def local_fits(declared: Declaration, link: Link, cohort: Cohort, eta: Floats) -> list[LocalFit]:
+    """A fit for each of the link's columns, in their order."""
+    return [LocalFit(each, eta) for each in outcome_class(declared).column_streams(declared, link, cohort)]
+
+
+def leading(fits: Sequence[LocalFit]) -> LocalFit | None:
+    """The fit with the most events, on which a slope and weights are judged. None if none is informative."""
+    return max((each for each in fits if each.is_informative), key=lambda each: each.events, default=None)

@@ -1,0 +1,126 @@
+"""Terms that a shared score lacks and a site may need: other predictors, and on a card other cuts."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from fedscore.binning.agreement import agree_binning
+from fedscore.binning.bin_terms import BinTerms, plain_terms
+from fedscore.data.cohort import Cohort
+from fedscore.errors import InputError
+from fedscore.federation.local import LocalConsortium
+from fedscore.scores.score import Score, Weighted
+from fedscore.scores.structure.card_rows import band_tests, level_rows
+from fedscore.study.bins import Variable
+from fedscore.study.study import Study
+from fedscore.terms import Term, level, missing
+
+
+class Offer(NamedTuple):
+    """A term on one predictor, with that predictor as the site's own patients define it."""
+
+    term: Term
+    name: str
+    variable: Variable
+
+
+def offers(score: Score, cohort: Cohort, study: Study) -> list[Offer]:
+    """The terms that the site's own binning gives, of the kind that the score's form takes."""
+    predictors = {name: each for name, each in study.predictors.items() if name in cohort.columns}
+    alone = study.model_copy(update={"predictors": predictors, "privacy": None})
+    try:
+        binning = LocalConsortium(alone, {"site": cohort}, 0).run(agree_binning(alone), "Binning").binning
+    except InputError:
+        return []  # The site could not have searched by itself either.
+    found = []
+    for term in BinTerms(binning).terms if score.has_points else plain_terms(binning):
+        (name,) = term.variables
+        # A patient whom the shared score predicts must get a prediction from the own score too.
+        variable = binning.variables[name].model_copy(update={"unscored": ()})
+        if term.op != "missing":
+            found.append(Offer(term, name, variable.model_copy(update={"fitted": None} if score.has_points else {})))
+    return found
+
+
+def with_term(score: Score, offer: Offer, study: Study) -> Score | None:
+    """The same score, with room for the term and no weight on it. None if it has that, or the study forbids it."""
+    name, search, used = offer.name, study.search, frozenset(score.variables)
+    predictors = score.predictors if name in used else score.predictors | {name: offer.variable}
+    if name not in used and (search.clash(used | {name}) or len(used) == search.max_variables):
+        return None
+    if not score.has_points:
+        wider = {"terms": (*score.terms, Weighted(term=offer.term, weight=0)), "predictors": predictors}
+        present = [each.term for each in score.terms if name in each.term.variables]
+        is_new = all(term.levels and term != offer.term for term in present)
+        return score.model_copy(update=wider) if is_new else None
+    rows = _rows_on(score, name)
+    split = _split(name, predictors[name], rows, offer.term) if rows or name not in used else None
+    return _with_rows(score, name, split).model_copy(update={"predictors": predictors}) if split else None
+
+
+def tidied(score: Score) -> Score:
+    """The same score, with neighbouring rows of equal points joined, and without what has no weight."""
+    for name in score.variables if score.has_points else ():
+        rows, declared = _rows_on(score, name), score.predictors[name]
+        if worth := _by_level(declared, rows):
+            score = _with_rows(score, name, level_rows(name, declared, worth))
+        elif cuts := _cuts(name, rows):
+            weights = list(rows.values())
+            steps = {cut: new for cut, old, new in zip(cuts, weights, weights[1:], strict=False) if old != new}
+            if steps:
+                joined = zip(band_tests(name, list(steps)), [weights[0], *steps.values()], strict=True)
+                score = _with_rows(score, name, dict(joined))
+    weighted = {each.term.variables for each in score.terms if each.weight}
+    terms = tuple(each for each in score.terms if each.weight or (score.has_points and each.term.variables in weighted))
+    used = frozenset().union(*weighted)
+    predictors = {name: each for name, each in score.predictors.items() if name in used}
+    return score.model_copy(update={"terms": terms, "predictors": predictors})
+
+
+def _split(name: str, declared: Variable, rows: dict[Term, float], test: Term) -> dict[Term, float] | None:
+    """A predictor's rows, with one or more split by the test. None unless they are bands as a search makes them."""
+    if declared.levels:
+        rows = rows or {level(name, declared.all_levels): 0}
+        if not _by_level(declared, rows):
+            return None
+        parts = {
+            level(name, own): points
+            for row, points in rows.items()
+            for inside in (False, True)
+            if (own := [each for each in row.levels if (each in test.levels) == inside])
+        }
+        return parts if len(parts) == len(rows) + 1 else None
+    cuts, cut, weights = _cuts(name, rows), test.args[1].value, list(rows.values()) or [0]
+    if cut in cuts or (rows and not cuts):
+        return None
+    place = sum(each < cut for each in cuts)
+    return dict(zip(band_tests(name, sorted([*cuts, cut])), weights[: place + 1] + weights[place:], strict=True))
+
+
+def _rows_on(card: Score, name: str) -> dict[Term, float]:
+    """The points of the rows that test only this predictor's value."""
+    return {each.term: each.weight for each in card.terms if _is_on(each.term, name)}
+
+
+def _is_on(term: Term, name: str) -> bool:
+    return term.variables == {name} and term != missing(name)
+
+
+def _with_rows(card: Score, name: str, rows: dict[Term, float]) -> Score:
+    """The card with these rows where the predictor's were, or else last."""
+    first = next((place for place, each in enumerate(card.terms) if _is_on(each.term, name)), len(card.terms))
+    others = [each for each in card.terms if not _is_on(each.term, name)]
+    new = (Weighted(term=term, weight=points) for term, points in rows.items())
+    return card.model_copy(update={"terms": (*others[:first], *new, *others[first:])})
+
+
+def _cuts(name: str, rows: Iterable[Term]) -> list[float]:
+    """The cuts between a number's bands. There are none if its rows are of another shape."""
+    cuts = sorted({part.value for row in rows for part in row.walk() if part.op == "number"})
+    return cuts if cuts and list(rows) == band_tests(name, cuts) else []
+
+
+def _by_level(declared: Variable, rows: dict[Term, float]) -> dict[str, float]:
+    """Each level's points. There are none unless each level is in just one row."""
+    listed = [each for row in rows for each in row.levels]
+    whole = all(row.levels for row in rows) and sorted(listed) == sorted(declared.all_levels)
+    return {each: points for row, points in rows.items() for each in row.levels} if whole else {}

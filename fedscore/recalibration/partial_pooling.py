@@ -1,0 +1,128 @@
+"""Partial pooling: a site's weights move from the shared ones as far as its data and the spread between sites allow."""
+
+import numpy as np
+from scipy.optimize import lsq_linear
+from scipy.special import logsumexp, softmax
+
+from fedscore.arrays import Flags, Floats
+from fedscore.fitting.forms import FORMS
+from fedscore.recalibration.departures import Departures
+from fedscore.recalibration.local_fit import LocalFit
+from fedscore.recalibration.other_terms import offers, tidied, with_term
+from fedscore.recalibration.patients import Patients
+from fedscore.scores.score import Score
+from fedscore.scores.shapes import is_test
+from fedscore.search.cards.points import nearest_points
+from fedscore.terms import Program
+
+_UNKNOWN_SPREADS = np.array([0.1, 0.2, 0.4, 0.8])
+"""With no spread from a consortium: standard deviations of weights that differ, all equally likely."""
+
+_SPREAD_FACTORS = np.array([0.7, 1, 1.4])
+"""Multiples of a known spread, equally likely, since it is an estimate."""
+
+_OWN_EVIDENCE = np.log(10)
+"""The Bayes factor that a site needs where no consortium has shown that weights differ: strong evidence."""
+
+_TERM_ODDS = 0.25
+"""The Bayes factor that another term needs, for each term on offer: a few of them are expected to matter."""
+
+_MOST_OTHER_TERMS = 4
+"""With more, the score would be the site's alone, and it had better search by itself."""
+
+_LEAST_GAIN = 0.02
+"""New weights must promise this share of what the shared ones gain over no predictor: about 0.003 of AUC."""
+
+
+def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
+    """The score with the site's own weights, and its intercept yet to be fitted. None if the shared ones serve."""
+    shared, departures = patients.shared, Departures(patients, lead)
+    if not (spread := _own_spread(departures)):
+        return None
+    if shared.name == patients.study.name:
+        departures = _with_other_terms(departures, spread)
+    score, steps = departures.score, departures.steps
+    best, curvature = departures.posterior(spread)
+    if score.has_points:
+        scale, sizes = _as_points(departures, best, curvature, max(len(patients.steps.sizes), _room(patients)))
+    else:
+        allowed = _nearest(best, curvature, steps.signs, np.ones(len(best), bool))
+        scale, sizes = score.scale, allowed * lead.unit / score.scale
+
+    def gain(weights: Floats) -> float:
+        """Over no predictor, at the best slope."""
+        agreement = max(float(weights @ curvature @ best), 0)
+        return agreement and agreement**2 / float(weights @ curvature @ weights)
+
+    if gain(sizes * scale) <= (1 + _LEAST_GAIN) * gain(departures.shared):
+        return None
+    moved = tidied(score.model_copy(update={"terms": steps.terms(sizes), "scale": scale}))
+    return FORMS[score.form].with_round_weights(moved)
+
+
+def _own_spread(departures: Departures) -> float:
+    """The posterior mean of the spread, in the fit's unit. 0 unless the consortium or the site shows one."""
+    spread = departures.score.spread
+    known = spread.weights / departures.fit.unit if spread and departures.steps.items else 0
+    spreads = known * _SPREAD_FACTORS if known else _UNKNOWN_SPREADS
+    evidence = departures.evidence(spreads)
+    if not known and logsumexp(evidence, b=1 / len(evidence)) < _OWN_EVIDENCE:
+        return 0.0
+    return float(softmax(evidence) @ spreads)
+
+
+def _with_other_terms(departures: Departures, spread: float) -> Departures:
+    """Forward selection among the study's other terms, by their Bayes factors."""
+    cohort, study = departures.patients.cohort, departures.patients.study
+    offered = offers(departures.score, cohort, study)
+    if not offered:
+        return departures
+    program = Program([(each.term, {each.name: each.variable}) for each in offered])
+    values, tests = program.run(cohort.columns, np.arange(len(cohort))), np.array([is_test(t) for t, _, _ in offered])
+    for _ in range(_MOST_OTHER_TERMS):
+        evidence = departures.evidence_for(values, tests, spread)
+        earned = [place for place in np.argsort(-evidence) if evidence[place] > np.log1p(_TERM_ODDS * len(offered))]
+        wider = filter(None, (with_term(departures.score, offered[place], study) for place in earned))
+        score = next((each for each in wider if each.has_points or each.size <= study.search.max_nodes), None)
+        if score is None:
+            break
+        departures = Departures(Patients(score, cohort, study), departures.fit)
+    return departures
+
+
+def _room(patients: Patients) -> int:
+    """How many steps a card may have, beside its rows that cannot move."""
+    moving = sum(len(each.places) for each in patients.steps.items)
+    return patients.study.search.max_terms - (len(patients.shared.terms) - moving)
+
+
+def _as_points(departures: Departures, best: Floats, curvature: Floats, room: int) -> tuple[float, Floats]:
+    """The worth of a point, and whole points on at most `room` steps. A published card may keep its larger steps."""
+    steps, score, unit = departures.steps, departures.score, departures.fit.unit
+    search = departures.patients.study.search
+    most = max(search.max_points, int(np.abs(steps.sizes).max()))
+    ends = np.array([np.where(steps.signs > 0, 0, -most), np.where(steps.signs < 0, 0, most)])
+    for item, span in zip(steps.items, steps.spans, strict=True):
+        if item.steps.any() and score.terms[item.places[0]].term.variables.intersection(search.required):
+            largest = span[np.abs(item.steps).argmax()]
+            ends[:, largest] = np.sort(np.sign(steps.sizes[largest]) * np.array([1, most]))
+    kept = np.ones(len(best), bool)
+    weights = _nearest(best, curvature, steps.signs, kept)
+    while kept.sum() > room:
+        worths = weights[kept] ** 2 / np.diag(np.linalg.inv(curvature[np.ix_(kept, kept)]))
+        kept[np.flatnonzero(kept)[np.where(ends.prod(axis=0)[kept] > 0, np.inf, worths).argmin()]] = False
+        weights = _nearest(best, curvature, steps.signs, kept)
+    _, worth, points = nearest_points(
+        curvature, curvature @ best, weights, ends * kept, most, lambda worth: score.link.step(unit * worth) / unit
+    )
+    return score.link.step(unit * worth), points.astype(float)
+
+
+def _nearest(best: Floats, curvature: Floats, signs: Floats, kept: Flags) -> Floats:
+    """The nearest steps that keep the declared directions, and are 0 unless `kept`."""
+    scales = np.sqrt(np.diag(curvature))
+    root = np.linalg.cholesky(curvature / np.outer(scales, scales)).T
+    bounds = np.where(signs > 0, 0, -np.inf)[kept], np.where(signs < 0, 0, np.inf)[kept]
+    nearest = np.zeros(len(best))
+    nearest[kept] = lsq_linear(root[:, kept], root @ (best * scales), bounds, "bvls").x / scales[kept]
+    return nearest
