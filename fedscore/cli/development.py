@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.options import Delta, Epsilon
 from fedscore.cli.terminal import note, progress
 
 commands = typer.Typer()
@@ -22,6 +23,11 @@ def simulate(
     start: Annotated[Path | None, typer.Option(metavar="SCORE", help="A score to begin the search from.")] = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy file for every site.")] = None,
     network: Annotated[bool, typer.Option("--network", help="Use real processes, over TLS on loopback.")] = False,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    transcript: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write every total that the coordinator saw, as JSON lines.")
+    ] = None,
 ) -> None:
     """Run a whole federated study on this machine."""
     from fedscore.storage import check_folder
@@ -30,7 +36,18 @@ def simulate(
     check_folder(out)
     with progress() as show:
         result = develop(
-            study, tables, form=form, seed=seed, start=start, policy=policy, network=network, progress=show, note=note
+            study,
+            tables,
+            form=form,
+            seed=seed,
+            start=start,
+            policy=policy,
+            network=network,
+            epsilon=epsilon,
+            delta=delta,
+            transcript=transcript,
+            progress=show,
+            note=note,
         )
     result.save(out)
     typer.echo(result)

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
 Names = Annotated[list[str] | None, typer.Option(metavar="A,B", help="The columns of a file with no header.")]
+Epsilon = Annotated[float | None, typer.Option(metavar="E", help="Add the noise of differential privacy at this ε.")]
+Delta = Annotated[float | None, typer.Option(metavar="D", help="Its δ; by default the study's, or 1e-6.")]
 
 
 class StrictCommand(TyperCommand):

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import tomlkit
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
 from fedscore.storage import write_files
 from fedscore.study.layout import Layout, Measurements
@@ -176,6 +177,18 @@ def load_study(source: str | Path | Study) -> Study:
         if study.outcome.time and study.outcome.unit and not spelt_unit(study.outcome.unit):
             raise ValueError(f"outcome: {unknown_unit(study.outcome.unit)}")
     return study
+
+
+def with_privacy(study: Study, epsilon: float | None, delta: float | None = None) -> Study:
+    """The study with the ε and δ of a command or a call, which go before its own `[privacy]`. None changes nothing."""
+    given = {key: value for key, value in {"epsilon": epsilon, "delta": delta}.items() if value is not None}
+    if not given:
+        return study
+    if epsilon is None and not study.is_private:
+        raise InputError("`delta` has no effect without `epsilon`")
+    own = dict(study.privacy) if study.privacy and study.is_private else {}
+    with explained("options"):
+        return study.model_copy(update={"privacy": Privacy.model_validate(own | given)})
 
 
 def save_study(study: Study, path: str | Path) -> None:

@@ -11,12 +11,14 @@ from fedscore.federation.rounds import Progress
 from fedscore.records import explained
 from fedscore.scores.files import load
 from fedscore.scores.score import Score
+from fedscore.storage import check_folder
 from fedscore.study.search import Search
-from fedscore.study.study import Study, load_study
+from fedscore.study.study import Study, load_study, with_privacy
 from fedscore.validation.external.adapting import adapted
 from fedscore_client.policy_file import load_policy
 from fedscore_simulations.comparators import with_comparators
 from fedscore_simulations.simulate import POLICY, simulate
+from fedscore_simulations.transcript import Transcript
 
 
 def develop(
@@ -28,6 +30,9 @@ def develop(
     start: Score | str | Path | None = None,
     policy: str | Path | None = None,
     network: bool = False,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    transcript: str | Path | None = None,
     progress: Progress | None = None,
     note: Note = warn,
 ) -> Result:
@@ -52,6 +57,11 @@ def develop(
         A policy file for every site.
     network : bool, default=False
         Run every party as a process of its own, over TLS on loopback.
+    epsilon, delta : float, optional
+        Add the noise of (ε, δ)-differential privacy, in place of what the study's `[privacy]` says. A study without
+        that table is exact. The noise rests on `seed`, so it protects nobody.
+    transcript : str or Path, optional
+        A file for every total that the coordinator saw, as JSON lines.
     progress : callable, optional
         Called with the number and the stage of each round as it starts.
     note : callable, optional
@@ -79,7 +89,7 @@ def develop(
     >>> result.score.variables
     ['worst radius']
     """
-    study, changes = load_study(study), dict[str, object]()
+    study, changes = with_privacy(load_study(study), epsilon, delta), dict[str, object]()
     if form:
         changes["forms"] = [form]
     if start:
@@ -92,12 +102,19 @@ def develop(
     with explained("options"):
         study = study.model_copy(update={"search": Search.model_validate(dict(study.search) | changes)})
     rules = load_policy(Path(policy)) if policy else POLICY
+    if transcript:
+        check_folder(Path(transcript).parent)
+        if Path(transcript).is_dir():
+            raise InputError(f"{transcript}: is a folder, where a file is needed")
     cohorts = read_sites(study, tables, note=note)
     if len(cohorts) < 3:
         note("With fewer than three sites, masks would hide nothing, and no site can be left out to test the score.")
     if network:
         from fedscore_simulations.loopback import simulate_on_loopback
-    result = (simulate_on_loopback if network else simulate)(study, cohorts, seed=seed, progress=progress, policy=rules)
+    run, seen = simulate_on_loopback if network else simulate, Transcript()
+    result = run(study, cohorts, seed=seed, progress=progress, policy=rules, observer=seen if transcript else None)
+    if transcript:
+        seen.save(Path(transcript))
     for text in result.validation.notes:
         note(text)
     return replace(with_comparators(result, cohorts), tables=_files(tables))
