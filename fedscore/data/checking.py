@@ -6,7 +6,7 @@ import pandas as pd
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_predictor
-from fedscore.data.patient_ids import names_returning_patients
+from fedscore.data.patient_ids import hashed_column, names_returning_patients
 from fedscore.data.repeated_measurements import read_history
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.dates import read_dates
@@ -23,15 +23,20 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     """A whole table as one cohort, with its repeated measurements if it has any. One error lists every fault."""
     if not len(reading.table):
         raise InputError(f"{reading.table.name}: there are no rows")
-    history = read_history(study, reading, measured) if measured else None
-    columns = {name: read_predictor(reading, name, each, history) for name, each in study.predictors.items()}
+    columns = read_predictors(study, reading, measured)
     outcome, time = read_outcome(reading, study.outcome)
     date = read_dates(reading.column(study.date)) if study.date else None
-    patient = _read_patients(reading.column(study.patient)) if study.patient else None
+    patient = read_patients(reading.column(study.patient)) if study.patient else None
     reading.finish()
     if not study.patient:
         _point_out_ids(reading)
     return Cohort(columns, outcome, time, patient, date)
+
+
+def read_predictors(study: Study, reading: Reading, measured: Reading | None = None) -> dict[str, Floats]:
+    """The study's predictors as a cohort holds them. Faults go to the reading."""
+    history = read_history(study, reading, measured) if measured else None
+    return {name: read_predictor(reading, name, each, history) for name, each in study.predictors.items()}
 
 
 def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Floats | None]:
@@ -59,13 +64,13 @@ def _read_required(column: Column) -> Floats:
     return read_numbers(column, Predictor(missing=column.reading.table.layout.missing), required=True)
 
 
-def _read_patients(column: Column) -> Integers:
-    """A number for each patient. A patient may have several rows, but not the same row twice."""
+def read_patients(column: Column) -> Integers:
+    """A hash of each row's id. A patient may have several rows, but not the same row twice."""
     table = column.reading.table
     unnamed = (column.texts.str.lower().isin(MISSING_MARKERS).to_numpy(bool) | column.errors)[column.codes]
     column.refuse(unnamed, "does not name a patient")
-    patients = pd.factorize(column.texts.take(column.codes))[0]
-    again = (np.bincount(patients)[patients] > 1) & ~unnamed
+    patients = hashed_column(column)
+    again = pd.Index(patients).duplicated(keep=False) & ~unnamed
     if again.any():
         twice = again.copy()
         twice[again] = table.cells[again].duplicated(keep=False)

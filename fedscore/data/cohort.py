@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from fedscore.arrays import Columns, Flags, Floats, Integers
@@ -19,7 +20,7 @@ class Cohort:
     """1 for an event, 0 for none and 2 for a competing one; a continuous value; or a grade's position from 0."""
     time: Floats | None = None
     patient: Integers | None = None
-    """Equal for the rows of one patient. The ids themselves are not kept."""
+    """A hash of each row's id, which is the same in every table. The ids themselves are not kept."""
     date: NDArray[np.datetime64] | None = None
 
     def __len__(self) -> int:
@@ -37,8 +38,8 @@ class Cohort:
 
     @cached_property
     def patient_numbers(self) -> Integers:
-        """Each row's patient, numbered from 0."""
-        return np.arange(len(self)) if self.patient is None else np.unique(self.patient, return_inverse=True)[1]
+        """Each row's patient, numbered from 0 in the order in which they first appear."""
+        return np.arange(len(self)) if self.patient is None else pd.factorize(self.patient)[0]
 
     @cached_property
     def digest(self) -> bytes:

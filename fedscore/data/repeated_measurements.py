@@ -60,6 +60,7 @@ class History:
         )
         values = np.full(len(rows), np.nan)
         values[rows] = read_numbers(column, predictor)
+        values[rows] = np.where(column.reading.is_sound, values[rows], np.nan)
         return values
 
 

@@ -70,11 +70,18 @@ def read_cohort(study: Study, table: Table, mapping: SiteMapping | None = None, 
     mapping = mapping or SiteMapping()
     mapping.local_names(study.columns)
     reading = Reading(replace(table, layout=table.layout.under(mapping.table)), mapping, note)
+    return check_cohort(study, reading, read_measurements(study, reading.table, mapping, note))
+
+
+def read_measurements(
+    study: Study, patients: Table, mapping: SiteMapping, note: Note = ignore_note, *, strict: bool = True
+) -> Reading | None:
+    """The long table of repeated measurements that a mapping names, if it names one."""
     if not (study.measurements and (local := mapping.measurements)):
-        return check_cohort(study, reading)
+        return None
     expected = local.local_names([*study.roles, *study.measurements.columns, *study.measures])
-    layout = reading.table.layout.model_copy(update={"sheet": None, "names": None}).under(local.table)
-    return check_cohort(study, reading, Reading(read_table(local.file, layout, expected=expected), local, note))
+    layout = patients.layout.model_copy(update={"sheet": None, "names": None}).under(local.table)
+    return Reading(read_table(local.file, layout, expected=expected, strict=strict), local, note)
 
 
 @contextmanager

@@ -37,8 +37,7 @@ EVERYONE = Subset()
 
 def assign_folds(cohort: Cohort, generator: np.random.Generator) -> Integers:
     """Each row's fold, stratified by outcome. A patient's rows stay together."""
-    patients = np.arange(len(cohort)) if cohort.patient is None else cohort.patient
-    _, first_rows, patient_of_row = np.unique(patients, return_index=True, return_inverse=True)
+    _, first_rows, patient_of_row = np.unique(cohort.patient_numbers, return_index=True, return_inverse=True)
     strata = [each[first_rows] for each in (cohort.time, cohort.outcome) if each is not None]
     order = np.lexsort([generator.random(len(first_rows)), *strata])
     shuffled = generator.permuted(np.tile(np.arange(FOLDS), (len(order) // FOLDS + 1, 1)), axis=1)

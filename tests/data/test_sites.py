@@ -67,7 +67,7 @@ def test_a_catch_all_is_reported(study_of):
 
 def test_a_patient_may_return_but_not_be_copied(study_of, refusal):
     frame = pd.DataFrame({"id": ["007", "7", "007"], "age": [50, 50, 51], "death": 0})
-    assert list(read_site(study_of(patient="id"), frame).patient) == [0, 1, 0]
+    assert list(read_site(study_of(patient="id"), frame).patient_numbers) == [0, 1, 0]
     assert "rows 0, 2: '007' is a duplicate" in refusal(read_site, study_of(patient="id"), frame.assign(age=50))
 
 

@@ -24,8 +24,6 @@ _BLOCK = 1 << 22
 """The bytes that are read or parsed at a time. A smaller file is not worth several threads."""
 _SNIFFED_CHARACTERS = 1_000_000
 """The start of the text in which the separator and the header are looked for: enough for a very wide table."""
-_MOST_FAULTS_SHOWN = 10
-"""Ragged rows that an error lists. The rest are counted."""
 
 
 def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
@@ -45,8 +43,10 @@ def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) ->
     header = _as_wide_as(header, rows[skipped:])
     check_size(0, len(header))
     body = text[splits[separator][skipped - 1][1] if skipped else 0 :]
-    cells, numbers = _split(body.encode(), separator, len(header), name, first=skipped + 1)
-    return Table(name, tuple(header), cells, numbers, layout, separator=separator)
+    cells, numbers, ragged = _split(body.encode(), separator, len(header), name, first=skipped + 1)
+    unended = None if text.endswith(("\n", "\r", "\x1a")) else skipped + len(numbers) + len(ragged)
+    faults = tuple(filter(None, ragged))
+    return Table(name, tuple(header), cells, numbers, layout, separator=separator, ragged=faults, unended=unended)
 
 
 def _decode(path: Path, layout: Layout) -> str:
@@ -91,7 +91,8 @@ def _as_wide_as(header: list[str], rows: list[list[str]]) -> list[str]:
     return (header + [""] * width[0][0])[: width[0][0]]
 
 
-def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tuple[pd.DataFrame, pd.Index]:
+def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tuple[pd.DataFrame, pd.Index, list[str]]:
+    """The cells, their rows' numbers, and each ragged line's fault, which is empty for a blank line."""
     ragged: list[pa.csv.InvalidRow] = []
 
     def skip(row: pa.csv.InvalidRow) -> str:
@@ -116,18 +117,15 @@ def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tu
             break
     faults = [
         f"{name}, row {row.number + first - 1}: {row.actual_columns} cells, but the header has {width}"
-        for row in ragged
         if row.text.strip(f" \t\x1a{separator}")
+        else ""
+        for row in ragged
     ]
-    if faults:
-        unlisted = len(faults) - _MOST_FAULTS_SHOWN
-        more = [f"{name}: and {unlisted:,} more such rows"] if unlisted > 0 else []
-        raise InputError("\n".join(faults[:_MOST_FAULTS_SHOWN] + more))
     numbers = pd.RangeIndex(first, first + len(arrow) + len(ragged)).delete([row.number - 1 for row in ragged])
     cells = arrow.to_pandas(types_mapper=pd.ArrowDtype)
     if quoted and body.count(b"\n") > len(cells) + len(ragged):
         _refuse_swallowed_rows(cells.set_axis(numbers), separator, name)
-    return cells, numbers
+    return cells, numbers, faults
 
 
 def _refuse_swallowed_rows(cells: pd.DataFrame, separator: str, name: str) -> None:

@@ -36,6 +36,10 @@ class Table:
     """The value labels of a Stata or SPSS file, by column."""
     day_zero: str | None = None
     """The date from which a workbook counts its days. Other formats do not say."""
+    ragged: tuple[str, ...] = ()
+    """A fault for each line of a text file that has too many cells or too few, and so is not among the rows."""
+    unended: int | None = None
+    """The number of a text file's last line, if no line break follows it."""
 
     def __len__(self) -> int:
         return len(self.rows)

@@ -21,6 +21,8 @@ from fedscore.study.spelling import fold_name
 __all__ = ["Source", "Table", "is_path", "read_table"]
 
 Source: TypeAlias = str | Path | Frame
+MOST_RAGGED_SHOWN = 10
+"""Ragged rows that an error lists. The rest are counted."""
 
 
 def is_path(source: object) -> TypeGuard[str | Path]:
@@ -29,14 +31,22 @@ def is_path(source: object) -> TypeGuard[str | Path]:
 
 
 def read_table(
-    source: Source, layout: Layout | None = None, *, name: str | None = None, expected: Iterable[str] = ()
+    source: Source,
+    layout: Layout | None = None,
+    *,
+    name: str | None = None,
+    expected: Iterable[str] = (),
+    strict: bool = True,
 ) -> Table:
-    """Read a file in any format, or take a data frame. `expected` names help to find the header and the sheet."""
+    """Read a file in any format, or take a data frame. `expected` names help to find the header and the sheet.
+
+    Unless it is `strict`, the table may be empty, and lines that are no patient's row are left to the caller.
+    """
     layout = layout or Layout()
     name = name or (str(source) if is_path(source) else "the table")
     with explained(name):
         if is_path(source):
-            table = _read_file(Path(source), name, layout, {fold_name(column) for column in expected})
+            table = _read_file(Path(source), name, layout, {fold_name(column) for column in expected}, strict)
         else:
             frame = pandas_frame(source, name)
             table = Table(name, tuple(map(str, frame.columns)), frame, frame.index, layout)
@@ -44,8 +54,12 @@ def read_table(
     return table
 
 
-def _read_file(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
+def _read_file(path: Path, name: str, layout: Layout, expected: Set[str], strict: bool) -> Table:
     table = READERS.get(path.suffix.lower(), read_delimited)(path, name, layout, expected)
+    if strict and table.ragged:
+        unlisted = len(table.ragged) - MOST_RAGGED_SHOWN
+        more = [f"{name}: and {unlisted:,} more such rows"] if unlisted > 0 else []
+        raise InputError("\n".join([*table.ragged[:MOST_RAGGED_SHOWN], *more]))
     if all(fold_name(cell).strip("-.?0123456789") == "" for cell in table.header) and not any(
         map(table.positions, expected)
     ):
@@ -54,6 +68,8 @@ def _read_file(path: Path, name: str, layout: Layout, expected: Set[str]) -> Tab
     again = _rows_of(table, list(table.header))
     if layout.names and again[:1].any():
         table, again = table.where(np.arange(len(table)) > 0), again[1:]
+    if not strict:
+        return table.where(~again)
     faults = [f"{name}, row {row}: the header is repeated" for row in table.rows[again][:10]]
     if not len(table):
         faults.append(f"{name}: there are no rows under the header")

@@ -1,6 +1,6 @@
 """One column's cells, and the faults that are found in them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -34,6 +34,14 @@ def ignore_note(note: str) -> None:
 
 
 @dataclass(frozen=True, eq=False)
+class FaultyRows:
+    """The rows that a reading passes over, by their numbers in the table, and what is wrong with them."""
+
+    rows: set[Hashable] = field(default_factory=set)
+    faults: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
 class Reading:
     """One pass over a table, which gathers every fault so that one error can list them all."""
 
@@ -43,6 +51,19 @@ class Reading:
     faults: list[str] = field(default_factory=list)
     taken: dict[int, str] = field(default_factory=dict)
     """The name that each column was read under."""
+    passed_over: FaultyRows | None = None
+    """Where the faults of single rows go, if they are not to refuse the table."""
+    conventions: dict[str, str] = field(default_factory=dict)
+    """What this table or an earlier one has shown of how it is written, such as whether the day comes first."""
+
+    def convention(self, name: str, shown: str | None) -> str | None:
+        """A convention as it was first shown. So in a later table, one faulty cell cannot change what others mean."""
+        return self.conventions.get(name) if shown is None else self.conventions.setdefault(name, shown)
+
+    @property
+    def is_sound(self) -> Flags:
+        """Which rows have not been passed over."""
+        return ~self.table.rows.isin(self.passed_over.rows if self.passed_over else ())
 
     def has(self, name: str) -> bool:
         """Whether the table has the column that the study calls `name`."""
@@ -94,10 +115,15 @@ class Column:
         """Each row's place in `texts`."""
         return self._distinct[0]
 
+    @property
+    def distinct(self) -> pd.Index:
+        """The distinct cells that are not missing, as they are held."""
+        return self._distinct[1]
+
     @cached_property
     def texts(self) -> pd.Series:
         """The distinct cells as trimmed text, and last an empty one for the missing values."""
-        values = self._distinct[1]
+        values = self.distinct
         if self.is_text:
             texts = values.str.strip()
         else:
@@ -115,7 +141,7 @@ class Column:
         """Which of `texts` were not text in the file, and so have no doubtful decimal mark."""
         if self.is_text:
             return np.zeros(len(self.texts), bool)
-        return np.array([not isinstance(value, str) for value in self._distinct[1]] + [False])
+        return np.array([not isinstance(value, str) for value in self.distinct] + [False])
 
     @cached_property
     def is_missing(self) -> Flags:
@@ -161,7 +187,10 @@ class Column:
         if not rows.any():
             return
         codes, numbers = self.codes[rows], self.reading.table.rows[rows]
-        distinct = pd.unique(codes)
+        distinct, faults = pd.unique(codes), self.reading.faults
+        if passed_over := self.reading.passed_over:
+            passed_over.rows.update(numbers)
+            faults = passed_over.faults
         for code in distinct[:MOST_SHOWN]:
             at = numbers[codes == code]
             where = f"row{'s' if len(at) > 1 else ''} {', '.join(map(str, at[:MOST_SHOWN]))}"
@@ -171,6 +200,6 @@ class Column:
             if self.errors[code]:
                 error = f"{cell} is a spreadsheet's error; correct it, or if it marks a missing value, {_DECLARE}"
                 fault = _NO_VALUE.get(self.texts[code], error)
-            self.reading.faults.append(f"{self.place}, {where}: {fault}")
+            faults.append(f"{self.place}, {where}: {fault}")
         if len(distinct) > MOST_SHOWN:
-            self.reading.faults.append(f"{self.place}: and {len(distinct) - MOST_SHOWN:,} more values like these")
+            faults.append(f"{self.place}: and {len(distinct) - MOST_SHOWN:,} more values like these")

@@ -103,8 +103,9 @@ def _year_first(column: Column) -> tuple[pd.Series, pd.Series]:
     first, second, year = (parts[group].astype(int) for group in (0, 1, 2))
     declared = column.reading.table.layout.dates
     order = None if counted_from(declared) else declared
-    if order is None and (first > 12).any() != (second > 12).any():
-        order = "day first" if (first > 12).any() else "month first"
+    if order is None:
+        shown = {(True, False): "day first", (False, True): "month first"}.get((any(first > 12), any(second > 12)))
+        order = column.reading.convention(f"dates in {column.name}", shown)
     month, day = (parts[0], parts[1]) if order == "month first" else (parts[1], parts[0])
     year = year.where(year > 99, year + np.where(year < 69, 2000, 1900))
     written = year.astype(texts.dtype) + "-" + month.str.zfill(2) + "-" + day.str.zfill(2) + parts[3]

@@ -19,6 +19,7 @@ PLAIN = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 DOUBTFUL = r"[+-]?[1-9]\d{{0,2}}{0}\d{{3}}"
 GROUPED = r"[+-]?[1-9]\d{{0,2}}(?:{0}\d{{3}})+(?:{1}\d+)?"
 MARKS = {".": r"\.", ",": ","}
+_DIGITS = {word: str(answer) for word, answer in ANSWERS.items()}
 
 
 def read_numbers(column: Column, predictor: Predictor, *, required: bool = False) -> Floats:
@@ -70,9 +71,8 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     if texts.str.contains(r"[^ -~]").any():
         texts = texts.str.normalize("NFKC").str.replace("−", "-").astype(texts.dtype)
     is_missing = column.is_missing | texts.str.lower().isin(missing).to_numpy(bool)
-    if _are_answers(texts[~is_missing], predictor):
-        answers = np.array(texts.str.lower().map(ANSWERS).where(~is_missing), float)
-        return answers[column.codes], np.zeros(len(column.codes), bool)
+    if column.reading.convention(f"words in {predictor.measure or column.name}", _words(texts[~is_missing], predictor)):
+        texts = texts.mask(texts.str.lower().isin(ANSWERS) & ~is_missing, texts.str.lower().map(_DIGITS))
     if predictor.unit:
         texts = _without_unit(texts, predictor.unit)
     below, beyond = _are(texts, "(?:<=?|≤).+"), _are(texts, "(?:[<>]=?|≤|≥).+")
@@ -105,11 +105,12 @@ def _without_unit(texts: pd.Series, unit: str) -> pd.Series:
     return texts.str.removesuffix(unit).str.strip()
 
 
-def _are_answers(texts: pd.Series, predictor: Predictor) -> bool:
-    """Whether a column of yes and no stands for a number that is 1 or 0."""
+def _words(texts: pd.Series, predictor: Predictor) -> str | None:
+    """Whether a column is of yes and no, and stands for a number that is 1 or 0."""
     low, high = getattr(predictor, "fitted", None) or predictor.range or (0, 1)
     words = set(texts[:20].str.lower())
-    return low >= 0 and high <= 1 and len(texts) < 20 and words <= ANSWERS.keys() and not words <= {"0", "1", "f", "t"}
+    answers = len(texts) < 20 and words <= ANSWERS.keys() and not words <= {"0", "1", "f", "t"}
+    return "yes and no" if answers and low >= 0 and high <= 1 else None
 
 
 def _with_decimal_point(texts: pd.Series, column: Column) -> tuple[pd.Series, Flags]:
@@ -122,7 +123,7 @@ def _with_decimal_point(texts: pd.Series, column: Column) -> tuple[pd.Series, Fl
         grouped = _are(texts, GROUPED.format(MARKS[mark], MARKS[other])) & written
         unsure = _are(texts, DOUBTFUL.format(MARKS[mark])) & written
         thousands[mark] = grouped & ~unsure
-        if table.layout.decimal == other or (thousands[mark].any() and mark not in shown):
+        if table.layout.decimal == other or (thousands[mark].any() and mark not in {*shown, table.layout.decimal}):
             thousands[mark] = grouped
         elif table.layout.decimal != mark and (shown or set(table.decimal or "")) != {mark}:
             doubtful |= unsure

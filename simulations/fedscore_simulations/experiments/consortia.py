@@ -56,8 +56,7 @@ def _from_table(experiment: Experiment, data: Data, study: Study, seed: int) -> 
     named = [reading.column(name) if name else None for name in (None if sites.dealt else study.site, data.test_column)]
     cohort = check_cohort(study, reading)
     # A patient's first row decides for all of their rows.
-    patients = np.arange(len(cohort)) if cohort.patient is None else cohort.patient
-    _, first, whose = np.unique(patients, return_index=True, return_inverse=True)
+    _, first, whose = np.unique(cohort.patient_numbers, return_index=True, return_inverse=True)
     if named[0]:
         codes, names = named[0].spellings()
     else:
