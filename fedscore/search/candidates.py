@@ -41,7 +41,7 @@ class Candidates(ABC):
     """How many terms join the working set at each step."""
 
     def __init__(self, context: StudyContext, subset: Subset) -> None:
-        self.context, self.subset = context, subset
+        self.context, self.subset, self.search = context, subset, context.study.search
 
     @abstractmethod
     def budgets(self, cost_weight: float) -> list[Budget]:

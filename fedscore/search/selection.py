@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Flags, Floats, Integers
 from fedscore.search.beam import EMPTY, Archive, Choices, beam
 from fedscore.search.budgets import FEW_VARIABLES, Budget
-from fedscore.search.candidates import Candidates
 from fedscore.search.penalties import REQUIRED_BONUS
 from fedscore.search.quadratic import Quadratic
+from fedscore.study.search import Search
 from fedscore.terms import Term
 
 _BEAM_WIDTH = 5
@@ -18,6 +19,26 @@ _BEAM_WIDTH = 5
 
 _COUNTED_VARIABLES = FEW_VARIABLES + 2
 """With no limit on variables, supports with this many or more share a beam, clear of those that the front shows."""
+
+
+class TermRules(Protocol):
+    """What selection asks about terms. `Candidates` explains each."""
+
+    @property
+    def search(self) -> Search: ...
+
+    @property
+    def empty_size(self) -> int: ...
+
+    def size(self, term: Term) -> int: ...
+
+    def selection_penalty(self, term: Term) -> float: ...
+
+    def sign(self, term: Term) -> int: ...
+
+    def clashes(self, terms: tuple[Term, ...]) -> Flags: ...
+
+    def is_step(self, term: Term) -> bool: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +77,12 @@ class Selection:
         ]
 
 
-def select(source: Candidates, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
+def select(source: TermRules, quadratic: Quadratic, largest: Budget, fees: Mapping[str, float]) -> Selection:
     """Search the quadratic's terms, in which one variable's steps must be neighbours and in order.
 
     `fees` are taken off the gain of a support that asks for those variables.
     """
-    terms, search = quadratic.model.terms, source.context.study.search
+    terms, search = quadratic.model.terms, source.search
     names = sorted({name for term in terms for name in term.variables})
     uses = np.array([[name in term.variables for name in names] for term in terms], bool).reshape(
         len(terms), len(names)
