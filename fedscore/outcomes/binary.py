@@ -1,6 +1,7 @@
 """A yes/no outcome, by logistic regression."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from fedscore.outcomes.concordance import auc_placements
 from fedscore.outcomes.families import BERNOULLI
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted
+from fedscore.outcomes.row_models import GradedRows
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
 from fedscore.study.bins import Binning
@@ -55,6 +57,10 @@ class Binary(Outcome):
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Logistic]:
         return matching_shift(sums["patients"], sums["events"], sums["expected"]), Logistic()
+
+    @cached_property
+    def rows(self) -> GradedRows:
+        return GradedRows(self.binning.outcome.counts)
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(cohort.outcome[rows], np.ones(len(rows)))

@@ -1,6 +1,7 @@
 """A measured outcome, by least squares."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.outcomes.means import mean, root
 from fedscore.outcomes.outcome import Outcome, Predicted
 from fedscore.outcomes.prediction_scales import Measurements
+from fedscore.outcomes.row_models import MeasuredRows
 from fedscore.outcomes.sample_size import SampleSize, for_measurement
 from fedscore.scores.links import Identity, Link
 from fedscore.scores.performance import Estimate, Performance
@@ -55,6 +57,10 @@ class Continuous(Outcome):
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Identity]:
         return sums["residuals"] / max(sums["patients"], 1), self.link(self.start)
+
+    @cached_property
+    def rows(self) -> MeasuredRows:
+        return MeasuredRows(self.centre, self.unit)
 
     def dispersion(self, loss: float, patients: float) -> float:
         return max(2 * loss / max(patients, 1), _LEAST_VARIANCE)

@@ -1,7 +1,7 @@
 """An outcome in ordered grades, by proportional odds."""
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from fedscore.outcomes.concordant_pairs import led_by_c_index, stage_placements
 from fedscore.outcomes.families import BERNOULLI
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt
+from fedscore.outcomes.row_models import GradedRows
 from fedscore.outcomes.streams import Stream
 from fedscore.scores.links import Grades, Link
 from fedscore.scores.performance import Performance
@@ -120,7 +121,14 @@ class Ordinal(Outcome):
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Grades]:
         expected, reaching = sums["expected"], sums["in_grade"][::-1].cumsum()[::-1]
         shifts = np.minimum.accumulate([matching_shift(reaching[0], each, expected, _SHIFTS) for each in reaching[1:]])
-        return shifts[self._main], self._link((shifts[self._main] - shifts).round(3))
+        return self.linked(shifts)
+
+    @cached_property
+    def rows(self) -> GradedRows:
+        return GradedRows(self.binning.outcome.counts)
+
+    def linked(self, levels: Floats) -> tuple[float, Grades]:
+        return float(levels[self._main]), self._link((levels[self._main] - levels).round(3))
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(1.0 * (self._grades(cohort, rows) > self._main), np.ones(len(rows)))

@@ -3,8 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
-from typing import ClassVar, NamedTuple, TypeAlias
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from fedscore.scores.score import Score, Uncertainty
 from fedscore.study.bins import Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
+
+if TYPE_CHECKING:
+    from fedscore.outcomes.row_models import RowModel
 
 _NO_TIME = "the outcome has no time"
 
@@ -111,6 +114,15 @@ class Outcome(ABC):
     @abstractmethod
     def performance(self, sums: NamedSums) -> Performance:
         """The figures for a score. Those that rank patients across sites need more than one group."""
+
+    @cached_property
+    def rows(self) -> "RowModel":
+        """The outcome a row at a time, for a private study."""
+        raise InputError(f"a {self.declared.kind} outcome needs an exact study")
+
+    def linked(self, levels: Floats) -> tuple[float, Link]:
+        """The shift of `eta`, and the link, that predict as `rows` does with these levels."""
+        return float(levels[0]), self.link(self.start)
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed | None:
         """The outcome as yes or no, if the score gives a risk."""

@@ -1,7 +1,7 @@
 """The time to an event, by Cox regression with a baseline hazard for each site."""
 
 import math
-from functools import partial
+from functools import cached_property, partial
 from typing import ClassVar
 from weakref import WeakKeyDictionary
 
@@ -20,13 +20,14 @@ from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
 from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt, with_no_empty_class
+from fedscore.outcomes.row_models import TimedRows
 from fedscore.outcomes.sample_size import SampleSize, for_time_to_event
 from fedscore.outcomes.streams import Stream
 from fedscore.scores.links import Link, Logistic
 from fedscore.scores.links.hazards import Hazards, event_free_at
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score, Uncertainty
-from fedscore.study.bins import Binning
+from fedscore.study.bins import Binning, FollowUpCounts
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -92,6 +93,20 @@ class Survival(Outcome):
             (scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _EXPOSURE_UNITS
         )
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
+
+    @cached_property
+    def rows(self) -> TimedRows:
+        return TimedRows(self._life_table)
+
+    def linked(self, levels: Floats) -> tuple[float, Hazards]:
+        hazards = np.interp(self.timeline.horizons, (0, *self._life_table.ends), np.append(0, np.exp(levels)))
+        return 0.0, self._link_at(hazards)
+
+    @property
+    def _life_table(self) -> FollowUpCounts:
+        if self.binning.follow_up is None:
+            raise RefusalError("the binning has no life table")
+        return self.binning.follow_up
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
         follow_up = self._follow_up(cohort, rows)

@@ -1,0 +1,190 @@
+"""Outcomes a row at a time, as a private study needs them: a bounded residual that rests on no other patient.
+
+Each residual has a mean of 0 under the true model, also once it is bounded, so that bounding costs no calibration.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import expit, ndtri
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
+from fedscore.records import Record
+from fedscore.study.bins import FollowUpCounts
+
+_LEVEL_STEPS, _LONGEST_LEVEL_STEP = 25, 1.5
+"""Newton's method for a baseline, whose steps are held as for any logistic intercept."""
+_LEVEL_SAMPLE = 512
+"""Quantiles of the linear predictor that stand for all of it."""
+_CLIPS = (1.3, 4.0)
+"""A measurement's residual is clipped at so many standard deviations: few if the noise is large, and else many."""
+_STOPS = (1.0, 3.0)
+"""Likewise, the expected events at which a patient's follow-up stops counting."""
+_LEAST_UNCENSORED = 0.02
+"""The least chance of being uncensored that a weight is made from."""
+
+
+class Nuisance(Record):
+    """What turns a linear predictor into an outcome's distribution, and how far a residual may reach."""
+
+    levels: tuple[float, ...]
+    """What is added to the linear predictor: an intercept, one for each grade, or a log cumulative hazard for each time."""
+    limit: float = 1.0
+
+
+class RowModel(ABC):
+    """The distribution of one row's outcome, given its linear predictor in standard units."""
+
+    has_dispersion = False
+    """Whether the residuals' spread has to be measured, since the mean does not give it."""
+
+    @abstractmethod
+    def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
+        """Under which patients with these linear predictors have the census's outcomes.
+
+        A `leniency` of 0 bounds residuals tightly, which needs less noise; one of 1 keeps nearly all information.
+        """
+
+    @abstractmethod
+    def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        """Minus the slope of each row's loss in its linear predictor, bounded by `reach`."""
+
+    @abstractmethod
+    def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        """The largest size that each row's residual could have, whatever its outcome."""
+
+    @abstractmethod
+    def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        """The expected curvature of each row's loss."""
+
+    @abstractmethod
+    def draw(
+        self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float
+    ) -> tuple[Floats, Floats | None]:
+        """Outcomes and times, as a cohort holds them, from three lines of uniform numbers."""
+
+
+class GradedRows(RowModel):
+    """Proportional odds, of which a yes/no outcome is the case of two grades."""
+
+    def __init__(self, counts: tuple[int, ...]) -> None:
+        self._reaching = np.cumsum(counts[::-1])[::-1][1:] / sum(counts)
+
+    def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
+        start = np.log(self._reaching / (1 - self._reaching))
+        return Nuisance(levels=_levels(eta, self._reaching, start, lambda x: (risk := expit(x), risk - risk**2)))
+
+    def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        levels, grade = np.array([np.inf, *nuisance.levels, -np.inf]), rows.outcome.astype(int)
+        return np.asarray(1 - expit(eta + levels[grade]) - expit(eta + levels[grade + 1]))
+
+    def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        return np.asarray(np.maximum(expit(eta + nuisance.levels[0]), expit(-eta - nuisance.levels[-1])))
+
+    def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        reaching = expit(np.add.outer([np.inf, *nuisance.levels, -np.inf], eta))
+        return np.asarray(np.sum(-np.diff(reaching, axis=0) * (1 - reaching[:-1] - reaching[1:]) ** 2, axis=0))
+
+    def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, None]:
+        return np.sum(uniforms[0] < expit(np.add.outer(nuisance.levels, eta)), axis=0, dtype=float), None
+
+
+class MeasuredRows(RowModel):
+    """Least squares, with residuals clipped as by Huber (Ann Math Stat 1964). A skewed outcome's mean can shift a little."""
+
+    has_dispersion = True
+
+    def __init__(self, centre: float, unit: float) -> None:
+        self._centre, self._unit = centre, unit
+
+    def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
+        return Nuisance(levels=(-eta.mean(),), limit=np.interp(leniency, (0, 1), _CLIPS) * math.sqrt(dispersion))
+
+    def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        errors = (rows.outcome - self._centre) / self._unit - eta - nuisance.levels[0]
+        return np.asarray(errors.clip(-nuisance.limit, nuisance.limit))
+
+    def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        return np.full(len(eta), nuisance.limit)
+
+    def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        return np.ones(len(eta))
+
+    def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, None]:
+        return self._centre + self._unit * (eta + nuisance.levels[0] + math.sqrt(dispersion) * ndtri(uniforms[0])), None
+
+
+class TimedRows(RowModel):
+    """Proportional hazards, constant within the life table's intervals; Fine and Gray's with competing events.
+
+    The residual is the martingale residual, stopped once a patient's expected events reach the limit. A stopped
+    martingale still has a mean of 0.
+    """
+
+    def __init__(self, table: FollowUpCounts) -> None:
+        counts = np.array([table.censored, table.events, table.competing])
+        entering = np.maximum(counts.sum(axis=0)[::-1].cumsum()[::-1], 1)[:-1]
+        censored, events, competing = counts[:, :-1]
+        exposed = np.maximum(entering - censored / 2, events + competing + 0.5)
+        event_free = np.cumprod(np.append(1, 1 - (events + competing) / exposed))[:-1]
+        self._times = np.array([0, *table.ends])
+        self._incidence = np.cumsum(event_free * events / exposed)
+        self._competing = np.cumsum(np.append(0, event_free * competing / exposed))
+        uncensored = np.cumprod(
+            np.append(1, 1 - censored / np.maximum(entering - (events + competing) / 2, censored + 0.5))
+        )
+        self._uncensored = uncensored.clip(_LEAST_UNCENSORED)
+        self._midway = (self._uncensored[:-1] + self._uncensored[1:]) / 2
+
+    def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
+        def risks(log_hazard: Floats) -> tuple[Floats, Floats]:
+            hazard = np.exp(log_hazard)
+            return -np.expm1(-hazard), hazard * np.exp(-hazard)
+
+        levels = _levels(eta, self._incidence, np.log(-np.log1p(-self._incidence)), risks)
+        return Nuisance(levels=levels, limit=np.interp(leniency, (0, 1), _STOPS))
+
+    def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        if rows.time is None:
+            raise ValueError("the outcome has no time")
+        hazards = np.append(0, np.exp(nuisance.levels))
+        later = np.append((np.diff(hazards) * self._midway)[::-1].cumsum()[::-1], 0) / self._uncensored
+        passed, onward = (np.interp(rows.time, self._times, each) for each in (hazards, later))
+        expected = np.exp(eta) * (passed + (rows.outcome == COMPETING) * onward)
+        seen = (rows.outcome == EVENT) & (rows.time <= self._times[-1]) & (expected <= nuisance.limit)
+        return np.asarray(seen - np.minimum(expected, nuisance.limit))
+
+    def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        return np.asarray(np.exp(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
+
+    def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
+        event_free = np.exp(-np.minimum(np.exp(np.add.outer(nuisance.levels, eta)), nuisance.limit))
+        return np.asarray(self._midway @ -np.diff(event_free, axis=0, prepend=1))
+
+    def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, Floats]:
+        times, hazards = self._times, np.append(0, np.exp(nuisance.levels))
+        event = np.interp(-np.log(uniforms[0]) * np.exp(-eta), hazards, times, right=np.inf)
+        competing = np.interp(uniforms[1] * (1 - self._incidence[-1]), self._competing, times, right=np.inf)
+        censored = np.interp(-uniforms[2], -self._uncensored, times)
+        ending = np.where(np.isfinite(event), event, competing)
+        status = np.where(censored < ending, CENSORED, np.where(np.isfinite(event), EVENT, COMPETING))
+        return status.astype(float), np.minimum(censored, ending)
+
+
+def _levels(
+    eta: Floats, shares: Floats, start: Floats, risks: Callable[[Floats], tuple[Floats, Floats]]
+) -> tuple[float, ...]:
+    """For each share, the level at which it is the mean risk. `risks` gives risks with their slopes."""
+    sample = np.sort(eta)[((np.arange(_LEVEL_SAMPLE) + 0.5) * len(eta) / _LEVEL_SAMPLE).astype(int)]
+    levels = start - sample.mean()
+    for _ in range(_LEVEL_STEPS):
+        risk, slope = (each.mean(axis=1) for each in risks(np.add.outer(levels, sample)))
+        step = ((shares - risk) / np.maximum(slope, 1e-12)).clip(-_LONGEST_LEVEL_STEP, _LONGEST_LEVEL_STEP)
+        levels = levels + step
+        if np.abs(step).max() < 1e-6:
+            break
+    return tuple(levels.tolist())
