@@ -127,6 +127,19 @@ def propose(
 
 
 @server.command()
+def change_roster(
+    add: Annotated[list[str] | None, typer.Option(metavar="SITE", help="An admitted hospital that joins.")] = None,
+    remove: Annotated[list[str] | None, typer.Option(metavar="SITE", help="A hospital that leaves.")] = None,
+    study: Annotated[str | None, typer.Option(metavar="NAME", help="The study's name or code, if needed.")] = None,
+    folder: Directory = HOME,
+) -> None:
+    """Propose a new roster for a deployed score, with each hospital's present key. Monitoring goes on meanwhile."""
+    coordinator_dir = open_coordinator_dir(folder)
+    proposal = coordinator_dir.change_roster(coordinator_dir.proposal(study), add or (), remove or ())
+    typer.echo(f"The new roster {proposal.label} is proposed to {', '.join(proposal.members)}. Each must approve it.")
+
+
+@server.command()
 def run(
     study: Annotated[str | None, typer.Argument(help="The proposed study's name or code.")] = None,
     out: Out = None,

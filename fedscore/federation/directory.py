@@ -75,16 +75,30 @@ class Directory:
         self._proposals = {path: self._proposals.get(path) or read_record(Proposal, path) for path in paths}
         return {proposal.digest: proposal for proposal in self._proposals.values()}
 
-    def proposal(self, called: str | None) -> Proposal:
-        """The one proposal that has this study name or whose digest starts so; given neither, the only one."""
+    def proposal(self, called: str | None, *, latest: bool = False) -> Proposal:
+        """The one proposal that has this study name or whose digest starts so; given neither, the only one.
+
+        A study whose deployment has had several rosters is known by the first, or if so asked by the `latest`.
+        """
         known = list(self.proposals().values())
         found = [one for one in known if not called or called == one.study.name or one.digest.startswith(called)]
+        if len({one.deployment for one in found}) == 1:
+            found = [(max if latest else min)(found, key=_roster_number)]
         if len(found) == 1:
             return found[0]
         if found:
             raise InputError(f"give the code of one study: {', '.join(one.label for one in found)}")
         listing = ", ".join(one.label for one in known)
         raise InputError(f"no study {called!r} among {listing}" if known else "no study has been proposed yet")
+
+    def rosters(self, proposal: Proposal) -> list[Proposal]:
+        """The stored proposals that share this one's deployment, the oldest roster first."""
+        alike = (one for one in self.proposals().values() if one.deployment == proposal.deployment)
+        return sorted(alike, key=_roster_number)
+
+
+def _roster_number(proposal: Proposal) -> int:
+    return proposal.repeat if proposal.continues else 0
 
 
 def read_record(kind: type[Stored], path: Path) -> Stored:

@@ -40,6 +40,8 @@ class Proposal(Record):
     site_level: bool = True
     repeat: NonNegativeInt = 0
     """Counts the proposals that are otherwise the same. Each is approved, and has a budget, of its own."""
+    continues: Digest | None = None
+    """The first proposal, if this one only gives its deployment another roster. `repeat` then counts the changes."""
 
     @field_validator("roster")
     @classmethod
@@ -52,6 +54,11 @@ class Proposal(Record):
     def digest(self) -> str:
         """The hash that identifies it. Defaults are left out, so that a new optional key undoes no approval."""
         return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+    @property
+    def deployment(self) -> str:
+        """What a deployed score's history and budget are kept under, whatever becomes of the roster."""
+        return self.continues or self.digest
 
     @property
     def label(self) -> str:

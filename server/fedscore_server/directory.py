@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import Field
 
@@ -136,7 +136,31 @@ class CoordinatorDirectory(Directory):
         self.store_proposals([proposal])
         return proposal
 
+    def change_roster(self, proposal: Proposal, add: Sequence[str] = (), remove: Sequence[str] = ()) -> Proposal:
+        """Propose another roster for a study's deployment: the latest, less revoked sites, with everyone's present key."""
+        with self.lock("register"):
+            rosters, members = self.rosters(proposal), self.register().members
+            first, latest = rosters[0], rosters[-1]
+            for site in remove:
+                if site not in latest.members:
+                    raise InputError(f"{site!r} is not on the roster{suggestion(site, list(latest.members))}")
+                if site in add:
+                    raise InputError(f"{site!r} is both to be added and to be removed")
+            sites = {*add, *(latest.members.keys() & members.keys())}.difference(remove)
+            if not sites:
+                raise InputError("the roster would be empty")
+            roster = tuple(map(self._member, sorted(sites)))
+            if roster == latest.roster:
+                raise InputError(f"the roster of {first.label} already has these hospitals, with their present keys")
+            changed = _changed(first, roster=roster, continues=first.digest, repeat=len(rosters))
+            self.store_proposals([changed])
+        return changed
+
 
 def _repeated(proposal: Proposal, repeat: int) -> Proposal:
+    return _changed(proposal, repeat=repeat)
+
+
+def _changed(proposal: Proposal, **changes: Any) -> Proposal:
     # A plain copy would keep the digest that is cached.
-    return Proposal(**{name: getattr(proposal, name) for name in Proposal.model_fields} | {"repeat": repeat})
+    return Proposal(**{name: getattr(proposal, name) for name in Proposal.model_fields} | changes)

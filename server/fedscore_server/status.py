@@ -44,7 +44,8 @@ def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
     yield from (f"  {site:<{width}}  invited" for site in sorted(register.tokens))
     yield "\nStudies"
     for digest, proposal in proposals.items():
-        yield f"  {proposal.label}: {_budget(proposal, roll)}"
+        continued = proposal.continues and f"a new roster for the deployment of {proposal.continues[:8]}"
+        yield f"  {proposal.label}: {continued or _budget(proposal, roll)}"
         stances = {site: roll.stances.get(site, {}).get(digest, "not heard from") for site in proposal.members}
         for stance in sorted(set(stances.values())):
             yield f"    {stance}: {', '.join(site for site in stances if stances[site] == stance)}"
