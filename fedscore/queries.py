@@ -11,6 +11,8 @@ from fedscore.fitting.derivatives import Derivatives, Recalibration
 from fedscore.fitting.intercept import InterceptSums
 from fedscore.monitoring.queries import DriftEvidence, DriftStatus
 from fedscore.monitoring.updating.queries import UpdateComparison, UpdateDerivatives
+from fedscore.recalibration.out_of_fold import OwnScoreSums
+from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.search.formulas.proposals import Evolve
 from fedscore.search.mrmr_queries import Redundancy, Relevance
 from fedscore.search.screening import BinScreen, TermScreen
@@ -48,6 +50,8 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     SiteSizes,
     MissingCounts,
     Proportionality,
+    SpreadEvidence,
+    OwnScoreSums,
     Applicability,
     Contrast,
     DriftStatus,

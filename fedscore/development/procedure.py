@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from fedscore.binning.agreement import agree_binning
+from fedscore.development.between_sites import between_sites, with_spread
 from fedscore.development.cross_validation import CrossValidated, cross_validate
 from fedscore.development.directions import contradicted_directions
 from fedscore.development.final_evaluation import Repeats, final_evaluation
@@ -108,9 +109,13 @@ def _calibrate_and_evaluate(
 ) -> tuple[dict[Budget, Member], Fields, list[str]]:
     """The calibrated members, the evidence on the final score, and notes on directions that the data contradict."""
     evaluating = final_evaluation(context, validated.members, validated.slopes, final, repeats, site_groups)
-    checking = contradicted_directions(context, validated.members[final].score)
-    (members, evidence), contradictions = consortium.run(both(evaluating, checking), "Calibrating", context.binning)
-    return members, evidence, contradictions
+    score = validated.members[final].score
+    checking = contradicted_directions(context, score)
+    comparing = between_sites(context, len(consortium.sites), score, final, repeats, site_groups)
+    ((members, evidence), (spread, on_own_scores)), contradictions = consortium.run(
+        both(both(evaluating, comparing), checking), "Calibrating", context.binning
+    )
+    return with_spread(members, spread), evidence | on_own_scores, contradictions
 
 
 def _naming_rare_levels(member: Member, rare_levels: Mapping[str, tuple[str, ...]]) -> Member:

@@ -12,6 +12,7 @@ from fedscore.report.drawing import styled
 from fedscore.report.forests import sites_section, subgroups_section
 from fedscore.report.front import front_section
 from fedscore.report.methods import checklist, methods_section
+from fedscore.report.own_scores import own_scores_section
 from fedscore.report.performance import decisions_section, performance_section
 from fedscore.report.safety import safety_section
 from fedscore.report.subject import Subject
@@ -25,7 +26,14 @@ from fedscore.validation.findings import VALIDATION_FILE
 
 REPORT_FILE, FIGURES = "report.html", "figures"
 
-_ON_THE_SCORE = (performance_section, decisions_section, sites_section, subgroups_section, distribution_section)
+_ON_THE_SCORE = (
+    performance_section,
+    decisions_section,
+    sites_section,
+    own_scores_section,
+    subgroups_section,
+    distribution_section,
+)
 _ON_THE_STUDY = (
     front_section,
     cohort_section,

@@ -85,6 +85,23 @@ class SiteCohort(Record):
     """The share of each of the score's variables, from counts that sites round to tens."""
 
 
+class OwnSite(Record):
+    """One site's patients, or those of a slot of sites, with the mean predictions out of fold."""
+
+    group: Group
+    """Its `predicted` is by the shared score."""
+    own: float | None = None
+
+
+class OwnScores(Record):
+    """The hospitals' own scores beside the shared one, out of fold."""
+
+    sites: tuple[OwnSite, ...] = ()
+    shared_error: float
+    """The Brier score, or the mean squared error."""
+    own_error: float
+
+
 class Profile(Record):
     """The outcome against one variable, unadjusted."""
 
@@ -169,6 +186,7 @@ class Validation(Record):
     calibration: Calibration | None = None
     by_site: Forest | None = None
     """From leaving sites out where that was done."""
+    own_scores: OwnScores | None = None
     subgroups: dict[str, tuple[Stratum, ...]] = {}  # noqa: RUF012
     overall: Group | None = None
     cohort: tuple[SiteCohort, ...] = ()

@@ -12,12 +12,15 @@ from fedscore.development.procedure import develop
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.query import Query
 from fedscore.federation.site import Site
+from fedscore.federation.subsets import EVERYONE
+from fedscore.fitting.scored import Scored
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.queries import DriftEvidence, DriftStatus, MonitoredSite
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.updating.procedure import update_score
 from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
+from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.validation.external.validate import validate_across
@@ -108,6 +111,8 @@ def recorded(kind):
     result = develop(Recording(study, cohorts, examples), study, 0, leave_sites_out=True)
     wide = study_of(kind, NOISE, forms=["formula"], max_nodes=9, select="best")
     develop(Recording(wide, read_sites(wide, table), examples), wide, 0, compare=False)
+    evidence = SpreadEvidence(scored=(Scored(subset=EVERYONE, scores=(result.score,)),))
+    examples.append(Example(evidence, study, result.binning, cohorts))
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[0].score))
 
     version = Version(number=1, score=result.score, reason="first")

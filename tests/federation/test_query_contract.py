@@ -40,6 +40,8 @@ ABOUT_THE_SITE = {
     "sizing": ["*"],
     "gaps": ["*"],
     "evolve": ["*"],
+    "spread between sites": ["*"],
+    "own scores out of fold": ["*"],
     "measurement": PAIRS,
     "stratum measurement": PAIRS,
     "contrast": ["concordance.*"],
