@@ -3,15 +3,22 @@
 import inspect
 import textwrap
 from collections.abc import Iterator
+from typing import Any
 
 from fedscore.errors import FedscoreError
 from fedscore.federation.identity import fingerprint
 from fedscore.federation.messages import Proposal, printable
+from fedscore.federation.privacy.accounts import accounts_of, opened
+from fedscore.federation.privacy.bounded import BoundedQuery
+from fedscore.federation.query import Query
 from fedscore.queries import QUERIES
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
+from fedscore.study.study import Study
+from fedscore_client.budget import guarantee
 from fedscore_client.directory import SiteDirectory
 
+_WIDTH = 110
 _FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinary regression"}
 
 
@@ -41,6 +48,8 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     yield f"Study {proposal.label}, proposed by {site_dir.charter.name}: {decision.stance}"
     yield ""
     yield f"It develops {' or '.join(_FORMS[form] for form in study.search.forms)} for {_outcome(study.outcome)}."
+    for paragraph in guarantee(site_dir, proposal):
+        yield from ("", *textwrap.wrap(paragraph, _WIDTH))
     yield from ("", "It uses these columns of your table:")
     yield from (f"  {name}: {_predictor(predictor)}" for name, predictor in study.inputs.items())
     if study.patient:
@@ -50,24 +59,34 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     yield from ("", "Your sums are masked together with those of this roster. Confirm the fingerprints with each site:")
     width = max(map(len, proposal.members))
     yield from (f"  {member.name:<{width}}  {member.fingerprint}" for member in proposal.roster)
-    yield from ("", "No row leaves the hospital. The coordinator may ask, as far as your policy allows:")
-    for name, query in QUERIES.items():
+    yield from ("", "The coordinator may ask these queries, as far as your policy allows:")
+    for name, query in ((name, query) for name, query in QUERIES.items() if _can_ask(study, query)):
         gist = (inspect.getdoc(query) or "").split("\n\n")[0]
-        yield from textwrap.wrap(f"{name}: {gist}", 110, initial_indent="  ", subsequent_indent="    ")
+        yield from textwrap.wrap(f"{name}: {gist}", _WIDTH, initial_indent="  ", subsequent_indent="    ")
     yield ""
     if study.date:
         yield "If a score is deployed, the client keeps following your table. It sends masked evidence on batches of"
         yield "100 patients or more, says when its own alarm fires, and answers these queries about later patients."
         yield "Your policy can refuse `drift status` and `drift evidence`; new versions of the score still arrive."
-    if proposal.site_level:
+    if proposal.site_level and not study.is_private:
         yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:
         yield "It also validates by leaving sites out, from which the coordinator can work out your own sums."
     try:
         site_dir.check_proposal(proposal)
+        if decision.stance != "approved":
+            opened(
+                site_dir.ledger.accounts(), accounts_of(proposal, decision.population), site_dir.policy().most_epsilon
+            )
         yield f"Your policy, {site_dir.path / 'policy.toml'}, allows this study."
     except FedscoreError as error:
         yield f"This hospital cannot approve it: {error}."
+
+
+def _can_ask(study: Study, query: type[Query[Any]]) -> bool:
+    if issubclass(query, BoundedQuery):
+        return query.stage != "monitoring" or bool(study.date)
+    return not (study.is_private and query.reads_patients)
 
 
 def _outcome(outcome: Declaration) -> str:

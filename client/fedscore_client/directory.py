@@ -31,6 +31,7 @@ class Decision(Record):
     stance: Stance = "undecided"
     table: Path | None = None
     mapping: Path | None = None
+    population: str = ""
 
 
 class SiteDirectory(Directory):
@@ -113,7 +114,9 @@ class SiteDirectory(Directory):
             raise InputError("--population has no effect on an exact study, which has no budget")
         self.check_proposal(proposal, new_keys)
         cohort = self.cohort(proposal.study, table, mapping, note)
-        decision = Decision(stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute())
+        decision = Decision(
+            stance="approved", table=table.absolute(), mapping=mapping and mapping.absolute(), population=population
+        )
         with self.lock("decisions"):
             if proposal.study.is_private:
                 self._open_accounts(proposal, cohort, population)

@@ -25,6 +25,7 @@ from fedscore.records import explained
 from fedscore_client.client_app import client_app
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
+from fedscore_client.restores import notice_restore
 
 PeriodicTask: TypeAlias = Callable[[RealHospital], None]
 
@@ -69,6 +70,7 @@ class Node:
         site_dir = self._hospital.site_dir
         site_dir.policy()
         with site_dir.running_lock(), self._fleet:
+            notice_restore(site_dir)
             heartbeats = threading.Thread(target=self._send_heartbeats, daemon=True)
             heartbeats.start()
             try:

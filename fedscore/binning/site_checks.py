@@ -9,6 +9,7 @@ from fedscore.arrays import Floats
 from fedscore.binning.timeline import MOST_INTERVALS
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
+from fedscore.federation.privacy.accounting import Allowance, study_rho
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, most_bins
 from fedscore.study.study import Study
 
@@ -23,6 +24,12 @@ _PLAINLY_APART = ((30.0, 1.5), (7.0, 2.5), (1.8, 12.0))
 
 They catch, in turn, µmol/L for mg/dL, g/L for g/dL, and °F for °C.
 """
+
+_COUNTING_SHARE, _MOST_INFLATION, _SPARE_COLUMNS = 0.05, 2, 3
+"""For a high guess at a noised count's variance: the share of development's budget that the census's main round has,
+the most that allowing for colluders multiplies a variance by, and the columns that the outcome counts as."""
+_NOISE_MARGIN = 2.0
+"""Standard deviations of the noise in all of a column's counts together, by which its quantiles may be off."""
 
 
 def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
@@ -52,7 +59,16 @@ def odd_columns(study: Study, cohort: Cohort, binning: Binning) -> list[str]:
         columns[study.outcome.column] = cohort.outcome, binning.outcome
     if study.outcome.time and cohort.time is not None and binning.time:
         columns[study.outcome.time] = cohort.time, binning.time
-    return [name for name, column in columns.items() if on_another_scale(*column)]
+    noise = _count_noise(study)
+    return [name for name, column in columns.items() if on_another_scale(*column, noise)]
+
+
+def _count_noise(study: Study) -> float:
+    """A high guess at the standard deviation of one count of a study's binning."""
+    if not (study.is_private and study.privacy):
+        return 0.0
+    rho = study_rho(study) * (1 - study.privacy.edits) * _COUNTING_SHARE
+    return Allowance(rho / (len(study.predictors) + _SPARE_COLUMNS), _MOST_INFLATION).sd
 
 
 def refuse_scales(odd: Collection[str]) -> None:
@@ -65,15 +81,20 @@ def refuse_scales(odd: Collection[str]) -> None:
         )
 
 
-def on_another_scale(values: Floats, spread: BinCounts) -> bool:
-    """Whether the values lie far from those of everyone else, who are the consortium's counts less this site's."""
+def on_another_scale(values: Floats, spread: BinCounts, noise: float = 0.0) -> bool:
+    """Whether the values lie far from those of everyone else, who are the consortium's counts less this site's.
+
+    Where each count has `noise`, the values must be far from wherever the others' middle could be.
+    """
     values, edges = values[~np.isnan(values)], np.array(spread.edges)
     own = np.bincount(np.searchsorted(edges[1:-1], values, side="right"), minlength=len(spread.counts))
     others = np.cumsum(spread.counts - own)
-    if len(np.unique(values)) < _FEWEST_VALUES or others[-1] < SMALL_CELL:
+    patients, margin = others[-1], _NOISE_MARGIN * noise * math.sqrt(len(others))
+    if len(np.unique(values)) < _FEWEST_VALUES or patients < SMALL_CELL or margin >= 0.6 * patients:
         return False
     low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    first, lower, upper, last = np.searchsorted(others, others[-1] * np.array([0.25, 0.4, 0.6, 0.75]))
+    places = patients * np.array([0.25, 0.4, 0.6, 0.75]) + np.array([0, margin, -margin, 0])
+    first, lower, upper, last = np.searchsorted(np.maximum.accumulate(others), places)
     if low <= 0 or edges[lower + 1] <= 0:
         return False
     # The others' values are known only to their bins, so each comparison takes the edge that is kinder to the site.

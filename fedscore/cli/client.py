@@ -28,6 +28,14 @@ def open_site_dir(folder: Path) -> "SiteDirectory":
     return SiteDirectory(folder)
 
 
+def _with_sound_ledger(folder: Path) -> "SiteDirectory":
+    """Open a hospital's folder for a command that rests on what has been spent."""
+    from fedscore_client.restores import notice_restore
+
+    notice_restore(site_dir := open_site_dir(folder))
+    return site_dir
+
+
 @client.command()
 def join(
     invitation: Annotated[Path, typer.Argument(help="The file that the coordinator sent.")],
@@ -71,7 +79,7 @@ def show(study: Study = None, folder: Directory = HOME) -> None:
     """Describe a proposed study in plain words, with its roster."""
     from fedscore_client.description import describe
 
-    site_dir = open_site_dir(folder)
+    site_dir = _with_sound_ledger(folder)
     typer.echo(describe(site_dir, site_dir.proposal(study)))
 
 
@@ -106,12 +114,15 @@ def approve(
     study: Study = None,
     mapping: Mapping = None,
     new_key: Annotated[list[str] | None, typer.Option(metavar="SITE", help="Accept this site's changed key.")] = None,
+    population: Annotated[
+        str, typer.Option(metavar="NAME", help="These patients are in none of your other populations' studies.")
+    ] = "",
     folder: Directory = HOME,
 ) -> None:
     """Agree to answer a study's questions from a table."""
-    site_dir = open_site_dir(folder)
+    site_dir = _with_sound_ledger(folder)
     proposal = site_dir.proposal(study)
-    cohort = site_dir.approve(proposal, table, mapping, new_keys=tuple(new_key or ()), note=note)
+    cohort = site_dir.approve(proposal, table, mapping, new_keys=tuple(new_key or ()), population=population, note=note)
     typer.echo(f"{proposal.label} is approved, for the {len(cohort):,} rows of {table}.")
 
 
@@ -121,6 +132,30 @@ def decline(study: Study = None, folder: Directory = HOME) -> None:
     site_dir = open_site_dir(folder)
     proposal = site_dir.proposal(study)
     typer.echo(f"{proposal.label}: {site_dir.decline(proposal)}.")
+
+
+@client.command()
+def budget(folder: Directory = HOME) -> None:
+    """Show how much of the privacy budget has been spent, and on what."""
+    from fedscore_client.budget import budget
+
+    typer.echo("\n".join(budget(_with_sound_ledger(folder))))
+
+
+@client.command()
+def restored(
+    studies: Annotated[
+        list[str] | None, typer.Argument(help="Any studies that were approved after the backup was made.")
+    ] = None,
+    folder: Directory = HOME,
+) -> None:
+    """After restoring this folder from a backup, and before `start`: count its open studies as fully spent."""
+    from fedscore_client.budget import budget
+    from fedscore_client.restores import record_restore
+
+    site_dir = open_site_dir(folder)
+    record_restore(site_dir, [site_dir.proposal(study) for study in studies or ()])
+    typer.echo("\n".join(budget(site_dir)))
 
 
 @client.command()

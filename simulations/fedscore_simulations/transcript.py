@@ -11,7 +11,6 @@ import numpy as np
 from fedscore.federation.privacy.bounded import BoundedQuery
 from fedscore.federation.query import Query
 from fedscore.federation.rounds import Consortium
-from fedscore.federation.subsets import Subset
 from fedscore.storage import write_files
 
 
@@ -28,7 +27,7 @@ class Transcript:
             line = {
                 "round": consortium.rounds,
                 "query": query.name,
-                "part": _part(query),
+                "part": query.part if isinstance(query, BoundedQuery) else "all",
                 "rho": rho,
                 "total": list(_numbers(total)),
                 # A bounded total is in units of its bound, and the shares of all but the colluders make this noise.
@@ -40,15 +39,6 @@ class Transcript:
     def save(self, path: Path) -> None:
         """Write the lines so far. An exact study's give patients away, so only the owner can read the file."""
         write_files({path: "".join(self._lines)}, private=True)
-
-
-def _part(query: Query[Any]) -> str:
-    if isinstance(query, BoundedQuery):
-        return query.part
-    subset = getattr(query, "subset", None)
-    if isinstance(subset, Subset) and (subset.fold is not None or subset.sites):
-        return "held-out" if subset.held_out else "training"
-    return "all"
 
 
 def _numbers(total: Sequence[Any]) -> Iterator[float]:

@@ -111,6 +111,14 @@ def totals(accounts: Iterable[Account], population: str) -> tuple[Fraction, Frac
     return sum((each.cost for each in among), Fraction()), sum((each.committed for each in among), Fraction())
 
 
+def opened(known: Mapping[str, Account], accounts: Iterable[Account], most_epsilon: float) -> list[Account]:
+    """Newly approved accounts with whatever they had spent, or a refusal if they could not be spent in full."""
+    new = {each.name: each.continuing(known[each.name]) if each.name in known else each for each in accounts}
+    for account in new.values():
+        check_total(totals({**known, **new}.values(), account.population)[1], most_epsilon)
+    return list(new.values())
+
+
 def check_total(rho: Fraction, most_epsilon: float) -> None:
     """Refuse a total beyond the policy's `most_epsilon`."""
     if rho and rho > rho_of(most_epsilon, DEFAULT_DELTA):

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from fedscore.errors import InputError, RefusalError
 from fedscore.federation.messages import Standing
-from fedscore.federation.privacy.accounts import AFRESH, Account, check_total, totals
+from fedscore.federation.privacy.accounts import AFRESH, Account, check_total, opened, totals
 
 _TABLES = (
     "epoch (name TEXT NOT NULL, secret BLOB NOT NULL)",
@@ -74,10 +74,7 @@ class Ledger:
     def open(self, accounts: Sequence[Account], most_epsilon: float) -> None:
         """Open an approved study's accounts, or refuse if the policy leaves no room for them to be spent in full."""
         with self._transaction() as tables:
-            known = tables.accounts()
-            opened = {new.name: new.continuing(known[new.name]) if new.name in known else new for new in accounts}
-            for account in opened.values():
-                check_total(totals((known | opened).values(), account.population)[1], most_epsilon)
+            for account in opened(tables.accounts(), accounts, most_epsilon):
                 tables.store(account)
 
     def close(self, names: Iterable[str]) -> None:

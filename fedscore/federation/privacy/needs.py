@@ -7,7 +7,7 @@ from typing import Any
 
 from fedscore.errors import RefusalError
 from fedscore.federation.privacy.bounded import BoundedQuery
-from fedscore.federation.privacy.limits import most_candidates, within_binning
+from fedscore.federation.privacy.limits import joins_few, most_candidates, within_binning
 from fedscore.federation.query import Demands, Query
 from fedscore.study.bins import Binning
 from fedscore.terms import Term
@@ -30,8 +30,12 @@ class Needs:
 
     @cached_property
     def typed_terms(self) -> frozenset[Term]:
-        """The terms that split patients where the agreed binning does not."""
-        return frozenset(term for term in self.terms if not (self.binning and within_binning(term, self.binning)))
+        """The terms that split patients where the agreed binning does not, or that join too many tests."""
+        if not (binning := self.binning):
+            return self.terms
+        return frozenset(
+            term for term in self.terms if not (within_binning(term, binning) and joins_few(term, binning))
+        )
 
 
 def needs_of(queries: Sequence[Query[Any]], binning: Binning | None) -> Needs:

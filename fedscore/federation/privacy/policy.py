@@ -15,6 +15,10 @@ from fedscore.terms import Term
 
 FEWEST_MASKED = 3
 """The fewest sites among which masks hide one. Of two, either can subtract its own sums from the total."""
+NO_TYPED_TERMS = (
+    "its policy does not allow `typed_terms`, so a term must keep to the agreed bins, and join at most two tests and "
+    "three predictors"
+)
 
 
 class Policy(Record):
@@ -68,8 +72,8 @@ class Policy(Record):
             raise RefusalError("the study that it approved does not leave sites out")
         if needs.site_level and not proposal.site_level:
             raise RefusalError("the study that it approved has no figures for single sites")
-        if not (proposal.study.is_private or self.typed_terms):
-            self._allow("typed_terms", not needs.typed_terms <= deployed)
+        if not (proposal.study.is_private or self.typed_terms or needs.typed_terms <= deployed):
+            raise RefusalError(NO_TYPED_TERMS)
         self.limit("most_scores", needs.scores)
         self.limit("most_nodes", needs.nodes)
 

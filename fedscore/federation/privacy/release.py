@@ -3,8 +3,8 @@
 import hashlib
 from abc import ABC
 from collections import defaultdict
-from collections.abc import Sequence, Set
-from contextlib import suppress
+from collections.abc import Iterator, Sequence, Set
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
@@ -149,6 +149,8 @@ def _new_reply(hospital: Responder, asked: OpenedQuestion, session: Session, pol
     if charge.counters:
         ledger.earlier_reply(turn)
         ledger.check(charge, policy.most_epsilon)
+    with _errors_kept_at_site(hospital, asked):
+        session.check_patients(policy)
     site.kept = (kept := ledger.kept(charge.account)).copy()
     try:
         reply, words = _noised_answer(hospital, asked, session, policy)
@@ -180,24 +182,30 @@ def _charge(session: Session, queries: Sequence[Query[Any]]) -> Charge:
 
 
 def _noised_answer(hospital: Responder, asked: OpenedQuestion, session: Session, policy: Policy) -> tuple[Reply, Words]:
-    """The answers in fixed point. Of an error, only a refusal's text may leave, since any other may quote a patient."""
+    """The answers, with this site's share of the noise, in fixed point."""
     proposal, binning = session.proposal, asked.question.binning
     sites = len(asked.question.among(proposal))
     noise = Noise(hospital.source(proposal, asked.content), sites - colluders(len(proposal.roster)))
-    try:
-        session.check_patients(policy)
+    with _errors_kept_at_site(hospital, asked):
         answers = []
         for query in asked.queries:
             site = session.site if query.reads_patients else session.site_without_patients()
             answers += noised_answers(site, [query], binning, noise)
         reply, words = pack(answers, asked.digest, binning, sites, fixed_scale(proposal))
+    policy.limit("most_sums", len(words) - 1)
+    return reply, words
+
+
+@contextmanager
+def _errors_kept_at_site(hospital: Responder, asked: OpenedQuestion) -> Iterator[None]:
+    """Of an error, only a refusal's text may leave, since any other may quote a patient."""
+    try:
+        yield
     except RefusalError:
         raise
     except Exception as error:
         log_failure(f"{hospital.name} could not answer round {asked.question.round}", error)
         raise RefusalError("it could not work out an answer; the reason is in its own log") from None
-    policy.limit("most_sums", len(words) - 1)
-    return reply, words
 
 
 def _digest(received: bytes) -> bytes:

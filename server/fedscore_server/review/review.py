@@ -13,8 +13,10 @@ from fedscore.development.editing.refitting import Draft, Edit, refit
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.development.tree import grow_tree
-from fedscore.errors import FedscoreError, InputError
+from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.context import StudyContext, study_context
+from fedscore.federation.privacy.limits import MOST_JOINED_TESTS
+from fedscore.federation.privacy.policy import NO_TYPED_TERMS
 from fedscore.federation.rounds import Progress
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
@@ -105,7 +107,14 @@ class Review:
         """Grow the risk tree, and keep it."""
         study, binning = self._first.study, self._first.binning
         with self._asking() as sites:
-            tree = sites.run(grow_tree(study_context(study, binning)), "Growing a tree", binning)
+            context = study_context(study, binning)
+            try:
+                tree = sites.run(grow_tree(context), "Growing a tree", binning)
+            except RefusalError as refusal:
+                # A leaf joins as many tests as it is deep, and only the hospitals know their policies.
+                if NO_TYPED_TERMS not in str(refusal):
+                    raise
+                tree = sites.run(grow_tree(context, depth=MOST_JOINED_TESTS), "Growing a smaller tree", binning)
         with self.log_file.amended() as review_log:
             review_log.trees.append(tree)
         return tree

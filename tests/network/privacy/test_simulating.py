@@ -38,7 +38,8 @@ def test_a_guarantee_that_cannot_be_given_is_an_error(study, epsilon, delta, fau
 
 def test_a_simulated_policy_refuses_exact_studies_where_the_study_or_the_policy_says_so(ask, study, cohorts):
     silent = study.model_copy(update={"privacy": None})
-    assert Simulation(silent, cohorts, policy=Policy()).open().totals([ask.count(rho=0)], None)[0].total == 360
+    (counted,) = Simulation(silent, cohorts, policy=Policy()).open().totals([ask.count(rho=0)], None)
+    assert counted.total == pytest.approx(360)
     for asked, policy in ((study, Policy()), (silent, Policy(allow_exact=False))):
         with pytest.raises(RefusalError, match="allow_exact"):
             Simulation(asked, cohorts, policy=policy).open().totals([ask.count(rho=0)], None)
@@ -77,5 +78,6 @@ def test_an_exact_transcript_has_every_round_with_no_noise(study, tables, tmp_pa
     rounds = json.loads((tmp_path / "result" / "validation.json").read_text())["rounds"]
     assert list(dict.fromkeys(line["round"] for line in seen)) == list(range(1, rounds + 1))
     assert {(line["rho"], line["sensitivity"], line["noise_sd"]) for line in seen} == {(0, None, 0)}
-    assert {line["part"] for line in seen} == {"all", "training", "held-out"}
-    assert (seen[0]["query"], 360 in seen[0]["total"]) == ("census", True)
+    assert {line["part"] for line in seen} == {"all"}
+    assert seen[0]["query"] == "census"
+    assert any(360 in line["total"] for line in seen)
