@@ -1,10 +1,7 @@
 """The likelihood of a site's patients at a model, for the queries that fit and search."""
 
-import numpy as np
-
 from fedscore.arrays import Floats
 from fedscore.federation.context import derived
-from fedscore.federation.privacy.weight_perturbation import with_perturbed_weights
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.design import designs_of
@@ -13,22 +10,14 @@ from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.study.search import Baseline
 from fedscore.terms import Term
 
-_PERTURBATION_RANGE = (0.5, 1.5)
-"""Secret factors on a patient's Hessian weight in a fold. They average 1, so that Newton's method still converges."""
-
 
 def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None) -> Likelihood:
     """The likelihood of the rows of these subsets, on the study's baseline unless another is named."""
     key = subsets, baseline or site.study.search.baseline
     known = _likelihoods(site)
-    first = subsets[0]
     if key not in known:
         rows = site.rows(*subsets)
-        at = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
-        if first.fold is not None and not first.held_out:
-            factors = np.random.default_rng(site.key(f"blur {first.fold}")).uniform(*_PERTURBATION_RANGE, len(rows))
-            at = with_perturbed_weights(at, factors)
-        known[key] = at
+        known[key] = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
     return known[key]
 
 

@@ -34,8 +34,6 @@ class RiskSets(NamedTuple):
 class CoxTerms(LikelihoodTerms):
     """The residuals are martingale residuals, and the working weights each patient's expected events."""
 
-    weights_reveal_counts = False
-
     sets: RiskSets
     hazard_ratio: Floats
     factors: Floats

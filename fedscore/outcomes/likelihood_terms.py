@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -26,9 +26,6 @@ class LikelihoodTerms:
     """Its curvature there."""
     intercept_variance: float
     """One over the curvature in the site's own intercept; 0 where it has none."""
-
-    weights_reveal_counts: ClassVar[bool] = True
-    """Whether patients with the same terms have the same weight, so that a sum of weights counts them."""
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
         """Minus the gradient, and the Hessian, in the nuisance parameters and then a weight for each column."""

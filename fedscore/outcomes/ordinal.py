@@ -35,8 +35,6 @@ _LOG_DISTANCE_RANGE = (-14, 3.5)
 class OrdinalTerms(LikelihoodTerms):
     """Each patient faces the threshold below their grade and the one above: two logistic regressions, stacked."""
 
-    weights_reveal_counts = False
-
     stacked: LikelihoodTerms
     patient: Integers
     threshold: Integers

@@ -24,7 +24,7 @@ _ROUNDS_ALONE = 25
 """With no search to keep pace with. An outlier can hold a weight back for a dozen steps, just as separation would."""
 
 _REGRESSION_TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-3
-"""The step at which a fit stops. A fold's Hessian is perturbed, so it converges slowly; and it need only predict."""
+"""The step at which a fit stops. A fold's fit need only predict."""
 
 _SEPARATED = 100
 """A weight that still moves by so many times the tolerance has no finite optimum."""

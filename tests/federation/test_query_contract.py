@@ -23,7 +23,6 @@ from fedscore.federation.privacy.noise import simulated_source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.query import Query
 from fedscore.federation.subsets import Subset
-from fedscore.fitting import site_likelihood
 from fedscore.fitting.model import Model
 from fedscore.queries import QUERIES
 from fedscore.records import Record
@@ -123,12 +122,6 @@ def is_sum_over_patients(example, field):
 def assert_same(found, expected, where):
     # The screens work in single precision.
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-3, err_msg=where)
-
-
-@pytest.fixture(autouse=True)
-def unperturbed(monkeypatch):
-    """The secret factors in a fold's Hessian rest on the whole cohort, so no two splits would share them."""
-    monkeypatch.setattr(site_likelihood, "with_perturbed_weights", lambda likelihood, factors: likelihood)
 
 
 def test_every_query_of_the_package_is_registered_under_a_name_of_its_own():

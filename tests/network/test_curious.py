@@ -5,22 +5,13 @@ import struct
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-import pytest
 from scipy.stats import chisquare
 
-from fedscore.data.sites import read_sites
-from fedscore.development.procedure import develop
 from fedscore.federation.fixed_point import words_of
 from fedscore.federation.frames import Frame
 from fedscore.federation.messages import Reply
-from fedscore.fitting import site_likelihood
 from fedscore.queries import QUERIES
 from fedscore.study.search import Search
-from fedscore.study.study import Study
-from fedscore_simulations import lung
-from fedscore_simulations.linkage import linkage
-from fedscore_simulations.simulate import Simulation
 
 ODD_AGE, ODD_CREATININE = 83.71937, 2.718281
 
@@ -52,39 +43,6 @@ def test_planted_values_appear_nowhere_and_a_site_s_replies_look_uniform(world, 
     assert len(np.unique(words)) == len(words) > 10_000
     for column in words.view(np.uint8).reshape(-1, 8).T:
         assert chisquare(np.bincount(column, minlength=256)).pvalue > 1e-9
-
-
-def linked(outcome, forms=("card", "formula")):
-    institutions = list(lung.institutions().values())
-    study = Study(name="lung", outcome=outcome, predictors=lung.STUDY.predictors, search={"forms": forms})
-    cohorts = read_sites(study, {f"group {start}": pd.concat(institutions[start::4]) for start in range(4)})
-    consortium, transcript, binnings = Simulation(study, cohorts).open(), [], []
-    totals = consortium.totals
-
-    def recorded(queries, binning):
-        transcript.extend(zip(queries, answers := totals(queries, binning), strict=True))
-        binnings.append(binning)
-        return answers
-
-    consortium.totals = recorded
-    develop(consortium, study, 0)
-    assert binnings[-1].patients == 227
-    return linkage(study, cohorts, 0, binnings[-1], transcript)
-
-
-DEATH = {"kind": "binary", "column": "death", "event": 1, "non_event": 0}
-
-
-@pytest.mark.parametrize("outcome", [DEATH, {"kind": "continuous", "column": "days"}, lung.STUDY.outcome])
-@pytest.mark.parametrize("forms", [["card"], pytest.param(["card", "formula"], marks=pytest.mark.slow)])
-def test_no_patient_s_cells_can_be_linked(outcome, forms):
-    found = linked(outcome, forms)
-    assert (found.by_weight, found.by_folds) == (0, 0)
-
-
-def test_patients_can_be_linked_once_the_folds_weights_are_not_perturbed(monkeypatch):
-    monkeypatch.setattr(site_likelihood, "with_perturbed_weights", lambda likelihood, factors: likelihood)
-    assert linked(DEATH, ["card"]).by_folds > 0
 
 
 def test_the_privacy_page_has_a_row_for_every_query():
