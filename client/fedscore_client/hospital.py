@@ -1,6 +1,7 @@
 """The base class of real and simulated hospitals, which turns a received message into a reply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 
@@ -47,6 +48,10 @@ class Hospital(ABC):
     def source(self, proposal: Proposal, purpose: str) -> Source:
         """Where its noise comes from."""
 
+    def receive_scores(self, arrived: Mapping[str, str]) -> dict[str, str]:
+        """Store finished studies' scores, and give the digest of each that is held. By default none is kept."""
+        return {}
+
     def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
         """The session for a question about a deployed score."""
         raise RefusalError("it monitors no score")
@@ -62,13 +67,15 @@ class Hospital(ABC):
         """Record an exchange. The reply leaves only if this succeeds."""
 
     def reply(self, received: bytes) -> bytes:
-        """The signed reply to a message. The reply to a roll call holds only decisions, nonces and budgets."""
+        """The signed reply to a message. The reply to a roll call rests on no patient."""
         with suppress(WireError):
             if (frame := _read(received)).holds(RollCall):
                 call = frame.open(RollCall, self.coordinator)
-                stances = self.stances(call.proposals)
+                stances, scores = self.stances(call.proposals), self.receive_scores(call.scores)
                 epoch, standings = self.ledger.standings()
-                presence = Presence(site=self.name, nonce=call.nonce, stances=stances, epoch=epoch, standings=standings)
+                presence = Presence(
+                    site=self.name, nonce=call.nonce, stances=stances, scores=scores, epoch=epoch, standings=standings
+                )
                 return Frame.of(presence).seal(self.keys)
         return release(self, received)
 

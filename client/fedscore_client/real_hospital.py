@@ -1,5 +1,6 @@
 """A hospital that answers from its folder, and so loses nothing when its process is killed."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
@@ -15,6 +16,7 @@ from fedscore_client.audit import LoggedPolls, summary
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.hospital import Hospital
 from fedscore_client.monitoring import Deployments, MonitoringSession
+from fedscore_client.own_scores import receive_scores
 from fedscore_client.snapshot import Snapshot
 
 
@@ -39,6 +41,9 @@ class RealHospital(Hospital):
                 self.site_dir.store_proposals([proposal])
                 log.info("new study %s: read it with `fedscore client show %s`", proposal.label, proposal.digest[:8])
         return {digest: self.site_dir.decision(digest).stance for digest in self.site_dir.proposals()}
+
+    def receive_scores(self, arrived: Mapping[str, str]) -> dict[str, str]:
+        return receive_scores(self.site_dir, arrived)
 
     def approved(self, digest: str) -> Proposal:
         proposal, stance = self.site_dir.proposals().get(digest), self.site_dir.decision(digest).stance

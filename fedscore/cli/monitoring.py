@@ -134,11 +134,15 @@ def follow(
 
 @hospital.client.command()
 def score(study: Study = None, folder: hospital.Directory = hospital.HOME) -> None:
-    """Show the deployed score, where its file is, and how it is doing here."""
+    """Show this hospital's own score, where its file is, and how it is doing here."""
+    from fedscore_client.deployment import Deployment
     from fedscore_client.monitoring import deployed
+    from fedscore_client.own_scores import studied
 
     site_dir = hospital.open_site_dir(folder)
-    typer.echo("\n".join(deployed(site_dir, site_dir.proposal(study))))
+    proposal = site_dir.proposal(study)
+    lines = deployed if Deployment(site_dir, proposal).monitor else studied
+    typer.echo("\n".join(lines(site_dir, proposal)))
 
 
 @contextmanager

@@ -29,6 +29,11 @@ def printable(text: str) -> str:
     return "".join(filter(str.isprintable, text))
 
 
+def text_digest(text: bytes) -> str:
+    """The hash by which a site says which score file it was sent."""
+    return hashlib.sha256(text).hexdigest()
+
+
 class Proposal(Record):
     """What a hospital approves: a study, a roster, a seed and options. Any change makes another proposal."""
 
@@ -83,12 +88,14 @@ class Standing(Record):
 
 
 class RollCall(Message):
-    """Asks a node which site it is, and brings it the proposals that it has not seen."""
+    """Asks a node which site it is, and brings it the proposals and the finished scores that it has not seen."""
 
     kind = b"RollCall"
 
     nonce: RunId
     proposals: tuple[Proposal, ...] = ()
+    scores: dict[Digest, str] = {}  # noqa: RUF012
+    """By proposal, the text of a score file."""
 
 
 class Presence(Message):
@@ -99,6 +106,8 @@ class Presence(Message):
     site: str
     nonce: RunId
     stances: dict[Digest, Stance]
+    scores: dict[Digest, Digest] = {}  # noqa: RUF012
+    """By proposal, the `text_digest` of the score that the coordinator last sent."""
     epoch: RunId
     """Also the nonce of any series of questions that has no standing yet."""
     standings: dict[str, Standing]

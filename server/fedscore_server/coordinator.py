@@ -1,4 +1,4 @@
-"""The running coordinator: it tracks which sites are online, delivers proposals, and runs the queued jobs."""
+"""The running coordinator: it tracks which sites are online, delivers proposals and scores, and runs the jobs."""
 
 import math
 import threading
@@ -15,6 +15,7 @@ from fedscore.federation.messages import Proposal
 from fedscore.federation.service import log, log_failure
 from fedscore_server.consortium import Observer
 from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.finished_scores import finished_scores
 from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
 from fedscore_server.monitoring.monitor_service import MonitorService
@@ -123,7 +124,8 @@ class Coordinator:
 
     def _poll_sites(self, every: float) -> None:
         self._link.members = self._coordinator_dir.register().members
-        self._link.call_roll(self._coordinator_dir.proposals().values(), every)
+        proposals = self._coordinator_dir.proposals().values()
+        self._link.call_roll(proposals, every, lambda: finished_scores(self._coordinator_dir))
         self._write_roll()
         self._monitoring.poll()
 

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from typing import TypeAlias
 
 from flwr.app import Message, MessageType
@@ -14,7 +15,7 @@ from fedscore.errors import FedscoreError
 from fedscore.federation.flower.message import unwrap, wrap
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys, Member
-from fedscore.federation.messages import Presence, Proposal, RollCall, Standing
+from fedscore.federation.messages import Presence, Proposal, RollCall, Standing, text_digest
 
 Waiting: TypeAlias = Callable[[Sequence[str], float], None]
 """Told, again and again, which sites have not replied and for how many seconds. It may raise to give up."""
@@ -53,8 +54,14 @@ class Link:
     def _send(self, node: int, data: bytes) -> str | None:
         return next(iter(self._grid.push_messages([Message(wrap(data), node, MessageType.QUERY)])), None)
 
-    def call_roll(self, proposals: Iterable[Proposal] = (), every: float = math.inf) -> None:
+    def call_roll(
+        self,
+        proposals: Iterable[Proposal] = (),
+        every: float = math.inf,
+        finished_scores: Callable[[], Mapping[str, str]] = dict,
+    ) -> None:
         """Call the nodes that are new, and the others `every` so many seconds; take in the answers so far."""
+        scores = cache(finished_scores)
         nodes, now = set(self._grid.get_node_ids()), time.monotonic()
         self.online = {site: node for site, node in self.online.items() if node in nodes and site in self.members}
         sites = {node: site for site, node in self.online.items()}
@@ -65,7 +72,7 @@ class Link:
                 continue
             seen = self.presences.get(sites.get(node, ""))
             unseen = (new for new in proposals if seen and seen.site in new.members and new.digest not in seen.stances)
-            call = RollCall(nonce=secrets.token_hex(16), proposals=tuple(unseen))
+            call = RollCall(nonce=secrets.token_hex(16), proposals=tuple(unseen), scores=_unsent(scores(), seen))
             self._called[node] = now
             self._calls = {sent: called for sent, called in self._calls.items() if called[0] != node}
             if sent := self._send(node, Frame.of(call).seal(self.keys)):
@@ -135,6 +142,15 @@ class Link:
             if not due:
                 return
             _pause(waiting, sorted(due), start)
+
+
+def _unsent(scores: Mapping[str, str], seen: Presence | None) -> dict[str, str]:
+    """The scores of the studies that a site has approved, less those that it holds."""
+    return {
+        study: text
+        for study, text in scores.items()
+        if seen and seen.stances.get(study) == "approved" and seen.scores.get(study) != text_digest(text.encode())
+    }
 
 
 def _pause(waiting: Waiting, sites: Sequence[str], start: float) -> None:
