@@ -18,6 +18,7 @@ from fedscore.search.mrmr_queries import Redundancy, Relevance
 from fedscore.search.screening import BinScreen, TermScreen
 from fedscore.validation.external.queries import Applicability, Contrast
 from fedscore.validation.life_table import LifeTable
+from fedscore.validation.private.query import NoisedTable
 from fedscore.validation.proportional_hazards import Proportionality
 from fedscore.validation.queries import PerformanceSums, PredictionHistogram
 from fedscore.validation.residuals import ResidualHistogram
@@ -54,6 +55,7 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     OwnScoreSums,
     Applicability,
     Contrast,
+    NoisedTable,
     DriftStatus,
     DriftEvidence,
     UpdateDerivatives,

@@ -30,9 +30,10 @@ class Member(Record):
     objectives : dict of str to float
         Further objectives that the study names, on the same patients.
     cross_validation : Performance or None
-        Its out-of-fold metrics, if folds were run.
+        Its out-of-fold metrics, if folds were run; in a private study, its held-out ones.
     gain : float or None
-        The out-of-fold log likelihood, recalibrated, less that of using no predictor.
+        The out-of-fold log likelihood, recalibrated, less that of using no predictor. In a private study, the gain
+        that the training patients' noised sums lead one to expect.
     shrinkage : float or None
         What calibration multiplied the score's weights by, after rounding: 1 if it left them as they were.
 
@@ -76,6 +77,8 @@ class Front(Record, ShownAsText):
         Why it was recommended, in the words and figures of the rule that chose it.
     comparator : Member or None
         The ordinary regression, if one was fitted for comparison.
+    private : bool or None
+        True if a private study found it. Its metrics are then from held-out patients, and smoothed along the front.
 
     Examples
     --------
@@ -92,6 +95,7 @@ class Front(Record, ShownAsText):
     recommended: str | None = None
     reason: str | None = None
     comparator: Member | None = None
+    private: bool | None = None
 
     def __len__(self) -> int:
         return len(self.members)

@@ -80,7 +80,7 @@ class CalibrationGroups:
             groups=groups(outcome, totals, spans(percents)),
             curve=curve,
             thresholds=thresholds(totals, percents, risks),
-            net_benefit=net_benefit(totals, known),
+            net_benefit=net_benefit(totals.observed, totals.weight, known),
         )
 
     def _means(self, totals: StratumTotals) -> tuple[Floats, Floats, Floats]:
@@ -139,11 +139,11 @@ def thresholds(totals: StratumTotals, labels: Sequence[str], risks: Sequence[flo
     return tuple(rows)
 
 
-def net_benefit(totals: StratumTotals, starts: Sequence[tuple[float, int]]) -> Curve:
+def net_benefit(events: Floats, patients: Floats, starts: Sequence[tuple[float, int]]) -> Curve:
     """Vickers and Elkin (Med Decis Making 2006), at each threshold, given the first group that reaches it."""
-    everyone, curve = totals.weight.sum(), []
+    everyone, curve = patients.sum(), []
     for risk, start in sorted(starts) if everyone > 1e-6 else ():
-        found, flagged = totals.observed[start:].sum(), totals.weight[start:].sum()
+        found, flagged = events[start:].sum(), patients[start:].sum()
         if 0 < risk < 1:
             curve.append((float(risk), round(float(found - (flagged - found) * risk / (1 - risk)) / everyone, 4)))
     return tuple(curve)

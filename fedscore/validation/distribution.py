@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscore.arrays import Floats
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.federation.subsets import EVERYONE
@@ -21,7 +22,7 @@ from fedscore.validation.life_table import MOST_STEPS, LifeTable, LifeTableCount
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 
-_MOST_BARS = 24
+MOST_BARS = 24
 """More would not be legible in the report's figure."""
 _BAND_CUTS = (0.16, 0.5, 0.84)
 """Four risk bands that are cut at these centiles lose the least information (Cox, JASA 1957)."""
@@ -62,24 +63,28 @@ def distribute(context: StudyContext, score: Score, card: Score | None = None) -
     counting = ask(StratumSums(predictions=predictions, split=split(cells), outcomes=False))
     counted, predictions = yield from both(counting, projecting(context, predictions))
     cells = runs(counted.patients) or [list(range(len(cells)))]
-    cells = _nested(cells, runs(np.ones(len(cells)), np.ceil(len(cells) / _MOST_BARS)))
+    cells = _nested(cells, runs(np.ones(len(cells)), np.ceil(len(cells) / MOST_BARS)))
     totals = yield from ask(StratumSums(predictions=predictions, split=split(cells)))
     shown = showable(outcome, totals)
     cells, totals = _nested(cells, shown), joined(totals, shown)
-    found = tuple(_with_interval(score, group) for group in groups(outcome, totals, labels(cells)))
+    found = tuple(with_interval(score, group) for group in groups(outcome, totals, labels(cells)))
 
     incidence: tuple[Incidence, ...] = ()
     steps = int(np.clip(totals.events.sum() // ((len(_BAND_CUTS) + 1) * SMALL_CELL), 1, MOST_STEPS))
     if cells and (times := outcome.incidence_times(steps)):
-        middles = (totals.patients.cumsum() - totals.patients / 2) / totals.patients.sum()
-        band = np.searchsorted(_BAND_CUTS, middles)
-        banded = [np.flatnonzero(band == each).tolist() for each in np.unique(band)]
+        banded = risk_bands(totals.patients)
         bands, sizes = _nested(cells, banded), joined(totals, banded).patients
         tables = yield from ask(LifeTable(predictions=predictions, split=split(bands), steps=steps))
         lines = zip(labels(bands), sizes, *tables, strict=True)
         incidence = tuple(_incidence(times, label, size, LifeTableCounts._make(own)) for label, size, *own in lines)
     points = attainable(card) if card else ()
     return Distribution(found, totals, tuple(points[run[0]] for run in cells if card), incidence)
+
+
+def risk_bands(patients: Floats) -> list[list[int]]:
+    """Up to four runs of groups with so many patients, for curves of cumulative incidence."""
+    band = np.searchsorted(_BAND_CUTS, (patients.cumsum() - patients / 2) / patients.sum())
+    return [np.flatnonzero(band == each).tolist() for each in np.unique(band)]
 
 
 def _cells(context: StudyContext, card: Score | None) -> tuple[list[float], list[str]]:
@@ -94,7 +99,7 @@ def _nested(cells: list[list[int]], together: list[list[int]]) -> list[list[int]
     return [[cell for place in run for cell in cells[place]] for run in together]
 
 
-def _with_interval(score: Score, group: Group) -> Group:
+def with_interval(score: Score, group: Group) -> Group:
     """The interval of the group's mean prediction, as if one patient had it."""
     if not score.uncertainty or group.predicted is None:
         return group

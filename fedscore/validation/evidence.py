@@ -21,7 +21,7 @@ from fedscore.validation.subgroups import profile, subgroup
 
 Fields: TypeAlias = dict[str, Any]
 
-_MOST_PROFILES = 16
+MOST_PROFILES = 16
 """So many of a score's variables get a figure in the report; a full regression would fill pages."""
 _FEWEST_SLOPE_ROUNDS = 3
 """Newton's method needs about so many for a subgroup's calibration slope."""
@@ -73,7 +73,7 @@ def describe(context: StudyContext, site_groups: SiteGroups, score: Score) -> Pr
         return {"overall": group.model_copy(update={"predicted": None}) if showable(outcome, totals) else None}
 
     def profiles() -> Procedure[Fields]:
-        names = [name for name in score.variables if name in context.binning.predictors][:_MOST_PROFILES]
+        names = [name for name in score.variables if name in context.binning.predictors][:MOST_PROFILES]
         found = yield from together(profile(context, predictions, name) for name in names)
         return {"profiles": tuple(filter(None, found))}
 

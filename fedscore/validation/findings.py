@@ -1,11 +1,14 @@
-"""What `validation.json` holds. Every count in it passes the small-cell rule, and so does every difference."""
+"""What `validation.json` holds. Every count in it is noised, or passes the small-cell rule with every difference."""
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
+
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from fedscore.outcomes.sample_size import SampleSize
 from fedscore.records import Record
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.printing.text import counted
+from fedscore.study.study import Study
 from fedscore.validation.proportional_hazards import ProportionalHazards
 from fedscore.validation.text import performance_table
 
@@ -142,22 +145,50 @@ class Rival(Record):
     """The first score's figures less this one's, paired by patient."""
 
 
+class Guarantee(Record):
+    """The differential privacy of a study."""
+
+    epsilon: float
+    delta: float
+    simulated: bool
+    """Whether the noise came from a seed, and so protects nobody."""
+
+    def text(self) -> str:
+        """The guarantee in a sentence or two."""
+        terms = f"ε = {self.epsilon:g}, δ = {self.delta:g}"
+        if self.simulated:
+            return f"The noise of differential privacy ({terms}) was simulated from a seed, and so protects nobody."
+        return f"All that the sites sent for this study is differentially private for each patient ({terms})."
+
+
+def guarantee_of(study: Study, simulated: bool) -> Guarantee | None:
+    """A study's guarantee; None if it is exact."""
+    privacy = study.privacy
+    return (
+        Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, simulated=simulated)
+        if privacy and privacy.epsilon
+        else None
+    )
+
+
 class Validation(Record):
     """A score's validation, as `validation.json` holds it.
 
-    In development its metrics come from repeating the whole search without the patients who are measured. The report
-    shows all of it; these are its main attributes.
+    In development its metrics come from patients whom the search did not see: in folds, or held out in a private
+    study. The report shows all of it; these are its main attributes.
 
     Attributes
     ----------
     patients, sites, rounds : int
         How many patients and sites took part, and the rounds of questions that it took.
     cross_validation : Performance or None
-        The out-of-fold metrics of a development.
+        The out-of-fold or held-out metrics of a development.
     leaving_sites_out : Performance or None
         The metrics with each site left out of the search in turn, if that was done.
     external : Performance or None
         The metrics of an external validation.
+    privacy : Guarantee or None
+        A private study's `epsilon` and `delta`, and whether its noise was `simulated`. Its counts hold noise.
     horizon : float or None
         For a time to an event, the time at which risks are measured.
     notes : tuple of str
@@ -175,6 +206,11 @@ class Validation(Record):
     patients: int
     sites: int
     rounds: int
+    privacy: Guarantee | None = None
+    measured: int | None = None
+    """In a private study, on how many patients the metrics were measured."""
+    site_adjusted: bool | None = None
+    """In a private study, whether the metrics within sites are adjusted for site. If not, they are pooled."""
     horizon: float | None = None
     short_sites: int | None = None
     """How many sites stop following their patients short of the horizon, and so have their events projected to it."""
@@ -205,6 +241,12 @@ class Validation(Record):
     boosting: Benchmark | None = None
     alone: tuple[Benchmark, ...] = ()
     notes: tuple[str, ...] = ()
+
+    @model_serializer(mode="wrap")
+    def _with_privacy(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        # A reader of the file is told that a study was exact, and need not infer it from a missing key.
+        fields: dict[str, Any] = serialise(self)
+        return {"privacy": None, **fields} if self.privacy is None else fields
 
     @property
     def performance(self) -> Performance | None:

@@ -24,13 +24,13 @@ from fedscore.validation.grouping import runs
 from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
 from fedscore.validation.residuals import STEPS, ResidualCounts, ResidualHistogram
 
-_TAIL = 0.025
+TAIL = 0.025
 """The share of patients beyond each end of a 95% interval."""
 _FEWEST_IN_GROUP = 80
 """Enough to know the mean size of a group's residuals to within about a tenth."""
 _FEWEST_FOR_QUANTILE = 240
 """Six patients beyond each end. Quantiles are local, since an outcome's skew changes near the ends of its range."""
-_MOST_GROUPS = 8
+MOST_GROUPS = 8
 """Each is a row of the printed score."""
 _BORROWED = 10
 """Patients' worth of everyone's mean residual that a group starts from, so that none has a spread of zero."""
@@ -66,20 +66,23 @@ def with_scatter(
 
 def _edges(counts: Floats) -> tuple[float, ...]:
     """Where groups of like predictions start, given the patients in each histogram bin."""
-    groups = runs(counts, max(_FEWEST_IN_GROUP, counts.sum() / (_MOST_GROUPS + 0.5)))
+    groups = runs(counts, max(_FEWEST_IN_GROUP, counts.sum() / (MOST_GROUPS + 0.5)))
     return tuple(HISTOGRAM_EDGES[group[0] - 1].item() for group in groups[1:])
 
 
 def _optimism(outcome: Outcome, sums: ResidualCounts, score: Score, out_of_fold: Performance | None) -> float:
     """How many times larger a new patient's residual is than that of one whom the score was fitted on.
 
-    It is at least what least squares gives for so many weights (Akaike's final prediction error). Only the folds show
-    what the choice of terms adds.
+    It is at least what the weights alone give. Only the folds show what the choice of terms adds.
     """
-    patients, parameters = sums.counts.sum(), 1 + sum(each.weight != 0 for each in score.terms)
-    of_weights = math.sqrt((patients + parameters) / max(patients - parameters, 1))
     unseen = out_of_fold.pooled["mae"].value if out_of_fold else None
-    return max(of_weights, (unseen or 0) / (outcome.unit * _mean_size(sums)))
+    return max(optimism_of_weights(sums.counts.sum(), score), (unseen or 0) / (outcome.unit * _mean_size(sums)))
+
+
+def optimism_of_weights(patients: float, score: Score) -> float:
+    """The same ratio as least squares gives it for so many weights (Akaike's final prediction error)."""
+    parameters = 1 + sum(each.weight != 0 for each in score.terms)
+    return math.sqrt((patients + parameters) / max(patients - parameters, 1))
 
 
 def _scatter(outcome: Outcome, sums: ResidualCounts, optimism: float) -> Scatter:
@@ -87,14 +90,18 @@ def _scatter(outcome: Outcome, sums: ResidualCounts, optimism: float) -> Scatter
     sizes = (sums.absolute + _BORROWED * _mean_size(sums)) / (patients + _BORROWED)
     nearby = (_nearby(patients, group) for group in range(len(patients)))
     low, high = np.transpose([_quantiles(sums.counts[each].round(), sizes[each]) for each in nearby])
-    decimals = 2 - math.floor(math.log10(outcome.unit))
-    centres = (outcome.centre + outcome.unit * sums.eta / patients).round(decimals)
+    return rounded_scatter(outcome, sums.eta / patients, -optimism * sizes * low, optimism * sizes * high)
+
+
+def rounded_scatter(outcome: Outcome, eta: Floats, below: Floats, above: Floats) -> Scatter:
+    """A scatter as a score holds it, from each group's linear predictor and distances in standard units."""
+    centres = (outcome.centre + outcome.unit * eta).round(2 - math.floor(math.log10(outcome.unit)))
     at, kept = np.unique(centres, return_index=True)
-    below, above = (
-        tuple(significant(distance, 3) for distance in (outcome.unit * optimism * sizes * side.clip(0))[kept].tolist())
-        for side in (-low, high)
+    lower, upper = (
+        tuple(significant(distance, 3) for distance in (outcome.unit * side.clip(0))[kept].tolist())
+        for side in (below, above)
     )
-    return Scatter(at=tuple((at + 0.0).tolist()), below=below, above=above)
+    return Scatter(at=tuple((at + 0.0).tolist()), below=lower, above=upper)
 
 
 def _nearby(patients: Floats, group: int) -> Flags:
@@ -110,12 +117,12 @@ def _mean_size(sums: ResidualCounts) -> float:
 
 
 def _quantiles(counts: Floats, sizes: Floats) -> Floats:
-    """The multiples of a group's size that a new patient's residual falls below, and above, with chance `_TAIL`."""
+    """The multiples of a group's size that a new patient's residual falls below, and above, with chance `TAIL`."""
     multiples = np.unique(STEPS / sizes[:, None])
     under = np.sum(
         [np.interp(multiples * size, STEPS, [0, *own.cumsum()]) for own, size in zip(counts, sizes, strict=True)], 0
     )
     # A new residual is under the kth of n with chance k/(n + 1), and the kth is where k - 1/2 have been counted.
     # Under 20 patients no k is far enough out, and the end of the outermost filled cell stands in.
-    outside = max(_TAIL * (under[-1] + 1) - 0.5, 1e-6)
+    outside = max(TAIL * (under[-1] + 1) - 0.5, 1e-6)
     return np.asarray(np.interp([outside, under[-1] - outside], under, multiples))

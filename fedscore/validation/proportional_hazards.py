@@ -106,10 +106,11 @@ def _trends(sums: Trends) -> list[Trend]:
     follow: Floats = cross @ np.linalg.pinv(sums.hessian[:count, :count], 1e-10, hermitian=True)
     slopes = sums.gradient[count:] - follow @ sums.gradient[:count]
     variances = (sums.hessian[count:, count:] - follow @ cross.T).diagonal()
-    return [_trend(*each) for each in zip(slopes.tolist(), variances.tolist(), strict=True)]
+    return [trend_of(*each) for each in zip(slopes.tolist(), variances.tolist(), strict=True)]
 
 
-def _trend(slope: float, variance: float) -> Trend:
+def trend_of(slope: float, variance: float) -> Trend:
+    """The test of a change with time, from its score statistic."""
     if variance < _NO_INFORMATION:
         return Trend()
     return Trend(chi_square=slope**2 / variance, p=float(chdtrc(1, slope**2 / variance)), fading=slope < 0)

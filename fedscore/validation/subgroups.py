@@ -25,7 +25,7 @@ _MISSING_LABEL = "not measured"
 
 
 @dataclass(frozen=True)
-class _Strata:
+class Strata:
     """Runs of a predictor's bins. The bin after the last is that of a missing value."""
 
     name: str
@@ -35,10 +35,12 @@ class _Strata:
 
     @property
     def missing_bin(self) -> int:
+        """The bin of a missing value."""
         return bin_count(self.binned, self.cuts)
 
     @property
     def split(self) -> ByPredictor:
+        """The strata as a query holds them."""
         into = {each: stratum for stratum, run in enumerate(self.bins) for each in run}
         return ByPredictor(
             name=self.name, cuts=self.cuts, into=tuple(into[each] for each in range(self.missing_bin + 1))
@@ -46,6 +48,7 @@ class _Strata:
 
     @property
     def labels(self) -> list[str]:
+        """Each stratum in words."""
         known = [run for run in self.bins if run != [self.missing_bin]]
         if self.binned.groups:
             levels = [*self.binned.groups, ()]
@@ -54,7 +57,7 @@ class _Strata:
             labels = spans([digits(self.cuts[run[0] - 1]) for run in known[1:]])
         return labels + [_MISSING_LABEL] * (len(self.bins) - len(known))
 
-    def within(self, together: list[list[int]], missing_apart: bool) -> "_Strata":
+    def within(self, together: list[list[int]], missing_apart: bool) -> "Strata":
         """Runs of these strata, but for that of missing values. Those count as the imputed value unless kept apart."""
         bins = [sorted(each for stratum in run for each in self.bins[stratum]) for run in together]
         if missing_apart:
@@ -62,15 +65,15 @@ class _Strata:
         elif not any(self.missing_bin in run for run in bins):
             place = imputed_bin(self.binned, self.cuts)
             next(run for run in bins if place in run).append(self.missing_bin)
-        return _Strata(self.name, self.binned, self.cuts, bins)
+        return Strata(self.name, self.binned, self.cuts, bins)
 
 
 def _stratify(
     context: StudyContext, predictions: Predictions, name: str, cuts: tuple[float, ...]
-) -> Procedure[tuple[_Strata, StratumTotals] | None]:
+) -> Procedure[tuple[Strata, StratumTotals] | None]:
     """Strata that may be shown, with their totals. Patients are counted before any outcome is summed."""
     binned, outcome = bins_of(context, name), context.outcome
-    strata = _Strata(name, binned, cuts, [[each] for each in range(bin_count(binned, cuts) + 1)])
+    strata = Strata(name, binned, cuts, [[each] for each in range(bin_count(binned, cuts) + 1)])
     counts = (yield from ask(StratumSums(predictions=predictions, split=strata.split, outcomes=False))).patients.round()
     if not (enough := runs(counts[:-1])):
         return None
@@ -109,14 +112,15 @@ def profile(context: StudyContext, predictions: Predictions, name: str) -> Proce
 def subgroup(context: StudyContext, predictions: Predictions, name: str, rounds: int) -> Procedure[tuple[Stratum, ...]]:
     """The score's figures in each band or level; none if there are not two that are large enough."""
     found = yield from _stratify(
-        context, predictions, name, context.study.subgroups[name] or _thirds(bins_of(context, name))
+        context, predictions, name, context.study.subgroups[name] or thirds(bins_of(context, name))
     )
     if not found or len(found[0].bins) < 2:
         return ()
     return (yield from measure_strata(context, predictions, found[0].split, found[0].labels, rounds))
 
 
-def _thirds(binned: PredictorBins) -> tuple[float, ...]:
+def thirds(binned: PredictorBins) -> tuple[float, ...]:
+    """The agreed cuts that come nearest to dividing the patients in three."""
     if not binned.cuts:
         return ()
     reached = np.cumsum([0, *binned.spread.counts])

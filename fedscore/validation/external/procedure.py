@@ -88,9 +88,8 @@ def _measure(context: StudyContext, external: ExternalModel) -> Procedure[Fields
         shown["thresholds"] = thresholds(spread.totals, labels, risks)
         # A table's risks may fall as the total rises, and then a threshold of risk is no threshold of totals.
         rising = external.predicts and list(risks) == sorted(set(risks))
-        shown["net_benefit"] = net_benefit(
-            spread.totals, [(risk, start) for start, risk in enumerate(risks, 1) if rising]
-        )
+        starts = [(risk, start) for start, risk in enumerate(risks, 1) if rising]
+        shown["net_benefit"] = net_benefit(spread.totals.observed, spread.totals.weight, starts)
     return {
         "external": performance,
         "calibration": calibration and calibration.model_copy(update=shown),

@@ -1,0 +1,138 @@
+"""The bands of predictions, or of a card's totals, in which a noised table is shown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.rounds import Procedure
+from fedscore.outcomes import Outcome
+from fedscore.scores.printing.layout import points_text
+from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import attainable
+from fedscore.validation.calibration_curve import net_benefit, spans
+from fedscore.validation.distribution import MOST_BARS, risk_bands
+from fedscore.validation.findings import Calibration, Curve, Group, Incidence, Threshold
+from fedscore.validation.loess import smooth_curve
+from fedscore.validation.private.bootstrap import share
+from fedscore.validation.private.table import Measuring, Table
+
+_ETA_STEPS = np.linspace(-40, 40, 8001)
+"""A link is inverted by interpolation between these linear predictors, in standard units."""
+
+
+@dataclass(frozen=True)
+class Marks:
+    """Round places at which a band may start."""
+
+    eta: Sequence[float]
+    thresholds: Sequence[str]
+    """Each, in words."""
+    risks: Sequence[float | None]
+    """The risk from which a patient reaches each; none for a measurement."""
+    totals: Sequence[str] = ()
+    """For a card: the total below the first, and that which starts at each."""
+
+    @classmethod
+    def of_predictions(cls, outcome: Outcome, score: Score) -> Self:
+        """Round risks or values."""
+        scale, (heights, labels) = outcome.scale, outcome.scale.bands()
+        along = scale.heights(score.link.predict(outcome.centre + outcome.unit * _ETA_STEPS), _ETA_STEPS)
+        eta = np.interp(heights, along[np.isfinite(along)], _ETA_STEPS[np.isfinite(along)])
+        return cls(eta.tolist(), labels, scale.thresholds.tolist())
+
+    @classmethod
+    def of_totals(cls, outcome: Outcome, card: Score, eta: Floats) -> Self:
+        """Between a card's totals, given the linear predictor in standard units at each, which must rise."""
+        totals = attainable(card)
+        labels, risks = [points_text(card, each) for each in totals], card.link.predict(card.linear_predictor(totals))
+        decided = [float(each) if card.link.predicts else None for each in risks[1:] if len(outcome.scale.thresholds)]
+        return cls(((eta[:-1] + eta[1:]) / 2).tolist(), [f"total ≥{each}" for each in labels[1:]], decided, labels)
+
+    def labels(self, chosen: Sequence[int]) -> list[str]:
+        """Of the bands between some of the marks."""
+        if not self.totals:
+            return spans([self.thresholds[mark] for mark in chosen])
+        ends = pairwise([-1, *chosen, len(self.eta)])
+        return [" to ".join(dict.fromkeys([self.totals[low + 1], self.totals[high]])) for low, high in ends]
+
+
+@dataclass(frozen=True)
+class Banded:
+    """A table whose groups make up bands between some marks."""
+
+    table: Table
+    marks: Marks
+    chosen: list[int]
+
+    @property
+    def _starts(self) -> list[int]:
+        """The first group of each band, and then the number of groups."""
+        edges = self.table.edges
+        return [0, *(edges.index(self.marks.eta[mark]) + 1 for mark in self.chosen), len(edges) + 1]
+
+    def groups(self) -> tuple[Group, ...]:
+        """The bands as they are shown."""
+        bands = zip(self.marks.labels(self.chosen), pairwise(self._starts), strict=True)
+        return tuple(self.table.group(label, range(*ends)) for label, ends in bands)
+
+    def overall(self) -> Group:
+        """All the patients."""
+        return self.table.group("All sites", range(self._starts[-1])).model_copy(update={"predicted": None})
+
+    def calibration(self) -> Calibration:
+        """The bands, the curve through the groups, and what follows from acting at each mark."""
+        marks, table = self.marks, self.table
+        decided = list(zip(self.chosen, self._starts[1:], strict=False)) if marks.risks else []
+        rows = (self._threshold(mark, start) for mark, start in decided)
+        risks = [(risk, start) for mark, start in decided if (risk := marks.risks[mark])]
+        return Calibration(
+            groups=self.groups(),
+            curve=self._curve(),
+            thresholds=tuple(row for row in rows if None not in (row.sensitivity.value, row.specificity.value)),
+            net_benefit=net_benefit(table.observed[0], table.outcomes.patients[0], risks),
+        )
+
+    def incidence(self) -> tuple[Incidence, ...]:
+        """The cumulative incidence in up to four runs of the bands; none without a time."""
+        starts, outcomes = self._starts, self.table.outcomes
+        joined = risk_bands(np.add.reduceat(outcomes.patients[0], starts[:-1]).clip(1e-9))
+        found = []
+        for label, run in zip(self.marks.labels([self.chosen[run[0] - 1] for run in joined[1:]]), joined, strict=True):
+            own = list(range(starts[run[0]], starts[run[-1] + 1]))
+            group = self.table.group(label, own)
+            if group.observed.value is not None and (curve := outcomes.incidence(own)):
+                found.append(Incidence(label=label, patients=group.patients, curve=((0, 0), *curve)))
+        return tuple(found)
+
+    def _curve(self) -> Curve:
+        groups = [self.table.group("", [place]) for place in range(self._starts[-1])]
+        known = [(each.predicted, each.observed.value, each.patients) for each in groups]
+        return smooth_curve(*np.array([each for each in known if None not in each and each[2]], float).reshape(-1, 3).T)
+
+    def _threshold(self, mark: int, start: int) -> Threshold:
+        patients, events = self.table.outcomes.patients, self.table.observed
+        everyone, had = patients.sum(axis=1), events.sum(axis=1)
+        flagged, found = patients[:, start:].sum(axis=1), events[:, start:].sum(axis=1)
+        cleared = everyone - flagged - (had - found)
+        return Threshold(
+            label=self.marks.thresholds[mark],
+            risk=self.marks.risks[mark],
+            flagged=np.clip(flagged[0] / max(everyone[0], 1), 0, 1),
+            sensitivity=share(found, had),
+            specificity=share(cleared, everyone - had),
+            positive_predictive_value=share(found, flagged),
+            negative_predictive_value=share(cleared, everyone - flagged),
+            f1=np.clip(2 * found[0] / max(flagged[0] + had[0], 1), 0, 1),
+        )
+
+
+def banded(measuring: Measuring, allowance: Allowance, marks: Marks) -> Procedure[Banded]:
+    """One round, for a table that has a band at as many of the marks as the noise allows."""
+    chosen = measuring.reference.chosen(marks.eta, min(measuring.plan(allowance).groups, MOST_BARS))
+    (table,) = yield from measuring.ranked(allowance, [marks.eta[mark] for mark in chosen])
+    return Banded(table, marks, chosen)

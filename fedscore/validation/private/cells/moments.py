@@ -1,0 +1,119 @@
+"""A measured outcome in a noised table: clipped moments of the residuals."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from pydantic import PositiveFloat
+
+from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes import Outcome
+from fedscore.scores.performance import Estimate
+from fedscore.validation.private.bootstrap import Bootstrap, Figures, Noised, estimate, ratio, shrunk_mean
+from fedscore.validation.private.cells.cells import Entries, Histogram, MeasuringCells, Outcomes
+
+_MEAN_SIZE = math.sqrt(2 / math.pi)
+"""Of a standard normal residual."""
+_SIZE_PRIOR = 0.3
+"""How far a group's mean size of residual is expected to lie from everyone's, as a share of it."""
+_MOST_OF_CLIP = 0.45
+"""If the mean square reaches this share of its clip, too many residuals were clipped for any figure to hold."""
+
+
+class Moments(MeasuringCells):
+    """A row adds 1, its residual and the residual's size to its group, and the square and fourth power to all.
+
+    Sizes and squares are taken from what is expected of them, so that noise in the count of patients hardly matters.
+    """
+
+    kind: Literal["moments"] = "moments"
+    scale: PositiveFloat
+    """The expected root mean square of the residuals, in standard units."""
+    clip: PositiveFloat
+    """In multiples of that, for the residual and its size."""
+    square_clip: PositiveFloat
+    """Likewise, before it is squared."""
+
+    def histograms(self, groups: int) -> list[Histogram]:
+        by_group = [Histogram(groups, share) for share in (0.14, 0.36, 0.08)]
+        return [*by_group, Histogram(1, 0.34), Histogram(1, 0.08)]
+
+    def entries(self, rows: Cohort, group: Integers, residual: Floats) -> Entries:
+        residual, everyone = residual / self.scale, np.zeros(len(rows), np.intp)
+        held, square = residual.clip(-self.clip, self.clip), np.minimum(residual * residual, self.square_clip**2)
+        relative = square / self.square_clip**2
+        return [
+            (group, 1.0),
+            (group, held / self.clip),
+            (group, (np.abs(held) - _MEAN_SIZE) / (self.clip - _MEAN_SIZE)),
+            (everyone, (square - 1) / (self.square_clip**2 - 1)),
+            (everyone, relative * relative),
+        ]
+
+    def outcomes(self, noised: Sequence[Noised], bootstrap: Bootstrap, outcome: Outcome) -> "Residuals":
+        units = 1, self.clip, self.clip - _MEAN_SIZE, self.square_clip**2 - 1, self.square_clip**4
+        counts, sums, sizes, squares, fourths = (
+            Noised(each.sums * unit, each.sd * unit) for each, unit in zip(noised, units, strict=True)
+        )
+        known, everyone = counts.sums.clip(1), max(float(counts.sums.sum()), 1)
+        mean_size = max(_MEAN_SIZE + sizes.sums.sum() / everyone, _MEAN_SIZE / 2)
+        mean_square, mean_error = max(1 + squares.sums[0] / everyone, 1 / 4), sums.sums.sum() / everyone
+        apart = Noised(sizes.sums - known * (mean_size - _MEAN_SIZE), sizes.sd)
+        spread = np.square(1 + shrunk_mean(apart, known, _SIZE_PRIOR * mean_size, bootstrap)[0] / mean_size)
+        spread *= max(mean_square - mean_error**2, mean_square / 4) / np.average(spread, weights=known)
+        # Tails are taken to be at least as heavy as a normal's, since the fourth powers are the noisiest sum.
+        square_variance = max((fourths.sums[0] + fourths.sd / 2) / everyone - mean_square**2, 2 * mean_square**2)
+
+        drawn = bootstrap.errors(known)
+        counted = counts.sums + bootstrap.errors(noise=np.full(len(known), counts.sd**2))
+        residuals = sums.sums + drawn * sums.sums / (known + sums.sd) + bootstrap.errors(known * spread, sums.sd**2)
+
+        def mean(centre: float, own: Noised, variance: float) -> Floats:
+            total = own.sums.sum() + bootstrap.errors(everyone * variance, len(own.sums) * own.sd**2)
+            return centre + ratio(total, counted.sum(axis=1))
+
+        square = mean(1, squares, square_variance)
+        size = mean(_MEAN_SIZE, sizes, max(mean_square - mean_size**2, mean_square / 3))
+        scale = self.scale if mean_square < _MOST_OF_CLIP * self.square_clip**2 else math.nan
+        return Residuals(counted + drawn, scale * residuals, scale * size, scale**2 * square, outcome)
+
+
+class Residuals(Outcomes):
+    """Replicates of each group's summed residuals, and of everyone's mean size and mean square of residual."""
+
+    def __init__(self, patients: Floats, sums: Floats, size: Floats, square: Floats, outcome: Outcome) -> None:
+        self.patients, self._sums, self._size, self._square = patients, sums, size, square
+        self._centre, self._unit = outcome.centre, outcome.unit
+
+    def observed(self, points: Floats) -> Floats:
+        return np.asarray(self._sums + self.patients * points.mean(axis=2))
+
+    def headline(self, points: Floats) -> tuple[str, Floats]:
+        return "rmse", self._unit * np.sqrt(self._square.clip(0))
+
+    def figures(self, points: Floats, predicted: Floats) -> Figures:
+        everyone, means = self.patients.sum(axis=1), points.mean(axis=2)
+
+        def mean(values: Floats) -> Floats:
+            return ratio(values.sum(axis=1), everyone)
+
+        error, middle = mean(self._sums), mean(self.patients * means)
+        apart = means - middle[:, None]
+        between = mean(self.patients * apart**2)
+        tilt = ratio(mean(self._sums * apart), between)
+        spread = between + mean(self.patients * points.var(axis=2))
+        variation = self._square - error**2 + (1 + 2 * np.nan_to_num(tilt)) * spread
+        return {
+            "rmse": self.headline(points)[1],
+            "r2": 1 - ratio(self._square, variation),
+            "mae": self._unit * self._size,
+            "mean_error": self._unit * error,
+            "calibration_intercept": self._unit * error,
+            "calibration_slope": 1 + tilt,
+            "intercept_with_slope": self._unit * (error - tilt * middle) - self._centre * tilt,
+        }
+
+    def mean(self, observed: Floats, patients: Floats) -> Estimate:
+        return estimate(self._centre + self._unit * ratio(observed, patients))

@@ -1,0 +1,110 @@
+"""Measuring a front on the held-out patients: the chosen score in full, and the leading figure of every other."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.federation.context import StudyContext
+from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.rounds import Procedure, both, together
+from fedscore.outcomes import Outcome
+from fedscore.outcomes.outcome import Predicted
+from fedscore.scores.performance import Estimate, Performance
+from fedscore.scores.score import Z95, Score
+from fedscore.validation.evidence import Fields
+from fedscore.validation.private.bands import Marks
+from fedscore.validation.private.bootstrap import bounded, variance
+from fedscore.validation.private.query import SiteAdjustment
+from fedscore.validation.private.reference import Reference
+from fedscore.validation.private.score import measure_tables
+from fedscore.validation.private.smoothing import smooth
+from fedscore.validation.private.splits import standard_predictions
+from fedscore.validation.private.table import Measuring, Table
+
+_CHOSEN_SHARE = 0.75
+"""The other scores' figures follow the chosen one's closely, so they need little of their own."""
+_EVENTS_A_TABLE = 3.0
+"""Times the noise's variance. With fewer, a table's figure is mostly noise, so fewer scores get a table."""
+_FEWEST_TABLES = 2
+"""For the weakest score and the strongest."""
+
+
+def measure_front(
+    context: StudyContext,
+    allowance: Allowance,
+    synthetic: Cohort,
+    scores: Sequence[Score],
+    chosen: int | None,
+    *,
+    adjusted: bool,
+) -> Procedure[tuple[list[Performance], Fields]]:
+    """One round, for each score's figures and the chosen one's fields of a `Validation`.
+
+    If `adjusted`, the sites have kept their intercepts beside a model that is about as strong as the strongest score.
+    """
+    outcome = context.outcome
+    lines = np.nan_to_num([standard_predictions(outcome, score, synthetic) for score in scores])
+    expected = np.array([_synthetic_figure(outcome, synthetic, *each) for each in zip(scores, lines, strict=True)])
+    shares = lines.var(axis=1) / max(lines.var(axis=1).max(), 1e-12)
+    adjustments = [SiteAdjustment(share=round(share, 3)) if adjusted else None for share in shares.tolist()]
+
+    def measuring(place: int, adjustment: SiteAdjustment | None = None) -> Measuring:
+        return Measuring(
+            context, scores[place], Reference.of(outcome, scores[place], synthetic), "held-out", adjustment
+        )
+
+    others = [place for place in np.argsort(expected).tolist() if place != chosen]
+    own = allowance * (0 if chosen is None else _CHOSEN_SHARE if others else 1)
+    rest = allowance * (0 if not others else 1 if chosen is None else 1 - _CHOSEN_SHARE)
+    count = measuring(0).clarity(rest) / max(rest.sd, 1e-6) / _EVENTS_A_TABLE
+    count = int(min(max(count, _FEWEST_TABLES), len(others)))
+    tabled = [others[round(each)] for each in np.linspace(0, len(others) - 1, count)]
+    in_full, ranked = yield from both(
+        together(
+            measure_tables(measuring(each), own, Marks.of_predictions(outcome, scores[each]), adjustments[each])
+            for each in ([] if chosen is None else [chosen])
+        ),
+        together(measuring(each, adjustments[each]).ranked(rest * (1 / count)) for each in tabled),
+    )
+
+    tables = {place: table for place, (table,) in zip(tabled, ranked, strict=True)}
+    fields: Fields = {}
+    if chosen is not None:
+        tables[chosen], fields = in_full[0].within_site, in_full[0].fields()
+    name = next(iter(tables.values())).headline[0]
+    figures = _smoothed(name, tables, chosen, expected, lines, np.array([max(each.size, 1) for each in scores]))
+    performances = [Performance(within_site={name: figure}, pooled={}) for figure in figures]
+    if chosen is not None:
+        performances[chosen] = fields["cross_validation"]
+    return performances, fields
+
+
+def _synthetic_figure(outcome: Outcome, synthetic: Cohort, score: Score, eta: Floats) -> float:
+    rows, values = np.arange(len(eta)), score.link.predict(outcome.centre + outcome.unit * eta)
+    performance = outcome.performance(outcome.metric_sums(synthetic, Predicted(rows, eta, values, 0 * rows, 1)))
+    return performance.headline[1].value or 0.5
+
+
+def _smoothed(
+    name: str, tables: dict[int, Table], chosen: int | None, expected: Floats, lines: Floats, sizes: Floats
+) -> list[Estimate]:
+    """Each score's figure. They are set against the chosen score's as it was measured, so that the two agree."""
+    noise = {place: variance(table.only(noise=True).headline[1]) for place, table in tables.items()}
+    sampling = {place: variance(table.only(sampling=True).headline[1]) for place, table in tables.items()}
+    usable = sorted((place for place in tables if noise[place] + sampling[place] < math.inf), key=expected.item)
+    if not usable:
+        return [Estimate()] * len(expected)
+    values = {place: tables[place].headline[1][0] for place in usable}
+    centred = lines - lines.mean(axis=1, keepdims=True)
+    centred /= np.linalg.norm(centred, axis=1, keepdims=True).clip(1e-9)
+    measured = (np.array([own[place] for place in usable]) for own in (values, noise))
+    means, covariance = smooth(expected, centred @ centred.T, sizes, np.array(usable), *measured)
+    variances = covariance.diagonal() + np.interp(expected, expected[usable], [sampling[place] for place in usable])
+    if chosen in values:
+        moved = values[chosen] - means[chosen]
+        means, variances = means + moved, variances + max(noise[chosen] - covariance[chosen, chosen], moved**2)
+    reaches = Z95 * np.sqrt(variances.clip(0))
+    return [bounded(mean, mean - reach, mean + reach, name) for mean, reach in zip(means, reaches, strict=True)]

@@ -1,0 +1,57 @@
+"""Describing all the patients of a private study by the final score."""
+
+import numpy as np
+
+from fedscore.data.cohort import Cohort
+from fedscore.federation.context import StudyContext
+from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.rounds import Procedure, both, together
+from fedscore.scores.score import Score
+from fedscore.scores.structure.enumeration import attainable
+from fedscore.validation.distribution import with_interval
+from fedscore.validation.evidence import Fields
+from fedscore.validation.private.bands import Banded, Marks, banded
+from fedscore.validation.private.bootstrap import variance
+from fedscore.validation.private.columns import profiled, profiles
+from fedscore.validation.private.reference import Reference
+from fedscore.validation.private.scatter import with_scatter
+from fedscore.validation.private.table import Measuring
+from fedscore.validation.proportional_hazards import ProportionalHazards, Trend, trend_of
+
+_SCATTER_SHARE = 0.5
+_PROFILE_SHARE = 0.4
+"""Of the rest, if any profile would stand out from the noise."""
+
+
+def describe_patients(
+    context: StudyContext, allowance: Allowance, synthetic: Cohort, score: Score
+) -> Procedure[tuple[Score, Fields]]:
+    """One round, for the score with its scatter if it needs one, and the fields of a `Validation` on all patients."""
+    outcome = context.outcome
+    measuring = Measuring(context, score, Reference.of(outcome, score, synthetic), "all")
+    marks = Marks.of_predictions(outcome, score)
+    if score.has_points and score.scale > 0:
+        marks = Marks.of_totals(
+            outcome, score, (score.linear_predictor(attainable(score)) - outcome.centre) / outcome.unit
+        )
+    rest = allowance * (1 - _SCATTER_SHARE * outcome.link_type.has_scatter)
+    profiling = [profiles(measuring, rest * _PROFILE_SHARE)] * bool(profiled(measuring, rest * _PROFILE_SHARE))
+    finished, (bands, found) = yield from both(
+        with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
+        both(banded(measuring, rest * (1 - _PROFILE_SHARE * bool(profiling)), marks), together(profiling)),
+    )
+    return finished, described(bands) | {"profiles": next(iter(found), ())}
+
+
+def described(bands: Banded) -> Fields:
+    """The patients in all and by band, and for a time to an event their incidence and the test of their hazards."""
+    measuring = bands.table.measuring
+    fields: Fields = {"overall": bands.overall(), "horizon": measuring.context.outcome.horizon}
+    if not measuring.score.terms:
+        return fields
+    hazards = None
+    if (trend := bands.table.outcomes.trend(bands.table.points)) is not None:
+        known = np.isfinite([trend[0], spread := variance(trend)]).all()
+        hazards = ProportionalHazards(score=trend_of(trend[0], spread) if known else Trend(), terms={})
+    groups = tuple(with_interval(measuring.score, group) for group in bands.groups())
+    return fields | {"distribution": groups, "incidence": bands.incidence(), "proportional_hazards": hazards}

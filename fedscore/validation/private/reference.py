@@ -1,0 +1,73 @@
+"""What a score is expected to predict, from which the groups of a noised table are chosen at no cost."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.outcomes import Outcome
+from fedscore.scores.score import Score
+from fedscore.validation.grouping import runs
+from fedscore.validation.private.splits import places, standard_predictions
+
+POINTS = 4
+"""Stand for the patients of a group: enough to show the skew of an outer one."""
+_LEAST_SHARE = 0.65
+"""Of an even share of the patients, that a group between round numbers must hold."""
+_LEAST_SCALE = 1e-4
+"""Keeps a perfect fit's residuals from being divided by zero."""
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Linear predictors like those of the real patients, in standard units and rising order, each of equal weight."""
+
+    eta: Floats
+    residual_scale: float
+    """For a measured outcome, the root mean square of the residuals."""
+
+    @classmethod
+    def of(cls, outcome: Outcome, score: Score, synthetic: Cohort) -> Self:
+        """From public synthetic patients."""
+        eta = standard_predictions(outcome, score, synthetic)
+        residuals = (synthetic.outcome - outcome.centre) / outcome.unit - eta
+        return cls(np.sort(eta[np.isfinite(eta)]).round(9), max(math.sqrt(np.nanmean(residuals**2)), _LEAST_SCALE))
+
+    def shares(self, edges: Sequence[float]) -> Floats:
+        """The share of the patients in each group."""
+        return np.asarray(np.bincount(places(tuple(edges), self.eta), minlength=len(edges) + 1) / len(self.eta))
+
+    def chosen(self, marks: Sequence[float], groups: float) -> list[int]:
+        """The places of those marks that make about so many groups, or fewer, with enough patients in each."""
+        return [run[0] - 1 for run in runs(self.shares(marks), _LEAST_SHARE / max(groups, 1))[1:]]
+
+    def edges(self, groups: int, marks: Sequence[float] = ()) -> tuple[float, ...]:
+        """The edges of about so many groups: the marks, and between them even divisions that split no tie."""
+        edges = list(marks)
+        for low, high in pairwise([-math.inf, *marks, math.inf]):
+            values, counts = np.unique(self.eta[(self.eta >= low) & (self.eta < high)], return_counts=True)
+            parts = round(groups * counts.sum() / len(self.eta))
+            if parts > 1 and len(values) > 1:
+                below = counts.cumsum()[:-1] / counts.sum()
+                nearest = np.unique(np.abs(below[:, None] - np.arange(1, parts) / parts).argmin(axis=0))
+                edges += ((values[nearest] + values[nearest + 1]) / 2).tolist()
+        return tuple(sorted(edges))
+
+    def points(self, edges: Sequence[float]) -> Floats:
+        """For each group, `POINTS` values with the mean and the variance of its linear predictors."""
+        groups = np.split(self.eta, np.searchsorted(self.eta, edges))
+        bounds = [*edges[:1], *edges, *edges[-1:]] or [0.0, 0.0]
+        return np.array(
+            [_points(own if len(own) else np.array(ends)) for own, ends in zip(groups, pairwise(bounds), strict=True)]
+        )
+
+
+def _points(values: Floats) -> Floats:
+    means = np.repeat(values, POINTS).reshape(POINTS, -1).mean(axis=1)
+    apart = means - means.mean()
+    return np.asarray(means.mean() + apart * values.std() / max(apart.std(), 1e-12))
