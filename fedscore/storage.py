@@ -29,6 +29,15 @@ def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) 
             leftover.unlink(missing_ok=True)
 
 
+def file_stamp(path: Path) -> str:
+    """A text that changes whenever a file is written or replaced; empty if there is no such file."""
+    try:
+        found = path.stat()
+    except OSError:
+        return ""
+    return f"{found.st_ino}-{found.st_mtime_ns}-{found.st_ctime_ns}-{found.st_size}"
+
+
 def check_folder(folder: Path) -> None:
     """Refuse, before any long work, a folder that the result could not be written to."""
     nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())

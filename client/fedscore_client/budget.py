@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from fedscore.federation.messages import Proposal
-from fedscore.federation.privacy.accounting import colluders, study_rho
-from fedscore.federation.privacy.accounts import ALL, Account, total_epsilon, totals
+from fedscore.federation.privacy.accounting import colluders, rho_of, study_rho
+from fedscore.federation.privacy.accounts import ALL, Account, accounts_of, total_epsilon, totals
 from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore_client.directory import SiteDirectory
 
@@ -32,19 +32,40 @@ def guarantee(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     )
     yield (
         "It does not cover what the study file says, your decisions and when you answer, or a stop because a column "
-        "seems to be in another unit. The study is answered from a copy of your table as you approve it."
+        "seems to be in another unit."
+        + ("" if proposal.continues else " The study is answered from a copy of your table as you approve it.")
     )
-    accounts, rho = site_dir.ledger.accounts(), study_rho(study)
+    if not proposal.continues:
+        yield _cost_of_study(site_dir, proposal)
+    if study.date:
+        yield _cost_of_monitoring(site_dir, proposal)
+
+
+def _cost_of_study(site_dir: SiteDirectory, proposal: Proposal) -> str:
+    accounts, rho = site_dir.ledger.accounts(), study_rho(proposal.study)
     own = accounts.get(proposal.digest)
     committed = totals(accounts.values(), own.population if own else "")[1]
     added = rho - float(own.committed) if own else rho
     before, after = total_epsilon(committed), total_epsilon(float(committed) + added)
     change = f"Approving takes your total over all studies from ε = {before:.2f} to {after:.2f}"
-    yield (
-        (change if added else f"With this study, your total over all studies is ε = {after:.2f}")
-        + f", and your policy's `most_epsilon` is {site_dir.policy().most_epsilon:g}."
-        + (" Monitoring a deployed score, once it begins, counts as one more such study." if study.date else "")
+    return (
+        change if added else f"With this study, your total over all studies is ε = {after:.2f}"
+    ) + f", and your policy's `most_epsilon` is {site_dir.policy().most_epsilon:g}."
+
+
+def _cost_of_monitoring(site_dir: SiteDirectory, proposal: Proposal) -> str:
+    known, population = site_dir.ledger.accounts(), site_dir.monitoring_decision(proposal).population
+    in_full = {each.name: each.model_copy(update={"state": "open"}) for each in accounts_of(proposal, population)}
+    rho, most = totals((known | in_full).values(), population)[1], site_dir.policy().most_epsilon
+    text = (
+        "Monitoring a deployed score counts as one more such study, however long it lasts and whatever its roster. "
+        f"From its first batch your total is ε = {total_epsilon(rho):.2f}"
     )
+    if rho > rho_of(most, DEFAULT_DELTA):
+        return (
+            f"{text}. That is over your policy's `most_epsilon` of {most:g}, so your client would refuse the batches."
+        )
+    return f"{text}, within your policy's `most_epsilon` of {most:g}."
 
 
 def budget(site_dir: SiteDirectory) -> Iterator[str]:

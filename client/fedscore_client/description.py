@@ -8,7 +8,7 @@ from typing import Any
 from fedscore.errors import FedscoreError
 from fedscore.federation.identity import fingerprint
 from fedscore.federation.messages import Proposal, printable
-from fedscore.federation.privacy.accounts import accounts_of, opened
+from fedscore.federation.privacy.accounts import accounts_of, deployment_label, opened
 from fedscore.federation.privacy.bounded import BoundedQuery
 from fedscore.federation.query import Query
 from fedscore.queries import QUERIES
@@ -47,7 +47,10 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     study, decision = proposal.study, site_dir.decision(proposal.digest)
     yield f"Study {proposal.label}, proposed by {site_dir.charter.name}: {decision.stance}"
     yield ""
-    yield f"It develops {' or '.join(_FORMS[form] for form in study.search.forms)} for {_outcome(study.outcome)}."
+    if proposal.continues:
+        yield from textwrap.wrap(_new_roster(site_dir, proposal), _WIDTH)
+    else:
+        yield f"It develops {' or '.join(_FORMS[form] for form in study.search.forms)} for {_outcome(study.outcome)}."
     for paragraph in guarantee(site_dir, proposal):
         yield from ("", *textwrap.wrap(paragraph, _WIDTH))
     yield from ("", "It uses these columns of your table:")
@@ -65,9 +68,8 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
         yield from textwrap.wrap(f"{name}: {gist}", _WIDTH, initial_indent="  ", subsequent_indent="    ")
     yield ""
     if study.date:
-        yield "If a score is deployed, the client keeps following your table. It sends masked evidence on batches of"
-        yield "100 patients or more, says when its own alarm fires, and answers these queries about later patients."
-        yield "Your policy can refuse `drift status` and `drift evidence`; new versions of the score still arrive."
+        yield "If a score is deployed, the client keeps following your table. It answers queries on calendar batches of"
+        yield "later patients, each patient in one batch. If your policy refuses them, new versions still arrive."
     if proposal.site_level and not study.is_private:
         yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:
@@ -75,12 +77,28 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     try:
         site_dir.check_proposal(proposal)
         if decision.stance != "approved":
-            opened(
-                site_dir.ledger.accounts(), accounts_of(proposal, decision.population), site_dir.policy().most_epsilon
-            )
+            accounts = accounts_of(proposal, site_dir.monitoring_decision(proposal).population)
+            opened(site_dir.ledger.accounts(), accounts, site_dir.policy().most_epsilon)
         yield f"Your policy, {site_dir.path / 'policy.toml'}, allows this study."
     except FedscoreError as error:
         yield f"This hospital cannot approve it: {error}."
+
+
+def _new_roster(site_dir: SiteDirectory, proposal: Proposal) -> str:
+    text = f"It is a roster for monitoring and updating the deployed score of {deployment_label(proposal)}"
+    text += f", for {_outcome(proposal.study.outcome)}."
+    approved = [
+        each for each in site_dir.rosters(proposal) if each != proposal and site_dir.decision(each.digest).table
+    ]
+    if not approved:
+        return text
+    old, new = approved[-1].members, proposal.members
+    changes = {
+        "Joins": new.keys() - old.keys(),
+        "Leaves": old.keys() - new.keys(),
+        "Has a new key": {site for site in new.keys() & old.keys() if new[site] != old[site]},
+    }
+    return " ".join([text, *(f"{change}: {', '.join(sorted(sites))}." for change, sites in changes.items() if sites)])
 
 
 def _can_ask(study: Study, query: type[Query[Any]]) -> bool:

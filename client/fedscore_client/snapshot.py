@@ -2,13 +2,13 @@
 
 import io
 import secrets
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
-from fedscore.arrays import Flags
+from fedscore.arrays import Flags, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.bounded import draw_held_out
 from fedscore.federation.privacy.noise import Source
@@ -37,6 +37,14 @@ class Snapshot:
         """Whether these are the same rows of the same patients."""
         own = self.cohort
         return own.digest == cohort.digest and np.array_equal(own.patient_numbers, cohort.patient_numbers)
+
+    def without(self, patients: Integers) -> Self:
+        """The same snapshot, less the rows of these hashed ids. Everyone else keeps their part."""
+        if (kept := self.cohort.is_other_than(patients)).all():
+            return self
+        return replace(
+            self, cohort=self.cohort.take(kept), held_out=None if self.held_out is None else self.held_out[kept]
+        )
 
     def save(self, path: Path) -> None:
         """Write it where only the hospital's own account can read it."""

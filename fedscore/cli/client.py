@@ -40,6 +40,7 @@ def _with_sound_ledger(folder: Path) -> "SiteDirectory":
 def join(
     invitation: Annotated[Path, typer.Argument(help="The file that the coordinator sent.")],
     out: Annotated[Path, typer.Option(metavar="FILE", help="The application to send back.")] = Path("application.json"),
+    new_key: Annotated[bool, typer.Option("--new-key", help="Replace the folder's key, and keep the rest.")] = False,
     folder: Directory = HOME,
 ) -> None:
     """Make this hospital's keys, and its application to the consortium."""
@@ -48,7 +49,9 @@ def join(
     from fedscore_client.description import fingerprints
     from fedscore_client.directory import SiteDirectory
 
-    site_dir = SiteDirectory.join(folder, read_record(Invitation, invitation))
+    site_dir = (SiteDirectory.with_new_key if new_key else SiteDirectory.join)(
+        folder, read_record(Invitation, invitation)
+    )
     write_record(site_dir.application(), out)
     typer.echo(f"{fingerprints(site_dir)}\n\nSend {out} to the coordinator, and compare both fingerprints by phone.")
 
@@ -80,7 +83,7 @@ def show(study: Study = None, folder: Directory = HOME) -> None:
     from fedscore_client.description import describe
 
     site_dir = _with_sound_ledger(folder)
-    typer.echo(describe(site_dir, site_dir.proposal(study)))
+    typer.echo(describe(site_dir, site_dir.proposal(study, latest=True)))
 
 
 @client.command("map")
@@ -121,17 +124,25 @@ def approve(
 ) -> None:
     """Agree to answer a study's questions from a table."""
     site_dir = _with_sound_ledger(folder)
-    proposal = site_dir.proposal(study)
+    proposal = site_dir.proposal(study, latest=True)
     cohort = site_dir.approve(proposal, table, mapping, new_keys=tuple(new_key or ()), population=population, note=note)
     typer.echo(f"{proposal.label} is approved, for the {len(cohort):,} rows of {table}.")
 
 
-@client.command("withdraw", help="Stop answering a study that was approved, from its next question on.")
-@client.command("refuse", help="Turn a study down.")
-def decline(study: Study = None, folder: Directory = HOME) -> None:
+@client.command()
+def refuse(study: Study = None, folder: Directory = HOME) -> None:
+    """Turn down a study, or a new roster for its deployment."""
     site_dir = open_site_dir(folder)
-    proposal = site_dir.proposal(study)
+    proposal = site_dir.proposal(study, latest=True)
     typer.echo(f"{proposal.label}: {site_dir.decline(proposal)}.")
+
+
+@client.command()
+def withdraw(study: Study = None, folder: Directory = HOME) -> None:
+    """Stop answering a study and its deployment, under any roster, from the next question on."""
+    site_dir = open_site_dir(folder)
+    for proposal in site_dir.rosters(site_dir.proposal(study)):
+        typer.echo(f"{proposal.label}: {site_dir.decline(proposal)}.")
 
 
 @client.command()

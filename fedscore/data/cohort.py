@@ -36,6 +36,10 @@ class Cohort:
             None if self.date is None else self.date[rows],
         )
 
+    def is_other_than(self, patients: Integers) -> Flags:
+        """Which rows are of none of these hashed ids."""
+        return np.ones(len(self), bool) if self.patient is None else ~np.isin(self.patient, patients)
+
     @cached_property
     def patient_numbers(self) -> Integers:
         """Each row's patient, numbered from 0 in the order in which they first appear."""

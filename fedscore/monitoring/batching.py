@@ -4,7 +4,7 @@ A patient is in one batch at most, so each batch may spend the deployment's whol
 their own rows and on the calendar, never on another patient.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 
 import numpy as np
@@ -48,20 +48,27 @@ class Batching:
                 numbers[self._may_enter(batch, dates)] = batch.number
             return numbers
         entered = np.array([self.entered.get(key, NO_BATCH) for key in final.patient.tolist()], int)
-        rows = np.flatnonzero((entered == EARLIER) == (dates < np.datetime64(self.since)))
-        rows = rows[np.argsort(dates[rows], kind="stable")]
-        first = rows[np.unique(final.patient[rows], return_index=True)[1]]
+        first = first_admissions(final, (entered == EARLIER) == (dates < np.datetime64(self.since)))
         numbers[first] = entered[first]
         return numbers
 
     def patients(self, final: Cohort, first: int, last: int | None = None) -> Cohort:
         """The patients of one batch, or of those from `first` to `last`, a row each."""
         numbers = self.numbers(final)
-        return replace(final.take((numbers >= first) & (numbers <= (first if last is None else last))), patient=None)
+        return final.take((numbers >= first) & (numbers <= (first if last is None else last)))
 
     def _may_enter(self, batch: Batch, dates: NDArray[np.datetime64]) -> Flags:
         earlier = dates < np.datetime64(self.since)
         return earlier if batch.number == EARLIER else ~earlier & (dates < np.datetime64(batch.until))
+
+
+def first_admissions(patients: Cohort, among: Flags) -> Flags:
+    """Which rows are their patient's earliest, of those `among`."""
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(_dates(patients)[rows], kind="stable")]
+    first = np.zeros(len(patients), bool)
+    first[rows[np.unique(patients.patient_numbers[rows], return_index=True)[1]]] = True
+    return first
 
 
 def _dates(patients: Cohort) -> NDArray[np.datetime64]:

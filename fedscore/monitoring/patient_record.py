@@ -14,11 +14,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fedscore.arrays import Flags
+from fedscore.arrays import Flags, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.monitoring.corrections import standing_with_ids, standing_without_ids
 from fedscore.monitoring.export_reader import Export, patient_keys, row_hashes
+from fedscore.monitoring.outcome_windows import days
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
 from fedscore.study.study import Study
@@ -73,6 +74,7 @@ class PatientRecord:
                 return cls._from_format_1(study, rows)
             if stored.get("format") != FORMAT:
                 raise InputError(f"{path}: has format {stored.get('format')!r}, which needs a newer fedscore")
+            rows = rows.astype({"date": "datetime64[s]"})
             return cls(study, rows, tuple(map(Entry.model_validate, stored["entries"])), stored["conventions"])
 
     @classmethod
@@ -117,14 +119,15 @@ class PatientRecord:
         """The record as if no version of these files had been read."""
         return self._less(entry for entry in self.entries if entry.name in names)
 
-    def without_patients(self, keys: Collection[int]) -> Self:
+    def without_patients(self, keys: Integers) -> Self:
         """The record with no row of these patients."""
         gone = self.rows["patient"].isin(keys)
         return replace(self, rows=self.rows[~gone]) if gone.any() else self
 
-    def emptied(self) -> Self:
+    def emptied(self, present: Collection[str]) -> Self:
         """A record to read the present files into afresh. It knows only when each of them was first written."""
-        entries = tuple(each.model_copy(update={"stamp": "", "continued": False}) for each in self.latest.values())
+        known = (entry for name, entry in self.latest.items() if name in present)
+        entries = tuple(sorted((each.model_copy(update={"stamp": ""}) for each in known), key=lambda each: each.number))
         return replace(self, rows=self.rows[:0], entries=entries, conventions={})
 
     @cached_property
@@ -150,6 +153,20 @@ class PatientRecord:
         """Which standing rows have an outcome from an export that was written after their window had closed."""
         rows = self.standing
         return np.asarray(rows["outcome"].notna() & (rows["date"].to_numpy() + window <= rows["written"].to_numpy()))
+
+    def is_held_up(self, window: np.timedelta64) -> Flags:
+        """Which standing rows are no older than one whose outcome is awaited, while the study's patience lasts.
+
+        Bad news tends to come first, so the outcomes that are known among them would overstate the risk.
+        """
+        dates = self.standing["date"].to_numpy()
+        awaited = ~self.is_final(window) & self.may_lack_outcomes(window)
+        return dates >= dates[awaited].min() if awaited.any() else awaited
+
+    def may_lack_outcomes(self, window: np.timedelta64) -> Flags:
+        """Which standing rows are so recent that other outcomes of their date may yet come, whatever those are."""
+        patience = days(self.study.monitoring.patience_days)
+        return np.asarray(self.standing["date"].to_numpy() + window + patience > self.last_written)
 
     def _new_entry(self, export: Export, digest: str) -> Entry:
         modified = export.modified.astype("datetime64[s]").item()

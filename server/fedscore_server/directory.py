@@ -137,7 +137,7 @@ class CoordinatorDirectory(Directory):
         return proposal
 
     def change_roster(self, proposal: Proposal, add: Sequence[str] = (), remove: Sequence[str] = ()) -> Proposal:
-        """Propose another roster for a study's deployment: the latest, less revoked sites, with everyone's present key."""
+        """Propose another roster for a deployment: the latest, less revoked sites, with everyone's present key."""
         with self.lock("register"):
             rosters, members = self.rosters(proposal), self.register().members
             first, latest = rosters[0], rosters[-1]

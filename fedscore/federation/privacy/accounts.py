@@ -7,7 +7,7 @@ from typing import Literal, Self
 from pydantic import Field
 
 from fedscore.errors import RefusalError
-from fedscore.federation.messages import Proposal
+from fedscore.federation.messages import Proposal, printable
 from fedscore.federation.privacy.accounting import epsilon_of, rho_of, study_rho
 from fedscore.records import Record
 from fedscore.study.privacy import DEFAULT_DELTA
@@ -89,15 +89,23 @@ def account_name(proposal: str, *, deployment: bool = False) -> str:
     return f"{proposal} deployment" if deployment else proposal
 
 
+def deployment_label(proposal: Proposal) -> str:
+    """The label of the proposal that began this one's deployment."""
+    return f"{printable(proposal.study.name)} ({proposal.deployment[:8]})"
+
+
 def accounts_of(proposal: Proposal, population: str = "", snapshot: str = "") -> list[Account]:
-    """What approving a proposal opens: a private study's account, and its deployment's if it can be monitored."""
+    """What approving a proposal opens: a private study's account, and its deployment's if it can be monitored.
+
+    A new roster for a deployment opens only the deployment's, which is the one that it had before.
+    """
     if not proposal.study.is_private:
         return []
     limit = study_rho(proposal.study)
     study = Account(name=proposal.digest, label=proposal.label, limit=limit, population=population, snapshot=snapshot)
-    name, label = account_name(proposal.digest, deployment=True), f"the monitoring of {proposal.label}"
+    name, label = account_name(proposal.deployment, deployment=True), f"the monitoring of {deployment_label(proposal)}"
     deployment = Account(name=name, label=label, limit=limit, population=population, state="dormant")
-    return [study, deployment] if proposal.study.date else [study]
+    return [study] * (not proposal.continues) + [deployment] * bool(proposal.study.date)
 
 
 def total_epsilon(rho: Fraction | float) -> float:

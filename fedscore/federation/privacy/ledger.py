@@ -163,6 +163,12 @@ class Ledger:
                 tables.database.execute("INSERT INTO pins VALUES (?, ?)", (key, *row))
             return str(row[0])
 
+    def pinned(self, prefix: str) -> list[str]:
+        """The values under the keys that start so, the oldest first."""
+        with self._transaction() as tables:
+            select = "SELECT value FROM pins WHERE substr(key, 1, ?) = ? ORDER BY rowid"
+            return [value for (value,) in tables.database.execute(select, (len(prefix), prefix))]
+
     @contextmanager
     def _transaction(self) -> Iterator["_Tables"]:
         try:

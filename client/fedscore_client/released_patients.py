@@ -1,0 +1,84 @@
+"""Which patients a deployment has released, and which it must not. It is kept in the privacy ledger.
+
+So it stands and falls with the charges, and no correction, rebuild, opt-out or deleted folder can change it.
+"""
+
+import hashlib
+from datetime import date
+from typing import Literal
+
+import numpy as np
+
+from fedscore.arrays import Flags
+from fedscore.data.cohort import Cohort
+from fedscore.federation.privacy.ledger import Ledger
+from fedscore.monitoring.batches import Batch
+from fedscore.monitoring.batching import Batching
+from fedscore.monitoring.export_reader import patient_keys
+from fedscore.records import Record
+
+
+class Patients(Record):
+    """The hashed ids of a closed batch, or the keys of the patients that a study was approved with."""
+
+    format: Literal[1] = 1
+    keys: tuple[int, ...]
+    batch: Batch | None = None
+    count: int = 0
+    """The patients in the batch when it closed, which is all that is kept of them where there are no ids."""
+
+
+class ReleasedPatients:
+    """One deployment's entries in the ledger."""
+
+    def __init__(self, ledger: Ledger, deployment: str) -> None:
+        self._ledger, self._name = ledger, deployment
+
+    def since(self) -> date | None:
+        """The first day that is monitored here, once a score has come."""
+        return next(map(date.fromisoformat, self._ledger.pinned(f"since {self._name}")), None)
+
+    def begin(self, since: date) -> date:
+        """Fix the first day, unless it is fixed already."""
+        return date.fromisoformat(self._ledger.pin(f"since {self._name}", since.isoformat))
+
+    def reserve_for_development(self, approved: Cohort) -> None:
+        """Keep an approved table's patients out of every batch."""
+        text = Patients(keys=tuple(np.unique(patient_keys(approved)).tolist())).model_dump_json()
+        self._ledger.pin(f"development {self._name} {hashlib.sha256(text.encode()).hexdigest()}", lambda: text)
+
+    def in_development(self, patients: Cohort) -> Flags:
+        """Which rows are of patients that the study was approved with."""
+        keys = [key for each in self._stored("development") for key in each.keys]
+        return np.isin(patient_keys(patients), np.array(keys, np.int64))
+
+    def batching(self, since: date) -> Batching:
+        """The batches that have been closed."""
+        batching = Batching(since)
+        for each in self._stored("batch"):
+            if each.batch:
+                batching.closed.append(each.batch)
+                batching.entered |= dict.fromkeys(each.keys, each.batch.number)
+        return batching
+
+    def counts(self) -> dict[int, int]:
+        """How many patients each batch held when it closed."""
+        return {each.batch.number: each.count for each in self._stored("batch") if each.batch}
+
+    def close(self, since: date, batch: Batch, final: Cohort) -> Batching:
+        """Close a batch, unless it or a later one is closed. Only one process may do so at a time."""
+        batching = self.batching(since)
+        before = len(batching.closed)
+        batching.close(batch, final)
+        if len(batching.closed) > before:
+            keys = tuple(key for key, number in batching.entered.items() if number == batch.number)
+            closed = Patients(keys=keys, batch=batch, count=len(batching.patients(final, batch.number)))
+            self._ledger.pin(f"batch {self._name} {batch.number}", closed.model_dump_json)
+        return batching
+
+    def may_search(self, run: str, batches: range) -> bool:
+        """Tie each batch to one search for good, since another would hold other patients out."""
+        return all(self._ledger.pin(f"search {self._name} {number}", lambda: run) == run for number in batches)
+
+    def _stored(self, kind: str) -> list[Patients]:
+        return [Patients.model_validate_json(text) for text in self._ledger.pinned(f"{kind} {self._name} ")]
