@@ -15,6 +15,7 @@ from fedscore.errors import InputError, RefusalError
 from fedscore.federation.messages import Standing
 from fedscore.federation.privacy.accounts import AFRESH, Account, check_total, opened, totals
 
+_FORMAT = 1
 _TABLES = (
     "epoch (name TEXT NOT NULL, secret BLOB NOT NULL)",
     "accounts (name TEXT PRIMARY KEY, account TEXT NOT NULL)",
@@ -194,9 +195,14 @@ class _Tables:
 
     def __init__(self, database: sqlite3.Connection) -> None:
         self.database = database
-        for table in _TABLES:
-            database.execute(f"CREATE TABLE IF NOT EXISTS {table}")
-        self.epoch, self._secret = database.execute("SELECT * FROM epoch").fetchone() or self._new_epoch()
+        if not (version := database.execute("PRAGMA user_version").fetchone()[0]):
+            for table in _TABLES:
+                database.execute(f"CREATE TABLE {table}")
+            database.execute(f"PRAGMA user_version = {_FORMAT}")
+        elif version != _FORMAT:
+            raise sqlite3.DatabaseError("it was written by a later version of fedscore")
+        epoch: tuple[str, bytes] = database.execute("SELECT * FROM epoch").fetchone() or self._new_epoch()
+        self.epoch, self._secret = epoch
 
     def _new_epoch(self) -> tuple[str, bytes]:
         epoch = secrets.token_hex(16), secrets.token_bytes(32)
