@@ -50,9 +50,9 @@ DRIFTS = {
 
 
 def draw_months(drifts: list[Drift], generator: np.random.Generator) -> pd.DataFrame:
-    """A month of patients under each of `drifts`, from January 2030. The column `truth` holds their log odds."""
+    """A month of patients under each of `drifts`, from January 2018. The column `truth` holds their log odds."""
     tables = []
-    for month, drift in zip(pd.period_range("2030-01", periods=len(drifts), freq="M"), drifts, strict=True):
+    for month, drift in zip(pd.period_range("2018-01", periods=len(drifts), freq="M"), drifts, strict=True):
         for name, site in SITES.items():
             table = (
                 replace(site, age=site.age + drift.years_older).draw(generator).assign(hospital=name, month=str(month))

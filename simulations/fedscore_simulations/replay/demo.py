@@ -14,7 +14,7 @@ from fedscore_simulations.replay.page import PAGE_FILE
 from fedscore_simulations.replay.results import replay
 
 _STORY = """Four simulated hospitals over three years. No patient here is real.
-From January 2031 the odds of death are 2.5 times as high. From January 2032 smoking also matters much less."""
+From January 2019 the odds of death are 2.5 times as high. From January 2020 smoking also matters much less."""
 
 
 def drift_demo(out: Path, seed: int, progress: Progress, note: Note) -> str:
