@@ -27,8 +27,8 @@ def guarantee(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
         f"This study is differentially private, with ε = {study.privacy.epsilon:g} and δ = {study.privacy.delta:g}, "
         f"for {unit}. The hospitals add random noise, so that whatever the coordinator learns would have been about as "
         "likely had that patient been left out; the smaller ε is, the nearer. Your client enforces this whatever is "
-        f"asked, and it holds even if {colluders(len(proposal.roster))} of the other hospitals side with the "
-        "coordinator."
+        f"asked, and it holds even with {colluders(len(proposal.roster))} of the other hospitals on the "
+        "coordinator's side."
     )
     yield (
         "It does not cover what the study file says, your decisions and when you answer, or a stop because a column "
