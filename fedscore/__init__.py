@@ -15,6 +15,7 @@ Studies across sites
 Scores
     Score                a card, a formula or a regression: predict, explain, export and save it
     load                 read a score from its file or from a result folder
+    recalibrate          fit a hospital's own score from a shared one
     Band                 a risk band, with its action
     convert              turn a decision tree into a card
     on_scale             put risks on a scale such as 0 to 5
@@ -43,6 +44,7 @@ _HOMES = {
     "load": "fedscore.scores.files",
     "load_study": "fedscore.study.study",
     "on_scale": "fedscore.scores.predicting.scale",
+    "recalibrate": "fedscore.recalibration.recalibrate",
     "validate": "fedscore.validation.external.validate",
 }
 

@@ -10,7 +10,18 @@ import typer.core
 from fedscore.cli.options import make_strict
 from fedscore.errors import FedscoreError
 
-_MODULES = ("studies", "development", "scores", "validation", "review", "server", "client", "monitoring", "research")
+_MODULES = (
+    "studies",
+    "development",
+    "scores",
+    "validation",
+    "recalibration",
+    "review",
+    "server",
+    "client",
+    "monitoring",
+    "research",
+)
 """In the order in which a user meets them."""
 
 

@@ -1,9 +1,10 @@
 """The result of developing a score, and the folder that it is saved in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self, TypeVar
 
+from fedscore.development.site_files import site_files, stored_own_scores
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained, stored_as
 from fedscore.scores.files import FRONT_FILE, SCORE_FILE
@@ -52,6 +53,8 @@ class Result(ShownAsText):
         The seed of the folds and the search.
     tables : tuple of str
         The files that a simulation read, if it read files.
+    own_scores : dict of str to Score
+        Of a simulation: each site's own score, by its name. They are exact, also in a private study.
 
     Examples
     --------
@@ -68,6 +71,7 @@ class Result(ShownAsText):
     binning: Binning
     seed: int
     tables: tuple[str, ...] = ()
+    own_scores: dict[str, Score] = field(default_factory=dict)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -96,7 +100,8 @@ class Result(ShownAsText):
 
         run, validation = read(Run, RUN_FILE), read(Validation, VALIDATION_FILE)
         score, front = read(Score, SCORE_FILE), read(Front, FRONT_FILE)
-        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables)
+        own = {each.own.site: each for each in stored_own_scores(Path(folder)).values() if each.own}
+        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables, own)
 
     @property
     def useful(self) -> bool:
@@ -115,7 +120,7 @@ class Result(ShownAsText):
         --------
         >>> result.save("result")
         >>> sorted(path.name for path in Path("result").iterdir())
-        ['figures', 'front.json', 'report.html', 'run.json', 'score.json', 'validation.json']
+        ['figures', 'front.json', 'report.html', 'run.json', 'score.json', 'sites', 'validation.json']
         """
         # Matplotlib is slow to import, and the estimators never save a report.
         from fedscore.report.page import save_report
@@ -123,8 +128,10 @@ class Result(ShownAsText):
 
         run = Run(study=self.study, binning=self.binning, seed=self.seed, tables=self.tables)
         records = {SCORE_FILE: self.score, FRONT_FILE: self.front, RUN_FILE: run}
-        others = {name: record.to_json() for name, record in records.items()}
+        others = {name: record.to_json() for name, record in records.items()} | site_files(self.own_scores)
         save_report(Subject(self.score, self.validation, self.study, self.front), Path(folder), others)
+        for stale in stored_own_scores(Path(folder)).keys() - {Path(folder, name) for name in others}:
+            stale.unlink()
 
     def __str__(self) -> str:
         validation = self.validation

@@ -84,12 +84,13 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         declared = {"kind": "binary", "column": column_name(y), "event": event, "non_event": non_event}
         return self._fit(X, sites, declared, events.astype(float))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, sites: Any = None) -> Floats:
         """Predict the probability of each class.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -102,15 +103,16 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         array([[0., 1.],
                [1., 0.]])
         """
-        risk = self._predict(X)
+        risk = self._predict(X, sites)
         return np.column_stack([1 - risk, risk])
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, sites: Any = None) -> NDArray[Any]:
         """Predict the likelier class.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -122,7 +124,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         >>> model.predict(X.iloc[[0, 20]])
         array([1, 0])
         """
-        likelier = (self._predict(X) > 0.5).astype(int)
+        likelier = (self._predict(X, sites) > 0.5).astype(int)
         return np.asarray(self.classes_[likelier])
 
 

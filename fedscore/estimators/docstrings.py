@@ -23,7 +23,7 @@ missing : {"typical", "informative"}, default="typical"
     "typical" imputes the median or the commonest level. "informative" also lets a missing value earn points.
 baseline : {"site", "common"}, default="site"
     Whether the terms are fitted beside each site's own intercept, or beside one for all. Either way, predictions use
-    the consortium's intercept.
+    the consortium's intercept unless they are given `sites`.
 select : {"validated", "best"}, default="validated"
     "validated" recommends by cross-validation. "best" takes the lowest training loss, with no folds and no
     shrinkage. `form="linear"` runs folds only if `search={"select": "validated"}` asks for them.
@@ -37,6 +37,9 @@ search : dict, optional
     "attributes": """
 model_ : Score
     The recommended score. Print it, save it, export it or explain a patient with it.
+own_scores_ : dict of Score
+    By site, if `fit` was given `sites`: the recommended score with that site's own baseline, and its own weights if
+    they differ. They are exact, so a private estimator's pickle leaves them out.
 front_ : Front
     Every score worth choosing from. Print it, loop over it, or take `front_["card-3"].score`.
 validation_ : Validation
@@ -60,6 +63,10 @@ X : data frame or array of shape (n_patients, n_predictors)
     "sites": """
 sites : column of shape (n_patients,), optional
     Each patient's hospital. By default all are from one.
+""",
+    "own_sites": """
+sites : column of shape (n_patients,), optional
+    Each patient's hospital, whose own score is then used. By default, and at a new hospital, it is the shared one.
 """,
     "follow_up": """
 y : data frame of shape (n_patients, 2)

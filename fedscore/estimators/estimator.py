@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_columns
 from fedscore.data.drafting.column_types import describe_predictors, with_plain_order
@@ -21,8 +21,9 @@ from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.parameters import search_of, unused_parameters
 from fedscore.federation.local import LocalConsortium
+from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
-from fedscore.scores.links import Identity
+from fedscore.scores.links import Identity, Link
 from fedscore.scores.predicting.table import tabulate
 from fedscore.scores.score import Score
 from fedscore.scores.structure.rare_levels import without_unscored
@@ -86,13 +87,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
-        if isinstance(sites, str):
-            raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
-        labels = np.zeros(len(frame)) if sites is None else np.ravel(np.asarray(one_column(sites, "sites")))
-        check_consistent_length(frame, outcome, labels)
-        site_of, names = pd.factorize(labels, sort=True)
-        if (site_of < 0).any():
-            raise InputError(f"sites: row {int(site_of.argmin())} names no site")
+        check_consistent_length(frame, outcome)
+        site_of, names = _read_sites(np.zeros(len(frame)) if sites is None else sites, frame)
         study = self._study(frame, declared, len(names))
         cohort = Cohort(read_columns(read_table(frame, name="X"), study.predictors), outcome, time)
         cohorts = {
@@ -102,6 +98,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
         result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, pooled=True)
         self.model_: Score = result.score
+        named = () if sites is None else names
+        self.own_scores_ = {name: own_score(result.score, cohorts[str(name)], study, str(name)) for name in named}
+        self._is_private = study.is_private
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
         useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
         unused = unused_parameters(self.get_params(deep=False), study, len(names))
@@ -157,30 +156,64 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
         return pd.DataFrame(X).set_axis(list(names), axis=1)
 
-    def _predict(self, X: Any) -> Floats:
-        frame = self._frame(X)
-        return self._apply(self.model_, frame)
+    def _predict(self, X: Any, sites: Any) -> Floats:
+        return self._by_site(X, sites, lambda link, eta: link.predict(eta))
 
-    def _linear_predictor(self, X: Any) -> Floats:
+    def _by_site(self, X: Any, sites: Any, predict: Callable[[Link, Floats], Floats]) -> Floats:
+        """What `predict` makes of each row's link and linear predictor, from its site's own score if it has one."""
         frame = self._frame(X)
-        return self._apply(self.model_.model_copy(update={"link": Identity()}), frame)
+        eta, causes = _linear_predictor(self.model_, frame)
+        predicted = predict(self.model_.link, eta)
+        notes = [f"{cause} The estimator counts it as a missing value." for cause in causes]
+        if sites is not None:
+            if not self.own_scores_:
+                raise InputError(
+                    "sites: the estimator has no own scores. It was fitted without `sites`, or it is a copy of a "
+                    "private one, which leaves them out"
+                )
+            site_of, names = _read_sites(sites, frame)
+            for code, name in enumerate(names):
+                if own := self.own_scores_.get(name):
+                    predicted[site_of == code] = predict(own.link, _linear_predictor(own, frame[site_of == code])[0])
+            if unknown := [str(name) for name in names if name not in self.own_scores_]:
+                notes.append(f"No patient in training was from {listed(unknown)}, so the shared score is used there.")
+        for note in notes:
+            warnings.warn(note, FedscoreWarning, stacklevel=4)
+        return predicted
 
-    def _apply(self, score: Score, frame: pd.DataFrame) -> Floats:
-        """A number for every row, as scikit-learn expects. A level that no patient had counts as a missing value."""
-        tabulated = tabulate(score, frame)
-        if tabulated.unscored:
-            for cause in tabulated.unscored:
-                warnings.warn(f"{cause} The estimator counts it as a missing value.", FedscoreWarning, stacklevel=4)
-            # In the binning, such a level shares the bin of the imputed value.
-            lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
-            tabulated = tabulate(score.model_copy(update={"predictors": lenient}), frame)
-        return tabulated.frame[score.link.quantity].to_numpy()
+    def __getstate__(self) -> dict[str, Any]:
+        # Own scores are exact, so they must not travel in the pickle of a private estimator.
+        state: dict[str, Any] = super().__getstate__()
+        return state | {"own_scores_": {}} if state.get("_is_private") else state
 
     def _by_term(self, field: str) -> "pd.Series[float]":
         if self.model_.form != "linear":
             raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
         shown = {without_unscored(each.term, self.model_.predictors): each for each in self.model_.terms}
         return pd.Series({_label(term): getattr(each, field) for term, each in shown.items()}, dtype=float)
+
+
+def _read_sites(sites: Any, frame: pd.DataFrame) -> tuple[Integers, list[Any]]:
+    """Each row's place among the sites, and their sorted labels."""
+    if isinstance(sites, str):
+        raise InputError(f"sites should name each row's site: take the column {sites!r} out of X, and give that")
+    labels = np.ravel(np.asarray(one_column(sites, "sites")))
+    check_consistent_length(frame, labels)
+    site_of, names = pd.factorize(labels, sort=True)
+    if (site_of < 0).any():
+        raise InputError(f"sites: row {int(site_of.argmin())} names no site")
+    return site_of, list(names.tolist())
+
+
+def _linear_predictor(score: Score, frame: pd.DataFrame) -> tuple[Floats, tuple[str, ...]]:
+    """A number for every row, as scikit-learn expects, and notes on unscored levels, which count as missing."""
+    plain = score.model_copy(update={"link": Identity(), "bands": ()})
+    tabulated = tabulate(plain, frame)
+    if causes := tabulated.unscored:
+        # In the binning, such a level shares the bin of the imputed value.
+        lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
+        tabulated = tabulate(plain.model_copy(update={"predictors": lenient}), frame)
+    return tabulated.frame[Identity.quantity].to_numpy(copy=True), causes
 
 
 def one_column(given: Any, name: str) -> Any:

@@ -94,12 +94,13 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         declared = {"kind": "ordinal", "column": column_name(y), "levels": list(map(as_text, self.grades_.tolist()))}
         return self._fit(X, sites, declared, grades.astype(float))
 
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: Any, sites: Any = None) -> Floats:
         """Predict the probability of each grade.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -113,15 +114,16 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         0   0.1       0.2   0.7
         1   0.7       0.2   0.0
         """
-        eta = self._linear_predictor(X)
-        return cast(Grades, self.model_.link).probabilities(eta)[:, np.argsort(self.grades_)]
+        by_grade = self._by_site(X, sites, lambda link, eta: cast(Grades, link).probabilities(eta))
+        return by_grade[:, np.argsort(self.grades_)]
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Any, sites: Any = None) -> NDArray[Any]:
         """Predict the likeliest grade.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -133,7 +135,7 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         >>> model.predict(X[:2]).tolist()
         ['fast', 'slow']
         """
-        likeliest = self.predict_proba(X).argmax(axis=1)
+        likeliest = self.predict_proba(X, sites).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
 
     @property

@@ -64,12 +64,13 @@ class ScoreRegressor(RegressorMixin, ScoreEstimator):  # type: ignore[misc]
         values = check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
         return self._fit(X, sites, {"kind": "continuous", "column": column_name(y)}, values)
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the outcome.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -81,4 +82,4 @@ class ScoreRegressor(RegressorMixin, ScoreEstimator):  # type: ignore[misc]
         >>> model.predict(X[:2]).round(-1)
         array([240., 100.])
         """
-        return self._predict(X)
+        return self._predict(X, sites)

@@ -5,7 +5,7 @@ from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_consistent_length
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fedscore.arrays import Floats
 from fedscore.data.checking import read_outcome
@@ -117,12 +117,13 @@ class ScoreSurvival(ScoreEstimator):
         declared = self._declared()
         return self._fit(X, sites, declared.model_dump(exclude_defaults=True), *_read(y, declared))
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the log hazard ratio, which rises with risk.
 
         Parameters
         ----------
         $X
+        $own_sites
 
         Returns
         -------
@@ -135,9 +136,9 @@ class ScoreSurvival(ScoreEstimator):
         >>> bool(few_nodes < many_nodes)
         True
         """
-        return self._linear_predictor(X)
+        return self._by_site(X, sites, lambda link, eta: eta)
 
-    def predict_risk(self, X: Any, horizon: float | None = None) -> Floats:
+    def predict_risk(self, X: Any, horizon: float | None = None, sites: Any = None) -> Floats:
         """Predict the probability of the event by a horizon.
 
         Parameters
@@ -145,6 +146,7 @@ class ScoreSurvival(ScoreEstimator):
         $X
         horizon : float, optional
             One of `horizons_`; by default the first.
+        $own_sites
 
         Returns
         -------
@@ -156,12 +158,11 @@ class ScoreSurvival(ScoreEstimator):
         >>> model.predict_risk(X[:2], horizon=1825).round(1)
         array([0.3, 0.5])
         """
-        eta = self._linear_predictor(X)
-        columns = self.model_.link.columns(eta)
-        by_horizon = dict(zip(self.horizons_, columns.values(), strict=True))
-        if horizon is not None and horizon not in by_horizon:
-            raise InputError(f"the score was fitted for the horizons {list(by_horizon)}, not for {horizon}")
-        return by_horizon[self.horizons_[0] if horizon is None else horizon]
+        check_is_fitted(self)
+        if horizon is not None and horizon not in self.horizons_:
+            raise InputError(f"the score was fitted for the horizons {list(self.horizons_)}, not for {horizon}")
+        place = 0 if horizon is None else self.horizons_.index(horizon)
+        return self._by_site(X, sites, lambda link, eta: list(link.columns(eta).values())[place])
 
     def score(self, X: Any, y: Any) -> float:
         """Compute Harrell's concordance index over all pairs of these patients.

@@ -8,6 +8,7 @@ from fedscore.data.values.cells import Note
 from fedscore.development.result import Result
 from fedscore.errors import InputError, warn
 from fedscore.federation.rounds import Progress
+from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained
 from fedscore.scores.files import load
 from fedscore.scores.score import Score
@@ -70,7 +71,7 @@ def develop(
     Returns
     -------
     Result
-        The recommended score, the front and the validation.
+        The recommended score, the front, the validation and each site's own score.
 
     Examples
     --------
@@ -117,7 +118,8 @@ def develop(
         seen.save(Path(transcript))
     for text in result.validation.notes:
         note(text)
-    return replace(with_comparators(result, cohorts), tables=_files(tables))
+    own = {site: own_score(result.score, cohort, study, site) for site, cohort in cohorts.items()}
+    return replace(with_comparators(result, cohorts), tables=_files(tables), own_scores=own)
 
 
 def _files(tables: Sources) -> tuple[str, ...]:
