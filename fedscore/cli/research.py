@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedscore.cli.options import items
+from fedscore.cli.options import Delta, Epsilon, items
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -52,10 +52,15 @@ def benchmark(
 
 
 @commands.command()
-def experiment(file: Annotated[Path, typer.Argument(help="The experiment file.")], out: Out) -> None:
+def experiment(
+    file: Annotated[Path, typer.Argument(help="The experiment file.")],
+    out: Out,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+) -> None:
     """Compare federated, pooled and single-site development, on simulated sites."""
     from fedscore_simulations.experiments.running import run_experiment
     from fedscore_simulations.experiments.summary import summary
 
-    typer.echo(summary(run_experiment(file, out, progress=_tell)))
+    typer.echo(summary(run_experiment(file, out, epsilon=epsilon, delta=delta, progress=_tell)))
     _tell(f"The results and the plots are in {out}")

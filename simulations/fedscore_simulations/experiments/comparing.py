@@ -12,6 +12,7 @@ from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
+from fedscore.recalibration.own_score import own_score
 from fedscore.scores.batch import Scores
 from fedscore.scores.links.logistic import logistic
 from fedscore.scores.score import Score
@@ -47,18 +48,39 @@ class Comparison:
 
     def measure(self, methods: Sequence[Approach]) -> dict[tuple[str, str], Measures]:
         """The figures by method and site. The true risks are among the methods, if they are known."""
-        ways = {"federated": self._federated, "pooled": self._pooled, "alone": self._alone, "averaged": self._averaged}
+        ways = {
+            "federated": self._federated,
+            "own": self._own,
+            "pooled": self._pooled,
+            "alone": self._alone,
+            "averaged": self._averaged,
+        }
         uses: dict[str, _Use] = {method: ways[method]() for method in methods}
         if truth := {name: each.truth for name, each in self.sites.items() if each.truth is not None}:
             uses[TRUTH] = _Use(truth)
         return {(method, site): own for method, use in uses.items() for site, own in self._figures(use).items()}
 
-    def _federated(self) -> _Use:
+    @cached_property
+    def _shared(self) -> tuple[Score, Measures]:
+        """The federated study's score, and what it cost."""
         cohorts = {name: each.train for name, each in self.sites.items()}
         sites = Simulation(self.study, cohorts, seed=self.seed).open()
         score = develop(sites, self.study, self.seed, compare=False).score
         cost = {"rounds": sites.rounds, "bytes_to_sites": sites.bytes_sent, "bytes_from_sites": sites.bytes_received}
+        return score, {**cost}
+
+    def _federated(self) -> _Use:
+        score, cost = self._shared
         return _Use(self._everywhere([score], [1]), {"terms": len(_terms([score])), **cost})
+
+    def _own(self) -> _Use:
+        """Each site fits its own score from the federated one, which sends nothing more."""
+        scores = {name: own_score(self._shared[0], each.train, self.study, name) for name, each in self.sites.items()}
+        moved = sum(each.own is not None and each.own.changed == "weights" for each in scores.values())
+        predictors = {name: _predictors([scores[name]], each.test)[0] for name, each in self.sites.items()}
+        return _Use(
+            predictors, {"terms": max(len(_terms([each])) for each in scores.values()), "sites_with_own_weights": moved}
+        )
 
     def _pooled(self) -> _Use:
         score = self._on_one_table(_joined([each.train for each in self.sites.values()]))
@@ -66,22 +88,22 @@ class Comparison:
 
     def _alone(self) -> _Use:
         predictors = {
-            name: _predictors([self._own[name]], each.test)[0] if name in self._own else self._level(each)
+            name: _predictors([self._lone[name]], each.test)[0] if name in self._lone else self._level(each)
             for name, each in self.sites.items()
         }
-        useful = sum(bool(score.terms) for score in self._own.values())
+        useful = sum(bool(score.terms) for score in self._lone.values())
         return _Use(predictors, {"sites_without_a_score": len(self.sites) - useful})
 
     def _averaged(self) -> _Use:
         """Each site sends its own score once, and the weights are averaged by the sites' sizes."""
-        if not (scores := list(self._own.values())):
+        if not (scores := list(self._lone.values())):
             return _Use({name: self._level(each) for name, each in self.sites.items()})
         sent = sum(len(score.model_dump_json(exclude_none=True).encode()) for score in scores)
         about: Measures = {"terms": len(_terms(scores)), "rounds": 1, "bytes_from_sites": sent}
-        return _Use(self._everywhere(scores, [len(self.sites[name].train) for name in self._own]), about)
+        return _Use(self._everywhere(scores, [len(self.sites[name].train) for name in self._lone]), about)
 
     @cached_property
-    def _own(self) -> dict[str, Score]:
+    def _lone(self) -> dict[str, Score]:
         """The score of each site that has patients and events enough to look for one."""
         scores = {}
         for name, each in self.sites.items():
@@ -92,7 +114,9 @@ class Comparison:
         return scores
 
     def _on_one_table(self, cohort: Cohort) -> Score:
-        study = self.study.model_copy(update={"search": self.study.search.model_copy(update={"baseline": "common"})})
+        """Whoever holds the rows needs no noise."""
+        search = self.study.search.model_copy(update={"baseline": "common"})
+        study = self.study.model_copy(update={"search": search, "privacy": None})
         return develop(LocalConsortium(study, {"table": cohort}, self.seed), study, self.seed, compare=False).score
 
     def _everywhere(self, scores: Sequence[Score], weights: Sequence[float]) -> dict[str, Floats]:

@@ -14,7 +14,7 @@ from fedscore.data.values.cells import Reading
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.links.logistic import logistic
-from fedscore.study.study import Study, load_study
+from fedscore.study.study import Study, load_study, with_privacy
 from fedscore_simulations import sepsis
 from fedscore_simulations.drifting import DRIFTS
 from fedscore_simulations.experiments.design import Data, Experiment, Flaws
@@ -38,7 +38,9 @@ def study_of(experiment: Experiment) -> Study:
         raise InputError(f"sites.case_mix: {name!r} is not a predictor{suggestion(name, list(study.predictors))}")
     search = {"forms": ["card"]} | study.search.model_dump(exclude_unset=True) | experiment.search
     with explained(experiment.name):
-        return Study.model_validate(dict(study) | {"search": search})
+        study = Study.model_validate(dict(study) | {"search": search})
+    epsilon, delta = experiment.privacy.epsilon, experiment.privacy.delta
+    return study.model_copy(update={"privacy": None}) if epsilon == "exact" else with_privacy(study, epsilon, delta)
 
 
 def consortium(experiment: Experiment, study: Study, seed: int) -> dict[str, SitePatients]:

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt, model_validator
 from fedscore.records import Record, explained
 from fedscore.study.study import read_toml
 
-Approach: TypeAlias = Literal["federated", "pooled", "alone", "averaged"]
+Approach: TypeAlias = Literal["federated", "own", "pooled", "alone", "averaged"]
 Share: TypeAlias = Annotated[float, Field(ge=0, le=1)]
 StandardDeviation: TypeAlias = Annotated[float, Field(ge=0, le=5)]
 
@@ -75,6 +75,13 @@ class Flaws(Record):
     """The share of training patients who are given the outcome of another at their site."""
 
 
+class Noise(Record):
+    """The guarantee of the federated study. By default it is the study file's, or else there is no noise."""
+
+    epsilon: float | Literal["exact"] | None = None
+    delta: float | None = None
+
+
 class Experiment(Record):
     """The design of an experiment: consortia to simulate, and the ways of developing a score to compare on them.
 
@@ -88,8 +95,8 @@ class Experiment(Record):
         The title of the plots.
     seeds : int, default=5
         The number of repeats.
-    methods : sequence of {"federated", "pooled", "alone", "averaged"}
-        What to compare; by default all four.
+    methods : sequence of {"federated", "own", "pooled", "alone", "averaged"}
+        What to compare; by default all five.
     data : dict, optional
         A real `table` with its `study`, and its `test_share` or `test_column`. Without it, patients are simulated.
     truth : dict, optional
@@ -101,6 +108,8 @@ class Experiment(Record):
         The share of values that go missing, `gaps`, and of wrong outcomes, `label_noise`.
     search : dict, optional
         Changes to the study's `[search]` table.
+    privacy : dict, optional
+        The federated study's `epsilon`, which may be "exact", and its `delta`.
     vary : dict, optional
         By table and key, the values that settings take in turn. Several settings move together.
 
@@ -109,7 +118,7 @@ class Experiment(Record):
     >>> from fedscore_simulations.experiments import Experiment
     >>> experiment = Experiment(sites={"count": 5}, seeds=3, vary={"flaws": {"label_noise": [0, 0.2]}})
     >>> experiment.sites.count, experiment.methods
-    (5, ('federated', 'pooled', 'alone', 'averaged'))
+    (5, ('federated', 'own', 'pooled', 'alone', 'averaged'))
     """
 
     format: Literal[1] = 1
@@ -121,6 +130,7 @@ class Experiment(Record):
     sites: Sites = Sites()
     flaws: Flaws = Flaws()
     search: dict[str, Any] = {}  # noqa: RUF012
+    privacy: Noise = Noise()
     vary: dict[str, dict[str, tuple[int | float | str, ...]]] = {}  # noqa: RUF012
 
     @model_validator(mode="after")
@@ -131,8 +141,8 @@ class Experiment(Record):
             raise ValueError("simulated patients need a `count` or `sizes` under [sites]")
         if not self.data and self.sites.outcome_skew:
             raise ValueError("`outcome_skew` would falsify the known truth; use `baseline_spread` under [truth]")
-        if others := self.vary.keys() - {"truth", "sites", "flaws", "search"}:
-            raise ValueError(f"vary: {min(others)!r} is not one of truth, sites, flaws and search")
+        if others := self.vary.keys() - {"truth", "sites", "flaws", "search", "privacy"}:
+            raise ValueError(f"vary: {min(others)!r} is not one of truth, sites, flaws, search and privacy")
         lists = list(self.varied.values())
         if any(not values or len(values) != len(lists[0]) for values in lists):
             raise ValueError("vary: each setting needs as many values as the others, and at least one")

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,7 +14,7 @@ from fedscore.records import explained
 from fedscore.storage import check_folder, write_files
 from fedscore_simulations.experiments.comparing import Comparison
 from fedscore_simulations.experiments.consortia import consortium, study_of
-from fedscore_simulations.experiments.design import Experiment, load_experiment
+from fedscore_simulations.experiments.design import Experiment, Noise, load_experiment
 from fedscore_simulations.experiments.plots import plots
 from fedscore_simulations.results_file import ResultsFile
 
@@ -21,7 +22,12 @@ KEYS = ("design", "condition", "seed", "method", "site")
 
 
 def run_experiment(
-    experiment: str | Path | Experiment, out: str | Path, *, progress: Callable[[str], None] = ignore_note
+    experiment: str | Path | Experiment,
+    out: str | Path,
+    *,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    progress: Callable[[str], None] = ignore_note,
 ) -> pd.DataFrame:
     """Run an experiment, and write `results.csv` and the plots.
 
@@ -31,6 +37,8 @@ def run_experiment(
         The design, or its file.
     out : str or Path
         The folder for the results. Repeats that it holds are not run again.
+    epsilon, delta : float, optional
+        The federated study's guarantee of differential privacy, in place of the experiment's `privacy`.
     progress : callable, optional
         Called with a line of text as each repeat starts.
 
@@ -53,7 +61,7 @@ def run_experiment(
     >>> results.query("site == '(within sites)' and measure == 'auc'")[["method", "value"]].round(1).values.tolist()
     [['federated', 0.8], ['pooled', 0.8], ['truth', 0.9]]
     """
-    experiment, out = load_experiment(experiment), Path(out)
+    experiment, out = _with_privacy(load_experiment(experiment), epsilon, delta), Path(out)
     conditions = {name: (each, study_of(each)) for name, each in experiment.conditions().items()}
     check_folder(out)
     results_file, design = ResultsFile(out / "results.csv", KEYS), _digest(experiment)
@@ -75,9 +83,19 @@ def run_experiment(
     return results
 
 
+def _with_privacy(experiment: Experiment, epsilon: float | None, delta: float | None) -> Experiment:
+    given = {key: value for key, value in {"epsilon": epsilon, "delta": delta}.items() if value is not None}
+    if varied := given.keys() & experiment.vary.get("privacy", {}).keys():
+        raise InputError(f"`{min(varied)}` has no effect, since the experiment varies it")
+    return experiment.model_copy(update={"privacy": experiment.privacy.model_copy(update=given)})
+
+
 def _digest(experiment: Experiment) -> str:
     """Of all that a repeat's results depend on. More seeds, another name or moved files leave it the same."""
-    settings = experiment.model_dump_json(exclude={"name": True, "seeds": True, "data": {"table", "study"}})
+    ignored: dict[str, Any] = {"name": True, "seeds": True, "data": {"table", "study"}}
+    settings = experiment.model_dump_json(
+        exclude=ignored | ({"privacy": True} if experiment.privacy == Noise() else {})
+    )
     digest = hashlib.sha256(settings.encode())
     for path in (experiment.data.table, experiment.data.study) if experiment.data else ():
         with explained(path):

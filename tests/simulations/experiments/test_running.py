@@ -47,6 +47,28 @@ def test_an_interrupted_experiment_resumes_and_a_small_site_gains(tmp_path):
     assert (tmp_path / "results.csv").read_bytes() == before
 
 
+def test_own_scores_are_the_shared_one_where_effects_are_alike_and_beat_it_where_they_differ():
+    def within_sites(spread):
+        truth = {"patients": 1200, "test_patients": 12_000, "effect_spread": spread}
+        experiment = Experiment.model_validate(SMALL | {"truth": truth, "sites": {"count": 4}})
+        study, methods = study_of(experiment), ["federated", "own", "alone"]
+        measured = Comparison(study, consortium(experiment, study, 0), 0).measure(methods)
+        return [measured[method, "(within sites)"]["auc"] for method in methods]
+
+    federated, own, _ = within_sites(0)
+    assert own == federated
+    federated, own, alone = within_sites(1)
+    assert own > max(federated + 0.02, alone - 0.005)
+
+
+def test_epsilon_is_a_setting_that_can_vary(tmp_path):
+    experiment = Experiment.model_validate(SMALL | {"vary": {"privacy": {"epsilon": [1, 4.5, "exact"]}}})
+    studies = map(study_of, experiment.conditions().values())
+    assert [study.privacy and study.privacy.epsilon for study in studies] == [1, 4.5, None]
+    with pytest.raises(InputError, match="the experiment varies it"):
+        run_experiment(experiment, tmp_path, epsilon=2)
+
+
 def test_with_one_site_averaging_and_going_it_alone_are_pooling():
     experiment = Experiment.model_validate(SMALL | {"sites": {"count": 1}})
     study, methods = study_of(experiment), ["pooled", "alone", "averaged"]
@@ -89,6 +111,7 @@ def test_the_command_takes_a_table_with_its_own_sites_and_split(tmp_path, outcom
         ("sites.count = 3\nvary.flaws.gaps = [0, 0.9]", "flaws.gaps"),
         ("sites.count = 3\nvary.flaws.gaps = [0, 0.1]\nvary.sites.count = [3]", "as many values"),
         ('sites.count = 3\nsites.case_mix = "agee"', "did you mean 'age'"),
+        ("sites.count = 3\nvary.privacy.epsilon = [1, -1]", "epsilon"),
         ("sites.count = 3\nsearch.max_term = 3", "did you mean 'max_terms'"),
     ],
 )
