@@ -3,16 +3,28 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
+from scipy.special import chdtri
+
 from fedscore.binning.agreement import agree_binning
 from fedscore.binning.bin_terms import BinTerms, plain_terms
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
+from fedscore.recalibration.baseline import USUAL_SLOPE, WIDE_INTERCEPT
+from fedscore.recalibration.local_fit import LocalFit
+from fedscore.recalibration.patients import Patients
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.structure.card_rows import band_tests, level_rows
 from fedscore.study.bins import Variable
 from fedscore.study.study import Study
 from fedscore.terms import Term, level, missing
+
+_QUANTILES = 0.25, 0.5, 0.75
+"""A number that the score lacks is screened in these groups, which also find an effect that is not monotone."""
+
+_CHANCE = 0.001
+"""How often a site may find a predictor to be lacking by chance, among all that it screens."""
 
 
 class Offer(NamedTuple):
@@ -21,6 +33,25 @@ class Offer(NamedTuple):
     term: Term
     name: str
     variable: Variable
+
+
+def lacks_a_predictor(patients: Patients, fit: LocalFit, share: float) -> bool:
+    """Whether some other predictor would gain this share of what the score does, by a score test on its groups."""
+    lacking = {name: each for name, each in patients.study.predictors.items() if name not in patients.shared.variables}
+    terms = fit.terms(fit.fit(fit.line, np.array([WIDE_INTERCEPT, USUAL_SLOPE])) @ fit.line)
+    for name in lacking.keys() & patients.cohort.columns.keys():
+        values = patients.cohort.columns[name]
+        if not (known := ~np.isnan(values)).any():
+            continue
+        cuts = np.unique(values[known] if lacking[name].levels else np.quantile(values[known], _QUANTILES))
+        groups = np.searchsorted(cuts, values[known])
+        residuals, weights = (np.bincount(groups, each[known]) for each in (terms.residual, terms.weight))
+        # One more in each weight keeps a group of a few patients from counting for much.
+        statistic = np.sum(residuals**2 / (weights + 1))
+        by_chance = chdtri(np.count_nonzero(weights), _CHANCE / len(lacking))
+        if statistic > max(by_chance, share * terms.weight @ fit.line[1] ** 2):
+            return True
+    return False
 
 
 def offers(score: Score, cohort: Cohort, study: Study) -> list[Offer]:

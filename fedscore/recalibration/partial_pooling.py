@@ -8,7 +8,7 @@ from fedscore.arrays import Flags, Floats
 from fedscore.fitting.forms import FORMS
 from fedscore.recalibration.departures import Departures
 from fedscore.recalibration.local_fit import LocalFit
-from fedscore.recalibration.other_terms import offers, tidied, with_term
+from fedscore.recalibration.other_terms import lacks_a_predictor, offers, tidied, with_term
 from fedscore.recalibration.patients import Patients
 from fedscore.scores.score import Score
 from fedscore.scores.shapes import is_test
@@ -18,13 +18,13 @@ from fedscore.terms import Program
 _UNKNOWN_SPREADS = np.array([0.1, 0.2, 0.4, 0.8])
 """With no spread from a consortium: standard deviations of weights that differ, all equally likely."""
 
-_SPREAD_FACTORS = np.array([0.7, 1, 1.4])
-"""Multiples of a known spread, equally likely, since it is an estimate."""
+_SPREAD_FACTORS = np.array([1, 1.4, 2])
+"""Multiples of a known spread, equally likely. It is estimated near the shared weights, and so comes out low."""
 
 _OWN_EVIDENCE = np.log(10)
 """The Bayes factor that a site needs where no consortium has shown that weights differ: strong evidence."""
 
-_TERM_ODDS = 0.25
+_TERM_ODDS = 0.1
 """The Bayes factor that another term needs, for each term on offer: a few of them are expected to matter."""
 
 _MOST_OTHER_TERMS = 4
@@ -33,18 +33,30 @@ _MOST_OTHER_TERMS = 4
 _LEAST_GAIN = 0.02
 """New weights must promise this share of what the shared ones gain over no predictor: about 0.003 of AUC."""
 
+_LEAST_GAIN_BY_EXCHANGE = 0.15
+"""The share that is needed where only a predictor outside the score tells. At 0.05, every site might gain as much."""
+
+_SPREAD_OF_EXCHANGE = 0.4
+"""The spread that is assumed then: enough for a new term to take the weight that the site's data give it."""
+
 
 def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
     """The score with the site's own weights, and its intercept yet to be fitted. None if the shared ones serve."""
-    shared, departures = patients.shared, Departures(patients, lead)
-    if not (spread := _own_spread(departures)):
+    departures, is_the_studys = Departures(patients, lead), patients.shared.name == patients.study.name
+    if not patients.steps.items:
         return None
-    if shared.name == patients.study.name:
+    spread, room, least_gain = _own_spread(departures), _room(patients), _LEAST_GAIN
+    if not spread and is_the_studys and lacks_a_predictor(patients, lead, _LEAST_GAIN_BY_EXCHANGE):
+        # Nothing shows that the sites differ, and a small card may be what was wanted, so it must not grow.
+        spread, room, least_gain = _SPREAD_OF_EXCHANGE, 0, _LEAST_GAIN_BY_EXCHANGE
+    if not spread:
+        return None
+    if is_the_studys:
         departures = _with_other_terms(departures, spread)
     score, steps = departures.score, departures.steps
     best, curvature = departures.posterior(spread)
     if score.has_points:
-        scale, sizes = _as_points(departures, best, curvature, max(len(patients.steps.sizes), _room(patients)))
+        scale, sizes = _as_points(departures, best, curvature, max(len(patients.steps.sizes), room))
     else:
         allowed = _nearest(best, curvature, steps.signs, np.ones(len(best), bool))
         scale, sizes = score.scale, allowed * lead.unit / score.scale
@@ -54,7 +66,7 @@ def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
         agreement = max(float(weights @ curvature @ best), 0)
         return agreement and agreement**2 / float(weights @ curvature @ weights)
 
-    if gain(sizes * scale) <= (1 + _LEAST_GAIN) * gain(departures.shared):
+    if gain(sizes * scale) <= (1 + least_gain) * gain(departures.shared):
         return None
     moved = tidied(score.model_copy(update={"terms": steps.terms(sizes), "scale": scale}))
     return FORMS[score.form].with_round_weights(moved)
@@ -63,7 +75,7 @@ def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
 def _own_spread(departures: Departures) -> float:
     """The posterior mean of the spread, in the fit's unit. 0 unless the consortium or the site shows one."""
     spread = departures.score.spread
-    known = spread.weights / departures.fit.unit if spread and departures.steps.items else 0
+    known = spread.weights / departures.fit.unit if spread else 0
     spreads = known * _SPREAD_FACTORS if known else _UNKNOWN_SPREADS
     evidence = departures.evidence(spreads)
     if not known and logsumexp(evidence, b=1 / len(evidence)) < _OWN_EVIDENCE:

@@ -109,6 +109,12 @@ def test_points_stay_where_the_weights_do_not_differ(binary):
     assert changes.count("intercept") >= 57
 
 
+def test_a_strong_predictor_that_the_card_lacks_takes_the_place_of_its_weakest_step(known):
+    card = own(known, known.score(), 600, urea=1.2)
+    assert "urea" in card.variables and card.size == known.score().size
+    assert own(known, known.score(), 5000, urea=0.3).terms == known.score().terms
+
+
 def test_moved_points_keep_the_studys_limits_and_directions(binary):
     site = {"age": -0.6, "burns": 2.5, "urea": 1.0}
     study = binary.study({"direction": "increasing"}, max_points=3, max_terms=3)

@@ -49,15 +49,15 @@ def test_an_interrupted_experiment_resumes_and_a_small_site_gains(tmp_path):
 
 def test_own_scores_are_the_shared_one_where_effects_are_alike_and_beat_it_where_they_differ():
     def within_sites(spread):
-        truth = {"patients": 1200, "test_patients": 12_000, "effect_spread": spread}
-        experiment = Experiment.model_validate(SMALL | {"truth": truth, "sites": {"count": 4}})
+        truth = {"patients": 1800, "test_patients": 18_000, "effect_spread": spread}
+        experiment = Experiment(truth=truth, sites={"count": 6}, search={"select": "best", "max_terms": 10})
         study, methods = study_of(experiment), ["federated", "own", "alone"]
         measured = Comparison(study, consortium(experiment, study, 0), 0).measure(methods)
         return [measured[method, "(within sites)"]["auc"] for method in methods]
 
     federated, own, _ = within_sites(0)
     assert own == federated
-    federated, own, alone = within_sites(1)
+    federated, own, alone = within_sites(0.75)
     assert own > max(federated + 0.02, alone - 0.005)
 
 
