@@ -76,7 +76,7 @@ class LocalFit:
     @property
     def is_informative(self) -> bool:
         """Whether enough patients have a known outcome for anything to be fitted."""
-        return np.count_nonzero(self.weights) >= SMALL_CELL
+        return int(np.count_nonzero(self.weights)) >= SMALL_CELL
 
     @property
     def centre(self) -> float:

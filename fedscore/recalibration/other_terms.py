@@ -18,7 +18,7 @@ from fedscore.scores.score import Score, Weighted
 from fedscore.scores.structure.card_rows import band_tests, level_rows
 from fedscore.study.bins import Variable
 from fedscore.study.study import Study
-from fedscore.terms import Term, level, missing
+from fedscore.terms import Term, apply, level, missing
 
 _QUANTILES = 0.25, 0.5, 0.75
 """A number that the score lacks is screened in these groups, which also find an effect that is not monotone."""
@@ -67,7 +67,7 @@ def offers(score: Score, cohort: Cohort, study: Study) -> list[Offer]:
         (name,) = term.variables
         # A patient whom the shared score predicts must get a prediction from the own score too.
         variable = binning.variables[name].model_copy(update={"unscored": ()})
-        if term.op != "missing":
+        if term.op != "missing" and (score.has_points or name not in score.variables):
             found.append(Offer(term, name, variable.model_copy(update={"fitted": None} if score.has_points else {})))
     return found
 
@@ -80,16 +80,14 @@ def with_term(score: Score, offer: Offer, study: Study) -> Score | None:
         return None
     if not score.has_points:
         wider = {"terms": (*score.terms, Weighted(term=offer.term, weight=0)), "predictors": predictors}
-        present = [each.term for each in score.terms if name in each.term.variables]
-        is_new = all(term.levels and term != offer.term for term in present)
-        return score.model_copy(update=wider) if is_new else None
+        return score.model_copy(update=wider) if all(each.term != offer.term for each in score.terms) else None
     rows = _rows_on(score, name)
     split = _split(name, predictors[name], rows, offer.term) if rows or name not in used else None
     return _with_rows(score, name, split).model_copy(update={"predictors": predictors}) if split else None
 
 
 def tidied(score: Score) -> Score:
-    """The same score, with neighbouring rows of equal points joined, and without what has no weight."""
+    """The same score but for its intercept: with neighbours of equal points joined, and nothing that has no weight."""
     for name in score.variables if score.has_points else ():
         rows, declared = _rows_on(score, name), score.predictors[name]
         if worth := _by_level(declared, rows):
@@ -100,11 +98,20 @@ def tidied(score: Score) -> Score:
             if steps:
                 joined = zip(band_tests(name, list(steps)), [weights[0], *steps.values()], strict=True)
                 score = _with_rows(score, name, dict(joined))
+    if score.has_points:
+        score = score.model_copy(update={"terms": tuple(map(_adding_points, score.terms))})
     weighted = {each.term.variables for each in score.terms if each.weight}
     terms = tuple(each for each in score.terms if each.weight or (score.has_points and each.term.variables in weighted))
     used = frozenset().union(*weighted)
     predictors = {name: each for name, each in score.predictors.items() if name in used}
     return score.model_copy(update={"terms": terms, "predictors": predictors})
+
+
+def _adding_points(row: Weighted) -> Weighted:
+    """A row on several predictors, turned round if it takes points away."""
+    if row.weight >= 0 or len(row.term.variables) < 2:
+        return row
+    return Weighted(term=row.term.args[0] if row.term.op == "not" else apply("not", row.term), weight=-row.weight)
 
 
 def _split(name: str, declared: Variable, rows: dict[Term, float], test: Term) -> dict[Term, float] | None:

@@ -10,6 +10,7 @@ from fedscore.recalibration.departures import Departures
 from fedscore.recalibration.local_fit import LocalFit
 from fedscore.recalibration.other_terms import lacks_a_predictor, offers, tidied, with_term
 from fedscore.recalibration.patients import Patients
+from fedscore.recalibration.steps import Steps
 from fedscore.scores.score import Score
 from fedscore.scores.shapes import is_test
 from fedscore.search.cards.points import nearest_points
@@ -42,24 +43,28 @@ _SPREAD_OF_EXCHANGE = 0.4
 
 def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
     """The score with the site's own weights, and its intercept yet to be fitted. None if the shared ones serve."""
-    departures, is_the_studys = Departures(patients, lead), patients.shared.name == patients.study.name
+    shared, search = patients.shared, patients.study.search
     if not patients.steps.items:
         return None
-    spread, room, least_gain = _own_spread(departures), _room(patients), _LEAST_GAIN
+    departures, is_the_studys = Departures(patients, lead), shared.name == patients.study.name
+    spread, least_gain = _own_spread(departures), _LEAST_GAIN
+    growth = (search.max_terms if shared.has_points else search.max_nodes) - patients.steps.most_size
     if not spread and is_the_studys and lacks_a_predictor(patients, lead, _LEAST_GAIN_BY_EXCHANGE):
-        # Nothing shows that the sites differ, and a small card may be what was wanted, so it must not grow.
-        spread, room, least_gain = _SPREAD_OF_EXCHANGE, 0, _LEAST_GAIN_BY_EXCHANGE
+        # Nothing shows that the sites differ, and a small score may be what was wanted, so it must not grow.
+        spread, least_gain, growth = _SPREAD_OF_EXCHANGE, _LEAST_GAIN_BY_EXCHANGE, 0
     if not spread:
         return None
     if is_the_studys:
         departures = _with_other_terms(departures, spread)
     score, steps = departures.score, departures.steps
     best, curvature = departures.posterior(spread)
+    required = _required(departures)
+    kept = _pruned(best, curvature, steps, required, patients.steps.costs.sum() + max(growth, 0))
+    weights = _nearest(best, curvature, steps.signs, kept)
     if score.has_points:
-        scale, sizes = _as_points(departures, best, curvature, max(len(patients.steps.sizes), room))
+        scale, sizes = _as_points(departures, weights, best, curvature, kept, required)
     else:
-        allowed = _nearest(best, curvature, steps.signs, np.ones(len(best), bool))
-        scale, sizes = score.scale, allowed * lead.unit / score.scale
+        scale, sizes = score.scale, np.where(required & (weights == 0), steps.sizes, weights * lead.unit / score.scale)
 
     def gain(weights: Floats) -> float:
         """Over no predictor, at the best slope."""
@@ -94,40 +99,45 @@ def _with_other_terms(departures: Departures, spread: float) -> Departures:
     for _ in range(_MOST_OTHER_TERMS):
         evidence = departures.evidence_for(values, tests, spread)
         earned = [place for place in np.argsort(-evidence) if evidence[place] > np.log1p(_TERM_ODDS * len(offered))]
-        wider = filter(None, (with_term(departures.score, offered[place], study) for place in earned))
-        score = next((each for each in wider if each.has_points or each.size <= study.search.max_nodes), None)
+        score = next(filter(None, (with_term(departures.score, offered[place], study) for place in earned)), None)
         if score is None:
             break
         departures = Departures(Patients(score, cohort, study), departures.fit)
     return departures
 
 
-def _room(patients: Patients) -> int:
-    """How many steps a card may have, beside its rows that cannot move."""
-    moving = sum(len(each.places) for each in patients.steps.items)
-    return patients.study.search.max_terms - (len(patients.shared.terms) - moving)
-
-
-def _as_points(departures: Departures, best: Floats, curvature: Floats, room: int) -> tuple[float, Floats]:
-    """The worth of a point, and whole points on at most `room` steps. A published card may keep its larger steps."""
-    steps, score, unit = departures.steps, departures.score, departures.fit.unit
-    search = departures.patients.study.search
-    most = max(search.max_points, int(np.abs(steps.sizes).max()))
-    ends = np.array([np.where(steps.signs > 0, 0, -most), np.where(steps.signs < 0, 0, most)])
+def _required(departures: Departures) -> Flags:
+    """The steps that must stay: the largest of each item that holds a required predictor."""
+    steps, names = departures.steps, departures.patients.study.search.required
+    required = np.zeros(len(steps.sizes), bool)
     for item, span in zip(steps.items, steps.spans, strict=True):
-        if item.steps.any() and score.terms[item.places[0]].term.variables.intersection(search.required):
-            largest = span[np.abs(item.steps).argmax()]
-            ends[:, largest] = np.sort(np.sign(steps.sizes[largest]) * np.array([1, most]))
+        if item.steps.any() and departures.score.terms[item.places[0]].term.variables.intersection(names):
+            required[span[np.abs(item.steps).argmax()]] = True
+    return required
+
+
+def _pruned(best: Floats, curvature: Floats, steps: Steps, required: Flags, room: float) -> Flags:
+    """The steps that backward elimination keeps, once their costs fit the room."""
     kept = np.ones(len(best), bool)
-    weights = _nearest(best, curvature, steps.signs, kept)
-    while kept.sum() > room:
-        worths = weights[kept] ** 2 / np.diag(np.linalg.inv(curvature[np.ix_(kept, kept)]))
-        kept[np.flatnonzero(kept)[np.where(ends.prod(axis=0)[kept] > 0, np.inf, worths).argmin()]] = False
-        weights = _nearest(best, curvature, steps.signs, kept)
+    while steps.costs @ kept > room:
+        weights = _nearest(best, curvature, steps.signs, kept)[kept]
+        worths = weights**2 / np.diag(np.linalg.inv(curvature[np.ix_(kept, kept)])) / steps.costs[kept]
+        kept[np.flatnonzero(kept)[np.where(required[kept], np.inf, worths).argmin()]] = False
+    return kept
+
+
+def _as_points(
+    departures: Departures, weights: Floats, best: Floats, curvature: Floats, kept: Flags, required: Flags
+) -> tuple[float, Floats]:
+    """The worth of a point, and each step's whole points. A published card may keep its larger steps."""
+    steps, link, unit = departures.steps, departures.score.link, departures.fit.unit
+    most = max(departures.patients.study.search.max_points, int(np.abs(steps.sizes).max()))
+    ends = np.array([np.where(steps.signs > 0, 0, -most), np.where(steps.signs < 0, 0, most)]) * kept
+    ends[:, required] = np.sort(np.outer([1, most], np.sign(steps.sizes[required])), axis=0)
     _, worth, points = nearest_points(
-        curvature, curvature @ best, weights, ends * kept, most, lambda worth: score.link.step(unit * worth) / unit
+        curvature, curvature @ best, weights, ends, most, lambda worth: link.step(unit * worth) / unit
     )
-    return score.link.step(unit * worth), points.astype(float)
+    return link.step(unit * worth), points.astype(float)
 
 
 def _nearest(best: Floats, curvature: Floats, signs: Floats, kept: Flags) -> Floats:
@@ -136,5 +146,6 @@ def _nearest(best: Floats, curvature: Floats, signs: Floats, kept: Flags) -> Flo
     root = np.linalg.cholesky(curvature / np.outer(scales, scales)).T
     bounds = np.where(signs > 0, 0, -np.inf)[kept], np.where(signs < 0, 0, np.inf)[kept]
     nearest = np.zeros(len(best))
-    nearest[kept] = lsq_linear(root[:, kept], root @ (best * scales), bounds, "bvls").x / scales[kept]
+    if kept.any():
+        nearest[kept] = lsq_linear(root[:, kept], root @ (best * scales), bounds, "bvls").x / scales[kept]
     return nearest

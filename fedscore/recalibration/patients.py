@@ -22,11 +22,11 @@ class Patients:
 
     def __init__(self, shared: Score, cohort: Cohort, study: Study) -> None:
         coded = adapted(shared, study)
-        values = np.zeros((0, len(cohort)))
+        values: Floats = np.zeros((0, len(cohort)))
         if shared.terms:
             program = Program.of((each.term for each in coded.terms), coded.predictors)
             values = program.run(cohort.columns, np.arange(len(cohort)))
-        scored = np.isfinite(values).all(axis=0)
+        scored = np.asarray(np.isfinite(values).all(axis=0))
         self.shared, self.study = shared, study
         self.values, self.cohort = values[:, scored], cohort if scored.all() else cohort.take(scored)
 

@@ -9,6 +9,7 @@ from scipy.linalg import block_diag
 
 from fedscore.arrays import Floats, Integers
 from fedscore.scores.score import Score, Weighted
+from fedscore.scores.shapes import nodes
 from fedscore.scores.structure.enumeration import evaluate, has_only_steps, representative_values
 from fedscore.study.bins import Variable
 from fedscore.terms import Term
@@ -56,6 +57,11 @@ class Steps:
         self.signs = np.concatenate([[], *(each.signs for each in self.items)])
         self.spans = np.split(np.arange(len(self.sizes)), np.cumsum([len(each.steps) for each in self.items])[:-1])
         """The places of each item's steps."""
+        moving = [score.terms[place].term for each in self.items for place in each.places]
+        self.costs = np.ones(len(self.sizes)) if score.has_points else np.array(list(map(nodes, moving)), float)
+        """What each step can add to the score's size."""
+        self.most_size = len(self.sizes) + len(score.terms) - len(moving) if score.has_points else score.size
+        """The score's size if no step is 0."""
 
     def columns(self, values: Floats) -> Floats:
         """A line a step, from the values of the score's terms."""

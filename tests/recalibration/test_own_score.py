@@ -131,7 +131,15 @@ def test_a_formula_keeps_its_directions_and_its_size(binary):
     terms = [{"term": "age", "weight": 0.03}, {"term": "ward == 'burns'", "weight": 1}]
     shared = binary.score("formula", terms=terms, scale=1, intercept=-3)
     study = binary.study({"direction": "increasing"}, max_nodes=shared.size)
-    assert own(binary, shared, 4000, study=study, age=-0.6, urea=1.0).variables == ["ward"]
+    assert own(binary, shared, 4000, study=study, age=-0.6, urea=1.0).variables == ["ward", "urea"]
+
+
+def test_a_row_on_two_predictors_is_turned_round_and_never_takes_points_away(binary):
+    both = "age >= 75 and ward == 'burns'"
+    terms = [{"term": both, "weight": 1}, {"term": "urea >= 10", "weight": 2}]
+    shared = binary.score(name="other", terms=terms, predictors=binary.score().predictors | {"urea": {}})
+    card = own(binary, shared, 4000, age=-0.5, burns=-0.5, shift=1.5, urea=1.0)
+    assert [(each.term.op, each.weight > 0) for each in card.terms] == [("not", True), (">=", True)]
 
 
 def test_a_published_card_keeps_its_rows_and_gains_no_predictor(binary):

@@ -16,10 +16,10 @@ from fedscore_simulations.metrics import HEADLINES
 
 _STYLES: dict[str, dict[str, Any]] = {
     "federated": {"color": BLUE, "marker": "o", "label": "Federated"},
-    "own": {"color": "black", "marker": "*", "label": "Each site's own score"},
+    "own": {"color": "black", "marker": "*", "label": "Federated, own scores"},
     "pooled": {"color": GREEN, "marker": "s", "label": "Pooled rows"},
     "alone": {"color": ORANGE, "marker": "^", "label": "Each site alone"},
-    "averaged": {"color": PURPLE, "marker": "D", "label": "Lone scores averaged"},
+    "averaged": {"color": PURPLE, "marker": "D", "label": "Sites' scores averaged"},
     TRUTH: {"color": GREY, "marker": "x", "label": "True risks"},
 }
 _COSTS = {"rounds": "Rounds", "bytes_from_sites": "Bytes from the sites", "bytes_to_sites": "Bytes to the sites"}
