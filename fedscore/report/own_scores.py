@@ -44,7 +44,7 @@ def _spread(subject: Subject) -> str:
 
 
 def _errors(subject: Subject, found: OwnScores) -> str:
-    shared, own = (f"{each:.4g}" for each in (found.shared_error, found.own_error))
+    shared, own = (f"{each:#.4g}" for each in (found.shared_error, found.own_error))
     return (
         f"Out of fold, the {'Brier score' if subject.has_events else 'mean squared error'} is {shared} with the shared "
         f"score and {own} with the hospitals' own. Neither saw the patients whom it predicted. Folds are balanced by "

@@ -52,5 +52,5 @@ def test_the_report_sets_each_sites_own_calibration_beside_the_shared(developed)
     truth = np.mean((table["died"] - 1 / (1 + np.exp(-table["eta"]))) ** 2)
     assert truth - 0.002 < found.own_error < truth + 0.008 < found.shared_error
     files = report_files(Subject(result.score, result.validation, result.study, result.front))
-    assert f"{found.own_error:.4g} with the hospitals&#39; own" in files["report.html"]
+    assert f"{found.own_error:#.4g} with the hospitals&#39; own" in files["report.html"]
     assert "figures/forest-own-scores.svg" in files
