@@ -19,6 +19,7 @@ from fedscore.search.screening import BinScreen, TermScreen
 from fedscore.validation.external.queries import Applicability, Contrast
 from fedscore.validation.life_table import LifeTable
 from fedscore.validation.private.query import NoisedTable
+from fedscore.validation.private.site_levels import SiteLevels
 from fedscore.validation.proportional_hazards import Proportionality
 from fedscore.validation.queries import PerformanceSums, PredictionHistogram
 from fedscore.validation.residuals import ResidualHistogram
@@ -56,6 +57,7 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     Applicability,
     Contrast,
     NoisedTable,
+    SiteLevels,
     DriftStatus,
     DriftEvidence,
     UpdateDerivatives,

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from fedscore.cli.options import Delta, Epsilon
 from fedscore.cli.scores import ScorePath
 from fedscore.cli.server import HOME, Directory, Out, follow_job, open_coordinator_dir, server
 from fedscore.cli.terminal import note
@@ -21,6 +22,9 @@ def validate(
     tables: Annotated[list[Path], typer.Argument(help="A table a site, or one with the site column.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the report.")],
     against: Against = None,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
+    seed: Annotated[int, typer.Option(help="The seed of the simulated noise.")] = 0,
 ) -> None:
     """Test a score on patients that it was not developed on."""
     from fedscore.storage import check_folder
@@ -28,7 +32,9 @@ def validate(
 
     check_folder(out)
     external.check_unused(out)
-    validated = external.validate(score, study, tables, against=against, note=note)
+    validated = external.validate(
+        score, study, tables, against=against, epsilon=epsilon, delta=delta, seed=seed, note=note
+    )
     validated.save(out)
     typer.echo(validated)
     typer.echo(f"Saved in {out}; the report is {out / 'report.html'}", err=True)
@@ -39,6 +45,10 @@ def validate_across(
     score: ScorePath,
     study: Annotated[str | None, typer.Argument(help="The proposed study's name or code.")] = None,
     against: Against = None,
+    share: Annotated[
+        float | None,
+        typer.Option(min=0.01, max=1, help="How much to spend of a private study's remaining budget; by default half."),
+    ] = None,
     out: Out = None,
     folder: Directory = HOME,
 ) -> None:
@@ -51,5 +61,5 @@ def validate_across(
     if out:
         check_unused(out)
     coordinator_dir = open_coordinator_dir(folder)
-    job = ExternalValidation(scores=tuple(load(each) for each in (score, against) if each))
+    job = ExternalValidation(scores=tuple(load(each) for each in (score, against) if each), share=share)
     follow_job(coordinator_dir, submit(coordinator_dir, coordinator_dir.proposal(study), job), out)

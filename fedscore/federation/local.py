@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from fedscore.data.cohort import Cohort
+from fedscore.federation.privacy.accounting import colluders
 from fedscore.federation.privacy.bounded import Noise, draw_held_out, noised_answers
-from fedscore.federation.privacy.noise import Source, system_source
+from fedscore.federation.privacy.noise import Source, simulated_source, system_source
 from fedscore.federation.query import Query
 from fedscore.federation.rounds import Consortium, Progress
 from fedscore.federation.site import Site, one_thread
@@ -50,7 +51,7 @@ class LocalConsortium(Consortium):
             Site(name, cohorts[name], study, seed, draw_held_out(cohorts[name], source) if study.is_private else None)
             for name in self.sites
         ]
-        self._noise = Noise(source, len(self.sites))
+        self._noise = Noise(source, len(self.sites) - self.colluders)
         self._mean_patients = sum(map(len, cohorts.values())) / len(cohorts)
 
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
@@ -61,3 +62,15 @@ class LocalConsortium(Consortium):
         for more in answers:
             totals = [query.total(pair) for query, pair in zip(queries, zip(totals, more, strict=True), strict=True)]
         return totals
+
+
+class SimulatedLocally(LocalConsortium):
+    """With as much noise as real hospitals would add, of whom some might collude. It rests on the seed alone."""
+
+    simulated = True
+
+    def __init__(
+        self, study: Study, cohorts: Mapping[str, Cohort], seed: int, progress: Progress | None = None
+    ) -> None:
+        self.colluders = colluders(len(cohorts))
+        super().__init__(study, cohorts, seed, progress, simulated_source(seed))

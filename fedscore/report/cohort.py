@@ -32,7 +32,7 @@ def cohort_section(subject: Subject) -> Section:
             [*_row(subject, validation.overall), rows[0][-1] if len(rows) == 1 else ""],
         ]
         parts.append(without_empty_columns(rows, "<>>><", "totalled"))
-    else:
+    elif not subject.private:
         parts.append("There are too few patients, or too few with or without the event, for any count to be shown.")
     remarks = []
     if validation.overall and validation.horizon:
@@ -48,7 +48,9 @@ def cohort_section(subject: Subject) -> Section:
         )
     if any(any(each.missing.values()) for each in validation.cohort):
         remarks.append("Missing values are those of the score's variables, from counts that each site rounds to tens.")
-    if len(validation.cohort) < 2 <= validation.sites:
+    if subject.private:
+        remarks.append("The counts hold noise." + " No figure for a single site leaves it." * (validation.sites > 1))
+    elif len(validation.cohort) < 2 <= validation.sites:
         remarks.append("No site's figures are shown apart: the sites are too small, or the study does not allow it.")
     parts.append(" ".join(remarks))
     if lacking := [(name, ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:
@@ -73,18 +75,25 @@ def _sample_size(subject: Subject, size: SampleSize) -> list[Block]:
         for name, count in size.needed.items()
     ]
     if size.r2 is None:
-        explained = "the R² that the score reaches out of fold"
+        explained = f"the R² that the score {'is expected to reach' if subject.private else 'reaches out of fold'}"
     elif size.highest_r2 is None:
         explained = f"an R² of {size.r2:#.3g}"
     else:
         explained = f"a Cox–Snell R² of {size.r2:#.3g} (of a possible {size.highest_r2:.3f})"
     about = (
         f"Riley's criteria for sample size, for {counted(size.parameters, 'candidate parameter')} and {explained}, "
-        f"set against {counted(patients, 'patient')}."
+        f"set against {subject.validation.about}{counted(patients, 'patient')}."
     )
     if size.r2 is not None:
         span = " over all follow-up" * bool(subject.validation.horizon)
-        about += f" That R² is from the score's out-of-fold gain{span}, once its slope and baseline are refitted."
+        gain = (
+            f"expected gain{span}"
+            if subject.private
+            else f"out-of-fold gain{span}, once its slope and baseline are refitted"
+        )
+        about += f" That R² is from the score's {gain}."
+    if subject.private:
+        about += " The criteria do not allow for the privacy noise."
     if subject.score.form != "linear":
         about += " The search also tries cut points and transformations, so these are lower bounds."
     return [about, Table([("so that", "patients needed", "verdict"), *rows], "<><")]

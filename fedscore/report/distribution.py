@@ -38,10 +38,11 @@ def distribution_section(subject: Subject) -> Section | None:
         )
         for each in groups
     ]
-    about = (
-        "Neighbouring groups are joined until each holds ten patients"
-        + " with the event and ten without" * subject.has_events
-    )
+    about = "Neighbouring groups are joined until each "
+    if subject.private:
+        about += "stands out from the noise. The counts hold noise, and so need not add up to those elsewhere"
+    else:
+        about += "holds ten patients" + " with the event and ten without" * subject.has_events
     fitted_here = " These are the patients that the score was fitted on, so the agreement flatters it."
     return Section(
         "spread",
@@ -117,11 +118,8 @@ def _incidence(subject: Subject) -> Figure:
     as_percent(axes.yaxis)
     axes.grid(axis="y")
     legend_below(axes)
-    return as_svg(
-        axes,
-        "incidence",
-        "Cumulative incidence by band of risk, allowing for censoring. At least ten events lie between points.",
-    )
+    points = "The points hold noise." if subject.private else "At least ten events lie between points."
+    return as_svg(axes, "incidence", f"Cumulative incidence by band of risk, allowing for censoring. {points}")
 
 
 def _crowded(labels: list[str]) -> bool:

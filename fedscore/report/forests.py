@@ -63,11 +63,13 @@ def sites_section(subject: Subject) -> Section | None:
 
 def subgroups_section(subject: Subject) -> Section | None:
     """A table for each subgroup that the study names."""
+    enough = "stand out from the noise" if subject.private else "are large enough"
     parts: list[Block | list[Figure]] = [
-        _table(name, strata) if strata else f"{name}: not estimable, since no two of its groups are large enough."
+        _table(name, strata) if strata else f"{name}: not estimable, since no two of its groups {enough}."
         for name, strata in subject.validation.subgroups.items()
     ]
-    about = f"{subject.basis}{subject.within_sites}, with 95% intervals. Groups that are too small to show are joined."
+    where = ", pooled over the sites" * (subject.validation.sites > 1) if subject.private else subject.within_sites
+    about = f"{subject.basis}{where}, with 95% intervals. Groups that are too small to show are joined."
     return Section("subgroups", "Subgroups", [about, *parts]) if parts else None
 
 

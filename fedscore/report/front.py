@@ -24,14 +24,9 @@ def front_section(subject: Subject) -> Section | None:
     choice = (
         (front.reason or f"{front.recommended} is recommended.") if front.recommended else recommendation_text(front)
     )
-    basis = (
-        f"Out-of-fold figures come from repeating the whole search in {FOLDS} folds."
-        if validation.cross_validation
-        else "Nothing here is validated, so it is optimistic."
-    )
     header, *rows = front_table(front)
     parts: list[Block | list[Figure]] = [
-        f"{choice} {basis} AIC is on the patients that a score was fitted on, and does not count the search.",
+        f"{choice} {_basis(subject, front)}",
         front_figures(subject, front),
         Table(
             [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
@@ -57,9 +52,30 @@ def front_section(subject: Subject) -> Section | None:
     return Section("front", "The choice of score", parts)
 
 
+def _basis(subject: Subject, front: Front) -> str:
+    """Where the table's figures come from."""
+    unvalidated = "Nothing here is validated, so it is optimistic."
+    if not subject.private:
+        folds = f"Out-of-fold figures come from repeating the whole search in {FOLDS} folds."
+        aic = "AIC is on the patients that a score was fitted on, and does not count the search."
+        return f"{folds if subject.validation.cross_validation else unvalidated} {aic}"
+    expected = "Losses and gains are those that the noised sums of the search lead one to expect."
+    held_out = (
+        f"Held-out figures{subject.within_sites}{',' * bool(subject.within_sites)} are measured for a few scores and "
+        "smoothed along the front, since neighbours differ by less than the noise. Most of their error is shared, so "
+        "they differ from each other more surely than their intervals suggest."
+    )
+    return f"{expected} {held_out if _is_validated(front) else unvalidated}"
+
+
+def _is_validated(front: Front) -> bool:
+    return any(member.cross_validation for member in front.listed)
+
+
 def front_figures(subject: Subject, front: Front) -> list[Figure]:
     """For each form, a figure of its members' performance against their size."""
-    return [_plot(subject, front, form) for form in _SIZES if any(member.score.form == form for member in front)]
+    forms = {member.score.form for member in front if headline(member)[1].value is not None}
+    return [_plot(subject, front, form) for form in _SIZES if form in forms]
 
 
 def point_id(member: Member) -> str:
@@ -68,7 +84,7 @@ def point_id(member: Member) -> str:
 
 
 def headline(member: Member) -> tuple[str, Estimate]:
-    """A member's leading out-of-fold metric, with its name; or its training loss, where there were no folds."""
+    """A member's leading metric on unseen patients, with its name; or its loss, where it was not validated."""
     return member.cross_validation.headline if member.cross_validation else ("loss", Estimate(value=member.loss))
 
 
@@ -104,14 +120,12 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     axes.update_datalim(np.array([(members[0].score.size, end) for end in everything.ravel()]))
     axes.autoscale_view()
     name = metric_title(headline(members[0])[0])
-    axes.set(
-        xlabel=_SIZES[form],
-        ylabel=f"Out-of-fold {name}{subject.within_sites}" if validation.cross_validation else "Training loss",
-    )
+    unseen, loss = ("Held-out", "Expected loss") if subject.private else ("Out-of-fold", "Training loss")
+    axes.set(xlabel=_SIZES[form], ylabel=f"{unseen} {name}{subject.within_sites}" if _is_validated(front) else loss)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.grid(axis="y")
     legend_below(axes)
-    band = ", with 95% intervals" if validation.cross_validation else ""
+    band = ", with 95% intervals" if _is_validated(front) else ""
     others = (
         " Hollow blue points do better on another objective, such as fewer variables."
         if len(best) < len(members)

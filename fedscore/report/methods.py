@@ -14,6 +14,8 @@ _MOST_PREDICTORS = 200
 """Rows in the table of predictors, so that a study of thousands leaves the page readable."""
 _MOST_LEVELS = 12
 """Levels that one cell of that table lists."""
+_SMALL_CELLS = "No count under ten is shown, or follows by subtraction."
+_NOISED = "Each patient's part in a sum is bounded, and the sum is given Gaussian noise, so no count is exact."
 _SEARCHES = {
     "card": "Cards were found by beam search and their points rounded, on cut points that were agreed from counts on "
     "round numbers, without the outcome.",
@@ -69,11 +71,13 @@ def methods_section(subject: Subject) -> Section:
     )
     paragraphs = [
         f"The outcome is {declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} The score's figures "
-        "come from sums over sites. No count under ten is shown, or follows by subtraction."
+        f"come from sums over sites. {_NOISED if subject.private else _SMALL_CELLS}"
     ]
+    if subject.private:
+        paragraphs += _on_privacy(subject)
     if subject.front is not None:
         # Risk sets never span sites, whatever the study asks for.
-        apart = search.baseline == "site" or subject.validation.horizon
+        apart = search.baseline == "site" or (subject.validation.horizon and not subject.private)
         baseline = "beside each site's own baseline" if apart else "on one baseline for all sites"
         found = {member.score.form for member in subject.front.listed}
         searches = "".join(f"{_SEARCHES[form]} " for form in search.forms if form in found)
@@ -94,6 +98,25 @@ def methods_section(subject: Subject) -> Section:
     )
     table = without_empty_columns([("predictor", "unit", "values", "direction"), *rows], "<<<<")
     return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
+
+
+def _on_privacy(subject: Subject) -> list[str]:
+    """The guarantee, and what it changes in the method."""
+    guarantee = " ".join(each.text() for each in [subject.validation.privacy] if each)
+    if subject.front is None:
+        method = "A patient for whom a score cannot be worked out is left out, since no site may refuse on that ground."
+    else:
+        method = (
+            "The search ran on synthetic patients, drawn from a model that was fitted to noised sums. The chosen score "
+            "was then refitted on noised sums of all the patients."
+        )
+    tables = (
+        "Metrics are worked out from noised tables of predictions by outcome, and their intervals from a parametric "
+        "bootstrap of sampling error and noise together."
+    )
+    if subject.validation.horizon:
+        tables += " Weights for censoring come from the same tables, over all sites."
+    return [f"{guarantee} {method} {tables}"]
 
 
 def _values(predictor: Predictor) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fedscore.federation.privacy.bounded import HELD_OUT_ONE_IN
 from fedscore.report.drawing import (
     BLUE,
     GREY,
@@ -14,13 +15,13 @@ from fedscore.report.drawing import (
     panels,
     wrapped,
 )
-from fedscore.report.subject import Figure, Section, Subject, percent
+from fedscore.report.subject import Figure, Section, Subject, percent, sentence_case
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.document import Block, Table
-from fedscore.validation.findings import Calibration
+from fedscore.validation.findings import Calibration, Group
 
 
-def _figures_table(columns: dict[str, Performance], sites: int) -> Table:
+def _figures_table(columns: dict[str, Performance], where: str) -> Table:
     """Every figure of some performances, side by side; those within sites first."""
 
     def cells(side: str) -> dict[str, list[str]]:
@@ -29,9 +30,9 @@ def _figures_table(columns: dict[str, Performance], sites: int) -> Table:
 
     within, pooled = cells("within_site"), cells("pooled")
     rows = [("figure (95% interval)", *columns)]
-    rows += [(metric_title(name) + ", within sites" * (sites > 1), *own) for name, own in within.items()]
+    rows += [(metric_title(name) + (where and f", {where}"), *own) for name, own in within.items()]
     # A Cox slope is always within sites, and at one site every figure is.
-    apart = {name: own for name, own in pooled.items() if name not in within or (sites > 1 and own != within[name])}
+    apart = {name: own for name, own in pooled.items() if name not in within or (where and own != within[name])}
     rows += [(metric_title(name) + ", pooled" * (name in within), *own) for name, own in apart.items()]
     return Table(rows, "<" + ">" * len(columns))
 
@@ -41,11 +42,14 @@ def performance_section(subject: Subject) -> Section | None:
     validation = subject.validation
     if not (performance := validation.performance):
         return None
-    about = (
-        "A figure within sites compares a patient only with others at the same site, so it gains nothing from "
-        "telling hospitals apart."
-    ) * (validation.sites > 1)
-    if subject.front is not None:
+    about = _on_sites(subject)
+    if subject.front is not None and subject.private:
+        columns = {"held out": performance}
+        about += (
+            f" About {validation.measured or 0:,} patients, one in {HELD_OUT_ONE_IN} at random, had no part in the "
+            "search or the choice of score. They are predicted by the score as it was before its refit on everyone."
+        )
+    elif subject.front is not None:
         columns = {"out of fold": performance}
         about += f" Each patient is predicted by a search that did not see them, before calibration.{subject.shrinking}"
         if validation.leaving_sites_out:
@@ -54,28 +58,53 @@ def performance_section(subject: Subject) -> Section | None:
         columns = {subject.score.name: performance}
         if rival := validation.rival:
             columns[rival.name] = rival.external
+    if subject.private:
+        about += " A figure is not estimable where the noise, or too few events, would leave its interval too wide."
     if validation.horizon:
-        about += " C and the slope are over all follow-up; the rest are at the horizon, weighted for censoring."
+        span = "all but the last of follow-up" if subject.private else "all follow-up"
+        about += f" C and the slope are over {span}; the rest are at the horizon, weighted for censoring."
         about += f" {validation.projection}".rstrip()
     if "calibration_intercept" in performance.pooled:
         scale = "log odds" if subject.has_events else "predictions"
         about += f" The calibration intercept is what to add to the {scale} to make them right on average."
     if not subject.has_events:
         about += " An error is the observed value less the predicted one."
-        about += " Within sites, each site's average error is taken off too." * (validation.sites > 1)
+        about += (
+            validation.within_sites
+            and f" {sentence_case(validation.within_sites)}, each site's average error is taken off too."
+        )
     if subject.study.outcome.levels:
         about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."
-    parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.sites)]
+    parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.within_sites)]
     if rival := validation.rival:
         rows = [(metric_title(name), each.text()) for name, each in rival.difference.items()]
+        paired = "on the same patients" if subject.private and not subject.has_events else "paired by patient"
+        where = f" Discrimination is {validation.within_sites}." * bool(validation.within_sites and subject.has_events)
         parts += [
-            f"The differences, {subject.score.name} less {rival.name}, are paired by patient. Discrimination is "
-            "within sites.",
+            f"The differences, {subject.score.name} less {rival.name}, are {paired}.{where}",
             Table([("figure", "difference (95% interval)"), *rows], "<>"),
         ]
-    if (calibration := validation.calibration) and any(each.predicted is not None for each in calibration.groups):
+    if (calibration := validation.calibration) and _plotted(calibration):
         parts.append([_calibration(subject, calibration)])
     return Section("performance", "Discrimination and calibration", parts)
+
+
+def _on_sites(subject: Subject) -> str:
+    """How the figures treat the sites."""
+    if subject.validation.sites < 2:
+        return ""
+    if not subject.private:
+        return (
+            "A figure within sites compares a patient only with others at the same site, so it gains nothing from "
+            "telling hospitals apart."
+        )
+    if not subject.validation.site_adjusted:
+        return "The figures are pooled over the sites, so they gain from any difference between hospitals."
+    return (
+        "A figure that is adjusted for site first takes each site's own level out of its patients' predictions. It "
+        "comes near to comparing patients only within sites, as far as a site is large enough for its level to be "
+        "known. The pooled figures have noise of their own."
+    )
 
 
 def decisions_section(subject: Subject) -> Section | None:
@@ -104,10 +133,11 @@ def decisions_section(subject: Subject) -> Section | None:
         "negative predictive value",
         "F1",
     )
-    about = (
-        f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
-        "where it would set apart fewer than ten patients with the event, or ten without."
-    )
+    about = f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
+    if subject.private:
+        about += "where too few patients lie between it and the next to stand out from the noise."
+    else:
+        about += "where it would set apart fewer than ten patients with the event, or ten without."
     curves = [_decision_curve(subject, calibration)] if len(calibration.net_benefit) > 1 else []
     return Section("decisions", "Decisions", [about, Table([header, *rows], "<>>>>>>"), curves])
 
@@ -117,8 +147,12 @@ def _rival(subject: Subject) -> tuple[str, Calibration]:
     return (wrapped(rival.name, 22, 1), rival.calibration or Calibration()) if rival else ("", Calibration())
 
 
+def _plotted(calibration: Calibration) -> list[Group]:
+    return [each for each in calibration.groups if each.predicted is not None and each.observed.value is not None]
+
+
 def _calibration(subject: Subject, calibration: Calibration) -> Figure:
-    (axes,), groups = panels(3.9), [each for each in calibration.groups if each.predicted is not None]
+    (axes,), groups = panels(3.9), _plotted(calibration)
     predicted, observed = np.array([each.predicted for each in groups]), [each.observed for each in groups]
     name, rival = _rival(subject)
     drawn = np.concatenate([predicted, ends(observed).ravel(), np.ravel(calibration.curve), np.ravel(rival.curve)])
@@ -149,9 +183,16 @@ def _calibration(subject: Subject, calibration: Calibration) -> Figure:
     )
 
 
+def _overall_risk(subject: Subject, calibration: Calibration) -> float:
+    """Among the patients of the decision curve. In a private development those are not all the patients."""
+    if calibration.risk is not None:
+        return calibration.risk
+    overall = subject.validation.overall
+    return (overall and overall.observed.value) or 0
+
+
 def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
-    (axes,), overall = panels(3.1), subject.validation.overall
-    risk, (name, rival) = (overall and overall.observed.value) or 0, _rival(subject)
+    (axes,), risk, (name, rival) = panels(3.1), _overall_risk(subject, calibration), _rival(subject)
     highest = min(1.0, max(each.risk or 0 for each in calibration.thresholds) * 1.05) or 1
     curve = np.transpose([(0, risk), *calibration.net_benefit])
     axes.plot(

@@ -28,6 +28,11 @@ class Subject:
         return self.front is not None and self.front.recommended is None
 
     @property
+    def private(self) -> bool:
+        """Whether the figures come from noised totals."""
+        return self.validation.privacy is not None
+
+    @property
     def shrinking(self) -> str:
         """A sentence, with a space before it, on what calibration did to the score; empty if that is not recorded."""
         member = self.front[self.front.recommended] if self.front is not None and self.front.recommended else None
@@ -40,7 +45,8 @@ class Subject:
     @property
     def within_sites(self) -> str:
         """The words that qualify a figure, where there is more than one site."""
-        return " within sites" if self.validation.sites > 1 else ""
+        words = self.validation.within_sites
+        return words and f"{',' * self.private} {words}"
 
     @property
     def has_events(self) -> bool:
@@ -55,7 +61,9 @@ class Subject:
     @property
     def basis(self) -> str:
         """Where the figures come from."""
-        return "Out of fold" if self.front is not None else "In these patients"
+        if self.front is None:
+            return "In these patients"
+        return "In the held-out patients" if self.private else "Out of fold"
 
     def shown(self, value: float) -> str:
         """A risk or a measurement as it is printed."""

@@ -43,27 +43,32 @@ def summary(subject: Subject) -> list[str]:
 
 
 def _basis(subject: Subject) -> str:
-    validation = subject.validation
+    validation, about = subject.validation, subject.validation.about
     events = validation.overall and validation.overall.events
     which = f" ({subject.score.named_event})" if subject.score.named_event and subject.front is not None else ""
-    had = f", of whom {events:,} had the event{which}{' by the horizon' * bool(validation.horizon)}" if events else ""
-    if events and isinstance(link := subject.score.link, Grades):
-        had = f", of whom {events:,} had grade {link.main} or higher"
-    verb = "developed" if subject.front is not None else "tested"
-    return (
-        f"The score was {verb} on {counted(validation.patients, 'patient')} at "
-        f"{counted(validation.sites, 'site')}{had}."
+    had = (
+        f", of whom {about}{events:,} had the event{which}{' by the horizon' * bool(validation.horizon)}"
+        if events
+        else ""
     )
+    if events and isinstance(link := subject.score.link, Grades):
+        had = f", of whom {about}{events:,} had grade {link.main} or higher"
+    verb = "developed" if subject.front is not None else "tested"
+    return f"The score was {verb} on {validation.basis}{had}."
 
 
 def _discrimination(subject: Subject, performance: Performance) -> str:
     (name, figure), front, rival = performance.headline, subject.front, subject.validation.rival
     who = "In patients whom the search had not seen" if front is not None else "In these patients"
+    if front is not None and subject.private:
+        who = f"In about {counted(subject.validation.measured or 0, 'patient')} who were held out of the search"
     if figure.value is None:
-        return f"{who}, its {metric_title(name)} is not estimable."
-    several = subject.validation.sites > 1
+        return f"{who}, its {metric_title(name)} is not estimable{_hidden(subject)}."
+    several = bool(subject.validation.within_sites)
     if subject.has_events:
-        text = f"it put {figure.value:.0%} of pairs{' from one site' * several} in the right order of risk"
+        pairs = "pairs from one site" if several and not subject.private else "pairs"
+        text = f"it put {figure.value:.0%} of {pairs} in the right order of risk"
+        text += subject.within_sites * subject.private
     else:
         text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
         text += " beyond each site's average error" * several
@@ -85,17 +90,26 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     slope = performance.within_site.get("calibration_slope", Estimate())
     name = _bias_metric(subject)
     level, what = performance.pooled.get(name, Estimate()), "risks" if subject.has_events else "predictions"
-    if level.value is None or slope.value is None:
-        return "Its calibration is not estimable."
+    if level.value is None or (slope.value is None and not subject.private):
+        return f"Its calibration is not estimable{_hidden(subject)}."
     average = _compared_with(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
+    bias = f"Its {what} {average} on average ({metric_title(name)} {_in_brackets(subject, level)})"
+    if slope.value is None:
+        return f"{bias}; its calibration slope is not estimable{_hidden(subject)}."
     spread = _compared_with(
         slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread"
     )
     spread = _compared_with(slope, 0, "ran the wrong way", spread, spread)
-    return (
-        f"Its {what} {average} on average ({metric_title(name)} {level.text(interval=False)}) and {spread} "
-        f"(calibration slope {slope.text(interval=False)}).{subject.shrinking}"
-    )
+    return f"{bias} and {spread} (calibration slope {_in_brackets(subject, slope)}).{subject.shrinking}"
+
+
+def _in_brackets(subject: Subject, figure: Estimate) -> str:
+    """A figure, with its interval where noise may have made that wide."""
+    return figure.text(interval=False) + f", {figure.ends()}" * subject.private
+
+
+def _hidden(subject: Subject) -> str:
+    return ", since the privacy noise hides it" * subject.private
 
 
 def _compared_with(estimate: Estimate, ideal: float, under: str, over: str, neither: str) -> str:
@@ -131,8 +145,13 @@ def _worst(subject: Subject, performance: Performance) -> str:
     if clauses:
         return sentence_case(", and ".join(clauses)) + "."
     groups = validation.calibration.groups if validation.calibration else ()
+    if subject.private:
+        # The group that is furthest off is mostly that with the most noise.
+        groups = tuple(each for each in groups if _compared_with(each.observed, each.predicted or 0, "off", "off", ""))
     misses = [(each.observed.value, each.predicted) for each in groups]
-    if (pairs := [(seen, said) for seen, said in misses if seen is not None and said is not None])[1:]:
+    if (pairs := [(seen, said) for seen, said in misses if seen is not None and said is not None])[
+        not subject.private :
+    ]:
         seen, said = map(subject.shown, max(pairs, key=lambda pair: abs(pair[0] - pair[1])))
         return f"It is furthest off for patients to whom it gives about {said}, in whom {seen} was observed."
     return "Where it does worst is not known, since no site or subgroup has figures of its own."
@@ -168,7 +187,7 @@ class _Stratum(NamedTuple):
 def _badness(name: str, figure: Estimate) -> float:
     assert figure.value is not None
     if name == "observed_to_expected":
-        return abs(math.log(figure.value))
+        return abs(math.log(figure.value)) if figure.value else math.inf
     return abs(figure.value) if name in ("rmse", "mean_error") else -figure.value
 
 
@@ -183,6 +202,8 @@ def _cautions(subject: Subject) -> Iterator[str]:
         figure, chance = (performance.headline[1], 0.5) if subject.has_events else (performance.within_site["r2"], 0)
         if figure.value is not None and (figure.value if figure.low is None else figure.low) <= chance:
             yield f"it is not clearly better than {'chance' if subject.has_events else 'predicting the average'}"
+        if figure.value is None and subject.private:
+            yield "the privacy noise hides how well it does"
     if validation.short_sites:
         yield f"follow-up stops short of the horizon at {counted(validation.short_sites, 'site')}"
     if validation.sample_size and (needed := max(validation.sample_size.needed.values())) > validation.patients:

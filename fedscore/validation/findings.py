@@ -50,6 +50,8 @@ class Calibration(Record):
     """The smoothed outcome against the prediction."""
     thresholds: tuple[Threshold, ...] = ()
     net_benefit: Curve = ()
+    risk: float | None = None
+    """In a private study, the risk among the patients of `net_benefit`."""
 
 
 class Stratum(Record):
@@ -256,11 +258,33 @@ class Validation(Record):
     @property
     def basis(self) -> str:
         """Whom the figures rest on, such as "920 patients at 4 sites"."""
-        return f"{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
+        return f"{self.about}{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
+
+    @property
+    def about(self) -> str:
+        """What stands before a count: a word where counts are noised."""
+        return "about " if self.privacy else ""
+
+    @property
+    def within_sites(self) -> str:
+        """How the leading figures keep sites apart, in words; empty if they do not, or there is only one."""
+        if self.privacy:
+            return "adjusted for site" if self.site_adjusted else ""
+        return "within sites" if self.sites > 1 else ""
+
+    @property
+    def on_privacy(self) -> list[str]:
+        """A paragraph on the guarantee and its noise; none for an exact study."""
+        noised = "Every count holds noise, and the intervals allow for it."
+        return [f"{self.privacy.text()} {noised}"] if self.privacy else []
+
+    def table(self, performance: Performance) -> str:
+        """Its own main figures, or a rival's, as plain text."""
+        return performance_table(performance, self.within_sites)
 
     def __str__(self) -> str:
-        figures = [performance_table(self.performance)] if self.performance else []
-        return "\n\n".join([self.basis, *figures, *filter(None, [self.projection]), *self.notes])
+        figures = [self.table(self.performance)] if self.performance else []
+        return "\n\n".join([self.basis, *figures, *filter(None, [self.projection]), *self.on_privacy, *self.notes])
 
     @property
     def projection(self) -> str:

@@ -7,7 +7,7 @@ _MAIN = {"auc", "c_index", "rmse", "r2", "calibration_slope", "brier", "observed
 """The rest are for the report."""
 
 
-def performance_table(figures: Performance) -> str:
+def performance_table(figures: Performance, within_title: str = "within sites") -> str:
     """The main figures: within sites and pooled, or in one column where those agree, as they do at one site."""
     within, pooled = (
         {name: each.text() for name, each in side.items() if name in _MAIN}
@@ -16,4 +16,4 @@ def performance_table(figures: Performance) -> str:
     if all(pooled.get(name, text) == text for name, text in within.items()):
         return aligned([(metric_title(name), text) for name, text in (within | pooled).items()], "<<")
     rows = [(metric_title(name), within.get(name, ""), pooled.get(name, "")) for name in within | pooled]
-    return aligned([("", "within sites", "pooled"), *rows], "<<<")
+    return aligned([("", within_title, "pooled"), *rows], "<<<")

@@ -76,6 +76,10 @@ class AskedConsortium(Consortium):
         left = least_left(self.proposal, self.sites, self.standings())
         return replace(self.allowance(self.proposal.study), rho=left * _JUST_UNDER)
 
+    def remaining_at_start(self) -> Allowance:
+        """`remaining`, for a job that asks before its first round. It is the same if the job is resumed."""
+        return self.remaining()
+
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
         total = self.collect(Question.of(self.proposal, self._run, self._answered + 1, queries, binning, self.sites))
         self._answered += 1

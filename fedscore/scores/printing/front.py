@@ -23,6 +23,11 @@ def front_text(front: Front) -> str:
 
 def recommendation_text(front: Front) -> str:
     """The recommended score as text, or that there is none."""
+    if front.recommended is None and front.private:
+        return (
+            "There is no useful score: no predictor stood out from chance and the privacy noise together. The noise "
+            "may be what hides one. More patients, a larger epsilon or fewer predictors would help."
+        )
     if front.recommended is None and not front.members:
         return "There is no useful score: the search found none that uses a predictor."
     if front.recommended is None:
@@ -46,13 +51,14 @@ def front_with_recommendation(front: Front) -> str:
 def _row(front: Front, member: Member) -> dict[str, str]:
     score, figures = member.score, member.cross_validation
     row = {"score": member.label, "size": str(score.size), "variables": str(len(score.variables))}
-    row["training loss"] = f"{member.loss:#.4g}"
-    if member.aic is not None:
+    row["expected loss" if front.private else "training loss"] = f"{member.loss:#.4g}"
+    if member.aic is not None and not front.private:
         row["AIC over least"] = f"{member.aic - min(each.aic for each in front.listed if each.aic is not None):.0f}"
     row |= {name.replace("_", " "): f"{value:.4g}" for name, value in member.objectives.items() if name != "aic"}
     if figures:
-        row[f"out-of-fold {metric_title(figures.headline[0])} within sites"] = figures.headline[1].text()
+        name = metric_title(figures.headline[0])
+        row[f"held-out {name}" if front.private else f"out-of-fold {name} within sites"] = figures.headline[1].text()
     if figures and front.recommended and (most := max((each.gain or 0 for each in front), default=0)):
-        row["gain kept"] = f"{(member.gain or 0) / most:.0%}"
+        row["expected gain kept" if front.private else "gain kept"] = f"{(member.gain or 0) / most:.0%}"
     chosen, compared = member.label == front.recommended, member is front.comparator
     return row | {"": "<- recommended" if chosen else "for comparison" if compared else ""}

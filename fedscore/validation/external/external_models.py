@@ -6,8 +6,10 @@ from functools import reduce
 import numpy as np
 from scipy.special import logit
 
+from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
+from fedscore.outcomes import Outcome
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import points_text
@@ -41,6 +43,14 @@ class ExternalModel:
     def card(self) -> Score | None:
         """The score as given, if patients can be grouped by its totals."""
         return self.given if self.given.has_points and self.given.scale > 0 else None
+
+    def card_eta(self, outcome: Outcome) -> Floats:
+        """What is measured, in standard units, at each total that a card can give; nothing for another form."""
+        if not self.given.has_points:
+            return np.zeros(0)
+        if self.predicts and not self.given.link.from_regression:
+            return _log_odds(self.given)
+        return (self.score.linear_predictor(attainable(self.given)) - outcome.centre) / outcome.unit
 
     def threshold(self, total: float) -> tuple[str, float | None]:
         """A card's total as a threshold: in words, and as a risk."""
@@ -101,10 +111,14 @@ def external_model(context: StudyContext, score: Score) -> ExternalModel:
     return ExternalModel(score, score.model_copy(update=plain | stand_in))
 
 
+def _log_odds(card: Score) -> Floats:
+    """Those that a card's table of risks gives each total."""
+    return np.asarray(logit(card.link.predict(card.linear_predictor(attainable(card))).clip(1e-6, 1 - 1e-6)))
+
+
 def _as_log_odds(card: Score) -> dict[str, object]:
     """A term for each total, weighted by the log odds that the table gives it."""
-    totals = attainable(card)
-    odds = logit(card.link.predict(card.linear_predictor(totals)).clip(1e-6, 1 - 1e-6))
+    totals, odds = attainable(card), _log_odds(card)
     rows = [apply("*", number(each.weight), each.term) for each in card.terms if each.weight] or [number(0)]
     total = reduce(lambda left, right: apply("+", left, right), rows)
     steps = zip((totals[:-1] + totals[1:]) / 2, np.diff(odds), strict=True)

@@ -36,7 +36,7 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     """Measure the first score in full, and any second beside it. Nothing is fitted that changes either."""
     notes: list[str] = []
     scores = [adapted(score, study, notes.append) for score in scores]
-    study = study.model_copy(update={"outcome": _declared(study.outcome, scores, notes.append)})
+    study = study.model_copy(update={"outcome": declared_for(study.outcome, scores, notes.append)})
     binning = outcome_class(study.outcome).with_events(
         consortium.run(agree_binning(study), "Agreeing on cut points").binning
     )
@@ -62,7 +62,7 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     return first.trimmed(validation) if validation.overall else _not_estimable(validation)
 
 
-def _declared(outcome: Declaration, scores: Sequence[Score], note: Note) -> Declaration:
+def declared_for(outcome: Declaration, scores: Sequence[Score], note: Note) -> Declaration:
     """The outcome at the horizon, or from the grade, for which the scores give their risks."""
     declared = reduce(lambda so_far, score: score.link.declaring(so_far), scores, outcome)
     for own in (score.link.declaring(declared) for score in scores):

@@ -17,7 +17,7 @@ from fedscore.validation.strata.queries import standard
 CONTRAST_UNIT = 50.0
 """Divides differences in squared error, to keep the sums of their squares within what a message can hold."""
 
-_MOST_WILD = 0.1
+MOST_WILD = 0.1
 """A score that puts a larger share of a site's patients beyond the histogram has a wrong intercept or unit."""
 
 
@@ -53,12 +53,17 @@ def _fault(site: Site, score: Score) -> str | None:
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
     # Predictions beyond the histogram's bins cannot be ranked.
     wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * HISTOGRAM_EDGES[-1]
-    if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) * _MOST_WILD):
-        return (
-            f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
-            'gives only points add "link": {"kind": "points"}'
-        )
+    if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) * MOST_WILD):
+        return absurd_predictions(score)
     return None
+
+
+def absurd_predictions(score: Score) -> str:
+    """What to say of a score that puts too many patients beyond the histogram."""
+    return (
+        f"{score.name!r} gives absurd predictions for many patients; check its intercept and units, or if it "
+        'gives only points add "link": {"kind": "points"}'
+    )
 
 
 class Differences(NamedTuple):

@@ -7,7 +7,8 @@ from pathlib import Path
 from fedscore.data.sites import Sources, read_sites
 from fedscore.data.values.cells import Note
 from fedscore.errors import InputError, warn
-from fedscore.federation.local import LocalConsortium
+from fedscore.federation.local import SimulatedLocally
+from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Consortium, Progress
 from fedscore.federation.site import one_thread
 from fedscore.notebook import ShownAsText
@@ -15,11 +16,11 @@ from fedscore.scores.files import FRONT_FILE, load
 from fedscore.scores.performance import metric_title
 from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
-from fedscore.study.study import Study, load_study
+from fedscore.study.study import Study, load_study, with_privacy
 from fedscore.validation.external.adapting import study_for
+from fedscore.validation.external.private_procedure import validate_privately
 from fedscore.validation.external.procedure import validate_externally
 from fedscore.validation.findings import Validation
-from fedscore.validation.text import performance_table
 
 
 @dataclass(frozen=True)
@@ -72,19 +73,19 @@ class Validated(ShownAsText):
     def __str__(self) -> str:
         validation, name = self.validation, self.scores[0].name
         assert validation.external
-        paragraphs = [f"{name}, on {validation.basis}, with 95% intervals", performance_table(validation.external)]
+        paragraphs = [f"{name}, on {validation.basis}, with 95% intervals", validation.table(validation.external)]
         if rival := validation.rival:
             rows = [(metric_title(figure), each.text()) for figure, each in rival.difference.items()]
             paragraphs += [
                 rival.name,
-                performance_table(rival.external),
+                validation.table(rival.external),
                 f"{name} less {rival.name}",
                 aligned(rows, "<<"),
             ]
         paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
-        return "\n\n".join(paragraphs)
+        return "\n\n".join([*paragraphs, *validation.on_privacy])
 
 
 def validate(
@@ -93,6 +94,9 @@ def validate(
     tables: Sources,
     *,
     against: Score | str | Path | None = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    seed: int = 0,
     progress: Progress | None = None,
     note: Note = warn,
 ) -> Validated:
@@ -109,6 +113,11 @@ def validate(
         column.
     against : Score, str or Path, optional
         A second score, to compare on the same patients.
+    epsilon, delta : float, optional
+        Add the noise of (ε, δ)-differential privacy, in place of what the study's `[privacy]` says. A study without
+        that table is exact. The noise is that of a real consortium, but rests on `seed`, so it protects nobody.
+    seed : int, default=0
+        The same seed gives the same noise.
     progress : callable, optional
         Called with the number and the stage of each round as it starts.
     note : callable, optional
@@ -142,26 +151,35 @@ def validate(
     0.97
     """
     scores = [each if isinstance(each, Score) else load(each) for each in (score, against) if each is not None]
-    study = study_for(load_study(study), scores)
-    validated = validate_across(
-        LocalConsortium(study, read_sites(study, tables, note=note), 0, progress), study, scores
-    )
+    study = study_for(with_privacy(load_study(study), epsilon, delta), scores)
+    consortium = SimulatedLocally(study, read_sites(study, tables, note=note), seed, progress)
+    validated = validate_across(consortium, study, scores)
     for text in validated.validation.notes:
         note(text)
     return validated
 
 
 def validate_across(
-    consortium: Consortium, study: Study, scores: Sequence[Score], *, site_level: bool = True
+    consortium: Consortium,
+    study: Study,
+    scores: Sequence[Score],
+    *,
+    site_level: bool = True,
+    allowance: Allowance | None = None,
 ) -> Validated:
-    """The same for sites that keep their tables, and read them as the study says."""
+    """The same for sites that keep their tables. A private study spends the `allowance`, or else its whole budget."""
     if len({score.name for score in scores}) < len(scores):
         scores = [
             score.model_copy(update={"name": f"{score.name} ({place})"})
             for place, score in zip(("first", "second"), scores, strict=True)
         ]
     with one_thread():
-        return Validated(tuple(scores), validate_externally(consortium, study, scores, site_level), study)
+        validation = (
+            validate_privately(consortium, study, scores, allowance or consortium.allowance(study))
+            if study.is_private
+            else validate_externally(consortium, study, scores, site_level)
+        )
+    return Validated(tuple(scores), validation, study)
 
 
 def check_unused(folder: Path) -> None:

@@ -95,6 +95,7 @@ class Banded:
             curve=self._curve(),
             thresholds=tuple(row for row in rows if None not in (row.sensitivity.value, row.specificity.value)),
             net_benefit=net_benefit(table.observed[0], table.outcomes.patients[0], risks),
+            risk=self.overall().observed.value if risks else None,
         )
 
     def incidence(self) -> tuple[Incidence, ...]:

@@ -56,7 +56,9 @@ def fit_line(
     usable = (total > _FEWEST_EVENTS) & (everyone > _FEWEST_EVENTS) & (model.most * everyone - total > _FEWEST_EVENTS)
     # A cell counts for less the more of its error is noise, of which `sd` is the size, so an empty one has no leverage.
     sampling = patients[0].clip(0) * model.variance(np.nan_to_num(ratio(total[0], everyone[0])).clip(0, model.most))
-    weights = usable[:, None] * (sampling + 1e-9) / (sampling + sd**2 + 1e-9)
+    weights = (sampling + 1e-9) / (sampling + sd**2 + 1e-9)
+    # Columns keep their weights, since the slope may differ between them.
+    weights = usable[:, None] * weights / weights.max(axis=0)
     intercepts = model.link(np.where(usable, ratio(total, everyone), 0.5))
     events, patients = events * weights, patients * weights
     centre, spread = points[0].mean(), points[0].std()

@@ -1,11 +1,13 @@
 """Figures by one predictor, from noised tables: the score in subgroups, and the outcome's profile."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from fedscore.binning.assignment import assign_bins, bin_count
+from fedscore.binning.noised_histogram import PLAIN_COUNT
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, together
@@ -25,49 +27,48 @@ _CLEAR_SUBGROUP, _CLEAR_BIN = 6.0, 8.0
 """The `clarity` that a subgroup needs for its figures, and a bin of a profile for its mean outcome."""
 _MOST_BINS = 10
 """Of a profile."""
-_PLAIN_COUNT = 3.0
-"""Standard deviations of noise from which a subgroup is taken to hold patients."""
 
 
-def can_show_subgroups(measuring: Measuring, allowance: Allowance) -> bool:
-    """Whether the study names any, and two of a size would stand out from the noise."""
-    names = measuring.context.study.subgroups
-    return bool(names) and measuring.clarity(allowance * (1 / len(names))) >= 2 * _CLEAR_SUBGROUP
+def clear_subgroups(measuring: Measuring, allowance: Allowance) -> list[Strata]:
+    """Those of the study's subgroups that have two strata which would stand out from the noise."""
+    context, named = measuring.context, measuring.context.study.subgroups
+    least = _CLEAR_SUBGROUP / measuring.clarity(allowance * (1 / max(len(named), 1)))
+    found = (_strata(context, name, cuts or thirds(bins_of(context, name)), least) for name, cuts in named.items())
+    return [strata for strata in found if len(strata.bins) > 1 and least < 0.5]
 
 
-def subgroups(measuring: Measuring, allowance: Allowance) -> Procedure[dict[str, tuple[Stratum, ...]]]:
-    """The score's figures in each of the study's subgroups."""
-    names = list(measuring.context.study.subgroups)
-    found = yield from together(_subgroup(measuring, allowance * (1 / len(names)), name) for name in names)
-    return dict(zip(names, found, strict=True))
+def subgroups(
+    measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]
+) -> Procedure[dict[str, tuple[Stratum, ...]]]:
+    """The score's figures in each of the study's subgroups; none in those that are not `clear`."""
+    found = yield from together(_subgroup(measuring, allowance * (1 / len(clear)), strata) for strata in clear)
+    measured = {strata.name: own for strata, own in zip(clear, found, strict=True)}
+    return {name: measured.get(name, ()) for name in measuring.context.study.subgroups}
 
 
-def profiled(measuring: Measuring, allowance: Allowance) -> list[str]:
-    """The first of the score's variables, as many as can each have a profile of three bins."""
-    names = [name for name in measuring.score.variables if name in measuring.context.binning.predictors]
-    return names[: int(min((measuring.clarity(allowance) / (3 * _CLEAR_BIN)) ** 2, MOST_PROFILES))]
+def clear_profiles(measuring: Measuring, allowance: Allowance) -> list[Strata]:
+    """The bins of the score's first variables, as many as could each have three that stand out from the noise."""
+    context, binned = measuring.context, measuring.context.binning.predictors
+    count = int(min((measuring.clarity(allowance) / (3 * _CLEAR_BIN)) ** 2, MOST_PROFILES))
+    names = [name for name in measuring.score.variables if name in binned][:count]
+    least = max(_CLEAR_BIN / measuring.clarity(allowance * (1 / max(len(names), 1))), 1 / _MOST_BINS)
+    return [strata for name in names if len((strata := _strata(context, name, binned[name].cuts, least)).bins) > 1]
 
 
-def profiles(measuring: Measuring, allowance: Allowance) -> Procedure[tuple[Profile, ...]]:
-    """The outcome against each `profiled` variable."""
-    names, outcome = profiled(measuring, allowance), measuring.context.outcome
-    constant = measuring.score.model_copy(update={"terms": (), "predictors": {}, "intercept": outcome.centre})
+def profiles(measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]) -> Procedure[tuple[Profile, ...]]:
+    """The outcome against each of these variables."""
+    centre = measuring.context.outcome.centre
+    constant = measuring.score.model_copy(update={"terms": (), "predictors": {}, "intercept": centre})
     unscored = replace(measuring, score=constant, reference=Reference(np.zeros(1), 1))
-    found = yield from together(_profile(unscored, allowance * (1 / len(names)), name) for name in names)
-    return tuple(filter(None, found))
+    return tuple((yield from together(_profile(unscored, allowance * (1 / len(clear)), strata) for strata in clear)))
 
 
-def _subgroup(measuring: Measuring, allowance: Allowance, name: str) -> Procedure[tuple[Stratum, ...]]:
-    context = measuring.context
-    cuts = context.study.subgroups[name] or thirds(bins_of(context, name))
-    strata = _strata(context, name, cuts, _CLEAR_SUBGROUP / measuring.clarity(allowance))
-    if len(strata.bins) < 2:
-        return ()
+def _subgroup(measuring: Measuring, allowance: Allowance, strata: Strata) -> Procedure[tuple[Stratum, ...]]:
     found = []
     tables = yield from replace(measuring, strata=_split(strata)).ranked(allowance)
     for label, table in zip(strata.labels, tables, strict=True):
         counts = table.noised[0]
-        if table.patients > _PLAIN_COUNT * counts.sd * math.sqrt(len(counts.sums)):
+        if table.patients > PLAIN_COUNT * counts.sd * math.sqrt(len(counts.sums)):
             figures, group = table.figures(), table.group(label, range(len(table.expected)))
             shown = next(iter(figures)), *LEVELS, "calibration_slope"
             own = {figure: figures[figure] for figure in shown if figure in figures}
@@ -75,18 +76,14 @@ def _subgroup(measuring: Measuring, allowance: Allowance, name: str) -> Procedur
     return tuple(found) if found[1:] else ()
 
 
-def _profile(measuring: Measuring, allowance: Allowance, name: str) -> Procedure[Profile | None]:
-    context, binned = measuring.context, measuring.context.binning.predictors[name]
-    strata = _strata(context, name, binned.cuts, max(_CLEAR_BIN / measuring.clarity(allowance), 1 / _MOST_BINS))
-    if len(strata.bins) < 2:
-        return None
-    split = _split(strata)
+def _profile(measuring: Measuring, allowance: Allowance, strata: Strata) -> Procedure[Profile]:
+    name, binned, split = strata.name, strata.binned, _split(strata)
     (table,) = yield from measuring.tables(allowance, split, np.zeros((split.count, POINTS)))
     groups = [table.group(label, [place]) for place, label in enumerate(strata.labels)]
     profile = Profile(name=name, labels=tuple(strata.labels), observed=tuple(each.observed for each in groups))
     if binned.groups:
         return profile
-    values = designs_of(context).synthetic[name]
+    values = designs_of(measuring.context).synthetic[name]
     values = values[~np.isnan(values)]
     stratum = np.take(split.into, assign_bins(binned, values))
     places = (np.bincount(stratum, values) / np.bincount(stratum)).round(

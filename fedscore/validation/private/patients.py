@@ -5,14 +5,14 @@ import numpy as np
 from fedscore.data.cohort import Cohort
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
-from fedscore.federation.rounds import Procedure, both, together
+from fedscore.federation.rounds import Procedure, both
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable
 from fedscore.validation.distribution import with_interval
 from fedscore.validation.evidence import Fields
 from fedscore.validation.private.bands import Banded, Marks, banded
 from fedscore.validation.private.bootstrap import variance
-from fedscore.validation.private.columns import profiled, profiles
+from fedscore.validation.private.columns import clear_profiles, profiles
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.scatter import with_scatter
 from fedscore.validation.private.table import Measuring
@@ -35,12 +35,13 @@ def describe_patients(
             outcome, score, (score.linear_predictor(attainable(score)) - outcome.centre) / outcome.unit
         )
     rest = allowance * (1 - _SCATTER_SHARE * outcome.link_type.has_scatter)
-    profiling = [profiles(measuring, rest * _PROFILE_SHARE)] * bool(profiled(measuring, rest * _PROFILE_SHARE))
+    clear = clear_profiles(measuring, rest * _PROFILE_SHARE)
+    banding = banded(measuring, rest * (1 - _PROFILE_SHARE * bool(clear)), marks)
     finished, (bands, found) = yield from both(
         with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
-        both(banded(measuring, rest * (1 - _PROFILE_SHARE * bool(profiling)), marks), together(profiling)),
+        both(banding, profiles(measuring, rest * _PROFILE_SHARE, clear)),
     )
-    return finished, described(bands) | {"profiles": next(iter(found), ())}
+    return finished, described(bands) | {"profiles": found}
 
 
 def described(bands: Banded) -> Fields:

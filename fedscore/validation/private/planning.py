@@ -15,14 +15,16 @@ _MOST_GROUPS, _MOST_INTERVALS = 48, 16
 """With more, grouping loses nothing that shows in three decimals."""
 _GROUPS, _TIMED_GROUPS, _INTERVALS, _MEASURED_GROUPS = 2.3, 1.9, 1.2, 0.9
 """Times the cube root of the events over the noise's variance, where the two errors balance."""
-_LAST_FOLLOWED = {2: 0.87, 3: 0.96}
-"""The life table ends when this share of patients has left, and about 2% of the pairs are still to be compared.
+_LAST_FOLLOWED = {2: 0.87, 3: 0.99}
+"""The life table ends when this share of patients has left, and under 2% of the pairs are still to be compared.
 
 It is by the number of statuses, since whoever had a competing event is compared with every later event."""
-_LEAST_LATE = 0.1
-"""The share of patients who must leave after the horizon for that time to have intervals."""
+_LEAST_LATE = 0.08
+"""Follow-up after the horizon gets intervals if the root of the share that is still followed falls by this much."""
 _LEAST_CLIP, _MOST_CLIP = 2.8, 60.0
-"""In root mean squares. The least loses 1% of a normal's variance."""
+"""In root mean squares of the residuals. The least loses 1% of a normal's variance."""
+_LIGHT_TAIL = 3.2
+"""The standard deviations that a normal outcome's agreed range reaches. A longer tail is clipped further out."""
 
 
 class Plan(NamedTuple):
@@ -56,21 +58,32 @@ def plan_table(context: StudyContext, share: float, sd: float, residual_scale: f
         ends = _interval_ends(binning, outcome.horizon or 0, intervals, _LAST_FOLLOWED[statuses])
         return Plan(Lifetimes(ends=ends, statuses=statuses), groups(_TIMED_GROUPS / math.cbrt(statuses - 1)))
     if outcome.link_type.has_scatter:
-        # The noise in the mean square is then about as large as a normal outcome's sampling error, or twice it.
-        square_clip = min(max(math.sqrt(1.6 * math.sqrt(patients) / sd), _LEAST_CLIP), _MOST_CLIP)
-        cells = Moments(scale=residual_scale, clip=max(_LEAST_CLIP, 0.85 * square_clip), square_clip=square_clip)
-        return Plan(cells, groups(_MEASURED_GROUPS))
+        return Plan(
+            Moments(scale=residual_scale, clip=_clip(binning, math.sqrt(patients) / sd)), groups(_MEASURED_GROUPS)
+        )
     classes = len(binning.outcome.counts)
     return Plan(Classes(count=classes), groups(_GROUPS / math.cbrt(classes / 2)))
 
 
+def _clip(binning: Binning, precision: float) -> float:
+    """Where residuals are clipped, given how many times the sampling error of a count exceeds its noise.
+
+    A wider clip loses less of a long tail, and brings more noise: at the widest, about five times the sampling error.
+    """
+    spread = binning.outcome
+    tail = max(spread.edges[-1] - spread.centre, spread.centre - spread.edges[0]) / spread.scale
+    wanted = 1.9 * precision**0.25 * max(tail / _LIGHT_TAIL, 1) ** 1.5
+    return min(max(min(wanted, 2 * math.sqrt(precision)), _LEAST_CLIP), _MOST_CLIP)
+
+
 def _interval_ends(binning: Binning, horizon: float, intervals: float, last: float) -> tuple[float, ...]:
-    """Intervals in each of which about as many patients leave, one of which ends at the horizon."""
+    """Intervals, one of which ends at the horizon. Fewer patients leave in later ones, lest those grow too long."""
     if binning.time is None or not sum(binning.time.counts):
         return (horizon,)
     times, left = np.array(binning.time.edges), np.cumsum([0, *binning.time.counts]) / sum(binning.time.counts)
+    left = 1 - np.sqrt(1 - left)
     before = float(np.interp(horizon, times, left))
-    after = max(last - before, 0)
+    after = max(1 - math.sqrt(1 - last) - before, 0)
     early = max(round(intervals * before / (before + after)), 1)
     late = max(round(intervals) - early, 1) if after > _LEAST_LATE else 0
     shares = np.append(np.linspace(0, before, early + 1)[1:-1], np.linspace(before, before + after, late + 1)[1:])

@@ -19,6 +19,8 @@ POINTS = 4
 """Stand for the patients of a group: enough to show the skew of an outer one."""
 _LEAST_SHARE = 0.65
 """Of an even share of the patients, that a group between round numbers must hold."""
+_WIDE_GAP, _SPARE_GROUPS = 0.25, 1.3
+"""In standard deviations of the predictions; and how far the planned number of groups may be exceeded for gaps."""
 _LEAST_SCALE = 1e-4
 """Keeps a perfect fit's residuals from being divided by zero."""
 
@@ -57,6 +59,18 @@ class Reference:
                 nearest = np.unique(np.abs(below[:, None] - np.arange(1, parts) / parts).argmin(axis=0))
                 edges += ((values[nearest] + values[nearest + 1]) / 2).tolist()
         return tuple(sorted(edges))
+
+    def with_gaps(self, edges: Sequence[float], groups: int) -> tuple[float, ...]:
+        """The edges, with a group of its own in each wide gap between predictions, while there are groups to spare.
+
+        An adjustment for site moves patients into those gaps. Without them it would be lost on a card of few totals.
+        """
+        places = np.searchsorted(self.eta, edges)
+        gaps = self.eta[places] - self.eta[places - 1]
+        widest = np.argsort(-gaps, kind="stable")[: max(round(_SPARE_GROUPS * groups) - len(edges) - 1, 0)]
+        split = {int(place) for place in widest if gaps[place] > _WIDE_GAP * self.eta.std()}
+        sides = ([-gap / 4, gap / 4] if place in split else [0] for place, gap in enumerate(gaps.tolist()))
+        return tuple(edge + side for edge, own in zip(edges, sides, strict=True) for side in own)
 
     def points(self, edges: Sequence[float]) -> Floats:
         """For each group, `POINTS` values with the mean and the variance of its linear predictors."""

@@ -12,7 +12,7 @@ from fedscore.scores.score import Score
 from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Stratum
 from fedscore.validation.private.bands import Banded, Marks, banded
-from fedscore.validation.private.columns import can_show_subgroups, subgroups
+from fedscore.validation.private.columns import clear_subgroups, subgroups
 from fedscore.validation.private.query import SiteAdjustment
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.table import Measuring, Table
@@ -69,11 +69,10 @@ def measure_tables(
     measuring: Measuring, allowance: Allowance, marks: Marks, adjustment: SiteAdjustment | None, *, brief: bool = False
 ) -> Procedure[Measured]:
     """The tables of one round. Subgroups that the noise would swamp are not asked for."""
-    by_subgroup = not brief and can_show_subgroups(measuring, allowance * _SUBGROUP_SHARE)
-    overall = allowance * (1 - _SUBGROUP_SHARE * by_subgroup)
+    clear = [] if brief else clear_subgroups(measuring, allowance * _SUBGROUP_SHARE)
+    overall = allowance * (1 - _SUBGROUP_SHARE * bool(clear))
     pooling = banded(measuring, overall * (1 - _ADJUSTED_SHARE * bool(adjustment)), marks)
     adjusting = [replace(measuring, adjustment=adjustment).ranked(overall * _ADJUSTED_SHARE)] if adjustment else []
-    dividing = [subgroups(measuring, allowance * _SUBGROUP_SHARE)] if by_subgroup else []
-    pooled, (adjusted, strata) = yield from both(pooling, both(together(adjusting), together(dividing)))
-    unmeasured: dict[str, tuple[Stratum, ...]] = dict.fromkeys(measuring.context.study.subgroups, ())
-    return Measured(pooled, adjusted[0][0] if adjusted else pooled.table, next(iter(strata), unmeasured))
+    dividing = subgroups(measuring, allowance * _SUBGROUP_SHARE, clear)
+    pooled, (adjusted, strata) = yield from both(pooling, both(together(adjusting), dividing))
+    return Measured(pooled, adjusted[0][0] if adjusted else pooled.table, strata)

@@ -52,6 +52,11 @@ class Measuring:
         """The patients on whom precision rests, in units of the noise in one cell."""
         return self.share * deciding_patients(self.context) / max(allowance.sd, 1e-6)
 
+    def predicted(self, eta: Floats) -> Floats:
+        """What the score predicts at these linear predictors, both in standard units."""
+        outcome = self.context.outcome
+        return (self.score.link.predict(outcome.centre + outcome.unit * eta) - outcome.centre) / outcome.unit
+
     def plan(self, allowance: Allowance) -> Plan:
         """How fine its table may be."""
         return plan_table(self.context, self.share, allowance.sd, self.reference.residual_scale)
@@ -76,7 +81,10 @@ class Measuring:
 
     def ranked(self, allowance: Allowance, marks: Sequence[float] = ()) -> Procedure[list["Table"]]:
         """`tables`, with groups of like predictions whose edges include the marks."""
-        edges = self.reference.edges(self.plan(allowance).groups, marks)
+        groups = self.plan(allowance).groups
+        edges = self.reference.edges(groups, marks)
+        if self.adjustment:
+            edges = self.reference.with_gaps(edges, groups)
         return (yield from self.tables(allowance, ByScore(edges=edges), self.reference.points(edges)))
 
     def _reaches(self, allowance: Allowance, groups: AnySplit, points: Floats) -> Floats:
@@ -129,9 +137,7 @@ class Table:
     @cached_property
     def predicted(self) -> Floats:
         """What the score predicts at the points, in standard units."""
-        outcome = self.measuring.context.outcome
-        predicted = self.measuring.score.link.predict(outcome.centre + outcome.unit * self.points)
-        return (predicted - outcome.centre) / outcome.unit
+        return self.measuring.predicted(self.points)
 
     @cached_property
     def observed(self) -> Floats:

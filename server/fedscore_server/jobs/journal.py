@@ -1,6 +1,7 @@
 """Totals kept on disk, so that a restarted coordinator replays a run up to where it was and goes on."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -9,6 +10,7 @@ from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.fixed_point import Words, words_of
 from fedscore.federation.frames import Frame
 from fedscore.federation.messages import Proposal, Question, Reply
+from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Progress
 from fedscore.records import Record
 from fedscore.storage import write_files
@@ -21,6 +23,13 @@ class Nonces(Record):
 
     format: Literal[1] = 1
     sites: dict[str, str]
+
+
+class Budget(Record):
+    """What the study had left when the run started."""
+
+    format: Literal[1] = 1
+    rho: float
 
 
 class JournalledConsortium(MaskedConsortium):
@@ -45,6 +54,11 @@ class JournalledConsortium(MaskedConsortium):
     @property
     def _path(self) -> Path:
         return self._journal / f"{self._kept + 1:06}"
+
+    def remaining_at_start(self) -> Allowance:
+        if not (path := self._journal / "budget.json").exists():
+            write_record(Budget(rho=self.remaining().rho), path)
+        return replace(self.allowance(self.proposal.study), rho=read_record(Budget, path).rho)
 
     def nonces(self, series: str, *, again: bool) -> dict[str, str]:
         path = self._path.with_suffix(".nonces")

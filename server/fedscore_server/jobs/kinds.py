@@ -62,14 +62,29 @@ class Updating(Job):
         return verdict
 
 
+_VALIDATION_SHARE = 0.5
+"""Of what is left, so that a validation never uses up a study that may still want edits, or another comparison."""
+_LEAST_FOR_VALIDATION = 0.02
+"""Of the whole budget. With less, the noise would swamp any but the largest consortium."""
+
+
 class ExternalValidation(Job):
     """Validate a score, or compare two."""
 
     scores: tuple[Score, ...] = Field(min_length=1, max_length=2)
+    share: float | None = Field(None, gt=0, le=1)
+    """How much to spend of what a private study has left."""
+
+    def check_budget(self, consortium: MaskedConsortium) -> None:
+        if consortium.proposal.study.is_private:
+            _check_share(consortium, _LEAST_FOR_VALIDATION)
+        elif self.share:
+            raise FedscoreError(f"{consortium.proposal.label} is exact, so it has no budget to spend a share of")
 
     def perform(self, consortium: MaskedConsortium, out: Path) -> Validated:
-        proposal = consortium.proposal
-        validated = validate_across(consortium, proposal.study, self.scores, site_level=proposal.site_level)
+        proposal, study = consortium.proposal, consortium.proposal.study
+        allowance = consortium.remaining_at_start() * (self.share or _VALIDATION_SHARE) if study.is_private else None
+        validated = validate_across(consortium, study, self.scores, site_level=proposal.site_level, allowance=allowance)
         validated.save(out)
         return validated
 

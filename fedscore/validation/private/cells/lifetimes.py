@@ -25,7 +25,7 @@ _TIMING_SHARE = 0.12
 _TIMING_PRIOR = 0.4
 """How far that mean is expected to lie from the middle, in half-lengths of the interval."""
 _BORROWED = 3.0
-"""Patients' worth, for each unit of the noise, of everyone's rates that a group's rates start from."""
+"""Patients' worth, and as many again for each unit of the noise, of everyone's rates that a group's start from."""
 _MOST_LEAVING, _MOST_HAZARD = 0.98, 4.0
 """No larger share leaves in one interval, so that noise cannot make a weight infinite."""
 
@@ -79,7 +79,7 @@ class LifeTables(Outcomes):
     ) -> None:
         self._ends, self._by_horizon = ends, sum(end <= horizon for end in ends)
         self._censored, self._failed, self._competing = exits[CENSORED], exits[EVENT], exits[COMPETING]
-        self._earlier, self._sd, self._borrowed = earlier, sd, 1e-6 + _BORROWED * sd
+        self._earlier, self._sd, self._borrowed = earlier, sd, _BORROWED * (1 + sd)
         leaving = exits.sum(axis=0)
         self._entering = patients[..., None] - leaving.cumsum(axis=2) + leaving
 

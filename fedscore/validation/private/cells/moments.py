@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
@@ -31,10 +31,8 @@ class Moments(MeasuringCells):
     kind: Literal["moments"] = "moments"
     scale: PositiveFloat
     """The expected root mean square of the residuals, in standard units."""
-    clip: PositiveFloat
-    """In multiples of that, for the residual and its size."""
-    square_clip: PositiveFloat
-    """Likewise, before it is squared."""
+    clip: float = Field(ge=2, le=1000)
+    """In multiples of that."""
 
     def histograms(self, groups: int) -> list[Histogram]:
         by_group = [Histogram(groups, share) for share in (0.14, 0.36, 0.08)]
@@ -42,18 +40,18 @@ class Moments(MeasuringCells):
 
     def entries(self, rows: Cohort, group: Integers, residual: Floats) -> Entries:
         residual, everyone = residual / self.scale, np.zeros(len(rows), np.intp)
-        held, square = residual.clip(-self.clip, self.clip), np.minimum(residual * residual, self.square_clip**2)
-        relative = square / self.square_clip**2
+        held = residual.clip(-self.clip, self.clip)
+        relative = held * held / self.clip**2
         return [
             (group, 1.0),
             (group, held / self.clip),
             (group, (np.abs(held) - _MEAN_SIZE) / (self.clip - _MEAN_SIZE)),
-            (everyone, (square - 1) / (self.square_clip**2 - 1)),
+            (everyone, (held * held - 1) / (self.clip**2 - 1)),
             (everyone, relative * relative),
         ]
 
     def outcomes(self, noised: Sequence[Noised], bootstrap: Bootstrap, outcome: Outcome) -> "Residuals":
-        units = 1, self.clip, self.clip - _MEAN_SIZE, self.square_clip**2 - 1, self.square_clip**4
+        units = 1, self.clip, self.clip - _MEAN_SIZE, self.clip**2 - 1, self.clip**4
         counts, sums, sizes, squares, fourths = (
             Noised(each.sums * unit, each.sd * unit) for each, unit in zip(noised, units, strict=True)
         )
@@ -64,7 +62,8 @@ class Moments(MeasuringCells):
         spread = np.square(1 + shrunk_mean(apart, known, _SIZE_PRIOR * mean_size, bootstrap)[0] / mean_size)
         spread *= max(mean_square - mean_error**2, mean_square / 4) / np.average(spread, weights=known)
         # Tails are taken to be at least as heavy as a normal's, since the fourth powers are the noisiest sum.
-        square_variance = max((fourths.sums[0] + fourths.sd / 2) / everyone - mean_square**2, 2 * mean_square**2)
+        least = max(2 * (mean_square**2 - mean_error**4), mean_square**2 / 2)
+        square_variance = max(fourths.sums[0] / everyone - mean_square**2, least)
 
         drawn = bootstrap.errors(known)
         counted = counts.sums + bootstrap.errors(noise=np.full(len(known), counts.sd**2))
@@ -74,9 +73,11 @@ class Moments(MeasuringCells):
             total = own.sums.sum() + bootstrap.errors(everyone * variance, len(own.sums) * own.sd**2)
             return centre + ratio(total, counted.sum(axis=1))
 
-        square = mean(1, squares, square_variance)
+        # What clipping loses of a long tail is about the excess of the fourth powers, over the clip's square.
+        lost = max((fourths.sums[0] + fourths.sd / 2) / everyone - 3 * mean_square**2, 0) / self.clip**2
+        square = mean(1, squares, square_variance) + bootstrap.errors(noise=lost**2).clip(0)
         size = mean(_MEAN_SIZE, sizes, max(mean_square - mean_size**2, mean_square / 3))
-        scale = self.scale if mean_square < _MOST_OF_CLIP * self.square_clip**2 else math.nan
+        scale = self.scale if mean_square < _MOST_OF_CLIP * self.clip**2 else math.nan
         return Residuals(counted + drawn, scale * residuals, scale * size, scale**2 * square, outcome)
 
 
