@@ -16,6 +16,9 @@ from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.search.formulas.proposals import Evolve
 from fedscore.search.mrmr_queries import Redundancy, Relevance
 from fedscore.search.screening import BinScreen, TermScreen
+from fedscore.synthesis.breeding import ChooseOffspring
+from fedscore.synthesis.calibration import NoisedCalibration
+from fedscore.synthesis.queries import NoisedGradient, NoisedProducts, NoisedResidualSizes, OwnIntercept
 from fedscore.validation.external.queries import Applicability, Contrast
 from fedscore.validation.life_table import LifeTable
 from fedscore.validation.private.query import NoisedTable
@@ -30,6 +33,12 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     Census,
     NoisedCensus,
     NoisedLifeTable,
+    NoisedGradient,
+    NoisedProducts,
+    NoisedResidualSizes,
+    OwnIntercept,
+    ChooseOffspring,
+    NoisedCalibration,
     Derivatives,
     Recalibration,
     InterceptSums,

@@ -38,7 +38,7 @@ def nearest_counts(noised: Floats, total: float) -> Floats:
     if total <= 0:
         return np.zeros(len(noised))
     shift = brentq(lambda shift: np.maximum(noised - shift, 0).sum() - total, noised.min() - 2 * total, noised.max())
-    return np.maximum(noised - shift, 0)
+    return np.asarray(np.maximum(noised - shift, 0))
 
 
 def whole_counts(noised: Floats, total: int) -> Floats:

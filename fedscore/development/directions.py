@@ -1,5 +1,6 @@
 """Wald tests of each predictor's declared `direction`, which the search obeys without testing."""
 
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
@@ -42,6 +43,20 @@ def contradicted_directions(context: StudyContext, score: Score) -> Procedure[li
     )
     notes = (_note(context, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
     return [note for note in notes if note]
+
+
+def contradicted_trends(context: StudyContext, trends: Mapping[str, float]) -> Iterator[str]:
+    """A note for each direction that a private study's trend, given as a z-score, goes against."""
+    for name, variable in context.binning.variables.items():
+        against = trends.get(name, 0) * (-1 if variable.direction == "increasing" else 1)
+        if variable.direction and against > -ndtri(_FALSE_ALARM):
+            yield _contradiction(context, name, "along its levels" if variable.levels else "with higher values")
+
+
+def _contradiction(context: StudyContext, name: str, where: str) -> str:
+    direction = context.binning.variables[name].direction
+    moves = "falls" if direction == "increasing" else "rises"
+    return f"The data contradict the direction {direction!r} of {name!r}: the outcome {moves} {where}."
 
 
 def _steps(context: StudyContext, name: str) -> list[Term]:
@@ -87,8 +102,7 @@ def _note(context: StudyContext, name: str, steps: list[Term], solution: Solutio
         where = f"from {_band(steps, low)} to {_band(steps, high)}"
     else:
         return None
-    moves = "falls" if direction == "increasing" else "rises"
-    return f"The data contradict the direction {direction!r} of {name!r}: the outcome {moves} {where}."
+    return _contradiction(context, name, where)
 
 
 def _band(steps: list[Term], place: int) -> str:

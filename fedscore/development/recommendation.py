@@ -78,28 +78,37 @@ def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Proced
     the global test is asked before the front is given up.
     """
     gains = {budget: member.gain or 0 for budget, member in members.items()}
-    if not (best := max(gains.values(), default=0)):
+    if not any(gains.values()):
         return None
     beyond_chance = _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms))
     if not beyond_chance and (yield from global_p_value(context)) > _SIGNIFICANT:
+        return None
+    return smallest_near_best(members)
+
+
+def smallest_near_best(members: Mapping[Budget, Member]) -> Budget | None:
+    """The smallest score with nearly the best gain: a card if any has it. None if no score gains anything."""
+    gains = {budget: member.gain or 0 for budget, member in members.items()}
+    if not (best := max(gains.values(), default=0)):
         return None
     preference = list(SEARCHED_FORMS)
     good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
     return min(good, key=lambda budget: (preference.index(budget.form), members[budget].score.size, -gains[budget]))
 
 
-def reason_for(chosen: Member, members: Sequence[Member]) -> str:
+def reason_for(chosen: Member, members: Sequence[Member], private: bool = False) -> str:
     """Why this score was taken from among the searched ones, with the figures that decided it."""
     form = chosen.score.form
     if form not in SEARCHED_FORMS:
         return "Only the ordinary regression was asked for, so there was no choice to make."
     if chosen.gain is None:
-        return f"{chosen.label} has the lowest training loss."
+        return f"{chosen.label} has the lowest {'expected' if private else 'training'} loss."
+    basis = "expected" if private else "out-of-fold"
     best = max(members, key=lambda each: each.gain or 0)
     most = best.gain or 0
     share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
     figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {share_of_best}."
-    text = f"{chosen.label} is the smallest {form} whose out-of-fold gain is near the best. {figures} "
+    text = f"{chosen.label} is the smallest {form} whose {basis} gain is near the best. {figures} "
     text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best, or within {NEGLIGIBLE_GAIN:g} of it"
     text += f" and at least {_LEAST_SHARE:.0%}"
     text += f", so {max(_least_gain(form, most), 0):.1f} or more."

@@ -13,6 +13,7 @@ from fedscore.scores.printing.front import front_with_recommendation
 from fedscore.scores.score import Score
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
+from fedscore.synthesis.patients import SyntheticModel
 from fedscore.validation.findings import VALIDATION_FILE, Validation
 from fedscore.validation.text import performance_table
 
@@ -29,6 +30,7 @@ class Run(Record):
     binning: Binning = stored_as("grid")
     seed: int
     tables: tuple[str, ...] = ()
+    synthetic_model: SyntheticModel | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class Result(ShownAsText):
         The files that a simulation read, if it read files.
     own_scores : dict of str to Score
         Of a simulation: each site's own score, by its name. They are exact, also in a private study.
+    synthetic_model : record or None
+        Of a private study: what its synthetic patients are drawn from, for later edits and searches.
 
     Examples
     --------
@@ -72,6 +76,7 @@ class Result(ShownAsText):
     seed: int
     tables: tuple[str, ...] = ()
     own_scores: dict[str, Score] = field(default_factory=dict)
+    synthetic_model: SyntheticModel | None = None
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:
@@ -101,7 +106,7 @@ class Result(ShownAsText):
         run, validation = read(Run, RUN_FILE), read(Validation, VALIDATION_FILE)
         score, front = read(Score, SCORE_FILE), read(Front, FRONT_FILE)
         own = {each.own.site: each for each in stored_own_scores(Path(folder)).values() if each.own}
-        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables, own)
+        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables, own, run.synthetic_model)
 
     @property
     def useful(self) -> bool:
@@ -126,7 +131,13 @@ class Result(ShownAsText):
         from fedscore.report.page import save_report
         from fedscore.report.subject import Subject
 
-        run = Run(study=self.study, binning=self.binning, seed=self.seed, tables=self.tables)
+        run = Run(
+            study=self.study,
+            binning=self.binning,
+            seed=self.seed,
+            tables=self.tables,
+            synthetic_model=self.synthetic_model,
+        )
         records = {SCORE_FILE: self.score, FRONT_FILE: self.front, RUN_FILE: run}
         others = {name: record.to_json() for name, record in records.items()} | site_files(self.own_scores)
         save_report(Subject(self.score, self.validation, self.study, self.front), Path(folder), others)

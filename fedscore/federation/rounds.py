@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
 from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.privacy.bounded import BoundedQuery
 from fedscore.federation.query import Query, Total
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
@@ -53,6 +54,18 @@ def both(first: Procedure[First], second: Procedure[Second]) -> Procedure[tuple[
     pair: list[Procedure[Any]] = [first, second]
     results = yield from together(pair)
     return results[0], results[1]
+
+
+def metered(procedure: Procedure[Result]) -> Procedure[tuple[Result, float]]:
+    """A procedure's result, with the sum of its charges."""
+    spent, totals = 0.0, None
+    while True:
+        try:
+            queries = procedure.send(totals) if totals else next(procedure)
+        except StopIteration as finished:
+            return finished.value, spent
+        spent += sum(each.rho for each in queries if isinstance(each, BoundedQuery))
+        totals = yield queries
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from fedscore.fitting.forms import FORMS
 from fedscore.fitting.model import Model
 from fedscore.scores.score import Score, Weighted
 from fedscore.study.search import Form
+from fedscore.terms import Term
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,8 @@ class Fitted:
     loss: float
     has_intercept: bool = False
     """Whether the fit itself gave the consortium's intercept, so that `fit_intercept` could only make it less exact."""
+    points: tuple[tuple[Term, int], ...] = ()
+    """Of a card: the yes/no terms that its bands were made from."""
 
 
 def score_of(context: StudyContext, model: Model, form: Form) -> Score:

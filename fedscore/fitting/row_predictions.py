@@ -1,18 +1,42 @@
 """A score's predictions as a bounded query needs them: each rests on its own row alone, to the last bit."""
 
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import NamedTuple
+
 import numpy as np
 
 from fedscore.arrays import Flags, Floats
 from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.contributions import row_product
 from fedscore.scores.score import Score
-from fedscore.terms import Program
+from fedscore.study.bins import Variable
+from fedscore.terms import Program, Term
+
+
+class _Domain(NamedTuple):
+    all_levels: tuple[str, ...]
+    typical: float | str | None
+    fitted: tuple[float, float] | None
+    ranked_levels: tuple[str, ...] = ()
+
+
+def program_of(terms: tuple[Term, ...], variables: Mapping[str, Variable]) -> Program:
+    """A program for the terms, which is compiled once for all blocks of rows, and for all sites in a process."""
+    used = sorted(variables.keys() & {name for term in terms for name in term.variables})
+    domains = (_Domain(variables[name].all_levels, variables[name].typical, variables[name].fitted) for name in used)
+    return _compiled(terms, tuple(zip(used, domains, strict=True)))
+
+
+@lru_cache(maxsize=128)
+def _compiled(terms: tuple[Term, ...], domains: tuple[tuple[str, _Domain], ...]) -> Program:
+    return Program.of(terms, dict(domains))
 
 
 def row_totals(score: Score, rows: Cohort) -> Floats:
     """Σ weight × term for each row; NaN where the score cannot be worked out."""
     terms = [each for each in score.terms if each.weight]
-    values = Program.of((each.term for each in terms), score.predictors).run(rows.columns, np.arange(len(rows)))
+    values = program_of(tuple(each.term for each in terms), score.predictors).run(rows.columns, np.arange(len(rows)))
     totals = row_product(np.array([each.weight for each in terms]), values)[0]
     return np.where(np.isfinite(totals) & _can_be_scored(score, rows), totals, np.nan)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers, NamedSums
 from fedscore.data.cohort import Cohort
-from fedscore.errors import RefusalError
+from fedscore.errors import InputError, RefusalError
 from fedscore.outcomes.families import Family
 from fedscore.outcomes.hazard_projection import Completed, HazardShape
 from fedscore.outcomes.likelihood_terms import Likelihood

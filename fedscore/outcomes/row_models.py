@@ -32,7 +32,7 @@ class Nuisance(Record):
     """What turns a linear predictor into an outcome's distribution, and how far a residual may reach."""
 
     levels: tuple[float, ...]
-    """What is added to the linear predictor: an intercept, one for each grade, or a log cumulative hazard for each time."""
+    """Added to the linear predictor: an intercept, one for each grade, or a log cumulative hazard for each time."""
     limit: float = 1.0
 
 
@@ -41,6 +41,12 @@ class RowModel(ABC):
 
     has_dispersion = False
     """Whether the residuals' spread has to be measured, since the mean does not give it."""
+    least_leniency = 0.0
+    """For a fit that must be calibrated. It is above 0 only where a tight bound biases the fit."""
+
+    def for_risk(self, nuisance: Nuisance) -> Nuisance:
+        """Under which a residual bears only on what a score predicts, and not on later times."""
+        return nuisance
 
     @abstractmethod
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
@@ -87,16 +93,17 @@ class GradedRows(RowModel):
 
     def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
         reaching = expit(np.add.outer([np.inf, *nuisance.levels, -np.inf], eta))
-        return np.asarray(np.sum(-np.diff(reaching, axis=0) * (1 - reaching[:-1] - reaching[1:]) ** 2, axis=0))
+        return np.asarray(sum(-np.diff(reaching, axis=0) * (1 - reaching[:-1] - reaching[1:]) ** 2))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, None]:
         return np.sum(uniforms[0] < expit(np.add.outer(nuisance.levels, eta)), axis=0, dtype=float), None
 
 
 class MeasuredRows(RowModel):
-    """Least squares, with residuals clipped as by Huber (Ann Math Stat 1964). A skewed outcome's mean can shift a little."""
+    """Least squares, with residuals clipped as by Huber (Ann Math Stat 1964). That can shift a skewed mean."""
 
     has_dispersion = True
+    least_leniency = 0.7
 
     def __init__(self, centre: float, unit: float) -> None:
         self._centre, self._unit = centre, unit
@@ -125,7 +132,8 @@ class TimedRows(RowModel):
     martingale still has a mean of 0.
     """
 
-    def __init__(self, table: FollowUpCounts) -> None:
+    def __init__(self, table: FollowUpCounts, horizon: float) -> None:
+        self._until_horizon = 1 + int(np.searchsorted(table.ends, horizon))
         counts = np.array([table.censored, table.events, table.competing])
         entering = np.maximum(counts.sum(axis=0)[::-1].cumsum()[::-1], 1)[:-1]
         censored, events, competing = counts[:, :-1]
@@ -152,18 +160,22 @@ class TimedRows(RowModel):
         if rows.time is None:
             raise ValueError("the outcome has no time")
         hazards = np.append(0, np.exp(nuisance.levels))
-        later = np.append((np.diff(hazards) * self._midway)[::-1].cumsum()[::-1], 0) / self._uncensored
-        passed, onward = (np.interp(rows.time, self._times, each) for each in (hazards, later))
+        times, uncensored = self._times[: len(hazards)], self._uncensored[: len(hazards)]
+        later = np.append((np.diff(hazards) * self._midway[: len(hazards) - 1])[::-1].cumsum()[::-1], 0) / uncensored
+        passed, onward = (np.interp(rows.time, times, each) for each in (hazards, later))
         expected = np.exp(eta) * (passed + (rows.outcome == COMPETING) * onward)
-        seen = (rows.outcome == EVENT) & (rows.time <= self._times[-1]) & (expected <= nuisance.limit)
+        seen = (rows.outcome == EVENT) & (rows.time <= times[-1]) & (expected <= nuisance.limit)
         return np.asarray(seen - np.minimum(expected, nuisance.limit))
+
+    def for_risk(self, nuisance: Nuisance) -> Nuisance:
+        return Nuisance(levels=nuisance.levels[: self._until_horizon], limit=nuisance.limit)
 
     def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
         return np.asarray(np.exp(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
 
     def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
         event_free = np.exp(-np.minimum(np.exp(np.add.outer(nuisance.levels, eta)), nuisance.limit))
-        return np.asarray(self._midway @ -np.diff(event_free, axis=0, prepend=1))
+        return np.asarray(sum(map(np.multiply, self._midway, -np.diff(event_free, axis=0, prepend=1))))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, Floats]:
         times, hazards = self._times, np.append(0, np.exp(nuisance.levels))

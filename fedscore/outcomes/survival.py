@@ -96,7 +96,7 @@ class Survival(Outcome):
 
     @cached_property
     def rows(self) -> TimedRows:
-        return TimedRows(self._life_table)
+        return TimedRows(self._life_table, self.timeline.horizons[0])
 
     def linked(self, levels: Floats) -> tuple[float, Hazards]:
         hazards = np.interp(self.timeline.horizons, (0, *self._life_table.ends), np.append(0, np.exp(levels)))

@@ -2,9 +2,9 @@
 
 import math
 from functools import cached_property
-from typing import Self
+from typing import Annotated, Self, TypeAlias
 
-from pydantic import model_validator
+from pydantic import AfterValidator, model_validator
 
 from fedscore.records import Record, stored_as
 from fedscore.study.predictor import Predictor
@@ -19,6 +19,16 @@ _MOST_BINS = 32
 def most_bins(patients: int) -> int:
     """How many bins a variable may have. Finer ones leave lone patients in the cells of a cross-table."""
     return max(2, min(_MOST_BINS, math.isqrt(patients // SMALL_CELL)))
+
+
+def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
+    if list(values) != sorted(values):
+        raise ValueError("they must rise")
+    return values
+
+
+Rising: TypeAlias = Annotated[tuple[float, ...], AfterValidator(_rising)]
+"""Numbers that values are searched among. Were they out of order, a row's place would rest on the row before it."""
 
 
 class Variable(Predictor):
@@ -74,7 +84,7 @@ class PredictorBins(Record):
 
     variable: Variable
     spread: BinCounts
-    cuts: tuple[float, ...] = ()
+    cuts: Rising = ()
     """A number's bins each start at a cut."""
     groups: tuple[tuple[str, ...], ...] = ()
     """A category's bins are groups of levels."""
@@ -103,7 +113,7 @@ class Timeline(Record):
 class FollowUpCounts(Record):
     """A private study's life table. Each count has an entry for each interval, and one for the time after the last."""
 
-    ends: tuple[float, ...]
+    ends: Annotated[Rising, AfterValidator(lambda ends: _rising((0.0, *ends))[1:])]
     censored: tuple[float, ...]
     events: tuple[float, ...]
     competing: tuple[float, ...]

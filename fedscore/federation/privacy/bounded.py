@@ -163,7 +163,7 @@ class ChoiceQuery(BoundedQuery[Choice]):
         if not options:
             return Choice(())
         place = exponential_choice(noise.source, merits, noise_share(self.rho, 1)) if self.rho else merits.argmax()
-        return Choice((str(options[place]),))
+        return Choice((str(options[int(place)]),))
 
 
 def noise_share(rho: float, sharers: int) -> int:

@@ -44,12 +44,12 @@ class Rounding:
         self._search = context.study.search
         self._step = cache(lambda worth: link.step(outcome.unit * worth) / outcome.unit)
 
-    def of(self, finalist: Finalist) -> Rounded:
-        """The best points for a support. They keep its signs, and a required predictor keeps at least one."""
+    def of(self, finalist: Finalist, keep_terms: bool = False) -> Rounded:
+        """The best points for a support. They keep its signs, and a required predictor, or every term, keeps one."""
         quadratic, most = finalist.quadratic, self._search.max_points
         terms, weights = quadratic.model.terms, quadratic.model.weights
         everything = np.arange(len(terms))
-        least = np.zeros(len(terms), int)
+        least = np.full(len(terms), int(keep_terms))
         for name in self._search.required:
             if own := [index for index, term in enumerate(terms) if name in term.variables]:
                 least[max(own, key=lambda index: abs(weights[index]))] = 1

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -127,7 +128,8 @@ def search_cards(context: StudyContext, subset: Subset, cost_weight: float, seed
     count = finalist_count(search)
     tried = {budget: sorted(dict.fromkeys(map(rounded, own)))[:count] for budget, own in entered.items()}
     cards = {each: card_of(context, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
-    fitted = dict(zip(cards, (yield from fit_scales(context, subset, list(cards.values()))), strict=True))
+    scaled = zip(cards, (yield from fit_scales(context, subset, list(cards.values()))), strict=True)
+    fitted = {each: replace(card, points=each.points) for each, card in scaled}
     penalised = {each: round(card.loss + each.selection_penalty, 5) for each, card in fitted.items()}
     return {
         budget: complete(search, [fitted[each] for each in sorted(own, key=penalised.__getitem__)])

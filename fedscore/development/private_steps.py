@@ -1,0 +1,152 @@
+"""The steps of a private study: a few noised totals give synthetic patients, and the search runs on those."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TypeVar
+
+from fedscore.binning.agreement import Agreement, agree_binning
+from fedscore.development.directions import contradicted_trends
+from fedscore.development.private_refitting import refit_score
+from fedscore.development.recommendation import members_of, smallest_near_best
+from fedscore.development.searching import Found, search
+from fedscore.development.steps import Finished, Steps
+from fedscore.federation.context import StudyContext
+from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.rounds import Consortium, Procedure, metered
+from fedscore.federation.subsets import EVERYONE
+from fedscore.scores.front import Member
+from fedscore.scores.score import Score
+from fedscore.search.budgets import NULL, Budget
+from fedscore.study.search import Form
+from fedscore.study.study import Study
+from fedscore.synthesis.calibration import calibrate_scores, levelled, with_scatter_of
+from fedscore.synthesis.modelling import model_patients
+from fedscore.synthesis.patients import SyntheticPatients
+from fedscore.validation.evidence import Fields
+from fedscore.validation.private.front import measure_front
+from fedscore.validation.private.patients import describe_patients
+from fedscore.validation.sample_size import sample_size
+
+Outcome = TypeVar("Outcome")
+
+_CENSUS, _MODEL, _REFIT, _CALIBRATION, _DESCRIPTION = 0.13, 0.65, 0.14, 0.04, 0.04
+"""Shares of development's budget. The held-out patients have no part in the model, so its share measures the front."""
+_MOVED_TO_REFIT = 0.35
+"""From the model, where only a regression is asked for, since its weights are then the result."""
+
+
+def for_development(allowance: Allowance, study: Study) -> Allowance:
+    """A study's budget, less the share that it keeps for edits."""
+    return allowance * (1 - (study.privacy.edits if study.privacy else 0))
+
+
+class PrivateSteps(Steps):
+    """It spends the study's budget, less the share that is kept for edits."""
+
+    _synthetic: SyntheticPatients
+    _found: Found
+
+    def __init__(self, consortium: Consortium, study: Study, seed: int, compare: bool, allowance: Allowance) -> None:
+        super().__init__(consortium, study, seed, compare)
+        self._validated = study.search.select == "validated"
+        self._allowance = allowance
+        self._notes: tuple[str, ...] = ()
+        moved = _MOVED_TO_REFIT * study.search.regression_only
+        self._for_model, self._for_refit = allowance * (_MODEL - moved), allowance * (_REFIT + moved)
+
+    def agree_binning(self) -> Agreement:
+        census = self._allowance * _CENSUS
+        agreeing = metered(agree_binning(self.study, allowance=census))
+        agreement, spent = self.consortium.run(agreeing, "Agreeing on cut points")
+        self._for_model = replace(self._for_model, rho=self._for_model.rho + census.rho - spent)
+        return agreement
+
+    def search(self, context: StudyContext, forms: tuple[Form, ...]) -> dict[Budget, Member]:
+        self._synthetic = synthetic = self.synthetic_patients(context)
+        self.synthetic_model = synthetic.model
+        found = synthetic.run(search(synthetic.context, EVERYONE, forms, self.seed))
+        share = context.binning.patients / synthetic.size
+        scores = {
+            budget: replace(each, score=levelled(synthetic, _without_errors(each.score)), loss=each.loss * share)
+            for budget, each in found.scores.items()
+        }
+        self._found = replace(found, scores=scores)
+        members = members_of(context, self._found)
+        if not self._validated:
+            return members
+        return {
+            budget: member.model_copy(update={"gain": max(float(gain), 0.0)})
+            for budget, member in members.items()
+            for gain in [context.outcome.gain(scores[NULL].loss, scores[budget].loss, context.binning.patients)]
+        }
+
+    def synthetic_patients(self, context: StudyContext) -> SyntheticPatients:
+        """Patients drawn from a model of the training patients, or of everyone if none is held out."""
+        modelling = model_patients(context, self._for_model, self.seed, len(self.consortium.sites), self._validated)
+        model, trends = self._run(context, modelling, "Searching")
+        self._notes = tuple(contradicted_trends(context, trends))
+        return SyntheticPatients(context, model, self.seed)
+
+    def recommend(self, context: StudyContext, searched: Mapping[Budget, Member]) -> Budget | None:
+        return smallest_near_best(searched) if self._synthetic.model.beyond_chance else None
+
+    def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
+        """Measure the front on the held-out patients; then refit the final score, and calibrate all, on everyone."""
+        synthetic, evidence = self._synthetic, Fields()
+        if self._validated:
+            members, evidence = self._run(context, self._measure(context, members, final), "Validating")
+        scores = {final: members[final].score} | {budget: each.score for budget, each in members.items()}
+        if scores[final].terms:
+            refitting = refit_score(synthetic, scores[final], self._found.scores[final].points, self._for_refit)
+            scores[final], evidence["weights"] = self._run(context, refitting, "Refitting")
+        described, evidence_on_all = self._run(
+            context, self._calibrate_and_describe(list(scores.values())), "Calibrating"
+        )
+        scores, evidence = dict(zip(scores, described, strict=True)), evidence | evidence_on_all
+        if (overall := evidence.get("overall")) and (gain := members[final].gain):
+            evidence["sample_size"] = sample_size(context, gain, overall.observed.value)
+        calibrated = {budget: each.model_copy(update={"score": scores[budget]}) for budget, each in members.items()}
+        return Finished(calibrated, evidence | {"horizon": context.outcome.horizon}, self._notes)
+
+    def _measure(
+        self, context: StudyContext, members: Mapping[Budget, Member], final: Budget
+    ) -> Procedure[tuple[dict[Budget, Member], Fields]]:
+        """The members with their held-out figures, and the final one's evidence."""
+        measured = [budget for budget, each in members.items() if each.score.terms]
+        if not measured:
+            return dict(members), {}
+        figures, evidence = yield from measure_front(
+            context,
+            self._for_model,
+            self._synthetic.cohort,
+            [members[budget].score for budget in measured],
+            measured.index(final) if final in measured else None,
+            adjusted=len(self.consortium.sites) > 1,
+        )
+        updated = zip(measured, figures, strict=True)
+        return dict(members) | {
+            budget: members[budget].model_copy(update={"cross_validation": own}) for budget, own in updated
+        }, evidence
+
+    def _calibrate_and_describe(self, scores: list[Score]) -> Procedure[tuple[list[Score], Fields]]:
+        """The scores as they are published, and the patients by the first of them."""
+        synthetic, allowance = self._synthetic, self._allowance
+        describes = self.compare or synthetic.real.outcome.link_type.has_scatter
+        scores = yield from calibrate_scores(
+            synthetic, scores, allowance * (_CALIBRATION + _DESCRIPTION * (not describes))
+        )
+        if not describes:
+            return scores, {}
+        first, fields = yield from describe_patients(
+            synthetic.real, allowance * _DESCRIPTION, synthetic.cohort, scores[0]
+        )
+        return [first, *(with_scatter_of(synthetic, first, each) for each in scores[1:])], fields
+
+    def _run(self, context: StudyContext, procedure: Procedure[Outcome], stage: str) -> Outcome:
+        return self.consortium.run(procedure, stage, context.binning)
+
+
+def _without_errors(score: Score) -> Score:
+    """The synthetic patients' standard errors say nothing of the real ones'."""
+    terms = tuple(each.model_copy(update={"error": None}) for each in score.terms)
+    return score.model_copy(update={"terms": terms, "intercept_error": None})
