@@ -65,27 +65,31 @@ def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
         scale, sizes = _as_points(departures, weights, best, curvature, kept, required)
     else:
         scale, sizes = score.scale, np.where(required & (weights == 0), steps.sizes, weights * lead.unit / score.scale)
-
-    def gain(weights: Floats) -> float:
-        """Over no predictor, at the best slope."""
-        agreement = max(float(weights @ curvature @ best), 0)
-        return agreement and agreement**2 / float(weights @ curvature @ weights)
-
-    if gain(sizes * scale) <= (1 + least_gain) * gain(departures.shared):
+    if _gain(sizes * scale, best, curvature) <= (1 + least_gain) * _gain(departures.shared, best, curvature):
         return None
     moved = tidied(score.model_copy(update={"terms": steps.terms(sizes), "scale": scale}))
     return FORMS[score.form].with_round_weights(moved)
 
 
 def _own_spread(departures: Departures) -> float:
-    """The posterior mean of the spread, in the fit's unit. 0 unless the consortium or the site shows one."""
+    """The posterior mean of the spread, in the fit's unit. 0 unless one has been shown, and matters at this site."""
     spread = departures.score.spread
     known = spread.weights / departures.fit.unit if spread else 0
     spreads = known * _SPREAD_FACTORS if known else _UNKNOWN_SPREADS
     evidence = departures.evidence(spreads)
     if not known and logsumexp(evidence, b=1 / len(evidence)) < _OWN_EVIDENCE:
         return 0.0
-    return float(softmax(evidence) @ spreads)
+    mean = float(softmax(evidence) @ spreads)
+    # A large site can detect the mere rounding of the shared weights, which is no reason to leave them.
+    best, curvature = departures.posterior(mean)
+    matters = _gain(best, best, curvature) > (1 + _LEAST_GAIN) * _gain(departures.shared, best, curvature)
+    return mean if matters else 0.0
+
+
+def _gain(weights: Floats, best: Floats, curvature: Floats) -> float:
+    """Twice the log likelihood that these weights promise over no predictor, at their best slope."""
+    agreement = max(float(weights @ curvature @ best), 0)
+    return agreement and agreement**2 / float(weights @ curvature @ weights)
 
 
 def _with_other_terms(departures: Departures, spread: float) -> Departures:

@@ -109,6 +109,11 @@ def test_points_stay_where_the_weights_do_not_differ(binary):
     assert changes.count("intercept") >= 57
 
 
+def test_a_very_large_site_does_not_leave_the_shared_points_for_their_rounding(binary):
+    shared = binary.score(spread={"intercept": 0.2, "weights": 0.05})
+    assert own(binary, shared, 100_000, age=0.54, burns=0.95, urea=0.3).terms == shared.terms
+
+
 def test_a_strong_predictor_that_the_card_lacks_takes_the_place_of_its_weakest_step(known):
     card = own(known, known.score(), 600, urea=1.2)
     assert "urea" in card.variables and card.size == known.score().size
