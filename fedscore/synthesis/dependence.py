@@ -24,13 +24,13 @@ from fedscore.synthesis.shapes import marginal
 _FEWEST_SHAPES, _MOST_SHAPES = 6, 80
 _WANTED_ERROR = 0.06
 """As many shapes are correlated as leave each correlation with this much noise."""
-_UNCLIPPED = 0.85
-"""The share of patients whose shapes would fit within the bound, were they independent."""
+_UNCLIPPED = (0.85, 0.995)
+"""The share of independent patients who would fit within the bound: with no room to spare, and with five times."""
 _USUAL_WEIGHT = 0.12
 """The scale of a heavy-tailed prior on the regressions' weights."""
 _LEAST_ERROR = 0.01
 """Of a correlation, however little noise it has. It keeps the weights finite where one predictor determines another."""
-_FITTED_ROWS, _STEPS, _LONGEST_STEP = 6000, 8, 1.0
+_FITTED_ROWS, _STEPS, _LEVEL_STEPS, _LONGEST_STEP = 6000, 20, 3, 0.7
 """Newton's method for each regression: on so many synthetic patients, with steps of this length in log odds at most."""
 
 
@@ -53,14 +53,16 @@ def measure_dependence(
 ) -> Procedure[Dependence]:
     """One round: the correlations of the most important shapes, and the more exactly the more important."""
     binning = context.binning
-    count = int(np.clip(_WANTED_ERROR * binning.patients / allowance.sd, _FEWEST_SHAPES, _MOST_SHAPES))
+    affordable = _WANTED_ERROR * binning.patients / allowance.sd
+    count = int(np.clip(affordable, _FEWEST_SHAPES, min(_MOST_SHAPES, len(basis))))
+    spare = affordable / count
     chosen = np.argsort(-importance, kind="stable")[:count]
     if len({basis.owners[place] for place in chosen}) < 2:
         return {}
     scales = importance[chosen] ** 0.25
     independent = draw_predictors(binning, {}, _FITTED_ROWS, np.random.default_rng(0))
     values = basis.features(np.eye(len(basis))[chosen]).values(binning, independent, _FITTED_ROWS)
-    scales /= np.quantile(lengths(values * scales[:, None]), _UNCLIPPED)
+    scales /= np.quantile(lengths(values * scales[:, None]), np.interp(spare, (1, 5), _UNCLIPPED))
     values *= scales[:, None]
     spreads = np.sqrt(np.mean(values**2 / np.maximum(lengths(values), 1) ** 2, axis=1) * binning.patients)
     features = basis.features(np.eye(len(basis))[chosen] * scales[:, None])
@@ -113,10 +115,10 @@ def _regression(
     count, shares = earlier.shape[1], np.maximum(shares, 1e-30)
     levels, weights = np.log(shares), np.zeros(wanted.shape)
     centred = earlier - earlier.mean(axis=1, keepdims=True)
-    covariance = centred @ centred.T / count
+    covariance, move, last_pull, pace = centred @ centred.T / count, weights, weights, 1.0
     for step in range(_STEPS * bool(len(earlier))):
         chances = _chances(levels, shapes, weights, earlier)
-        for _ in range(3):
+        for _ in range(_LEVEL_STEPS):
             ratios = shares / np.maximum(chances.mean(axis=1), 1e-35)
             levels, chances = levels + np.log(ratios), chances * ratios[:, None].astype(chances.dtype)
             chances /= chances.sum(axis=0)
@@ -124,11 +126,14 @@ def _regression(
         within = (shapes * chances.mean(axis=1)) @ shapes.T - means @ means.T / count
         ridge = errors / (_USUAL_WEIGHT**2 + weights**2 / 2)
         pull = wanted - means @ centred.T / count - ridge * weights
-        move = np.linalg.solve(np.kron(within, covariance) + np.diag(ridge.ravel()), pull.ravel()).reshape(wanted.shape)
-        length = math.sqrt(max(np.sum(move @ covariance * move), 0))
-        if step == _STEPS - 1 or length < _LEAST_ERROR:
+        if step == _STEPS - 1 or np.all(np.abs(pull) < np.maximum(np.sqrt(errors) / 3, _LEAST_ERROR)):
             break
-        weights = weights + move / max(1, length / _LONGEST_STEP)
+        # The Hessian is only approximate where one predictor nearly determines another. So after a step that
+        # overshoots, the next is shorter.
+        pace = pace / 2 if np.sum(pull * move) < -np.sum(last_pull * move) / 2 else min(1.25 * pace, 1)
+        move = np.linalg.solve(np.kron(within, covariance) + np.diag(ridge.ravel()), pull.ravel()).reshape(wanted.shape)
+        move *= pace / max(1, math.sqrt(max(np.sum(move @ covariance * move), 0)) / _LONGEST_STEP)
+        weights, last_pull = weights + move, pull
     return levels, weights
 
 

@@ -126,7 +126,7 @@ class _Gradients:
     """The gradients as linear equations in the maximum-likelihood estimate.
 
     Beside noise, each is out by the error of the synthetic patients' Hessian, times the way from where it was taken to
-    the estimate. All share that error, so two gradients on either side of the estimate pin it down, as in a secant method.
+    the estimate. All share that error, so two gradients on either side of the estimate pin it down.
     """
 
     def __init__(
