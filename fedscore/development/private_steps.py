@@ -20,7 +20,7 @@ from fedscore.search.budgets import NULL, Budget
 from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.synthesis.calibration import calibrate_scores, levelled, with_scatter_of
-from fedscore.synthesis.modelling import model_patients
+from fedscore.synthesis.modelling import ON_TRAINING_ALONE, model_patients
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.validation.evidence import Fields
 from fedscore.validation.private.front import measure_front
@@ -30,7 +30,7 @@ from fedscore.validation.sample_size import sample_size
 Outcome = TypeVar("Outcome")
 
 _CENSUS, _MODEL, _REFIT, _CALIBRATION, _DESCRIPTION = 0.13, 0.65, 0.14, 0.04, 0.04
-"""Shares of development's budget. The held-out patients have no part in the model, so its share measures the front."""
+"""Shares of development's budget. What the held-out patients do not pay of the model's measures the front."""
 _MOVED_TO_REFIT = 0.35
 """From the model, where only a regression is asked for, since its weights are then the result."""
 
@@ -117,7 +117,7 @@ class PrivateSteps(Steps):
             return dict(members), {}
         figures, evidence = yield from measure_front(
             context,
-            self._for_model,
+            self._for_model * ON_TRAINING_ALONE,
             self._synthetic.cohort,
             [members[budget].score for budget in measured],
             measured.index(final) if final in measured else None,

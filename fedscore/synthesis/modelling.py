@@ -13,6 +13,8 @@ from fedscore.terms import Term, parse
 
 _SCREENING, _DEPENDENCE, _GRADIENTS = 0.2, 0.16, (0.14, 0.2, 0.3)
 """Shares of the allowance: for the first gradient, for the correlations, and for each later gradient."""
+ON_TRAINING_ALONE = 1 - _DEPENDENCE
+"""The share that the held-out patients do not pay, since the correlations are measured on everyone."""
 _CHOICES = 0.25
 """Of the second of those later gradients, for the sites' own offspring, where the sites are large enough."""
 _LEAST_FOR_CHOICES = 40
