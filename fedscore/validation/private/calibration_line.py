@@ -14,6 +14,8 @@ _UNSETTLED = 0.05
 """A fit whose last step was longer has no solution."""
 _LONGEST_STEP = 1.0
 """In the linear predictor, for a patient one standard deviation from the mean. A full step overshoots in few events."""
+_HALF_WEIGHT = 5.0
+"""A cell whose patients are so many times the noise's `sd` counts half, so that an empty one has no leverage."""
 _FEWEST_EVENTS = 0.5
 """A threshold or an interval with fewer, as noise can leave it, says nothing of the slope."""
 
@@ -50,26 +52,24 @@ def fit_line(
     """Fit events out of patients, by group and column. A group's mean is the average over its points.
 
     The points are by group, or by group and column. The equations are linear in the counts, so
-    noise and negative counts do not bias them.
+    noise and negative counts of events do not bias them.
     """
     total, everyone = events.sum(axis=1), patients.sum(axis=1)
     usable = (total > _FEWEST_EVENTS) & (everyone > _FEWEST_EVENTS) & (model.most * everyone - total > _FEWEST_EVENTS)
-    # A cell counts for less the more of its error is noise, of which `sd` is the size, so an empty one has no leverage.
-    sampling = patients[0].clip(0) * model.variance(np.nan_to_num(ratio(total[0], everyone[0])).clip(0, model.most))
-    weights = (sampling + 1e-9) / (sampling + sd**2 + 1e-9)
-    # Columns keep their weights, since the slope may differ between them.
-    weights = usable[:, None] * weights / weights.max(axis=0)
+    squares = patients[0].clip(0) ** 2 + 1e-9
+    weights = usable[:, None] * squares / (squares + (_HALF_WEIGHT * sd) ** 2)
     intercepts = model.link(np.where(usable, ratio(total, everyone), 0.5))
-    events, patients = events * weights, patients * weights
+    # Noise can leave a replicate's cell with fewer than no patients, where the equations would have no solution.
+    events, patients = events * weights, patients.clip(0) * weights
     centre, spread = points[0].mean(), points[0].std()
     centred = (points - centre).reshape(*points.shape[:2], -1, points.shape[-1])
-    means, sizes = centred.mean(axis=3), patients.clip(0)
+    means = centred.mean(axis=3)
     slope = np.full(len(events), 0.0 if free_slope else 1.0)
     for _ in range(_MOST_STEPS):
         fitted = model.mean(intercepts[:, None, :, None] + slope[:, None, None, None] * centred)
         variance = model.variance(fitted)
         residual = events - patients * fitted.mean(axis=3)
-        weight, moment = sizes * variance.mean(axis=3), sizes * (variance * centred).mean(axis=3)
+        weight, moment = patients * variance.mean(axis=3), patients * (variance * centred).mean(axis=3)
         total_weight = weight.sum(axis=1) + 1e-12
         apart = means - ((weight * means).sum(axis=1) / total_weight)[:, None]
         gradient, information = (apart * residual).sum(axis=1), (apart * moment).sum(axis=1)
