@@ -15,7 +15,6 @@ from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.synthesis.patients import SyntheticModel
 from fedscore.validation.findings import VALIDATION_FILE, Validation
-from fedscore.validation.text import performance_table
 
 RUN_FILE = "run.json"
 
@@ -44,7 +43,7 @@ class Result(ShownAsText):
     front : Front
         Every score worth choosing from.
     validation : Validation
-        The out-of-fold metrics, and all else that the report shows.
+        The out-of-fold or held-out metrics, and all else that the report shows.
     useful : bool
         Whether any score did better than using no predictor.
     study : Study
@@ -149,11 +148,12 @@ class Result(ShownAsText):
         paragraphs = [f"The front, from {validation.basis}"]
         paragraphs.append(front_with_recommendation(self.front))
         if self.useful and (figures := validation.cross_validation):
+            unseen = f"In about {validation.measured:,} held-out patients" if validation.privacy else "Out of fold"
             paragraphs += [
-                "Out of fold, with 95% intervals (the slope is from before calibration)",
-                performance_table(figures),
+                f"{unseen}, with 95% intervals (the slope is from before calibration)",
+                validation.table(figures),
             ]
             paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
-        return "\n\n".join(paragraphs)
+        return "\n\n".join([*paragraphs, *validation.on_privacy])
