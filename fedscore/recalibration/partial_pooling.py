@@ -25,6 +25,9 @@ _SPREAD_FACTORS = np.array([1, 1.4, 2])
 _OWN_EVIDENCE = np.log(10)
 """The Bayes factor that a site needs where no consortium has shown that weights differ: strong evidence."""
 
+_FEWEST_EVENTS = 20
+"""With fewer in the rarer class, two or three patients can sway a Bayes factor, and no weight moves."""
+
 _TERM_ODDS = 0.1
 """The Bayes factor that another term needs, for each term on offer: a few of them are expected to matter."""
 
@@ -44,7 +47,7 @@ _SPREAD_OF_EXCHANGE = 0.4
 def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
     """The score with the site's own weights, and its intercept yet to be fitted. None if the shared ones serve."""
     shared, search = patients.shared, patients.study.search
-    if not patients.steps.items:
+    if not patients.steps.items or lead.events < _FEWEST_EVENTS:
         return None
     departures, is_the_studys = Departures(patients, lead), shared.name == patients.study.name
     spread, least_gain = _own_spread(departures), _LEAST_GAIN

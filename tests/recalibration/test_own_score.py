@@ -109,6 +109,13 @@ def test_points_stay_where_the_weights_do_not_differ(binary):
     assert changes.count("intercept") >= 57
 
 
+def test_a_few_events_move_no_points(binary):
+    table = binary.table(400, shift=-1.5, burns=-3, age=0)
+    assert 5 < table["died"].sum() < 20
+    shared = binary.score(spread={"intercept": 1, "weights": 1})
+    assert own_score(shared, read_site(binary.study(), table), binary.study(), "north").terms == shared.terms
+
+
 def test_a_very_large_site_does_not_leave_the_shared_points_for_their_rounding(binary):
     shared = binary.score(spread={"intercept": 0.2, "weights": 0.05})
     assert own(binary, shared, 100_000, age=0.54, burns=0.95, urea=0.3).terms == shared.terms

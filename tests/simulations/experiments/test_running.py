@@ -69,6 +69,17 @@ def test_epsilon_is_a_setting_that_can_vary(tmp_path):
         run_experiment(experiment, tmp_path, epsilon=2)
 
 
+def test_only_the_federated_study_gets_the_noise():
+    def measured(privacy):
+        experiment = Experiment.model_validate(SMALL | {"sites": {"count": 3}, "privacy": privacy})
+        study = study_of(experiment)
+        found = Comparison(study, consortium(experiment, study, 0), 0).measure(["own", "pooled"])
+        return found["own", "(all patients)"]["log_loss"], found["pooled", "(all patients)"]["log_loss"]
+
+    exact, private = measured({}), measured({"epsilon": 1})
+    assert (private[0] > exact[0], private[1]) == (True, exact[1])
+
+
 def test_with_one_site_averaging_and_going_it_alone_are_pooling():
     experiment = Experiment.model_validate(SMALL | {"sites": {"count": 1}})
     study, methods = study_of(experiment), ["pooled", "alone", "averaged"]
