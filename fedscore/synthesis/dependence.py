@@ -26,10 +26,12 @@ _WANTED_ERROR = 0.06
 """As many shapes are correlated as leave each correlation with this much noise."""
 _UNCLIPPED = (0.85, 0.995)
 """The share of independent patients who would fit within the bound: with no room to spare, and with five times."""
-_USUAL_WEIGHT = 0.12
-"""The scale of a heavy-tailed prior on the regressions' weights."""
+_USUAL_WEIGHT, _LARGE_WEIGHT = 0.12, 2.0
+"""The regressions' weights have a heavy-tailed prior between these scales, and a normal one beyond."""
 _LEAST_ERROR = 0.01
 """Of a correlation, however little noise it has. It keeps the weights finite where one predictor determines another."""
+_LONGEST_SINGLE_STEP = 8.0
+"""In log odds, for any one patient and cell."""
 _FITTED_ROWS, _STEPS, _LEVEL_STEPS, _LONGEST_STEP = 6000, 20, 3, 0.7
 """Newton's method for each regression: on so many synthetic patients, with steps of this length in log odds at most."""
 
@@ -65,6 +67,8 @@ def measure_dependence(
     scales /= np.quantile(lengths(values * scales[:, None]), np.interp(spare, (1, 5), _UNCLIPPED))
     values *= scales[:, None]
     spreads = np.sqrt(np.mean(values**2 / np.maximum(lengths(values), 1) ** 2, axis=1) * binning.patients)
+    # A shape that rests on a rare cell may hardly vary among so few synthetic patients.
+    spreads = np.maximum(spreads, scales * math.sqrt(binning.patients) / 10)
     features = basis.features(np.eye(len(basis))[chosen] * scales[:, None])
     products = products_of((yield from ask(NoisedProducts(rho=allowance.rho, features=features))).total)
     spreads *= math.sqrt(np.clip(products.trace() / (spreads @ spreads), 0.7, 1))
@@ -124,7 +128,7 @@ def _regression(
             chances /= chances.sum(axis=0)
         means = shapes @ chances
         within = (shapes * chances.mean(axis=1)) @ shapes.T - means @ means.T / count
-        ridge = errors / (_USUAL_WEIGHT**2 + weights**2 / 2)
+        ridge = errors / (_USUAL_WEIGHT**2 + np.minimum(weights**2, _LARGE_WEIGHT**2) / 2)
         pull = wanted - means @ centred.T / count - ridge * weights
         if step == _STEPS - 1 or np.all(np.abs(pull) < np.maximum(np.sqrt(errors) / 3, _LEAST_ERROR)):
             break
@@ -132,7 +136,11 @@ def _regression(
         # overshoots, the next is shorter.
         pace = pace / 2 if np.sum(pull * move) < -np.sum(last_pull * move) / 2 else min(1.25 * pace, 1)
         move = np.linalg.solve(np.kron(within, covariance) + np.diag(ridge.ravel()), pull.ravel()).reshape(wanted.shape)
-        move *= pace / max(1, math.sqrt(max(np.sum(move @ covariance * move), 0)) / _LONGEST_STEP)
+        change = shapes.T @ (move @ centred)
+        usual = math.sqrt(shares @ np.mean(change**2, axis=1))
+        move *= pace / max(
+            1, usual / _LONGEST_STEP, np.abs(change[shares > 1e-9]).max() / _LONGEST_SINGLE_STEP, np.abs(move).max()
+        )
         weights, last_pull = weights + move, pull
     return levels, weights
 
