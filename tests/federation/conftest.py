@@ -1,6 +1,6 @@
 """Examples of every query, recorded from the procedures that really ask them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
@@ -10,6 +10,7 @@ import pytest
 from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
 from fedscore.federation.local import LocalConsortium
+from fedscore.federation.privacy.noise import simulated_source
 from fedscore.federation.query import Query
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import EVERYONE
@@ -22,7 +23,7 @@ from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
 from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.study.bins import Binning
-from fedscore.study.study import Study
+from fedscore.study.study import Study, with_privacy
 from fedscore.validation.external.validate import validate_across
 
 TIMED = {"time": "days", "event": 1, "non_event": 0, "horizon": 10}
@@ -45,6 +46,7 @@ class Example:
     study: Study
     binning: Binning | None
     cohorts: dict
+    kept: dict = field(default_factory=dict)
 
     def site(self, name, cohort):
         if self.query.stage != "monitoring":
@@ -62,8 +64,9 @@ class Example:
 
 class Recording(LocalConsortium):
     def __init__(self, study, cohorts, examples):
-        super().__init__(study, cohorts, 0)
-        self.record = lambda query, binning: examples.append(Example(query, study, binning, cohorts))
+        super().__init__(study, cohorts, 0, source=simulated_source())
+        kept = self._sites[0].kept
+        self.record = lambda query, binning: examples.append(Example(query, study, binning, cohorts, dict(kept)))
 
     def totals(self, queries, binning):
         for query in queries:
@@ -130,6 +133,21 @@ def recorded(kind):
     return {name: own[:: max(1, len(own) // 6)] + own[-1:] for name, own in by_name.items()}
 
 
+@cache
+def recorded_privately(kind):
+    """Likewise for a private study. Its budget is so large that even these small sites choose offspring."""
+    forms = ["card", "formula"] if kind == "binary" else ["formula"]
+    study = with_privacy(study_of(kind, forms=forms, max_nodes=9, baseline="site"), 1000)
+    cohorts, examples = read_sites(study, patients()), []
+    result = develop(Recording(study, cohorts, examples), study, 0)
+    validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[-1].score))
+
+    by_name = {}
+    for example in examples:
+        by_name.setdefault(example.query.name, []).append(example)
+    return by_name
+
+
 @pytest.fixture(params=OUTCOMES)
 def kind(request):
     return request.param
@@ -143,3 +161,13 @@ def examples(kind):
 @pytest.fixture
 def examples_of_every_kind():
     return [recorded(kind) for kind in OUTCOMES]
+
+
+@pytest.fixture
+def bounded_examples(kind):
+    return recorded_privately(kind)
+
+
+@pytest.fixture
+def bounded_examples_of_every_kind():
+    return [recorded_privately(kind) for kind in OUTCOMES]

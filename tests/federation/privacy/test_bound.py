@@ -1,0 +1,328 @@
+"""The premise of the privacy proof: whatever is asked, one patient moves a bounded total by at most its bound.
+
+The questions are those that the procedures really ask, with each field in turn made hostile. Nothing here knows one
+query from another, so a new query is checked as soon as `conftest.py` records it.
+"""
+
+import json
+from dataclasses import dataclass, replace
+from random import Random
+
+import numpy as np
+import pytest
+
+from fedscore.data.cohort import Cohort
+from fedscore.errors import FedscoreError, RefusalError
+from fedscore.federation.messages import Question
+from fedscore.federation.privacy import bounded
+from fedscore.federation.privacy.bounded import BoundedQuery, ChoiceQuery, KeptQuery, Noise, SummedQuery
+from fedscore.federation.privacy.contributions import SCALE, Cells, Vectors
+from fedscore.federation.privacy.noise import simulated_source
+from fedscore.federation.query import Demands
+from fedscore.federation.site import Site
+from fedscore.queries import QUERIES
+from fedscore_simulations.simulate import Simulation
+
+NUMBERS = [0.0, -1.0, 0.5, 40.0, -800.0, 1e9, -1e17, 1e154, 1e308, -1e308, 5e-324]
+WHOLE_NUMBERS = [0, 1, -1, 7, 256, 10**18]
+TERMS = [
+    "age == 65",
+    'age >= 64 and age < 67 and ward == "burns"',
+    "1/(age - 65)",
+    "log(age - 65)",
+    "exp(age*11)",
+    "exp(exp(urea)) - exp(exp(age))",
+    "(-urea)^age",
+    "urea^0.3*1e15 - exp(log(urea)*0.3)*1e15",
+    "missing(urea)*1e300",
+    "missing(nothing)",
+    "3",
+]
+"""Narrow, infinite or undefined for some patients, and one that is nothing but magnified rounding."""
+OUTLANDISH = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e-308, 0.0, -1.0, 0.5, 65.0, 1e6]
+KEPT = [0.0, 0.3, -40.0, 800.0, 1e308, -1e308]
+BLOCK_ROWS = 8
+"""In place of the real thousands, so that small cohorts cross the ends of blocks."""
+
+
+def places(value, path=()):
+    """The path to every part of a JSON value."""
+    if path:
+        yield path
+    if isinstance(value, dict | list):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            yield from places(value[key], (*path, key))
+
+
+def fields_of(value):
+    """Paths by field. The entries of a list are one field."""
+    fields = {}
+    for path in places(value):
+        fields.setdefault(tuple(key if isinstance(key, str) else 0 for key in path), []).append(path)
+    return list(fields.values())
+
+
+def scaled(value, factor):
+    if isinstance(value, list):
+        return [scaled(each, factor) for each in value]
+    if isinstance(value, dict):
+        return {key: scaled(each, factor) for key, each in value.items()}
+    return value * factor if isinstance(value, float) else value
+
+
+def hostile(value, random):
+    """Something else for a JSON value: steeper, huge, out of order, of another length, or missing."""
+    if isinstance(value, bool):
+        return not value
+    if isinstance(value, int):
+        return random.choice(WHOLE_NUMBERS)
+    if isinstance(value, float):
+        return random.choice([*NUMBERS, value * 1e3, value * 1e12, -value])
+    if isinstance(value, str):
+        return random.choice([*TERMS, "age", "urea", "ward", "burns", "all", "training", "held-out", "model"])
+    steeper = scaled(value, random.choice([-1, 1e-9, 30, 1e6, 1e16, 1e200]))
+    if isinstance(value, dict):
+        fewer = dict(random.sample(list(value.items()), max(len(value) - 1, 0)))
+        return random.choice([steeper, steeper, fewer, None])
+    if not value:
+        return random.choice([random.choice(NUMBERS), [random.choice(TERMS)], random.choices(NUMBERS, k=2), [[1e9]]])
+    shuffled, each = random.sample(value, len(value)), [hostile(each, random) for each in value]
+    return random.choice([steeper, shuffled, shuffled, value[::-1], each, value[:1], value[1:], value * 2, []])
+
+
+def with_hostile(record, paths, random):
+    """The record as a hospital would decode it with these parts replaced; None if it would not."""
+    value = json.loads(record.model_dump_json())
+    for *parents, last in sorted(paths, key=len, reverse=True):
+        holder = value
+        for key in parents:
+            holder = holder[key]
+        holder[last] = hostile(holder[last], random)
+    try:
+        return type(record).model_validate_json(json.dumps(value))
+    except (ValueError, FedscoreError):
+        return None
+
+
+def variants(example, part, random, *, most=None, together=1):
+    """The example with each field of its query or its binning made hostile in turn, if that can be sent at all."""
+    record = getattr(example, part)
+    fields = fields_of(json.loads(record.model_dump_json())) if record else []
+    for field in random.sample(fields, len(fields))[:most]:
+        for _ in range(3):
+            paths = {random.choice(each) for each in [field, *random.choices(fields, k=together - 1)]}
+            if changed := with_hostile(record, paths, random):
+                yield replace(example, **{part: changed})
+                break
+
+
+def questions(examples, random, *, fields, binnings, mixed):
+    """Some real questions of one query; then with hostile fields, on false binnings, and with all at once."""
+    yield from examples
+    yield from variants(random.choice(examples), "query", random, most=fields)
+    yield from variants(random.choice(examples), "binning", random, most=binnings)
+    for example in variants(random.choice(examples), "query", random, most=mixed, together=3):
+        yield from variants(example, "binning", random, most=1, together=2)
+
+
+@dataclass
+class Neighbours:
+    """A cohort, with the flags of one patient's rows in it."""
+
+    cohort: Cohort
+    held_out: np.ndarray
+    added: np.ndarray
+
+    @classmethod
+    def draw(cls, example, random, others=None):
+        """Some patients have several rows, which lie anywhere. The added one is often outlandish, and a few others."""
+        generator, source = np.random.default_rng(random.getrandbits(32)), example.cohorts["a"]
+        others = random.choice([0, 1, 2, 3, 5, BLOCK_ROWS, 2 * BLOCK_ROWS - 1]) if others is None else others
+        own = random.choice([1, 1, 1, 2, 3, BLOCK_ROWS + 1])
+        patient = np.append(generator.integers(1, 2 * others + 2, others), np.zeros(own, int))
+        rows = np.append(generator.integers(len(source), size=others), generator.integers(len(source), size=own))
+        if random.random() < 0.5:
+            rows[others:] = rows[-1]
+        order = generator.permutation(len(rows))
+        cohort, patient = replace(source.take(rows[order]), patient=patient[order]), patient[order]
+        chance = np.where(patient == 0, random.choice([0, 0.3, 1]), random.choice([0, 0, 1 / (others + 9)]))
+        for values in (*cohort.columns.values(), cohort.outcome, cohort.time):
+            if values is not None:
+                odd = generator.random(len(values)) < chance
+                values[odd] = generator.choice(OUTLANDISH, odd.sum())
+        share = {"all": 0.5, "training": 0.1, "held-out": 0.9}[example.query.part]
+        return cls(cohort, (generator.random(patient.max() + 1) < share)[patient], patient == 0)
+
+    def site(self, example, rows, kept):
+        site = Site("a", self.cohort.take(rows), example.study, 0, self.held_out[rows])
+        site.kept = dict(kept)
+        return site
+
+
+def total_or_error(example, site):
+    with site.on(example.binning):
+        try:
+            return example.query.bounded_total(site)
+        except Exception as error:
+            return repr(error)
+
+
+def check_bound(example, random, others=None):
+    """Check one question on one pair of cohorts, and give the share of the bound by which its total moved."""
+    pair, query = Neighbours.draw(example, random, others), example.query
+    kept = {name: random.choice(KEPT) if random.random() < 0.3 else own for name, own in example.kept.items()}
+    some = np.isin(pair.cohort.patient, [each for each in set(pair.cohort.patient) if random.random() < 0.5])
+    parts = some & ~some, some | ~some, ~pair.added, pair.added, some, ~some
+    totals = [total_or_error(example, pair.site(example, rows, kept)) for rows in parts]
+    about = f"{query.name} {query.model_dump_json()} kept {kept}"
+
+    layouts = {each if isinstance(each, str) else each.shape for each in totals}
+    assert len(layouts) == 1, f"its length or its refusal rests on the patients: {layouts} {about}"
+    if isinstance(totals[0], str):
+        return None
+    nobody, everyone, without, alone, first, second = totals
+    assert all(each.ndim == 1 and np.isfinite(each).all() and np.all(each == np.trunc(each)) for each in totals), about
+    moves = [int(each) for each in everyone - without if each]
+    square = max(moves, key=abs, default=0) ** 2 if isinstance(query, ChoiceQuery) else sum(each**2 for each in moves)
+    assert square <= SCALE**2, f"one patient moves it by {square**0.5 / SCALE} of its bound: {about}"
+    assert not nobody.any(), about
+    for one, other in (without, alone), (first, second):
+        assert np.array_equal(one + other, everyone), f"it is no sum over patients: {about}"
+    return square**0.5 / SCALE
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(bounded, "_BLOCK_ROWS", BLOCK_ROWS)
+
+
+def test_every_bounded_query_has_an_example(bounded_examples_of_every_kind):
+    registered = {name for name, query in QUERIES.items() if issubclass(query, BoundedQuery)}
+    assert registered == {name for examples in bounded_examples_of_every_kind for name in examples}
+
+
+def test_no_query_replaces_the_clipping_or_the_noise():
+    for query in QUERIES.values():
+        if issubclass(query, BoundedQuery):
+            assert query.noised in (SummedQuery.noised, KeptQuery.noised, ChoiceQuery.noised)
+            for name in "answer", "bounded_total", "_with_noise", "reads_patients":
+                assert getattr(query, name) is getattr(BoundedQuery, name)
+
+
+@pytest.mark.parametrize(
+    ("repeats", "sizes"),
+    [
+        pytest.param(1, {"fields": 12, "binnings": 4, "mixed": 2}, id="quick"),
+        pytest.param(3, {"fields": None, "binnings": None, "mixed": 20}, id="long", marks=pytest.mark.slow),
+    ],
+)
+def test_one_patient_moves_no_total_beyond_its_bound(kind, bounded_examples, small_blocks, repeats, sizes):
+    for name, examples in bounded_examples.items():
+        random = Random(f"{kind} {name}")
+        asked = (each for _ in range(repeats) for each in questions(examples, random, **sizes))
+        moves = [check_bound(each, random) for each in asked]
+        assert any(moves), f"no patient had any effect on {name!r}, so nothing was checked"
+
+
+def test_the_bound_holds_across_the_end_of_a_real_block(kind, bounded_examples):
+    for name, examples in bounded_examples.items():
+        assert check_bound(examples[-1], Random(f"{kind} {name}"), others=bounded._BLOCK_ROWS) is not None
+
+
+def test_what_a_site_keeps_or_chooses_fails_for_all_cohorts_or_for_none(kind, bounded_examples):
+    """These steps see the total, which the noise of a huge charge hardly hides."""
+
+    def outcome(example, site):
+        try:
+            (answer,) = bounded.noised_answers(site, [example.query], example.binning, Noise(simulated_source(), 1))
+        except Exception as error:
+            return repr(error)
+        assert np.isfinite([*site.kept.values()]).all()
+        return len(answer[0]), frozenset(site.kept)
+
+    for name, examples in bounded_examples.items():
+        random = Random(f"{kind} {name}")
+        if not isinstance(examples[0].query, SummedQuery):
+            for example in variants(examples[-1], "query", random, most=10):
+                pair, kept = Neighbours.draw(example, random, 20), dict.fromkeys(example.kept, random.choice(KEPT))
+                parts = pair.added & ~pair.added, pair.added, pair.added | ~pair.added
+                assert len({outcome(example, pair.site(example, rows, kept)) for rows in parts}) == 1, example.query
+
+
+class _Leaky(SummedQuery):
+    name = "leaky"
+
+    edges: tuple[float, ...] = (50.0, 60.0, 65.0, 70.0, 80.0)
+    weight: float = 1e-3
+
+    def demands(self):
+        return Demands()
+
+
+class CentresOnTheMean(_Leaky):
+    def contributions(self, rows, known):
+        ages = rows.columns["age"]
+        return Vectors(self.weight * np.abs(ages - ages.sum() / max(len(rows), 1))[None])
+
+
+class _WithoutShares(Vectors):
+    def total(self, shares):
+        return super().total(np.ones(len(shares)))
+
+
+class SkipsTheShares(_Leaky):
+    def contributions(self, rows, known):
+        return _WithoutShares(self.weight * rows.columns["age"][None])
+
+
+class TrustsTheEdges(_Leaky):
+    """Sound for honest questions. A binary search starts from the last row's place, which matters out of order."""
+
+    def contributions(self, rows, known):
+        return Cells((len(self.edges) + 1,), np.searchsorted(self.edges, rows.columns["age"])[None], np.ones(1))
+
+
+class GrowsWithTheRows(_Leaky):
+    def contributions(self, rows, known):
+        return Vectors(np.ones((1 + int(np.any(rows.columns["age"] > 70)), len(rows))))
+
+
+@pytest.mark.parametrize("kind", ["binary"])
+@pytest.mark.parametrize(
+    ("leaky", "fault"),
+    [
+        (CentresOnTheMean, "no sum over patients|of its bound"),
+        (SkipsTheShares, "of its bound"),
+        (TrustsTheEdges, "no sum over patients|of its bound"),
+        (GrowsWithTheRows, "its length or its refusal"),
+    ],
+)
+def test_a_leaky_query_is_found_out(bounded_examples, small_blocks, leaky, fault):
+    example, random = replace(bounded_examples["noised census"][0], query=leaky(rho=1)), Random(0)
+    asked = (each for _ in range(30) for each in questions([example], random, fields=None, binnings=0, mixed=0))
+    with pytest.raises(AssertionError, match=fault):
+        [check_bound(each, random) for each in asked]
+
+
+def test_a_hospitals_reply_has_one_layout_and_one_refusal_on_neighbouring_cohorts(kind, bounded_examples):
+    """The unit check, which is outside the guarantee, runs once, on the first binning. That one is honest here."""
+    random, first = Random(kind), bounded_examples["noised gradient"][0]
+    pair = Neighbours.draw(first, random, 40)
+    cohorts = [pair.cohort.take(rows) for rows in (pair.added | ~pair.added, ~pair.added, np.zeros(0, int))]
+    consortia = [Simulation(first.study, {"a": cohort}).open() for cohort in cohorts]
+
+    def seen(consortium, example):
+        query = example.query.model_copy(update={"rho": min(example.query.rho, 1.0)})
+        try:
+            reply, words = consortium.collect(Question.of(consortium.proposal, "0" * 32, 1, [query], example.binning))
+        except RefusalError as refusal:
+            return str(refusal), consortium.remaining().rho
+        return reply.names, reply.shapes, tuple(map(len, reply.texts)), len(words), consortium.remaining().rho
+
+    asked = [first, replace(first, binning=None)]
+    for examples in bounded_examples.values():
+        if examples[0].query.stage != "monitoring":
+            asked += questions(examples[-1:], random, fields=2, binnings=1, mixed=0)
+    replies = [{seen(each, example) for each in consortia} for example in asked]
+    assert [each for each in replies if len(each) > 1] == []
+    assert {isinstance(reply[0], str) for (reply,) in replies} == {True, False}
