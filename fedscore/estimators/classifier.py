@@ -48,6 +48,12 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
     Risk of malignancy: a card of 3 terms on ...
     >>> round(model.validation_.cross_validation.within_site["auc"].value, 2)
     0.96
+
+    With differential privacy:
+
+    >>> private = fedscore.ScoreClassifier(max_size=3, epsilon=8).fit(X, y)
+    >>> private.validation_.privacy
+    Guarantee(epsilon=8.0, delta=1e-06, simulated=False)
     """
 
     def __sklearn_tags__(self) -> Any:
@@ -77,7 +83,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         2
         """
         y = one_column(y, "y")
-        self.classes_, events = read_classes(y)
+        self.classes_, events = read_classes(y, declared=self.epsilon is not None)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
         non_event, event = ([as_text(label)] for label in self.classes_.tolist())
@@ -128,14 +134,15 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         return np.asarray(self.classes_[likelier])
 
 
-def read_classes(y: Any) -> tuple[NDArray[Any], Integers]:
-    """The sorted classes, and each patient's place among them."""
+def read_classes(y: Any, *, declared: bool) -> tuple[NDArray[Any], Integers]:
+    """The sorted classes, and each patient's place among them. If `declared`, a categorical type's all count."""
     labels = column_or_1d(y, warn=True)
     if (missing := pd.isna(labels)).any():
         raise InputError(f"y contains NaN: the outcome is missing at position {int(missing.argmax())}")
     assert_all_finite(labels, input_name="y")
     check_classification_targets(labels)
-    classes, places = np.unique(labels, return_inverse=True)
+    categorical = declared and isinstance(getattr(y, "dtype", None), pd.CategoricalDtype)
+    classes = np.unique(y.dtype.categories.to_numpy() if categorical else labels)
     if len(classes) < 2:
         raise InputError("y has only one class, so nothing can be predicted")
-    return classes, places
+    return classes, np.searchsorted(classes, labels)

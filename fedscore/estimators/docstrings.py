@@ -11,6 +11,12 @@ _PASSAGES = {
 It is for a user who holds all the rows, and is fitted from the same sums as a score across hospitals. A parameter
 that `search` contradicts is refused, and one that has no effect gives a warning, such as `max_points` on a formula,
 `max_size` on a regression, or `costs` without the objective "cost".
+
+With `epsilon`, the fitted estimator is differentially private for each row, apart from `own_scores_`. Every fit spends
+`epsilon` again, also within a grid search. These are taken as public, and get no noise: the columns' names and
+types, the categories of a categorical type, whatever `predictors` declares, the outcome's labels or grades, and which
+sites there are. So are the levels that ten or more rows have in a text column that declares none; its rarer levels
+count as "other". An error about the input may quote a row, and is for the one who holds the rows.
 """,
     "parameters": """
 max_size : int, optional
@@ -27,8 +33,13 @@ baseline : {"site", "common"}, default="site"
 select : {"validated", "best"}, default="validated"
     "validated" recommends by cross-validation. "best" takes the lowest training loss, with no folds and no
     shrinkage. `form="linear"` runs folds only if `search={"select": "validated"}` asks for them.
+epsilon : float, optional
+    Fit with (ε, δ)-differential privacy, as a private study does. Held-out patients then take the place of folds. By
+    default the fit is exact.
+delta : float, default=1e-6
+    The δ of that guarantee.
 random_state : int, RandomState or None, default=0
-    Seeds the folds and the search.
+    Seeds the folds and the search. The noise of `epsilon` comes from the operating system, so private fits differ.
 predictors : dict, optional
     What a study file would declare of a column, such as `{"age": {"direction": "increasing"}}`.
 search : dict, optional
@@ -43,7 +54,7 @@ own_scores_ : dict of Score
 front_ : Front
     Every score worth choosing from. Print it, loop over it, or take `front_["card-3"].score`.
 validation_ : Validation
-    The out-of-fold metrics.
+    The out-of-fold metrics. With `epsilon` they are held-out ones, and its `privacy` states the guarantee.
 n_rounds_ : int
     The rounds that a consortium would have needed.
 coef_, standard_errors_ : pandas.Series

@@ -20,6 +20,7 @@ from fedscore.data.readers.tables import read_table
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.parameters import search_of, unused_parameters
+from fedscore.estimators.public_levels import with_common_levels
 from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
@@ -29,6 +30,7 @@ from fedscore.scores.score import Score
 from fedscore.scores.structure.rare_levels import without_unscored
 from fedscore.study.level_order import FEWEST_RANKED
 from fedscore.study.predictor import Predictor
+from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
 from fedscore.terms import Term
@@ -49,6 +51,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         missing: str = "typical",
         baseline: str = "site",
         select: str = "validated",
+        epsilon: float | None = None,
+        delta: float = DEFAULT_DELTA,
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
@@ -60,6 +64,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.missing = missing
         self.baseline = baseline
         self.select = select
+        self.epsilon = epsilon
+        self.delta = delta
         self.random_state = random_state
         self.predictors = predictors
         self.search = search
@@ -89,7 +95,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         frame = self._frame(X, fitting=True)
         check_consistent_length(frame, outcome)
         site_of, names = _read_sites(np.zeros(len(frame)) if sites is None else sites, frame)
-        study = self._study(frame, declared, len(names))
+        study, on_levels = self._study(frame, declared, len(names))
         cohort = Cohort(read_columns(read_table(frame, name="X"), study.predictors), outcome, time)
         cohorts = {
             str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
@@ -104,15 +110,20 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
         useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
         unused = unused_parameters(self.get_params(deep=False), study, len(names))
-        for note in (*unused, *result.validation.notes, *useless):
+        for note in (*unused, *on_levels, *result.validation.notes, *useless):
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
-    def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> Study:
+    def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> tuple[Study, list[str]]:
+        """The study that the parameters and the columns amount to, and any note on the levels that it names."""
         described, given = describe_predictors(frame), self.predictors or {}
         for name in given:
             if name not in described:
                 raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(described))}")
+        privacy, notes = None, list[str]()
+        if self.epsilon is not None:
+            privacy = {"epsilon": self.epsilon, "delta": self.delta, "edits": 0}
+            described, notes = with_common_levels(frame, described, given)
         predictors = {name: self._predictor(name, each, given.get(name, {})) for name, each in described.items()}
         defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
         with explained(type(self).__name__):
@@ -121,9 +132,10 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             while declared.get(key) in predictors:
                 declared = declared | {key: declared[key] + "_"}
         with explained(type(self).__name__):
-            return Study.model_validate(
-                {"name": "score", "outcome": declared, "predictors": predictors, "search": search}
+            study = Study.model_validate(
+                {"name": "score", "outcome": declared, "predictors": predictors, "search": search, "privacy": privacy}
             )
+        return study, notes
 
     def _predictor(self, name: str, found: Predictor, declared: Mapping[str, Any]) -> dict[str, Any]:
         """A column as a study would declare it: from its type and its levels' spelling, and then from `predictors`."""

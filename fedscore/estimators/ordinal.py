@@ -67,7 +67,8 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         ----------
         $X
         y : column of shape (n_patients,)
-            The grades: numbers, or an ordered category such as pandas' Categorical or polars' Enum.
+            The grades: numbers, or an ordered category such as pandas' Categorical or polars' Enum. With
+            `epsilon`, prefer the category: the numbers that occur are taken as public, however rare.
         $sites
 
         Returns
@@ -81,10 +82,12 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         {'bmi': 0.17, 'bp': 0.03, 's5': 1.78}
         """
         y = one_column(y, "y")
-        self.classes_, grades = read_classes(y)
+        # Which grades occur is a fact about the rows, so a private fit keeps all that the type declares.
+        private = self.epsilon is not None
+        self.classes_, grades = read_classes(y, declared=private)
         self.grades_ = self.classes_
         if getattr(getattr(y, "dtype", None), "ordered", False):
-            ordered = pd.Categorical(y).remove_unused_categories()
+            ordered = pd.Categorical(y) if private else pd.Categorical(y).remove_unused_categories()
             self.grades_, grades = ordered.categories.to_numpy(), ordered.codes
         elif isinstance(self.classes_[0], str) and len(self.classes_) > 2:
             # scikit-learn requires that a bare array of text be taken, with its classes sorted.

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from fedscore.errors import InputError
+from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.search import Form, Search
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
@@ -72,5 +73,7 @@ def unused_parameters(given: Mapping[str, Any], study: Study, sites: int) -> Ite
         yield f"`max_size` has {on_form}, which uses every column."
     if search.forms == ("linear",) and (cut := [name for name, each in study.predictors.items() if each.cuts]):
         yield f"The `cuts` of {listed(cut)} have {on_form}."
+    if not study.is_private and given["delta"] != DEFAULT_DELTA:
+        yield "`delta` has no effect without `epsilon`: the fit is exact."
     if study.outcome.time and sites > 1 and search.baseline == "common":
         yield 'baseline="common" has no effect on a time to an event, which is fitted within sites.'

@@ -20,6 +20,7 @@ from fedscore.outcomes.follow_up import FollowUp
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
 from fedscore.study.outcome import Declaration
+from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.spelling import listed
 from fedscore.study.time_units import known_unit
 
@@ -75,6 +76,8 @@ class ScoreSurvival(ScoreEstimator):
         missing: str = "typical",
         baseline: str = "site",
         select: str = "validated",
+        epsilon: float | None = None,
+        delta: float = DEFAULT_DELTA,
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
@@ -87,6 +90,8 @@ class ScoreSurvival(ScoreEstimator):
             missing=missing,
             baseline=baseline,
             select=select,
+            epsilon=epsilon,
+            delta=delta,
             random_state=random_state,
             predictors=predictors,
             search=search,

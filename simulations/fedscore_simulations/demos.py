@@ -10,7 +10,8 @@ from fedscore.data.values.cells import Note
 from fedscore.errors import InputError
 from fedscore.federation.rounds import Progress
 from fedscore.storage import check_folder, write_files
-from fedscore.study.study import Study, save_study
+from fedscore.study.privacy import DEFAULT_EPSILON
+from fedscore.study.study import Study, save_study, with_privacy
 from fedscore_simulations import lung
 from fedscore_simulations.development import develop
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
@@ -31,7 +32,7 @@ def _simulated(out: Path, seed: int, progress: Progress, note: Note) -> str:
     generator = np.random.default_rng(seed)
     tables = {name: site.draw(generator) for name, site in HOSPITALS.items()}
     about = "Five simulated hospitals, which differ in size, case mix and baseline risk. No patient here is real."
-    return f"{about}\n\n{developed(STUDY, tables, out, seed, progress, note)}"
+    return f"{about}\n\n{developed(with_privacy(STUDY, DEFAULT_EPSILON), tables, out, seed, progress, note)}"
 
 
 def _lung(out: Path, seed: int, progress: Progress, note: Note) -> str:

@@ -98,7 +98,8 @@ def test_quick_commands_import_nothing_heavy(folder, words, spared):
 def test_the_demo_needs_no_data_and_says_that_it_is_simulated(tmp_path):
     ran = command("demo", cwd=tmp_path)
     assert ran.returncode == 0, ran.stderr
-    assert "No patient here is real" in ran.stdout
+    assert "No patient here is real" in ran.stdout and "ε = 4" in ran.stdout
+    assert fedscore.load_study(tmp_path / "fedscore-demo/study.toml").is_private
     asked = fedscore.load(tmp_path / "fedscore-demo").variables
     assert {"age", "smoking"} <= set(asked) <= {"age", "smoking", "sex", "lactate"}
     assert len(list((tmp_path / "fedscore-demo/tables").iterdir())) == 5

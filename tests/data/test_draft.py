@@ -44,6 +44,7 @@ def test_a_draft_runs_and_can_be_shared(frame):
     assert list(study.predictors) == ["age", "skin_fold", "weight", "fever", "subtype", "days_alive", "last_pulse"]
     assert study.predictors["subtype"].all_levels == ("None", "PACS", "other")
     assert not any(word in study_text(study) for word in ("Wilson", "104", "range"))
+    assert "outside the privacy guarantee" in notes[-1]
     assert sum(note.startswith("left out") for note in notes) == 7
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["days_alive", "last_pulse"]
     assert sum(map(len, read_sites(study, frame).values())) == 200

@@ -20,6 +20,7 @@ from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.study.layout import Layout
 from fedscore.study.predictor import Predictor
+from fedscore.study.spelling import listed
 from fedscore.study.study import Study, save_study, study_text
 
 LEAKAGE_AGREEMENT = 0.95
@@ -39,7 +40,7 @@ def draft_study(
     layout: Layout | None = None,
     note: Note = ignore_note,
 ) -> Study:
-    """A study that can be shared: it holds no observed extreme and no rare level. A note reports each choice."""
+    """A study with no range or observed extreme, and few rare levels. A note reports each choice."""
     named = [name for name in (options.column, options.time, site, patient, date, *ignore) if name]
     table = read_table(source, layout, expected=named)
     reading = Reading(table, note=note)
@@ -72,7 +73,18 @@ def draft_study(
         )
     for name in _leaking_predictors(study, Reading(table)):
         note(f"{name!r} gives the outcome away; unless it is known before the outcome, leave it out with --ignore")
+    note(_outside_guarantee(study))
     return study
+
+
+def _outside_guarantee(study: Study) -> str:
+    read = [name for name, each in study.predictors.items() if each.levels]
+    read += [study.outcome.column] * bool(study.outcome.codes)
+    levels = f", and the levels of {listed(read)}," if read else ""
+    return (
+        f"the choice and types of columns{levels} come from this table without noise. A study file is outside the "
+        "privacy guarantee, so read it before you share it"
+    )
 
 
 def save_draft(study: Study, path: Path, table: Path, *, force: bool = False) -> None:
