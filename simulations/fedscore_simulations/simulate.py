@@ -87,6 +87,7 @@ class Simulation:
         policy: Policy = POLICY,
         leave_sites_out: bool = True,
         spent: float = 0.0,
+        hospital: Callable[..., SimulatedHospital] = SimulatedHospital,
     ) -> None:
         self._keys, policy = Keys.new(), simulated_policy(policy, study)
         keys = {name: Keys.new() for name in cohorts}
@@ -94,7 +95,7 @@ class Simulation:
         self.proposal = simulated_proposal(study, roster, seed, policy, leave_sites_out=leave_sites_out)
         self.grid = InProcessGrid(
             [
-                SimulatedHospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy, spent)
+                hospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy, spent)
                 for name, cohort in cohorts.items()
             ],
             mean_patients=sum(map(len, cohorts.values())) / len(cohorts),
