@@ -9,8 +9,8 @@ from fedscore.federation.query import Query
 from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
 from fedscore.fitting.derivatives import Derivatives, Recalibration
 from fedscore.fitting.intercept import InterceptSums
-from fedscore.monitoring.queries import DriftEvidence, DriftStatus
-from fedscore.monitoring.updating.queries import UpdateComparison, UpdateDerivatives
+from fedscore.monitoring.queries import DeploymentStatus, DriftStatus
+from fedscore.monitoring.shadow.queries import BatchSummary, ShadowGradient, ShadowHessian
 from fedscore.recalibration.out_of_fold import OwnScoreSums
 from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.search.formulas.proposals import Evolve
@@ -68,9 +68,10 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     NoisedTable,
     SiteLevels,
     DriftStatus,
-    DriftEvidence,
-    UpdateDerivatives,
-    UpdateComparison,
+    DeploymentStatus,
+    BatchSummary,
+    ShadowGradient,
+    ShadowHessian,
 )
 
 QUERIES = {query.name: query for query in _REGISTERED}

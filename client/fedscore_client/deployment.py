@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from fedscore.monitoring.updating.queries import Arrivals
 
 from fedscore.errors import InputError, RefusalError
 from fedscore.federation.directory import read_record, write_record
@@ -16,7 +17,6 @@ from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.outcome_windows import check_monitorable, window
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.state import MonitorState
-from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.records import Record, explained
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import write_files

@@ -2,6 +2,8 @@
 
 import json
 
+from fedscore.monitoring.updating.queries import Arrivals
+
 from fedscore.binning.site_checks import check_binning, odd_columns, refuse_scales
 from fedscore.errors import RefusalError
 from fedscore.federation.messages import Proposal, Question
@@ -10,7 +12,6 @@ from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import Session
 from fedscore.federation.service import log_failure
 from fedscore.federation.site import Site
-from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.study.bins import Binning
 
 

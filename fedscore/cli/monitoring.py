@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -9,6 +10,7 @@ import typer
 
 from fedscore.cli import client as hospital
 from fedscore.cli.development import Seed
+from fedscore.cli.options import Delta, Epsilon
 from fedscore.cli.server import HOME, Directory, open_coordinator_dir, server
 from fedscore.cli.terminal import note, progress
 
@@ -33,15 +35,30 @@ def replay(
         str | None, typer.Option(metavar="PERIOD", help="The first period in which the score is used.")
     ] = None,
     refit_every: Annotated[int | None, typer.Option(min=1, help="Periods between the schedule's refits.")] = None,
+    lag: Annotated[
+        float, typer.Option(min=0, metavar="DAYS", help="How long after its window an outcome reaches monitoring.")
+    ] = 0,
+    epsilon: Epsilon = None,
+    delta: Delta = None,
     seed: Seed = 0,
 ) -> None:
     """Develop, deploy, monitor and update a score over a table's calendar."""
+    from fedscore.study.study import load_study, with_privacy
     from fedscore_simulations.replay.page import PAGE_FILE
     from fedscore_simulations.replay.results import replay
 
     with progress() as show:
         timeline = replay(
-            study, table, period, out, start=start, refit_every=refit_every, seed=seed, progress=show, note=note
+            with_privacy(load_study(study), epsilon, delta),
+            table,
+            period,
+            out,
+            start=start,
+            refit_every=refit_every,
+            lag=lag,
+            seed=seed,
+            progress=show,
+            note=note,
         )
     typer.echo(timeline)
     typer.echo(f"The timeline is in {out / PAGE_FILE}", err=True)
@@ -51,6 +68,10 @@ def replay(
 def deploy(
     score: Annotated[Path, typer.Argument(help="A score file, or a result folder.")],
     member: Annotated[str | None, typer.Option(metavar="LABEL", help="Another score of the folder's front.")] = None,
+    since: Annotated[
+        datetime | None,
+        typer.Option(formats=["%Y-%m-%d"], metavar="DATE", help="The first day of monitoring; by default today."),
+    ] = None,
     reason: Reason = "deployed by hand",
     by: By = None,
     study: Study = None,
@@ -61,7 +82,8 @@ def deploy(
 
     coordinator_dir = open_coordinator_dir(folder)
     proposal = coordinator_dir.proposal(study)
-    typer.echo(f"Version {deploy(coordinator_dir, proposal, score, member, decider(by), reason).number} is deployed.")
+    version = deploy(coordinator_dir, proposal, score, member, decider(by), reason, since.date() if since else None)
+    typer.echo(f"Version {version.number} is deployed.")
     if not proposal.study.date:
         note("The study names no `date` column, so the score will not be monitored.")
 
@@ -73,7 +95,7 @@ def versions(study: Study = None, folder: Directory = HOME) -> None:
 
     coordinator_dir = open_coordinator_dir(folder)
     with open_registry(coordinator_dir, proposal := coordinator_dir.proposal(study)) as registry:
-        typer.echo("\n".join(overview(registry, proposal)))
+        typer.echo("\n".join(overview(coordinator_dir, registry, proposal)))
 
 
 @server.command()

@@ -1,55 +1,61 @@
 """What the coordinator and a site tell each other about a deployed score."""
 
+from datetime import date
 from typing import Literal, NamedTuple
 
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
-from fedscore.federation.messages import RunId
-from fedscore.monitoring.batches import Batch, SearchRun
-from fedscore.monitoring.shiryaev_roberts import ALTERNATIVES
+from fedscore.monitoring.batches import EARLIER, Batch, SearchRun
 from fedscore.monitoring.versions import Fault, InputDrift, Version
-from fedscore.records import Record, stored_as
+from fedscore.records import Record
+from fedscore.scores.score import Score
+from fedscore.terms import TermField
+
+MOST_LEVELS = 400
+"""The batches that the coordinator remembers. Older ones have no bearing on a site's present intercept."""
+
+
+class Level(NamedTuple):
+    """What the consortium's patients of one batch needed added to the deployed score's linear predictor."""
+
+    batch: int
+    level: float
+    weeks: NonNegativeFloat
+    """Since the batch before."""
 
 
 class MonitorRequest(Record):
-    """The deployed version, and what the coordinator asks of a site about it. It is the same for every site."""
+    """The deployed version, and what a site needs to follow it. It is the same for every site, and is complete."""
 
     format: Literal[1] = 1
     decision: int
-    """The registry's latest decision. A site starts its detectors afresh at each, and never goes back to an earlier."""
+    """The registry's latest decision. A site never goes back to an earlier one."""
+    decided_after: int = EARLIER
+    """The last batch before that decision. A site's own detector weighs the patients since."""
     version: Version
-    level: float | None = None
-    """How far out the score was over the whole consortium when a person deployed it, once that is known."""
-    alarm: bool = False
-    run: RunId | None = None
-    """Set aside the patients since the alarm, for this run of the updating."""
-    batch: int | None = stored_as("tally", None)
-    """Send the `DriftSums` for the pooled evidence, whose batches are numbered."""
+    since: date | None = None
+    """The deployment's first day."""
     closed: Batch | None = None
     """The latest batch that the coordinator has closed. It comes before any question about that batch."""
     search: SearchRun | None = None
     """The search that is under way, if there is one."""
+    paused: str = Field("", max_length=2000)
+    """Why no batch is being pooled, if none is."""
+    tracked: tuple[TermField, ...] = Field((), max_length=200)
+    """The terms whose weights the shadow follows."""
+
+    origin: Score | None = None
+    """The score that a person deployed, if the version is an update of it."""
+    earlier: int = EARLIER
+    """The last batch from before they did."""
+    first_level: float = 0.0
+    """What the consortium's earlier patients needed added to that score."""
+    levels: tuple[Level, ...] = Field((), max_length=MOST_LEVELS)
+    """A site's own intercept is its distance from these."""
 
 
 class DriftReport(Record):
     """What a site's own detectors have found. It holds no count, date or value."""
 
     fault: Fault | None = None
-    ready: bool = False
-    """Whether enough of its own patients have come since the alarm to fit its own intercept."""
     inputs: tuple[InputDrift, ...] = Field((), max_length=1000)
-
-
-class DriftSums(NamedTuple):
-    """What a site adds, under masks, to the pooled evidence. It adds zeros for whatever rests on too few patients."""
-
-    shift: float = 0.0
-    """Its own intercept on the patients from before the deployment, times `precision`."""
-    precision: float = 0.0
-    fresh_patients: float = 0.0
-    fresh_events: float = 0.0
-    """Expected, not observed."""
-    patients: float = 0.0
-    """In its next batch."""
-    evidence: tuple[float, ...] = (0.0,) * ALTERNATIVES
-    """Each alternative's log likelihood ratio over that batch."""

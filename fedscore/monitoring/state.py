@@ -1,34 +1,26 @@
 """What a site keeps of its monitoring."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from fedscore.monitoring.messages import DriftSums, MonitorRequest
-from fedscore.monitoring.versions import Fault
-from fedscore.outcomes.likelihood_terms import SITE_PRECISION
-from fedscore.records import Record, stored_as
+from pydantic import model_validator
 
-
-class SiteIntercept(Record):
-    """A site's own intercept under one version. It never leaves the site."""
-
-    own: float = 0.0
-    precision: float = SITE_PRECISION
-    reference: tuple[int, int] | None = None
-    """The patients that it is taken from, until the consortium's level is known and it is final."""
+from fedscore.monitoring.messages import MonitorRequest
+from fedscore.records import Record
 
 
 class MonitorState(Record):
-    """The state of a site's monitor. Its numbers are places in the order of patients."""
+    """The file `watch.json`. All else is worked out again from the site's patients."""
 
-    format: Literal[1] = 1
-    request: MonitorRequest = stored_as("bulletin")
-    site_intercepts: dict[int, SiteIntercept] = stored_as("footings")
-    start: int
-    released: int
-    """Where the next batch begins."""
-    fault: Fault | None = None
-    fresh: int | None = None
-    frozen: int | None = None
-    """The patients for an update begin at `fresh` and end here."""
-    last_sums: tuple[int, DriftSums] | None = stored_as("tally", None)
-    """The batch of pooled evidence that was asked for last, and the answer."""
+    format: Literal[2] = 2
+    request: MonitorRequest
+    approved_intercept: float | None = None
+    """From format 1: what a site that the version names added to it. It holds until the next request."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, given: Any) -> Any:
+        if not (isinstance(given, dict) and given.get("format") == 1):
+            return given
+        request = {key: given["bulletin"][key] for key in ("decision", "version")}
+        own = given["footings"].get(str(request["version"]["number"]), {})
+        return {"request": request, "approved_intercept": own.get("own", 0.0)}

@@ -11,7 +11,11 @@ from fedscore.scores.score import Score
 from fedscore.study.monitoring import UpdateStep
 
 Fault: TypeAlias = Literal[
-    "predictions too low", "predictions too high", "predictions too extreme", "predictions too moderate"
+    "predictions too low",
+    "predictions too high",
+    "predictions too extreme",
+    "predictions too moderate",
+    "predictors' effects changed",
 ]
 Change: TypeAlias = Literal["higher", "lower", "a different mix of levels", "missing more often", "missing less often"]
 
@@ -20,12 +24,12 @@ STEP_TITLES: dict[UpdateStep, str] = {
     "intercept": "a new intercept",
     "slope": "a new intercept and slope",
     "weights": "new weights",
-    "search": "a new search",
+    "search": "new terms",
 }
 
 
 class Trial(Record):
-    """How one step's candidate update did on patients whom it was not fitted on."""
+    """How one step's update did on patients whom it was not fitted on."""
 
     step: UpdateStep = stored_as("rung")
     gain: Estimate
@@ -33,19 +37,27 @@ class Trial(Record):
 
 
 class Evidence(Record):
-    """The comparison of the candidate updates."""
+    """Why an update is put forward."""
 
     patients: int
+    batches: int | None = None
+    """Over which the shadow led. None in the first release, which compared updates out of fold after the alarm."""
     trials: tuple[Trial, ...]
     chosen: UpdateStep | None = None
 
+    @property
+    def basis(self) -> str:
+        """The patients that it rests on, in words."""
+        if self.batches is None:
+            return f"out of fold, on {counted(self.patients, 'patient')} who came after the alarm"
+        batches = f"{self.batches:,} batch{'es' * (self.batches != 1)}"
+        return f"on {counted(self.patients, 'patient')} in {batches}, each forecast before it was learnt from"
+
     def __str__(self) -> str:
         rows = [
-            (STEP_TITLES[each.step], each.gain.text(), "<- chosen" if each.step == self.chosen else "")
-            for each in self.trials
+            (STEP_TITLES[each.step], each.gain.text(), "<- chosen" * (each.step == self.chosen)) for each in self.trials
         ]
-        table = aligned([("", "log likelihood gained (95% interval)", ""), *rows], "<<<")
-        return f"Out of fold, on {counted(self.patients, 'patient')} who came after the alarm:\n{table}"
+        return f"Log likelihood gained, {self.basis}:\n{aligned(rows, '<<<')}"
 
 
 class Version(Record):
@@ -60,13 +72,13 @@ class Version(Record):
     """None for a score that a person deployed."""
     evidence: Evidence | None = None
     local_sites: tuple[str, ...] = ()
-    """The sites that use the score with an intercept of their own, which only they know."""
+    """In the first release, the sites that were allowed an intercept of their own. Now every site has one."""
     refitted_sites: tuple[str, ...] = ()
     """Those of them that fit it afresh for this version."""
     front_terms: tuple[str, ...] = ()
     """Where a new search would start."""
     run: str | None = Field(None, pattern="^[0-9a-f]{32}$")
-    """The run of the updating that made it."""
+    """In the first release, the run of the job that made it."""
 
 
 class Signal(Record):
@@ -81,7 +93,7 @@ class Signal(Record):
 
 
 class Alarm(Record):
-    """One shift. Whatever fires while it is open belongs to it."""
+    """One firing of a monitor, and what came of it."""
 
     format: Literal[1] = 1
     number: PositiveInt
@@ -89,9 +101,9 @@ class Alarm(Record):
     time: str
     signals: tuple[Signal, ...]
     state: Literal["collecting", "testing", "waiting", "closed"] = "collecting"
-    """Collecting fresh patients, testing updates on them, or waiting for a person."""
+    """Waiting for a person, or closed. The other two are the first release's, and close on the first poll."""
     patients: int = 0
-    """How many have come since, in round figures."""
+    """Those that its evidence rests on."""
     run: str | None = None
     evidence: Evidence | None = None
     candidate: PositiveInt | None = stored_as("challenger", None)

@@ -1,6 +1,6 @@
 """The study's rules for monitoring and updating a deployed score."""
 
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from pydantic import Field
 
@@ -16,16 +16,20 @@ class Monitoring(Record):
     """Patients, over all sites, for each false alarm."""
     fresh_patients: int = Field(1500, ge=100)
     fresh_events: int = Field(150, ge=10)
-    """An update waits for this many patients after the alarm, and for this many expected events among them."""
+    """A new search waits for this many patients since the change, and for this many expected events among them."""
     patience_days: float = Field(30, ge=0)
-    """How long an outcome that is overdue holds up the patients who came later."""
+    """How long after its window an outcome may take to reach an export. A batch closes that much later."""
     pooling_hours: float = Field(24, ge=0)
-    """How often the sites' masked evidence is added up."""
+    """The length of a batch, in whole days and a day at least; in a private study, a week at least."""
     highest: UpdateStep = "search"
     automatic: tuple[UpdateStep, ...] = ()
     """The update steps that are deployed without a person's approval."""
 
+    def allows(self, step: UpdateStep) -> bool:
+        """Whether an update may go as far as this step."""
+        return get_args(UpdateStep).index(step) <= get_args(UpdateStep).index(self.highest)
+
     @property
     def alarm_threshold(self) -> int:
-        """For a Shiryaev–Roberts statistic. The sites' detectors and the pooled one each have half the false alarms."""
+        """For a Shiryaev–Roberts statistic. The table's monitor and the points' each have half the false alarms."""
         return 2 * self.false_alarm_every

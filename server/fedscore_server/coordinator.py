@@ -21,10 +21,12 @@ from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
 from fedscore_server.monitoring.monitor_service import MonitorService
 from fedscore_server.review.relay import pass_on
 from fedscore_server.status import Roll, last_roll
-from fedscore_server.transport.link import Link
+from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 3.0
 """How long a round may take before its job says for whom it waits."""
+_LONGEST_WAIT_SECONDS = 1800.0
+"""A job that monitoring has queued stops after waiting this long for a site, since nobody is there to cancel it."""
 _ROLL_CALL_SECONDS, _APPROVAL_ROLL_CALL_SECONDS, _STALLED_ROLL_CALL_SECONDS = 2.0, 0.5, 30.0
 """Between roll calls: when idle; while a job awaits approval; and during a slow round, when sites are busy."""
 
@@ -65,19 +67,24 @@ class Coordinator:
         """Run a job to its result, from wherever its journal ends."""
         order, self._state = queued_job.order(), State()
         proposal = self._coordinator_dir.proposal(order.proposal)
-        self._await_approval(queued_job, proposal)
+        participants = queued_job.job().participants()
+        whole_roster = None if participants else proposal
+        if whole_roster:
+            self._await_approval(queued_job, proposal)
 
         def progress(round: int, stage: str) -> None:
-            self._check(queued_job, proposal)
+            self._check(queued_job, whole_roster)
             self._set_state(queued_job, State(phase="running", round=round, text=stage))
 
         def waiting(sites: Sequence[str], waited: float) -> None:
+            if participants:
+                give_up_after(_LONGEST_WAIT_SECONDS)(sites, waited)
             if waited > PATIENCE_SECONDS:
-                self._check(queued_job, proposal, every=_STALLED_ROLL_CALL_SECONDS)
+                self._check(queued_job, whole_roster, every=_STALLED_ROLL_CALL_SECONDS)
                 self._pause(queued_job, sites, "a reply from")
 
         journal = queued_job.path / "journal"
-        consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal)
+        consortium = JournalledConsortium(self._link, proposal, waiting, progress, order.run, journal, participants)
         consortium.observer, consortium.simulated = observer, simulated
         if not journal.exists():
             queued_job.job().check_budget(consortium)
@@ -101,11 +108,12 @@ class Coordinator:
             self._pause(queued_job, awaited, "the approval of" if all(presences.values()) else "")
             time.sleep(0.05)
 
-    def _check(self, queued_job: QueuedJob, proposal: Proposal, every: float = math.inf) -> None:
+    def _check(self, queued_job: QueuedJob, proposal: Proposal | None, every: float = math.inf) -> None:
         self._poll_sites(every)
         if queued_job.cancelled or self.stop.is_set():
             raise FedscoreError("it was cancelled")
-        self._coordinator_dir.check_roster(proposal)
+        if proposal:
+            self._coordinator_dir.check_roster(proposal)
 
     def _pause(self, queued_job: QueuedJob, sites: Sequence[str], wanted: str) -> None:
         faults = dict.fromkeys(self._link.failing, " (it has a fault; see its log)")

@@ -16,10 +16,8 @@ from fedscore.federation.site import Site
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.scored import Scored
 from fedscore.monitoring.messages import MonitorRequest
-from fedscore.monitoring.queries import DriftEvidence, DriftStatus, MonitoredSite
+from fedscore.monitoring.queries import DeploymentStatus, DriftStatus, MonitoredSite
 from fedscore.monitoring.site_monitor import SiteMonitor
-from fedscore.monitoring.updating.procedure import update_score
-from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
 from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.study.bins import Binning
@@ -51,9 +49,9 @@ class Example:
     def site(self, name, cohort):
         if self.query.stage != "monitoring":
             return Site(name, cohort, self.study, 0)
-        monitor = SiteMonitor(name, self.study, cohort.take(np.arange(60)), self.query.request)
-        monitor.take(cohort)
-        return MonitoredSite(monitor)
+        return MonitoredSite(
+            SiteMonitor(name, self.study, cohort, self.query.request, 1 * (np.arange(len(cohort)) >= 60))
+        )
 
     def answer(self, site):
         return site.answers([self.query], self.binning)[0]
@@ -119,13 +117,8 @@ def recorded(kind):
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[0].score))
 
     version = Version(number=1, score=result.score, reason="first")
-    arrivals = {
-        name: Arrivals(own.columns, own.outcome, own.time, deployed=result.score, own=0)
-        for name, own in cohorts.items()
-    }
-    update_score(Recording(study, arrivals, examples), study, version, ("a",))
-    request = MonitorRequest(decision=1, version=version, level=0, tally=1)
-    examples += [Example(query(request=request), study, None, cohorts) for query in (DriftStatus, DriftEvidence)]
+    request = MonitorRequest(decision=1, version=version)
+    examples += [Example(query(request=request), study, None, cohorts) for query in (DriftStatus, DeploymentStatus)]
 
     by_name = {}
     for example in examples:

@@ -167,7 +167,7 @@ def test_sums_over_patients_add_up_over_any_split(examples):
 
 def test_no_answer_depends_on_the_order_of_the_rows(examples):
     random = np.random.default_rng(0)
-    for name in examples.keys() - {"evolve", "drift status", "drift evidence"}:
+    for name in examples.keys() - {"evolve", "drift status"}:
         example = examples[name][-1]
         shuffled = [piece(example, site, random.permutation(len(own))) for site, own in example.cohorts.items()]
         first, second = (
@@ -261,7 +261,7 @@ def test_no_query_carries_a_term_as_text_where_the_policy_would_not_see_it(examp
 def test_a_total_shows_which_site_is_which_only_if_the_query_says_so(examples):
     for example in (each for own in examples.values() for each in own[::2]):
         query, demands = example.query, example.query.demands()
-        if demands.leaves_sites_out or any(getattr(query, "local", ())) or query.name.startswith("drift"):
+        if demands.leaves_sites_out or query.stage == "monitoring":
             continue
         swapped = dict(zip("bca", example.cohorts.values(), strict=True))
         first, second = (named(query.total(example.answers(each))) for each in (None, swapped))

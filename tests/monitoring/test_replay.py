@@ -29,14 +29,18 @@ def test_a_replay_finds_a_shift_mends_it_and_writes_its_page(truth, table, tmp_p
     table.sort_values("y").to_csv(path := tmp_path / "table.csv", index=False)
     arguments = ["replay", study, path, "--period", "month", "--out", out := tmp_path / "out"]
     printed = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False).stdout
-    assert "raised 1 alarm and made 1 update" in printed
+    assert printed.startswith("Updating helped")
     stored = json.loads((out / "replay.json").read_text())
-    assert stored["alarms"][0]["time"] in ("2020-07", "2020-08")
+    assert stored["alarms"][0]["time"] in ("2020-08", "2020-09")
+    first_use = {period["version"]: period["label"] for period in reversed(stored["periods"])}
+    assert stored["deployed"] == [first_use[version["number"]] for version in stored["versions"]]
     assert stored["periods"][-1]["watched"]["loss"] < 0.97 * stored["periods"][-1]["never"]["loss"]
     with Registry(*registry_paths(out)) as registry:
         assert registry.deployed().score == fedscore.load(out)
     page = (out / "replay.html").read_text()
     assert "<svg" in page
+    assert "intercept -1." in page
+    assert "<details" not in page
     assert "<b>drift" not in page
 
 

@@ -1,94 +1,182 @@
-"""The sites' monitors with the coordinator's alarms."""
+"""Sites' monitors and the coordinator together, on patients whose true risks are known."""
 
 import sqlite3
+from datetime import date
 
 import numpy as np
 import pytest
 
 from fedscore.errors import InputError, RefusalError
 from fedscore.monitoring.input_drift import InputMonitor
-from fedscore.monitoring.messages import DriftSums
 from fedscore.monitoring.outcome_windows import check_monitorable
-from fedscore.monitoring.versions import Version
+from fedscore.monitoring.queries import DeploymentStatus, DriftStatus, MonitoredSite, Status
+from fedscore.monitoring.site_monitor import SiteMonitor
+from fedscore.monitoring.state import MonitorState
+from fedscore.monitoring.versions import Alarm, Signal, Version
+from fedscore.study.study import with_privacy
+from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry
+from fedscore_server.monitoring.schedule import next_end
 from fedscore_simulations.replay.monitoring import MonitoringSimulation
+
+EARLIER, WEEK = 1500, 150
 
 
 @pytest.fixture
-def registry(truth, tmp_path):
+def registry(tmp_path, truth):
     with Registry(tmp_path / "registry.sqlite") as opened:
         opened.deploy(truth.score, "the committee", "first")
         yield opened
 
 
-def lived(truth, registry, shifts, before=None, until=3000, **rules):
-    """Each site's level moves by its shift after 2,000 patients."""
+def watched(truth, registry, before, after, weeks=10, epsilon=None, each_week=lambda monitoring: None, **rules):
+    """Each site's true log odds are raised by its entry in `before`, and from the deployment by that in `after`."""
     cohorts = {}
-    for seed, (earlier, later) in enumerate(zip(before or [0] * len(shifts), shifts, strict=True)):
-        change = np.where(np.arange(until) < 2000, earlier, earlier + later)
-        cohorts[str(seed)] = truth.cohort(truth.table(until, seed, lambda table, change=change: change))
+    for site, (first, then) in enumerate(zip(before, after, strict=True)):
+        later = truth.table(
+            weeks * WEEK, 10 + site, then if callable(then) else lambda table, then=then: then, "2021-01-01"
+        )
+        cohorts[f"site {site}"] = truth.cohort(truth.table(EARLIER, site, lambda table, first=first: first), later)
 
-    def by(count):
-        return {site: cohort.take(np.arange(count)) for site, cohort in cohorts.items()}
+    def by(week):
+        return {site: cohort.take(np.arange(EARLIER + week * WEEK)) for site, cohort in cohorts.items()}
 
-    monitoring = MonitoringSimulation(truth.study(**rules), registry, by(2000))
-    for count in range(2100, until + 1, 100):
-        monitoring.advance(by(count))
+    monitoring = MonitoringSimulation(
+        with_privacy(truth.study(**{"highest": "weights"} | rules), epsilon), registry, by(0)
+    )
+    for week in range(1, weeks + 1):
+        monitoring.advance(by(week))
+        each_week(monitoring)
     return monitoring
 
 
-@pytest.mark.parametrize("truth", ["binary", "continuous", "survival"], indirect=True)
-def test_one_shift_gives_one_alarm_and_one_update_which_waits(truth, registry):
-    monitoring = lived(truth, registry, [0.7] * 3, until=4000)
+def intercepts(monitoring):
+    return [monitor.score.intercept for monitor in monitoring.monitors.values()]
+
+
+def test_a_shift_gives_one_update_which_moves_no_bedside_until_a_person_approves(truth, registry):
+    monitoring = watched(truth, registry, [0.3, 0, -0.3], [1.1, 0.8, 0.5])
     (alarm,) = registry.alarms()
-    assert (alarm.state, registry.version(alarm.candidate).step) == ("waiting", "intercept")
-    assert monitoring.monitors["0"].score == truth.score
+    assert (alarm.state, str(alarm.signals[0])) == ("waiting", "predictions too low at all sites together")
+    assert 0 < alarm.evidence.patients <= 3 * WEEK * alarm.evidence.batches
+    assert intercepts(monitoring) == pytest.approx([-1.2, -1.5, -1.8], abs=0.2)
+    assert all(monitor.report().fault == "predictions too low" for monitor in monitoring.monitors.values())
+
+    registry.approve(alarm.candidate, "the committee")
+    monitoring.exchange()
+    assert intercepts(monitoring) == pytest.approx([-0.4, -0.7, -1.0], abs=0.3)
+    assert monitoring.monitors["site 0"].score.own.site == "site 0"
+    registry.roll_back("the committee")
+    monitoring.exchange()
+    assert intercepts(monitoring) == pytest.approx([-1.2, -1.5, -1.8], abs=0.2)
+
+
+def test_an_update_that_waits_until_the_wave_has_passed_is_withdrawn(truth, registry):
+    watched(truth, registry, [0] * 3, [lambda table: 1.0 * (table.index < 4 * WEEK)] * 3)
+    assert "out of date" in registry.alarms()[0].outcome
+    assert [entry.state for entry in registry.entries()][:2] == ["deployed", "rejected"]
+    assert not registry.open_alarm()
 
 
 def test_a_step_that_the_study_allows_goes_out_by_itself(truth, registry):
-    monitoring = lived(truth, registry, [0.7] * 3, until=5000, automatic=["intercept"])
-    assert [(each.state, each.approver) for each in registry.entries()][1:] == [("deployed", "fedscore")]
-    assert len(registry.alarms()) == 1
-    assert monitoring.monitors["0"].score.intercept == pytest.approx(-0.8, abs=0.15)
+    watched(truth, registry, [0] * 3, [0.8] * 3, automatic=["intercept"], highest="intercept")
+    assert registry.entries()[1].approver == "fedscore"
+    assert registry.deployed().score.intercept == pytest.approx(-0.7, abs=0.2)
 
 
-def test_sites_that_always_differed_raise_no_alarm(truth, registry):
-    lived(truth, registry, [0] * 3, before=[-0.6, 0, 0.6], until=4000)
+@pytest.mark.parametrize("epsilon", [None, 4])
+def test_sites_that_always_differed_have_their_own_tables_and_raise_no_alarm(truth, registry, epsilon):
+    monitoring = watched(truth, registry, [0.5, 0, -0.6], [0.5, 0, -0.6], epsilon=epsilon)
     assert not registry.alarms()
+    assert not registry.warnings()
+    assert intercepts(monitoring) == pytest.approx([-1.0, -1.5, -2.1], abs=0.2)
 
 
-def test_a_score_that_was_always_wrong_everywhere_is_caught(truth, registry):
-    lived(truth, registry, [0] * 3, before=[0.7] * 3, until=2400)
-    assert registry.alarms()[0].signals[0].fault == "predictions too low"
+@pytest.mark.parametrize("epsilon", [None, 4])
+def test_a_score_that_was_always_wrong_everywhere_is_mended_once_and_not_twice(truth, registry, epsilon):
+    monitoring = watched(truth, registry, [0.8] * 3, [0.8] * 3, epsilon=epsilon, automatic=["intercept", "slope"])
+    assert registry.deployed().score.intercept == pytest.approx(-0.7, abs=0.2)
+    assert intercepts(monitoring) == pytest.approx([-0.7] * 3, abs=0.25)
 
 
-def test_the_pool_sees_a_drift_too_small_for_any_site(truth, registry):
-    lived(truth, registry, [0.26] * 10, until=2400)
-    assert registry.alarms()[0].signals[0].site is None
+@pytest.mark.parametrize("truth", ["binary", "continuous", "survival"], indirect=True)
+def test_a_change_at_one_site_reaches_its_own_table_and_no_other(truth, registry):
+    monitoring = watched(truth, registry, [0] * 4, [1.3, 0, 0, 0], weeks=14, automatic=["intercept", "slope"])
+    assert intercepts(monitoring) == pytest.approx([-0.2, -1.5, -1.5, -1.5], abs=0.35)
 
 
-def test_batches_are_large_and_disjoint_and_a_retry_gets_the_same(truth, registry):
-    monitor, cohort = lived(truth, registry, [0], until=2000).monitors["0"], truth.cohort(truth.table(3000, 0))
-    released = 2000
-    for batch, count in enumerate(range(2010, 3000, 10), 10):
-        monitor.take(cohort.take(np.arange(count)))
-        if (sums := monitor.sums(batch)).patients:
-            assert sums.patients == count - released >= 100
-            assert cohort.outcome[released:count].sum() >= 10
-            released = count
-        else:
-            assert sums == DriftSums()
-        assert monitor.sums(batch) == sums
-    assert released > 2800
+def test_a_corrected_outcome_corrects_the_site_s_table(truth, registry):
+    monitor = watched(truth, registry, [0] * 3, [0] * 3, weeks=4).monitors["site 0"]
+    right, cohort, batches = monitor.score, monitor.cohort, monitor.batches
+    monitor.take(type(cohort)(cohort.columns, np.where(batches > 2, 1.0, cohort.outcome), date=cohort.date), batches)
+    assert monitor.score.intercept > right.intercept + 1
+    shuffled = np.random.default_rng(0).permutation(len(cohort))
+    monitor.take(cohort.take(shuffled), batches[shuffled])
+    assert monitor.score.intercept == pytest.approx(right.intercept)
+
+
+def test_a_search_on_recent_batches_finds_a_predictor_that_the_shadow_did_not_track(truth, registry):
+    rules = {"highest": "search", "automatic": ["intercept", "slope", "weights", "search"]}
+    monitoring = watched(truth, registry, [0] * 3, [lambda table: 0.8 + table["c"]] * 3, weeks=14, **rules)
+    assert monitoring.alarms.watch().searched > 0
+    assert {each.term: each.weight for each in registry.deployed().score.terms}["c"] == pytest.approx(1, abs=0.25)
+
+
+def test_in_a_private_deployment_a_site_s_own_alarm_stays_with_it(truth, registry):
+    monitor = watched(truth, registry, [0] * 3, [1] * 3, weeks=4, epsilon=4).monitors["site 0"]
+    site, request = MonitoredSite(monitor), monitor.state.request
+    assert monitor.report().fault == "predictions too low"
+    assert DeploymentStatus(request=request).answer(site) == Status()
+    with pytest.raises(RefusalError, match="stay with it"):
+        DriftStatus(request=request).answer(site)
 
 
 def test_a_site_never_goes_back_to_an_earlier_request(truth, registry):
-    monitoring = lived(truth, registry, [0], until=2000)
-    old = monitoring.monitors["0"].state.request
-    registry.deploy(truth.score, "the committee", "again")
-    monitoring.exchange()
+    alarms = Alarms(registry, truth.study())
+    first = alarms.request()
+    registry.keep("looked at")
+    monitor = SiteMonitor("site", truth.study(), truth.cohort(truth.table(100, 0)), alarms.request())
     with pytest.raises(RefusalError, match="older"):
-        monitoring.monitors["0"].receive(old)
+        monitor.receive(first)
+
+
+def test_the_first_release_s_approved_intercept_holds_until_the_next_request(truth):
+    version = Version(number=2, score=truth.score, reason="at one site", local_sites=("north",))
+    request = {"format": 1, "decision": 4, "version": version.model_dump(mode="json"), "level": 0.0, "alarm": False}
+    stored = {
+        "format": 1,
+        "bulletin": request,
+        "footings": {"2": {"own": 0.9, "precision": 40}},
+        "start": 9,
+        "released": 9,
+    }
+    state, nobody = MonitorState.model_validate(stored), truth.cohort(truth.table(20, 0))
+    assert SiteMonitor("north", truth.study(), nobody, state).score.intercept == -0.6
+    assert SiteMonitor("south", truth.study(), nobody, state).score == truth.score
+    assert MonitorState.model_validate_json(state.to_json()) == state
+
+
+def test_the_first_release_s_alarm_that_waits_for_patients_is_closed(truth, registry):
+    registry.record(Alarm(number=1, version=1, time="then", signals=[Signal(fault="predictions too low")]))
+    request = Alarms(registry, truth.study()).request()
+    assert (registry.open_alarm(), request.version.number, request.since) == (None, 1, date.today())
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "today", "end"),
+    [
+        (None, "02-14", None),
+        (None, "02-15", "01-02"),
+        (None, "06-01", "01-08"),
+        (4, "02-20", None),
+        (4, "02-21", "01-08"),
+    ],
+)
+def test_a_batch_closes_after_its_window_and_the_study_s_patience(truth, epsilon, today, end):
+    found = next_end(
+        with_privacy(truth.study(), epsilon), truth.score, date(2021, 1, 1), date.fromisoformat(f"2021-{today}")
+    )
+    assert found == (end and date.fromisoformat(f"2021-{end}"))
 
 
 def test_input_drift_names_the_predictor_and_the_change(truth):

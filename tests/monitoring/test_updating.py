@@ -1,151 +1,186 @@
+"""The shadow and its updates, on patients whose true risks are known."""
+
+from datetime import date
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from fedscore.errors import RefusalError
-from fedscore.federation.local import LocalConsortium
-from fedscore.federation.privacy.policy import Policy
-from fedscore.monitoring.updating.procedure import update_score
-from fedscore.monitoring.updating.queries import Arrivals
-from fedscore.monitoring.versions import Version
-from fedscore.outcomes import outcome_class
+from fedscore.binning.agreement import agree_binning
+from fedscore.federation.local import LocalConsortium, SimulatedLocally
+from fedscore.federation.privacy.accounting import study_rho
+from fedscore.monitoring.batches import SEARCH_SHARE, Batch
+from fedscore.monitoring.lead_monitor import LeadMonitor
+from fedscore.monitoring.shadow.learning import learn
+from fedscore.monitoring.shadow.shadow import Shadow
+from fedscore.monitoring.shadow.tracked_terms import TrackedTerms
+from fedscore.monitoring.shadow.updates import ready_update
 from fedscore.scores.score import Score
-from fedscore.study.search import Search
-from fedscore_simulations.simulate import Simulation
+from fedscore.study.study import with_privacy
 
 KINDS = ["binary", "continuous", "survival", "competing", "ordinal"]
-
-
-def arrivals(cohort, score):
-    return Arrivals(cohort.columns, cohort.outcome, cohort.time, deployed=score, own=0)
-
-
-def verdict(truth, *changes, alarming=(), score=None, study=None):
-    score, study = score or truth.score, study or truth.study()
-    sites = {str(at): arrivals(truth.cohort(truth.table(1200, at, each)), score) for at, each in enumerate(changes)}
-    return update_score(LocalConsortium(study, sites, 0), study, Version(number=1, score=score, reason=""), alarming)
-
-
-def unchanged(table):
-    return 0
-
-
-@pytest.mark.parametrize("truth", KINDS, indirect=True)
-def test_a_right_score_expects_the_events_that_happen(truth):
-    stream = outcome_class(truth.study().outcome).stream(truth.score, truth.cohort(truth.table(30_000, 0)))
-    assert stream.own_intercept(0, 1)[0] == pytest.approx(0, abs=0.04)
-
-
-@pytest.mark.parametrize("truth", KINDS, indirect=True)
-def test_a_change_of_level_gets_a_new_intercept(truth):
-    candidate = verdict(truth, *[lambda table: 0.6] * 2).candidate
-    assert candidate.step == "intercept"
-    assert candidate.score.intercept == pytest.approx(-0.9, abs=0.13)
-    assert candidate.score.terms == truth.score.terms
-
-
-@pytest.mark.parametrize("truth", ["continuous"], indirect=True)
-@pytest.mark.parametrize("alarming", [(), ("0",)])
-def test_an_update_measures_the_scatter_afresh_and_widens_the_range(truth, alarming):
-    link = {"kind": "identity", "range": [-30, 1], "scatter": {"at": [0], "below": [1], "above": [1]}}
-    score = Score.model_validate(dict(truth.score) | {"link": link})
-    changes = (lambda table: 3 + 5 * len(alarming)), (lambda table: 3), (lambda table: 3)
-    candidate = verdict(truth, *changes, alarming=alarming, score=score).candidate
-    link = candidate.score.link
-    assert (candidate.local_sites, link.range[0], link.range[1] > 8) == (alarming, -30, True)
-    assert np.mean([link.scatter.below, link.scatter.above], axis=1) == pytest.approx([1.96 * 2] * 2, rel=0.08)
-
-
-def test_the_new_intercept_and_slope_are_those_of_the_pooled_regression(truth):
-    def flatter(table):
-        return -0.4 * (table["a"] + 0.7 * table["b"])
-
-    candidate = verdict(truth, flatter, flatter).candidate
-    pooled = truth.cohort(*(truth.table(1200, seed, flatter) for seed in range(2)))
-    fit = sm.Logit(pooled.outcome, sm.add_constant(pooled.columns["a"] + 0.7 * pooled.columns["b"])).fit(disp=False)
-    assert candidate.step == "slope"
-    assert [candidate.score.intercept, candidate.score.terms[0].weight] == pytest.approx(fit.params, abs=0.01)
-    assert candidate.score.uncertainty.of_slope == pytest.approx(fit.bse[1] / fit.params[1], rel=0.02)
-
-
-@pytest.mark.parametrize("truth", KINDS[:3], indirect=True)
-@pytest.mark.parametrize(
-    ("change", "step", "weights"),
-    [(lambda table: -0.7 * table["b"], "weights", [1, 0]), (lambda table: table["c"], "search", [1, 0.7, 1])],
+CARD = Score(
+    outcome="y",
+    form="card",
+    intercept=-3.0,
+    scale=0.5,
+    terms=[
+        {"term": "a < 0", "weight": 0},
+        {"term": "a >= 0 and a < 1", "weight": 2},
+        {"term": "a >= 1", "weight": 4},
+        {"term": "b < 0", "weight": 0},
+        {"term": "b >= 0", "weight": 3},
+    ],
+    predictors={"a": {"typical": 0}, "b": {"typical": 0}},
 )
-def test_a_changed_association_gets_new_weights_and_a_new_risk_factor_a_search(truth, change, step, weights):
-    candidate = verdict(truth, change, change).candidate
-    assert candidate.step == step
-    assert [each.weight for each in candidate.score.terms] == pytest.approx(weights, abs=0.2)
 
 
-def test_no_drift_gets_no_change(truth):
-    found = verdict(truth, unchanged, unchanged, alarming=("0",))
-    assert (found.candidate, found.evidence.chosen, len(found.evidence.trials)) == (None, None, 5)
+def as_the_card(table, b=1.5):
+    """What makes the card the truth, with `b` as the worth of its last row."""
+    return -1.5 + (table["a"] >= 0) + (table["a"] >= 1) + b * (table["b"] >= 0) - table["a"] - 0.7 * table["b"]
 
 
-def test_drift_at_one_site_leaves_the_others_score_alone(truth):
-    candidate = verdict(truth, lambda table: 1, unchanged, unchanged, alarming=("0",)).candidate
-    assert (candidate.step, candidate.local_sites, candidate.score) == ("site intercept", ("0",), truth.score)
+class Weeks:
+    """Three sites' weekly batches. Each update is approved at once."""
+
+    def __init__(self, truth, study=None, score=None, before=lambda table: 0, patients=200):
+        self.truth, self.study, self.patients = truth, study or truth.study(), patients
+        self.number, self.updates, self.asked = 0, [], []
+        exact = truth.study()
+        binning = (
+            LocalConsortium(exact, {"all": truth.cohort(truth.table(2000, 0))}, 0).run(agree_binning(exact), "").binning
+        )
+        score = score or truth.score
+        self.shadow = Shadow.of(score, TrackedTerms.offered(score, binning, ()))
+        self.go(1, before)
+
+    def go(self, weeks, change):
+        rows = self.truth.cohort(self.truth.table(3 * self.patients * weeks, [self.number, 1], change))
+        for week in np.split(np.arange(len(rows)), weeks):
+            consortium = SimulatedLocally(
+                self.study, {f"s{site}": rows.take(week[site::3]) for site in range(3)}, self.number
+            )
+            totals, batch = consortium.totals, Batch(number=self.number, until=date(2020, 1, 1))
+            self.asked = []
+            consortium.totals = lambda queries, binning, totals=totals: totals(
+                self.asked.extend(queries) or queries, binning
+            )
+            shadow = consortium.run(learn(self.shadow, batch, 1, self.study, consortium.allowance(self.study)), "")
+            self.shadow, self.number = Shadow.model_validate_json(shadow.model_dump_json()), self.number + 1
+            if update := ready_update(self.shadow, self.study, 1):
+                self.updates.append(update)
+                self.shadow = self.shadow.following(update.score, is_update=True)
+        return self
+
+    @property
+    def weights(self):
+        return {str(each.term): each.weight * self.shadow.deployed.scale for each in self.shadow.deployed.terms}
 
 
-def test_updating_stops_at_the_study_s_highest_step(truth):
-    found = verdict(truth, lambda table: 0.5 + table["c"], study=truth.study(highest="intercept"))
-    assert [each.step for each in found.evidence.trials] == ["intercept"]
+@pytest.mark.parametrize("epsilon", [None, 4])
+@pytest.mark.parametrize("truth", KINDS, indirect=True)
+def test_a_right_score_stays_and_a_change_of_level_is_followed(truth, epsilon):
+    weeks = Weeks(truth, with_privacy(truth.study(), epsilon)).go(8, lambda table: 0)
+    assert not weeks.updates
+    unit = 2 if truth.kind == "continuous" else 1
+    assert weeks.shadow.level == pytest.approx(0, abs=0.13 * unit)
+    assert weeks.shadow.unit == pytest.approx(unit, rel=0.15)
+
+    weeks.go(8, lambda table: 0.8 * unit)
+    assert weeks.updates[0].fault == "predictions too low"
+    assert {each.step for each in weeks.updates} <= {"intercept", "slope"}
+    assert weeks.shadow.deployed.intercept == pytest.approx(-1.5 + 0.8 * unit, abs=0.25 * unit)
+    assert sum(query.rho for query in weeks.asked) == pytest.approx((1 - SEARCH_SHARE) * study_rho(weeks.study))
 
 
-def card(direction=None):
-    rows = {"a < 0.03": 0, "a >= 0.03": 4, "b < 0": 0, "b >= 0": 3}
-    return Score(
-        outcome="y",
-        form="card",
-        intercept=-2.8,
-        scale=0.38,
-        terms=[{"term": term, "weight": points} for term, points in rows.items()],
-        predictors={"a": {"typical": 0}, "b": {"typical": 0, "direction": direction}},
+def test_exact_totals_are_the_gradient_and_hessian_of_the_pooled_regression(truth):
+    weeks = Weeks(truth)
+    weeks.go(1, lambda table: 0)
+    gradient, hessian = (
+        next(each for each in weeks.asked if each.name == name) for name in ("drift evidence", "shadow hessian")
+    )
+    table = truth.table(3000, 5, lambda table: 0.4)
+    totals = LocalConsortium(weeks.study, {"all": truth.cohort(table)}, 0).totals([gradient, hessian], None)
+    features = np.column_stack([np.ones(3000), gradient.score.tabulate(table).index * 0.0])
+    features[:, 1] = gradient.loadings[1][0] + table[["a", "b"]].to_numpy() @ gradient.loadings[1][1:3]
+    offset = sm.families.links.Logit()(gradient.score.predict(table))
+    model = sm.GLM(table["y"], features, sm.families.Binomial(), offset=offset)
+    assert totals[0].total * gradient.longest == pytest.approx(model.score(np.zeros(2)), rel=1e-3)
+    assert totals[1].total[[0, 2]] * hessian.bound == pytest.approx(-model.hessian(np.zeros(2)).diagonal(), rel=0.03)
+
+
+def test_a_flatter_truth_gets_a_new_slope_unless_the_study_stops_at_the_intercept(truth):
+    def flatter(table):
+        return -0.5 * (table["a"] + 0.7 * table["b"])
+
+    weeks = Weeks(truth).go(10, flatter)
+    assert weeks.updates[0][::2] == ("slope", "predictions too extreme")
+    assert weeks.weights == pytest.approx({"a": 0.5, "b": 0.35}, abs=0.12)
+    assert Weeks(truth, truth.study(highest="intercept")).go(10, flatter).weights == {"a": 1, "b": 0.7}
+    assert not Weeks(truth, truth.study(highest="site intercept")).go(5, lambda table: 1).updates
+
+
+@pytest.mark.parametrize("epsilon", [None, 4])
+def test_a_changed_association_gets_new_weights(truth, epsilon):
+    weeks = Weeks(truth, with_privacy(truth.study(), epsilon), patients=600).go(10, lambda table: -0.7 * table["b"])
+    assert "weights" in {each.step for each in weeks.updates}
+    assert weeks.weights == pytest.approx({"a": 1, "b": 0}, abs=0.2)
+
+
+def test_a_new_risk_factor_joins_a_card_as_bands_of_whole_points(truth):
+    weeks = Weeks(truth, score=CARD, before=as_the_card, patients=500).go(4, as_the_card)
+    assert not weeks.updates
+    weeks.go(8, lambda table: as_the_card(table) + 1.5 * (table["c"] >= 0))
+    card = weeks.shadow.deployed
+    assert [each.step for each in weeks.updates].count("search") == 1
+    assert weeks.weights["c >= 0"] == pytest.approx(1.5, abs=0.35)
+    assert weeks.weights["c < 0"] == 0
+    assert all(each.weight in range(11) for each in card.terms)
+
+
+def test_a_card_keeps_its_declared_direction_and_a_forbidden_step_is_not_taken(truth):
+    predictors = {"a": {"typical": 0}, "b": {"typical": 0, "direction": "increasing"}}
+    card = Score.model_validate(CARD.model_dump() | {"predictors": predictors})
+    weeks = Weeks(truth, truth.study(highest="weights"), card, as_the_card, 500)
+    weeks.go(8, lambda table: as_the_card(table, b=-1) + 1.5 * (table["c"] >= 0))
+    assert weeks.shadow.deployed.variables == ["a"]
+
+
+def test_points_stay_where_a_risk_band_starts_at_a_total(truth):
+    card = CARD.with_bands([{"name": "ward"}, {"name": "unit", "from_points": 4}])
+    weeks = Weeks(truth, score=card, before=as_the_card, patients=500).go(8, lambda table: as_the_card(table, b=0))
+    assert weeks.updates
+    assert weeks.shadow.deployed.terms == card.terms
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        {"a < -1": 2, "a >= -1 and a < 1": 0, "a >= 1": 3, "missing(a)": 1},
+        {"a > 0": 2, "a >= 1 and b < 0": 1},
+        {'ward == "x"': 0, 'ward in ["y", "z"]': 2, "missing(ward)": 5},
+    ],
+)
+def test_the_tracked_terms_add_up_to_any_card(terms):
+    unmeasured = {name for name in ("a", "ward") if f"missing({name})" in terms}
+    predictors = {"a": {"typical": 0}, "b": {"typical": 0}, "ward": {"levels": ["x", "y", "z"], "typical": "y"}}
+    predictors |= {name: predictors[name] | {"typical": None} for name in unmeasured}
+    rows = [{"term": term, "weight": weight} for term, weight in terms.items()]
+    card = Score(outcome="y", form="card", intercept=-2, scale=0.4, terms=rows, predictors=predictors)
+    random, shadow = np.random.default_rng(0), Shadow.of(card)
+    columns = {
+        name: random.choice([np.nan, 0, 1, 2], 200) - (name != "ward") * random.integers(3, size=200)
+        for name in predictors
+    }
+    regression, everyone = shadow.tracked.regression(card, shadow.in_use), np.arange(200)
+    assert regression.intercept + regression.totals(columns, everyone) == pytest.approx(
+        -2 + 0.4 * card.totals(columns, everyone)
     )
 
 
-def test_a_card_from_an_earlier_binning_is_searched_from_under_a_hospital_s_default_policy(truth):
-    cohorts = [truth.cohort(truth.table(400, seed, lambda table: 1.5 * table["c"])) for seed in range(3)]
-    study = truth.study().model_copy(update={"search": Search(forms=["card"], max_terms=4)})
-    sites = Simulation(study, {str(at): arrivals(each, card()) for at, each in enumerate(cohorts)}, policy=Policy())
-    candidate = update_score(sites.open(), study, Version(number=1, score=card(), reason=""), ()).candidate
-    assert (candidate.step, candidate.score.form, "c" in candidate.score.variables) == ("search", "card", True)
-
-
-@pytest.mark.parametrize("direction", [None, "increasing"])
-def test_a_reweighted_card_keeps_whole_points_from_zero_and_its_declared_direction(truth, direction):
-    found = verdict(
-        truth, *[lambda table: -1.4 * table["b"]] * 2, score=card(direction), study=truth.study(highest="weights")
-    )
-    points = np.array([each.weight for each in found.candidate.score.terms])
-    assert (points % 1 == 0).all()
-    assert (points > 0).tolist() == ([False, True] if direction else [False, True, True, False])
-
-
-@pytest.mark.parametrize("truth", ["binary", "survival"], indirect=True)
-def test_masks_and_a_site_with_no_arrivals_change_nothing(truth):
-    study, version = truth.study(), Version(number=1, score=truth.score, reason="")
-    study = study.model_copy(update={"outcome": study.outcome.model_copy(update={"horizon": ()})})
-    cohorts = [truth.cohort(truth.table(600, seed, lambda table: 0.7)) for seed in range(2)]
-    sites = {str(at): arrivals(each, truth.score) for at, each in enumerate([*cohorts, cohorts[0].take(np.arange(0))])}
-    masked = update_score(Simulation(study, sites).open(), study, version, ("0",))
-    assert (
-        masked.candidate.score.intercept
-        == verdict_on(study, dict(list(sites.items())[:2]), version).candidate.score.intercept
-    )
-
-
-def verdict_on(study, sites, version):
-    return update_score(LocalConsortium(study, sites, 0), study, version, ("0",))
-
-
-def test_a_site_refuses_other_patients_and_terms_off_the_binning(truth):
-    study, cohort = truth.study(), truth.cohort(truth.table(500, 0))
-    with pytest.raises(RefusalError, match="after an alarm"):
-        verdict_on(study, {"0": cohort}, Version(number=1, score=truth.score, reason=""))
-    prying = Score.model_validate(dict(truth.score) | {"terms": [{"term": "a >= 0.123456", "weight": 1}]})
-    sites = Simulation(study, {"0": arrivals(cohort, truth.score)}, policy=Policy(fewest_sites=1))
-    with pytest.raises(RefusalError, match="typed_terms"):
-        update_score(sites.open(), study, Version(number=1, score=prying, reason=""), ())
+def test_the_monitor_keeps_its_promise_on_ratios_whose_mean_is_one():
+    random, monitor, alarms = np.random.default_rng(0), LeadMonitor(false_alarm_every=10_000), 0
+    for ratio in random.normal(-0.5, 1, 20_000):
+        monitor.update(ratio, patients=100)
+        alarms += monitor.drift_detected
+    assert 20 < alarms <= 20_000 * 100 / 10_000

@@ -98,7 +98,7 @@ def test_it_is_developed_reported_validated_and_monitored(form, tmp_path):
         assert not registry.alarms()
         for count in range(1700, 3501, 200):
             monitoring.advance(by(count))
-        (alarm,) = registry.alarms()
+        alarm = registry.open_alarm()
         updated = registry.version(alarm.candidate).score
     assert alarm.signals[0].fault == "predictions too low"
     assert np.log(updated.predict(unseen).mean() / risks.mean()) == pytest.approx(0.7, abs=0.2)

@@ -13,17 +13,16 @@ import pytest
 import fedscore
 from fedscore.data.sites import read_sites
 from fedscore.errors import InputError
-from fedscore.federation.local import LocalConsortium
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.site_monitor import SiteMonitor
-from fedscore.monitoring.updating.procedure import update_score
-from fedscore.monitoring.updating.queries import Arrivals
 from fedscore.monitoring.versions import Version
 from fedscore.scores.predicting.csv_output import write_csv
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.predicting.table import tabulate
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
+from fedscore_server.monitoring.registry import Registry
+from fedscore_simulations.replay.monitoring import MonitoringSimulation
 
 SAID = "There is no prediction where ward is burns"
 PATIENTS = pd.DataFrame({"ward": ["surgical", "burns", None]})
@@ -123,13 +122,17 @@ def test_hospitals_develop_validate_and_monitor_with_such_patients(tmp_path):
 
     cohort = read_sites(study, tables)["site 0"]
     request = MonitorRequest(decision=1, version=Version(number=1, score=result.score, reason="first"))
-    monitor = SiteMonitor("site 0", study, cohort.take(np.arange(100)), request)
-    monitor.take(cohort)
+    monitor = SiteMonitor("site 0", study, cohort, request, 1 * (np.arange(len(cohort)) >= 100))
     assert np.isfinite(monitor.stream.expected).all()
     assert monitor.report().fault is None
 
     worse = table.assign(death=table["death"] | (random.random(700) < 0.3))
     cohorts = read_sites(study, {"north": worse.iloc[::2], "south": worse.iloc[1::2]})
-    fresh = {name: Arrivals(own.columns, own.outcome, deployed=result.score, own=0) for name, own in cohorts.items()}
-    candidate = update_score(LocalConsortium(study, fresh, 0), study, request.version, []).candidate
+    with Registry(None) as registry:
+        registry.deploy(result.score, "the committee", "first")
+        monitoring = MonitoringSimulation(
+            study, registry, {name: own.take(np.arange(0)) for name, own in cohorts.items()}
+        )
+        monitoring.advance(cohorts)
+        candidate = registry.version(2)
     assert SAID in str(candidate.score)

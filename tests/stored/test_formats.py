@@ -14,7 +14,7 @@ from fedscore.development.result import Result
 from fedscore.errors import RefusalError
 from fedscore.federation.directory import read_record
 from fedscore.federation.enrolment import Application
-from fedscore.monitoring.updating.procedure import Verdict
+from fedscore.monitoring.shadow.search import Verdict
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
@@ -153,7 +153,7 @@ def test_the_registry_and_the_watch_agree_on_the_update(coordinator_dir, site_di
         assert (first.state, second.state, second.approver) == ("retired", "deployed", "the committee")
         assert_predicts(first.version.score, "recommended.csv")
         assert str(registry.alarms()[0].signals[0]) == "predictions too low at north"
-        request = Alarms(registry, proposal.study.monitoring).request()
+        request = Alarms(registry, proposal.study).request()
     deployment = Deployment(site_dir, proposal)
     assert deployment.monitor.state.request.version == request.version == second.version
     assert len(deployment.exported.cohort) == 350

@@ -11,7 +11,7 @@ from fedscore.development.result import Result
 from fedscore.errors import FedscoreError
 from fedscore.federation.directory import write_record
 from fedscore.federation.privacy.accounts import AFRESH
-from fedscore.monitoring.updating.procedure import Verdict, update_score
+from fedscore.monitoring.shadow.search import Verdict, search_again
 from fedscore.monitoring.versions import Version
 from fedscore.records import Record
 from fedscore.scores.score import Score
@@ -28,6 +28,10 @@ class Job(Record):
 
     def check_budget(self, consortium: MaskedConsortium) -> None:
         """Before the first round: refuse to start if the study has too little left for the job to finish."""
+
+    def participants(self) -> tuple[str, ...] | None:
+        """The sites that it asks, if it does not wait for the whole roster."""
+        return None
 
 
 class Development(Job):
@@ -50,14 +54,21 @@ VERDICT_FILE = "verdict.json"
 
 
 class Updating(Job):
-    """Test updates of the deployed score, on the patients that the hospitals have set aside for this run."""
+    """Search for new terms for the deployed score, on the batches that the monitor request names for this run."""
 
     deployed: Version
-    alarming: tuple[str, ...]
+    among: tuple[str, ...] = ()
+    alarming: tuple[str, ...] = ()
+    """In the first release, the sites whose alarms had fired."""
+
+    def participants(self) -> tuple[str, ...]:
+        if not self.among:
+            raise FedscoreError("an earlier release queued it, and the shadow now updates the score with no such job")
+        return self.among
 
     def perform(self, consortium: MaskedConsortium, out: Path) -> Verdict:
         proposal = consortium.proposal
-        verdict = update_score(consortium, proposal.study, self.deployed, self.alarming, proposal.seed)
+        verdict = search_again(consortium, proposal.study, self.deployed, proposal.seed)
         write_record(verdict, out / VERDICT_FILE)
         return verdict
 

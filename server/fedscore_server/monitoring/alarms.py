@@ -1,140 +1,251 @@
-"""Alarms at the coordinator: from the sites' reports and their pooled evidence to one alarm and one update."""
+"""The coordinator's side of updating: it closes batches, keeps the shadow, and turns its alarms into versions."""
 
 import secrets
+from datetime import date
 from typing import Literal
 
-import numpy as np
+from fedscore.federation.rounds import Consortium
+from fedscore.federation.site import one_thread
+from fedscore.monitoring.batches import EARLIER, Batch, SearchRun
+from fedscore.monitoring.messages import DriftReport, Level, MonitorRequest
+from fedscore.monitoring.shadow.learning import learn
+from fedscore.monitoring.shadow.search import Verdict, events_needed
+from fedscore.monitoring.shadow.shadow import Shadow
+from fedscore.monitoring.shadow.tracked_terms import TrackedTerms
+from fedscore.monitoring.shadow.updates import Update, is_out_of_date, ready_update
+from fedscore.monitoring.versions import STEP_TITLES, Alarm, Evidence, Signal, Trial, Version
+from fedscore.records import Record
+from fedscore.scores.front import Front
+from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Score
+from fedscore.study.bins import Binning
+from fedscore.study.study import Study
+from fedscore_server.monitoring.registry import AUTOMATIC, Decision, Registry
 
-from fedscore.monitoring import shiryaev_roberts
-from fedscore.monitoring.messages import DriftReport, MonitorRequest
-from fedscore.monitoring.queries import DriftTotals
-from fedscore.monitoring.updating.procedure import Verdict
-from fedscore.monitoring.versions import Alarm, Signal
-from fedscore.records import Record, stored_as
-from fedscore.study.monitoring import Monitoring
-from fedscore_server.monitoring.registry import AUTOMATIC, Registry
-
-_LONGEST_WAIT = 4
-"""Times the patients that an update needs, after which it no longer waits for a small alarming site."""
-_LARGEST_LOG_RATIO, _LARGEST_STATISTIC = 100, 1e100
-"""Far past any threshold. They keep the pooled statistics finite, so that they can be stored."""
+_STATE, _SINCE, _OFFERED = "shadow", "since", "offered"
+"""The registry's keys for the state, the first day, and the terms that a version's binning offers."""
+_WEEKS_BETWEEN_SEARCHES = 13
+"""A search takes as long as a study, and finds little that the last did not until new patients have come."""
+_LEVEL_DIGITS = 5
+"""Significant figures of the levels in a request, which is sent often."""
 
 
-class PooledDetector(Record):
-    """The state of the Shiryaev–Roberts detector that runs on the sites' pooled evidence."""
+class Watch(Record):
+    """All that the coordinator keeps of one deployment's monitoring."""
 
     format: Literal[1] = 1
-    decision: int = 0
-    batch: int = stored_as("tally", 1)
-    """The number of the next batch of evidence to ask for."""
-    statistics: tuple[float, ...] = (0.0,) * shiryaev_roberts.ALTERNATIVES
-    levels: dict[int, float] = {}  # noqa: RUF012
-    ready: tuple[str, ...] = ()
+    decision: int
+    decided_after: int = EARLIER
+    since: date
+    shadow: Shadow
+    closed: Batch | None = None
+    taken: int = EARLIER - 1
+    """The last batch that has been asked about. None is asked about twice, since that would be a second charge."""
+    learnt_until: date | None = None
+    failure: str = ""
+    """Why that batch gave no totals, if it gave none."""
+    wanted: int | None = None
+    """The first batch for a new search, while one waits for enough patients."""
+    search: SearchRun | None = None
+    searched: int = EARLIER
+    """The last batch that a search has used."""
+    searched_until: date | None = None
 
 
 class Alarms:
-    """Raises and closes a deployed score's alarms. Its state is in the registry, so a restart loses nothing."""
+    """Follows a deployed score. Its state is in the registry, so a restart loses nothing."""
 
-    def __init__(self, registry: Registry, rules: Monitoring) -> None:
-        self.registry, self._rules = registry, rules
+    def __init__(self, registry: Registry, study: Study) -> None:
+        self.registry, self._study, self._rules = registry, study, study.monitoring
 
-    def request(self, with_evidence: bool = False) -> MonitorRequest:
-        """The monitor request for the sites; optionally one that asks for their next batch of evidence."""
+    def deploy(
+        self,
+        score: Score,
+        by: str,
+        reason: str,
+        since: date,
+        front: Front | None = None,
+        binning: Binning | None = None,
+    ) -> Version:
+        """Deploy a score that a person has chosen. The first day is that of the first deployment."""
         with self.registry.transaction():
-            version, alarm, pool = self.registry.deployed(), self.registry.open_alarm(), self._pool()
+            if not self.registry.current_decision():
+                self.registry.remember(_SINCE, since.isoformat())
+            version = self.registry.deploy(score, by, reason, front)
+            if binning:
+                offered = TrackedTerms.offered(score, binning, self._study.search.forbidden)
+                self.registry.remember(f"{_OFFERED} {version.number}", offered.model_dump_json())
+        return version
+
+    def watch(self) -> Watch:
+        """The state, brought up to the registry's latest decision."""
+        with self.registry.transaction():
+            text = self.registry.recall(_STATE)
+            before = watch = Watch.model_validate_json(text) if text else self._first_watch()
+            for decision in self.registry.decisions_after(watch.decision):
+                watch = self._after(watch, decision)
+            return watch if text and watch is before else self._keep(watch)
+
+    def request(self, paused: str = "") -> MonitorRequest:
+        """What every site is told."""
+        with self.registry.transaction():
+            watch, version = self.watch(), self.registry.deployed()
+        shadow = watch.shadow
         return MonitorRequest(
-            decision=pool.decision,
+            decision=watch.decision,
+            decided_after=watch.decided_after,
             version=version,
-            level=0 if version.run else pool.levels.get(version.number),
-            alarm=alarm is not None,
-            run=alarm and alarm.run,
-            batch=pool.batch if with_evidence else None,
+            since=watch.since,
+            closed=watch.closed,
+            search=watch.search,
+            paused=paused,
+            tracked=shadow.tracked.terms,
+            origin=None if shadow.origin == version.score else shadow.origin,
+            earlier=shadow.earlier,
+            first_level=shadow.first_level,
+            levels=tuple(
+                Level(each.batch, float(f"{each.level:.{_LEVEL_DIGITS}g}"), round(each.weeks, 3))
+                for each in shadow.history
+            ),
         )
 
     def receive_report(self, request: MonitorRequest, site: str, report: DriftReport) -> None:
-        """Receive a site's report, in answer to a monitor request."""
-        with self.registry.transaction():
-            if request.decision != (pool := self._pool()).decision:
-                return
-            for drift in report.inputs:
-                self.registry.warn(request.version.number, site, str(drift))
-            if report.fault:
-                self._raise(Signal(site=site, fault=report.fault))
-            if report.ready and site not in pool.ready:
-                self._keep(pool, ready=(*pool.ready, site))
+        """Record what a site's own detectors have found. These are warnings, and start no update."""
+        if report.fault:
+            self.registry.warn(request.version.number, site, report.fault)
+        known = {text for _, _, where, text in self.registry.warnings() if where == site} if report.inputs else set()
+        for text in dict.fromkeys(str(drift) for drift in report.inputs if str(drift) not in known):
+            self.registry.warn(request.version.number, site, text)
 
-    def add_evidence(self, request: MonitorRequest, total: DriftTotals) -> None:
-        """Add the sites' pooled evidence to the detector, and raise or advance an alarm."""
+    def close(self, until: date) -> None:
+        """Close the next batch, which the sites must then be told of. The first holds the earlier patients."""
         with self.registry.transaction():
-            pool, alarm = self._pool(), self.registry.open_alarm()
-            if (request.decision, request.batch) != (pool.decision, pool.batch):
-                return
-            levels = pool.levels
-            if request.level is None:
-                levels = levels | {request.version.number: float(total.shift) / max(float(total.precision), 1)}
-            # A Shiryaev–Roberts statistic's mean grows by one a patient.
-            statistics = (np.array(pool.statistics) + total.patients) * np.exp(
-                np.minimum(total.evidence, _LARGEST_LOG_RATIO)
-            )
-            self._keep(
-                pool,
-                batch=pool.batch + 1,
-                levels=levels,
-                statistics=tuple(statistics.clip(max=_LARGEST_STATISTIC).tolist()),
-            )
-            if total.patients and statistics.mean() > self._rules.alarm_threshold:
-                self._raise(Signal(fault=shiryaev_roberts.fault(statistics)))
-            if alarm and alarm.state == "collecting":
-                self._collect(self.registry.open_alarm() or alarm, total, pool)
+            watch = self.watch()
+            self._keep(watch, closed=Batch(number=watch.closed.number + 1 if watch.closed else EARLIER, until=until))
+
+    def pool(self, consortium: Consortium, weeks_late: float) -> None:
+        """Have the shadow learn from the batch that was closed last, which ended so many weeks ago."""
+        with self.registry.transaction():
+            watch = self.watch()
+            assert watch.closed
+            batch, weeks = watch.closed, (watch.closed.until - (watch.learnt_until or watch.closed.until)).days / 7
+            self._keep(watch, taken=batch.number, failure="")
+        with one_thread():
+            procedure = learn(watch.shadow, batch, weeks, self._study, consortium.allowance(self._study))
+            shadow = consortium.run(procedure, "Pooling a batch")
+        with self.registry.transaction():
+            # A decision that was made meanwhile is applied after the batch, which was forecast before it.
+            overtaken = bool(self.registry.decisions_after(watch.decision))
+            self._keep(watch, shadow=shadow, taken=batch.number, learnt_until=batch.until, failure="")
+            if not overtaken:
+                self._act(weeks_late + weeks)
+            self._start_search()
+
+    def give_up(self, cause: str) -> None:
+        """Record why the last batch gave no totals. Monitoring goes on with the next."""
+        with self.registry.transaction():
+            self._keep(self.watch(), failure=cause)
 
     def conclude(self, run: str, verdict: Verdict) -> None:
-        """Record what the test of updates found, unless a person's decision has overtaken it."""
+        """End a search. The shadow follows the terms that it found, and they reach a version only by leading."""
         with self.registry.transaction():
-            if not (alarm := self._testing(run)):
+            watch = self.watch()
+            if not watch.search or watch.search.run != run:
                 return
-            alarm = alarm.model_copy(update={"evidence": verdict.evidence, "patients": verdict.evidence.patients})
-            if not (draft := verdict.candidate):
-                self.registry.record(alarm)
-                self.registry.keep("fresh patients support no change")
+            shadow = watch.shadow
+            if verdict.found and verdict.offered and shadow.weights and verdict.found.form == shadow.deployed.form:
+                shadow = shadow.tracking(verdict.found, verdict.offered, self._study.outcome)
+            self._keep(watch, shadow=shadow, search=None)
+
+    def _first_watch(self) -> Watch:
+        """A registry of the first release has no first day, and may hold an alarm that waits for fresh patients."""
+        if (alarm := self.registry.open_alarm()) and alarm.state != "waiting":
+            self.registry.keep("the shadow has taken over, and needs no patients set aside")
+        decision, since = self.registry.current_decision(), self.registry.recall(_SINCE)
+        shadow = self._new_shadow(self.registry.deployed(), EARLIER)
+        return Watch(
+            decision=decision.number if decision else 0,
+            since=date.fromisoformat(since) if since else date.today(),
+            shadow=shadow,
+        )
+
+    def _new_shadow(self, version: Version, earlier: int) -> Shadow:
+        text = self.registry.recall(f"{_OFFERED} {version.number}")
+        offered = TrackedTerms.model_validate_json(text) if text else None
+        return Shadow.of(version.score, offered, earlier)
+
+    def _after(self, watch: Watch, decision: Decision) -> Watch:
+        version, last = self.registry.version(decision.version), watch.closed.number if watch.closed else EARLIER
+        shadow: Shadow | None = None
+        if decision.act == "kept":
+            shadow = watch.shadow.afresh()
+        elif decision.act == "restored" or version.step:
+            shadow = watch.shadow.following(version.score, is_update=decision.act == "deployed")
+        shadow = shadow or self._new_shadow(version, last)
+        return watch.model_copy(update={"decision": decision.number, "decided_after": last, "shadow": shadow})
+
+    def _keep(self, watch: Watch, **changes: object) -> Watch:
+        watch = watch.model_copy(update=changes)
+        self.registry.remember(_STATE, watch.model_dump_json())
+        return watch
+
+    def _act(self, ahead: float) -> None:
+        """Put the shadow's update forward. One that is waiting gives way only once it is out of date."""
+        registry, watch = self.registry, self.watch()
+        shadow, waiting = watch.shadow, registry.open_alarm()
+        if waiting and waiting.candidate:
+            if not is_out_of_date(shadow, registry.version(waiting.candidate).score, ahead):
                 return
-            version = self.registry.propose(draft.model_copy(update={"run": run}))
-            self.registry.record(alarm.model_copy(update={"state": "waiting", "candidate": version.number}))
-            needs = {version.step, "site intercept" if version.refitted_sites else version.step}
-            if needs <= set(self._rules.automatic):
-                self.registry.approve(version.number, AUTOMATIC, "the study allows this step to go out by itself")
+            registry.keep(f"version {waiting.candidate} was out of date before it was approved")
+            # The lead so far was won for that version. The world is moving, so a little more will do for the next.
+            watch = self.watch()
+            self._keep(watch, shadow=watch.shadow.model_copy(update={"updated": shadow.week}))
+            return
+        if not (update := ready_update(shadow, self._study, ahead)):
+            return
+        self._propose(update)
+        is_blind = not {*self._study.predictors} - {*self._study.search.forbidden} <= shadow.tracked.histograms.keys()
+        if self._rules.allows("search") and watch.wanted is None and (update.step == "search" or is_blind):
+            self._keep(
+                watch,
+                wanted=max(shadow.history[-min(update.lead.batches, len(shadow.history))].batch, watch.searched + 1),
+            )
 
-    def abandon(self, run: str, cause: str) -> None:
-        """Go back to monitoring after a run that failed. A drift that is real will raise a new alarm."""
-        with self.registry.transaction():
-            if self._testing(run):
-                self.registry.keep(f"no update could be tested: {cause}")
+    def _propose(self, update: Update) -> None:
+        registry, deployed, lead = self.registry, self.registry.deployed(), update.lead
+        trial = Trial(step=update.step, gain=Estimate(value=round(lead.gain, 2)))
+        evidence = Evidence(patients=round(lead.patients), batches=lead.batches, trials=(trial,), chosen=update.step)
+        draft = Version(
+            number=1,
+            score=update.score,
+            reason=STEP_TITLES[update.step],
+            step=update.step,
+            evidence=evidence,
+            front_terms=deployed.front_terms,
+        )
+        version = registry.propose(draft)
+        alarm = Alarm(
+            number=len(registry.alarms()) + 1,
+            version=deployed.number,
+            time=registry.now(),
+            signals=(Signal(fault=update.fault),),
+            state="waiting",
+            patients=evidence.patients,
+            evidence=evidence,
+            candidate=version.number,
+        )
+        registry.record(alarm)
+        if update.step in self._rules.automatic:
+            registry.approve(version.number, AUTOMATIC, "the study allows this step to go out by itself")
 
-    def _testing(self, run: str) -> Alarm | None:
-        alarm = self.registry.open_alarm()
-        return alarm if alarm and (alarm.run, alarm.state) == (run, "testing") else None
-
-    def _pool(self) -> PooledDetector:
-        text = self.registry.recall("pool")
-        pool = PooledDetector.model_validate_json(text) if text else PooledDetector()
-        current = self.registry.current_decision()
-        decision = current.number if current else 0
-        return pool if pool.decision == decision else PooledDetector(decision=decision, levels=pool.levels)
-
-    def _keep(self, pool: PooledDetector, **changes: object) -> None:
-        self.registry.remember("pool", pool.model_copy(update=changes).model_dump_json())
-
-    def _raise(self, signal: Signal) -> None:
-        registry = self.registry
-        if not (alarm := registry.open_alarm()):
-            number, version = len(registry.alarms()) + 1, registry.deployed().number
-            registry.record(Alarm(number=number, version=version, time=registry.now(), signals=(signal,)))
-        elif alarm.state == "collecting" and all(each.site != signal.site for each in alarm.signals):
-            registry.record(alarm.model_copy(update={"signals": (*alarm.signals, signal)}))
-
-    def _collect(self, alarm: Alarm, total: DriftTotals, pool: PooledDetector) -> None:
-        patients, events = float(total.fresh_patients), float(total.fresh_events)
-        share = min(patients / self._rules.fresh_patients, events / self._rules.fresh_events)
-        alarm = alarm.model_copy(update={"patients": round(patients)})
-        if share >= (1 if any(each.site in (None, *pool.ready) for each in alarm.signals) else _LONGEST_WAIT):
-            alarm = alarm.model_copy(update={"state": "testing", "run": secrets.token_hex(16)})
-        self.registry.record(alarm)
+    def _start_search(self) -> None:
+        watch = self.watch()
+        if watch.wanted is None or watch.search or not watch.closed:
+            return
+        if watch.searched_until and (watch.closed.until - watch.searched_until).days < 7 * _WEEKS_BETWEEN_SEARCHES:
+            return
+        recent = [each for each in watch.shadow.history if each.batch >= watch.wanted]
+        patients, events = sum(each.patients for each in recent), sum(each.information for each in recent)
+        if patients >= self._rules.fresh_patients and events >= events_needed(self._study):
+            search = SearchRun(run=secrets.token_hex(16), first=watch.wanted, last=watch.closed.number)
+            self._keep(watch, wanted=None, search=search, searched=search.last, searched_until=watch.closed.until)

@@ -2,9 +2,12 @@
 
 import getpass
 from collections.abc import Iterator
+from datetime import date, timedelta
 from pathlib import Path
 
+from fedscore.development.result import RUN_FILE, Run
 from fedscore.errors import InputError
+from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Proposal
 from fedscore.monitoring.outcome_windows import check_monitorable, require_time_unit
 from fedscore.monitoring.versions import Version
@@ -12,12 +15,15 @@ from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
 from fedscore.scores.printing.text import aligned
 from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_path
+from fedscore_server.monitoring.rosters import Rosters
+from fedscore_server.monitoring.schedule import batch_days, days_late
 
 
 def open_registry(coordinator_dir: CoordinatorDirectory, proposal: Proposal) -> Registry:
     """The registry of a study for which a score has been deployed."""
-    if not (path := registry_path(coordinator_dir.path, proposal.digest)).exists():
+    if not (path := registry_path(coordinator_dir.path, proposal.deployment)).exists():
         raise InputError(f"no score has been deployed for {proposal.label}; use `fedscore server deploy`")
     return Registry(path)
 
@@ -28,19 +34,56 @@ def decider(name: str | None) -> str:
 
 
 def deploy(
-    coordinator_dir: CoordinatorDirectory, proposal: Proposal, source: Path, member: str | None, by: str, reason: str
+    coordinator_dir: CoordinatorDirectory,
+    proposal: Proposal,
+    source: Path,
+    member: str | None,
+    by: str,
+    reason: str,
+    since: date | None = None,
 ) -> Version:
-    """Deploy a score file, or a score from a result folder."""
-    score, front = load(source, member), read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
+    """Deploy a score file, or a score from a result folder. Patients from the day `since` on are monitored."""
+    score, folder = load(source, member), source if source.is_dir() else source.parent
+    front = read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
     check_monitorable(proposal.study, score)
     require_time_unit(score.link.declaring(proposal.study.outcome))
     if not score.terms:
         raise InputError(f"{source}: this score uses no predictor")
-    with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
-        return registry.deploy(score, by, reason, front if isinstance(front, Front) else None)
+    if score.own:
+        raise InputError(f"{source}: this is the own score of {score.own.site}, which is for use there only")
+    if since and since > date.today():
+        raise InputError(f"--since {since} has yet to come")
+    run = read_record(Run, folder / RUN_FILE) if (folder / RUN_FILE).exists() else None
+    binning = run.binning if run and run.study.predictors == proposal.study.predictors else None
+    with Registry(registry_path(coordinator_dir.path, proposal.deployment)) as registry:
+        if since and registry.current_decision():
+            raise InputError("--since is for a study's first deployment; its batches have begun, and go on")
+        alarms = Alarms(registry, proposal.study)
+        return alarms.deploy(
+            score, by, reason, since or date.today(), front if isinstance(front, Front) else None, binning
+        )
 
 
-def overview(registry: Registry, proposal: Proposal) -> Iterator[str]:
+def standing(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal: Proposal) -> str:
+    """Whether the score is being watched, in a line."""
+    if not proposal.study.date:
+        return "Not watched: the study names no `date` column."
+    if not coordinator_dir.is_running():
+        return "Not watched: the coordinator is not running."
+    if shortfall := Rosters.stored(coordinator_dir, proposal).shortfall():
+        return f"Not watched: {shortfall}."
+    watch = Alarms(registry, proposal.study).watch()
+    if watch.failure:
+        return f"Not watched: batch {watch.taken} gave no totals.\n{watch.failure}"
+    last = watch.learnt_until or watch.since
+    due = last + timedelta(batch_days(proposal.study) + days_late(proposal.study, watch.shadow.deployed))
+    pooled = (
+        f"Patients from {watch.since} to before {last} are pooled" if last > watch.since else "No batch is pooled yet"
+    )
+    return f"Watched. {pooled}; the next batch closes on {due}."
+
+
+def overview(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal: Proposal) -> Iterator[str]:
     """The versions, who has which, the alarms and the warnings."""
     rows = [
         (
@@ -54,8 +97,13 @@ def overview(registry: Registry, proposal: Proposal) -> Iterator[str]:
         for each in registry.entries()
     ]
     yield aligned([("version", "state", "parent", "made", "approved by", "reason"), *rows], "><><<<")
-    yield "\nHospitals"
-    yield aligned([(site, registry.recall(f"site {site}") or "not heard from") for site in proposal.members], "<<")
+    yield f"\n{standing(coordinator_dir, registry, proposal)}\n\nHospitals"
+    rosters = Rosters.stored(coordinator_dir, proposal)
+    absences = rosters.absences() if coordinator_dir.is_running() else {}
+    sites = sorted({site for each in rosters.proposals for site in each.members})
+    yield aligned(
+        [(site, registry.recall(f"site {site}") or "not heard from", absences.get(site, "")) for site in sites], "<<<"
+    )
     yield "\nDecisions"
     decisions = (each for each in registry.history() if each.act != "proposed")
     yield aligned(
@@ -64,4 +112,4 @@ def overview(registry: Registry, proposal: Proposal) -> Iterator[str]:
     for alarm in registry.alarms():
         yield f"\n{alarm.time}: {alarm}" + (f"\n{alarm.evidence}" if alarm.evidence else "")
     if warnings := [(time, site, text) for time, _, site, text in registry.warnings()]:
-        yield f"\nInputs that changed\n{aligned(warnings, '<<<')}"
+        yield f"\nHospitals' own alarms, and inputs that changed\n{aligned(warnings, '<<<')}"

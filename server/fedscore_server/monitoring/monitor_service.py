@@ -1,36 +1,48 @@
-"""The coordinator's monitor service: it polls the sites for their status and evidence, and queues updates."""
+"""The coordinator's monitor service: it polls the sites, pools each batch that is due, and queues new searches."""
 
-import math
 import time
+from collections.abc import Collection
 from contextlib import suppress
+from datetime import date
 from pathlib import Path
+from typing import NamedTuple
 
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Proposal
-from fedscore.federation.rounds import ask
-from fedscore.federation.service import log
+from fedscore.federation.service import log, log_failure
+from fedscore.monitoring.batches import SearchRun
 from fedscore.monitoring.messages import MonitorRequest
-from fedscore.monitoring.queries import DriftEvidence, DriftStatus
-from fedscore.monitoring.updating.procedure import Verdict
+from fedscore.monitoring.queries import DeploymentStatus, DriftStatus
+from fedscore.monitoring.shadow.search import Verdict
 from fedscore_server.consortium import MaskedConsortium, SitesRefusedError
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import queued_jobs, submit
 from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_paths
+from fedscore_server.monitoring.rosters import Rosters
+from fedscore_server.monitoring.schedule import days_late, next_end
 from fedscore_server.transport.link import Link, give_up_after
 
 REGISTRY_CHECK_SECONDS = 0.5
 """How often the registries are read for a decision to send on."""
 POLL_SECONDS = 10.0
-"""How often the sites are asked for alarms, if there is nothing new to tell them."""
+"""How often the sites are polled, if there is nothing new to tell them."""
 REPLY_TIMEOUT_SECONDS = 10.0
 """How long a poll waits for the sites, since queued jobs wait for the poll."""
-REFUSED_RETRY_SECONDS = 600.0
-"""The wait after a site refuses its evidence. Every request puts masked sums in the other sites' audit logs."""
-_LAST_POOLED = "tallied"
-"""The registry's key for the time at which evidence was last pooled."""
+BATCH_TIMEOUT_SECONDS = 120.0
+"""How long a round on a batch waits. It is longer, since a batch that is given up is not asked again."""
+_MOST_SKIPPED = 16
+"""The most batches for which a site that keeps refusing is left out, before it is tried again."""
+
+
+class _Refusal(NamedTuple):
+    """A site's refusal of a batch. It costs everyone that batch, so the site is left out for longer each time."""
+
+    reason: str
+    batch: int
+    skipped: int
 
 
 class MonitorService:
@@ -40,95 +52,122 @@ class MonitorService:
         self._coordinator_dir, self._link = coordinator_dir, link
         self._checked = 0.0
         self._sent: dict[str, tuple[float, MonitorRequest, set[str]]] = {}
-        self._evidence_refusals: dict[str, tuple[float, dict[str, str]]] = {}
-        """By proposal: when sites last refused their evidence, and each one's reason."""
+        self._refusals: dict[str, dict[str, _Refusal]] = {}
+        """By deployment and site."""
 
     def poll(self) -> None:
         """Poll the sites of each deployed score that is due. Call it often."""
         if time.monotonic() - self._checked < REGISTRY_CHECK_SECONDS:
             return
+        catching_up = False
         for path in registry_paths(self._coordinator_dir.path):
             try:
-                self._monitor(path)
+                catching_up |= self._monitor(path)
             except FedscoreError as error:
                 log.error("%s", error)
-        self._checked = time.monotonic()
+        self._checked = 0.0 if catching_up else time.monotonic()
 
-    def _monitor(self, path: Path) -> None:
+    def _monitor(self, path: Path) -> bool:
+        """Return whether a batch was pooled, so that another may be due."""
         if not (proposal := self._coordinator_dir.proposals().get(path.stem)):
-            return
+            return False
         with Registry(path) as registry:
             if not registry.current_decision():
-                return
-            alarms, rules = Alarms(registry, proposal.study.monitoring), proposal.study.monitoring
-            online = {site for site, member in proposal.members.items() if self._link.members.get(site) == member}
-            online &= self._link.online.keys()
-            request = alarms.request()
-            when, *told = self._sent.get(path.stem, (0.0, request, set()))
-            if told == [request, online] and time.monotonic() - when < min(POLL_SECONDS, 3600 * rules.pooling_hours):
-                return
-            # Evidence is pooled rarely, so that each total holds the batches of several sites.
-            due = (
-                request.level is None
-                or time.time() - float(registry.recall(_LAST_POOLED) or 0) >= 3600 * rules.pooling_hours
+                return False
+            alarms, rosters = (
+                Alarms(registry, proposal.study),
+                Rosters.live(self._coordinator_dir, proposal, self._link),
             )
-            can_pool = len(online) == len(proposal.roster) and bool(proposal.study.date) and not request.run
-            before = registry.open_alarm()
-            answered = self._exchange(proposal, alarms, alarms.request(with_evidence=due and can_pool), online)
+            is_watched = bool(proposal.study.date) and not rosters.shortfall()
+            has_closed = is_watched and self._close_if_due(proposal, alarms)
+            request = alarms.request(rosters.shortfall() if proposal.study.date else "")
+            online = {site for _, sites in rosters.reachable() for site in sites}
+            when, *told = self._sent.get(path.stem, (0.0, None, None))
+            if not has_closed and told == [request, online] and time.monotonic() - when < POLL_SECONDS:
+                return False
+            before, answered = registry.open_alarm(), self._tell(proposal, alarms, rosters, request)
             self._sent[path.stem] = time.monotonic(), request, online
-            if request.run:
-                self._update(proposal, alarms, request.run, answered == len(proposal.roster))
-            if (alarm := registry.open_alarm()) and (not before or before.state != alarm.state):
+            if request.search:
+                self._search(alarms, rosters, request.search, answered)
+            is_pooled = is_watched and self._pool(proposal, alarms, rosters, answered)
+            if (alarm := registry.open_alarm()) and alarm != before:
                 log.warning("%s: %s", proposal.label, alarm)
+            return is_pooled
 
-    def _exchange(self, proposal: Proposal, alarms: Alarms, request: MonitorRequest, sites: set[str]) -> int:
-        """Ask for the sites' status, and for their evidence if the request does. Return how many answered."""
-        consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
-        status = DriftStatus(request=request.model_copy(update={"batch": None}), alarms=proposal.site_level)
-        registry = alarms.registry
-        states, answered = dict[str, str](), 0
-        with suppress(FedscoreError):
-            for site, answer in consortium.each(status, sites):
-                try:
-                    if isinstance(answer, RefusalError):
-                        raise answer
-                    alarms.receive_report(request, site, answer.report())
-                    unreadable = ", but cannot read an export" if answer.unreadable_export else ""
-                    states[site], answered = f"has version {request.version.number}{unreadable}", answered + 1
-                except RefusalError as refusal:
-                    states[site] = f"refuses: {refusal}"
-        refused_at, reasons = self._evidence_refusals.get(proposal.digest, (-math.inf, {}))
-        may_retry = time.monotonic() - refused_at >= REFUSED_RETRY_SECONDS
-        if request.batch and answered == len(proposal.roster) and may_retry:
-            try:
-                alarms.add_evidence(request, consortium.run(ask(DriftEvidence(request=request)), "Pooling evidence"))
-                registry.remember(_LAST_POOLED, str(time.time()))
-                reasons = {}
-                self._evidence_refusals.pop(proposal.digest, None)
-            except SitesRefusedError as refused:
-                reasons = refused.reasons
-                self._evidence_refusals[proposal.digest] = time.monotonic(), reasons
-        states |= {site: f"{states[site]}, but refuses: {reasons[site]}" for site in reasons.keys() & states.keys()}
+    @staticmethod
+    def _close_if_due(proposal: Proposal, alarms: Alarms) -> bool:
+        watch = alarms.watch()
+        if watch.closed and watch.taken < watch.closed.number:
+            return False
+        until = watch.closed and next_end(proposal.study, watch.shadow.deployed, watch.closed.until, date.today())
+        if until or not watch.closed:
+            alarms.close(until or watch.since)
+        return bool(until or not watch.closed)
+
+    def _tell(self, first: Proposal, alarms: Alarms, rosters: Rosters, request: MonitorRequest) -> set[str]:
+        """Send the request to every site that can be asked, and record their status. Return those that answered."""
+        states, answered, registry = dict[str, str](), set[str](), alarms.registry
+        for proposal, sites in rosters.reachable():
+            consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
+            with_alarms = proposal.site_level and not proposal.study.is_private
+            with suppress(FedscoreError):
+                for site, answer in consortium.each(
+                    (DriftStatus if with_alarms else DeploymentStatus)(request=request), sites
+                ):
+                    try:
+                        if isinstance(answer, RefusalError):
+                            raise answer
+                        alarms.receive_report(request, site, answer.report())
+                        unreadable = ", but cannot read an export" if answer.unreadable_export else ""
+                        states[site] = f"has version {request.version.number}{unreadable}"
+                        answered.add(site)
+                    except RefusalError as refusal:
+                        states[site] = f"refuses: {refusal}"
+        for site, refused in self._refusals.get(first.digest, {}).items():
+            if site in answered:
+                states[site] += f", but refuses: {refused.reason}"
         for site, state in states.items():
             if registry.recall(f"site {site}") != state:
                 registry.remember(f"site {site}", state)
-                log.info("%s: %s %s", proposal.label, site, state)
+                log.info("%s: %s %s", first.label, site, state)
         return answered
 
-    def _update(self, proposal: Proposal, alarms: Alarms, run: str, set_aside: bool) -> None:
-        """Queue the test of updates once every site has set its patients aside, and later record its result."""
-        queued_job = next(
-            (each for each in reversed(queued_jobs(self._coordinator_dir)) if each.order().run == run), None
-        )
-        if not queued_job:
-            if set_aside and (alarm := alarms.registry.open_alarm()):
-                submit(
-                    self._coordinator_dir,
-                    proposal,
-                    Updating(deployed=alarms.registry.deployed(), alarming=alarm.sites),
-                    run=run,
-                )
-        elif (state := queued_job.state()).phase == "finished":
-            alarms.conclude(run, read_record(Verdict, queued_job.result / VERDICT_FILE))
-        elif state.over:
-            alarms.abandon(run, f"job {queued_job.number} {state}")
+    def _pool(self, first: Proposal, alarms: Alarms, rosters: Rosters, answered: Collection[str]) -> bool:
+        """Ask the batch that is closed of those who have been told of it. With too few of them, it waits."""
+        watch, refusals = alarms.watch(), self._refusals.setdefault(first.digest, {})
+        if not (batch := watch.closed) or watch.taken >= batch.number:
+            return False
+        willing = {site for site in answered if site not in refusals or batch.number > sum(refusals[site][1:])}
+        if rosters.shortfall(answered):
+            return False
+        proposal, sites = rosters.current(answered if rosters.shortfall(willing) else willing)
+        try:
+            consortium = MaskedConsortium(
+                self._link, proposal, give_up_after(BATCH_TIMEOUT_SECONDS), participants=sites
+            )
+            alarms.pool(consortium, days_late(first.study, watch.shadow.deployed) / 7)
+        except SitesRefusedError as refused:
+            for site, reason in refused.reasons.items():
+                skipped = min(2 * refusals[site].skipped, _MOST_SKIPPED) if site in refusals else 2
+                refusals[site] = _Refusal(reason, batch.number, skipped)
+            alarms.give_up(str(refused))
+        except Exception as error:
+            log_failure(f"{first.label}: batch {batch.number} was given up", error)
+            alarms.give_up(str(error))
+        else:
+            self._refusals[first.digest] = {site: each for site, each in refusals.items() if site not in sites}
+        self._sent.pop(first.digest, None)
+        return True
+
+    def _search(self, alarms: Alarms, rosters: Rosters, search: SearchRun, answered: Collection[str]) -> None:
+        """Queue the search among the sites that have been told of it, and later hand its result to the shadow."""
+        jobs = reversed(queued_jobs(self._coordinator_dir))
+        if not (queued_job := next((each for each in jobs if each.order().run == search.run), None)):
+            willing = set(answered) - self._refusals.get(rosters.proposals[0].digest, {}).keys()
+            if not rosters.shortfall(willing):
+                proposal, sites = rosters.current(willing)
+                job = Updating(deployed=alarms.registry.deployed(), among=tuple(sorted(sites)))
+                submit(self._coordinator_dir, proposal, job, run=search.run)
+        elif (state := queued_job.state()).over:
+            found = read_record(Verdict, queued_job.result / VERDICT_FILE) if state.phase == "finished" else Verdict()
+            alarms.conclude(search.run, found)

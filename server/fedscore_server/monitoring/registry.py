@@ -112,6 +112,13 @@ class Registry:
         )
         return Decision(*rows[0]) if rows else None
 
+    def decisions_after(self, number: int) -> list[Decision]:
+        """The decisions that have been current since the one with this number, the oldest first."""
+        statement = (
+            "SELECT * FROM decisions WHERE act IN ('deployed', 'restored', 'kept') AND number > ? ORDER BY number"
+        )
+        return [Decision(*row) for row in self._run(statement, number)]
+
     def deployed(self) -> Version:
         """The version that is in use."""
         if not (current := self.current_decision()):
@@ -188,15 +195,20 @@ class Registry:
 
     def _waiting(self, number: int) -> None:
         self.version(number)
-        if (state := self.entries()[number - 1].state) != "waiting":
-            raise InputError(f"version {number} is not waiting for a decision: it is {state}")
+        if number not in self._waiting_versions():
+            raise InputError(
+                f"version {number} is not waiting for a decision: it is {self.entries()[number - 1].state}"
+            )
+
+    def _waiting_versions(self) -> list[int]:
+        decided = "SELECT version FROM decisions WHERE act IN ('deployed', 'rejected')"
+        return [number for (number,) in self._run(f"SELECT number FROM versions WHERE number NOT IN ({decided})")]
 
     def _settle(self, act: Act, number: int, by: str, reason: str, outcome: str) -> None:
         self._decide(act, number, by, reason)
         # A candidate update was tested against one score and no other.
-        for entry in self.entries():
-            if entry.state == "waiting":
-                self._decide("rejected", entry.version.number, by, f"overtaken: {outcome}")
+        for waiting in self._waiting_versions():
+            self._decide("rejected", waiting, by, f"overtaken: {outcome}")
         if alarm := self.open_alarm():
             self.record(alarm.model_copy(update={"state": "closed", "outcome": outcome}))
 
@@ -217,11 +229,11 @@ class Registry:
         self._run("INSERT OR REPLACE INTO alarms VALUES (?, ?)", alarm.number, alarm.model_dump_json())
 
     def warnings(self) -> list[tuple[str, int, str, str]]:
-        """Input drift: the time, the version, the site and what changed."""
+        """A site's own alarms and changed inputs: the time, the version, the site and what changed."""
         return self._run("SELECT time, version, site, text FROM warnings ORDER BY rowid")
 
     def warn(self, version: int, site: str, text: str) -> None:
-        """Record a change in a site's inputs, once for each version."""
+        """Record what a site has found, once for each version."""
         self._run("INSERT OR IGNORE INTO warnings VALUES (?, ?, ?, ?)", self.now(), version, site, text)
 
     def recall(self, key: str) -> str | None:

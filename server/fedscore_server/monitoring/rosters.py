@@ -65,9 +65,9 @@ class Rosters:
         everyone = sorted({site for proposal in self.proposals for site in proposal.members})
         return {site: self._absence(site) for site in everyone if site not in present}
 
-    def shortfall(self) -> str:
-        """Why no evidence can be pooled at present; empty if it can."""
-        proposal, sites = self.current()
+    def shortfall(self, among: Collection[str] | None = None) -> str:
+        """Why no evidence can be pooled at present, or from those `among`; empty if it can."""
+        proposal, sites = self.current(among)
         # A roster that is smaller still was approved under policies that allow it.
         needed = max(
             min(FEWEST_MASKED, *(len(each.roster) for each in self.proposals)), colluders(len(proposal.roster)) + 1

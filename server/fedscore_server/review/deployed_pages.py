@@ -6,6 +6,7 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from fedscore.errors import FedscoreError, InputError
+from fedscore.monitoring.changes import changes
 from fedscore.monitoring.versions import STEP_TITLES, Alarm
 from fedscore_server.monitoring.registry import Decision, Entry, Registry, registry_paths
 from fedscore_server.review.forms import Fields
@@ -38,7 +39,9 @@ def deployed(request: Request) -> Response:
 
 def _deployed(request: Request, fields: Fields, problem: FedscoreError | None) -> Response:
     found = [each for each in map(_deployment, registry_paths(request.app.state.registries)) if each.entries]
-    return page(request, "deployed", deployments=found, step_titles=STEP_TITLES, fields=fields, problem=problem)
+    return page(
+        request, "deployed", deployments=found, step_titles=STEP_TITLES, changes=changes, fields=fields, problem=problem
+    )
 
 
 @router.post("/deployed")

@@ -81,7 +81,7 @@ def _weeks_to_alarm(sites: dict[str, Cohort]) -> int:
         registry.deploy(SCORE, "benchmark", "")
         monitoring = MonitoringSimulation(STUDY, registry, by(0))
         for week in range(1, _MOST_MONITORED // _WEEK):
-            monitoring.advance(by(week))
+            monitoring.advance(by(week), report=False)
             if registry.alarms():
                 break
     return week

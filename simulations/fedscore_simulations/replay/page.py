@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from fedscore import report
-from fedscore.monitoring.versions import STEP_TITLES, Alarm
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, as_svg, ends, legend_below, panels, styled
 from fedscore.report.subject import Figure
 from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
@@ -27,6 +26,7 @@ def page(timeline: Timeline) -> str:
     with styled():
         figure = _figure(timeline)
     inputs = [(time, text, ", ".join(sites)) for time, text, sites in timeline.input_changes]
+    shown = [timeline.versions[0], *timeline.new_points, timeline.versions[-1]]
     folders = [Path(module).with_name("templates") for module in (__file__, report.__file__)]
     return (
         TEMPLATES.overlay(loader=FileSystemLoader(folders))
@@ -35,20 +35,13 @@ def page(timeline: Timeline) -> str:
             timeline=timeline,
             figure=figure,
             comparison=html_of([Table(timeline.comparison, "<>>>")]),
-            events=html_of([Table([("at the end of", "what happened"), *timeline.events], "<<")]),
-            evidence=[(alarm, html_of([_evidence(alarm)])) for alarm in timeline.alarms if alarm.evidence],
-            inputs=html_of([Table([("first seen", "change", "where"), *inputs], "<<<")]) if inputs else None,
-            versions=[(each, title(each.score), fragment(each.score)) for each in timeline.versions],
+            history=html_of([Table(timeline.history, "<><<")]),
+            inputs=html_of([Table([("first seen", "what", "where"), *inputs], "<<<")]) if inputs else None,
+            versions=[(each, title(each.score), fragment(each.score)) for each in timeline.versions if each in shown],
             periods=html_of([_periods(timeline)]),
             counted=counted,
         )
     )
-
-
-def _evidence(alarm: Alarm) -> Table:
-    trials, chosen = (alarm.evidence.trials, alarm.evidence.chosen) if alarm.evidence else ((), None)
-    rows = [(STEP_TITLES[each.step], each.gain.text(), "chosen" * (each.step == chosen)) for each in trials]
-    return Table([("candidate update", "log likelihood gained, out of fold (95% interval)", ""), *rows], "<><")
 
 
 def _periods(timeline: Timeline) -> Table:
@@ -99,12 +92,17 @@ def _within(axes: Axes, value: float) -> bool:
 
 
 def _mark(timeline: Timeline, labels: list[str], top: Axes, bottom: Axes) -> None:
-    """Alarms and versions, each at the end of its period."""
-    along = top.get_xaxis_transform()
-    if alarms := [labels.index(alarm.time) + 0.5 for alarm in timeline.alarms]:
-        top.plot(alarms, [0.97] * len(alarms), "v", color=ORANGE, markersize=7, transform=along, label="alarm")
-    for version, time in zip(timeline.versions[1:], timeline.deployed[1:], strict=True):
-        place = labels.index(time) + 0.5
-        top.axvline(place, color=BLUE, linestyle=":", linewidth=1, label="new version" if version.number == 2 else None)
-        bottom.axvline(place, color=BLUE, linestyle=":", linewidth=1)
-        top.text(place, 1.02, f"v{version.number}", color=BLUE, ha="center", transform=along)
+    """Each update, at the start of the first period in which it was in use."""
+    along, new_points = top.get_xaxis_transform(), timeline.new_points
+    places = {
+        each.number: labels.index(time) - 0.5 for each, time in zip(timeline.versions, timeline.deployed, strict=True)
+    }
+    if tables := [places[each.number] for each in timeline.versions[1:] if each not in new_points]:
+        top.plot(
+            tables, [0.97] * len(tables), "v", color=ORANGE, markersize=5, transform=along, label="new table of risks"
+        )
+    for version in new_points:
+        label = ("new points" if version.score.has_points else "new weights") if version is new_points[0] else None
+        top.axvline(places[version.number], color=BLUE, linestyle=":", linewidth=1, label=label)
+        bottom.axvline(places[version.number], color=BLUE, linestyle=":", linewidth=1)
+        top.text(places[version.number], 1.02, f"v{version.number}", color=BLUE, ha="center", transform=along)

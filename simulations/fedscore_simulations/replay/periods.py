@@ -20,6 +20,8 @@ from fedscore.study.study import Study
 
 MOST_PERIODS = 200
 """Dates are grouped into longer periods until there are no more than this, which a page can still show."""
+_NUMBERED_DAYS = 30.0
+"""A period that has only a number counts as a month."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,14 @@ class Calendar:
         if period < 0 or dates is None:
             return 0
         return int(np.searchsorted(dates, self.ends[period] - (window if window and self.dated else 0), side="right"))
+
+    def days(self, period: int) -> float:
+        """From the end of the period before to the end of this one."""
+        return (
+            float((self.ends[period] - self.ends[period - 1]) / np.timedelta64(1, "D"))
+            if self.dated
+            else _NUMBERED_DAYS
+        )
 
     def closed(self, period: int, window: np.timedelta64) -> dict[str, Cohort]:
         """The patients whose outcomes were final at the end of a period, with no follow-up from after it."""

@@ -23,6 +23,7 @@ def replay(
     *,
     start: str | None = None,
     refit_every: int | None = None,
+    lag: float = 0,
     seed: int = 0,
     progress: Progress | None = None,
     note: Note = ignore_note,
@@ -32,7 +33,7 @@ def replay(
     calendar = read_calendar(load_study(study), table, period, seed, note)
     with Registry(None) as registry:
         timeline = replay_calendar(
-            calendar, registry, start=start, refit_every=refit_every, seed=seed, progress=progress
+            calendar, registry, start=start, refit_every=refit_every, lag=lag, seed=seed, progress=progress
         )
         files: dict[Path, str | bytes] = {
             out / PAGE_FILE: page(timeline),

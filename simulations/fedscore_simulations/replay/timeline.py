@@ -1,8 +1,11 @@
 """The result of a replay: each strategy's calibration and loss in each period, with the alarms and versions."""
 
 import math
+from itertools import pairwise
 from typing import Literal, Self
 
+from fedscore.arrays import Floats
+from fedscore.monitoring.changes import changes
 from fedscore.monitoring.versions import Alarm, Version
 from fedscore.outcomes.streams import Stream
 from fedscore.records import Record, stored_as
@@ -11,6 +14,11 @@ from fedscore.scores.printing.text import aligned, counted
 from fedscore.scores.score import Z95
 
 STRATEGIES = {"monitored": "monitoring and updating", "never": "never updating", "scheduled": "refitting on a schedule"}
+
+
+def reported_losses(stream: Stream) -> Floats:
+    """Each patient's loss; for a continuous outcome the whole squared error."""
+    return stream.losses * (2 if stream.family.name == "continuous" else 1)
 
 
 class Figures(Record):
@@ -25,7 +33,7 @@ class Figures(Record):
     @classmethod
     def of(cls, stream: Stream) -> Self:
         likelihood, measured = stream.likelihood(), stream.family.name == "continuous"
-        loss = likelihood.loss * (2 if measured else 1)
+        loss = float(reported_losses(stream).sum())
         return cls(
             patients=len(stream),
             loss=loss,
@@ -55,6 +63,11 @@ class Period(Record):
     monitored: Figures = stored_as("watched")
     never: Figures
     scheduled: Figures
+    """Under each of these three, a hospital uses its own table of risks."""
+    shared: Figures | None = None
+    """Under the first score as it was published, with one table for all."""
+    saving_squares: float | None = None
+    """The sum of squares of what monitoring saved on each patient, against never updating."""
 
 
 class Timeline(Record):
@@ -64,6 +77,8 @@ class Timeline(Record):
     name: str
     family: str
     sites: int
+    epsilon: float | None = None
+    lag: float = 0
     developed_on: int
     still_open: int
     """Patients whose outcomes came too late for monitoring. They count in the figures all the same."""
@@ -72,7 +87,7 @@ class Timeline(Record):
     periods: tuple[Period, ...]
     versions: tuple[Version, ...]
     deployed: tuple[str, ...]
-    """The period at whose end each version went out."""
+    """The period from which each version was in use."""
     alarms: tuple[Alarm, ...]
     warnings: tuple[tuple[str, int, str, str], ...]
 
@@ -87,27 +102,55 @@ class Timeline(Record):
     def total(self, strategy: str) -> Figures:
         return sum((getattr(period, strategy) for period in self.periods), Figures())
 
+    def mean_loss(self, strategy: str) -> str:
+        total = self.total(strategy)
+        return format(total.loss / total.patients, ".5g" if self.family == "continuous" else ".4f")
+
+    @property
+    def verdict(self) -> str:
+        """Whether updating helped: by more than chance, in 95% of samples of these patients, or not."""
+        saved, patients = self.total("never").loss - self.total("monitored").loss, self.total("never").patients
+        error = math.sqrt(max(sum(period.saving_squares or 0 for period in self.periods) - saved**2 / patients, 0))
+        did = "made no clear difference" if abs(saved) <= Z95 * error else "helped" if saved > 0 else "did harm"
+        return (
+            f"Updating {did}: the mean {self.loss_title} was {self.mean_loss('monitored')}, "
+            f"against {self.mean_loss('never')} had the hospitals kept their first scores."
+        )
+
+    @property
+    def new_points(self) -> list[Version]:
+        """The updates that changed more than the table of risks."""
+        return [each for each in self.versions if each.step in ("weights", "search")]
+
     @property
     def headline(self) -> str:
         developed = f"{counted(self.developed_on, 'patient')} at {counted(self.sites, 'site')}"
         used = f"{self.total('never').patients:,} more from {self.periods[0].label} to {self.periods[-1].label}"
-        did = f"raised {counted(len(self.alarms), 'alarm')} and made {counted(len(self.versions) - 1, 'update')}"
-        return f"A score was developed on {developed}, and used on {used}. Monitoring {did}."
+        did = f"made {counted(len(self.versions) - 1, 'update')}"
+        if self.versions[1:]:
+            noun = "points" if self.versions[0].score.has_points else "weights"
+            did += f", of which {len(self.new_points) or 'none'} changed the {noun}"
+        noise = (
+            f" Development and monitoring each had simulated noise for ε = {self.epsilon:g}." if self.epsilon else ""
+        )
+        return f"A score was developed on {developed}, and used on {used}. Monitoring {did}.{noise}"
 
     @property
     def comparison(self) -> list[tuple[str, ...]]:
         """A heading, and a row for each strategy."""
-        changes = {"monitored": len(self.versions) - 1, "never": 0, "scheduled": len(self.refits)}
+        counts = {"monitored": len(self.versions) - 1, "scheduled": len(self.refits)}
+        titles = STRATEGIES | (
+            {"shared": "never updating, one table of risks for all"} if self.periods[0].shared else {}
+        )
         rows: list[tuple[str, ...]] = [("", "changes", f"mean {self.loss_title}", self.calibration_title)]
-        for strategy, title in STRATEGIES.items():
-            total = self.total(strategy)
-            loss = format(total.loss / total.patients, ".5g" if self.family == "continuous" else ".4f")
-            rows.append((title, str(changes[strategy]), loss, total.calibration(self.family).text()))
+        for strategy, title in titles.items():
+            calibration = self.total(strategy).calibration(self.family).text()
+            rows.append((title, str(counts.get(strategy, 0)), self.mean_loss(strategy), calibration))
         return rows
 
     @property
     def input_changes(self) -> list[tuple[str, str, list[str]]]:
-        """Each change in an input, with when it was first seen and the sites that saw it."""
+        """Each of the sites' own alarms and changed inputs, with when it was first seen and the sites that saw it."""
         changes: dict[str, tuple[str, str, list[str]]] = {}
         for time, _, site, text in self.warnings:
             if site not in (sites := changes.setdefault(text, (time, text, []))[2]):
@@ -115,16 +158,26 @@ class Timeline(Record):
         return list(changes.values())
 
     @property
-    def events(self) -> list[tuple[str, str]]:
-        """Alarms and versions in order, each with its period."""
-        events = [(self.deployed[0], f"version 1: {self.versions[0].reason}")]
-        for alarm in self.alarms:
-            events.append((alarm.time, str(alarm)))
-            if number := alarm.candidate:
-                events.append((self.deployed[number - 1], f"version {number}: {self.versions[number - 1].reason}"))
-        return events
+    def history(self) -> list[tuple[str, ...]]:
+        """A heading, and for each version: the period from which it was in use, why, and what it changed."""
+        faults = {alarm.candidate: alarm.signals[0].fault for alarm in self.alarms}
+        rows = [("in use from", "version", "why", "what changed"), (self.deployed[0], "1", self.versions[0].reason, "")]
+        for time, (before, after) in zip(self.deployed[1:], pairwise(self.versions), strict=True):
+            rows.append(
+                (
+                    time,
+                    str(after.number),
+                    faults.get(after.number, after.reason),
+                    "; ".join(changes(before.score, after.score)),
+                )
+            )
+        return rows
 
     def __str__(self) -> str:
+        reasons = zip(self.history[1:], self.versions, strict=True)
+        history = [self.history[0], *((*row[:3], version.reason * bool(version.step)) for row, version in reasons)]
         inputs = [(time, f"{text}, at {counted(len(sites), 'site')}") for time, text, sites in self.input_changes]
-        warned = [f"Inputs that changed\n{aligned(inputs, '<<')}"] if inputs else []
-        return "\n\n".join([self.headline, aligned(self.events, "<<"), *warned, aligned(self.comparison, "<>>>")])
+        warned = [f"Hospitals' own alarms, and inputs that changed\n{aligned(inputs, '<<')}"] if inputs else []
+        return "\n\n".join(
+            [f"{self.verdict}\n{self.headline}", aligned(self.comparison, "<>>>"), aligned(history, "<><<"), *warned]
+        )

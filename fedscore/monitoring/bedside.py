@@ -1,0 +1,147 @@
+"""A site's own table of risks under a deployed version, as it follows the site's patients from batch to batch.
+
+It is exact, and serves the bedside and the site's own alarm. No query that a private study may ask can reach it.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedscore.arrays import Flags, Floats, Integers
+from fedscore.data.cohort import Cohort
+from fedscore.monitoring.messages import MOST_LEVELS, MonitorRequest
+from fedscore.monitoring.shadow.candidates import with_intercept, with_slope
+from fedscore.monitoring.site_intercept import filtered_intercepts
+from fedscore.outcomes import outcome_class
+from fedscore.outcomes.streams import Stream
+from fedscore.recalibration.own_score import own_score
+from fedscore.scores.ownership import Own
+from fedscore.scores.score import Score
+from fedscore.study.study import Study
+
+_USUAL_SPREAD = 0.4
+"""In standard units: the standard deviation of sites' intercepts, where the score does not record it."""
+_SAME_POINTS = 0.9999
+"""Two scores whose linear predictors correlate this well differ only in their intercept and slope."""
+
+
+@dataclass(frozen=True, eq=False)
+class FirstFit:
+    """How the site stood to the score that a person deployed, on its patients from before then."""
+
+    origin: Score
+    patients: Cohort
+    study: Study
+    site: str
+
+    @cached_property
+    def score(self) -> Score:
+        """The site's own score on the day of the deployment."""
+        return own_score(self.origin, self.patients, self.study, self.site)
+
+    def eta(self, score: Score) -> Floats:
+        """Those patients' linear predictors."""
+        return score.linear_predictor(score.totals(self.patients.columns, np.arange(len(self.patients))))
+
+    def carried_to(self, shared: Score) -> Score:
+        """An update of the origin, with the same departures. New points replace any that the site had moved."""
+        own = self.score
+        if shared == self.origin:
+            return own
+        if not own.own or own.own.changed == "nothing":
+            return shared
+        first, mine, now = (self.eta(each) for each in (self.origin, own, shared))
+        weights = np.nan_to_num(outcome_class(self.study.outcome).stream(own, self.patients).likelihood().weight)
+        usable = np.isfinite(first + mine + now) & (weights > 0)
+        first, mine, now, weights = first[usable], mine[usable], now[usable], weights[usable]
+        score = shared.model_copy(update={"link": own.link, "own": own.own.model_copy(update={"changed": "intercept"})})
+        if own.own.changed != "intercept" and first.std() * now.std() and np.corrcoef(first, now)[0, 1] > _SAME_POINTS:
+            score = with_slope(own, float(now.std() / first.std()))
+        missed = np.average(now + mine - first - self.eta(score)[usable], weights=weights) if len(weights) else 0.0
+        return score.model_copy(update={"intercept": score.intercept + float(missed)})
+
+
+@dataclass(frozen=True, eq=False)
+class Bedside:
+    """The site's score under one request, and its patients against the risks that it gave them."""
+
+    first: FirstFit
+    request: MonitorRequest
+    cohort: Cohort
+    """The patients since the origin was deployed, in order of batch."""
+    batches: Integers
+
+    @cached_property
+    def score(self) -> Score:
+        """The shared points with the site's own table of risks."""
+        start, shift = self._start, self.unit * self._intercepts[-1]
+        if not self.request.levels and not self.request.origin:
+            return start
+        followed = len(self.first.patients) + int(np.sum(self._places < len(self.request.levels)))
+        changed = start.own.changed if start.own and start.own.changed != "nothing" else "intercept"
+        own = Own(site=self.first.site, patients=followed, changed=changed if followed else "nothing")
+        return with_intercept(start, start.intercept + shift, self.unit).model_copy(update={"own": own, "spread": None})
+
+    def stream(self, rows: Flags) -> Stream:
+        """Some of the patients, each against the site's intercept as it was before their batch."""
+        return self._stream.shifted(self.unit * self._intercepts[self._places])[np.flatnonzero(rows)]
+
+    @cached_property
+    def error(self) -> float:
+        """The standard error of the site's intercept on the day of the deployment, in the score's units."""
+        spread = self.first.origin.spread
+        prior = max(spread.intercept / self.unit, 1e-3) if spread else _USUAL_SPREAD
+        return (
+            self.unit * float(np.nansum(self._earlier.standardised(self.unit).likelihood().weight) + prior**-2) ** -0.5
+        )
+
+    @cached_property
+    def _start(self) -> Score:
+        """An update has taken up whatever all sites had in common on the first day, so the site gives that back."""
+        start = self.first.carried_to(self.request.version.score)
+        return (
+            start.model_copy(update={"intercept": start.intercept - self._absorbed}) if self.request.origin else start
+        )
+
+    @property
+    def _absorbed(self) -> float:
+        own = self.first.score.own
+        return self.request.first_level if own and own.changed != "nothing" else 0.0
+
+    @cached_property
+    def _stream(self) -> Stream:
+        return outcome_class(self.first.study.outcome).stream(self._start, self.cohort)
+
+    @cached_property
+    def _earlier(self) -> Stream:
+        return outcome_class(self.first.study.outcome).stream(self.first.score, self.first.patients)
+
+    @cached_property
+    def unit(self) -> float:
+        """The linear predictor's standard unit."""
+        known = max(self._earlier, self._stream, key=len)
+        usable = np.isfinite(known.eta)
+        return known.family.residual_scale(known.eta[usable], known.observed[usable])
+
+    @cached_property
+    def _places(self) -> Integers:
+        """Each patient's place among the levels. A batch that was not pooled goes with the next that was."""
+        return np.searchsorted(np.sort([each.batch for each in self.request.levels]), self.batches)
+
+    @cached_property
+    def _intercepts(self) -> Floats:
+        if not (levels := self.request.levels):
+            return np.zeros(1)
+        _, level, weeks = np.array(sorted(levels), float).T
+        level = level - (0 if self.request.origin else self._absorbed)
+        # The coordinator forgets old levels, and the patients of those batches are then passed over.
+        is_old = self.batches < levels[0].batch if len(levels) >= MOST_LEVELS else False
+        rows = np.flatnonzero((self._places < len(levels)) & np.isfinite(self._stream.eta) & ~np.asarray(is_old))
+        stream, places = (
+            self._stream[rows].shifted(level[self._places[rows]]).standardised(self.unit),
+            self._places[rows],
+        )
+        ends = np.searchsorted(places, np.arange(len(levels)), side="right")
+        arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
+        return filtered_intercepts(stream.family.code, *arrays, ends, weeks.copy(), (self.error / self.unit) ** 2)

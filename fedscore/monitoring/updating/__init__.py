@@ -1,1 +1,0 @@
-"""Updating a deployed score after an alarm."""
