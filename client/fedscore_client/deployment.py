@@ -1,153 +1,186 @@
-"""A deployed score at a hospital: its files, the exports of new patients that it follows, and its drift monitor."""
+"""A deployed score at a hospital: its files, its monitor, and the batches of patients that it answers for."""
 
-import hashlib
-import time
+from datetime import UTC, date, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
-from fedscore.monitoring.updating.queries import Arrivals
 
+from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.directory import read_record, write_record
+from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Proposal
-from fedscore.federation.service import log
-from fedscore.monitoring.exports import ExportedPatients, read_export
+from fedscore.federation.service import log, log_failure
+from fedscore.monitoring.batches import Batch, SearchRun
+from fedscore.monitoring.batching import Batching
+from fedscore.monitoring.eligibility import Eligibility
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.outcome_windows import check_monitorable, window
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.state import MonitorState
-from fedscore.records import Record, explained
+from fedscore.records import explained
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import write_files
-from fedscore.study.mapping import load_mapping
 from fedscore_client.directory import SiteDirectory
+from fedscore_client.followed_exports import FollowedExports
+from fedscore_client.released_patients import ReleasedPatients
+from fedscore_client.snapshot import PARTS, Snapshot
 
-SETTLING_SECONDS = 2.0
-"""A file that changed more recently than this may still be being written."""
-
-_UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart")
-
-
-class Followed(Record):
-    """The path at which a study's new patients arrive, besides the table that it was approved with."""
-
-    format: Literal[1] = 1
-    path: Path
+_CLOCKS_DIFFER = timedelta(days=1)
+"""How far the coordinator's date may be ahead of the hospital's."""
 
 
 class Deployment:
-    """One study's deployed score. Its state is on disk before an answer leaves, so a kill loses nothing."""
+    """One study's deployed score, under any roster. Each step is on disk before the next, so a kill loses nothing.
+
+    What it works out for the hospital's own use never decides whether it answers.
+    """
 
     def __init__(self, site_dir: SiteDirectory, proposal: Proposal) -> None:
-        self.site_dir, self.proposal = site_dir, proposal
-        self.path = site_dir.path / "deployed" / proposal.digest
-        self.unreadable: set[Path] = set()
-        self._stamps: dict[Path, object] = {}
-        self._frozen: tuple[str, Arrivals] | None = None
-        study = proposal.study
-        exported, state = self.path / "ledger.parquet", self.path / "watch.json"
-        self.exported = ExportedPatients.load(study, exported) if exported.exists() else ExportedPatients.empty(study)
-        self._saved = read_record(MonitorState, state) if state.exists() else None
-        self.monitor = self._saved and SiteMonitor(site_dir.name, study, self.exported.cohort, self._saved)
+        self._site_dir, self._proposal, self._study = site_dir, proposal, proposal.study
+        self.exports = FollowedExports(site_dir, proposal)
+        self.released = ReleasedPatients(site_dir.ledger, proposal.deployment)
+        self.path = self.exports.folder
+        self._saved = read_record(MonitorState, path) if (path := self.path / "watch.json").exists() else None
+        self.monitor = self._saved and self._monitor(self._saved)
+        self._shown: tuple[object, ...] = ()
+        """What the monitor and the score file were last worked out from."""
+        self._eligibility: tuple[object, Eligibility] | None = None
+        self._search: Snapshot | None = None
+        self._alarm: object = None
 
-    def follow(self, path: Path) -> None:
-        """Also take patients from this table, or from every table in this folder."""
-        if not self.proposal.study.date:
-            raise InputError(f"{self.proposal.label} names no `date` column, so its score cannot be monitored")
-        with explained(path):
-            path.stat()
-        self.site_dir.log.add(f"study {self.proposal.label} follows {path.absolute()}")
-        write_record(Followed(path=path.absolute()), self.path / "followed.json")
+    @property
+    def request(self) -> MonitorRequest:
+        """The coordinator's latest request."""
+        if not self.monitor:
+            raise RefusalError("it has been sent no score to monitor")
+        return self.monitor.state.request
 
-    def exports(self) -> list[Path]:
-        """The approved table and the followed files, less any that are still being copied."""
-        paths = [self.site_dir.decision(self.proposal.digest).table]
-        if (followed := self.path / "followed.json").exists():
-            source = read_record(Followed, followed).path
-            paths += sorted(source.glob("[!.~]*")) if source.is_dir() else [source]
-        return [path for path in paths if path and path.is_file() and path.suffix not in _UNFINISHED]
+    @cached_property
+    def batching(self) -> Batching:
+        """The batches that have been closed here."""
+        return self.released.batching(self.released.since() or self.request.since or date.today())
+
+    def last_heard(self) -> datetime:
+        """When the coordinator's last request came."""
+        return datetime.fromtimestamp((self.path / "watch.json").stat().st_mtime, UTC)
 
     def receive(self, request: MonitorRequest) -> SiteMonitor:
-        """Receive the coordinator's monitor request. Call `save` before any answer to it leaves."""
-        study = self.proposal.study
+        """Take the coordinator's request: store its version, and close its batch."""
         try:
-            check_monitorable(study, request.version.score)
+            check_monitorable(self._study, request.version.score)
         except InputError as error:
             raise RefusalError(str(error)) from None
-        if not self.monitor:
-            self._read_exports(request)
-            # Else all the patients of the past would later pass for new ones.
-            if study.date and not self.exported.exports:
-                raise RefusalError("its table cannot be read at present; the reason is in its own log")
-            self.monitor = SiteMonitor(self.site_dir.name, study, self.exported.cohort, request)
-        self.monitor.receive(request)
-        if request.run and not (frozen := self.path / f"{request.run}.parquet").exists():
-            self.exported.save(frozen)
-        for old in self.path.glob(f"{'?' * 32}.parquet"):
-            if old.stem != request.run:
-                old.unlink()
-        return self.monitor
+        monitor = self.monitor or self._monitor(request)
+        monitor.receive(request)
+        self.monitor = monitor
+        if self._study.date:
+            self._begin(request)
+            self.exports.refresh()
+            if request.closed and request.closed.until <= date.today() + _CLOCKS_DIFFER:
+                self._close(request.closed)
+        self.save()
+        with explained(self.path):
+            (self.path / "watch.json").touch()
+        with self._site_dir.lock("record"):
+            for stale in (*self.path.glob("*.npz"), *self.path.glob(f"{'?' * 32}.parquet")):
+                if not (request.search and stale.name.startswith(request.search.run)):
+                    stale.unlink()
+        return monitor
 
     def read_new_exports(self) -> None:
-        """Read the exports that are new or have changed, and pass their patients to the monitor."""
-        if self.monitor and self._read_exports(self.monitor.state.request):
-            self.monitor.take(self.exported.cohort)
+        """Read the exports that are new or have changed, and bring the hospital's own score up to date."""
+        if self.monitor and self._study.date:
+            self.exports.refresh()
             self.save()
 
+    def batch(self, batch: Batch) -> Cohort:
+        """The patients of the latest batch. No refusal rests on them."""
+        if batch.until > date.today() + _CLOCKS_DIFFER:
+            raise RefusalError(f"batch {batch.number} ends on {batch.until}, which by its clock has yet to come")
+        if self.request.closed == batch:
+            self._close(batch)
+        if self.batching.closed[-1:] != [batch]:
+            raise RefusalError(f"batch {batch.number} is not the latest that it has been told of")
+        return self.batching.patients(self.eligibility().releasable, batch.number)
+
+    def search_patients(self, search: SearchRun) -> tuple[Snapshot, list[int]]:
+        """A search's patients as they were at its first question, each with their part; and their batches' numbers."""
+        if search.last > max((batch.number for batch in self.batching.closed), default=0):
+            raise RefusalError("the search is on batches that it has not closed")
+        numbers = [batch.number for batch in self.batching.closed if search.first <= batch.number <= search.last]
+        prefix = f"{search.run}-{search.first}-{search.last}-"
+        if not (self._search and self._search.name.startswith(prefix)):
+            with self._site_dir.lock("record"):
+                found = Snapshot.load(
+                    next(self.path.glob(f"{prefix}*.npz"), None) or self._draw(search, prefix), self._study
+                )
+            if self._study.is_private and not self.released.may_search(found.name, numbers):
+                raise RefusalError("another search has used some of these batches")
+            self._search = found
+        self._search = self._search.without(self._site_dir.opt_outs())
+        return self._search, numbers
+
+    def eligibility(self) -> Eligibility:
+        """The record's patients, sorted into those who count and those who do not."""
+        record, declared = self.exports.current(), self.request.version.score.link.declaring(self._study.outcome)
+        key = record, self.batching.since, window(declared, declared.horizon)
+        if not self._eligibility or self._eligibility[0] != key:
+            self._eligibility = key, Eligibility(*key, self.released.in_development(record.patients))
+        return self._eligibility[1]
+
+    def update_monitor(self) -> None:
+        """Give the monitor the patients as they now stand."""
+        if self.monitor and self._study.date:
+            self.monitor.take(*self.eligibility().for_own_use(self.batching))
+
     def save(self) -> None:
-        """Write the score file and the monitor's state, if they have changed."""
-        if not self.monitor or (state := self.monitor.state) == self._saved:
+        """Write the score file and the monitor's state, if what they rest on has changed."""
+        if not self.monitor:
             return
-        files = {self.path / SCORE_FILE: self.monitor.score.to_json(), self.path / "watch.json": state.to_json()}
-        write_files(files, private=True)
-        if not self._saved or self._saved.request.version != state.request.version:
-            log.info("version %d of %s is in %s", state.request.version.number, self.proposal.label, min(files))
-        if state.fault and not (self._saved and self._saved.fault):
-            log.warning("alarm on %s: %s", self.proposal.label, state.fault)
-        self._saved = state
+        request, closed = self.request, len(self.batching.closed)
+        if (shown := (self.exports.record, request, closed)) != self._shown:
+            write_files({self.path / SCORE_FILE: self._bedside_score(self.monitor)}, private=True)
+            self._shown = shown
+        if (state := self.monitor.state) != self._saved:
+            write_files({self.path / "watch.json": state.to_json()}, private=True)
+            if not self._saved or self._saved.request.version != request.version:
+                log.info("version %d of %s is in %s", request.version.number, self._proposal.label, self.path)
+            self._saved = state
 
-    def arrivals(self, run: str) -> Arrivals | None:
-        """The patients who were set aside for an update's run, as they were then, whatever has changed since."""
-        if not (self.monitor and self.monitor.state.request.run == run):
-            return None
-        if not self._frozen or self._frozen[0] != run:
-            exported = ExportedPatients.load(self.proposal.study, self.path / f"{run}.parquet")
-            self._frozen = run, self.monitor.arrivals(exported.cohort)
-        return self._frozen[1]
+    def _bedside_score(self, monitor: SiteMonitor) -> str:
+        try:
+            self.update_monitor()
+            if (alarm := monitor.report().fault) and alarm != self._alarm:
+                log.warning("alarm on %s: %s", self._proposal.label, alarm)
+            self._alarm = alarm
+            return monitor.score.to_json()
+        except Exception as error:
+            log_failure("the hospital's own score could not be worked out, so it uses the shared one", error)
+            return self.request.version.score.to_json()
 
-    def _read_exports(self, request: MonitorRequest) -> bool:
-        study, exported = self.proposal.study, self.exported
-        stamps = {}
-        mapping = self.site_dir.decision(self.proposal.digest).mapping
-        paths = self.exports() if study.date else []
-        self.unreadable &= set(paths)
-        for path in paths:
-            try:
-                with explained(path):
-                    stamp = _stamp(path, mapping)
-                    if self._stamps.get(path) == stamp or abs(time.time() - stamp[0][0]) < SETTLING_SECONDS:
-                        continue
-                    stamps[path] = stamp
-                    self.unreadable.discard(path)
-                    # An export that comes twice keeps its first date, or its open windows would seem to have closed.
-                    content = b"".join(each.read_bytes() for each in (path, mapping) if each)
-                    if (digest := hashlib.sha256(content).hexdigest()) not in exported.exports:
-                        written = np.datetime64(int(min(stamp[0][0], time.time())), "s")
-                        export = read_export(study, path, written, load_mapping(mapping))
-                        if _stamp(path, mapping) == stamp:
-                            exported = exported.with_export(export, digest)
-            except InputError as error:
-                self.unreadable.add(path)
-                log.error("passed over until it changes: %s", error)
-        if changed := exported is not self.exported:
-            declared = request.version.score.link.declaring(study.outcome)
-            exported = exported.admitted(window(declared, declared.horizon))
-            exported.save(self.path / "ledger.parquet")
-        self.exported = exported
-        self._stamps |= stamps
-        return changed
+    def _monitor(self, start: MonitorRequest | MonitorState) -> SiteMonitor:
+        nobody = self.exports.record.patients.take(np.zeros(0, np.int64))
+        return SiteMonitor(self._site_dir.name, self._study, nobody, start)
 
+    def _begin(self, request: MonitorRequest) -> None:
+        """Fix the first day. A hospital that joins later may have lost a ledger, so it brings no earlier patient."""
+        since = request.since or date.today()
+        approved = (
+            each for each in self._site_dir.rosters(self._proposal) if self._site_dir.decision(each.digest).table
+        )
+        if request.closed and all(each.continues for each in approved):
+            since = max(since, min(request.closed.until, date.today()))
+        if self.released.begin(since) != self.batching.since:
+            del self.batching
 
-def _stamp(*paths: Path | None) -> list[tuple[float, int, int]]:
-    return [(each.st_mtime, each.st_ctime_ns, each.st_size) for each in (path.stat() for path in paths if path)]
+    def _close(self, batch: Batch) -> None:
+        if not self.batching.closed or batch.number > self.batching.closed[-1].number:
+            with self._site_dir.lock("record"):
+                self.batching = self.released.close(self.batching.since, batch, self.eligibility().ripe)
+
+    def _draw(self, search: SearchRun, prefix: str) -> Path:
+        patients = self.batching.patients(self.eligibility().releasable, search.first, search.last)
+        drawn = Snapshot.draw(patients, self._site_dir.source(self._proposal, PARTS))
+        drawn.save(path := self.path / f"{prefix}{drawn.name}.npz")
+        return path

@@ -14,9 +14,9 @@ from fedscore.arrays import Integers
 from fedscore.errors import InputError
 from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.messages import Proposal
-from fedscore.federation.service import log
+from fedscore.federation.service import log, log_failure
 from fedscore.monitoring.export_reader import read_export
-from fedscore.monitoring.patient_record import PatientRecord
+from fedscore.monitoring.patient_record import Entry, PatientRecord
 from fedscore.records import Record, explained
 from fedscore.scores.printing.text import counted
 from fedscore.storage import file_stamp
@@ -157,6 +157,11 @@ class FollowedExports:
         self.unreadable = {path: fault for path, fault in self.unreadable.items() if path in self._failed} | faults
         return list(dict.fromkeys(files))
 
+    @staticmethod
+    def holds_back(entry: Entry) -> bool:
+        """Whether an export's last line was left out, since it may have been cut short."""
+        return entry.stamp.endswith(str(True))
+
     @contextmanager
     def _changing(self, event: str = "") -> Iterator[None]:
         if not self._proposal.study.date:
@@ -192,6 +197,9 @@ class FollowedExports:
             except InputError as error:
                 self._failed[path], self.unreadable[path] = stamp, str(error)
                 log.error("passed over until it changes: %s", error)
+            except Exception as error:
+                self._failed[path], self.unreadable[path] = stamp, f"{path}: {error!r}"
+                log_failure(f"{path} is passed over until it changes", error)
         self.record = self.record.without_patients(self._site_dir.opt_outs())
 
     def _take(self, path: Path, mapping: Path | None, settling: float, forgotten: tuple[str, ...]) -> bool:

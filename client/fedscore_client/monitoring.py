@@ -1,16 +1,19 @@
-"""Monitoring at a running hospital: it receives deployed scores, and reads new exports between messages."""
+"""Monitoring at a running hospital: the sessions for questions about a deployed score, and reading new exports."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from fedscore.errors import FedscoreError, InputError, RefusalError
+from fedscore.errors import InputError, RefusalError
 from fedscore.federation.messages import Proposal
 from fedscore.federation.privacy.accounts import account_name
+from fedscore.federation.privacy.bounded import BoundedQuery, Part
 from fedscore.federation.privacy.release import OpenedQuestion, Session
 from fedscore.federation.service import log
+from fedscore.federation.site import Site
+from fedscore.monitoring.batches import BatchQuery
 from fedscore.monitoring.queries import AboutDeployment, MonitoredSite
-from fedscore.scores.files import SCORE_FILE
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 
@@ -25,12 +28,7 @@ class Deployments:
         self._site_dir = site_dir
         self._deployments: dict[str, Deployment] = {}
         self._checked = 0.0
-
-    def deployment(self, proposal: Proposal) -> Deployment:
-        """A study's deployment, loaded on first use."""
-        if proposal.digest not in self._deployments:
-            self._deployments[proposal.digest] = Deployment(self._site_dir, proposal)
-        return self._deployments[proposal.digest]
+        self._searching: tuple[object, Site] | None = None
 
     def read_new_exports(self) -> None:
         """Have each deployment of an approved study read its new exports."""
@@ -38,40 +36,67 @@ class Deployments:
             return
         self._checked = time.monotonic()
         for digest, proposal in self._site_dir.proposals().items():
-            is_deployed = (self._site_dir.path / "deployed" / digest).exists()
-            if is_deployed and self._site_dir.decision(digest).stance == "approved":
-                self.deployment(proposal).read_new_exports()
+            if self._is_deployed(proposal) and self._site_dir.decision(digest).stance == "approved":
+                self._deployment(proposal).read_new_exports()
 
-
-class MonitoringSession(Session):
-    """One question about a deployed score. Creating it receives the version and decision that it carries.
-
-    So a hospital gets each new version even where its policy refuses the query.
-    """
-
-    def __init__(
-        self,
-        asked: OpenedQuestion,
-        deployment_of: Callable[[Proposal], Deployment],
-        proposal: Proposal,
-        site_dir: SiteDirectory,
-    ) -> None:
-        query, *others = asked.queries
-        if others or not isinstance(query, AboutDeployment):
-            raise RefusalError("a question about a deployed score holds one query")
+    def session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
+        """The session for a question that brings the coordinator's request, or that is about one batch."""
+        first, *others = asked.queries
+        batches = {query.batch if isinstance(query, BatchQuery) else None for query in asked.queries}
         with _faults_logged_locally():
-            site_dir.policy().judge_proposal(proposal)
-            self._deployment = deployment = deployment_of(proposal)
-            monitor = deployment.receive(query.request)
-            deployment.read_new_exports()
-            deployment.save()
-        self.proposal, self.account = proposal, account_name(proposal.digest, deployment=True)
-        self.site = MonitoredSite(monitor, reports_alarms=proposal.site_level, unreadable=bool(deployment.unreadable))
-        self.deployed_terms = {each.term for each in monitor.score.terms}
+            self._site_dir.policy().judge_proposal(proposal)
+            deployment = self._deployment(proposal)
+            if isinstance(first, AboutDeployment) and not others:
+                monitor = deployment.receive(first.request)
+                site = MonitoredSite(monitor, unreadable=bool(deployment.exports.unreadable))
+                return StatusSession(proposal, deployment, site, ())
+            if not isinstance(first, BatchQuery) or len(batches) > 1 or not proposal.study.date:
+                raise RefusalError("a question about a deployed score holds one request, or queries on one batch")
+            self._site_dir.check_partners(proposal, asked.question.among(proposal))
+            patients = Site(self._site_dir.name, deployment.batch(first.batch), proposal.study, seed=0)
+        return DeploymentSession(proposal, deployment, patients, [first.batch.number])
 
-    def keep_answer(self) -> None:
+    def search_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session | None:
+        """The session for a round of a new search on a deployment's batches; None if the run is no such search."""
         with _faults_logged_locally():
-            self._deployment.save()
+            deployment = self._deployment(proposal) if self._is_deployed(proposal) else None
+            search = deployment.request.search if deployment and deployment.monitor else None
+            if not (deployment and search and search.run == asked.question.run):
+                return None
+            self._site_dir.check_partners(proposal, asked.question.among(proposal))
+            patients, numbers = deployment.search_patients(search)
+        if not self._searching or self._searching[0] is not patients:
+            site = Site(self._site_dir.name, patients.cohort, proposal.study, proposal.seed, patients.held_out)
+            self._searching = patients, site
+        return DeploymentSession(proposal, deployment, self._searching[1], numbers)
+
+    def _is_deployed(self, proposal: Proposal) -> bool:
+        return (self._site_dir.path / "deployed" / proposal.deployment).exists()
+
+    def _deployment(self, proposal: Proposal) -> Deployment:
+        if proposal.deployment not in self._deployments or not self._is_deployed(proposal):
+            self._deployments[proposal.deployment] = Deployment(self._site_dir, proposal)
+        return self._deployments[proposal.deployment]
+
+
+class DeploymentSession(Session):
+    """A question on some batches' patients. The deployment's account has a counter for each part of each batch."""
+
+    def __init__(self, proposal: Proposal, deployment: Deployment, site: Site, batches: Sequence[int]) -> None:
+        self.proposal, self.site, self._batches = proposal, site, batches
+        self.account = account_name(proposal.deployment, deployment=True)
+        self.deployed_terms = deployment.monitor.terms if deployment.monitor else frozenset()
+
+    def counters(self, query: BoundedQuery[Any]) -> Sequence[str]:
+        parts: tuple[Part, ...] = ("training", "held-out") if query.part == "all" else (query.part,)
+        return [f"batch {number} {part}" for number in self._batches for part in parts]
+
+
+class StatusSession(DeploymentSession):
+    """A question that brings a version. That is stored by now, also where the policy then refuses the query."""
+
+    def site_without_patients(self) -> Site:
+        return self.site
 
 
 @contextmanager
@@ -82,23 +107,3 @@ def _faults_logged_locally() -> Iterator[None]:
     except InputError as error:
         log.error("%s", error)
         raise RefusalError("it cannot monitor the score; the reason is in its own log") from None
-
-
-def deployed(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
-    """The lines that `fedscore client score` prints: the deployed score, and how it is doing."""
-    deployment = Deployment(site_dir, proposal)
-    if not (monitor := deployment.monitor):
-        raise FedscoreError(f"no score has been deployed for {proposal.label} yet")
-    state, report = monitor.state, monitor.report()
-    yield f"{monitor.score}\n\nVersion {state.request.version.number}: {state.request.version.reason}"
-    yield f"The score file is {deployment.path / SCORE_FILE}"
-    if not proposal.study.date:
-        yield "It is not monitored, since the study names no `date` column."
-        return
-    monitored = monitor.stream[state.start :]
-    waiting = deployment.exported.waiting
-    yield f"Monitored: {len(monitored):,} patients, with {waiting:,} more waiting for their outcomes"
-    if len(monitored):
-        yield f"Mean outcome {monitored.observed.mean():.3g}, against {monitored.expected.mean():.3g} expected here"
-    yield f"Alarm: {report.fault or ('raised elsewhere' if state.request.alarm else 'none')}"
-    yield from (f"Changed input: {drift}" for drift in report.inputs)

@@ -11,11 +11,12 @@ from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import OpenedQuestion, Session
 from fedscore.federation.service import log
+from fedscore.storage import file_stamp
 from fedscore.study.mapping import load_mapping
 from fedscore_client.audit import LoggedPolls, summary
-from fedscore_client.directory import SiteDirectory
+from fedscore_client.directory import OPT_OUTS_FILE, SiteDirectory
 from fedscore_client.hospital import Hospital
-from fedscore_client.monitoring import Deployments, MonitoringSession
+from fedscore_client.monitoring import Deployments
 from fedscore_client.own_scores import receive_scores
 from fedscore_client.snapshot import Snapshot
 
@@ -51,30 +52,34 @@ class RealHospital(Hospital):
             raise RefusalError("it has withdrawn from this study")
         if proposal is None or stance != "approved":
             raise RefusalError("it has not approved this study")
+        self.site_dir.check_partners(proposal, [self.name])
         return proposal
 
+    def session(self, asked: OpenedQuestion) -> Session:
+        proposal = self.approved(asked.question.proposal)
+        is_study = all(query.stage != "monitoring" for query in asked.queries)
+        return (is_study and self.deployments.search_session(proposal, asked)) or super().session(asked)
+
     def patients(self, proposal: Proposal, run: str) -> Snapshot:
+        if proposal.continues:
+            raise RefusalError("it has approved this roster only for the deployed score")
         if not proposal.study.is_private:
-            return Snapshot(self._cohort(proposal, run))
+            return Snapshot(self._cohort(proposal))
         try:
             return self.site_dir.snapshot(proposal)
         except InputError as error:
             log.error("%s", error)
             raise RefusalError("the patients that it approved can no longer be read; see its own log") from None
 
-    def _cohort(self, proposal: Proposal, run: str) -> Cohort:
+    def _cohort(self, proposal: Proposal) -> Cohort:
         digest, decision = proposal.digest, self.site_dir.decision(proposal.digest)
         try:
-            if (arrivals := self.deployments.deployment(proposal).arrivals(run)) is not None:
-                return arrivals
             measured = load_mapping(decision.mapping).measurements
-            files = [
-                Path(path).stat() for path in (decision.table, decision.mapping, measured and measured.file) if path
-            ]
-            version = digest, [(file.st_ino, file.st_mtime_ns, file.st_ctime_ns, file.st_size) for file in files]
+            files = decision.table, decision.mapping, measured and measured.file, self.site_dir.path / OPT_OUTS_FILE
+            version = digest, [file_stamp(path) for path in files if path]
             if self._read is None or self._read[0] != version:
                 self._read = version, self.site_dir.cohort(proposal.study, cast(Path, decision.table), decision.mapping)
-        except (InputError, OSError) as error:
+        except InputError as error:
             log.error("%s", error)
             raise RefusalError("its table can no longer be used; the reason is in its own log") from None
         return self._read[1]
@@ -83,7 +88,7 @@ class RealHospital(Hospital):
         return self.site_dir.source(proposal, purpose)
 
     def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
-        return MonitoringSession(asked, self.deployments.deployment, proposal, self.site_dir)
+        return self.deployments.session(proposal, asked)
 
     def audit(self, received: bytes, sent: bytes) -> None:
         # The coordinator repeats a question that got no reply every few seconds.

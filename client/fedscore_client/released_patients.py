@@ -4,6 +4,7 @@ So it stands and falls with the charges, and no correction, rebuild, opt-out or 
 """
 
 import hashlib
+from collections.abc import Iterable
 from datetime import date
 from typing import Literal
 
@@ -76,9 +77,9 @@ class ReleasedPatients:
             self._ledger.pin(f"batch {self._name} {batch.number}", closed.model_dump_json)
         return batching
 
-    def may_search(self, run: str, batches: range) -> bool:
-        """Tie each batch to one search for good, since another would hold other patients out."""
-        return all(self._ledger.pin(f"search {self._name} {number}", lambda: run) == run for number in batches)
+    def may_search(self, snapshot: str, batches: Iterable[int]) -> bool:
+        """Tie each batch to one search's snapshot for good, since another would hold other patients out."""
+        return all(self._ledger.pin(f"search {self._name} {each}", lambda: snapshot) == snapshot for each in batches)
 
     def _stored(self, kind: str) -> list[Patients]:
         return [Patients.model_validate_json(text) for text in self._ledger.pinned(f"{kind} {self._name} ")]

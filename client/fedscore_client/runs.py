@@ -2,8 +2,6 @@
 
 import json
 
-from fedscore.monitoring.updating.queries import Arrivals
-
 from fedscore.binning.site_checks import check_binning, odd_columns, refuse_scales
 from fedscore.errors import RefusalError
 from fedscore.federation.messages import Proposal, Question
@@ -21,8 +19,6 @@ class StudySession(Session):
     def __init__(self, question: Question, proposal: Proposal, site: Site, snapshot: str, ledger: Ledger) -> None:
         self.proposal, self.site, self.account, self.snapshot = proposal, site, proposal.digest, snapshot
         self._question, self._ledger = question, ledger
-        if isinstance(site.cohort, Arrivals):
-            self.deployed_terms = {each.term for each in site.cohort.deployed.terms}
 
     def check_patients(self, policy: Policy) -> None:
         study, cohort, binning = self.proposal.study, self.site.cohort, self._question.binning

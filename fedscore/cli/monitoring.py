@@ -15,6 +15,7 @@ from fedscore.cli.server import HOME, Directory, open_coordinator_dir, server
 from fedscore.cli.terminal import note, progress
 
 if TYPE_CHECKING:
+    from fedscore_client.followed_exports import FollowedExports
     from fedscore_server.monitoring.registry import Registry
 
 commands = typer.Typer()
@@ -143,28 +144,69 @@ def roll_back(
 @hospital.client.command()
 def follow(
     exports: Annotated[Path, typer.Argument(help="A table that grows, or a folder of exports.")],
+    stop: Annotated[bool, typer.Option("--stop", help="Stop following it. Its patients stay.")] = False,
     study: Study = None,
     folder: hospital.Directory = hospital.HOME,
 ) -> None:
-    """Say where new patients arrive, if not in the approved table."""
-    from fedscore_client.deployment import Deployment
+    """Add a place where new patients arrive, besides the approved table."""
+    followed = _exports(folder, study)
+    (followed.unfollow if stop else followed.follow)(exports)
+    paths = "".join(f"\n  {path}" for path in followed.followed.paths)
+    typer.echo(f"Followed while a score is deployed:\n  the approved table{paths}")
 
-    site_dir = hospital.open_site_dir(folder)
-    Deployment(site_dir, site_dir.proposal(study)).follow(exports)
-    typer.echo(f"{exports} is followed while a score is deployed.")
+
+@hospital.client.command()
+def forget(
+    patient: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="A patient who opts out of every study, for good.")
+    ] = None,
+    export: Annotated[Path | None, typer.Option(metavar="PATH", help="A faulty export, or a folder of them.")] = None,
+    study: Study = None,
+    folder: hospital.Directory = hospital.HOME,
+) -> None:
+    """Take patients, or an export, out of what this hospital has stored. What has been sent stays sent."""
+    from fedscore.scores.printing.text import counted
+    from fedscore_client.opt_outs import forget_patients
+
+    if bool(patient) == bool(export):
+        raise typer.BadParameter("give either --patient or --export")
+    if export:
+        typer.echo(f"Forgotten: {counted(_exports(folder, study).forget_exports(export), 'file')}.")
+        return
+    if study:
+        raise typer.BadParameter("--study has no effect with --patient, who is forgotten in every study")
+    for unknown in forget_patients(hospital.open_site_dir(folder), patient or ()):
+        note(f"Nothing was stored under the id {unknown!r}; check that the table spells it so.")
+    typer.echo(f"Forgotten, and left out from now on: {counted(len(set(patient or ())), 'patient')}.")
+
+
+@hospital.client.command()
+def rebuild(study: Study = None, folder: hospital.Directory = hospital.HOME) -> None:
+    """Make the record of patients afresh from the present files. Nobody is released a second time."""
+    exports = _exports(folder, study)
+    before = len(exports.current().patients)
+    exports.rebuild()
+    typer.echo(f"The record has {len(exports.record.patients):,} rows, where it had {before:,}.")
 
 
 @hospital.client.command()
 def score(study: Study = None, folder: hospital.Directory = hospital.HOME) -> None:
     """Show this hospital's own score, where its file is, and how it is doing here."""
     from fedscore_client.deployment import Deployment
-    from fedscore_client.monitoring import deployed
+    from fedscore_client.deployment_text import deployed
     from fedscore_client.own_scores import studied
 
     site_dir = hospital.open_site_dir(folder)
-    proposal = site_dir.proposal(study)
-    lines = deployed if Deployment(site_dir, proposal).monitor else studied
-    typer.echo("\n".join(lines(site_dir, proposal)))
+    deployment = Deployment(site_dir, proposal := site_dir.proposal(study))
+    monitor = deployment.monitor
+    typer.echo("\n".join(deployed(site_dir, proposal, deployment, monitor) if monitor else studied(site_dir, proposal)))
+
+
+def _exports(folder: Path, study: str | None) -> "FollowedExports":
+    from fedscore_client.followed_exports import FollowedExports
+
+    site_dir = hospital.open_site_dir(folder)
+    return FollowedExports(site_dir, site_dir.proposal(study))
 
 
 @contextmanager

@@ -19,7 +19,6 @@ from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.monitoring.corrections import standing_with_ids, standing_without_ids
 from fedscore.monitoring.export_reader import Export, patient_keys, row_hashes
-from fedscore.monitoring.outcome_windows import days
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
 from fedscore.study.study import Study
@@ -153,20 +152,6 @@ class PatientRecord:
         """Which standing rows have an outcome from an export that was written after their window had closed."""
         rows = self.standing
         return np.asarray(rows["outcome"].notna() & (rows["date"].to_numpy() + window <= rows["written"].to_numpy()))
-
-    def is_held_up(self, window: np.timedelta64) -> Flags:
-        """Which standing rows are no older than one whose outcome is awaited, while the study's patience lasts.
-
-        Bad news tends to come first, so the outcomes that are known among them would overstate the risk.
-        """
-        dates = self.standing["date"].to_numpy()
-        awaited = ~self.is_final(window) & self.may_lack_outcomes(window)
-        return dates >= dates[awaited].min() if awaited.any() else awaited
-
-    def may_lack_outcomes(self, window: np.timedelta64) -> Flags:
-        """Which standing rows are so recent that other outcomes of their date may yet come, whatever those are."""
-        patience = days(self.study.monitoring.patience_days)
-        return np.asarray(self.standing["date"].to_numpy() + window + patience > self.last_written)
 
     def _new_entry(self, export: Export, digest: str) -> Entry:
         modified = export.modified.astype("datetime64[s]").item()

@@ -13,7 +13,7 @@ from fedscore.data.drafting.column_types import describe_predictors
 from fedscore.data.readers.tables import read_table
 from fedscore.data.sites import read_sites
 from fedscore.data.values.precision import as_written
-from fedscore.monitoring.exports import read_export
+from fedscore.monitoring.export_reader import read_export
 from fedscore.scores.score import Score
 from fedscore.study.predictor import Predictor
 
@@ -110,4 +110,4 @@ def test_a_decimal_id_keeps_its_key_among_exported_patients(study_of):
     tables = [
         pd.DataFrame({"id": [each], "day": "2024-04-03", "age": 50, "death": 0}) for each in (Decimal("7.00"), "7.00")
     ]
-    assert len({read_export(study, table, now).index[0] for table in tables}) == 1
+    assert len({read_export(study, table, now).patients.patient[0] for table in tables}) == 1

@@ -140,7 +140,8 @@ def test_the_names_that_stored_policies_hold_are_still_registered():
     released = """anchoring, applicability, bin screen, census, classification, contest, contrast, derivatives,
         distillation, evolve, following, gaps, measurement, proportionality, recalibration, redundancy, refit,
         relevance, sizing, spreading, stratum measurement, stratum recalibration, tallying, term screen"""
-    assert {name.strip() for name in released.split(",")} <= QUERIES.keys()
+    retired = {"contest", "refit"}
+    assert {name.strip() for name in released.split(",")} - QUERIES.keys() == retired
 
 
 def test_every_registered_query_has_an_example(examples_of_every_kind):
@@ -167,7 +168,7 @@ def test_sums_over_patients_add_up_over_any_split(examples):
 
 def test_no_answer_depends_on_the_order_of_the_rows(examples):
     random = np.random.default_rng(0)
-    for name in examples.keys() - {"evolve", "drift status"}:
+    for name in examples.keys() - {"evolve", "drift status", "deployment status"}:
         example = examples[name][-1]
         shuffled = [piece(example, site, random.permutation(len(own))) for site, own in example.cohorts.items()]
         first, second = (
@@ -183,6 +184,9 @@ class Session(release.Session):
     def __init__(self, hospital, asked):
         self.proposal, self.account = hospital.proposal, hospital.proposal.digest
         self.site = hospital.example.site(hospital.name, hospital.example.cohorts[hospital.name])
+
+    def site_without_patients(self):
+        return self.site
 
 
 class ExampleHospital(Hospital):

@@ -5,18 +5,24 @@ import shutil
 import ssl
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import fedscore
+from fedscore.data.patient_ids import hashed_ids
 from fedscore.data.sites import read_site
 from fedscore.development.result import Result
 from fedscore.errors import RefusalError
 from fedscore.federation.directory import read_record
 from fedscore.federation.enrolment import Application
+from fedscore.monitoring.export_reader import read_export
 from fedscore.monitoring.shadow.search import Verdict
+from fedscore.study.mapping import load_mapping
 from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
+from fedscore_client.followed_exports import FollowedExports
+from fedscore_client.opt_outs import forget_patients
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
 from fedscore_server.monitoring.alarms import Alarms
@@ -156,7 +162,24 @@ def test_the_registry_and_the_watch_agree_on_the_update(coordinator_dir, site_di
         request = Alarms(registry, proposal.study).request()
     deployment = Deployment(site_dir, proposal)
     assert deployment.monitor.state.request.version == request.version == second.version
-    assert len(deployment.exported.cohort) == 350
+    deployment.update_monitor()
+    assert len(deployment.monitor.cohort) == 350
     assert deployment.monitor.score == fedscore.load(deployment.path / "score.json")
     assert deployment.monitor.score.intercept > first.version.score.intercept + 1
-    assert deployment.exports() == []
+
+
+def test_the_record_of_patients_opens_whole_and_goes_on(site_dir):
+    proposal = site_dir.proposal("sample")
+    exports, table = FollowedExports(site_dir, proposal), pd.read_csv("north.csv")
+    stored = pd.read_parquet(exports.folder / "ledger.parquet").drop(columns="place").astype({"patient": "int64"})
+    assert [path.name for path in exports.followed.paths] == ["exports"]
+
+    def assert_holds(expected):
+        found = FollowedExports(site_dir, proposal).current().standing[list(expected)]
+        assert sorted(found.itertuples(index=False)) == sorted(expected.itertuples(index=False))
+
+    assert_holds(stored)
+    again = read_export(proposal.study, "north.csv", np.datetime64("now"), load_mapping("mapping.toml"))
+    assert (len(again.patients), len(exports.current().with_export(again).patients)) == (len(table), len(stored))
+    assert forget_patients(site_dir, [str(table["id"][0])]) == []
+    assert_holds(stored[stored["patient"] != hashed_ids([str(table["id"][0])])[0]])

@@ -1,6 +1,7 @@
 """The coordinator's side of updating: it closes batches, keeps the shadow, and turns its alarms into versions."""
 
 import secrets
+from collections.abc import Iterable
 from datetime import date
 from typing import Literal
 
@@ -24,6 +25,8 @@ from fedscore_server.monitoring.registry import AUTOMATIC, Decision, Registry
 
 _STATE, _SINCE, _OFFERED = "shadow", "since", "offered"
 """The registry's keys for the state, the first day, and the terms that a version's binning offers."""
+_ASKING = "asking"
+"""Its key for the batch whose questions are under way."""
 _WEEKS_BETWEEN_SEARCHES = 13
 """A search takes as long as a study, and finds little that the last did not until new patients have come."""
 _LEVEL_DIGITS = 5
@@ -40,7 +43,7 @@ class Watch(Record):
     shadow: Shadow
     closed: Batch | None = None
     taken: int = EARLIER - 1
-    """The last batch that has been asked about. None is asked about twice, since that would be a second charge."""
+    """The last batch that was learnt from, or given up. None is asked about anew, which would be a second charge."""
     learnt_until: date | None = None
     failure: str = ""
     """Why that batch gave no totals, if it gave none."""
@@ -50,6 +53,15 @@ class Watch(Record):
     searched: int = EARLIER
     """The last batch that a search has used."""
     searched_until: date | None = None
+
+
+class Asking(Record):
+    """A batch whose questions are under way: under which roster, of whom, and from which state."""
+
+    proposal: str
+    sites: tuple[str, ...]
+    run: str
+    watch: Watch
 
 
 class Alarms:
@@ -123,13 +135,24 @@ class Alarms:
             watch = self.watch()
             self._keep(watch, closed=Batch(number=watch.closed.number + 1 if watch.closed else EARLIER, until=until))
 
+    def asking(self) -> Asking | None:
+        """How the last batch is being asked about, if that has begun and not ended."""
+        return Asking.model_validate_json(text) if (text := self.registry.recall(_ASKING)) else None
+
+    def begin_asking(self, proposal: str, sites: Iterable[str]) -> Asking:
+        """Fix all that the last batch's questions rest on, so that after a kill the very same are asked."""
+        with self.registry.transaction():
+            asking = Asking(
+                proposal=proposal, sites=tuple(sorted(sites)), run=secrets.token_hex(16), watch=self.watch()
+            )
+            self.registry.remember(_ASKING, asking.model_dump_json())
+        return asking
+
     def pool(self, consortium: Consortium, weeks_late: float) -> None:
         """Have the shadow learn from the batch that was closed last, which ended so many weeks ago."""
-        with self.registry.transaction():
-            watch = self.watch()
-            assert watch.closed
-            batch, weeks = watch.closed, (watch.closed.until - (watch.learnt_until or watch.closed.until)).days / 7
-            self._keep(watch, taken=batch.number, failure="")
+        watch = asking.watch if (asking := self.asking()) else self.watch()
+        assert watch.closed
+        batch, weeks = watch.closed, (watch.closed.until - (watch.learnt_until or watch.closed.until)).days / 7
         with one_thread():
             procedure = learn(watch.shadow, batch, weeks, self._study, consortium.allowance(self._study))
             shadow = consortium.run(procedure, "Pooling a batch")
@@ -137,6 +160,7 @@ class Alarms:
             # A decision that was made meanwhile is applied after the batch, which was forecast before it.
             overtaken = bool(self.registry.decisions_after(watch.decision))
             self._keep(watch, shadow=shadow, taken=batch.number, learnt_until=batch.until, failure="")
+            self.registry.remember(_ASKING, "")
             if not overtaken:
                 self._act(weeks_late + weeks)
             self._start_search()
@@ -144,7 +168,9 @@ class Alarms:
     def give_up(self, cause: str) -> None:
         """Record why the last batch gave no totals. Monitoring goes on with the next."""
         with self.registry.transaction():
-            self._keep(self.watch(), failure=cause)
+            watch = self.watch()
+            self._keep(watch, taken=watch.closed.number if watch.closed else watch.taken, failure=cause)
+            self.registry.remember(_ASKING, "")
 
     def conclude(self, run: str, verdict: Verdict) -> None:
         """End a search. The shadow follows the terms that it found, and they reach a version only by leading."""

@@ -1,7 +1,8 @@
 """The coordinator's monitor service: it polls the sites, pools each batch that is due, and queues new searches."""
 
+import shutil
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from datetime import date
 from pathlib import Path
@@ -17,6 +18,7 @@ from fedscore.monitoring.queries import DeploymentStatus, DriftStatus
 from fedscore.monitoring.shadow.search import Verdict
 from fedscore_server.consortium import MaskedConsortium, SitesRefusedError
 from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import queued_jobs, submit
 from fedscore_server.monitoring.alarms import Alarms
@@ -31,8 +33,8 @@ POLL_SECONDS = 10.0
 """How often the sites are polled, if there is nothing new to tell them."""
 REPLY_TIMEOUT_SECONDS = 10.0
 """How long a poll waits for the sites, since queued jobs wait for the poll."""
-BATCH_TIMEOUT_SECONDS = 120.0
-"""How long a round on a batch waits. It is longer, since a batch that is given up is not asked again."""
+BATCH_WAIT_SECONDS = 900.0
+"""How long a site may be away in the middle of a batch's questions, as for a restart, before all lose that batch."""
 _MOST_SKIPPED = 16
 """The most batches for which a site that keeps refusing is left out, before it is tried again."""
 
@@ -45,6 +47,18 @@ class _Refusal(NamedTuple):
     skipped: int
 
 
+class _NoReplyError(FedscoreError):
+    """Some sites have yet to answer a batch's question, which will be put to them again."""
+
+    def __init__(self, sites: Sequence[str]) -> None:
+        super().__init__(f"no reply from {', '.join(sites)}")
+
+
+def _briefly(sites: Sequence[str], waited: float) -> None:
+    if waited > REPLY_TIMEOUT_SECONDS:
+        raise _NoReplyError(sites)
+
+
 class MonitorService:
     """Polls the sites of every deployed score. Each request is complete, so an offline site misses nothing."""
 
@@ -54,6 +68,8 @@ class MonitorService:
         self._sent: dict[str, tuple[float, MonitorRequest, set[str]]] = {}
         self._refusals: dict[str, dict[str, _Refusal]] = {}
         """By deployment and site."""
+        self._first_waited: dict[str, float] = {}
+        """By the run of a batch's questions."""
 
     def poll(self) -> None:
         """Poll the sites of each deployed score that is due. Call it often."""
@@ -89,7 +105,7 @@ class MonitorService:
             self._sent[path.stem] = time.monotonic(), request, online
             if request.search:
                 self._search(alarms, rosters, request.search, answered)
-            is_pooled = is_watched and self._pool(proposal, alarms, rosters, answered)
+            is_pooled = bool(proposal.study.date) and self._pool(proposal, alarms, rosters, answered)
             if (alarm := registry.open_alarm()) and alarm != before:
                 log.warning("%s: %s", proposal.label, alarm)
             return is_pooled
@@ -133,19 +149,35 @@ class MonitorService:
         return answered
 
     def _pool(self, first: Proposal, alarms: Alarms, rosters: Rosters, answered: Collection[str]) -> bool:
-        """Ask the batch that is closed of those who have been told of it. With too few of them, it waits."""
+        """Ask the batch that is closed of those who have been told of it. With too few of them, it waits.
+
+        Questions that a kill or a silence has cut off are sent again to the byte, which costs the sites nothing.
+        """
         watch, refusals = alarms.watch(), self._refusals.setdefault(first.digest, {})
         if not (batch := watch.closed) or watch.taken >= batch.number:
             return False
-        willing = {site for site in answered if site not in refusals or batch.number > sum(refusals[site][1:])}
-        if rosters.shortfall(answered):
-            return False
-        proposal, sites = rosters.current(answered if rosters.shortfall(willing) else willing)
+        if not (asking := alarms.asking()):
+            if rosters.shortfall(answered):
+                return False
+            willing = {site for site in answered if site not in refusals or batch.number > sum(refusals[site][1:])}
+            proposal, sites = rosters.current(answered if rosters.shortfall(willing) else willing)
+            asking = alarms.begin_asking(proposal.digest, sites)
+        journals, proposal = (
+            self._coordinator_dir.path / "batches" / first.digest,
+            self._coordinator_dir.proposal(asking.proposal),
+        )
         try:
-            consortium = MaskedConsortium(
-                self._link, proposal, give_up_after(BATCH_TIMEOUT_SECONDS), participants=sites
+            if away := sorted(set(asking.sites).difference(answered)):
+                raise _NoReplyError(away)
+            consortium = JournalledConsortium(
+                self._link, proposal, _briefly, None, asking.run, journals / asking.run, asking.sites
             )
-            alarms.pool(consortium, days_late(first.study, watch.shadow.deployed) / 7)
+            alarms.pool(consortium, days_late(first.study, asking.watch.shadow.deployed) / 7)
+        except _NoReplyError as error:
+            waited = time.monotonic() - self._first_waited.setdefault(asking.run, time.monotonic())
+            if waited < BATCH_WAIT_SECONDS:
+                return False
+            alarms.give_up(str(error))
         except SitesRefusedError as refused:
             for site, reason in refused.reasons.items():
                 skipped = min(2 * refusals[site].skipped, _MOST_SKIPPED) if site in refusals else 2
@@ -155,7 +187,8 @@ class MonitorService:
             log_failure(f"{first.label}: batch {batch.number} was given up", error)
             alarms.give_up(str(error))
         else:
-            self._refusals[first.digest] = {site: each for site, each in refusals.items() if site not in sites}
+            self._refusals[first.digest] = {site: each for site, each in refusals.items() if site not in asking.sites}
+        shutil.rmtree(journals, ignore_errors=True)
         self._sent.pop(first.digest, None)
         return True
 

@@ -2,6 +2,7 @@
 
 import os
 import time
+from datetime import date
 
 import pandas as pd
 import pytest
@@ -12,11 +13,15 @@ from fedscore.federation.fixed_point import MaskedSum, unpack, words_of
 from fedscore.federation.frames import Frame
 from fedscore.federation.messages import Question, Reply
 from fedscore.federation.privacy.ledger import Ledger
+from fedscore.monitoring.batches import Batch
 from fedscore.monitoring.messages import MonitorRequest
-from fedscore.monitoring.queries import DriftEvidence
+from fedscore.monitoring.queries import DeploymentStatus
+from fedscore.monitoring.shadow.queries import BatchSummary
 from fedscore.monitoring.versions import Version
 from fedscore.queries import QUERIES
 from fedscore.scores.score import Score
+from fedscore.storage import write_files
+from fedscore_client.opt_outs import forget_patients
 from fedscore_client.real_hospital import RealHospital
 
 SCORE = Score(
@@ -47,10 +52,14 @@ def admit(world, study, tables, patients):
     return add
 
 
-def evidence_question(world, batch, nonce, decision=1):
+def evidence_question(world, number):
+    """The question on the batch that ends with a month's first day, which the sites are first told of."""
+    batch = Batch(number=number, until=date(2020, number + 1, 2))
     version = Version(number=1, score=SCORE, reason="deployed")
-    request = MonitorRequest(decision=decision, version=version, level=0, batch=batch)
-    return world.question([DriftEvidence(request=request)], run=f"{nonce:032}")
+    request = MonitorRequest(decision=1, version=version, since=date(2020, 1, 2), closed=batch)
+    for site in world.site_dirs:
+        assert not world.refusal(world.question([DeploymentStatus(request=request)], nonces=None), site)
+    return world.question([BatchSummary(batch=batch, score=SCORE, nuisance=(), rho=0, count_scale=1)])
 
 
 def sums(reply):
@@ -58,74 +67,51 @@ def sums(reply):
 
 
 def pooled(world, data):
+    """The patients in the batch."""
     total = MaskedSum()
     for site in world.site_dirs:
         frame = Frame.read(world.reply(data, site))
         reply = frame.claim(Reply)
         total.add(site, reply, words_of(reply, frame))
-    return unpack(*total.total(), Frame.read(data).claim(Question).queries(QUERIES), None, len(world.site_dirs))[0]
+    (found,) = unpack(*total.total(), Frame.read(data).claim(Question).queries(QUERIES), None, len(world.site_dirs))
+    return round(found.total[0])
 
 
-def test_an_earlier_request_for_evidence_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
-    first = evidence_question(world, 1, nonce=1)
-    assert pooled(world, first).patients == pooled(world, evidence_question(world, 2, nonce=2)).patients == 0
+def test_an_earlier_question_sent_again_gets_no_sums_and_costs_no_patients(world, admit):
     admit(300)
-    assert sums(world.reply(first)) == b""
-    assert pooled(world, evidence_question(world, 3, nonce=3)).patients == 300
-
-
-def test_a_request_that_is_tried_again_gets_the_same_sums_although_patients_have_come(world, admit):
-    pooled(world, evidence_question(world, 1, nonce=1))
-    admit(300)
-    second = evidence_question(world, 2, nonce=2)
-    sent = sums(world.reply(second))
+    assert pooled(world, first := evidence_question(world, 1)) == 300
+    assert pooled(world, evidence_question(world, 1)) == 300
     admit(200)
-    assert sums(world.reply(second)) == sent != b""
-    assert pooled(world, evidence_question(world, 2, nonce=3)).patients == 300
-    assert pooled(world, evidence_question(world, 3, nonce=4)).patients == 200
+    assert sums(world.reply(first)) == b""
+    assert pooled(world, evidence_question(world, 2)) == 200
 
 
-def test_a_new_decision_counts_tallies_afresh_and_ends_those_before_it(world, admit):
-    earlier = evidence_question(world, 5, nonce=1)
-    pooled(world, earlier)
-    pooled(world, evidence_question(world, 1, nonce=2, decision=2))
+def test_a_question_that_is_tried_again_gets_the_same_sums_although_a_patient_has_gone(world, admit):
     admit(300)
-    assert "replay" in world.refusal(earlier)
-    assert pooled(world, evidence_question(world, 2, nonce=3, decision=2)).patients == 300
-
-
-def test_a_coordinator_that_is_restored_from_a_backup_can_go_on_pooling_evidence(world, admit):
-    pooled(world, evidence_question(world, 7, nonce=1))
-    admit(300)
-    assert pooled(world, evidence_question(world, 4, nonce=2)).patients == 300
+    question, other = evidence_question(world, 1), RealHospital(world.site_dirs["Leeds"])
+    sent = sums(world.reply(question))
+    assert forget_patients(world.site_dirs["Leeds"], ["MRN11x00000"]) == []
+    assert sums(world.reply(question)) == sums(other.reply(question)) == sent != b""
+    assert (pooled(world, question), pooled(world, evidence_question(world, 1))) == (300, 299)
 
 
 def test_no_sums_leave_while_the_ledger_is_damaged(world, admit):
-    questions = evidence_question(world, 1, nonce=1), world.question([Census()])
+    questions = evidence_question(world, 1), world.question([Census()])
     (world.site_dirs["Leeds"].path / "ledger.sqlite").write_text("not a database")
     for question in questions:
         with pytest.raises(InputError, match=r"ledger\.sqlite"):
             world.reply(question)
 
 
-def test_a_monitor_that_is_put_back_to_an_earlier_state_uses_no_mask_again(world, admit):
-    pooled(world, evidence_question(world, 1, nonce=1))
-    path = world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest / "watch.json"
-    earlier, second = path.read_bytes(), evidence_question(world, 2, nonce=2)
-    sent = sums(world.reply(second))
-    path.write_bytes(earlier)
+def test_a_monitor_that_is_put_back_to_an_earlier_state_releases_nobody_again(world, admit):
     admit(300)
-    assert sums(world.reply(second)) == sent != b""
-    assert pooled(world, evidence_question(world, 2, nonce=3)).patients == 300
-
-
-def test_two_processes_on_one_folder_do_not_answer_one_request_differently(world, admit):
-    pooled(world, first := evidence_question(world, 1, nonce=1))
-    other = RealHospital(world.site_dirs["Leeds"])
-    other.reply(first)
-    sent = sums(world.reply(second := evidence_question(world, 2, nonce=2)))
-    admit(300)
-    assert sums(other.reply(second)) == sent != b""
+    pooled(world, evidence_question(world, 1))
+    folder = world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest
+    earlier = {path: path.read_bytes() for path in folder.iterdir()}
+    admit(200)
+    assert pooled(world, evidence_question(world, 2)) == 200
+    write_files(earlier)
+    assert pooled(world, evidence_question(world, 3)) == 0
 
 
 def test_a_hospital_that_has_lost_its_ledger_answers_no_earlier_question(world):
@@ -158,11 +144,10 @@ def test_a_hospital_that_is_killed_once_its_nonce_is_used_up_gives_the_same_evid
         commit(*arguments)
         raise KeyboardInterrupt
 
-    pooled(world, evidence_question(world, 1, nonce=1))
     admit(300)
-    question = evidence_question(world, 2, nonce=2)
+    question = evidence_question(world, 1)
     with monkeypatch.context() as patched:
         patched.setattr(Ledger, "commit", commit_and_kill)
         with pytest.raises(KeyboardInterrupt):
             world.reply(question)
-    assert pooled(world, question).patients == 300
+    assert pooled(world, question) == 300

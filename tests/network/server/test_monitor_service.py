@@ -1,15 +1,23 @@
-"""The coordinator's polls of hospitals whose policies refuse the monitoring queries."""
+"""The coordinator's polls of a deployment, while hospitals refuse, go away and come back."""
 
 import os
 import time
+from datetime import date, timedelta
 
 import pytest
 
-from fedscore.scores.files import load
 from fedscore.scores.score import Score
+from fedscore.study.monitoring import Monitoring
+from fedscore.study.privacy import Privacy
+from fedscore_client.deployment import Deployment
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
+from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.monitoring import monitor_service
+from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.transport.link import Link
+from fedscore_simulations.flower_grid import InProcessGrid
 
 SCORE = Score(
     outcome="died",
@@ -20,49 +28,108 @@ SCORE = Score(
 )
 
 
+WEEKS = 4
+
+
 @pytest.fixture
-def registry(world, study, tables):
-    for site, table in tables.items():
-        table.assign(admitted="2020-01-01").to_csv(world.table(site), index=False)
+def alarms(world, study, tables, patients):
+    """A private deployment at four hospitals. Some weekly batches are due, with 100 patients a week at each."""
+    site_dir = world.site_dirs["Oslo"] = SiteDirectory.join(
+        world.table("Leeds").with_name("Oslo"), world.coordinator_dir.invite("Oslo")
+    )
+    world.coordinator_dir.admit(site_dir.application())
+    since = date.today() - timedelta(7 * WEEKS + 2)
+    changes = {
+        "date": "admitted",
+        "privacy": Privacy(epsilon=1000),
+        "monitoring": Monitoring(patience_days=0, highest="intercept"),
+    }
+    for site in world.site_dirs:
+        world.policy("most_epsilon = 3000", site)
+        tables["Leeds"].assign(admitted="2020-01-01").to_csv(world.table(site), index=False)
+    world.agree(world.coordinator_dir.propose(study.model_copy(update=changes)))
+    for site in world.site_dirs:
+        admitted = [since + timedelta(7 * (row // 100)) for row in range(100 * WEEKS)]
+        patients(100 * WEEKS, 20).assign(admitted=admitted).to_csv(world.table(site), index=False)
         os.utime(world.table(site), (time.time() - 60,) * 2)
-    world.agree(world.coordinator_dir.propose(study.model_copy(update={"date": "admitted"})))
-    with Registry(registry_path(world.coordinator_dir.path, world.proposal.digest)) as opened:
-        opened.deploy(SCORE, "tester", "first")
-        yield opened
+    with Registry(registry_path(world.coordinator_dir.path, world.proposal.digest)) as registry:
+        (made := Alarms(registry, world.proposal.study)).deploy(SCORE, "tester", "first", since)
+        yield made
 
 
 @pytest.fixture
-def poll(world, registry, monkeypatch):
+def start(world, alarms, monkeypatch):
+    """Starts a coordinator afresh, with some hospitals offline, and gives its poll."""
     monkeypatch.setattr(monitor_service, "REGISTRY_CHECK_SECONDS", 0)
     monkeypatch.setattr(monitor_service, "POLL_SECONDS", 0)
-    link = Link(world.flower_grid(), world.coordinator_dir.keys, world.proposal.members)
-    link.call_roll()
-    return monitor_service.MonitorService(world.coordinator_dir, link).poll
+
+    def start(*offline):
+        grid = InProcessGrid([RealHospital(each) for site, each in world.site_dirs.items() if site not in offline])
+        link = Link(grid, world.coordinator_dir.keys, world.proposal.members)
+        link.call_roll()
+        return monitor_service.MonitorService(world.coordinator_dir, link).poll
+
+    return start
 
 
-def evidence_sent(world, site):
-    return sum("drift evidence; sent" in entry.event for entry in world.site_dirs[site].log.verified())
-
-
-def test_refused_evidence_is_not_asked_for_at_every_poll(world, registry, poll, monkeypatch):
-    world.policy('refused_queries = ["drift evidence"]')
-    for _ in range(3):
+def pooled(alarms, poll, times=WEEKS + 1):
+    """The hundreds of patients in each batch that has been learnt from, after so many polls."""
+    for _ in range(times):
         poll()
-    assert (evidence_sent(world, "Leeds"), evidence_sent(world, "Modena")) == (0, 1)
-    assert registry.recall("site Leeds") == "has version 1, but refuses: its policy refuses the query 'drift evidence'"
-
-    world.policy("")
-    monkeypatch.setattr(monitor_service, "REFUSED_RETRY_SECONDS", 0)
-    poll()
-    assert evidence_sent(world, "Leeds") == 1
-    assert registry.recall("site Leeds") == "has version 1"
+    return {each.batch: round(each.patients / 100) for each in alarms.watch().shadow.history}
 
 
-def test_a_hospital_that_refuses_both_queries_still_receives_each_version(world, registry, poll):
-    world.policy('refused_queries = ["drift status", "drift evidence"]')
+def kill_the_coordinator(poll, monkeypatch):
+    """It dies when every hospital has been charged for the next batch, and before it has stored their total."""
+    collect = MaskedConsortium.collect
+
+    def collect_and_die(*arguments):
+        collect(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(MaskedConsortium, "collect", collect_and_die)
+        poll()
+
+
+def test_the_others_go_on_while_a_hospital_is_offline_and_it_brings_its_patients_back(world, alarms, start):
+    assert pooled(alarms, start("Oslo"), 3) == {1: 3, 2: 3}
+    assert pooled(alarms, start()) == {1: 3, 2: 3, 3: 6, 4: 4}
+
+
+def test_with_too_few_hospitals_both_sides_say_so_and_no_batch_is_lost(world, alarms, start):
+    world.site_dirs["Modena"].decline(world.proposal)
+    assert pooled(alarms, start("Oslo")) == {}
+    assert Deployment(world.site_dirs["Leeds"], world.proposal).request.paused.startswith("2 of its hospitals")
+    assert pooled(alarms, start()) == dict.fromkeys(range(1, WEEKS + 1), 3)
+
+
+def test_a_batch_outlives_a_kill_a_hospitals_restart_and_a_decision_made_meanwhile(world, alarms, start, monkeypatch):
+    pooled(alarms, poll := start(), 2)
+    kill_the_coordinator(poll, monkeypatch)
+    alarms.registry.keep("decided meanwhile")
+    assert pooled(alarms, start("Oslo"), 2) == {1: 4}
+    assert pooled(alarms, start()) == dict.fromkeys(range(1, WEEKS + 1), 4)
+
+
+def test_a_hospital_that_stays_away_in_the_middle_of_a_batch_costs_only_that_batch(alarms, start, monkeypatch):
+    pooled(alarms, poll := start(), 2)
+    kill_the_coordinator(poll, monkeypatch)
+    monkeypatch.setattr(monitor_service, "BATCH_WAIT_SECONDS", 0)
+    assert pooled(alarms, start("Oslo")) == {1: 4, 3: 3, 4: 3}
+
+
+def test_a_hospital_that_refuses_a_batch_is_left_out_of_the_next_ones(world, alarms, start):
+    world.policy('most_epsilon = 3000\nrefused_queries = ["drift evidence"]')
+    assert pooled(alarms, start(), 3) == {1: 3, 2: 3}
+    assert alarms.registry.recall("site Leeds").endswith("but refuses: its policy refuses the query 'drift evidence'")
+
+
+def test_a_hospital_that_refuses_every_query_still_receives_each_version(world, alarms, start):
+    world.policy('most_epsilon = 3000\nrefused_queries = ["deployment status"]')
+    poll = start()
+    assert pooled(alarms, poll, 2) == {1: 3}
+    second = alarms.registry.deploy(SCORE.model_copy(update={"intercept": -7.0}), "tester", "second")
     poll()
-    registry.deploy(SCORE.model_copy(update={"intercept": -7.0}), "tester", "second")
-    poll()
-    assert load(world.site_dirs["Leeds"].path / "deployed" / world.proposal.digest / "score.json").intercept == -7.0
-    assert registry.recall("site Leeds") == "refuses: its policy refuses the query 'drift status'"
-    assert evidence_sent(world, "Modena") == 0
+    assert Deployment(world.site_dirs["Leeds"], world.proposal).request.version == second
+    assert alarms.registry.recall("site Leeds") == "refuses: its policy refuses the query 'deployment status'"

@@ -1,0 +1,93 @@
+"""What `fedscore client score` prints of a deployed score: how it is doing, and what is wrong with the exports."""
+
+import textwrap
+from collections.abc import Iterator
+from datetime import UTC, date, datetime, timedelta
+
+import numpy as np
+
+from fedscore.federation.messages import Proposal, printable
+from fedscore.monitoring.batches import EARLIER
+from fedscore.monitoring.site_monitor import SiteMonitor
+from fedscore.scores.files import SCORE_FILE
+from fedscore.scores.printing.text import counted
+from fedscore_client.deployment import Deployment
+from fedscore_client.directory import SiteDirectory
+
+SILENCE = timedelta(minutes=10)
+"""The coordinator asks every few seconds. After this long it has stopped, or no longer asks this hospital."""
+STALE = timedelta(days=45)
+"""After this long with no new export, even a monthly one is overdue."""
+
+
+def deployed(
+    site_dir: SiteDirectory, proposal: Proposal, deployment: Deployment, monitor: SiteMonitor
+) -> Iterator[str]:
+    """The deployed score, and how it is doing on the exports as they are now."""
+    version, is_dated = deployment.request.version, bool(proposal.study.date)
+    if is_dated:
+        deployment.exports.look()
+        deployment.update_monitor()
+    yield f"{monitor.score}\n\nVersion {version.number}: {printable(version.reason)}"
+    yield f"The score file is {deployment.path / SCORE_FILE}"
+    if not is_dated:
+        yield "It is not monitored, since the study names no `date` column."
+        return
+    yield from (f"Not watched: {reason}." for reason in _not_watched(site_dir, proposal, deployment))
+    latest = site_dir.rosters(proposal)[-1]
+    if latest.continues and site_dir.decision(latest.digest).stance == "undecided":
+        yield f"The new roster {latest.label} waits for your approval; read it with `fedscore client show`."
+    yield from _counts(deployment)
+    if len(stream := monitor.stream):
+        yield (
+            f"Mean outcome {stream.observed.mean():.3g}, against {stream.expected.mean():.3g} expected here, "
+            f"in the {counted(len(stream), 'patient')} under this version"
+        )
+    report = monitor.report()
+    yield f"Alarm: {report.fault or 'none'}"
+    yield from (f"Changed input: {drift}" for drift in report.inputs)
+    yield from _faults(deployment)
+
+
+def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deployment) -> Iterator[str]:
+    exports, heard = deployment.exports, deployment.last_heard()
+    if site_dir.monitoring_decision(proposal).stance != "approved":
+        yield "this hospital has withdrawn, so it gets no new version"
+    elif not site_dir.is_running():
+        yield "the client is not running"
+    elif datetime.now(UTC) - heard > SILENCE:
+        yield f"the coordinator has not asked about this score since {heard:%Y-%m-%d %H:%M} UTC"
+    elif deployment.request.paused:
+        yield f"the consortium pools no evidence, since {printable(deployment.request.paused)}"
+    written = exports.record.last_written.astype("datetime64[D]").item()
+    if not set(exports.files()) - exports.unreadable.keys():
+        yield "no export can be read"
+    elif date.today() - max(written, deployment.batching.since) > STALE:
+        yield f"no export has been written since {written}"
+
+
+def _counts(deployment: Deployment) -> Iterator[str]:
+    eligibility, batching = deployment.eligibility(), deployment.batching
+    monitored, admitted = int(eligibility.is_monitored.sum()), int(eligibility.is_admitted.sum())
+    yield (
+        f"Monitored: {counted(monitored, 'patient')} since {batching.since}, "
+        f"with {admitted - monitored:,} more waiting for their outcomes"
+    )
+    if counts := {number: count for number, count in deployment.released.counts().items() if number != EARLIER}:
+        closed = sum(counts.values())
+        yield f"Batches: {len(counts):,} closed before {batching.closed[-1].until}, with {counted(closed, 'patient')}"
+        late = int(np.sum(batching.numbers(eligibility.releasable) > EARLIER)) - closed
+        if late > 0 and not eligibility.record.study.patient:
+            yield f"Too late for their batches: {counted(late, 'patient')}. Export sooner, or give the study ids"
+
+
+def _faults(deployment: Deployment) -> Iterator[str]:
+    exports = deployment.exports
+    files = exports.files()
+    yield from (f"Cannot be read:\n{textwrap.indent(fault, '  ')}" for fault in exports.unreadable.values())
+    for path in files:
+        if (entry := exports.record.latest.get(str(path))) and entry.faulty:
+            faults = textwrap.indent("\n".join(entry.faults), "  ")
+            yield f"Passed over: {counted(entry.faulty, 'row')} of {path}\n{faults}"
+        if entry and exports.holds_back(entry):
+            yield f"Held back for a day: the last line of {path}, which has no line break and may be cut short"

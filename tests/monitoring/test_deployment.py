@@ -1,0 +1,334 @@
+"""Real hospitals' side of a deployment, asked in one process by a coordinator that may ask anything."""
+
+import os
+import shutil
+import time
+from datetime import date, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from fedscore.cli import build
+from fedscore.errors import InputError, RefusalError
+from fedscore.federation.directory import read_record, write_record
+from fedscore.federation.enrolment import Application
+from fedscore.federation.privacy.accounting import study_rho
+from fedscore.federation.privacy.bounded import SummedQuery
+from fedscore.federation.privacy.contributions import Vectors
+from fedscore.federation.query import Demands
+from fedscore.monitoring.batches import Batch, BatchQuery, SearchRun
+from fedscore.monitoring.messages import MonitorRequest
+from fedscore.monitoring.queries import DeploymentStatus
+from fedscore.monitoring.site_monitor import SiteMonitor
+from fedscore.monitoring.versions import Version
+from fedscore.queries import QUERIES
+from fedscore.study.privacy import Privacy
+from fedscore_client.directory import SiteDirectory
+from fedscore_client.real_hospital import RealHospital
+from fedscore_server.consortium import MaskedConsortium
+from fedscore_server.directory import CoordinatorDirectory
+from fedscore_server.monitoring.rosters import Rosters
+from fedscore_server.transport.link import Link, give_up_after
+from fedscore_simulations.flower_grid import InProcessGrid
+
+SINCE = date(2021, 1, 1)
+SITES = "Leeds", "Modena", "Oslo"
+
+
+class Count(SummedQuery):
+    """The patients."""
+
+    name = "test count"
+
+    def contributions(self, rows, known):
+        return Vectors(np.ones((1, len(rows))))
+
+    def demands(self):
+        return Demands()
+
+
+class CountBatch(BatchQuery, Count):
+    """The patients of a batch."""
+
+    name = "test count batch"
+    stage = "monitoring"
+
+
+def fedscore(*arguments, code=0):
+    result = CliRunner().invoke(build(), list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result.output
+
+
+def export(table, path):
+    Path(path).parent.mkdir(exist_ok=True)
+    table.to_csv(path, index=False)
+    os.utime(path, (time.time() - 60,) * 2)
+
+
+class Network:
+    """Leeds is started afresh for every question, so whatever it knows is on disk."""
+
+    def __init__(self, truth, **changes):
+        self.truth, self.sites, self.closed, self.search = truth, {}, None, None
+        self.coordinator_dir = CoordinatorDirectory.create(Path("fedscore-coordinator"), "network", "127.0.0.1:1")
+        for site in SITES:
+            self.admit(site)
+        # The noise is so slight that counts can be read through it.
+        self.study = truth.study().model_copy(update={"privacy": Privacy(epsilon=1000)} | changes)
+        self.first = self.coordinator_dir.propose(self.study)
+        self.rho = study_rho(self.study) / 2
+        self.approve(*SITES)
+
+    def admit(self, site):
+        self.coordinator_dir.admit(SiteDirectory.join(Path(site), self.coordinator_dir.invite(site)).application())
+        Path(site, "policy.toml").write_text("most_epsilon = 3000\nallow_exact = true")
+        export(self.truth.table(100, len(self.sites)), f"{site}.csv")
+        self.sites[site] = RealHospital(SiteDirectory(Path(site)))
+
+    def approve(self, *sites, options=()):
+        self.link()
+        for site in sites:
+            fedscore("client", "approve", "--folder", site, "--table", f"{site}.csv", *options)
+            Path(f"{site} exports").mkdir(exist_ok=True)
+            fedscore("client", "follow", f"{site} exports", "--folder", site)
+
+    def link(self):
+        self.sites["Leeds"] = RealHospital(SiteDirectory(Path("Leeds")))
+        grid = InProcessGrid(list(self.sites.values()))
+        link = Link(grid, self.coordinator_dir.keys, self.coordinator_dir.register().members)
+        for _ in range(2):
+            link.call_roll(self.coordinator_dir.proposals().values(), every=0)
+        return link
+
+    def tell(self):
+        version, link = Version(number=1, score=self.truth.score, reason="the first"), self.link()
+        request = MonitorRequest(decision=1, version=version, since=SINCE, closed=self.closed, search=self.search)
+        for proposal, sites in Rosters.live(self.coordinator_dir, self.first, link).reachable():
+            for _, answer in MaskedConsortium(link, proposal, give_up_after(0)).each(
+                DeploymentStatus(request=request), sites
+            ):
+                assert not isinstance(answer, RefusalError), answer
+
+    def ask(self, query, run=None):
+        link = self.link()
+        proposal, sites = Rosters.live(self.coordinator_dir, self.first, link).current()
+        consortium = MaskedConsortium(link, proposal, give_up_after(0), run=run, participants=sites)
+        return round(consortium.totals([query], None)[0].total[0])
+
+    def close(self, number):
+        """The patients in the batch that ends so many times ten days after the deployment."""
+        self.closed = Batch(number=number, until=SINCE + timedelta(10 * number))
+        self.tell()
+        return self.ask(CountBatch(batch=self.closed, rho=self.rho))
+
+    def spent(self, site="Leeds"):
+        accounts = SiteDirectory(Path(site)).ledger.accounts()
+        assert list(accounts)[-1] == f"{self.first.digest} deployment"
+        return float(list(accounts.values())[-1].cost) / study_rho(self.study)
+
+
+@pytest.fixture
+def start(tmp_path, monkeypatch, truth):
+    monkeypatch.chdir(tmp_path)
+    for query in (Count, CountBatch):
+        monkeypatch.setitem(QUERIES, query.name, query)
+    return lambda **changes: Network(truth, **changes)
+
+
+@pytest.fixture
+def network(start):
+    return start()
+
+
+@pytest.fixture
+def new(truth):
+    """Two hundred patients in each of the first four batches."""
+    return truth.table(800, 10, start=str(SINCE))
+
+
+def score(site="Leeds"):
+    return fedscore("client", "score", "--folder", site)
+
+
+@pytest.mark.parametrize("changes", [{}, {"patient": None}, {"privacy": Privacy(exact=True)}], ids=str)
+def test_each_period_is_answered_and_old_exports_are_not_new_patients(start, truth, new, changes):
+    network = start(**changes)
+    assert network.close(0) == (0 if network.study.is_private else 300)
+    export(truth.table(600, 20, start="2020-06-01"), "Leeds exports/last year.csv")
+    export(new[200:400], "Leeds exports/new.csv")
+    assert [network.close(number) for number in (1, 2, 3)] == [0, 200, 0]
+    assert "Monitored: 200 patients since 2021-01-01" in (text := score())
+    assert "Alarm: none" in text
+
+
+def test_a_deployment_costs_one_budget_however_many_batches_it_has(network, new):
+    assert "From its first batch your total is" in fedscore("client", "show", "--folder", "Leeds").replace("\n", " ")
+    export(new, "Leeds exports/new.csv")
+    assert [network.close(number) for number in (1, 2, 3)] == [200] * 3
+    assert network.spent() == 0.5
+    assert network.ask(CountBatch(batch=network.closed, rho=network.rho)) == 200
+    with pytest.raises(RefusalError, match="would overdraw"):
+        network.ask(CountBatch(batch=network.closed, rho=network.rho))
+    with pytest.raises(RefusalError, match="not the latest"):
+        network.ask(CountBatch(batch=Batch(number=2, until=SINCE + timedelta(20)), rho=network.rho))
+    with pytest.raises(RefusalError, match="has yet to come"):
+        network.close(100_000)
+
+
+def test_a_hospital_sees_before_it_approves_that_monitoring_would_not_fit(network):
+    Path("Leeds/policy.toml").write_text("most_epsilon = 1100")
+    assert "would refuse the batches" in fedscore("client", "show", "--folder", "Leeds").replace("\n", " ")
+    with pytest.raises(RefusalError, match="most_epsilon"):
+        network.close(1)
+
+
+@pytest.mark.parametrize("patient", ["id", None])
+def test_the_patients_of_development_are_in_no_batch(start, new, patient):
+    network = start(patient=patient)
+    export(new[:50], "Leeds.csv")
+    network.approve("Leeds")
+    export(new, "Leeds.csv")
+    assert network.close(1) == 150
+    network.approve("Leeds")
+    assert len(SiteDirectory(Path("Leeds")).snapshot(network.first).cohort) == 50
+    assert network.close(2) == 200
+
+
+def test_nothing_that_the_staff_do_releases_a_patient_again_or_erases_a_charge(network, new):
+    export(new[:200], "Leeds exports/new.csv")
+    assert network.close(1) == 200
+    moved = new[:200].assign(admitted=new["admitted"] + pd.Timedelta(days=10))
+    export(moved, "Leeds exports/new.csv")
+    assert "Monitored: 200 patients" in score()
+    fedscore("client", "forget", "--patient", "P10-0", "--folder", "Leeds")
+    assert network.ask(CountBatch(batch=network.closed, rho=network.rho)) == 199
+    fedscore("client", "rebuild", "--folder", "Leeds")
+    assert network.close(2) == 0
+    shutil.rmtree("Leeds/deployed")
+    fedscore("client", "follow", "Leeds exports", "--folder", "Leeds")
+    assert (network.close(3), network.spent()) == (0, 1)
+    assert "Monitored: 199 patients" in score()
+
+
+@pytest.mark.parametrize(("patient", "expected"), [("id", 201), (None, 200)])
+def test_a_faulty_row_is_named_takes_no_other_with_it_and_may_come_late(start, new, patient, expected):
+    network = start(patient=patient)
+    export(new.assign(a=new["a"].astype(str).mask(new.index == 5, "high")), "Leeds exports/new.csv")
+    assert network.close(1) == 199
+    assert "Passed over: 1 row" in (text := score())
+    assert "column 'a', row 7: 'high' is not a number" in text
+    export(new, "Leeds exports/new.csv")
+    assert network.close(2) == expected
+    assert ("Too late for their batches: 1 patient" in (text := score()), "Passed over" in text) == (not patient, False)
+
+
+def test_early_news_of_deaths_waits_for_the_other_outcomes_of_its_date(network, new):
+    export(new.assign(y=new["y"].where(new["y"] == 1)), path := "Leeds exports/new.csv")
+    for each in (path, "Leeds.csv"):
+        os.utime(each, (pd.Timestamp("2021-02-01").timestamp(),) * 2)
+    assert network.close(1) == 0
+    assert "Monitored: 0 patients since 2021-01-01, with 660 more waiting" in score()
+    export(new, path)
+    assert network.close(2) == 400
+
+
+def test_a_failure_of_the_hospitals_own_figures_changes_no_answer(network, new, monkeypatch):
+    monkeypatch.setattr(SiteMonitor, "report", lambda *_: 1 / 0)
+    export(new, "Leeds exports/new.csv")
+    assert network.close(1) == 200
+    assert next(Path("Leeds").glob("deployed/*/score.json")).read_text() == network.truth.score.to_json()
+
+
+def test_the_staff_are_told_whatever_stops_the_watching(network, new):
+    export(new.rename(columns={"b": "beta"}), "Leeds exports/renamed.csv")
+    export(new.assign(admitted=pd.Timestamp.now().normalize() + pd.Timedelta(days=400)), "Leeds exports/future.csv")
+    network.tell()
+    assert "Not watched: the client is not running" in (text := score())
+    assert "no column 'b'" in text
+    assert "Passed over: 800 rows" in text
+    assert "is in the future" in text
+    with SiteDirectory(Path("Leeds")).running_lock():
+        assert "Not watched" not in score()
+        os.utime(next(Path("Leeds").glob("deployed/*/watch.json")), (0, 0))
+        assert "Not watched: the coordinator has not asked about this score since 1970" in score()
+    shutil.rmtree("Leeds exports")
+    assert "Leeds exports: No such file or directory" in score()
+    Path("Leeds.csv").unlink()
+    fedscore("client", "withdraw", "--folder", "Leeds")
+    assert "Not watched: this hospital has withdrawn" in (text := score())
+    assert "Not watched: no export can be read" in text
+
+
+def test_a_search_is_charged_to_its_batches_once_and_loses_a_patient_who_opts_out(network, new):
+    export(new, "Leeds exports/new.csv")
+    assert [network.close(number) for number in (1, 2, 3)] == [200] * 3
+    network.search = SearchRun(run="a" * 32, first=2, last=3)
+    network.tell()
+    parts = [network.ask(Count(rho=network.rho / 2, part=part), "a" * 32) for part in ("training", "held-out")]
+    assert (sum(parts), min(parts) > 0, network.spent()) == (400, True, 0.75)
+    fedscore("client", "forget", "--patient", "P10-300", "--folder", "Leeds")
+    assert network.ask(Count(rho=network.rho / 4), "a" * 32) == 399
+    network.search = SearchRun(run="b" * 32, first=3, last=3)
+    network.tell()
+    with pytest.raises(RefusalError, match="another search"):
+        network.ask(Count(rho=network.rho / 4), "b" * 32)
+
+
+def test_hospitals_join_and_leave_while_the_others_go_on(network, truth, new):
+    export(new, "Leeds exports/new.csv")
+    assert network.close(1) == 200
+    network.admit("Graz")
+    fedscore("server", "change-roster", "--add", "Graz")
+    network.approve("Graz", "Modena")
+    export(truth.table(400, 11, start=str(SINCE + timedelta(10)))[::2], "Graz exports/new.csv")
+    assert "Joins: Graz" in fedscore("client", "show", "--folder", "Leeds").replace("\n", " ")
+    assert "waits for your approval" in score()
+    assert network.close(2) == 200
+    network.approve("Leeds", "Oslo")
+    fedscore("client", "withdraw", "--folder", "Oslo")
+    assert network.close(3) == 300
+    assert network.spent() == network.spent("Graz") == 0.5
+    with pytest.raises(RefusalError, match="only for the deployed score"):
+        network.ask(Count(rho=1))
+    fedscore("server", "change-roster", "--remove", "Graz")
+    rosters = Rosters.live(network.coordinator_dir, network.first, network.link())
+    assert rosters.shortfall() == "2 of its hospitals can be asked, and 3 are needed"
+    assert rosters.absences()["Graz"] == "has left the roster"
+
+
+def test_refusing_a_new_roster_keeps_the_old_one(network, new):
+    network.admit("Graz")
+    fedscore("server", "change-roster", "--add", "Graz")
+    network.link()
+    assert "refused" in fedscore("client", "refuse", "--folder", "Leeds")
+    export(new, "Leeds exports/new.csv")
+    assert network.close(1) == 200
+
+
+def test_a_new_key_needs_everyones_approval_and_keeps_the_account_and_the_released_ids(network, new):
+    export(new, "Leeds exports/new.csv")
+    assert network.close(1) == 200
+    fedscore("server", "revoke", "Leeds")
+    write_record(network.coordinator_dir.invite("Leeds"), Path("invitation.json"))
+    with pytest.raises(InputError, match="--new-key"):
+        fedscore("client", "join", "invitation.json", "--folder", "Leeds")
+    fedscore("client", "join", "invitation.json", "--folder", "Leeds", "--new-key")
+    network.coordinator_dir.admit(read_record(Application, Path("application.json")))
+    fedscore("server", "change-roster")
+    with pytest.raises(InputError, match="Leeds has another key"):
+        network.approve("Modena")
+    network.approve(*SITES, options=["--new-key", "Leeds"])
+    assert (network.close(2), network.spent()) == (200, 0.5)
+    assert "entries is whole" in fedscore("client", "audit", "--folder", "Leeds")
+    with pytest.raises(RefusalError, match="key of Leeds has been replaced"):
+        SiteDirectory(Path("Modena")).check_partners(network.first, SITES)
+
+
+def test_a_roster_cannot_bring_another_study_under_the_same_account(network):
+    changed = network.first.model_dump() | {"continues": network.first.digest, "repeat": 1, "seed": 7}
+    with pytest.raises(RefusalError, match="differs in more than its roster"):
+        SiteDirectory(Path("Leeds")).approve(type(network.first).model_validate(changed), Path("Leeds.csv"))
