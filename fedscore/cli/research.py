@@ -20,11 +20,13 @@ _tell = partial(typer.echo, err=True)
 def benchmark(
     data: Annotated[Path, typer.Argument(help="A folder of data sets, with its datasets.json.")],
     out: Out,
+    privacy: Annotated[bool, typer.Option("--privacy", help="Measure what the privacy noise costs instead.")] = False,
     rows: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Only these rows, such as cards,speed.")] = None,
     datasets: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="Only these data sets, taken together.")
     ] = None,
     fasterrisk: Annotated[Path | None, typer.Option(metavar="PYTHON", help="An interpreter that has it.")] = None,
+    diffprivlib: Annotated[Path | None, typer.Option(metavar="PYTHON", help="The same, for --privacy.")] = None,
     peers: Annotated[bool, typer.Option(help="Run the peers, or use only their stored results.")] = True,
     fedscore: Annotated[bool, typer.Option(help="Run fedscore, or use only its stored results.")] = True,
     again: Annotated[bool, typer.Option("--again", help="Measure fedscore anew; the peers' results stay.")] = False,
@@ -34,14 +36,18 @@ def benchmark(
 
     if again and not fedscore:
         raise typer.BadParameter("it has no effect with --no-fedscore", param_hint="--again")
-    if fasterrisk and not peers:
-        raise typer.BadParameter("it has no effect with --no-peers", param_hint="--fasterrisk")
+    for name, python, runs in (("--fasterrisk", fasterrisk, not privacy), ("--diffprivlib", diffprivlib, privacy)):
+        if python and not (peers and runs):
+            cause = "with --no-peers" if not peers else "with --privacy" if privacy else "without --privacy"
+            raise typer.BadParameter(f"it has no effect {cause}", param_hint=name)
     tables = run_benchmark(
         data,
         out,
+        privacy=privacy,
         rows=" ".join(items(rows)).split(),
         datasets=items(datasets),
         fasterrisk=fasterrisk,
+        diffprivlib=diffprivlib,
         run_peers=peers,
         run_fedscore=fedscore,
         again=again,

@@ -1,7 +1,7 @@
 """A folder of data sets, described by its `datasets.json`."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, Self, TypeAlias
@@ -47,11 +47,23 @@ class Sample:
     y: "pd.Series[float]"
     time: "pd.Series[float] | None"
     sites: "pd.Series[str]"
+    seed: int = 0
+    """For a method's noise, so that it differs from run to run."""
+
+    @property
+    def kind(self) -> str:
+        """Its kind of outcome, as a study names it."""
+        return "continuous" if self.task == "regression" else self.task
 
     def take(self, rows: pd.Index) -> "Sample":
         """These of the patients."""
         time = None if self.time is None else self.time.loc[rows]
-        return Sample(self.task, self.x.loc[rows], self.y.loc[rows], time, self.sites.loc[rows])
+        return Sample(self.task, self.x.loc[rows], self.y.loc[rows], time, self.sites.loc[rows], self.seed)
+
+    def with_events(self, events: int) -> "Sample":
+        """A random sample of the patients that holds about so many events; all of them, if they have no more."""
+        draws = np.random.default_rng(self.seed).random(len(self.y))
+        return self.take(self.y.index[draws * (self.y == 1).sum() < events])
 
 
 @dataclass(frozen=True)
@@ -68,10 +80,10 @@ class Dataset:
         with explained(self.path):
             return hashlib.sha256(self.path.read_bytes() + self.about.model_dump_json().encode()).hexdigest()[:8]
 
-    def split(self, fold: int) -> tuple[Sample, Sample]:
-        """The training and the test patients."""
-        folds = self._folds
-        return self.everyone.take(folds.index[folds != fold]), self.everyone.take(folds.index[folds == fold])
+    def split(self, run: int) -> tuple[Sample, Sample]:
+        """The training and the test patients. Past the last fold, runs go through the folds again with new seeds."""
+        tested, seeded = self._folds == run % len(FOLDS), replace(self.everyone, seed=run)
+        return seeded.take(tested.index[~tested]), seeded.take(tested.index[tested])
 
     @cached_property
     def _folds(self) -> "pd.Series[int]":

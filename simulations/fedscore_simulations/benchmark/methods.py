@@ -57,13 +57,18 @@ OURS: dict[str, Method] = {
     for ending in ("", POOLED)
 }
 
+FULL_MODELS: dict[str, Method] = {
+    "linear": full.regression,
+    "splines": partial(full.regression, splines=True),
+    "boosting": full.gradient_boosting,
+}
+"""Those on every predictor that need no further package."""
+
 
 def peers(fasterrisk_python: Path | None) -> dict[str, Method]:
     """The peers that can run here. Their packages are imported now, before any clock starts."""
     found: dict[str, Method] = {
-        "linear": full.regression,
-        "splines": partial(full.regression, splines=True),
-        "boosting": full.gradient_boosting,
+        **FULL_MODELS,
         "lasso 16": partial(full.lasso, variables=16),
         "lasso 16 refitted": partial(full.lasso, variables=16, refit=True),
         "AutoScore": partial(cards.autoscore, variables=5),

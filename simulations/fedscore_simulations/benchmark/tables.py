@@ -10,22 +10,31 @@ from fedscore_simulations.benchmark.plan import KEYS, Group, Plan, job_of
 from fedscore_simulations.benchmark.targets import Target, Verdict
 from fedscore_simulations.metrics import HEADLINES
 
-_UNMEASURED: Verdict = "not measured", None
+UNMEASURED: Verdict = "not measured", None
 
 
 def markdown(plan: Plan, results: pd.DataFrame) -> str:
     """For each group of data sets, the targets and then every method's figures; last, the targets at scale."""
-    wide = results.pivot(index=list(KEYS), columns="measure", values="value")
+    wide = by_job(results)
     parts = []
     for group in plan.groups:
-        verdicts = [(target.aim, _judged(group, target, wide)) for target in group.targets]
-        parts += ["### " + ", ".join(f"`{each.name}`" for each in group.datasets), _targets(verdicts)]
-        parts += _methods(group, wide)
+        parts += [*verdicts_on(group, wide), *_methods(group, wide)]
     verdicts, measured = [], wide.to_dict("index")
     for target in plan.scale:
         costs = [measured[job] for job in map(job_of, target.loads) if job in measured]
-        verdicts.append((target.aim, target.judge(*costs) if len(costs) == len(target.loads) else _UNMEASURED))
-    return "\n\n".join(parts + (["### Scale", _targets(verdicts)] if verdicts else []))
+        verdicts.append((target.aim, target.judge(*costs) if len(costs) == len(target.loads) else UNMEASURED))
+    return "\n\n".join(parts + (["### Scale", targets_table(verdicts)] if verdicts else []))
+
+
+def by_job(results: pd.DataFrame) -> pd.DataFrame:
+    """A row a job, and a column a measure."""
+    return results.pivot(index=list(KEYS), columns="measure", values="value")
+
+
+def verdicts_on(group: Group, wide: pd.DataFrame) -> list[str]:
+    """A group's heading, and the table of its targets."""
+    verdicts = [(target.aim, _judged(group, target, wide)) for target in group.targets]
+    return ["### " + ", ".join(f"`{each.name}`" for each in group.datasets), targets_table(verdicts)]
 
 
 def _judged(group: Group, target: Target, wide: pd.DataFrame) -> Verdict:
@@ -34,7 +43,7 @@ def _judged(group: Group, target: Target, wide: pd.DataFrame) -> Verdict:
     found = wide[wide.index.isin(jobs)]
     shared = found.groupby(["dataset", "fold"]).filter(lambda methods: len(methods) == len(target.methods))
     if shared.empty:
-        return _UNMEASURED
+        return UNMEASURED
     means = shared.groupby(["method", "dataset"]).mean()
     text, met = target.judge(*(means.loc[method] for method in target.methods))
     if len(shared) < len(jobs):
@@ -42,9 +51,10 @@ def _judged(group: Group, target: Target, wide: pd.DataFrame) -> Verdict:
     return text, met
 
 
-def _targets(verdicts: Iterable[tuple[str, Verdict]]) -> str:
+def targets_table(verdicts: Iterable[tuple[str, Verdict]]) -> str:
+    """Aims and their verdicts, in Markdown."""
     lines = [(aim, text, "" if met is None else "yes" if met else "**no**") for aim, (text, met) in verdicts]
-    return _table(["target", "measured", "met"], lines)
+    return table(["target", "measured", "met"], lines)
 
 
 def _methods(group: Group, wide: pd.DataFrame) -> list[str]:
@@ -58,9 +68,10 @@ def _methods(group: Group, wide: pd.DataFrame) -> list[str]:
     methods = [each for each in dict.fromkeys(job[2] for job in jobs) if not each.endswith(POOLED)]
     lines = [(method, *(cells.get((method, name), "") for name in names)) for method in methods]
     folds_note = " [folds, if not all]" * any("[" in cell for cell in cells.values())
-    return [_table([f"{' or '.join(shown.values())} (CPU s){folds_note}", *names], lines)] if cells else []
+    return [table([f"{' or '.join(shown.values())} (CPU s){folds_note}", *names], lines)] if cells else []
 
 
-def _table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], lines: Iterable[Sequence[str]]) -> str:
+    """A table in Markdown."""
     escaped = ([cell.replace("|", r"\|") for cell in line] for line in (header, ["---"] * len(header), *lines))
     return "\n".join(f"| {' | '.join(line)} |" for line in escaped)

@@ -28,6 +28,8 @@ class Target:
     tasks: tuple[Task, ...] = ("binary",)
     only: str | None = None
     """The one data set that a published figure is for."""
+    seeds: int = 1
+    """How many times each fold is run."""
 
 
 def _ratio(measure: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> Verdict:

@@ -33,5 +33,4 @@ def trial(method: Method, train: Sample, test: Sample) -> Measures:
         cpu, wall = time.process_time(), time.perf_counter()
         answer = method(train, test)
         cost = {"cpu_s": time.process_time() - cpu + answer.cpu_elsewhere, "wall_s": time.perf_counter() - wall}
-    kind: str = "continuous" if test.task == "regression" else test.task
-    return held_out_metrics(kind, test.y, test.time, answer.predictions) | cost | answer.about
+    return held_out_metrics(test.kind, test.y, test.time, answer.predictions) | cost | answer.about

@@ -1,8 +1,5 @@
 """The peers that make cards."""
 
-import io
-import json
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +8,8 @@ from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from fedscore.errors import FedscoreError
-from fedscore.records import explained
 from fedscore_simulations.benchmark.datasets import Sample
+from fedscore_simulations.benchmark.peers.apart import run_apart
 from fedscore_simulations.benchmark.peers.preparing import calibrated, filled, is_text, numeric
 from fedscore_simulations.benchmark.trial import Answer
 
@@ -28,13 +24,7 @@ def fasterrisk(train: Sample, test: Sample, *, terms: int, python: Path) -> Answ
     seen, unseen = numeric(train, test)
     cuts = [(label, cut) for label, values in seen.items() for cut in _cuts(values)]
     x, new = (np.column_stack([rows[label] <= cut for label, cut in cuts]) for rows in (seen, unseen))
-    np.savez(problem := io.BytesIO(), x=x, y=train.y.to_numpy(), new=new, terms=terms)
-    with explained(python):
-        command = [str(python), "-I", str(Path(__file__).with_name("fasterrisk_script.py"))]
-        ended = subprocess.run(command, input=problem.getvalue(), capture_output=True, check=False)
-    if ended.returncode:
-        raise FedscoreError(f"FasterRisk failed under {python}:\n{ended.stderr.decode(errors='replace')[-500:]}")
-    found = json.loads(ended.stdout.splitlines()[-1])
+    found = run_apart("FasterRisk", python, x=x, y=train.y.to_numpy(), new=new, terms=terms)
     asked = {cuts[place][0][0] for place in found["used"]}
     return Answer(np.array(found["risks"]), {"size": len(found["used"]), "variables": len(asked)}, found["cpu_s"])
 

@@ -1,0 +1,112 @@
+"""A whole study on a sample, with or without noise, as hospitals would run it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fedscore.arrays import Floats
+from fedscore.data.cohort import Cohort
+from fedscore.data.columns import read_columns
+from fedscore.data.drafting.column_types import describe_predictors, with_plain_order
+from fedscore.data.readers.tables import read_table
+from fedscore.development.procedure import develop
+from fedscore.development.result import Result
+from fedscore.federation.local import SimulatedLocally
+from fedscore.scores.score import Score
+from fedscore.study.privacy import DEFAULT_DELTA
+from fedscore.study.study import Study, with_privacy
+from fedscore_simulations.benchmark.datasets import Sample
+from fedscore_simulations.benchmark.trial import Answer
+from fedscore_simulations.metrics import calibration_slope
+from fedscore_simulations.results_file import Measures
+
+PEERS_DELTA = 1e-5
+"""That of every comparison with the peers, and DP-EBM's default."""
+
+_EVENT = {"event": 1, "non_event": 0}
+_OUTCOMES: dict[str, dict[str, Any]] = {
+    "binary": {"kind": "binary", **_EVENT},
+    "regression": {"kind": "continuous"},
+    "survival": {"kind": "survival", "time": "the time", **_EVENT},
+    "competing": {"kind": "competing", "time": "the time", "competing": 2, **_EVENT},
+}
+
+
+@dataclass(frozen=True)
+class WholeStudy:
+    """A method: a study with the default settings, one form, and no declared range or cut."""
+
+    form: str
+    epsilon: float | None = None
+    best: bool = False
+    """With `select = "best"` and the peers' δ."""
+    events: int | None = None
+    """On a sample of the training patients with about so many."""
+
+    def __str__(self) -> str:
+        name = f"private {self.form}, ε = {self.epsilon:g}" if self.epsilon else f"exact {self.form}"
+        return name + ", best" * self.best + on_sample(self.events)
+
+    def __call__(self, train: Sample, test: Sample) -> Answer:
+        study = self.study(train, test)
+        train = train.with_events(self.events) if self.events else train
+        result = develop(consortium_of(study, train), study, train.seed)
+        eta = linear_predictor(result.score, cohort_of(study, test))
+        slope = calibration_slope(test.kind, test.y, test.time, eta)
+        return Answer(result.score.link.predict(eta), measures_of(result, train) | {"slope": slope})
+
+    @property
+    def delta(self) -> float:
+        """Its δ, if it is private."""
+        return PEERS_DELTA if self.best else DEFAULT_DELTA
+
+    def study(self, *samples: Sample) -> Study:
+        """The study that declares these patients' columns, and their categories' levels."""
+        found = describe_predictors(pd.concat([each.x for each in samples], ignore_index=True))
+        declared = {
+            "name": "benchmark",
+            "outcome": _OUTCOMES[samples[0].task] | {"column": "the outcome"},
+            "predictors": {name: with_plain_order(name, each) for name, each in found.items()},
+            "search": {"forms": [self.form], "select": "best" if self.best else "validated"},
+        }
+        return with_privacy(Study.model_validate(declared), self.epsilon, self.delta if self.epsilon else None)
+
+
+def on_sample(events: int | None) -> str:
+    """What ends the name of a method that runs on a sample with so many events."""
+    return f", {events} events" if events else ""
+
+
+def cohort_of(study: Study, sample: Sample) -> Cohort:
+    """The patients as a site holds them."""
+    time = None if sample.time is None else sample.time.to_numpy()
+    return Cohort(read_columns(read_table(sample.x, name="X"), study.predictors), sample.y.to_numpy(), time)
+
+
+def consortium_of(study: Study, sample: Sample) -> SimulatedLocally:
+    """The sample's sites, which add the noise that allows for collusion."""
+    cohort, sites = cohort_of(study, sample), sample.sites.to_numpy()
+    return SimulatedLocally(study, {name: cohort.take(sites == name) for name in np.unique(sites)}, sample.seed)
+
+
+def linear_predictor(score: Score, cohort: Cohort) -> Floats:
+    """Of each patient."""
+    return score.linear_predictor(score.totals(cohort.columns, np.arange(len(cohort))))
+
+
+def measures_of(result: Result, train: Sample) -> Measures:
+    """A study's size, and what it published."""
+    figures = result.validation.cross_validation
+    lead = figures and figures.within_site.get("r2", figures.headline[1])
+    return {
+        "patients": len(train.y),
+        "events": float((train.y == 1).sum()),
+        "predictors": train.x.shape[1],
+        "sites": train.sites.nunique(),
+        "useful": result.useful,
+        "size": result.score.size,
+        "rounds": result.validation.rounds,
+        "width": lead.high - lead.low if lead and lead.low is not None and lead.high is not None else np.nan,
+    }
