@@ -46,7 +46,7 @@ def performance_section(subject: Subject) -> Section | None:
     if subject.front is not None and subject.private:
         columns = {"held out": performance}
         about += (
-            f" About {validation.measured or 0:,} patients, one in {HELD_OUT_ONE_IN} at random, had no part in the "
+            f" About {validation.measured or 0:,} patients, a random {1 / HELD_OUT_ONE_IN:.0%}, had no part in the "
             "search or the choice of score. They are predicted by the score as it was before its refit on everyone."
         )
     elif subject.front is not None:

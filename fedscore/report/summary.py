@@ -121,6 +121,9 @@ def _compared_with(estimate: Estimate, ideal: float, under: str, over: str, neit
 def _worst(subject: Subject, performance: Performance) -> str:
     """The site or subgroup with the worst discrimination, and that with the largest average error."""
     validation, (name, whole), level = subject.validation, performance.headline, _bias_metric(subject)
+    if subject.private:
+        # Its subgroups are not adjusted for site.
+        whole = performance.pooled[name]
     strata = [
         _Stratum(f"where {variable} is {each.label}", each.figures, whole)
         for variable, own in validation.subgroups.items()

@@ -21,6 +21,8 @@ from fedscore.validation.loess import smooth_curve
 from fedscore.validation.private.bootstrap import share
 from fedscore.validation.private.table import Measuring, Table
 
+_FEWEST_FOR_CURVE = 9
+"""A curve through fewer groups would follow their noise."""
 _ETA_STEPS = np.linspace(-40, 40, 8001)
 """A link is inverted by interpolation between these linear predictors, in standard units."""
 
@@ -113,7 +115,8 @@ class Banded:
     def _curve(self) -> Curve:
         groups = [self.table.group("", [place]) for place in range(self._starts[-1])]
         known = [(each.predicted, each.observed.value, each.patients) for each in groups]
-        return smooth_curve(*np.array([each for each in known if None not in each and each[2]], float).reshape(-1, 3).T)
+        known = [each for each in known if None not in each and each[2]]
+        return smooth_curve(*np.array(known).T) if len(known) >= _FEWEST_FOR_CURVE else ()
 
     def _threshold(self, mark: int, start: int) -> Threshold:
         patients, events = self.table.outcomes.patients, self.table.observed

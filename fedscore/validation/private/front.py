@@ -16,7 +16,7 @@ from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Z95, Score
 from fedscore.validation.evidence import Fields
 from fedscore.validation.private.bands import Marks
-from fedscore.validation.private.bootstrap import bounded, variance
+from fedscore.validation.private.bootstrap import bounded, estimate, variance
 from fedscore.validation.private.query import SiteAdjustment
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.score import measure_tables
@@ -106,5 +106,14 @@ def _smoothed(
     if chosen in values:
         moved = values[chosen] - means[chosen]
         means, variances = means + moved, variances + max(noise[chosen] - covariance[chosen, chosen], moved**2)
-    reaches = Z95 * np.sqrt(variances.clip(0))
-    return [bounded(mean, mean - reach, mean + reach, name) for mean, reach in zip(means, reaches, strict=True)]
+    widths = 2 * Z95 * np.sqrt(variances.clip(0))
+    lows = means - widths * _share_below(tables[chosen if chosen in values else usable[-1]])
+    return [bounded(mean, low, low + width, name) for mean, low, width in zip(means, lows, widths, strict=True)]
+
+
+def _share_below(table: Table) -> float:
+    """How much of the leading figure's interval lies below it. The smoothed intervals lean the same way."""
+    figure = estimate(table.headline[1])
+    if figure.value is None or figure.low is None or figure.high is None or figure.low == figure.high:
+        return 0.5
+    return (figure.value - figure.low) / (figure.high - figure.low)

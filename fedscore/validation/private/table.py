@@ -24,7 +24,7 @@ from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.splits import AnySplit, ByScore
 
 _PART_SHARES = {"all": 1, "training": 1 - 1 / HELD_OUT_ONE_IN, "held-out": 1 / HELD_OUT_ONE_IN}
-_CENTRE_PRIOR, _LEAST_CENTRE_PRIOR = 0.5, 0.05
+_CENTRE_PRIOR, _LEAST_CENTRE_PRIOR = 0.8, 0.05
 """How far a group's mean prediction may be from the reference's: in its own spread, and at least in its reach."""
 _LEAST_OUTER_REACH = 1.5
 """In standard deviations of all predictions. An outer group reaches further the less its noise matters."""

@@ -77,6 +77,7 @@ class Moments(MeasuringCells):
         lost = max((fourths.sums[0] + fourths.sd / 2) / everyone - 3 * mean_square**2, 0) / self.clip**2
         square = mean(1, squares, square_variance) + bootstrap.errors(noise=lost**2).clip(0)
         size = mean(_MEAN_SIZE, sizes, max(mean_square - mean_size**2, mean_square / 3))
+        size = np.minimum(size, np.sqrt(square.clip(0)))
         scale = self.scale if mean_square < _MOST_OF_CLIP * self.clip**2 else math.nan
         return Residuals(counted + drawn, scale * residuals, scale * size, scale**2 * square, outcome)
 
