@@ -1,6 +1,7 @@
 """A deployed score at a hospital: its files, its monitor, and the batches of patients that it answers for."""
 
 from datetime import UTC, date, datetime, timedelta
+from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
 from fedscore.federation.directory import read_record
 from fedscore.federation.messages import Proposal
+from fedscore.federation.privacy.accounts import ALL, account_name
+from fedscore.federation.privacy.ledger import Charge
 from fedscore.federation.service import log, log_failure
 from fedscore.monitoring.batches import Batch, SearchRun
 from fedscore.monitoring.batching import Batching
@@ -93,6 +96,12 @@ class Deployment:
         if self.monitor and self._study.date:
             self.exports.refresh()
             self.save()
+
+    def check_budget(self) -> None:
+        """Refuse if the ledger would take no charge for a batch. It rests on no patient."""
+        if self._study.is_private and self._study.date:
+            nothing = Charge(account_name(self._proposal.deployment, deployment=True), {ALL: Fraction()})
+            self._site_dir.ledger.check(nothing, self._site_dir.policy().most_epsilon)
 
     def batch(self, batch: Batch) -> Cohort:
         """The patients of the latest batch. No refusal rests on them."""

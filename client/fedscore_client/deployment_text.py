@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import numpy as np
 
+from fedscore.errors import RefusalError
 from fedscore.federation.messages import Proposal, printable
 from fedscore.monitoring.batches import EARLIER
 from fedscore.monitoring.site_monitor import SiteMonitor
@@ -53,7 +54,12 @@ def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deploy
     exports, heard = deployment.exports, deployment.last_heard()
     if site_dir.monitoring_decision(proposal).stance != "approved":
         yield "this hospital has withdrawn, so it gets no new version"
-    elif not site_dir.is_running():
+        return
+    try:
+        deployment.check_budget()
+    except RefusalError as refusal:
+        yield f"this hospital takes no part in the batches, since {refusal}"
+    if not site_dir.is_running():
         yield "the client is not running"
     elif datetime.now(UTC) - heard > SILENCE:
         yield f"the coordinator has not asked about this score since {heard:%Y-%m-%d %H:%M} UTC"

@@ -48,6 +48,8 @@ class Deployments:
             deployment = self._deployment(proposal)
             if isinstance(first, AboutDeployment) and not others:
                 monitor = deployment.receive(first.request)
+                # Said here, it keeps the hospital out of a batch. Said there, it would cost the others theirs.
+                deployment.check_budget()
                 site = MonitoredSite(monitor, unreadable=bool(deployment.exports.unreadable))
                 return StatusSession(proposal, deployment, site, ())
             if not isinstance(first, BatchQuery) or len(batches) > 1 or not proposal.study.date:

@@ -111,7 +111,8 @@ class Network:
             for _, answer in MaskedConsortium(link, proposal, give_up_after(0)).each(
                 DeploymentStatus(request=request), sites
             ):
-                assert not isinstance(answer, RefusalError), answer
+                if isinstance(answer, RefusalError):
+                    raise answer
 
     def ask(self, query, run=None):
         link = self.link()
@@ -183,7 +184,8 @@ def test_a_hospital_sees_before_it_approves_that_monitoring_would_not_fit(networ
     Path("Leeds/policy.toml").write_text("most_epsilon = 1100")
     assert "would refuse the batches" in fedscore("client", "show", "--folder", "Leeds").replace("\n", " ")
     with pytest.raises(RefusalError, match="most_epsilon"):
-        network.close(1)
+        network.tell()
+    assert "Not watched: this hospital takes no part in the batches" in score()
 
 
 @pytest.mark.parametrize("patient", ["id", None])
@@ -258,9 +260,9 @@ def test_the_staff_are_told_whatever_stops_the_watching(network, new):
     shutil.rmtree("Leeds exports")
     assert "Leeds exports: No such file or directory" in score()
     Path("Leeds.csv").unlink()
+    assert "Not watched: no export can be read" in score()
     fedscore("client", "withdraw", "--folder", "Leeds")
-    assert "Not watched: this hospital has withdrawn" in (text := score())
-    assert "Not watched: no export can be read" in text
+    assert "Not watched: this hospital has withdrawn" in score()
 
 
 def test_a_search_is_charged_to_its_batches_once_and_loses_a_patient_who_opts_out(network, new):

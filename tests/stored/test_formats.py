@@ -144,6 +144,11 @@ def test_the_approval_still_holds_once_the_policy_allows_exact_studies(site_dir)
     site_dir.check_proposal(proposal)
 
 
+def test_a_policy_may_still_refuse_a_query_that_is_retired(site_dir):
+    Path("north/policy.toml").write_text('refused_queries = ["contest", "refit"]')
+    assert site_dir.policy().refused_queries == ("contest", "refit")
+
+
 def test_the_audit_log_verifies_and_goes_on(site_dir):
     site_dir.log.add("a later event")
     events = [entry.event for entry in site_dir.log.verified()]
