@@ -7,9 +7,10 @@ from typing import TypeVar
 from fedscore.binning.agreement import Agreement, agree_binning
 from fedscore.development.directions import contradicted_trends
 from fedscore.development.private_refitting import refit_score
-from fedscore.development.recommendation import members_of, smallest_near_best
+from fedscore.development.recommendation import beyond_chance, members_of, smallest_near_best
 from fedscore.development.searching import Found, search
 from fedscore.development.steps import Finished, Steps
+from fedscore.errors import TooNoisyError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Consortium, Procedure, metered
@@ -58,6 +59,8 @@ class PrivateSteps(Steps):
         census = self._allowance * _CENSUS
         agreeing = metered(agree_binning(self.study, allowance=census))
         agreement, spent = self.consortium.run(agreeing, "Agreeing on cut points")
+        for name in sorted(set(self.study.search.required) - agreement.binning.predictors.keys()):
+            raise TooNoisyError(f"whether the required predictor {name!r} varies")
         self._for_model = replace(self._for_model, rho=self._for_model.rho + census.rho - spent)
         return agreement
 
@@ -85,10 +88,16 @@ class PrivateSteps(Steps):
         modelling = model_patients(context, self._for_model, self.seed, len(self.consortium.sites), self._validated)
         model, trends = self._run(context, modelling, "Searching")
         self._notes = tuple(contradicted_trends(context, trends))
+        if not model.beyond_chance and (self.study.search.regression_only or not self._validated):
+            self._notes += (
+                "The privacy noise hides whether any predictor bears on the outcome, so this score may be useless.",
+            )
         return SyntheticPatients(context, model, self.seed)
 
     def recommend(self, context: StudyContext, searched: Mapping[Budget, Member]) -> Budget | None:
-        return smallest_near_best(searched) if self._synthetic.model.beyond_chance else None
+        # The model may rest on an effect that no score is allowed, as against a declared direction.
+        useful = self._synthetic.model.beyond_chance and beyond_chance(context, searched)
+        return smallest_near_best(searched) if useful else None
 
     def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
         """Measure the front on the held-out patients; then refit the final score, and calibrate all, on everyone."""

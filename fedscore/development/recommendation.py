@@ -77,11 +77,9 @@ def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Proced
     In a small cohort the folds' gains can be within chance although the predictors plainly bear on the outcome. So
     the global test is asked before the front is given up.
     """
-    gains = {budget: member.gain or 0 for budget, member in members.items()}
-    if not any(gains.values()):
+    if not any(member.gain for member in members.values()):
         return None
-    beyond_chance = _beyond_chance(list(gains.values()), len(bin_terms_of(context).terms))
-    if not beyond_chance and (yield from global_p_value(context)) > _SIGNIFICANT:
+    if not beyond_chance(context, members) and (yield from global_p_value(context)) > _SIGNIFICANT:
         return None
     return smallest_near_best(members)
 
@@ -127,7 +125,8 @@ def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
     return min(members, key=lambda budget: members[budget].loss, default=None)
 
 
-def _beyond_chance(gains: Sequence[float], terms: int) -> bool:
+def beyond_chance(context: StudyContext, members: Mapping[Budget, Member]) -> bool:
     """Whether the best gains are more than the best of so many useless terms would give."""
+    gains, terms = [member.gain or 0 for member in members.values()], len(bin_terms_of(context).terms)
     best = sorted(gains, reverse=True)[: max(_FEWEST_AVERAGED, int(_AVERAGED_SHARE * len(gains)))]
     return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import expit, ndtri
+from scipy.special import expit, logit, ndtri
 
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
@@ -24,6 +24,7 @@ _CLIPS = (1.3, 4.0)
 """A measurement's residual is clipped at so many standard deviations: few if the noise is large, and else many."""
 _STOPS = (1.0, 3.0)
 """Likewise, the expected events at which a patient's follow-up stops counting."""
+_LARGEST_LOG_HAZARD = 50.0
 _LEAST_UNCENSORED = 0.02
 """The least chance of being uncensored that a weight is made from."""
 
@@ -71,7 +72,7 @@ class RowModel(ABC):
     def draw(
         self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float
     ) -> tuple[Floats, Floats | None]:
-        """Outcomes and times, as a cohort holds them, from three lines of uniform numbers."""
+        """Outcomes and times, as a cohort holds them, from three lines of uniform numbers between 0 and 1."""
 
 
 class GradedRows(RowModel):
@@ -96,7 +97,11 @@ class GradedRows(RowModel):
         return np.asarray(sum(-np.diff(reaching, axis=0) * (1 - reaching[:-1] - reaching[1:]) ** 2))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, None]:
-        return np.sum(uniforms[0] < expit(np.add.outer(nuisance.levels, eta)), axis=0, dtype=float), None
+        # Grades go by the rank of a latent value, so that each has its share of the patients, and at least one.
+        ranks = np.argsort(np.argsort(-eta - logit(uniforms[0])))
+        spare = len(eta) - len(self._reaching) - 1
+        reaching = np.round(self._reaching * spare) + np.arange(len(self._reaching), 0, -1)
+        return np.sum(ranks < reaching[:, None], axis=0, dtype=float), None
 
 
 class MeasuredRows(RowModel):
@@ -150,7 +155,7 @@ class TimedRows(RowModel):
 
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
         def risks(log_hazard: Floats) -> tuple[Floats, Floats]:
-            hazard = np.exp(log_hazard)
+            hazard = _hazard(log_hazard)
             return -np.expm1(-hazard), hazard * np.exp(-hazard)
 
         levels = _levels(eta, self._incidence, np.log(-np.log1p(-self._incidence)), risks)
@@ -163,7 +168,7 @@ class TimedRows(RowModel):
         times, uncensored = self._times[: len(hazards)], self._uncensored[: len(hazards)]
         later = np.append((np.diff(hazards) * self._midway[: len(hazards) - 1])[::-1].cumsum()[::-1], 0) / uncensored
         passed, onward = (np.interp(rows.time, times, each) for each in (hazards, later))
-        expected = np.exp(eta) * (passed + (rows.outcome == COMPETING) * onward)
+        expected = _hazard(eta) * (passed + (rows.outcome == COMPETING) * onward)
         seen = (rows.outcome == EVENT) & (rows.time <= times[-1]) & (expected <= nuisance.limit)
         return np.asarray(seen - np.minimum(expected, nuisance.limit))
 
@@ -171,20 +176,24 @@ class TimedRows(RowModel):
         return Nuisance(levels=nuisance.levels[: self._until_horizon], limit=nuisance.limit)
 
     def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
-        return np.asarray(np.exp(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
+        return np.asarray(_hazard(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
 
     def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
-        event_free = np.exp(-np.minimum(np.exp(np.add.outer(nuisance.levels, eta)), nuisance.limit))
+        event_free = np.exp(-np.minimum(_hazard(np.add.outer(nuisance.levels, eta)), nuisance.limit))
         return np.asarray(sum(map(np.multiply, self._midway, -np.diff(event_free, axis=0, prepend=1))))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, Floats]:
         times, hazards = self._times, np.append(0, np.exp(nuisance.levels))
-        event = np.interp(-np.log(uniforms[0]) * np.exp(-eta), hazards, times, right=np.inf)
+        event = np.interp(-np.log(uniforms[0]) * _hazard(-eta), hazards, times, right=np.inf)
         competing = np.interp(uniforms[1] * (1 - self._incidence[-1]), self._competing, times, right=np.inf)
         censored = np.interp(-uniforms[2], -self._uncensored, times)
         ending = np.where(np.isfinite(event), event, competing)
         status = np.where(censored < ending, CENSORED, np.where(np.isfinite(event), EVENT, COMPETING))
         return status.astype(float), np.minimum(censored, ending)
+
+
+def _hazard(logarithm: Floats) -> Floats:
+    return np.asarray(np.exp(np.minimum(logarithm, _LARGEST_LOG_HAZARD)))
 
 
 def _levels(

@@ -24,7 +24,6 @@ from fedscore.synthesis.queries import (
     OwnIntercept,
     residual_spread,
 )
-from fedscore.synthesis.shapes import shapes_of
 
 _OWN_INTERCEPT, _RESIDUAL_SIZES = 0.1, 0.06
 """Of a gradient's share, where sites have intercepts of their own, and where residuals' sizes must be counted."""
@@ -54,6 +53,7 @@ class AdditiveFit:
         """Whether effects are fitted within sites. The figures within sites need each one's intercept in any case."""
         self._keeps_intercepts = self.own_intercepts or (sites > 1 and holding_out)
         self.part: Part = "training" if holding_out else "all"
+        self.every_shape = Basis.of(context.binning)
         self.measurements: list[Measurement] = []
         self.dependence: Dependence = {}
         self.dispersion = 1.0
@@ -61,8 +61,7 @@ class AdditiveFit:
 
     def screen(self, allowance: Allowance) -> Procedure[None]:
         """The gradient with no predictor in the model, from which the predictors and shapes that matter are kept."""
-        binning = self.context.binning
-        basis = Basis.of({name: shapes_of(binned, binning.patients) for name, binned in binning.predictors.items()})
+        binning, basis = self.context.binning, self.every_shape
         information = self.information(np.zeros(1))
         prior = (2 * USUAL_EFFECT) ** 2 * basis.variances * information
         scales, noise = allocate(prior, prior + 1, information / allowance.variance, most=len(basis))

@@ -114,7 +114,7 @@ def with_offspring(population: Population, posterior: Posterior, proposed: Seque
         return basis
     operands = tuple(dict.fromkeys(arg for term in candidates for arg in term.args if len(arg.variables) == 1))
     known = np.vstack([population.values, _values(population, operands)])
-    known_spreads = _spreads(known)
+    known_means, known_spreads = known.mean(axis=1), _spreads(known)
     known, values = _standard(known), _values(population, candidates)
     on_known = np.linalg.solve(
         known @ known.T + 1e-6 * known.shape[1] * np.eye(len(known)), known @ _standard(values).T
@@ -126,7 +126,9 @@ def with_offspring(population: Population, posterior: Posterior, proposed: Seque
     scales = 1 / joint[kept].std(axis=1)[:, None]
     on_known = -on_known[kept] / known_spreads * scales
     on_terms = np.hstack([on_known[:, len(basis) :], np.diag(1 / _spreads(values)[kept]) * scales])
-    return basis.joined(operands, tuple(candidates[place] for place in kept), on_terms, on_known[:, : len(basis)])
+    means = on_known @ known_means + on_terms[:, len(operands) :] @ values[kept].mean(axis=1)
+    terms = tuple(candidates[place] for place in kept)
+    return basis.joined(operands, terms, on_terms, on_known[:, : len(basis)], means)
 
 
 def _offspring(

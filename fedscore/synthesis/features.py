@@ -62,4 +62,4 @@ class Features(Record):
 
     @cached_property
     def _mixing(self) -> Floats:
-        return np.array(self.mixing)
+        return np.array(self.mixing, float)

@@ -8,6 +8,7 @@ from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.synthesis.additive import AdditiveFit
 from fedscore.synthesis.breeding import ChooseOffspring, parents_of, with_offspring
+from fedscore.synthesis.features import Features
 from fedscore.synthesis.patients import SyntheticModel
 from fedscore.terms import Term, parse
 
@@ -28,6 +29,11 @@ def model_patients(
 ) -> Procedure[tuple[SyntheticModel, dict[str, float]]]:
     """The model that synthetic patients are drawn from, and the z-score of each ordered predictor's trend."""
     fit, random = AdditiveFit(context, sites, holding_out), Random(seed)
+    if not len(fit.every_shape):
+        nothing = Features(mixing=((),))
+        return SyntheticModel(
+            effects=nothing, dependence={}, dispersion=1, noise_ratio=0, own_intercepts=False, beyond_chance=False
+        ), {}
     first, second, third = (allowance * share for share in _GRADIENTS)
     yield from fit.screen(allowance * _SCREENING)
     yield from fit.learn_dependence(allowance * _DEPENDENCE)

@@ -17,7 +17,6 @@ from fedscore.study.bins import BinCounts, Binning
 from fedscore.synthesis.basis import Basis
 from fedscore.synthesis.dependence import Dependence, draw_predictors
 from fedscore.synthesis.features import Features
-from fedscore.synthesis.shapes import shapes_of
 
 Found = TypeVar("Found")
 
@@ -25,7 +24,10 @@ _INFORMATION = 1200.0
 """As many patients are drawn as tell this much of a standardised weight, so that the search's penalties hardly bind."""
 _FEWEST, _MOST, _MOST_FOR_EACH = 3000, 20_000, 4
 """Synthetic patients; and for each real one, since the model of a small study has little detail to find."""
-_BALANCING_STEPS, _MOST_BALANCED = 4, 240
+_BALANCING_STEPS, _MOST_BALANCED = 4, 160
+"""Newton steps that take the sampling error out of the outcomes, in so many of the predictors' shapes."""
+_LONGEST_BALANCING, _WIDEST_RESIDUAL = 2.0, 10.0
+"""In standard units. They keep a few extreme patients from ruling those steps."""
 
 
 class SyntheticModel(Record):
@@ -57,9 +59,9 @@ class SyntheticPatients:
         binning, rows, random = self.drawn_on, self.real.outcome.rows, np.random.default_rng(self._seed)
         columns = draw_predictors(binning, self.model.dependence, self.size, random)
         (eta,) = self.model.effects.values(binning, columns, self.size)
-        nuisance, uniforms = rows.nuisance(eta), 1 - random.random((3, self.size))
-        nuisance = nuisance.model_copy(update={"limit": 1e3})
-        basis = Basis.of({name: shapes_of(binned, binning.patients) for name, binned in binning.predictors.items()})
+        nuisance, uniforms = rows.nuisance(eta), random.uniform(1e-9, 1 - 1e-9, (3, self.size))
+        nuisance = nuisance.model_copy(update={"limit": _WIDEST_RESIDUAL})
+        basis = Basis.of(binning)
         used = np.isin(basis.owners, list(self.model.effects.shapes))
         basis = basis.taking(np.sort(np.argsort(-basis.variances - used, kind="stable")[:_MOST_BALANCED]))
         values = np.vstack([np.ones(self.size), eta, basis.features().values(binning, columns, self.size)])
@@ -69,6 +71,7 @@ class SyntheticPatients:
         for _ in range(_BALANCING_STEPS):
             cohort = Cohort(columns, *rows.draw(drawn_at, nuisance, uniforms, self.model.dispersion))
             drawn_at = drawn_at - (inverse @ (values @ rows.residuals(cohort, eta, nuisance))) @ values
+            drawn_at = drawn_at.clip(eta - _LONGEST_BALANCING, eta + _LONGEST_BALANCING)
         return cohort
 
     @cached_property
