@@ -140,7 +140,8 @@ def _worst(subject: Subject, performance: Performance) -> str:
         basis = f"with sites left out of the search, its {metric_title(name)} is {worst.whole.text(False)} in all: "
         clauses.append(f"{basis * worst.left_out}it does worst {worst.where} {worst.text(name, worst.whole.value)}")
     elif any(each.has(name) for each in strata):
-        clauses.append("it tells patients apart no worse at any site or in any subgroup than in all")
+        sites = "" if subject.private else "at any site or "
+        clauses.append(f"it tells patients apart no worse {sites}in any subgroup than in all")
     if known := [each for each in strata if each.has(level)]:
         furthest = max(known, key=lambda each: _badness(level, each.figures[level]))
         where = "there too" if furthest is worst else furthest.where
