@@ -1,6 +1,7 @@
 """Examples of every query, recorded from the procedures that really ask them."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from functools import cache
 
 import numpy as np
@@ -15,8 +16,11 @@ from fedscore.federation.query import Query
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.scored import Scored
+from fedscore.monitoring.batches import Batch
 from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.queries import DeploymentStatus, DriftStatus, MonitoredSite
+from fedscore.monitoring.shadow.learning import learn
+from fedscore.monitoring.shadow.shadow import Shadow
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.versions import Version
 from fedscore.recalibration.spread import SpreadEvidence
@@ -134,6 +138,10 @@ def recorded_privately(kind):
     cohorts, examples = read_sites(study, patients()), []
     result = develop(Recording(study, cohorts, examples), study, 0)
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[-1].score))
+    consortium, shadow = Recording(study, cohorts, examples), Shadow.of(result.score)
+    for number in 1, 2:
+        batch = Batch(number=number, until=date(2020, number, 1))
+        shadow = consortium.run(learn(shadow, batch, 4, study, consortium.allowance(study)), "")
 
     by_name = {}
     for example in examples:

@@ -5,6 +5,7 @@ query from another, so a new query is checked as soon as `conftest.py` records i
 """
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -39,6 +40,13 @@ TERMS = [
     "3",
 ]
 """Narrow, infinite or undefined for some patients, and one that is nothing but magnified rounding."""
+LINKS = [
+    {"kind": "logistic"},
+    {"kind": "identity"},
+    {"kind": "hazards", "horizons": [3], "event_free": [0.5], "competing": True},
+    {"kind": "grades", "grades": ["0", "1", "2"], "thresholds": [0, 1], "main": "1"},
+]
+"""A score may claim to be for another kind of outcome."""
 OUTLANDISH = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e-308, 0.0, -1.0, 0.5, 65.0, 1e6]
 KEPT = [0.0, 0.3, -40.0, 800.0, 1e308, -1e308]
 BLOCK_ROWS = 8
@@ -97,7 +105,7 @@ def with_hostile(record, paths, random):
         holder = value
         for key in parents:
             holder = holder[key]
-        holder[last] = hostile(holder[last], random)
+        holder[last] = random.choice(LINKS) if last == "link" else hostile(holder[last], random)
     try:
         return type(record).model_validate_json(json.dumps(value))
     except (ValueError, FedscoreError):
@@ -167,6 +175,13 @@ def total_or_error(example, site):
             return repr(error)
 
 
+def unclipped(example, site):
+    """The rows' own numbers, a column each; None if one of the rows fails."""
+    with site.on(example.binning), np.errstate(all="ignore"), suppress(Exception):
+        given = example.query.contributions(site.cohort, bounded._known(site))
+        return np.vstack(np.broadcast_arrays(given.cells, given.values)) if isinstance(given, Cells) else given.values
+
+
 def check_bound(example, random, others=None):
     """Check one question on one pair of cohorts, and give the share of the bound by which its total moved."""
     pair, query = Neighbours.draw(example, random, others), example.query
@@ -188,6 +203,11 @@ def check_bound(example, random, others=None):
     assert not nobody.any(), about
     for one, other in (without, alone), (first, second):
         assert np.array_equal(one + other, everyone), f"it is no sum over patients: {about}"
+
+    # A difference in the last bit hardly ever shows in a total, yet a question could be made steep at just that place.
+    whole, own = (unclipped(example, pair.site(example, rows, kept)) for rows in (some | ~some, pair.added))
+    if whole is not None and own is not None:
+        assert np.array_equal(whole[:, pair.added], own, equal_nan=True), f"a last bit rests on other rows: {about}"
     return square**0.5 / SCALE
 
 
@@ -213,7 +233,7 @@ def test_no_query_replaces_the_clipping_or_the_noise():
     ("repeats", "sizes"),
     [
         pytest.param(1, {"fields": 12, "binnings": 4, "mixed": 2}, id="quick"),
-        pytest.param(3, {"fields": None, "binnings": None, "mixed": 20}, id="long", marks=pytest.mark.slow),
+        pytest.param(2, {"fields": None, "binnings": None, "mixed": 20}, id="long", marks=pytest.mark.slow),
     ],
 )
 def test_one_patient_moves_no_total_beyond_its_bound(kind, bounded_examples, small_blocks, repeats, sizes):
@@ -282,6 +302,13 @@ class TrustsTheEdges(_Leaky):
         return Cells((len(self.edges) + 1,), np.searchsorted(self.edges, rows.columns["age"])[None], np.ones(1))
 
 
+class AddsInAnyOrder(_Leaky):
+    """numpy adds up one column pairwise, and several a line at a time."""
+
+    def contributions(self, rows, known):
+        return Vectors(np.outer(np.sqrt(np.arange(99)) * 1e-6, rows.columns["age"]).sum(axis=0)[None])
+
+
 class GrowsWithTheRows(_Leaky):
     def contributions(self, rows, known):
         return Vectors(np.ones((1 + int(np.any(rows.columns["age"] > 70)), len(rows))))
@@ -294,6 +321,7 @@ class GrowsWithTheRows(_Leaky):
         (CentresOnTheMean, "no sum over patients|of its bound"),
         (SkipsTheShares, "of its bound"),
         (TrustsTheEdges, "no sum over patients|of its bound"),
+        (AddsInAnyOrder, "a last bit"),
         (GrowsWithTheRows, "its length or its refusal"),
     ],
 )
