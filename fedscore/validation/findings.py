@@ -279,7 +279,23 @@ class Validation(Record):
         return [f"{self.privacy.text()} {noised}"] if self.privacy else []
 
     def table(self, performance: Performance) -> str:
-        """Its own main figures, or a rival's, as plain text."""
+        """Lay out the main figures as plain text, under the headings that suit this validation.
+
+        Parameters
+        ----------
+        performance : Performance
+            Its own metrics, or those of a second score on the same patients.
+
+        Returns
+        -------
+        str
+            The table.
+
+        Examples
+        --------
+        >>> "AUC" in result.validation.table(result.validation.cross_validation)
+        True
+        """
         return performance_table(performance, self.within_sites)
 
     def __str__(self) -> str:
