@@ -29,6 +29,7 @@ RETURNED: dict[str, tuple[type, ...]] = {
 ONLY_METHODS = {
     "Score": ("predict", "tabulate", "explain", "importance", "with_bands", "export", "save", "to_json"),
     "CalibrationMonitor": ("update", "update_many"),
+    "TrackedScore": ("learn_one", "predict_proba_one"),
     "Estimate": (),
     "Explanation": (),
 }

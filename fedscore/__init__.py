@@ -11,6 +11,7 @@ Studies across sites
     develop              develop a score in a simulated federation
     validate             validate a score externally
     CalibrationMonitor   detect drift in a score's calibration
+    TrackedScore         a score that follows drift, as a river classifier
 
 Scores
     Score                a card, a formula or a regression: predict, explain, export and save it
@@ -39,6 +40,7 @@ _HOMES = {
     "ScoreOrdinal": "fedscore.estimators.ordinal",
     "ScoreRegressor": "fedscore.estimators.regressor",
     "ScoreSurvival": "fedscore.estimators.survival",
+    "TrackedScore": "fedscore.monitoring.tracked_score",
     "convert": "fedscore.scores.conversion",
     "develop": "fedscore_simulations.development",
     "load": "fedscore.scores.files",

@@ -55,11 +55,12 @@ class FirstFit:
         weights = np.nan_to_num(outcome_class(self.study.outcome).stream(own, self.patients).likelihood().weight)
         usable = np.isfinite(first + mine + now) & (weights > 0)
         first, mine, now, weights = first[usable], mine[usable], now[usable], weights[usable]
-        score = shared.model_copy(update={"link": own.link, "own": own.own.model_copy(update={"changed": "intercept"})})
+        link = own.link if shared.link == self.origin.link else shared.link
+        score = shared.model_copy(update={"own": own.own.model_copy(update={"changed": "intercept"})})
         if own.own.changed != "intercept" and first.std() * now.std() and np.corrcoef(first, now)[0, 1] > _SAME_POINTS:
             score = with_slope(own, float(now.std() / first.std()))
         missed = np.average(now + mine - first - self.eta(score)[usable], weights=weights) if len(weights) else 0.0
-        return score.model_copy(update={"intercept": score.intercept + float(missed)})
+        return score.model_copy(update={"intercept": score.intercept + float(missed), "link": link})
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from river.base import DriftDetector
 
 from fedscore.records import Record
 
-_MOVING_BAR = 0.3
+_MOVING_BAR = 0.8
 """The lead that is enough while the world is known to be moving, as a log likelihood ratio."""
 _LEAST_BAR = 2.0
 """The least at other times, so that the mere passing of patients raises no alarm."""

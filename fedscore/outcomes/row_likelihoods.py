@@ -102,14 +102,25 @@ class _Measured(RowLikelihood):
         return np.full(len(stream), _LARGEST_RESIDUAL)
 
 
-class _Timed(RowLikelihood):
+class _Counted(RowLikelihood):
+    """For an event whose linear predictor is the logarithm of its expected count."""
+
+    largest_weight = 1.0
+
+    def weights(self, stream: Stream) -> Floats:
+        return stream.expected
+
+    def reach(self, stream: Stream) -> Floats:
+        return np.maximum(replace(stream, exposure=np.ones(len(stream))).expected, 1)
+
+
+class _Timed(_Counted):
     """A piecewise-exponential likelihood up to the shortest horizon, with Fine and Gray's weights.
 
     The summary is a life table. The nuisance is each interval's share of the baseline hazard, and then the cumulative
     hazard of censoring within each.
     """
 
-    largest_weight = 1.0
     summary_size = 4 * _INTERVALS
 
     def summary(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Floats:
@@ -135,12 +146,6 @@ class _Timed(RowLikelihood):
         events = 1.0 * (rows.outcome == EVENT) * (time <= 1)
         return Stream(POISSON, POISSON.bounded(eta + score.link.offset), events, exposure)
 
-    def weights(self, stream: Stream) -> Floats:
-        return stream.expected
-
-    def reach(self, stream: Stream) -> Floats:
-        return np.maximum(replace(stream, exposure=np.ones(len(stream))).expected, 1)
-
     def _time(self, score: Score, rows: Cohort) -> Floats:
         assert rows.time is not None
         return rows.time / min(score.link.declaring(self._declared).horizon)
@@ -158,9 +163,9 @@ def _at_risk(time: Floats, status: Floats, censoring: Floats) -> Floats:
     return np.asarray(passed + (status == COMPETING) * (1 - passed) * np.exp(-since))
 
 
-_LIKELIHOODS: dict[Family, type[RowLikelihood]] = {BERNOULLI: RowLikelihood, NORMAL: _Measured, POISSON: _Timed}
+_LIKELIHOODS: dict[Family, type[RowLikelihood]] = {BERNOULLI: RowLikelihood, NORMAL: _Measured, POISSON: _Counted}
 
 
 def row_likelihood(declared: Declaration) -> RowLikelihood:
     """The likelihood of the family under which this outcome is monitored."""
-    return _LIKELIHOODS[outcome_class(declared).family](declared)
+    return (_Timed if declared.time else _LIKELIHOODS[outcome_class(declared).family])(declared)

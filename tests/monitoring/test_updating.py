@@ -101,12 +101,30 @@ def test_exact_totals_are_the_gradient_and_hessian_of_the_pooled_regression(trut
     )
     table = truth.table(3000, 5, lambda table: 0.4)
     totals = LocalConsortium(weeks.study, {"all": truth.cohort(table)}, 0).totals([gradient, hessian], None)
-    features = np.column_stack([np.ones(3000), gradient.score.tabulate(table).index * 0.0])
+    features = np.column_stack([np.ones(3000), np.zeros(3000)])
     features[:, 1] = gradient.loadings[1][0] + table[["a", "b"]].to_numpy() @ gradient.loadings[1][1:3]
     offset = sm.families.links.Logit()(gradient.score.predict(table))
     model = sm.GLM(table["y"], features, sm.families.Binomial(), offset=offset)
     assert totals[0].total * gradient.longest == pytest.approx(model.score(np.zeros(2)), rel=1e-3)
     assert totals[1].total[[0, 2]] * hessian.bound == pytest.approx(-model.hessian(np.zeros(2)).diagonal(), rel=0.03)
+
+
+@pytest.mark.parametrize("truth", ["continuous"], indirect=True)
+def test_an_update_moves_a_continuous_score_s_range_and_prediction_interval(truth):
+    link = {"kind": "identity", "range": [-9, 6], "scatter": {"at": [-1.5], "below": [3.9], "above": [3.9]}}
+    weeks = Weeks(
+        truth, truth.study(highest="intercept"), Score.model_validate(truth.score.model_dump() | {"link": link})
+    )
+
+    def wilder(table):
+        return 3 + 3.5 * np.random.default_rng(0).normal(size=len(table))
+
+    score, later = (
+        weeks.go(1, wilder).go(8, lambda table: wilder(table) + 1).shadow.deployed,
+        truth.table(5000, 9, wilder),
+    )
+    assert score.link.range == pytest.approx((-9, 10), abs=0.5)
+    assert np.mean(np.abs(later["y"] + 1 - score.predict(later)) < score.link.scatter.above[0]) > 0.9
 
 
 def test_a_flatter_truth_gets_a_new_slope_unless_the_study_stops_at_the_intercept(truth):

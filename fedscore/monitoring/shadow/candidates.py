@@ -27,6 +27,8 @@ from fedscore.terms.intervals import Intervals
 
 _NEW_TERM_SHARE, _OLD_TERM_SHARE = 0.015, 0.002
 """The share of the shadow's whole gain that a term must add, to be brought in and to stay."""
+_NARROWEST_BAND = 0.1
+"""The least share of the patients, weighted as in the Hessian, that a new band of a card holds."""
 _INFORMATION = 1e4
 """The quadratic model is for a sample of this size, beside which the search's tolerances are negligible."""
 _INTERCEPT_FIGURES = 3
@@ -87,7 +89,14 @@ class Reweighting:
         return self._intervals.sign(term, directions) or 0
 
     def clashes(self, terms: tuple[Term, ...]) -> Flags:
-        return crossing(terms)
+        """Beside crossing sets of levels: a new cut that would leave a narrow band next to another."""
+        shares = self.shadow.moments[0, [1 + self.tracked.terms.index(term) for term in terms]]
+        names = np.array(
+            [term.args[0].name if self.is_step(term) else place for place, term in enumerate(terms)], object
+        )
+        is_new = np.array([term not in self._own for term in terms])
+        narrow = (names[:, None] == names) & (np.abs(shares[:, None] - shares) < _NARROWEST_BAND)
+        return np.asarray(crossing(terms) | (narrow & (is_new[:, None] | is_new)))
 
     def is_step(self, term: Term) -> bool:
         return term.op == ">=" and is_step(term)

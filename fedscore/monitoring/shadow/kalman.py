@@ -32,9 +32,9 @@ class Regime(NamedTuple):
     """Of the level's rise in a week."""
 
 
-CALM, MOVING = Regime(0.005, 0.002, 0.002), Regime(0.07, 0.02, 0.012, 0.03)
+CALM, MOVING = Regime(0.005, 0.002, 0.002), Regime(0.07, 0.015, 0.012, 0.03)
 """A world that stands still, and one like an epidemic, whose odds can double in some months."""
-JUMP = Regime(0.7, 0.15, 0.6)
+JUMP = Regime(0.7, 0.12, 0.6)
 """A sudden change, such as a new way of coding. It takes the level, or one predictor's weights, at a time."""
 _STARTS_A_WEEK, _STOPS_A_WEEK = 0.004, 0.02
 """How often a calm world starts to move, and a moving one stops."""

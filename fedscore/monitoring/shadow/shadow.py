@@ -54,6 +54,8 @@ class Shadow(Record):
     summary: Array
     summary_noise: float = 0.0
     unit: float = 1.0
+    unit_in_use: float = 1.0
+    """The standard unit when the deployed score was made."""
 
     first_level: float = 0.0
     """How far out the origin was on the patients from before it."""
@@ -128,7 +130,12 @@ class Shadow(Record):
         calibration = KalmanFilter.starting(np.array([self.in_use[0], 1]), on_total, error, np.zeros(1, bool))
         calibration = calibration.widened(first._replace(slope=first.slope * slope), unit, False)
         return self.model_copy(
-            update={"calibration": calibration, "weights": weights.widened(first, unit), "unit": unit}
+            update={
+                "calibration": calibration,
+                "weights": weights.widened(first, unit),
+                "unit": unit,
+                "unit_in_use": unit,
+            }
         )
 
     def afresh(self) -> Self:
@@ -140,7 +147,12 @@ class Shadow(Record):
         if not self.calibration or (coefficients := self.tracked.coefficients(score)) is None:
             return None
         after = self.afresh().model_copy(
-            update={"deployed": score, "in_use": coefficients, "updated": self.week if is_update else None}
+            update={
+                "deployed": score,
+                "in_use": coefficients,
+                "unit_in_use": self.unit,
+                "updated": self.week if is_update else None,
+            }
         )
         if self._has_its_points(coefficients):
             after = after.model_copy(update={"points_lead": self.points_lead})

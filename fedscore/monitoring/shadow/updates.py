@@ -1,5 +1,6 @@
 """The update that the shadow has ready when a monitor fires: the smallest step that follows the change."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -36,9 +37,15 @@ class Update(NamedTuple):
 
 def ready_update(shadow: Shadow, study: Study, ahead: float) -> Update | None:
     """The update for the alarm that the last batch raised, if any, for patients who come `ahead` weeks after its."""
-    if not shadow.alarm:
+    rise = _rise(shadow, ahead) if shadow.alarm else 0.0
+    if not (update := _for_alarm(shadow, study, rise)):
         return None
-    rise = _rise(shadow, ahead)
+    shift = round(shadow.level + rise, 2 - math.floor(math.log10(shadow.unit)))
+    link = update.score.link.updated(shift, shadow.unit / shadow.unit_in_use)
+    return update._replace(score=update.score.model_copy(update={"link": link}))
+
+
+def _for_alarm(shadow: Shadow, study: Study, rise: float) -> Update | None:
     if shadow.alarm == "points" and (score := with_new_points(shadow, study)[0]).terms != shadow.deployed.terms:
         old, new = steps_of(shadow.deployed), steps_of(score)
         adds = not set(score.variables) <= set(shadow.deployed.variables) or any(

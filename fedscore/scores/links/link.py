@@ -62,8 +62,8 @@ class Link(Record):
         """The interval to show for one patient, given the prediction's confidence interval. For a risk it is that."""
         return confidence
 
-    def covering(self, values: tuple[float, float] | None) -> Self:
-        """The link, able to predict any outcome in this range too."""
+    def updated(self, shift: float, errors: float) -> Self:
+        """The link once predictions have moved by `shift`, and patients lie `errors` times as far from them."""
         return self
 
     def shifted(self, shifts: Floats) -> Self:

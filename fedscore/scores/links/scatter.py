@@ -33,6 +33,11 @@ class Scatter(Record):
         """The distances below and above, at these values of the linear predictor."""
         return np.interp(eta, self.at, self.below), np.interp(eta, self.at, self.above)
 
+    def moved(self, shift: float, factor: float) -> Self:
+        """For predictions that are higher by `shift`, and distances that are `factor` times as large."""
+        below, above = (tuple(significant(factor * each, 3) for each in own) for own in (self.below, self.above))
+        return self.model_copy(update={"at": tuple(each + shift for each in self.at), "below": below, "above": above})
+
     def covering(self, eta: Floats, residuals: Floats) -> Self:
         """The scatter, widened or narrowed until it holds 95% of these patients, if they are enough."""
         below, above = self.distances(eta)

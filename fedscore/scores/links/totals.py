@@ -47,9 +47,13 @@ class Identity(Link):
         prediction, (below, above) = self.predict(eta), self.scatter.distances(eta)
         return self.predict(prediction - below), self.predict(prediction + above)
 
-    def covering(self, values: tuple[float, float] | None) -> Self:
-        ends = [*(self.range or ()), *(values or ())]
-        return self.model_copy(update={"range": (min(ends), max(ends))}) if ends else self
+    def updated(self, shift: float, errors: float) -> Self:
+        ends, scatter = self.range, self.scatter and self.scatter.moved(shift, errors)
+        if ends:
+            # An outcome that was never negative, such as a stay, is not predicted to become so.
+            low, high = significant(ends[0] + shift, 3), significant(ends[1] + shift, 3)
+            ends = min(ends[0], low if ends[0] < 0 else max(low, 0)), max(ends[1], high)
+        return self.model_copy(update={"range": ends, "scatter": scatter})
 
     def fitted_to(self, eta: Floats, outcomes: Floats) -> Self:
         scatter = self.scatter and self.scatter.covering(eta, outcomes - self.predict(eta))

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from fedscore_simulations.drift_benchmark import consortium, detection, updating
+from fedscore_simulations.drift_benchmark import consortium, detection, side_by_side, updating
 
 PARTS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
     "false-alarms": (detection.false_alarms, 100),
@@ -14,9 +15,10 @@ PARTS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
     "delays": (detection.delays, 200),
     "pooling": (consortium.pooling, 40),
     "speed": (detection.speed, 1),
-    "linear": (partial(updating.updates, "linear"), 10),
-    "card": (partial(updating.updates, "card"), 10),
-    "formula": (partial(updating.updates, "formula"), 1),
+    **{form: (partial(updating.won_back, form), 3) for form in ("card", "linear", "formula")},
+    "card-private": (partial(updating.won_back, "card", epsilon=4), 3),
+    **{f"{form}-calm": (partial(updating.left_alone, form), 10) for form in ("card", "linear", "formula")},
+    "card-private-calm": (partial(updating.left_alone, "card", epsilon=4), 10),
 }
 """Each with its number of runs."""
 
@@ -25,7 +27,14 @@ def main(
     parts: Annotated[list[str] | None, typer.Argument(help=", ".join(PARTS))] = None,
     runs: Annotated[int | None, typer.Option(min=1)] = None,
     seed: int = 0,
+    replay: Annotated[
+        tuple[Path, Path, str] | None,
+        typer.Option(metavar="STUDY TABLE PERIOD", help="In place of the parts: replay a table beside the peers."),
+    ] = None,
 ) -> None:
+    if replay:
+        typer.echo(side_by_side.compare(*replay, seed))
+        return
     if unknown := set(parts or ()) - PARTS.keys():
         raise typer.BadParameter(f"there is no part {min(unknown)!r}")
     for name in parts or PARTS:

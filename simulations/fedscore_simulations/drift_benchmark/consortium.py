@@ -1,14 +1,17 @@
 """Drift detection in a consortium: on outcomes that are recorded late, and with the evidence of eight sites pooled."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from fedscore.data.cohort import Cohort
 from fedscore.monitoring.drift_detector import CalibrationMonitor
-from fedscore.monitoring.exports import ExportedPatients, read_export
+from fedscore.monitoring.eligibility import Eligibility
+from fedscore.monitoring.export_reader import read_export
 from fedscore.monitoring.outcome_windows import days, window
+from fedscore.monitoring.patient_record import PatientRecord
 from fedscore.scores.links.logistic import logistic
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
@@ -47,16 +50,22 @@ def late_outcomes(runs: int, seed: int) -> Iterator[str]:
             died, generator.integers(30, size=len(eta)), 30 + generator.integers(20, size=len(eta))
         )
         table = pd.DataFrame({"eta": eta, "admitted": first + admitted * days(1)})
-        exported = ExportedPatients.empty(STUDY)
+        record, as_counted = PatientRecord.empty(STUDY), False
         for day in (35, 45, 60, 130, 260):
             export = table.assign(died=np.where(recorded <= day, died, np.nan))[admitted <= day]
-            exported = exported.with_export(read_export(STUDY, export, first + days(day)), str(day))
-            exported = exported.admitted(window(STUDY.outcome))
-        as_recorded = np.argsort(recorded, kind="stable")
-        streams = (exported.cohort.columns["eta"], exported.cohort.outcome), (eta[as_recorded], died[as_recorded])
-        alarmed += [CalibrationMonitor().update_many(logistic(x), y) is not None for x, y in streams]
+            record = record.with_export(replace(read_export(STUDY, export, first + days(day)), name=str(day)))
+            nobody = np.zeros(len(record.patients), bool)
+            counted = record.patients.take(
+                Eligibility(record, first.item().date(), window(STUDY.outcome), nobody).is_monitored
+            )
+            as_counted |= _alarms(counted.take(np.argsort(np.asarray(counted.date), kind="stable")))
+        alarmed += as_counted, _alarms(Cohort({"eta": eta}, died).take(np.argsort(recorded, kind="stable")))
     yield f"  as the hospital counts them: {alarmed[0] / runs:.1%} of streams (the promise is at most 10%)"
     yield f"  counted as they are recorded: {alarmed[1] / runs:.1%}"
+
+
+def _alarms(patients: Cohort) -> bool:
+    return CalibrationMonitor().update_many(logistic(patients.columns["eta"]), patients.outcome) is not None
 
 
 def pooling(runs: int, seed: int) -> Iterator[str]:

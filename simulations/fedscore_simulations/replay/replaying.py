@@ -43,10 +43,12 @@ def replay_calendar(
     seed: int = 0,
     progress: Progress | None = None,
     developed: Result | None = None,
+    report: bool = True,
 ) -> Timeline:
     """Predict each period's patients from what was known before it began. Every update is approved at once.
 
-    An outcome is known `lag` days after its window closes. `developed` is the first score, if it is at hand.
+    An outcome is known `lag` days after its window closes. `developed` is the first score, if it is at hand. Without
+    `report` the sites' own detectors, which start no update, are not run.
     """
     study = _with_horizon(calendar.study, calendar.cohorts)
     wait, labels = window(study.outcome, study.outcome.horizon) + days(lag), calendar.labels
@@ -80,7 +82,7 @@ def replay_calendar(
         if period > first:
             monitoring.progress = stage(period, "Searching for new terms")
             known = calendar.closed(period - 1, wait)
-            monitoring.advance(known, calendar.days(period - 1), wait / days(1) if calendar.dated else 0)
+            monitoring.advance(known, calendar.days(period - 1), wait / days(1) if calendar.dated else 0, report)
             if (alarm := registry.open_alarm()) and alarm.candidate:
                 registry.approve(alarm.candidate, "replay", "a replay approves every update")
                 monitoring.exchange()
