@@ -46,6 +46,8 @@ def tree(
     if reviewed is None:
         raise typer.BadParameter("it holds no result", param_hint="DIR")
     typer.echo(grown := reviewed.tree())
+    if budget := reviewed.budget():
+        note(f"The study's privacy budget has {budget}.")
     if out:
         (card := grown.card()).save(out)
         typer.echo(f"\n{card}")

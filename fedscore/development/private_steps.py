@@ -46,6 +46,9 @@ class PrivateSteps(Steps):
 
     _synthetic: SyntheticPatients
     _found: Found
+    _for_front: Allowance
+    _calibrated: Score | None = None
+    """A score that has been calibrated on these patients already, if there is one."""
 
     def __init__(self, consortium: Consortium, study: Study, seed: int, compare: bool, allowance: Allowance) -> None:
         super().__init__(consortium, study, seed, compare)
@@ -54,6 +57,7 @@ class PrivateSteps(Steps):
         self._notes: tuple[str, ...] = ()
         moved = _MOVED_TO_REFIT * study.search.regression_only
         self._for_model, self._for_refit = allowance * (_MODEL - moved), allowance * (_REFIT + moved)
+        self._for_calibration, self._for_description = allowance * _CALIBRATION, allowance * _DESCRIPTION
 
     def agree_binning(self) -> Agreement:
         census = self._allowance * _CENSUS
@@ -85,6 +89,7 @@ class PrivateSteps(Steps):
 
     def synthetic_patients(self, context: StudyContext) -> SyntheticPatients:
         """Patients drawn from a model of the training patients, or of everyone if none is held out."""
+        self._for_front = self._for_model * ON_TRAINING_ALONE
         modelling = model_patients(context, self._for_model, self.seed, len(self.consortium.sites), self._validated)
         model, trends = self._run(context, modelling, "Searching")
         self._notes = tuple(contradicted_trends(context, trends))
@@ -126,7 +131,7 @@ class PrivateSteps(Steps):
             return dict(members), {}
         figures, evidence = yield from measure_front(
             context,
-            self._for_model * ON_TRAINING_ALONE,
+            self._for_front,
             self._synthetic.cohort,
             [members[budget].score for budget in measured],
             measured.index(final) if final in measured else None,
@@ -139,16 +144,14 @@ class PrivateSteps(Steps):
 
     def _calibrate_and_describe(self, scores: list[Score]) -> Procedure[tuple[list[Score], Fields]]:
         """The scores as they are published, and the patients by the first of them."""
-        synthetic, allowance = self._synthetic, self._allowance
+        synthetic, allowance = self._synthetic, self._for_calibration
         describes = self.compare or synthetic.real.outcome.link_type.has_scatter
-        scores = yield from calibrate_scores(
-            synthetic, scores, allowance * (_CALIBRATION + _DESCRIPTION * (not describes))
-        )
+        if not describes:
+            allowance = replace(allowance, rho=allowance.rho + self._for_description.rho)
+        scores = yield from calibrate_scores(synthetic, scores, allowance, like=self._calibrated)
         if not describes:
             return scores, {}
-        first, fields = yield from describe_patients(
-            synthetic.real, allowance * _DESCRIPTION, synthetic.cohort, scores[0]
-        )
+        first, fields = yield from describe_patients(synthetic.real, self._for_description, synthetic.cohort, scores[0])
         return [first, *(with_scatter_of(synthetic, first, each) for each in scores[1:])], fields
 
     def _run(self, context: StudyContext, procedure: Procedure[Outcome], stage: str) -> Outcome:

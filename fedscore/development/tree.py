@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import Model, null_model
 from fedscore.fitting.scored import Scored
 from fedscore.fitting.weights import NULL_ROUNDS, fit_weights
+from fedscore.scores.performance import Performance
+from fedscore.scores.score import Score
 from fedscore.scores.structure.conditions import joined, opposite, path
 from fedscore.scores.trees.risk_tree import Node, Tree
 from fedscore.search.score_test import Screening, offers
@@ -40,12 +43,37 @@ _LEAF_ROUNDS = 8
 _LEAF_RIDGE = 0.05
 """Just enough to keep the weight of a leaf with no events finite."""
 
+NO_TREE = "no question tells the patients apart better than chance, so there is no tree"
+
 Way = tuple[Term, ...]
 """The answers that lead to a node."""
 
 
+@dataclass(frozen=True)
+class Splits:
+    """A tree's questions, before its leaves are fitted."""
+
+    null: Model
+    tests: Mapping[Way, Term]
+    patients: Mapping[Way, int]
+    leaves: tuple[Way, ...]
+    """The largest first. Each of the others is a term of the tree's score."""
+
+
 def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
-    """Split each node where the score test gains most, which for a yes/no outcome is CART's Gini rule."""
+    """The tree of an exact study."""
+    splits = yield from choose_splits(context, depth)
+    model = yield from fit_leaves(context, splits)
+    (score,) = yield from fit_intercept(context, EVERYONE, [score_of(context, model, "formula")])
+    figures = yield from measure(context, (Scored(subset=EVERYONE, scores=(score,)),))
+    return tree_of(context, splits, score, figures)
+
+
+def choose_splits(context: StudyContext, depth: int = DEPTH, weight: float = 1.0) -> Procedure[Splits]:
+    """Split each node where the score test gains most, which for a yes/no outcome is CART's Gini rule.
+
+    Toward the least gain and the smallest leaf, each patient counts for `weight`.
+    """
     binning = context.binning
     (plain,) = yield from fit_weights(context, EVERYONE, [null_model(context)], ridge=0, rounds=NULL_ROUNDS)
     null = Model(terms=(), parameters=tuple(plain.parameters.tolist()))
@@ -58,7 +86,7 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
     least_gain = (math.log(len(tests) + 1) + _BEYOND_BEST_OF_MANY) * context.outcome.dispersion(
         plain.loss, plain.patients
     )
-    fewest = max(2 * SMALL_CELL, _LEAST_LEAF_SHARE * binning.patients)
+    fewest = max(2 * SMALL_CELL / weight, _LEAST_LEAF_SHARE * binning.patients)
 
     patients: dict[Way, int] = {(): binning.patients}
     splits: dict[Way, Term] = {}
@@ -73,13 +101,14 @@ def grow_tree(context: StudyContext, depth: int = DEPTH) -> Procedure[Tree]:
         gains, counts = (each.reshape(len(ways), -1) for each in (_gains(sums), sums.sum_of_values.round()))
         for way, gain, count in zip(ways, gains, counts, strict=True):
             usable = gain * (np.minimum(count, patients[way] - count) >= fewest)
-            if usable[best := usable.argmax()] > least_gain:
+            if weight * usable[best := usable.argmax()] > least_gain:
                 splits[way] = tried[best]
                 patients[(*way, opposite(tried[best], binning.variables))] = patients[way] - int(count[best])
                 patients[(*way, tried[best])] = int(count[best])
     if not splits:
-        raise InputError("no question tells the patients apart better than chance, so there is no tree")
-    return (yield from _fitted(context, null, splits, patients))
+        raise InputError(NO_TREE)
+    leaves = sorted(patients.keys() - splits.keys(), key=lambda way: (-patients[way], way))
+    return Splits(null, splits, patients, tuple(leaves))
 
 
 def _gains(sums: Screening) -> Floats:
@@ -89,24 +118,24 @@ def _gains(sums: Screening) -> Floats:
     ).worth
 
 
-def _fitted(
-    context: StudyContext, null: Model, splits: Mapping[Way, Term], patients: Mapping[Way, int]
-) -> Procedure[Tree]:
-    """Each leaf's prediction, fitted beside the sites' own intercepts as any score's weights are."""
-    largest, *others = sorted(patients.keys() - splits.keys(), key=lambda way: (-patients[way], way))
-    terms = tuple(map(path, others))
-    start = Model(terms=terms, parameters=(*null.parameters, *[0.0] * len(terms)))
+def fit_leaves(context: StudyContext, splits: Splits) -> Procedure[Model]:
+    """The leaves' weights, fitted beside the sites' own intercepts as any score's are."""
+    terms = tuple(map(path, splits.leaves[1:]))
+    start = Model(terms=terms, parameters=(*splits.null.parameters, *[0.0] * len(terms)))
     (solution,) = yield from fit_weights(context, EVERYONE, [start], ridge=_LEAF_RIDGE, rounds=_LEAF_ROUNDS)
-    fitted = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters.tolist())), "formula")
-    (score,) = yield from fit_intercept(context, EVERYONE, [fitted])
+    return Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
+
+
+def tree_of(context: StudyContext, splits: Splits, score: Score, figures: Performance) -> Tree:
+    """The flowchart of these questions, with the predictions of the score that was fitted to their leaves."""
     totals = np.array([0, *(row.weight for row in score.terms)])
-    predictions = dict(zip([largest, *others], score.link.predict(score.linear_predictor(totals)), strict=True))
+    predictions = dict(zip(splits.leaves, score.link.predict(score.linear_predictor(totals)), strict=True))
 
     def node(way: Way) -> Node:
-        if way not in splits:
-            return Node(patients=patients[way], prediction=predictions[way])
-        answers: Sequence[Term] = opposite(splits[way], context.binning.variables), splits[way]
-        return Node(patients=patients[way], test=splits[way], branches=tuple(node((*way, each)) for each in answers))
+        if way not in splits.tests:
+            return Node(patients=splits.patients[way], prediction=predictions[way])
+        test = splits.tests[way]
+        answers: Sequence[Term] = opposite(test, context.binning.variables), test
+        return Node(patients=splits.patients[way], test=test, branches=tuple(node((*way, each)) for each in answers))
 
-    figures = yield from measure(context, (Scored(subset=EVERYONE, scores=(score,)),))
     return Tree(root=node(()), score=score, figures=figures)

@@ -83,9 +83,16 @@ def levelled(synthetic: SyntheticPatients, score: Score, shift: float = 0.0) -> 
 
 
 def calibrate_scores(
-    synthetic: SyntheticPatients, scores: Sequence[Score], allowance: Allowance, first_slope: bool = False
+    synthetic: SyntheticPatients,
+    scores: Sequence[Score],
+    allowance: Allowance,
+    first_slope: bool = False,
+    like: Score | None = None,
 ) -> Procedure[list[Score]]:
-    """One round. The first score gets the most exact level, and keeps its slope unless `first_slope`."""
+    """One round. The first score gets the most exact level, and keeps its slope unless `first_slope`.
+
+    Where the noise is large, the levels stay near that of a score `like` them, which has been calibrated already.
+    """
     context, rows = synthetic.real, synthetic.real.outcome.rows
     others = math.sqrt((1 - _LEADING_SHARE) / max(len(scores) - 1 + first_slope, 1) / (1 + _FURTHEST**2))
     first = math.sqrt(_LEADING_SHARE) if len(scores) > 1 or first_slope else 1.0
@@ -106,6 +113,9 @@ def calibrate_scores(
     totals = (yield from ask(query)).total.reshape(-1, 2)
 
     calibrated, expected, prior = [], 0.0, _LEVEL_ERROR**2
+    if like and like.uncertainty:
+        expected = _shift_of(synthetic, like)
+        prior = _LEVEL_DIFFERENCE**2 + (like.uncertainty.at_centre / context.outcome.unit) ** 2
     for line, total, told, dispersion in zip(lines, totals, informations, dispersions, strict=True):
         slopes = np.maximum(np.array(line.weights) * told, 1e-12)
         (level, slope), (level_noise, slope_noise) = total / slopes, allowance.variance / slopes**2
@@ -124,6 +134,17 @@ def calibrate_scores(
         if len(calibrated) == 1:
             expected, prior = shift, _LEVEL_DIFFERENCE**2 + trust * level_noise
     return calibrated
+
+
+def _shift_of(synthetic: SyntheticPatients, calibrated: Score) -> float:
+    """How far calibration has moved a score from where `levelled` puts it, whatever its link holds of the level."""
+    outcome, shifts = synthetic.real.outcome, np.linspace(-3 * _LEVEL_ERROR, 3 * _LEVEL_ERROR, 9)
+
+    def mean_prediction(score: Score) -> float:
+        return float(score.link.predict(outcome.centre + outcome.unit * synthetic.eta(score)).mean())
+
+    means = [mean_prediction(levelled(synthetic, calibrated, shift)) for shift in shifts.tolist()]
+    return float(np.interp(mean_prediction(calibrated), means, shifts))
 
 
 def with_scatter_of(synthetic: SyntheticPatients, measured: Score, score: Score) -> Score:

@@ -6,8 +6,11 @@ from pathlib import Path
 from fedscore.binning.agreement import agree_binning
 from fedscore.data.sites import read_sites
 from fedscore.data.values.cells import Note
+from fedscore.development.private_steps import PrivateSteps, for_development
 from fedscore.development.result import RUN_FILE, Result
-from fedscore.errors import InputError
+from fedscore.errors import InputError, TooNoisyError
+from fedscore.federation.context import study_context
+from fedscore.federation.site import one_thread
 from fedscore.study.bins import Binning
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import registry_paths
@@ -48,6 +51,14 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
         note(f"Scores can be read and chosen, but not changed: {NO_SITES}.")
         return None
     simulation = Simulation(result.study, read_sites(result.study, list(tables or recorded)), seed=result.seed)
+    if result.study.is_private:
+        if _replays(simulation, result):
+            return simulation.open
+        note(
+            "Scores can be read and chosen, but not changed: the tables do not give this result's noised counts. They "
+            "hold other patients, or another release of fedscore drew the noise."
+        )
+        return None
     binning = simulation.open().run(agree_binning(result.study), "Checking the tables").binning
     if _counts(binning) != _counts(result.binning):
         named = ", ".join(map(str, tables or recorded))
@@ -55,6 +66,23 @@ def _simulated(folder: Path, result: Result, tables: Sequence[Path], note: Note)
             f"{named}: these are not the patients that {folder} was developed on; give the tables that were"
         )
     return simulation.open
+
+
+def _replays(simulation: Simulation, result: Result) -> bool:
+    """Ask a private study's first questions again, and say whether the same seeded noise gives the same counts.
+
+    That also leaves each simulated hospital with the noised intercepts that a real one would have kept.
+    """
+    sites, study = simulation.open(), result.study
+    steps = PrivateSteps(sites, study, result.seed, True, for_development(sites.allowance(study), study))
+    try:
+        with one_thread():
+            binning = steps.agree_binning().binning
+            if same := _counts(binning) == _counts(result.binning):
+                steps.synthetic_patients(study_context(study, binning))
+    except TooNoisyError:
+        return False
+    return same
 
 
 def _counts(binning: Binning) -> tuple[object, ...]:

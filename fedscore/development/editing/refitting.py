@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import Finalist
 from fedscore.search.penalties import RIDGE
 from fedscore.search.quadratic import Quadratic
+from fedscore.study.bins import Binning
 from fedscore.terms import Term
 from fedscore.validation.measuring import measure
 from fedscore.validation.prediction_intervals import with_scatter
@@ -56,51 +57,72 @@ class Draft:
     """If not, a card keeps its points, and only their worth and the intercept are fitted."""
 
 
+class FittedDraft(NamedTuple):
+    """A draft as a score, with a card's yes/no terms and their points, and notes on what was left out."""
+
+    score: Score
+    points: tuple[tuple[Term, int], ...]
+    notes: list[str]
+
+
 class Edit(Record):
-    """An edited score beside its parent. Both are measured on the training patients, so they can be compared."""
+    """An edited score, measured on the patients that it was fitted on, and what compares it with its parent."""
 
     score: Score
     figures: Performance
     parent: str
-    parent_figures: Performance
+    parent_figures: Performance | None = None
+    """On the same patients. A private study has none, since the noise of two figures would swamp their difference."""
+    on_synthetic: tuple[Performance, Performance] | None = None
+    """In a private study: the leading figure of the edit, and of its parent, on the synthetic patients."""
     notes: tuple[str, ...] = ()
 
 
 def refit(context: StudyContext, draft: Draft, label: str, parent: Score, known: Performance | None) -> Procedure[Edit]:
     """Fit a draft that began as `parent`, whose figures on all patients may be `known` already."""
-    if not any(draft.refit or worth for worth in draft.points.values()):
-        raise InputError("nothing is left that gives points")
-    fitting = _score(context, _with_draft_constraints(context, draft), draft, parent)
-    (score, notes), before = yield from both(fitting, together([] if known else [_measured(context, parent)]))
-    (uncertainty,), figures = yield from both(uncertainties(context, [score]), _measured(context, score))
-    untested = {name: levels for name, levels in parent.untested.items() if name not in score.variables}
-    update = {"uncertainty": uncertainty, "bands": parent.bands, "untested": untested}
-    (score,) = yield from with_scatter(context, [score.model_copy(update=update)])
+    fitting = fit_draft(context, draft, parent)
+    (score, _, notes), before = yield from both(fitting, together([] if known else [measured(context, parent)]))
+    (uncertainty,), figures = yield from both(uncertainties(context, [score]), measured(context, score))
+    score = inheriting(score.model_copy(update={"uncertainty": uncertainty}), parent)
+    (score,) = yield from with_scatter(context, [score])
     return Edit(score=score, figures=figures, parent=label, parent_figures=known or before[0], notes=tuple(notes))
 
 
-def _measured(context: StudyContext, score: Score) -> Procedure[Performance]:
+def measured(context: StudyContext, score: Score) -> Procedure[Performance]:
+    """A score's exact figures on all patients."""
     return measure(context, (Scored(subset=EVERYONE, scores=(score,)),), rounds=2)
+
+
+def inheriting(score: Score, parent: Score) -> Score:
+    """An edited score with its parent's bands, and the rare levels of what neither asks for."""
+    untested = {name: levels for name, levels in parent.untested.items() if name not in score.variables}
+    return score.model_copy(update={"bands": parent.bands, "untested": untested})
+
+
+def with_directions(binning: Binning, directions: Mapping[str, Direction | None]) -> Binning:
+    """The binning with other directions for some predictors."""
+    predictors = {
+        name: binned.model_copy(update={"variable": binned.variable.model_copy(update={"direction": direction})})
+        for name, binned in binning.predictors.items()
+        for direction in [directions.get(name, binned.variable.direction)]
+    }
+    return binning.with_predictors(predictors)
 
 
 def _with_draft_constraints(context: StudyContext, draft: Draft) -> StudyContext:
     """The context with the draft's directions, and with each of its predictors required. The sites never see it."""
-    predictors = {
-        name: binned.model_copy(update={"variable": binned.variable.model_copy(update={"direction": direction})})
-        for name, binned in context.binning.predictors.items()
-        for direction in [draft.directions.get(name, binned.variable.direction)]
-    }
+    binning = with_directions(context.binning, draft.directions)
     most = max(context.study.search.max_points, *map(abs, draft.points.values()))
-    required = tuple(name for name in predictors if any(name in term.variables for term in draft.points))
+    required = tuple(name for name in binning.predictors if any(name in term.variables for term in draft.points))
     search = context.study.search.model_copy(update={"required": required, "max_points": most})
-    binning = context.binning.with_predictors(predictors)
     return StudyContext(context.study.model_copy(update={"search": search}), binning)
 
 
-def _score(
-    context: StudyContext, constrained: StudyContext, draft: Draft, parent: Score
-) -> Procedure[tuple[Score, list[str]]]:
-    score, notes = yield from _FIT_DRAFT[draft.form](constrained, draft)
+def fit_draft(context: StudyContext, draft: Draft, parent: Score, least_slope: float = 1.0) -> Procedure[FittedDraft]:
+    """The draft as a finished score, from exact sums. Its calibration slope is its parent's, or `least_slope`."""
+    if not any(draft.refit or worth for worth in draft.points.values()):
+        raise InputError("nothing is left that gives points")
+    score, points, notes = yield from _FIT_DRAFT[draft.form](_with_draft_constraints(context, draft), draft)
     scored = Scored(subset=EVERYONE, scores=(score, parent))
     own, earlier = yield from fit_slopes(
         context, (scored,), _EDIT_ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE
@@ -109,9 +131,9 @@ def _score(
         raise InputError("with these points, a higher total does not go with a higher risk or prediction")
     # The parent was shrunk by its out-of-fold slope, and the edit has no folds of its own, so it is shrunk as much.
     (finished,) = yield from finish(
-        context, EVERYONE, [rescaled(context, score, own.parameters[-1] / max(1, earlier.parameters[-1]))]
+        context, EVERYONE, [rescaled(context, score, own.parameters[-1] / max(least_slope, earlier.parameters[-1]))]
     )
-    return finished, notes
+    return FittedDraft(finished, points, notes)
 
 
 def _fitted(context: StudyContext, terms: tuple[Term, ...]) -> Procedure[Finalist]:
@@ -144,19 +166,20 @@ def _centred(context: StudyContext, weights: Mapping[Term, float]) -> tuple[floa
     return tuple(nuisance.tolist())
 
 
-def _fit_card(context: StudyContext, draft: Draft) -> Procedure[tuple[Score, list[str]]]:
+def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
     """The draft as a card, with its own points or refitted ones, and a note on the terms that get none."""
     if not draft.refit:
         # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
-        return _card(context, draft.points, 1 / max(map(abs, draft.points.values()))), []
+        card = _card(context, draft.points, 1 / max(map(abs, draft.points.values())))
+        return FittedDraft(card, tuple(draft.points.items()), [])
     rounded = Rounding(context).of((yield from _fitted(context, tuple(draft.points))))
     points = dict(rounded.points)
     lost = [term for term in draft.points if term.op != "level" and term not in points]
     notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."] if lost else []
-    return _card(context, points, rounded.step), notes
+    return FittedDraft(_card(context, points, rounded.step), rounded.points, notes)
 
 
-def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[tuple[Score, list[str]]]:
+def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
     """The draft as a formula, with notes on the terms that are dropped to keep the declared directions."""
     terms = list(draft.points)
     if turning := [term for term in terms if constraints_of(context).sign(term) is None]:
@@ -166,7 +189,7 @@ def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[tuple[Score, 
         finalist = yield from _fitted(context, tuple(terms))
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
-            return score_of(context, finalist.quadratic.model, "formula"), notes
+            return FittedDraft(score_of(context, finalist.quadratic.model, "formula"), (), notes)
         notes.append(f"Left out, since its weight would go against a declared direction: {terms[int(along.argmin())]}.")
         terms = [term for place, term in enumerate(terms) if place != along.argmin()]
     raise InputError("every term's weight would go against a declared direction")

@@ -13,6 +13,11 @@ from fedscore.scores.structure.conditions import opposite, path
 from fedscore.scores.structure.rare_levels import rare_level_sentences, without_unscored
 from fedscore.terms import Term, TermField
 
+_ON_SYNTHETIC = (
+    "The questions were chosen on synthetic patients, and the numbers of patients are approximate. The leaves were "
+    "then refitted on the real patients, with noise."
+)
+
 
 class Node(Record):
     """A question with its two branches or, with neither, a leaf."""
@@ -32,6 +37,8 @@ class Tree(Record):
     score: Score
     figures: Performance
     """On the patients whom it was grown on."""
+    private: bool | None = None
+    """True if it was grown on a private study's synthetic patients. Its counts are then theirs, scaled to the real."""
 
     def leaves(self, node: Node | None = None, tests: Sequence[Term] = ()) -> Iterator[tuple[Term, Node]]:
         """Each leaf, with the condition for reaching it."""
@@ -48,8 +55,9 @@ class Tree(Record):
 
     @property
     def remarks(self) -> list[str]:
-        """How the tree treats levels that too few patients had."""
-        return [text for name, each in self.score.predictors.items() for text in rare_level_sentences(name, each)]
+        """How the tree treats levels that too few patients had, and what a private one rests on."""
+        rare = [text for name, each in self.score.predictors.items() for text in rare_level_sentences(name, each)]
+        return [*rare, _ON_SYNTHETIC] if self.private else rare
 
     def card(self) -> Score:
         """An equivalent card, with a band for each prediction that the tree makes."""
@@ -61,9 +69,11 @@ class Tree(Record):
         return card.model_copy(update=self.score.model_dump(include={"name", "outcome", "event", "non_event"}))
 
     def __str__(self) -> str:
+        about = "about " if self.private else ""
+
         def lines(node: Node, indent: str) -> Iterator[str]:
             if node.test is None:
-                yield f"{self.score.link.shown(node.prediction or 0)} ({counted(node.patients, 'patient')})"
+                yield f"{self.score.link.shown(node.prediction or 0)} ({about}{counted(node.patients, 'patient')})"
                 return
             yield f"{visible(self.question(node.test))}?"
             for word, rail, branch in zip(("+- no:  ", "+- yes: "), ("|", " "), node.branches, strict=True):

@@ -11,17 +11,40 @@ from jinja2 import FileSystemLoader
 
 from fedscore.errors import FedscoreError
 from fedscore.scores.exports.documents import TEMPLATE_FOLDER, TEMPLATES, html_of
-from fedscore.scores.performance import metric_title
+from fedscore.scores.performance import Estimate, Performance, metric_title
 from fedscore.scores.printing.document import body, title
 from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.layout import heading, in_words
 from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
+from fedscore_server.review.budget import EDIT, SEARCH, TREE
 
 _PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
+
+
+def difference(own: Performance, other: Performance) -> str:
+    """One leading figure less another, with its sign and to as many decimals as the first is printed with."""
+    first, second = own.headline[1], other.headline[1]
+    if first.value is None or second.value is None:
+        return Estimate().text()
+    decimals = len(first.text(False).partition(".")[2])
+    return f"{round(first.value, decimals) - round(second.value, decimals):+z.{decimals}f}"
+
+
 _TEMPLATE_FUNCTIONS = {
     each.__name__: each
-    for each in (body, counted, digits, heading, html_of, in_words, metric_title, recommendation_text, title)
+    for each in (
+        body,
+        counted,
+        difference,
+        digits,
+        heading,
+        html_of,
+        in_words,
+        metric_title,
+        recommendation_text,
+        title,
+    )
 }
 
 
@@ -47,6 +70,8 @@ def page(request: Request, template: str, status: int = 200, /, **shown: Any) ->
         "root": state.root,
         "name": state.name,
         "tabs": state.tabs,
+        "budget": state.review.budget() if state.review else None,
+        "costs": {"edit": EDIT, "tree": TREE, "search": SEARCH},
         "fields": {},
         "problem": None,
     }

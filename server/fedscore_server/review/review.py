@@ -9,14 +9,10 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias
 
-from fedscore.development.editing.refitting import Draft, Edit, refit
-from fedscore.development.procedure import develop
+from fedscore.development.editing.refitting import Draft, Edit
 from fedscore.development.result import Result
-from fedscore.development.tree import grow_tree
-from fedscore.errors import FedscoreError, InputError, RefusalError
+from fedscore.errors import FedscoreError, InputError
 from fedscore.federation.context import StudyContext, study_context
-from fedscore.federation.privacy.limits import MOST_JOINED_TESTS
-from fedscore.federation.privacy.policy import NO_TYPED_TERMS
 from fedscore.federation.rounds import Progress
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
@@ -24,7 +20,9 @@ from fedscore.scores.score import Score
 from fedscore.scores.trees.risk_tree import Tree
 from fedscore.study.study import Study
 from fedscore_server.consortium import AskedConsortium
+from fedscore_server.review.budget import ReviewBudget
 from fedscore_server.review.review_log import Choice, ReviewLogFile
+from fedscore_server.review.work import work_on
 
 Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
 """Opens a run across the sites that a result came from."""
@@ -70,12 +68,17 @@ class Review:
 
     def __init__(self, folder: Path, result: Result, sites: Sites | None) -> None:
         self.folder, self.sites, self.log_file = folder, sites, ReviewLogFile(folder, result.front)
+        self.work = work_on(result, self.log_file)
         self.searching: Searching | None = None
         self._first, self._load, self._busy = result, cache(Result.load), threading.Lock()
 
     def results(self) -> list[Result]:
         """The result, and then those of further searches."""
         return [self._first, *(self._load(self.log_file.folder / name) for name in self.log_file.read().searches)]
+
+    def budget(self) -> ReviewBudget | None:
+        """What a private study has left for this review."""
+        return self.work.budget(self.sites(None) if self.sites and self._first.study.is_private else None)
 
     def candidates(self) -> dict[str, Candidate]:
         """Every score by its label, with the bands that it has been given."""
@@ -94,29 +97,19 @@ class Review:
 
     def edit(self, parent: Candidate, draft: Draft) -> str:
         """Refit a draft across the sites, and give the label that it is kept under."""
-        measured = (each.parent_figures for each in self.log_file.read().edits.values() if each.parent == parent.label)
-        known = parent.edit.figures if parent.edit else next(measured, None)
         with self._asking() as sites:
-            refitting = refit(parent.context, draft, parent.label, parent.score, known)
-            edit = sites.run(refitting, "Refitting", parent.result.binning)
+            edit = self.work.edit(sites, parent.context, draft, parent.label, parent.score)
         with self.log_file.amended() as review_log:
             review_log.edits[label := f"edit-{len(review_log.edits) + 1}"] = edit
         return label
 
     def tree(self) -> Tree:
         """Grow the risk tree, and keep it."""
-        study, binning = self._first.study, self._first.binning
         with self._asking() as sites:
-            context = study_context(study, binning)
-            try:
-                tree = sites.run(grow_tree(context), "Growing a tree", binning)
-            except RefusalError as refusal:
-                # A leaf joins as many tests as it is deep, and only the hospitals know their policies.
-                if NO_TYPED_TERMS not in str(refusal):
-                    raise
-                tree = sites.run(grow_tree(context, depth=MOST_JOINED_TESTS), "Growing a smaller tree", binning)
+            tree = self.work.tree(sites)
         with self.log_file.amended() as review_log:
-            review_log.trees.append(tree)
+            if tree not in review_log.trees:
+                review_log.trees.append(tree)
         return tree
 
     def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
@@ -143,7 +136,7 @@ class Review:
             )
 
     def search_again(self, study: Study) -> None:
-        """Start the whole procedure, folds included, under a study that holds the clinicians' constraints."""
+        """Start a further search, under a study that holds the clinicians' constraints."""
         self._check_free()
         if self.sites is None:
             raise InputError(NO_SITES)
@@ -155,10 +148,7 @@ class Review:
         def work() -> None:
             try:
                 with self._asking(progress) as sites:
-                    agreed = sites.proposal
-                    result = develop(
-                        sites, study, agreed.seed, leave_sites_out=agreed.leave_sites_out, site_level=agreed.site_level
-                    )
+                    result = self.work.search(sites, study)
                 with self.log_file.amended() as review_log:
                     result.save(self.log_file.folder / (name := f"search-{len(review_log.searches) + 2}"))
                     review_log.searches.append(name)

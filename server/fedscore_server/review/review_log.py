@@ -41,6 +41,8 @@ class ReviewLog(Record):
     trees: list[Tree] = Field(default_factory=list)
     searches: list[str] = Field(default_factory=list)
     """The result folders of further searches, beside the log."""
+    charges: list[float] = Field(default_factory=list)
+    """In a private study, the ρ of each round that the review has asked."""
 
 
 class ReviewLogFile:

@@ -57,7 +57,8 @@ def compare(request: Request, review: Reviewed, score: Annotated[list[str], Quer
     """Two scores side by side."""
     if len(score) != 2:
         raise InputError("go back, and tick two scores to compare")
-    return page(request, "compare", pair=[candidate(review, label) for label in score])
+    pair = [candidate(review, label) for label in score]
+    return page(request, "compare", pair=pair, on_synthetic=review.work.on_synthetic([one.score for one in pair]))
 
 
 @router.get("/scores/{label}")
@@ -80,6 +81,7 @@ def _score_page(request: Request, review: Review, one: Candidate, typed: Fields,
         fields=fields | dict(typed),
         shares=importance(one.score, designs_of(one.context).synthetic),
         tree=review_log.trees[-1] if review_log.trees else None,
+        first=review.results()[0],
         choice=review_log.choices[-1] if review_log.choices else None,
         targets=TARGETS,
         most_bands=MOST_BANDS,
@@ -116,7 +118,9 @@ def tree_card(request: Request, review: Reviewed, download: bool = False) -> Res
     if not (trees := review.log_file.read().trees):
         return RedirectResponse(f"{request.app.state.root}/")
     card = trees[-1].card()
-    return _file(card.to_json(), "tree-card.json") if download else page(request, "tree", tree=trees[-1], card=card)
+    if download:
+        return _file(card.to_json(), "tree-card.json")
+    return page(request, "tree", tree=trees[-1], card=card, first=review.results()[0])
 
 
 @router.api_route("/scores/{label}/patient", methods=["GET", "POST"])
