@@ -130,7 +130,7 @@ class TrackedScore(Classifier):
         ----------
         x : dict
             The patient's values by name. One that is left out is missing, and other keys are passed over.
-        **kwargs
+        **kwargs : any
             Not used.
 
         Returns
