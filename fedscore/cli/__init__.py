@@ -21,6 +21,7 @@ _MODULES = (
     "client",
     "monitoring",
     "research",
+    "audit",
 )
 """In the order in which a user meets them."""
 
