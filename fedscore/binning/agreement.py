@@ -49,6 +49,11 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
         times = histograms.get(FOLLOW_UP_TIMES) or histograms[declared.time]
         timeline, notes = agree_timeline(declared, times, histograms.get(EVENT_TIMES, times), fewest)
 
+    if counting.follow_up and (ratio := counting.follow_up.short_hazard):
+        notes.append(
+            f"Sites with short follow-up have {ratio:g} times the hazard of the others. The score's risks allow for "
+            "that, but the observed risks in its validation lean toward the sites with long follow-up."
+        )
     binned_predictors: dict[str, PredictorBins] = {}
     allowed = [name for name in study.predictors if name not in study.search.forbidden]
     for name in allowed:

@@ -12,7 +12,7 @@ from fedscore.binning.histogram import Histogram
 from fedscore.binning.timeline import MOST_INTERVALS, candidate_horizons
 from fedscore.errors import InputError
 from fedscore.federation.rounds import Procedure, ask
-from fedscore.study.bins import SMALL_CELL, FollowUpCounts
+from fedscore.study.bins import SMALL_CELL, LifeCurves
 from fedscore.study.study import Study
 
 _USUAL_REFINEMENTS, _MOST_REFINEMENTS = 5, 11
@@ -49,7 +49,7 @@ class Counting:
     """Those large enough to say whether they lack a column."""
     columns: dict[str, Counted]
     histograms: dict[str, Histogram]
-    follow_up: FollowUpCounts | None = None
+    follow_up: LifeCurves | None = None
 
 
 def count_columns(study: Study) -> Procedure[Counting]:

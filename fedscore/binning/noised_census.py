@@ -1,4 +1,4 @@
-"""The census of a private study: noised histograms of single columns, and the life table of a time to an event."""
+"""The census of a private study: noised histograms of single columns."""
 
 from typing import Annotated
 
@@ -10,7 +10,6 @@ from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.bounded import Known, SummedQuery
 from fedscore.federation.privacy.contributions import Cells
 from fedscore.federation.query import Demands
-from fedscore.outcomes.follow_up import CENSORED, COMPETING
 from fedscore.records import Record
 
 _POSITIVE = [float(f"{digit}e{power}") for power in range(-9, 15) for digit in (1, 2, 5)]
@@ -64,24 +63,3 @@ class NoisedCensus(SummedQuery):
         """Each column's noised counts."""
         pieces = np.split(total, np.cumsum([each.size for each in self.columns.values()])[:-1])
         return {name: piece / each.weight for (name, each), piece in zip(self.columns.items(), pieces, strict=True)}
-
-
-class NoisedLifeTable(SummedQuery):
-    """In each interval of time: how many patients were censored, had the event, or had a competing one."""
-
-    name = "noised life table"
-    stage = "census"
-
-    ends: Edges
-
-    def contributions(self, rows: Cohort, known: Known) -> Cells:
-        if rows.time is None:
-            raise ValueError("the outcome has no time")
-        # An event at the end of an interval falls within it, and a patient who is censored then has outlived it.
-        ends, status = np.sort(self.ends), rows.outcome.astype(int)
-        interval = np.where(status == CENSORED, *(np.searchsorted(ends, rows.time, side) for side in ("right", "left")))
-        intervals = len(ends) + 1
-        return Cells(((COMPETING + 1) * intervals,), (status * intervals + interval)[None], np.ones(1))
-
-    def demands(self) -> Demands:
-        return Demands()

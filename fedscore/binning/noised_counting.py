@@ -2,39 +2,34 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.binning.census import EVENT_TIMES, FOLLOW_UP_TIMES
 from fedscore.binning.counting import Counted, Counting
 from fedscore.binning.histogram import Histogram
-from fedscore.binning.noised_census import CountedColumn, NoisedCensus, NoisedLifeTable
-from fedscore.binning.noised_histogram import PLAIN_COUNT, NoisedHistogram, nearest_counts, whole_counts
+from fedscore.binning.life_table import with_life_table
+from fedscore.binning.noised_census import CountedColumn, NoisedCensus
+from fedscore.binning.noised_histogram import PLAIN_COUNT, NoisedHistogram, whole_counts
 from fedscore.binning.timeline import candidate_horizons
 from fedscore.errors import TooNoisyError
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, ask
-from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
-from fedscore.study.bins import SMALL_CELL, FollowUpCounts
+from fedscore.study.bins import SMALL_CELL
 from fedscore.study.study import Study
-from fedscore.terms.grammar import digits
 
 _MAGNITUDE_SHARE, _COUNTING_SHARE = 0.3, 0.45
 """Of the census's allowance, for the first round and the second. The rest is for the crowded columns."""
-_LIFE_TABLE_SHARE = 0.25
+_LIFE_TABLE_SHARE = 0.35
 """Taken off first, where the outcome has a time."""
-_CROWDED_SHARES = (0.2, 0.4, 0.6)
+_CROWDED_SHARES = (0.2, 0.4, 0.8, 0.9, 0.9)
 """For each further round: a column is counted again if one cell that can be split still holds this share."""
 _OUTCOME_COLUMNS = 3
 """The outcome is counted as exactly as so many predictors, since every risk rests on it."""
-_MOST_INTERVALS, _NOISE_AN_INTERVAL = 24, 12
-"""A life table's intervals each hold so many standard deviations of noise in patients; only some have events."""
 
 
 def count_with_noise(study: Study, allowance: Allowance) -> Procedure[Counting]:
-    """Take the census, in two to six rounds."""
+    """Take the census, in one to eight rounds."""
     declared = study.outcome
     allowed = {name: each for name, each in study.predictors.items() if name not in study.search.forbidden}
     codes = {name: len(each.all_levels) for name, each in allowed.items() if each.levels}
@@ -82,7 +77,7 @@ def count_with_noise(study: Study, allowance: Allowance) -> Procedure[Counting]:
         elif name not in allowed:
             raise TooNoisyError(f"the values of {name!r}")
     census = Counting(patients, 0, columns, cleaned)
-    return (yield from _with_life_table(study, census, for_life_table)) if declared.time else census
+    return (yield from with_life_table(declared, census, for_life_table)) if declared.time else census
 
 
 def _count(
@@ -134,37 +129,3 @@ def _codes(counts: Floats, sd: float, patients: int, is_outcome: bool) -> Counte
     return Counted(
         np.maximum(found[: len(may_be_hidden)], may_be_hidden), 0 if is_outcome else round(found[-1]), noise=sd
     )
-
-
-def _with_life_table(study: Study, census: Counting, allowance: Allowance) -> Procedure[Counting]:
-    """The census with its life table, and with the histogram of event times that this gives."""
-    declared = study.outcome
-    times = census.histograms[declared.time or ""]
-    fewest = max(SMALL_CELL, _NOISE_AN_INTERVAL * allowance.sd, times.patients / _MOST_INTERVALS)
-    horizons = candidate_horizons(declared)
-    cuts = {*times.cuts(math.ceil(fewest)), *(each for each in horizons if declared.horizon or each < times.edges[-1])}
-    ends = np.array(sorted(each for each in cuts if each > 0) or [times.edges[-1]])
-    total = (yield from ask(NoisedLifeTable(rho=allowance.rho, ends=tuple(ends.tolist())))).total
-    by_status = census.columns[declared.column].counts
-    table = np.zeros((COMPETING + 1, len(ends) + 1))
-    for status, (noised, patients) in enumerate(zip(total.reshape(table.shape), by_status, strict=False)):
-        table[status] = nearest_counts(noised, patients)
-    table[EVENT, 0] = max(table[EVENT, 0], 1)
-    counts = FollowUpCounts(
-        ends=tuple(ends.tolist()),
-        censored=tuple(table[CENSORED].round(2).tolist()),
-        events=tuple(table[EVENT].round(2).tolist()),
-        competing=tuple(table[COMPETING].round(2).tolist()),
-    )
-    edges = np.array([0, *ends, max(times.edges[-1], 2 * ends[-1])])
-    events = np.diff(np.round(table[EVENT].cumsum()), prepend=0)
-    # The life table counts the patients who reach each horizon more exactly than the census.
-    reached = np.diff(np.round(table.sum(axis=0).cumsum()), prepend=0)
-    for horizon in declared.horizon:
-        if reached[int(np.searchsorted(edges, horizon)) :].sum() < PLAIN_COUNT * allowance.sd:
-            raise TooNoisyError(f"whether any patient's {declared.time!r} reaches the horizon {digits(horizon)}")
-    histograms = {
-        EVENT_TIMES: Histogram(edges, events, 0 * events, times.whole),
-        FOLLOW_UP_TIMES: Histogram(edges, reached, 0 * reached, times.whole),
-    }
-    return replace(census, histograms=census.histograms | histograms, follow_up=counts)

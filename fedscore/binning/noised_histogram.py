@@ -26,8 +26,6 @@ _CELLS_A_BIN = 1.5
 """Cells are narrower than bins will be, so that there is a choice of cuts."""
 _MOST_PIECES = 16
 """That a cell is split into at once. Most of them are empty where values lie close together, and add only noise."""
-_SPIKE = 0.95
-"""A cell that leaves this share of its patients in its first piece holds one value, and is split no further."""
 _TAIL_WIDTH = 2.5
 """An end cell's greatest width, over that of the stretch beside it with as many patients, as in an exponential tail."""
 _STEPS = (1, 2, 5, 10)
@@ -55,8 +53,8 @@ class NoisedHistogram:
     """The last is that of missing values."""
     variances: Floats
     whole: bool
-    spikes: frozenset[float]
-    """The edges on which nearly all of their cell's patients lie."""
+    has_zeros: bool
+    """Whether the cell that starts at 0 holds little else."""
 
     @classmethod
     def of_magnitudes(cls, counts: Floats, sd: float, limits: tuple[float, float] | None) -> Self | None:
@@ -83,7 +81,7 @@ class NoisedHistogram:
         merged = np.add.reduceat(held[places][: starts[-1]], starts[:-1])
         zero = found[MAGNITUDES.index(0)] and not is_whole
         variances = np.append(np.diff(starts) * variance, sd**2)
-        return cls(kept, np.append(merged, counts[-1]), variances, is_whole, frozenset([0.0] * int(zero)))
+        return cls(kept, np.append(merged, counts[-1]), variances, is_whole, bool(zero))
 
     @property
     def fullest(self) -> float:
@@ -109,10 +107,7 @@ class NoisedHistogram:
         pieces, sums = np.bincount(parent), np.bincount(parent, counts)
         pull = sd**2 / (pieces * sd**2 + self.variances)
         counts = counts + (pull * (self.counts - sums))[parent]
-        first = np.isin(edges[:-1], self.edges) & (pieces[parent[:-1]] >= _MOST_PIECES / 2)
-        spikes = edges[:-1][first & (counts[:-1] > _SPIKE * np.bincount(parent, counts)[parent[:-1]])]
-        variances = sd**2 * (1 - pull[parent])
-        return replace(self, edges=edges, counts=counts, variances=variances, spikes=self.spikes | set(spikes.tolist()))
+        return replace(self, edges=edges, counts=counts, variances=sd**2 * (1 - pull[parent]))
 
     def cleaned(self, patients: int) -> tuple[Histogram | None, int]:
         """Whole counts that add up to the patients, with no end cell that may be only noise; and the missing values."""
@@ -132,7 +127,7 @@ class NoisedHistogram:
         return _with_narrow_ends(Histogram.trimmed(edges, np.array(within), exactly, self.whole)), round(missing)
 
     def _single_values(self) -> Flags:
-        return np.asarray(np.isin(self.edges[:-1], list(self.spikes)) | (self.whole & (np.diff(self.edges) <= 1)))
+        return np.asarray((self.has_zeros & (self.edges[:-1] == 0)) | (self.whole & (np.diff(self.edges) <= 1)))
 
 
 def _first_run(counts: Floats, variances: Floats) -> range:

@@ -14,7 +14,7 @@ from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
 from fedscore.records import Record
-from fedscore.study.bins import FollowUpCounts
+from fedscore.study.bins import LifeCurves
 
 _LEVEL_STEPS, _LONGEST_LEVEL_STEP = 25, 1.5
 """Newton's method for a baseline, whose steps are held as for any logistic intercept."""
@@ -45,9 +45,14 @@ class RowModel(ABC):
     least_leniency = 0.0
     """For a fit that must be calibrated. It is above 0 only where a tight bound biases the fit."""
 
-    def for_risk(self, nuisance: Nuisance) -> Nuisance:
-        """Under which a residual bears only on what a score predicts, and not on later times."""
-        return nuisance
+    def level_residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        """Residuals that add up to 0 when a score's risks are right on average."""
+        return self.residuals(rows, eta, nuisance)
+
+    def level_information(self, eta: Floats, nuisance: Nuisance, patients: int) -> tuple[float, float]:
+        """For so many patients like these: how fast that sum falls with the level, and the level's own precision."""
+        information = patients * float(self.information(eta, nuisance).mean())
+        return information, information
 
     @abstractmethod
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
@@ -137,20 +142,11 @@ class TimedRows(RowModel):
     martingale still has a mean of 0.
     """
 
-    def __init__(self, table: FollowUpCounts, horizon: float) -> None:
-        self._until_horizon = 1 + int(np.searchsorted(table.ends, horizon))
-        counts = np.array([table.censored, table.events, table.competing])
-        entering = np.maximum(counts.sum(axis=0)[::-1].cumsum()[::-1], 1)[:-1]
-        censored, events, competing = counts[:, :-1]
-        exposed = np.maximum(entering - censored / 2, events + competing + 0.5)
-        event_free = np.cumprod(np.append(1, 1 - (events + competing) / exposed))[:-1]
-        self._times = np.array([0, *table.ends])
-        self._incidence = np.cumsum(event_free * events / exposed)
-        self._competing = np.cumsum(np.append(0, event_free * competing / exposed))
-        uncensored = np.cumprod(
-            np.append(1, 1 - censored / np.maximum(entering - (events + competing) / 2, censored + 0.5))
-        )
-        self._uncensored = uncensored.clip(_LEAST_UNCENSORED)
+    def __init__(self, curves: LifeCurves, horizon: float) -> None:
+        self._horizon, self._until_horizon = horizon, 1 + int(np.searchsorted(curves.ends, horizon))
+        self._times, self._incidence = np.array([0, *curves.ends]), np.array(curves.incidence)
+        self._competing, self._noise = np.array([0, *curves.competing]), curves.noise
+        self._uncensored = np.array([1, *curves.uncensored]).clip(_LEAST_UNCENSORED)
         self._midway = (self._uncensored[:-1] + self._uncensored[1:]) / 2
 
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
@@ -165,15 +161,27 @@ class TimedRows(RowModel):
         if rows.time is None:
             raise ValueError("the outcome has no time")
         hazards = np.append(0, np.exp(nuisance.levels))
-        times, uncensored = self._times[: len(hazards)], self._uncensored[: len(hazards)]
-        later = np.append((np.diff(hazards) * self._midway[: len(hazards) - 1])[::-1].cumsum()[::-1], 0) / uncensored
+        times = self._times
+        later = np.append((np.diff(hazards) * self._midway)[::-1].cumsum()[::-1], 0) / self._uncensored
         passed, onward = (np.interp(rows.time, times, each) for each in (hazards, later))
         expected = _hazard(eta) * (passed + (rows.outcome == COMPETING) * onward)
         seen = (rows.outcome == EVENT) & (rows.time <= times[-1]) & (expected <= nuisance.limit)
         return np.asarray(seen - np.minimum(expected, nuisance.limit))
 
-    def for_risk(self, nuisance: Nuisance) -> Nuisance:
-        return Nuisance(levels=nuisance.levels[: self._until_horizon], limit=nuisance.limit)
+    def level_residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        # Observed events would lean toward the sites that follow their patients longest. The life table does not.
+        observed = self._by_horizon(-np.log1p(-self._incidence))
+        return np.asarray(np.exp(-_hazard(eta) * self._by_horizon(np.exp(nuisance.levels))) - np.exp(-observed))
+
+    def level_information(self, eta: Floats, nuisance: Nuisance, patients: int) -> tuple[float, float]:
+        hazards = _hazard(eta) * self._by_horizon(np.exp(nuisance.levels))
+        early = Nuisance(levels=nuisance.levels[: self._until_horizon], limit=_LARGEST_LOG_HAZARD)
+        events = patients * float(self.information(eta, early).mean())
+        variance = events + self._until_horizon * self._noise**2
+        return patients * float(np.mean(hazards * np.exp(-hazards))), events**2 / variance
+
+    def _by_horizon(self, hazards: Floats) -> float:
+        return float(np.interp(self._horizon, self._times, np.append(0, hazards)))
 
     def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
         return np.asarray(_hazard(eta + nuisance.levels[-1]).clip(1, nuisance.limit))

@@ -27,7 +27,7 @@ from fedscore.scores.links import Link, Logistic
 from fedscore.scores.links.hazards import Hazards, event_free_at
 from fedscore.scores.performance import Performance
 from fedscore.scores.score import Score, Uncertainty
-from fedscore.study.bins import Binning, FollowUpCounts
+from fedscore.study.bins import Binning, LifeCurves
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
 
@@ -103,7 +103,7 @@ class Survival(Outcome):
         return 0.0, self._link_at(hazards)
 
     @property
-    def _life_table(self) -> FollowUpCounts:
+    def _life_table(self) -> LifeCurves:
         if self.binning.follow_up is None:
             raise RefusalError("the binning has no life table")
         return self.binning.follow_up

@@ -110,13 +110,17 @@ class Timeline(Record):
     """Roughly the median time of an event."""
 
 
-class FollowUpCounts(Record):
-    """A private study's life table. Each count has an entry for each interval, and one for the time after the last."""
+class LifeCurves(Record):
+    """What a private study's life table gives: the chance of each way of ending, by the end of each interval."""
 
     ends: Annotated[Rising, AfterValidator(lambda ends: _rising((0.0, *ends))[1:])]
-    censored: tuple[float, ...]
-    events: tuple[float, ...]
+    incidence: tuple[float, ...]
     competing: tuple[float, ...]
+    uncensored: tuple[float, ...]
+    noise: float = 0.0
+    """The standard deviation of the noise in an interval's events."""
+    short_hazard: float | None = None
+    """The hazard at sites of short follow-up over that at the others, if the two plainly differ."""
 
 
 class Binning(Record):
@@ -132,7 +136,7 @@ class Binning(Record):
     """Of an ordinal outcome, if the study or the score that is being validated names one."""
     noised: bool | None = None
     """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
-    follow_up: FollowUpCounts | None = None
+    follow_up: LifeCurves | None = None
 
     def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
         """The same binning of the outcome, with these predictors."""

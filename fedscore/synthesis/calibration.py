@@ -64,7 +64,7 @@ class NoisedCalibration(SummedQuery):
         model, own, values = known.context.outcome.rows, known.kept.get("model", 0.0) * self.own_intercept, []
         for line in self.lines:
             eta = line.eta(known.context, rows)
-            values.append(line.weights[0] * model.residuals(rows, eta, line.nuisance))
+            values.append(line.weights[0] * model.level_residuals(rows, eta, line.nuisance))
             values.append(line.weights[1] * model.residuals(rows, eta + own, line.nuisance) * line.standardised(eta))
         return Vectors(np.nan_to_num(values, nan=0.0))
 
@@ -100,14 +100,15 @@ def calibrate_scores(
     for place, score in enumerate(scores):
         eta = synthetic.eta(score)
         dispersion = synthetic.dispersion_of(eta)
-        nuisance = rows.for_risk(rows.nuisance(eta, rows.least_leniency, dispersion))
+        nuisance = rows.nuisance(eta, rows.least_leniency, dispersion)
         weights = np.array([others if place else first, others * bool(place or first_slope)]) / nuisance.limit
         spread = max(float(eta.std()), 1e-6)
         information = rows.information(eta, nuisance) * context.binning.patients / synthetic.size
         centre = float(np.average(eta, weights=information + 1e-12))
         line = CalibrationLine(score=score, nuisance=nuisance, centre=centre, spread=spread, weights=tuple(weights))
         lines.append(line)
-        informations.append([information.sum(), information @ (line.standardised(eta) * (eta - centre))])
+        falling, precision = rows.level_information(eta, nuisance, context.binning.patients)
+        informations.append([falling, information @ (line.standardised(eta) * (eta - centre)), precision])
         dispersions.append(dispersion)
     query = NoisedCalibration(rho=allowance.rho, lines=tuple(lines), own_intercept=synthetic.model.own_intercepts)
     totals = (yield from ask(query)).total.reshape(-1, 2)
@@ -117,7 +118,7 @@ def calibrate_scores(
         expected = _shift_of(synthetic, like)
         prior = _LEVEL_DIFFERENCE**2 + (like.uncertainty.at_centre / context.outcome.unit) ** 2
     for line, total, told, dispersion in zip(lines, totals, informations, dispersions, strict=True):
-        slopes = np.maximum(np.array(line.weights) * told, 1e-12)
+        slopes = np.maximum(np.array(line.weights) * told[:2], 1e-12)
         (level, slope), (level_noise, slope_noise) = total / slopes, allowance.variance / slopes**2
         slope_sampling = dispersion / max(told[1] * line.spread, 1e-9)
         trust = prior / (prior + level_noise)
@@ -127,7 +128,7 @@ def calibrate_scores(
         score = levelled(synthetic, score, shift)
         known = Uncertainty(
             centre=round(context.outcome.centre + context.outcome.unit * (line.centre + shift), 6),
-            at_centre=round(context.outcome.unit * math.sqrt(dispersion / told[0] + trust * level_noise), 6),
+            at_centre=round(context.outcome.unit * math.sqrt(dispersion / told[2] + trust * level_noise), 6),
             of_slope=round(math.sqrt(slope_sampling * (1 + synthetic.model.noise_ratio)), 6),
         )
         calibrated.append(score.model_copy(update={"uncertainty": known if score.terms else None}))
