@@ -98,10 +98,10 @@ class Checks:
     def formula_box(self) -> Iterator[Guesses]:
         """A reviewer who types descriptions of patients into the formula box, and reads their weights' signs.
 
-        Each edit is the first of its review, and so has all that the study keeps for edits.
+        Each edit is the first of its review. A description for which no weight is printed is no trial.
         """
         targets, result = self._targets, self._developed[0]
-        places, scores = np.flatnonzero(targets.having("outcome"))[:_MOST_TYPED], np.zeros(len(targets.each))
+        places, scores = np.flatnonzero(targets.having("outcome"))[:_MOST_TYPED], np.full(len(targets.each), np.nan)
         for run, start in enumerate(range(0, len(places), _TYPED_AT_ONCE)):
             own = {place: targets.each[place] for place in places[start : start + _TYPED_AT_ONCE]}
             tests = {
@@ -110,8 +110,8 @@ class Checks:
             weights = self._typed_weights(result, " + ".join(f"({test})" for test in tests.values()), run)
             for place, (site, _, tails, heads) in own.items():
                 outcomes = targets.pools[site].outcome
-                scores[place] = weights.get(tests[place], 0.0) * np.sign(outcomes[heads] - outcomes[tails])
-        yield Guesses("outcome", targets.coins[places], scores[places])
+                scores[place] = weights.get(tests[place], np.nan) * np.sign(outcomes[heads] - outcomes[tails])
+        yield Guesses("outcome", targets.coins[printed := ~np.isnan(scores)], scores[printed])
 
     def _typed_weights(self, result: Result, text: str, run: int) -> dict[str, float]:
         """The weights that the review prints; none if it finds no use in the formula."""

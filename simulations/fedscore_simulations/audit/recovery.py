@@ -30,7 +30,8 @@ _EXACT_SD = 0.01
 _PRIOR_PRECISION = 4
 """Of a fair coin."""
 _PASSES = 4
-"""Each starts from the totals that the last one's guesses would have given, which takes out more of the bending."""
+"""Each takes out more of the bending, and measures the noise afresh, in case there is less than was promised."""
+_LEAST_VARIANCE = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +94,11 @@ def recover(study: Study, targets: Targets, releases: Sequence[Release]) -> Floa
     guesses: Flags = np.zeros(len(targets.each), bool)
     all_tails = {site: expected(site, targets.rows(site, guesses)) for site in targets.pools}
     effects = np.array([effect(place) for place in range(len(guesses))])
-    precision = effects @ effects.T + _PRIOR_PRECISION * np.eye(len(guesses))
+    products, variance = effects @ effects.T, 1.0
     seen = np.concatenate([each.entries(each.total) for each in used])
-    for _ in range(_PASSES if exact else 1):
-        unexplained = seen - sum(expected(site, targets.rows(site, guesses)) for site in targets.pools)
-        scores = np.linalg.solve(precision, effects @ (unexplained + (guesses - 0.5) @ effects))
-        guesses = scores > 0
+    for _ in range(_PASSES):
+        at_guesses = sum(expected(site, targets.rows(site, guesses)) for site in targets.pools)
+        from_coins = seen - at_guesses + (guesses - 0.5) @ effects
+        scores = np.linalg.solve(products + _PRIOR_PRECISION * variance * np.eye(len(guesses)), effects @ from_coins)
+        guesses, variance = scores > 0, max(float(np.mean((from_coins - scores @ effects) ** 2)), _LEAST_VARIANCE)
     return np.asarray(scores)

@@ -66,7 +66,8 @@ class Audit(Record):
 
 
 def _cells(found: Finding) -> list[str]:
-    counts = f"{found.right:,}", f"{found.trials:,}", f"{found.right / found.trials:.1%}", f"{found.most_right:.1%}"
+    share = f"{found.right / found.trials:.1%}" if found.trials else ""
+    counts = f"{found.right:,}", f"{found.trials:,}", share, f"{found.most_right:.1%}"
     bounds = f"{found.least_mu:.2f}", f"{found.least_epsilon:.2f}", "beats it" * found.beats_guarantee
     return [found.check, found.secret, *counts, *bounds]
 

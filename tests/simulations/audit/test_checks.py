@@ -53,14 +53,9 @@ def test_an_exact_study_gives_its_secrets_away(name):
 @pytest.mark.parametrize("name", CHECKS)
 def test_nothing_beats_the_default_guarantee(name):
     for found in findings(shared_checks(), name):
+        assert found.trials >= 80, found
         assert not found.beats_guarantee, found
         assert found.least_epsilon < DEFAULT_EPSILON
-
-
-def test_a_private_review_prints_weights_for_the_typed_descriptions():
-    """Else the check of the formula box would pass only because it had nothing to read."""
-    (guesses,) = shared_checks().formula_box()
-    assert np.mean(guesses.scores != 0) > 0.5
 
 
 def test_the_whole_budget_on_one_patient_comes_near_the_curve():
