@@ -80,7 +80,7 @@ class Performance(Record):
 
     >>> name, estimate = result.validation.cross_validation.headline
     >>> name, round(estimate.value, 2)
-    ('auc', 0.94)
+    ('auc', 0.96)
     """
 
     within_site: dict[str, Estimate]

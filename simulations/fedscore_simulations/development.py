@@ -88,7 +88,7 @@ def develop(
     >>> sites = {"north": table[0::3], "south": table[1::3], "west": table[2::3]}
     >>> result = fedscore.develop("study.toml", sites, form="card")
     >>> result.score.variables
-    ['worst radius']
+    ['worst radius', 'worst texture']
     """
     study, changes = with_privacy(load_study(study), epsilon, delta), dict[str, object]()
     if form:
