@@ -102,4 +102,4 @@ def _counters(account: Account) -> Iterator[tuple[str, Fraction]]:
     if account.snapshot:
         yield from ((f"the {name} patients", rho) for name, rho in parts.items())
     elif parts:
-        yield f"the batch that cost most, of {len(parts)}", max(parts.values())
+        yield "the batch that cost most", max(parts.values())

@@ -14,7 +14,7 @@ from fedscore.federation.messages import Proposal
 from fedscore.federation.privacy.accounts import ALL, account_name
 from fedscore.federation.privacy.ledger import Charge
 from fedscore.federation.service import log, log_failure
-from fedscore.monitoring.batches import Batch, SearchRun
+from fedscore.monitoring.batches import EARLIER, Batch, SearchRun
 from fedscore.monitoring.batching import Batching
 from fedscore.monitoring.eligibility import Eligibility
 from fedscore.monitoring.messages import MonitorRequest
@@ -139,9 +139,13 @@ class Deployment:
         return self._eligibility[1]
 
     def update_monitor(self) -> None:
-        """Give the monitor the patients as they now stand."""
+        """Give the monitor the patients as they now stand. With no dates, those are the approved table's."""
+        decision = self._site_dir.monitoring_decision(self._proposal)
         if self.monitor and self._study.date:
             self.monitor.take(*self.eligibility().for_own_use(self.batching))
+        elif self.monitor and decision.table and decision.table.exists():
+            cohort = self._site_dir.cohort(self._study, decision.table, decision.mapping)
+            self.monitor.take(cohort, np.full(len(cohort), EARLIER))
 
     def save(self) -> None:
         """Write the score file and the monitor's state, if what they rest on has changed."""

@@ -28,7 +28,7 @@ def deployed(
     version, is_dated = deployment.request.version, bool(proposal.study.date)
     if is_dated:
         deployment.exports.look()
-        deployment.update_monitor()
+    deployment.update_monitor()
     yield f"{monitor.score}\n\nVersion {version.number}: {printable(version.reason)}"
     yield f"The score file is {deployment.path / SCORE_FILE}"
     if not is_dated:

@@ -114,9 +114,14 @@ class FollowedExports:
                 raise InputError("\n".join([*self.unreadable.values(), advice]))
 
     def refresh(self) -> None:
-        """Read the exports that are new or have changed, and store the record."""
+        """Read the exports that are new or have changed, store the record, and log any new fault."""
         with self._changing():
+            unreadable, known = dict(self.unreadable), {entry.digest for entry in self.record.entries}
             self._read(SETTLING_SECONDS)
+        for fault in (fault for path, fault in self.unreadable.items() if unreadable.get(path) != fault):
+            log.error("passed over until it changes: %s", fault)
+        for entry in (entry for entry in self.record.entries if entry.faulty and entry.digest not in known):
+            log.warning("%s passed over:\n%s", counted(entry.faulty, "faulty row"), "\n".join(entry.faults))
 
     def look(self) -> None:
         """Read the exports that are new or have changed, and store nothing."""
@@ -151,8 +156,6 @@ class FollowedExports:
                     files += sorted(filter(_is_export, source.iterdir())) if source.is_dir() else [source]
             except InputError as error:
                 faults[source] = str(error)
-        for source in faults.keys() - self.unreadable.keys():
-            log.error("no new patients can come from %s", faults[source])
         self._failed = {path: stamp for path, stamp in self._failed.items() if path in files}
         self.unreadable = {path: fault for path, fault in self.unreadable.items() if path in self._failed} | faults
         return list(dict.fromkeys(files))
@@ -196,7 +199,6 @@ class FollowedExports:
                     self._failed[path] = stamp
             except InputError as error:
                 self._failed[path], self.unreadable[path] = stamp, str(error)
-                log.error("passed over until it changes: %s", error)
             except Exception as error:
                 self._failed[path], self.unreadable[path] = stamp, f"{path}: {error!r}"
                 log_failure(f"{path} is passed over until it changes", error)
@@ -220,8 +222,6 @@ class FollowedExports:
         export = read_export(study, path, written, load_mapping(mapping), conventions, finished=finished)
         if stamp(False) == before:
             self.record = self.record.with_export(export, stamp(export.unended))
-            if export.faulty and not (entry and entry.digest == export.digest):
-                log.warning("%s passed over:\n%s", counted(export.faulty, "faulty row"), "\n".join(export.faults))
         return True
 
 

@@ -9,13 +9,14 @@ from datetime import date
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
-from fedscore.arrays import Flags
+from fedscore.arrays import Flags, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.ledger import Ledger
 from fedscore.monitoring.batches import Batch
 from fedscore.monitoring.batching import Batching
-from fedscore.monitoring.export_reader import patient_keys
+from fedscore.monitoring.export_reader import patient_keys, row_hashes
 from fedscore.records import Record
 
 
@@ -45,13 +46,13 @@ class ReleasedPatients:
 
     def reserve_for_development(self, approved: Cohort) -> None:
         """Keep an approved table's patients out of every batch."""
-        text = Patients(keys=tuple(np.unique(patient_keys(approved)).tolist())).model_dump_json()
+        text = Patients(keys=tuple(np.unique(_identities(approved)).tolist())).model_dump_json()
         self._ledger.pin(f"development {self._name} {hashlib.sha256(text.encode()).hexdigest()}", lambda: text)
 
     def in_development(self, patients: Cohort) -> Flags:
         """Which rows are of patients that the study was approved with."""
         keys = [key for each in self._stored("development") for key in each.keys]
-        return np.isin(patient_keys(patients), np.array(keys, np.int64))
+        return np.isin(_identities(patients), np.array(keys, np.int64))
 
     def batching(self, since: date) -> Batching:
         """The batches that have been closed."""
@@ -83,3 +84,13 @@ class ReleasedPatients:
 
     def _stored(self, kind: str) -> list[Patients]:
         return [Patients.model_validate_json(text) for text in self._ledger.pinned(f"{kind} {self._name} ")]
+
+
+def _identities(patients: Cohort) -> Integers:
+    """Without ids, a row is known by all its values and its turn among equal rows, so it stands for no other row."""
+    if patients.patient is not None:
+        return patients.patient
+    values = row_hashes(
+        patient_keys(patients), *(each for each in (patients.outcome, patients.time) if each is not None)
+    )
+    return row_hashes(values, pd.Series(values).groupby(values).cumcount().to_numpy())

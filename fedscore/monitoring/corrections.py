@@ -27,11 +27,11 @@ def standing_without_ids(rows: pd.DataFrame) -> Flags:
     keys, dates, ranks, files = (rows[name].to_numpy() for name in ("patient", "date", "rank", "file"))
     stands = np.ones(len(rows), bool)
     exports = np.split(np.arange(len(rows)), np.flatnonzero(np.diff(ranks)) + 1) if len(rows) else []
-    spans = [(dates[each].min(), dates[each].max()) for each in exports]
+    firsts, lasts = (np.array([end(dates[each]) for each in exports], dates.dtype) for end in (np.min, np.max))
     for place, new in enumerate(exports):
-        for older, (first, last) in zip(exports[:place], spans, strict=False):
-            if last >= spans[place][0] and first <= spans[place][1] and len(old := older[stands[older]]):
-                covered = _exported_again(dates[old], np.isin(keys[old], keys[new]), spans[place][1])
+        for older in np.flatnonzero((lasts[:place] >= firsts[place]) & (firsts[:place] <= lasts[place])):
+            if len(old := exports[older][stands[exports[older]]]):
+                covered = _exported_again(dates[old], np.isin(keys[old], keys[new]), lasts[place])
                 if files[old[0]] == files[new[0]]:
                     covered |= _overwritten(dates[old], dates[new])
                 stands[old[covered]] = False

@@ -77,5 +77,6 @@ class Eligibility:
     def _is_releasable(self) -> Flags:
         earlier = self._dates < np.datetime64(self.since)
         if self.record.study.is_private:
-            earlier &= ~self.in_development
+            # Without ids, an earlier row may be a patient of development whose values have since been corrected.
+            earlier &= ~self.in_development & bool(self.record.study.patient)
         return np.asarray(self._is_final & (self.is_admitted | earlier))

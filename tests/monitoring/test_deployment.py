@@ -25,6 +25,7 @@ from fedscore.monitoring.queries import DeploymentStatus
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.versions import Version
 from fedscore.queries import QUERIES
+from fedscore.scores.files import load
 from fedscore.study.privacy import Privacy
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
@@ -94,7 +95,8 @@ class Network:
         for site in sites:
             fedscore("client", "approve", "--folder", site, "--table", f"{site}.csv", *options)
             Path(f"{site} exports").mkdir(exist_ok=True)
-            fedscore("client", "follow", f"{site} exports", "--folder", site)
+            if self.study.date:
+                fedscore("client", "follow", f"{site} exports", "--folder", site)
 
     def link(self):
         self.sites["Leeds"] = RealHospital(SiteDirectory(Path("Leeds")))
@@ -200,6 +202,14 @@ def test_the_patients_of_development_are_in_no_batch(start, new, patient):
     assert network.close(2) == 200
 
 
+def test_without_ids_a_patient_of_development_keeps_no_lookalike_out_and_is_not_released_once_corrected(start, new):
+    network, alike = start(patient=None), new.assign(a=0, b=0, c=0)
+    export(pd.concat([network.truth.table(100, 0), alike[:5]]), "Leeds.csv")
+    network.approve("Leeds")
+    export(pd.concat([network.truth.table(100, 0).assign(y=1), alike]), "Leeds.csv")
+    assert [network.close(number) for number in (0, 1)] == [0, 195]
+
+
 def test_nothing_that_the_staff_do_releases_a_patient_again_or_erases_a_charge(network, new):
     export(new[:200], "Leeds exports/new.csv")
     assert network.close(1) == 200
@@ -263,6 +273,14 @@ def test_the_staff_are_told_whatever_stops_the_watching(network, new):
     assert "Not watched: no export can be read" in score()
     fedscore("client", "withdraw", "--folder", "Leeds")
     assert "Not watched: this hospital has withdrawn" in score()
+
+
+def test_a_score_that_is_not_monitored_still_gets_the_hospitals_own_risks(start, truth):
+    network = start(date=None)
+    export(truth.table(1000, 0, lambda table: 1), "Leeds.csv")
+    network.tell()
+    assert load(next(Path("Leeds").glob("deployed/*/score.json"))).intercept == pytest.approx(-0.5, abs=0.25)
+    assert "It is not monitored" in score()
 
 
 def test_a_search_is_charged_to_its_batches_once_and_loses_a_patient_who_opts_out(network, new):

@@ -2,10 +2,16 @@
 
 import os
 import time
+from contextlib import suppress
 from datetime import date, timedelta
+from pathlib import Path
 
 import pytest
 
+from fedscore.federation.directory import read_record
+from fedscore.federation.privacy.ledger import Ledger
+from fedscore.monitoring.batches import SEARCH_SHARE, SearchRun
+from fedscore.monitoring.shadow.search import Verdict
 from fedscore.scores.score import Score
 from fedscore.study.monitoring import Monitoring
 from fedscore.study.privacy import Privacy
@@ -13,6 +19,8 @@ from fedscore_client.deployment import Deployment
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
 from fedscore_server.consortium import MaskedConsortium
+from fedscore_server.jobs.kinds import VERDICT_FILE
+from fedscore_server.jobs.queue import queued_jobs
 from fedscore_server.monitoring import monitor_service
 from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.registry import Registry, registry_path
@@ -32,7 +40,7 @@ WEEKS = 4
 
 
 @pytest.fixture
-def alarms(world, study, tables, patients):
+def alarms(request, world, study, tables, patients):
     """A private deployment at four hospitals. Some weekly batches are due, with 100 patients a week at each."""
     site_dir = world.site_dirs["Oslo"] = SiteDirectory.join(
         world.table("Leeds").with_name("Oslo"), world.coordinator_dir.invite("Oslo")
@@ -41,7 +49,7 @@ def alarms(world, study, tables, patients):
     since = date.today() - timedelta(7 * WEEKS + 2)
     changes = {
         "date": "admitted",
-        "privacy": Privacy(epsilon=1000),
+        "privacy": getattr(request, "param", Privacy(epsilon=1000)),
         "monitoring": Monitoring(patience_days=0, highest="intercept"),
     }
     for site in world.site_dirs:
@@ -117,6 +125,56 @@ def test_a_hospital_that_stays_away_in_the_middle_of_a_batch_costs_only_that_bat
     kill_the_coordinator(poll, monkeypatch)
     monkeypatch.setattr(monitor_service, "BATCH_WAIT_SECONDS", 0)
     assert pooled(alarms, start("Oslo")) == {1: 4, 3: 3, 4: 3}
+
+
+@pytest.mark.slow
+def test_a_kill_at_any_write_loses_no_batch_and_charges_none_twice(world, alarms, start, monkeypatch):
+    """Everyone dies together: first at the first write, after a restart at the second, and so on."""
+    writes, kills = [0], 0
+
+    def dying(write):
+        def counted(*arguments):
+            writes[0] -= 1
+            if writes[0] == 0:
+                raise KeyboardInterrupt
+            return write(*arguments)
+
+        return counted
+
+    for owner, name in ((Path, "replace"), (Ledger, "commit"), (Ledger, "pin"), (Registry, "remember")):
+        monkeypatch.setattr(owner, name, dying(getattr(owner, name)))
+    while alarms.watch().taken < WEEKS:
+        kills += 1
+        poll, writes[0] = start(), kills
+        with suppress(KeyboardInterrupt):
+            for _ in range(WEEKS + 1):
+                poll()
+        writes[0] = 0
+    assert kills > 20
+    assert pooled(alarms, start(), 1) == dict.fromkeys(range(1, WEEKS + 1), 4)
+    for site_dir in world.site_dirs.values():
+        account = site_dir.ledger.accounts()[f"{world.proposal.digest} deployment"]
+        assert account.cost <= (1 - SEARCH_SHARE) * account.limit
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "alarms", [Privacy(epsilon=1000), Privacy(exact=True)], indirect=True, ids=["private", "exact"]
+)
+def test_a_new_search_runs_on_the_batches_of_the_hospitals_that_are_online(world, alarms, start):
+    os.truncate(world.table("Modena"), len(world.table("Modena").read_text().splitlines()[0]) + 1)
+    os.utime(world.table("Modena"), (time.time() - 60,) * 2)
+    pooled(alarms, poll := start("Oslo"))
+    alarms._keep(alarms.watch(), search=SearchRun(run="a" * 32, first=1, last=WEEKS))
+    poll()
+    (job,) = queued_jobs(world.coordinator_dir)
+    world.perform(job, grid=InProcessGrid([RealHospital(world.site_dirs[site]) for site in job.job().among]))
+    poll()
+    assert (job.state().phase, alarms.watch().search) == ("finished", None)
+    assert "age" in read_record(Verdict, job.result / VERDICT_FILE).found.variables
+    if world.proposal.study.is_private:
+        study, deployment = world.site_dirs["Leeds"].ledger.accounts().values()
+        assert (study.cost, deployment.cost > (1 - SEARCH_SHARE) * deployment.limit) == (0, True)
 
 
 def test_a_hospital_that_refuses_a_batch_is_left_out_of_the_next_ones(world, alarms, start):
