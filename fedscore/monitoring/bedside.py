@@ -3,6 +3,7 @@
 It is exact, and serves the bedside and the site's own alarm. No query that a private study may ask can reach it.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -93,9 +94,8 @@ class Bedside:
         """The standard error of the site's intercept on the day of the deployment, in the score's units."""
         spread = self.first.origin.spread
         prior = max(spread.intercept / self.unit, 1e-3) if spread else _USUAL_SPREAD
-        return (
-            self.unit * float(np.nansum(self._earlier.standardised(self.unit).likelihood().weight) + prior**-2) ** -0.5
-        )
+        information = np.nansum(self._earlier.standardised(self.unit).likelihood().weight)
+        return self.unit / math.sqrt(information + prior**-2)
 
     @cached_property
     def _start(self) -> Score:
@@ -144,5 +144,6 @@ class Bedside:
             self._places[rows],
         )
         ends = np.searchsorted(places, np.arange(len(levels)), side="right")
-        arrays = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
-        return filtered_intercepts(stream.family.code, *arrays, ends, weeks.copy(), (self.error / self.unit) ** 2)
+        eta, observed, exposure = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
+        variance = (self.error / self.unit) ** 2
+        return filtered_intercepts(stream.family.code, eta, observed, exposure, ends, weeks.copy(), variance)

@@ -90,7 +90,7 @@ class _Measured(RowLikelihood):
             return None
         # One wild value, such as a wrong unit, counts as no more than ten times the ninth decile.
         decile = _SIZES[np.searchsorted(counts.cumsum(), 0.9 * counts.sum())]
-        return np.sqrt([np.average(np.minimum(_SIZES, 10 * decile) ** 2, weights=counts)])
+        return np.array([np.average(np.minimum(_SIZES, 10 * decile) ** 2, weights=counts) ** 0.5])
 
     def unit(self, nuisance: Floats) -> float:
         return float(nuisance[0])

@@ -148,7 +148,7 @@ class KalmanFilter(Record):
 
     def forecast(self, weeks: float) -> Floats:
         """The coefficients so many weeks after the last batch."""
-        return self.mean + self.trend * _trend_over(weeks) * (np.arange(len(self.mean)) == 0)
+        return np.asarray(self.mean + self.trend * _trend_over(weeks) * (np.arange(len(self.mean)) == 0))
 
     def level_variance(self) -> float:
         """Of the average patient's linear predictor."""
@@ -233,7 +233,10 @@ class KalmanFilter(Record):
         paths = np.array([_TREND_WEEKS * -np.expm1(-within / _TREND_WEEKS), np.exp(-within / _TREND_WEEKS)])
         drifts[1][-1, -1] = 0
         drifts[1][np.ix_([0, -1], [0, -1])] += weeks * MOVING.trend**2 * paths @ paths.T / len(within)
-        drifts += [_variance(JUMP._replace(slope=JUMP.slope * slope), mean, each) for each in (False, *groups)]
+        drifts += [
+            _variance(JUMP._replace(slope=JUMP.slope * slope), mean, each)
+            for each in (np.zeros(len(mean) - 1, bool), *groups)
+        ]
         jump, kinds = -np.expm1(-weeks * _JUMPS_A_WEEK), np.append(1, np.ones(len(groups)) / max(len(groups), 1))
         return np.append(steady * (1 - jump), jump * kinds / kinds.sum()) + 1e-12, np.array(drifts)
 
@@ -241,7 +244,8 @@ class KalmanFilter(Record):
 def _variance(regime: Regime, mean: Floats, features: Flags | bool) -> Floats:
     """The covariance of a move in the standardised coefficients and the trend."""
     along, own = np.array([0, *mean[1:], 0]), regime.weight * np.broadcast_to(features, len(mean) - 1)
-    return np.diag(np.array([regime.level, *own, regime.trend]) ** 2) + regime.slope**2 * np.outer(along, along)
+    apart = np.diag(np.array([regime.level, *own, regime.trend]) ** 2)
+    return np.asarray(apart + regime.slope**2 * np.outer(along, along))
 
 
 def _trend_over(weeks: float) -> float:

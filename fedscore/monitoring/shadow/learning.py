@@ -49,9 +49,10 @@ _STILL_MOVING = 0.05
 """Unless the filter gives that less than this chance."""
 _HARMLESS_LEVEL = 0.05
 """In standard units. A calibration that is out by less, on average over patients, earns no lead."""
-_CLEAR_SHARE, _FURTHER_SHARE = 0.04, 0.015
-"""New points earn a lead only for what they add beyond this share of the whole gain. Points that an update has
-set rest on few patients, so less is asked of their successors."""
+_CALM_SHARE, _CLEAR_SHARE, _FURTHER_SHARE = 0.08, 0.04, 0.015
+"""New points earn a lead only for what they add beyond a share of the whole gain. The first holds until any update,
+since development gives up nearly that much to keep a score short. The last holds once an update has set the points,
+which it did on few patients."""
 
 
 class _Gain(NamedTuple):
@@ -117,17 +118,19 @@ def _with_leads(shadow: Shadow, study: Study, table: Learnt, points: _Gain | Non
 
     if points:
         information = seen.hessian[0, 0]
-        margin = (
-            (_FURTHER_SHARE if shadow.new_points else _CLEAR_SHARE + shadow.conceded)
-            * whole_gain(shadow.filters[1], shadow.unit)
-            * information
-        )
+        margin = _needed_share(shadow) * whole_gain(shadow.filters[1], shadow.unit) * information
         # A normal total's log likelihood ratio shrinks by the share of its variance that is noise.
         variance = points.spread * information
         monitors[1].update((points.total - margin) * variance / (variance + points.noise + 1e-12), patients)
         if monitors[1].drift_detected and may_change_points(shadow):
             alarm = "points"
     return shadow.model_copy(update={"table_lead": monitors[0].lead, "points_lead": monitors[1].lead, "alarm": alarm})
+
+
+def _needed_share(shadow: Shadow) -> float:
+    if shadow.new_points:
+        return _FURTHER_SHARE
+    return shadow.conceded + (_CALM_SHARE if shadow.updated is None else _CLEAR_SHARE)
 
 
 def _conceded(shadow: Shadow, study: Study) -> float:

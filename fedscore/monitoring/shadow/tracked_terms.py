@@ -170,7 +170,7 @@ def _further_cuts(name: str, binning: Binning, used: list[float]) -> list[Term]:
     counts = np.append(0, binned.spread.counts).clip(min=0).cumsum()
 
     def below(cuts: Iterable[float]) -> Floats:
-        return np.interp(list(cuts), binned.spread.edges, counts / max(counts[-1], 1))
+        return np.asarray(np.interp(list(cuts), binned.spread.edges, counts / max(counts[-1], 1)))
 
     taken = list(used)
     for quantile in _QUANTILES:

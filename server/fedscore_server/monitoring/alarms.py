@@ -69,6 +69,8 @@ class Alarms:
 
     def __init__(self, registry: Registry, study: Study) -> None:
         self.registry, self._study, self._rules = registry, study, study.monitoring
+        self._parsed: dict[str, Watch] = {}
+        """The state that was stored last, by its text, since reading it again takes as long as a batch."""
 
     def deploy(
         self,
@@ -93,7 +95,7 @@ class Alarms:
         """The state, brought up to the registry's latest decision."""
         with self.registry.transaction():
             text = self.registry.recall(_STATE)
-            before = watch = Watch.model_validate_json(text) if text else self._first_watch()
+            before = watch = self._parsed.get(text) or Watch.model_validate_json(text) if text else self._first_watch()
             for decision in self.registry.decisions_after(watch.decision):
                 watch = self._after(watch, decision)
             return watch if text and watch is before else self._keep(watch)
@@ -212,7 +214,8 @@ class Alarms:
 
     def _keep(self, watch: Watch, **changes: object) -> Watch:
         watch = watch.model_copy(update=changes)
-        self.registry.remember(_STATE, watch.model_dump_json())
+        self.registry.remember(_STATE, text := watch.model_dump_json())
+        self._parsed = {text: watch}
         return watch
 
     def _act(self, ahead: float) -> None:

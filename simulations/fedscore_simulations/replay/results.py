@@ -31,6 +31,11 @@ def replay(
     """Write the page, its figures, the last version's score file and the registry."""
     check_folder(out)
     calendar = read_calendar(load_study(study), table, period, seed, note)
+    if calendar.dated and lag < (patience := calendar.study.monitoring.patience_days):
+        note(
+            f"Outcomes count as known {lag:g} days after their window. A deployment waits `patience_days`, which is "
+            f"{patience:g}: lower that if the hospitals' exports allow, or else replay with --lag {patience:g}."
+        )
     with Registry(None) as registry:
         timeline = replay_calendar(
             calendar, registry, start=start, refit_every=refit_every, lag=lag, seed=seed, progress=progress

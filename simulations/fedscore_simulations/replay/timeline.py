@@ -161,7 +161,10 @@ class Timeline(Record):
     def history(self) -> list[tuple[str, ...]]:
         """A heading, and for each version: the period from which it was in use, why, and what it changed."""
         faults = {alarm.candidate: alarm.signals[0].fault for alarm in self.alarms}
-        rows = [("in use from", "version", "why", "what changed"), (self.deployed[0], "1", self.versions[0].reason, "")]
+        rows: list[tuple[str, ...]] = [
+            ("in use from", "version", "why", "what changed"),
+            (self.deployed[0], "1", self.versions[0].reason, ""),
+        ]
         for time, (before, after) in zip(self.deployed[1:], pairwise(self.versions), strict=True):
             rows.append(
                 (
