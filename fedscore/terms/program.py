@@ -17,6 +17,9 @@ _BLOCK_VALUES = 1 << 19
 _FEWEST_BLOCK_ROWS = 256
 """With fewer rows at a time, the calls to numpy would cost more than the arithmetic."""
 
+_PLAIN_POWERS = {-1.0: np.reciprocal, 0.5: np.sqrt, 1.0: np.positive, 2.0: np.square}
+"""numpy takes these short cuts for some numbers of rows and not for others, and they round differently."""
+
 _Step: TypeAlias = tuple[int, str, tuple[bool, ...]]
 """A depth, an operator, and which operands are constant. The nodes that share one are computed by one call."""
 
@@ -77,9 +80,19 @@ class Program:
                 np.isnan(out, out=out)
             elif op == "number":
                 out[:] = given[0]
+            elif op == "^":
+                _power(given[0], given[1], out)
             else:
                 OPERATORS[op].compute(*given, out=out)
         return work[self._outputs]
+
+
+def _power(base: Floats, exponent: Floats, out: Floats) -> None:
+    """Powers whose last bits do not rest on the other rows, as a private study's bound on one patient needs."""
+    np.power(base, exponent, out=out)
+    for value, compute in _PLAIN_POWERS.items():
+        if (plain := exponent == value).any():
+            compute(base, out=out, where=plain)
 
 
 class _Graph:
