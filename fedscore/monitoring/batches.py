@@ -2,7 +2,7 @@
 
 from datetime import date
 
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 
 from fedscore.federation.messages import RunId
 from fedscore.federation.privacy.bounded import BoundedQuery
@@ -15,11 +15,14 @@ EARLIER, NO_BATCH = 0, -1
 SEARCH_SHARE = 0.25
 """Of a batch's privacy budget: what is kept for one new search. Monitoring spends the rest as the batch closes."""
 
+_MOST_BATCHES = 2**31
+"""A number that did not fit in an array would fail only if the batch held a patient, and so show that it does."""
+
 
 class Batch(Record):
     """The patients whose outcomes are final, who are dated before `until`, and who are in no batch yet."""
 
-    number: NonNegativeInt
+    number: int = Field(ge=0, lt=_MOST_BATCHES)
     until: date
 
 

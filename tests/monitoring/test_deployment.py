@@ -15,6 +15,8 @@ from fedscore.cli import build
 from fedscore.errors import InputError, RefusalError
 from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.enrolment import Application
+from fedscore.federation.frames import Frame
+from fedscore.federation.messages import Question
 from fedscore.federation.privacy.accounting import study_rho
 from fedscore.federation.privacy.bounded import SummedQuery
 from fedscore.federation.privacy.contributions import Vectors
@@ -180,6 +182,21 @@ def test_a_deployment_costs_one_budget_however_many_batches_it_has(network, new)
         network.ask(CountBatch(batch=Batch(number=2, until=SINCE + timedelta(20)), rho=network.rho))
     with pytest.raises(RefusalError, match="has yet to come"):
         network.close(100_000)
+
+
+def test_no_batch_number_makes_the_reply_show_whether_a_patient_has_come(network, new):
+    export(new[:1], "Leeds exports/new.csv")
+    version = Version(number=1, score=network.truth.score, reason="the first")
+
+    def replies(number):
+        closed = Batch.model_construct(number=number, until=SINCE + timedelta(1))
+        request = MonitorRequest(decision=1, version=version, since=SINCE).model_copy(update={"closed": closed})
+        question = Question.of(network.first, "0" * 32, 1, [DeploymentStatus.model_construct(request=request)], None)
+        sent = Frame.of(question).seal(network.coordinator_dir.keys)
+        return [Frame.read(network.sites[site].reply(sent)).kind for site in ("Modena", "Leeds")]
+
+    assert replies(2**63) == [b"Refusal"] * 2
+    assert replies(2**31 - 1) == [b"Reply"] * 2
 
 
 def test_a_hospital_sees_before_it_approves_that_monitoring_would_not_fit(network):
