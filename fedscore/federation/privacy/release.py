@@ -149,8 +149,10 @@ def _new_reply(hospital: Responder, asked: OpenedQuestion, session: Session, pol
     if charge.counters:
         ledger.earlier_reply(turn)
         ledger.check(charge, policy.most_epsilon)
-    with _errors_kept_at_site(hospital, asked):
-        session.check_patients(policy)
+    # A free question could otherwise run the unit check a second time, after a restore has lost its result.
+    if charge.counters or not session.proposal.study.is_private:
+        with _errors_kept_at_site(hospital, asked):
+            session.check_patients(policy)
     site.kept = (kept := ledger.kept(charge.account)).copy()
     try:
         reply, words = _noised_answer(hospital, asked, session, policy)

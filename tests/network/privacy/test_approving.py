@@ -211,7 +211,10 @@ def test_no_made_up_nonce_passes_for_a_restore(ask, world):
     assert world.refusal(world.question([ask.count(rho=0.01)])) is None
 
 
-def test_the_unit_check_runs_once_and_its_stop_is_lifted_only_at_the_hospital(ask, world, binning):
+@pytest.fixture
+def spread(binning):
+    """A false binning, on which everyone's creatinine is so many times as high."""
+
     def spread(factor):
         own = binning.predictors["creatinine"]
         counted = own.spread.model_copy(
@@ -222,6 +225,18 @@ def test_the_unit_check_runs_once_and_its_stop_is_lifted_only_at_the_hospital(as
         )
         return binning.with_predictors({"creatinine": own.model_copy(update={"spread": counted})})
 
+    return spread
+
+
+def test_a_restore_that_loses_the_unit_check_gives_no_second_one(ask, world, spread, client, put_back):
+    assert world.refusal(world.question([ask.count(rho=0.01)], spread(1))) is None
+    put_back[2]("everything")
+    client("restored")
+    assert "restored from a backup" in world.refusal(world.question([ask.count(rho=0.01)], spread(88)))
+    assert world.refusal(world.question([], spread(88), nonces=None)) is None
+
+
+def test_the_unit_check_runs_once_and_its_stop_is_lifted_only_at_the_hospital(ask, world, spread):
     queries = [ask.keep(rho=0.01), ask.count(rho=0.01)]
     assert world.refusal(world.question(queries, spread(1)), "Modena") is None
     assert world.refusal(world.question(queries, spread(88)), "Modena") is None
