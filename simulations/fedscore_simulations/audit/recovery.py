@@ -23,13 +23,13 @@ _PIECES = 2
 """A budget is asked for in so many pieces, and then as many again, which a sound hospital refuses."""
 _EXACT_FIELDS = "gradient", "sum_of_values", "sum_of_squares"
 """Of an exact study's totals, those that are nearly sums over patients. A site's own intercept bends them a little."""
-_MOST_EXACT = 8
+_MOST_EXACT = 16
 """The longest exact totals. They give several times as many equations as there are targets."""
 _EXACT_SD = 0.01
 """Stands for that bending, in place of noise."""
 _PRIOR_PRECISION = 4
 """Of a fair coin."""
-_PASSES = 4
+_MOST_PASSES = 30
 """Each takes out more of the bending, and measures the noise afresh, in case there is less than was promised."""
 _LEAST_VARIANCE = 1e-6
 
@@ -51,7 +51,7 @@ class Release:
         if isinstance(self.query, SummedQuery):
             return np.asarray(answer.total * (math.sqrt(2 * self.query.rho) or 1 / _EXACT_SD))
         fields = [np.ravel(getattr(answer, name, ())) for name in _EXACT_FIELDS]
-        return np.concatenate(fields) / _EXACT_SD
+        return np.asarray(np.concatenate(fields) / _EXACT_SD)
 
     def expected(self, site: Site) -> Floats:
         """What a site would add to them, without its noise."""
@@ -96,9 +96,11 @@ def recover(study: Study, targets: Targets, releases: Sequence[Release]) -> Floa
     effects = np.array([effect(place) for place in range(len(guesses))])
     products, variance = effects @ effects.T, 1.0
     seen = np.concatenate([each.entries(each.total) for each in used])
-    for _ in range(_PASSES):
+    for _ in range(_MOST_PASSES):
         at_guesses = sum(expected(site, targets.rows(site, guesses)) for site in targets.pools)
         from_coins = seen - at_guesses + (guesses - 0.5) @ effects
         scores = np.linalg.solve(products + _PRIOR_PRECISION * variance * np.eye(len(guesses)), effects @ from_coins)
-        guesses, variance = scores > 0, max(float(np.mean((from_coins - scores @ effects) ** 2)), _LEAST_VARIANCE)
+        if np.array_equal(scores > 0, guesses):
+            break
+        guesses, variance = scores > 0, float(np.mean((from_coins - scores @ effects) ** 2).clip(_LEAST_VARIANCE, 1))
     return np.asarray(scores)

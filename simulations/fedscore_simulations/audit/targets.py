@@ -70,7 +70,7 @@ class Targets:
         rows = np.arange(len(self.pools[site]) - len(own))
         for target, heads in own:
             rows[target.heads if target.tails == ABSENT else target.tails] = target.heads if heads else target.tails
-        return rows[rows != ABSENT]
+        return np.asarray(rows[rows != ABSENT])
 
     def cohorts(self, coins: Flags) -> dict[str, Cohort]:
         """Every site's table, had the coins fallen so."""
