@@ -53,7 +53,9 @@ def check_binning(study: Study, cohort: Cohort, binning: Binning) -> None:
 def odd_columns(study: Study, cohort: Cohort, binning: Binning) -> list[str]:
     """The unit check: the columns here that are plainly in another unit than at the other sites."""
     columns = {
-        name: (cohort.columns[name], binned.spread) for name, binned in binning.predictors.items() if not binned.groups
+        name: (cohort.columns[name], binned.spread)
+        for name, binned in binning.predictors.items()
+        if not study.predictors[name].levels
     }
     if not study.outcome.codes:
         columns[study.outcome.column] = cohort.outcome, binning.outcome

@@ -1,6 +1,7 @@
 """Approval, the hospital's total over studies, restores, and the way on once a budget is spent."""
 
 import shutil
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -15,6 +16,7 @@ from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.privacy.accounting import rho_of
 from fedscore.federation.privacy.accounts import accounts_of
 from fedscore.federation.privacy.ledger import Charge, Ledger, Turn
+from fedscore.study.predictor import Predictor
 from fedscore.study.privacy import Privacy
 from fedscore.study.study import save_study, with_privacy
 from fedscore_client.directory import SiteDirectory
@@ -234,6 +236,13 @@ def test_a_restore_that_loses_the_unit_check_gives_no_second_one(ask, world, spr
     client("restored")
     assert "restored from a backup" in world.refusal(world.question([ask.count(rho=0.01)], spread(88)))
     assert world.refusal(world.question([], spread(88), nonces=None)) is None
+
+
+def test_a_false_binning_cannot_put_a_category_to_the_unit_check(private, cohorts, spread):
+    cohort, false = cohorts["Leeds"], spread(88)
+    cohort = replace(cohort, columns={"creatinine": 1.0 + np.arange(len(cohort)) % 5 / 10})
+    category = private.model_copy(update={"predictors": {"creatinine": Predictor(levels=tuple("abcdef"))}})
+    assert [odd_columns(each, cohort, false) for each in (private, category)] == [["creatinine"], []]
 
 
 def test_the_unit_check_runs_once_and_its_stop_is_lifted_only_at_the_hospital(ask, world, spread):
