@@ -101,8 +101,9 @@ def test_a_score_that_was_always_wrong_everywhere_is_mended_once_and_not_twice(t
 
 @pytest.mark.parametrize("truth", ["binary", "continuous", "survival"], indirect=True)
 def test_a_change_at_one_site_reaches_its_own_table_and_no_other(truth, registry):
-    monitoring = watched(truth, registry, [0] * 4, [1.3, 0, 0, 0], weeks=14, automatic=["intercept", "slope"])
-    assert intercepts(monitoring) == pytest.approx([-0.2, -1.5, -1.5, -1.5], abs=0.35)
+    unit = 2 if truth.kind == "continuous" else 1
+    monitoring = watched(truth, registry, [0] * 4, [1.3 * unit, 0, 0, 0], weeks=14, automatic=["intercept", "slope"])
+    assert intercepts(monitoring) == pytest.approx([1.3 * unit - 1.5, -1.5, -1.5, -1.5], abs=0.35 * unit)
 
 
 def test_a_corrected_outcome_corrects_the_site_s_table(truth, registry):

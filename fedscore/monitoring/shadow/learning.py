@@ -47,9 +47,10 @@ _MOVING_WEEKS = 26
 """For so long after an update, the world counts as moving."""
 _STILL_MOVING = 0.05
 """Unless the filter gives that less than this chance."""
-_HARMLESS_LEVEL = 0.05
-"""In standard units. A calibration that is out by less, on average over patients, earns no lead."""
-_CALM_SHARE, _CLEAR_SHARE, _FURTHER_SHARE = 0.08, 0.04, 0.015
+_HARMLESS_LEVEL = 0.17
+"""In standard units. A calibration that is out by less, on average over patients, earns no lead in a calm world.
+A change of case mix alone puts a card's coarse bands out by nearly as much."""
+_CALM_SHARE, _CLEAR_SHARE, _FURTHER_SHARE = 0.1, 0.04, 0.015
 """New points earn a lead only for what they add beyond a share of the whole gain. The first holds until any update,
 since development gives up nearly that much to keep a score short. The last holds once an update has set the points,
 which it did on few patients."""
