@@ -82,7 +82,7 @@ class _Measured(RowLikelihood):
 
     def summary(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Floats:
         cell = np.searchsorted(_SIZES[1:] * 2**-0.25, np.abs(rows.outcome - eta))
-        return 1.0 * (np.arange(len(_SIZES))[:, None] == cell) * np.isfinite(eta)
+        return np.asarray((np.arange(len(_SIZES))[:, None] == cell) & np.isfinite(eta), float)
 
     def nuisance(self, summary: Floats, noise_sd: float) -> Floats | None:
         counts = np.where(summary > _CLEAR_OF_NOISE * noise_sd, summary, 0)

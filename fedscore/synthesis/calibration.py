@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -93,48 +94,77 @@ def calibrate_scores(
 
     Where the noise is large, the levels stay near that of a score `like` them, which has been calibrated already.
     """
-    context, rows = synthetic.real, synthetic.real.outcome.rows
     others = math.sqrt((1 - _LEADING_SHARE) / max(len(scores) - 1 + first_slope, 1) / (1 + _FURTHEST**2))
     first = math.sqrt(_LEADING_SHARE) if len(scores) > 1 or first_slope else 1.0
-    lines, informations, dispersions = [], [], []
-    for place, score in enumerate(scores):
-        eta = synthetic.eta(score)
-        dispersion = synthetic.dispersion_of(eta)
-        nuisance = rows.nuisance(eta, rows.least_leniency, dispersion)
-        weights = np.array([others if place else first, others * bool(place or first_slope)]) / nuisance.limit
-        spread = max(float(eta.std()), 1e-6)
-        information = rows.information(eta, nuisance) * context.binning.patients / synthetic.size
-        centre = float(np.average(eta, weights=information + 1e-12))
-        line = CalibrationLine(score=score, nuisance=nuisance, centre=centre, spread=spread, weights=tuple(weights))
-        lines.append(line)
-        falling, precision = rows.level_information(eta, nuisance, context.binning.patients)
-        informations.append([falling, information @ (line.standardised(eta) * (eta - centre)), precision])
-        dispersions.append(dispersion)
-    query = NoisedCalibration(rho=allowance.rho, lines=tuple(lines), own_intercept=synthetic.model.own_intercepts)
+    weights = [(first, others * first_slope), *[(others, others)] * (len(scores) - 1)]
+    planned = [_Planned.of(synthetic, score, own) for score, own in zip(scores, weights, strict=True)]
+    lines = tuple(each.line for each in planned)
+    query = NoisedCalibration(rho=allowance.rho, lines=lines, own_intercept=synthetic.model.own_intercepts)
     totals = (yield from ask(query)).total.reshape(-1, 2)
 
-    calibrated, expected, prior = [], 0.0, _LEVEL_ERROR**2
+    level = _Level(0.0, _LEVEL_ERROR**2)
     if like and like.uncertainty:
-        expected = _shift_of(synthetic, like)
-        prior = _LEVEL_DIFFERENCE**2 + (like.uncertainty.at_centre / context.outcome.unit) ** 2
-    for line, total, told, dispersion in zip(lines, totals, informations, dispersions, strict=True):
-        slopes = np.maximum(np.array(line.weights) * told[:2], 1e-12)
-        (level, slope), (level_noise, slope_noise) = total / slopes, allowance.variance / slopes**2
-        slope_sampling = dispersion / max(told[1] * line.spread, 1e-9)
-        trust = prior / (prior + level_noise)
-        shift = expected + trust * (level - expected)
-        factor = max(1 + slope * _SLOPE_ERROR**2 / (_SLOPE_ERROR**2 + slope_noise + slope_sampling), LEAST_SLOPE)
-        score = rescaled(context, line.score, factor) if line.weights[1] and line.score.terms else line.score
-        score = levelled(synthetic, score, shift)
-        known = Uncertainty(
-            centre=round(context.outcome.centre + context.outcome.unit * (line.centre + shift), 6),
-            at_centre=round(context.outcome.unit * math.sqrt(dispersion / told[2] + trust * level_noise), 6),
-            of_slope=round(math.sqrt(slope_sampling * (1 + synthetic.model.noise_ratio)), 6),
+        error = like.uncertainty.at_centre / synthetic.real.outcome.unit
+        level = _Level(_shift_of(synthetic, like), _LEVEL_DIFFERENCE**2 + error**2)
+    leading, level = planned[0].calibrated(synthetic, totals[0], allowance.variance, level)
+    level = _Level(level.shift, level.variance + _LEVEL_DIFFERENCE**2)
+    rest = zip(planned[1:], totals[1:], strict=True)
+    return [leading, *(each.calibrated(synthetic, total, allowance.variance, level)[0] for each, total in rest)]
+
+
+class _Level(NamedTuple):
+    """A normal belief about how far a score must move from where `levelled` puts it."""
+
+    shift: float
+    variance: float
+
+
+class _Planned(NamedTuple):
+    """A score's line in the query, with what the synthetic patients say of its two sums."""
+
+    line: CalibrationLine
+    responses: Floats
+    """How fast each sum falls, with the level and with the slope."""
+    sampling: Floats
+    """The sampling variances of the level and the slope."""
+
+    @classmethod
+    def of(cls, synthetic: SyntheticPatients, score: Score, weights: tuple[float, float]) -> "_Planned":
+        rows, patients, eta = synthetic.real.outcome.rows, synthetic.real.binning.patients, synthetic.eta(score)
+        dispersion = synthetic.dispersion_of(eta)
+        nuisance = rows.nuisance(eta, rows.least_leniency, dispersion)
+        information = rows.information(eta, nuisance) * patients / synthetic.size
+        line = CalibrationLine(
+            score=score,
+            nuisance=nuisance,
+            centre=float(np.average(eta, weights=information + 1e-12)),
+            spread=max(float(eta.std()), 1e-6),
+            weights=(weights[0] / nuisance.limit, weights[1] / nuisance.limit),
         )
-        calibrated.append(score.model_copy(update={"uncertainty": known if score.terms else None}))
-        if len(calibrated) == 1:
-            expected, prior = shift, _LEVEL_DIFFERENCE**2 + trust * level_noise
-    return calibrated
+        with_level, precision = rows.level_information(eta, nuisance, patients)
+        with_slope = float(information @ (line.standardised(eta) * (eta - line.centre)))
+        responses = np.maximum(np.multiply(line.weights, [with_level, with_slope]), 1e-12)
+        return cls(line, responses, dispersion / np.maximum([precision, with_slope * line.spread], 1e-9))
+
+    def calibrated(
+        self, synthetic: SyntheticPatients, total: Floats, noise: float, prior: _Level
+    ) -> tuple[Score, _Level]:
+        """The score, moved as far as its noised sums bear out, and its level."""
+        outcome, score = synthetic.real.outcome, self.line.score
+        (shift, tilt), (shift_noise, tilt_noise) = total / self.responses, noise / self.responses**2
+        trust = prior.variance / (prior.variance + shift_noise)
+        level = _Level(prior.shift + trust * (shift - prior.shift), trust * shift_noise)
+        if not score.terms:
+            return levelled(synthetic, score, level.shift).model_copy(update={"uncertainty": None}), level
+        if self.line.weights[1]:
+            slope = 1 + tilt * _SLOPE_ERROR**2 / (_SLOPE_ERROR**2 + tilt_noise + self.sampling[1])
+            score = rescaled(synthetic.real, score, max(slope, LEAST_SLOPE))
+        known = Uncertainty(
+            centre=round(outcome.centre + outcome.unit * (self.line.centre + level.shift), 6),
+            at_centre=round(outcome.unit * math.sqrt(self.sampling[0] + level.variance), 6),
+            of_slope=round(math.sqrt(self.sampling[1] * (1 + synthetic.model.noise_ratio)), 6),
+        )
+        return levelled(synthetic, score, level.shift).model_copy(update={"uncertainty": known}), level
 
 
 def _shift_of(synthetic: SyntheticPatients, calibrated: Score) -> float:

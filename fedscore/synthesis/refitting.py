@@ -41,71 +41,82 @@ class Refitted:
 
 def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowance) -> Procedure[Refitted]:
     """Two rounds, from the weights that fit the synthetic patients."""
-    context, cohort, terms = synthetic.real, synthetic.cohort, start.terms
-    rows, each = context.outcome.rows, context.binning.patients / len(cohort)
-    design = designs_of(synthetic.context).of(terms)
-    values = design.values(cohort.columns, np.arange(len(cohort)))
-    eta = start.weights @ values
-    dispersion = synthetic.dispersion_of(eta)
-    told = each * rows.information(eta, rows.nuisance(eta)).sum()
-    leniency = leniency_at(len(terms) * (allowance * sum(_GRADIENTS)).variance / told)
-    nuisance = rows.nuisance(eta, max(leniency, rows.least_leniency), dispersion)
-    information = rows.information(eta, nuisance)
+    first, second = (allowance * share for share in _GRADIENTS)
+    fit = _WhitenedFit(synthetic, start, allowance * sum(_GRADIENTS))
+    at_start = fit.gradient(np.zeros(len(fit.centre)), first)
+    products, early_total = yield [fit.hessian(at_start, allowance * _HESSIAN), at_start]
+    inverse, sampling = fit.inverse_and_sampling(at_start, products.total, allowance * _HESSIAN)
 
-    # The fit is in whitened features, of which the first is a constant.
-    mixing = np.vstack([np.zeros(len(terms)), whitening(values, information, ridge=1e-3)])
-    centre = np.append(-1, np.average(mixing[1:] @ values, axis=1, weights=information + 1e-12))
-    whitened = mixing @ values - centre[:, None]
-    bound = bound_and_centre(whitened, information, rows.reach(eta, nuisance), leniency)[0]
-
-    def features(combinations: Floats, constant: Floats) -> Features:
-        on_terms = np.atleast_2d(combinations) / design.scale
-        return Features(
-            terms=terms,
-            mixing=as_matrix(on_terms, rounded=0),
-            centre=tuple((on_terms @ design.centre - constant).tolist()),
-        )
-
-    def gradient_at(step: Floats, share: float) -> NoisedGradient:
-        return NoisedGradient(
-            rho=allowance.rho * share,
-            model=features(start.weights + step @ mixing, -step @ centre),
-            nuisance=nuisance,
-            own_intercept=synthetic.model.own_intercepts,
-            features=features(mixing / bound, -centre / bound),
-        )
-
-    first = gradient_at(np.zeros(len(centre)), _GRADIENTS[0])
-    sizes = lengths(whitened) * np.sqrt(information)
-    longest = float(np.quantile(sizes, _UNCLIPPED, weights=information + 1e-12, method="inverted_cdf"))
-    hessian = NoisedProducts(
-        rho=allowance.rho * _HESSIAN,
-        features=features(mixing / longest, -centre / longest),
-        model=first.model,
-        nuisance=nuisance,
+    # How far everyone's estimate may lie from the start. The constant is free.
+    prior = (synthetic.model.noise_ratio + _HELD_OUT_ERROR) * sampling
+    prior += np.diag([1, *[_MODEL_ERROR**2 * np.var(fit.eta)] * len(start.terms)])
+    early, early_noise = inverse @ early_total.total, first.variance * inverse @ inverse.T
+    step = prior @ np.linalg.solve(prior + early_noise, early)
+    late, late_noise = (
+        step + inverse @ (yield from ask(fit.gradient(step, second))).total,
+        second.variance * inverse @ inverse.T,
     )
-    products, first_total = yield [hessian, first]
-    weighted = whitened * np.sqrt(information) / np.maximum(sizes, longest)
-    real = _correction(each * weighted @ weighted.T, products_of(products.total), (allowance * _HESSIAN).variance / 2)
-    loadings, whitened = real @ first.loadings(context, cohort.columns, eta), real @ whitened
-    inverse = np.linalg.pinv(each * (loadings * information) @ whitened.T, 1e-6)
-    sampling = inverse @ (each * dispersion * (loadings * information) @ loadings.T) @ inverse.T
-    noises = [(allowance * share).variance * inverse @ inverse.T for share in _GRADIENTS]
 
-    prior = (synthetic.model.noise_ratio + _HELD_OUT_ERROR) * sampling + _MODEL_ERROR**2 * np.var(eta) * np.eye(
-        len(centre)
-    )
-    prior[0, 0] += 1
-    early = inverse @ first_total.total
-    step = prior @ np.linalg.solve(prior + noises[0], early)
-    late = step + inverse @ (yield from ask(gradient_at(step, _GRADIENTS[1]))).total
-    noises[0] += SCALE_ERROR**2 * np.mean(step**2) * np.eye(len(step))
-    trust = noises[1] @ np.linalg.pinv(noises[0] + noises[1])
-    estimate, noise = late + trust @ (early - late), noises[1] - trust @ noises[1]
+    early_noise += SCALE_ERROR**2 * np.mean(step**2) * np.eye(len(step))
+    trust = late_noise @ np.linalg.pinv(early_noise + late_noise)
+    estimate, noise = late + trust @ (early - late), late_noise - trust @ late_noise
     shrunk = prior @ np.linalg.solve(prior + noise, estimate)
     return Refitted(
-        start.weights + shrunk @ mixing, start.weights + estimate @ mixing, mixing.T @ (sampling + noise) @ mixing
+        weights=start.weights + shrunk @ fit.mixing,
+        unbiased=start.weights + estimate @ fit.mixing,
+        covariance=fit.mixing.T @ (sampling + noise) @ fit.mixing,
     )
+
+
+class _WhitenedFit:
+    """A model's terms as uncorrelated features, of which the first is a constant, and the queries on those."""
+
+    def __init__(self, synthetic: SyntheticPatients, start: Model, allowance: Allowance) -> None:
+        self._synthetic, self._start, rows = synthetic, start, synthetic.real.outcome.rows
+        self._each = synthetic.real.binning.patients / synthetic.size
+        self._design = designs_of(synthetic.context).of(start.terms)
+        values = self._design.values(synthetic.cohort.columns, np.arange(synthetic.size))
+        self.eta = eta = start.weights @ values
+        self._dispersion = synthetic.dispersion_of(eta)
+        told = self._each * rows.information(eta, rows.nuisance(eta)).sum()
+        leniency = leniency_at(len(start.terms) * allowance.variance / told)
+        self._nuisance = rows.nuisance(eta, max(leniency, rows.least_leniency), self._dispersion)
+        self._information = information = rows.information(eta, self._nuisance)
+        self.mixing = np.vstack([np.zeros(len(start.terms)), whitening(values, information, ridge=1e-3)])
+        self.centre = np.append(-1, np.average(self.mixing[1:] @ values, axis=1, weights=information + 1e-12))
+        self._whitened = self.mixing @ values - self.centre[:, None]
+        self._bound = bound_and_centre(self._whitened, information, rows.reach(eta, self._nuisance), leniency)[0]
+        self._sizes = lengths(self._whitened) * np.sqrt(information)
+        self._longest = float(np.quantile(self._sizes, _UNCLIPPED, weights=information + 1e-12, method="inverted_cdf"))
+
+    def gradient(self, step: Floats, allowance: Allowance) -> NoisedGradient:
+        """The query for the gradient, a step from the start."""
+        return NoisedGradient(
+            rho=allowance.rho,
+            model=self._features(self._start.weights + step @ self.mixing, -step @ self.centre),
+            nuisance=self._nuisance,
+            own_intercept=self._synthetic.model.own_intercepts,
+            features=self._features(self.mixing / self._bound, -self.centre / self._bound),
+        )
+
+    def hessian(self, at: NoisedGradient, allowance: Allowance) -> NoisedProducts:
+        """The query for the Hessian, where a gradient is taken."""
+        features = self._features(self.mixing / self._longest, -self.centre / self._longest)
+        return NoisedProducts(rho=allowance.rho, features=features, model=at.model, nuisance=at.nuisance)
+
+    def inverse_and_sampling(self, at: NoisedGradient, hessian: Floats, allowance: Allowance) -> tuple[Floats, Floats]:
+        """The matrix that turns a gradient's total into a step, and the step's sandwich covariance without noise."""
+        synthetic, each, information = self._synthetic, self._each, self._information
+        weighted = self._whitened * np.sqrt(information) / np.maximum(self._sizes, self._longest)
+        real = _correction(each * weighted @ weighted.T, products_of(hessian), allowance.variance / 2)
+        loadings = real @ at.loadings(synthetic.real, synthetic.cohort.columns, self.eta)
+        inverse = np.linalg.pinv(each * (loadings * information) @ (real @ self._whitened).T, 1e-6)
+        return inverse, inverse @ (each * self._dispersion * (loadings * information) @ loadings.T) @ inverse.T
+
+    def _features(self, combinations: Floats, constant: Floats) -> Features:
+        on_terms = np.atleast_2d(combinations) / self._design.scale
+        centre = on_terms @ self._design.centre - constant
+        return Features(terms=self._start.terms, mixing=as_matrix(on_terms, rounded=0), centre=tuple(centre.tolist()))
 
 
 def _correction(expected: Floats, noised: Floats, variance: float) -> Floats:
