@@ -25,14 +25,16 @@ def guarantee(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     unit = "each patient, with all their rows" if study.patient else "each row, since the study names no patient id"
     yield (
         f"This study is differentially private, with ε = {study.privacy.epsilon:g} and δ = {study.privacy.delta:g}, "
-        f"for {unit}. The hospitals add random noise, so that whatever the coordinator learns would have been about as "
-        "likely had that patient been left out; the smaller ε is, the nearer. Your client enforces this whatever is "
+        f"for {unit}. The hospitals add random noise, which limits how surely anyone can tell from their answers "
+        "whether one patient took part; the smaller ε is, the less surely. Your client enforces this whatever is "
         f"asked, and it holds even with {colluders(len(proposal.roster))} of the other hospitals on the "
         "coordinator's side."
     )
     yield (
-        "It does not cover what the study file says, your decisions and when you answer, or a stop because a column "
-        "seems to be in another unit."
+        "It does not cover what the study file says, your decisions, how long your replies take, or a stop because a "
+        "column seems to be in another unit. A coordinator that cheats can aim those last two at one patient. A column "
+        "under `confirmed_units` in your policy never causes such a stop. The manual's Privacy page lists all that "
+        "stays outside."
         + ("" if proposal.continues else " The study is answered from a copy of your table as you approve it.")
     )
     if not proposal.continues:
@@ -72,6 +74,8 @@ def budget(site_dir: SiteDirectory) -> Iterator[str]:
     """What the hospital has spent, and on what, a line each."""
     accounts, most = site_dir.ledger.accounts().values(), site_dir.policy().most_epsilon
     yield f"The policy's `most_epsilon` is {most:g}. Totals are at δ = {DEFAULT_DELTA:g}. Budgets add up in ρ, not ε."
+    if any(each.snapshot and each.spent for each in accounts):
+        yield "Each patient is in training or held out, so only the larger of those two charges counts."
     for population in sorted({"", *(each.population for each in accounts)}):
         spent, committed = totals(accounts, population)
         yield ""

@@ -52,6 +52,7 @@ def test_show_states_the_guarantee_its_cost_and_only_the_queries_that_can_be_ask
     shown = client("show", propose(world, study, 4).digest[:8])
     assert "ε = 4 and δ = 1e-06, for each patient" in shown
     assert "from ε = 4.00 to 5.9" in shown
+    assert "can aim those last two at one patient" in " ".join(shown.split())
     assert "test count:" in shown
     assert "derivatives:" not in shown.replace("noised derivatives:", "")
     assert "cannot approve it: its policy sets `most_epsilon`" in client("show", propose(world, study, 10).digest[:8])
@@ -75,6 +76,7 @@ def test_studies_add_up_in_rho_and_a_withdrawal_frees_what_was_not_spent(ask, wo
     assert len(list(site_dir.path.glob("snapshots/*/*"))) == 4
     assert f"{world.proposal.label}: 50% spent" in (shown := client("budget"))
     assert f"ρ = {budget / 2:.4f} on the training patients" in shown
+    assert "only the larger of those two charges counts" in shown
     with pytest.raises(RefusalError, match="most_epsilon"):
         site_dir.approve(world.proposal, table)
 
