@@ -108,7 +108,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.own_scores_ = {name: own_score(result.score, cohorts[str(name)], study, str(name)) for name in named}
         self._is_private = study.is_private
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
-        useless = () if result.useful else ("There is no useful score, so every patient gets the same prediction.",)
+        why = " The privacy noise may hide one: more rows, a larger epsilon or fewer columns would help."
+        same = "There is no useful score, so every patient gets the same prediction." + why * study.is_private
+        useless = () if result.useful else (same,)
         unused = unused_parameters(self.get_params(deep=False), study, len(names))
         for note in (*unused, *on_levels, *result.validation.notes, *useless):
             warnings.warn(note, FedscoreWarning, stacklevel=3)

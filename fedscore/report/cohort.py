@@ -49,9 +49,8 @@ def cohort_section(subject: Subject) -> Section:
     if any(any(each.missing.values()) for each in validation.cohort):
         remarks.append("Missing values are those of the score's variables, from counts that each site rounds to tens.")
     if subject.private:
-        remarks.append(
-            "The counts hold noise." + " A private study has no figures for single sites." * (validation.sites > 1)
-        )
+        by_site = ", and no figures for single sites" * (validation.sites > 1)
+        remarks.append(f"The counts hold noise. A private study's report has no counts of missing values{by_site}.")
     elif len(validation.cohort) < 2 <= validation.sites:
         remarks.append("No site's figures are shown apart: the sites are too small, or the study does not allow it.")
     parts.append(" ".join(remarks))

@@ -44,15 +44,14 @@ def distribution_section(subject: Subject) -> Section | None:
     else:
         about += "holds ten patients" + " with the event and ten without" * subject.has_events
     fitted_here = " These are the patients that the score was fitted on, so the agreement flatters it."
+    # The noise may leave only the start and the horizon, and a line between those would pass for a curve.
+    has_curves = any(len(each.curve) > 1 + subject.private for each in validation.incidence)
     return Section(
         "spread",
         "Patients by score",
         [
             f"{about}.{fitted_here * (subject.front is not None)}",
-            [
-                _bars(subject),
-                *([_incidence(subject)] if any(len(each.curve) > 1 for each in validation.incidence) else []),
-            ],
+            [_bars(subject), *([_incidence(subject)] if has_curves else [])],
             without_empty_columns([header, *rows], "<>>>>"),
             *([validation.proportional_hazards.text()] if validation.proportional_hazards else []),
         ],

@@ -33,8 +33,9 @@ def front_section(subject: Subject) -> Section | None:
         ),
     ]
     if boosting := validation.boosting:
+        how = "cross-validated without noise" if subject.private else "in the same folds"
         parts.append(
-            "Only a simulation can pool the rows. Gradient boosting on them, untuned and in the same folds, gives "
+            f"Only a simulation can pool the rows. Gradient boosting on them, untuned and {how}, gives "
             f"{metric_title(headline(front.listed[0])[0])} {boosting.figure.text()}."
         )
     if validation.alone and not subject.useless:

@@ -79,6 +79,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
             f", against {regression} for an ordinary regression on "
             f"{counted(len(front.comparator.score.variables), 'variable')}"
         )
+        text += ", which was fitted under the same noise and may do better without it" * subject.private
     if rival:
         text += f", against {rival.external.headline[1].text(interval=False)} for {rival.name}"
     return f"{who}, {text}."
@@ -157,7 +158,8 @@ def _worst(subject: Subject, performance: Performance) -> str:
         not subject.private :
     ]:
         seen, said = map(subject.shown, max(pairs, key=lambda pair: abs(pair[0] - pair[1])))
-        return f"It is furthest off for patients to whom it gives about {said}, in whom {seen} was observed."
+        noise = "; the privacy noise may account for that" * subject.private
+        return f"It is furthest off for patients to whom it gives about {said}, in whom {seen} was observed{noise}."
     return "Where it does worst is not known, since no site or subgroup has figures of its own."
 
 

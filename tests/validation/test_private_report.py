@@ -30,6 +30,10 @@ def test_it_says_what_was_held_out_and_noised_and_nothing_of_folds(draw, study, 
     for text in shown:
         assert all(words in text for words in ("held-out", "adjusted for site", "ε = 4", "protects nobody", "about "))
         assert not FALSE_HERE.findall(text)
+        assert "smoothed along the front" in text
+    assert "fitted under the same noise" in shown[1]
+    assert ("Cumulative incidence by" in shown[1]) == any(len(each.curve) > 2 for each in result.validation.incidence)
+    assert "standard error" not in str(result.front.comparator.score)
 
 
 def test_with_no_useful_score_it_says_that_the_noise_may_be_why(draw, study, tmp_path):

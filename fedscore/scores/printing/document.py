@@ -178,7 +178,9 @@ def _regression(score: Score) -> list[Block]:
     for term, weight, error in [("(intercept)", score.intercept, score.intercept_error), *weights]:
         spread = (f"{error:.3g}", f"{weight - Z95 * error:.3g} to {weight + Z95 * error:.3g}") if error else ("", "")
         rows.append((term, f"{weight:.6g}", *spread))
-    return [Table(rows, "<>>>"), f"x is the sum of weight*term, and {score.link.equation()}.", *_inputs(score)]
+    has_errors = any(row[2] for row in rows[1:])
+    table = Table(rows, "<>>>") if has_errors else Table([row[:2] for row in rows], "<>")
+    return [table, f"x is the sum of weight*term, and {score.link.equation()}.", *_inputs(score)]
 
 
 def _inputs(score: Score) -> list[Block]:
