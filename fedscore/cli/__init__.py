@@ -12,6 +12,7 @@ from fedscore.errors import FedscoreError
 
 _MODULES = (
     "studies",
+    "planning",
     "development",
     "scores",
     "validation",

@@ -8,6 +8,14 @@ from scipy.special import xlogy
 
 from fedscore.records import Record
 
+CRITERIA = {
+    "shrinkage": "the weights need shrinking by at most 10%",
+    "optimism": "R² is overstated by at most 0.05",
+    "overall_risk": "the overall risk is known to within 5 percentage points",
+    "residual_spread": "the residual standard deviation is known to within 10%",
+}
+"""What each criterion asks, by its key in a `SampleSize`."""
+
 _SHRINKAGE = 0.9
 """The least uniform shrinkage factor that the criteria accept."""
 _MARGIN = 0.05

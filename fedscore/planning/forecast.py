@@ -12,14 +12,14 @@ from fedscore.planning.planned import Planned
 
 Constants: TypeAlias = Mapping[str, float]
 
-LOSS: Constants = {"auc": 0, "c_index": 0, "r2": 0, "noise": 1, "predictors": 1, "signal": 1, "unlucky": 2}
-NO_SCORE: Constants = {"auc": 0, "c_index": 0, "r2": 0, "predictors": 1, "intercept": 3, "slope": 2}
-SAMPLING: Constants = {"auc": 0, "c_index": 0, "r2": 0}
-WIDENING: Constants = {"auc": 3, "c_index": 3, "r2": 3, "noise": 1}
+LOSS: Constants = {"auc": -0.38, "c_index": 0.55, "r2": 1.85, "unlucky": 0.63}
+NO_SCORE: Constants = {"auc": 3.48, "c_index": 3.8, "r2": 5.92, "predictors": 0.82, "intercept": 2.02, "slope": 1.98}
+SAMPLING: Constants = {"auc": 0.19, "c_index": 0.24, "r2": 2.13}
+WIDENING: Constants = {"auc": 3.87, "c_index": 4.23, "r2": 6.45, "noise": 0.69}
 """As `fedscore benchmark --privacy --rows generated` fits and prints them. Fit them again when the method changes."""
 
-SCATTER = 0.03
-"""Two studies' figures differ by chance, however little the noise: in proportion to the lost share plus this."""
+_BY_CHANCE = 0.25
+"""However little the noise, two searches' cards differ by about this share of the width of an exact interval."""
 
 _TRAINING = 1 - 1 / HELD_OUT_ONE_IN
 
@@ -40,24 +40,26 @@ class Forecast:
 
 def forecast(planned: Planned) -> Forecast:
     """Every figure of the forecast."""
-    lead, share = planned.expected - planned.headline.chance, lost_share(planned)
-    unlucky = min(LOSS["unlucky"] * (share + SCATTER) - SCATTER, 1) if share else 0
+    loss, lead = mean_loss(planned), planned.expected - planned.headline.chance
+    unlucky = min(loss + LOSS["unlucky"] * scatter(loss, sampling_width(planned)), lead) if loss else 0
     width = sampling_width(planned) * widening(planned) if planned.validated else None
-    return Forecast(lead * share, lead * unlucky, width, chance_of_no_score(planned))
+    return Forecast(loss, unlucky, width, chance_of_no_score(planned))
 
 
-def lost_share(planned: Planned, fitted: Constants = LOSS) -> float:
-    """Of the score's lead over chance. The noise in a weight falls with the events, and not with their root."""
-    if not planned.noise:
-        return 0.0
+def scatter(loss: float, exact_width: float) -> float:
+    """What the differences between studies' losses are in proportion to."""
+    return loss + _BY_CHANCE * exact_width
+
+
+def mean_loss(planned: Planned, fitted: Constants = LOSS) -> float:
+    """A share of the score's lead over chance, whose odds follow the noise in a weight.
+
+    That noise grows with the root of the predictors, which share a patient's bound, and falls with the events
+    themselves. These powers are not fitted, since losses scatter too widely to settle them.
+    """
     headline = planned.headline
-    log_odds = (
-        fitted[headline.name]
-        + fitted["noise"] * math.log(math.sqrt(planned.noise) / _for_search(planned))
-        + fitted["predictors"] * math.log(planned.predictors)
-        - fitted["signal"] * math.log(headline.signal(planned.expected))
-    )
-    return float(expit(log_odds))
+    odds = math.exp(fitted[headline.name]) * math.sqrt(planned.noise * planned.predictors) / _for_search(planned)
+    return (planned.expected - headline.chance) * odds / (1 + odds)
 
 
 def chance_of_no_score(planned: Planned, fitted: Constants = NO_SCORE) -> float:

@@ -1,17 +1,10 @@
 """The section on the patients."""
 
-from fedscore.outcomes.sample_size import SampleSize
+from fedscore.outcomes.sample_size import CRITERIA, SampleSize
 from fedscore.report.subject import Section, Subject, counts, in_words, without_empty_columns
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.text import counted
 from fedscore.validation.findings import Group
-
-_CRITERIA = {
-    "shrinkage": "the weights need shrinking by at most 10%",
-    "optimism": "R² is overstated by at most 0.05",
-    "overall_risk": "the overall risk is known to within 5 percentage points",
-    "residual_spread": "the residual standard deviation is known to within 10%",
-}
 
 
 def cohort_section(subject: Subject) -> Section:
@@ -72,8 +65,7 @@ def _missing_shares(missing: dict[str, float]) -> str:
 def _sample_size(subject: Subject, size: SampleSize) -> list[Block]:
     patients = subject.validation.patients
     rows = [
-        (_CRITERIA[name], f"{count:,}", "met" if patients >= count else "not met")
-        for name, count in size.needed.items()
+        (CRITERIA[name], f"{count:,}", "met" if patients >= count else "not met") for name, count in size.needed.items()
     ]
     if size.r2 is None:
         explained = f"the R² that the score {'is expected to reach' if subject.private else 'reaches out of fold'}"

@@ -116,12 +116,11 @@ def test_the_fit_recovers_the_constants_that_made_the_figures():
             "predictors": random.integers(4, 40),
             "auc": random.uniform(0.6, 0.9),
         }
-        share = forecast.lost_share(planned_of(pd.Series(own), own["auc"], 4, 1e-6), true)
+        lost = forecast.mean_loss(planned_of(pd.Series(own), own["auc"], 4, 1e-6), true)
         exact.append(own)
-        private.append(own | {"epsilon": 4, "auc": own["auc"] - share * (own["auc"] - 0.5)})
+        private.append(own | {"epsilon": 4, "auc": own["auc"] - lost})
     fitted = fitted_constants(pd.DataFrame(private), pd.DataFrame(exact))["LOSS"]
-    keys = ("auc", "noise", "predictors", "signal")
-    assert [fitted[key] for key in keys] == pytest.approx([true[key] for key in keys], abs=0.03)
+    assert fitted["auc"] == pytest.approx(true["auc"], abs=0.01)
 
 
 def test_dp_ebm_learns(datasets):

@@ -21,8 +21,9 @@ if __name__ == "__main__":
     typical = np.median(np.linalg.norm(x, axis=1))
     random = np.random.RandomState(int(given["seed"]))
 
-    def risks(length: float, penalty: float, rows: Any) -> Any:
+    def risks(setting: tuple[float, float], rows: Any) -> Any:
         """For these rows, from a fit with fresh noise."""
+        length, penalty = setting
         seen, unseen = (length * each / np.linalg.norm(each, axis=1, keepdims=True).clip(typical) for each in (x, rows))
         strength = epsilon / (penalty * length**2)
         model = LogisticRegression(epsilon=epsilon, data_norm=length, C=strength, tol=1e-2, random_state=random)
@@ -31,7 +32,7 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         start = time.process_time()
         settings = [(length, penalty) for length in LENGTHS for penalty in PENALTIES]
-        best = min(settings, key=lambda setting: log_loss(y, risks(*setting, x)))
-        found = risks(*best, given["new"])
+        best = min(settings, key=lambda setting: log_loss(y, risks(setting, x)))
+        found = risks(best, given["new"])
         spent = time.process_time() - start
     print(json.dumps({"risks": found.tolist(), "cpu_s": spent}))

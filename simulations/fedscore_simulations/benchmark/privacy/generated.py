@@ -16,6 +16,7 @@ from fedscore.development.private_steps import PrivateSteps, for_development
 from fedscore.development.procedure import develop, take_steps
 from fedscore.development.result import Result
 from fedscore.development.steps import Finished
+from fedscore.errors import TooNoisyError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.site import one_thread
 from fedscore.planning.headlines import HEADLINES
@@ -32,6 +33,7 @@ from fedscore_simulations.benchmark.privacy.studies import (
     consortium_of,
     linear_predictor,
     measures_of,
+    size_of,
 )
 from fedscore_simulations.metrics import calibration_slope, held_out_metrics
 from fedscore_simulations.results_file import Job, Measures
@@ -117,10 +119,13 @@ class Design:
     def _outcomes(self, eta: Floats, random: np.random.Generator) -> tuple[pd.Series, pd.Series | None, Floats]:
         if self.task == "regression":
             return pd.Series(50 + self._unit * (eta + random.normal(size=len(eta)))), None, eta
-        risk_of = expit if self.task == "binary" else lambda line: -np.expm1(-np.exp(line) * _HORIZON)
+
+        def risk_of(line: Floats) -> Floats:
+            return np.asarray(expit(line) if self.task == "binary" else -np.expm1(-np.exp(line) * _HORIZON))
+
         eta = eta + brentq(lambda intercept: risk_of(eta + intercept).mean() - self.risk, -15, 5)
         if self.task == "binary":
-            return pd.Series(random.random(len(eta)) < risk_of(eta), dtype=float), None, risk_of(eta)
+            return pd.Series(1.0 * (random.random(len(eta)) < risk_of(eta))), None, risk_of(eta)
         times, ends = random.exponential(np.exp(-eta)), _HORIZON * random.uniform(0.5, 1.8, len(eta))
         return pd.Series(times < ends, dtype=float), pd.Series(np.minimum(times, ends)), risk_of(eta)
 
@@ -157,11 +162,15 @@ class GeneratedRun:
             steps = _KeepingMeasured(
                 consortium, study, self.number, True, for_development(consortium.allowance(study), study)
             )
-            result = take_steps(steps)
+            headline = HEADLINES[test.kind]
+            known = {"epsilon": design.epsilon, "attainable": tested.within_sites(true_eta)[headline.name]}
+            try:
+                result = take_steps(steps)
+            except TooNoisyError:
+                return size_of(train) | known | {"useful": False, headline.name: headline.chance}
             if self.method == REGRESSION:
                 return tested.weights_covered(result, true_eta)
-            measures = measures_of(result, train) | tested.truth(result.score) | {"epsilon": design.epsilon}
-            measures["attainable"] = tested.within_sites(true_eta)[HEADLINES[test.kind].name]
+            measures = measures_of(result, train) | tested.truth(result.score) | known
             if figures := result.validation.cross_validation:
                 measures |= _covered(figures, measures, "published") | _covered(
                     figures, tested.truth(steps.measured), "measured"
@@ -208,7 +217,7 @@ class _TestPatients:
             predicted = expit(eta[rows]) if test.task == "binary" else eta[rows] + (y - eta[rows]).mean()
             by_site.append(held_out_metrics(test.kind, y, time, predicted))
         figures = pd.DataFrame(by_site).filter(["auc", "c_index", "rmse", "r2"])
-        return dict(zip(figures, np.average(figures, axis=0, weights=list(map(len, sites))), strict=True))
+        return dict(zip(figures.columns, np.average(figures, axis=0, weights=list(map(len, sites))), strict=True))
 
     def weights_covered(self, result: Result, true_eta: Floats) -> Measures:
         """How many of a regression's weights have an interval, and how many of those hold the true weight."""

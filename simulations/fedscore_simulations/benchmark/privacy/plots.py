@@ -25,12 +25,14 @@ _MEASURES = {"auc": "Test AUC", "log_loss": "Test log loss"}
 
 
 def plots(plan: Plan, results: pd.DataFrame) -> dict[str, bytes]:
-    """Pictures by file name, with means over the folds."""
+    """Pictures by file name, with means over the folds that have the most methods finished."""
     plotted = [(group, target) for group in plan.groups for target in group.targets if target.row == "plots"]
     wide = by_job(results)
     found = wide[wide.index.isin([job for group, target in plotted for job in group.jobs(target)])]
     if found.empty:
         return {}
+    methods = found.groupby(["dataset", "fold"])["auc"].transform("size")
+    found = found[methods == methods.groupby("dataset").transform("max")]
     means, datasets = found.groupby(["dataset", "method"]).mean(), plotted[0][0].datasets_for(plotted[0][1])
     by_epsilon = [(epsilon, None) for epsilon in EPSILONS]
     by_events = [(PEERS_EPSILON, events) for events in (*EVENTS, None)]

@@ -96,15 +96,21 @@ def linear_predictor(score: Score, cohort: Cohort) -> Floats:
     return score.linear_predictor(score.totals(cohort.columns, np.arange(len(cohort))))
 
 
-def measures_of(result: Result, train: Sample) -> Measures:
-    """A study's size, and what it published."""
-    figures = result.validation.cross_validation
-    lead = figures and figures.within_site.get("r2", figures.headline[1])
+def size_of(train: Sample) -> Measures:
+    """What a study's plan would say of its size."""
     return {
         "patients": len(train.y),
         "events": float((train.y == 1).sum()),
         "predictors": train.x.shape[1],
         "sites": train.sites.nunique(),
+    }
+
+
+def measures_of(result: Result, train: Sample) -> Measures:
+    """A study's size, and what it published."""
+    figures = result.validation.cross_validation
+    lead = figures and figures.within_site.get("r2", figures.headline[1])
+    return size_of(train) | {
         "useful": result.useful,
         "size": result.score.size,
         "rounds": result.validation.rounds,

@@ -1,5 +1,6 @@
 """The privacy benchmark's results as Markdown."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -39,7 +40,7 @@ def privacy_markdown(plan: Plan, results: pd.DataFrame) -> str:
 
 def _runs(wide: pd.DataFrame, dataset: str, digest: str, method: str) -> pd.DataFrame:
     """A row a run."""
-    return wide[wide.index.droplevel("fold").isin([(dataset, digest, method)])].droplevel([0, 1, 2])
+    return wide[wide.droplevel("fold").index.isin([(dataset, digest, method)])].droplevel([0, 1, 2])
 
 
 def _compared(group: Group, wide: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -70,7 +71,7 @@ def _compared(group: Group, wide: pd.DataFrame) -> Iterator[tuple[str, pd.DataFr
                 "lost": lost.mean(),
                 "error": lost.sem(),
                 "forecast lost": found.loss,
-                "forecast width": found.width,
+                "forecast width": found.width or math.nan,
                 "forecast failures": found.no_score * len(lost),
                 "failures": (1 - private["useful"]).sum(),
                 "unlucky": (lost > found.unlucky_loss).sum(),
@@ -155,7 +156,7 @@ def _forecasts(compared: pd.DataFrame) -> str:
     """Means over the data sets, for each method and kind of figure."""
     lines = []
     for (method, title), own in compared.groupby(["method", "title"], sort=False):
-        widths = own[["forecast width", "width"]].astype(float).dropna().mean()
+        widths = own[["forecast width", "width"]].dropna().mean()
         lines.append(
             (
                 f"{method}: {title}",

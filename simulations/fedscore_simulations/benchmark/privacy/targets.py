@@ -1,5 +1,6 @@
 """What a private study sets out to cost, and how each aim is judged."""
 
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -72,7 +73,7 @@ def _cost(
 ) -> list[Target]:
     methods = tuple(str(WholeStudy(form, epsilon, events=events)) for epsilon in (DEFAULT_EPSILON, None))
     measure, title = ("c_index", "C-index") if timed else ("auc", "AUC")
-    aims = {
+    aims: dict[str, Callable[..., Verdict]] = {
         f"{title} within {most:g} of the exact one's": partial(_loss, measure, most),
         "calibration slope of 0.9 to 1.1": _slope,
         f"at most {_MOST_ROUNDS} rounds, and quicker than exact": _quicker,
@@ -134,7 +135,7 @@ _TARGETS = (
 )
 
 _STANDARD = (
-    (("support2", "ist_14d", "gusto", "crash2", "covid_mexico", "diabetes130", "covid_brazil_maternal"), ("cards",)),
+    (("support2", "ist_14d", "gusto", "crash2", "covid_mexico", "diabetes130"), ("cards",)),
     (("support2", "ist_14d", "gusto", "crash2", "covid_mexico"), ("samples",)),
     (("support2", "crash2", "gusto"), ("formulas",)),
     (("heart",), ("small",)),
