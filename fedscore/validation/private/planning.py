@@ -21,6 +21,8 @@ _LAST_FOLLOWED = {2: 0.87, 3: 0.99}
 It is by the number of statuses, since whoever had a competing event is compared with every later event."""
 _LEAST_LATE = 0.08
 """Follow-up after the horizon gets intervals if the root of the share that is still followed falls by this much."""
+_LEAST_BEYOND = 1.1
+"""And if it reaches this multiple of the horizon. Where a trial closes just after it, many leave without events."""
 _LEAST_CLIP, _MOST_CLIP = 2.8, 60.0
 """In root mean squares of the residuals. The least loses 1% of a normal's variance."""
 _LIGHT_TAIL = 3.2
@@ -84,6 +86,8 @@ def _interval_ends(binning: Binning, horizon: float, intervals: float, last: flo
     left = 1 - np.sqrt(1 - left)
     before = float(np.interp(horizon, times, left))
     after = max(1 - math.sqrt(1 - last) - before, 0)
+    if np.interp(before + after, left, times) < _LEAST_BEYOND * horizon:
+        after = 0
     early = max(round(intervals * before / (before + after)), 1)
     late = max(round(intervals) - early, 1) if after > _LEAST_LATE else 0
     shares = np.append(np.linspace(0, before, early + 1)[1:-1], np.linspace(before, before + after, late + 1)[1:])
