@@ -18,6 +18,7 @@ from fedscore.validation.findings import Validation
 from fedscore.validation.measuring import measure
 from fedscore.validation.private.front import measure_front
 from fedscore.validation.private.patients import describe_patients
+from fedscore.validation.private.planning import plan_table
 from fedscore.validation.private.score import measure_score
 
 KINDS = "binary", "continuous", "ordinal", "survival", "competing"
@@ -132,6 +133,14 @@ def test_a_cards_totals_and_their_incidence_against_lifelines(sites, card, kind)
     times, risks = np.transpose(band.curve[1:])
     assert (len(times) > 3, times[-1]) == (True, 360)
     np.testing.assert_allclose(risks, [curve.loc[: time + 0.01].iloc[-1, 0] for time in times], atol=0.012)
+
+
+def test_a_trial_that_closes_just_after_the_horizon_has_its_intervals_before_it(draw, study):
+    frame = draw(3000, 1, 1)
+    frame = frame.assign(days=(frame.days * 3).where(frame.relapse == 1, 365).clip(upper=365))
+    own = Sites(study, draw, "survival", 0, frame=frame.assign(relapse=1 * (frame.days < 365)))
+    ends = plan_table(own.context, 1, 5, 1).cells.ends
+    assert (len(ends) > 2, ends[-1]) == (True, 360)
 
 
 def test_follow_up_that_ends_just_before_the_horizon_is_not_taken_for_even_censoring(sites, draw, formula):
