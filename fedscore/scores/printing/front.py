@@ -45,7 +45,7 @@ def recommendation_text(front: Front) -> str:
 
 def front_with_recommendation(front: Front) -> str:
     """The table as text, then the reason for the recommendation, and the recommended score."""
-    is_smoothed = front.private and any(each.cross_validation for each in front.listed)
+    is_smoothed = bool(front.private) and any(each.cross_validation for each in front.listed)
     smoothed = "Held-out figures are measured for a few scores, and smoothed along the front." * is_smoothed
     return "\n\n".join(filter(None, (front_text(front), smoothed, front.reason, recommendation_text(front))))
 
