@@ -134,8 +134,10 @@ class Deployment:
         """The record's patients, sorted into those who count and those who do not."""
         record, declared = self.exports.current(), self.request.version.score.link.declaring(self._study.outcome)
         key = record, self.batching.since, window(declared, declared.horizon)
-        if not self._eligibility or self._eligibility[0] != key:
-            self._eligibility = key, Eligibility(*key, self.released.in_development(record.patients))
+        patience = self._site_dir.policy().patience_days
+        if not self._eligibility or self._eligibility[0] != (key, patience):
+            found = Eligibility(*key, self.released.in_development(record.patients), patience)
+            self._eligibility = (key, patience), found
         return self._eligibility[1]
 
     def update_monitor(self) -> None:
@@ -190,7 +192,8 @@ class Deployment:
     def _close(self, batch: Batch) -> None:
         if not self.batching.closed or batch.number > self.batching.closed[-1].number:
             with self._site_dir.lock("record"):
-                self.batching = self.released.close(self.batching.since, batch, self.eligibility().ripe)
+                found = self.eligibility()
+                self.batching = self.released.close(self.batching.since, batch, found.releasable, found.settled)
 
     def _draw(self, search: SearchRun, prefix: str) -> Path:
         patients = self.batching.patients(self.eligibility().releasable, search.first, search.last)

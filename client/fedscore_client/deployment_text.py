@@ -84,7 +84,14 @@ def _counts(deployment: Deployment) -> Iterator[str]:
         yield f"Batches: {len(counts):,} closed before {batching.closed[-1].until}, with {counted(closed, 'patient')}"
         late = int(np.sum(batching.numbers(eligibility.releasable) > EARLIER)) - closed
         if late > 0 and not eligibility.record.study.patient:
-            yield f"Too late for their batches: {counted(late, 'patient')}. Export sooner, or give the study ids"
+            yield f"Too late for their batches, and so in none: {counted(late, 'patient')}"
+    late, due = eligibility.late(batching)
+    if late:
+        yield (
+            f"Late outcomes: {late:,} of the latest {counted(due, 'patient')} had none {eligibility.patience_days:g} "
+            "days after their window. If events are recorded sooner than other outcomes, your batches hold too many, "
+            "and can raise a false update for everyone. Set `patience_days` in policy.toml to the days that you need."
+        )
 
 
 def _faults(deployment: Deployment) -> Iterator[str]:

@@ -70,6 +70,9 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     if study.date:
         yield "If a score is deployed, the client keeps following your table. It answers queries on calendar batches of"
         yield "later patients, each patient in one batch. If your policy refuses them, new versions still arrive."
+        wait = max(study.monitoring.patience_days, site_dir.policy().patience_days)
+        yield f"Every outcome should be in your exports {wait:g} days after its window. If yours take longer, set"
+        yield "`patience_days` in your policy, or your batches may hold too many events."
     if proposal.site_level and not study.is_private:
         yield "Its report gives figures for single sites, yours among them, under the small-cell rule."
     if proposal.leave_sites_out:

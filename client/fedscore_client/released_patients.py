@@ -5,7 +5,7 @@ So it stands and falls with the charges, and no correction, rebuild, opt-out or 
 
 import hashlib
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from typing import Literal
 
 import numpy as np
@@ -28,6 +28,8 @@ class Patients(Record):
     batch: Batch | None = None
     count: int = 0
     """The patients in the batch when it closed, which is all that is kept of them where there are no ids."""
+    settled: datetime | None = None
+    """The latest date that the batch took, where that is before its end."""
 
 
 class ReleasedPatients:
@@ -61,20 +63,23 @@ class ReleasedPatients:
             if each.batch:
                 batching.closed.append(each.batch)
                 batching.entered |= dict.fromkeys(each.keys, each.batch.number)
+                if each.settled:
+                    batching.settled[each.batch.number] = np.datetime64(each.settled, "s")
         return batching
 
     def counts(self) -> dict[int, int]:
         """How many patients each batch held when it closed."""
         return {each.batch.number: each.count for each in self._stored("batch") if each.batch}
 
-    def close(self, since: date, batch: Batch, final: Cohort) -> Batching:
+    def close(self, since: date, batch: Batch, final: Cohort, settled: np.datetime64) -> Batching:
         """Close a batch, unless it or a later one is closed. Only one process may do so at a time."""
         batching = self.batching(since)
         before = len(batching.closed)
-        batching.close(batch, final)
+        batching.close(batch, final, settled)
         if len(batching.closed) > before:
             keys = tuple(key for key, number in batching.entered.items() if number == batch.number)
-            closed = Patients(keys=keys, batch=batch, count=len(batching.patients(final, batch.number)))
+            count, reached = len(batching.patients(final, batch.number)), batching.settled.get(batch.number)
+            closed = Patients(keys=keys, batch=batch, count=count, settled=None if reached is None else reached.item())
             self._ledger.pin(f"batch {self._name} {batch.number}", closed.model_dump_json)
         return batching
 

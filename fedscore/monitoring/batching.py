@@ -26,12 +26,16 @@ class Batching:
     closed: list[Batch] = field(default_factory=list)
     entered: dict[int, int] = field(default_factory=dict)
     """The number of each id's batch. An entry is never changed or removed."""
+    settled: dict[int, np.datetime64] = field(default_factory=dict)
+    """By batch: the latest date that it took, where the site's exports had not reached its end."""
 
-    def close(self, batch: Batch, final: Cohort) -> None:
-        """Fix who is in a batch, unless it or a later one is closed already."""
+    def close(self, batch: Batch, final: Cohort, settled: np.datetime64 | None = None) -> None:
+        """Fix who is in a batch, unless it or a later one is closed. New patients after `settled` wait for another."""
         if self.closed and batch.number <= self.closed[-1].number:
             return
         self.closed.append(batch)
+        if settled is not None and settled < np.datetime64(batch.until):
+            self.settled[batch.number] = max(settled, np.datetime64(self.since) - np.timedelta64(1, "s"))
         if final.patient is not None:
             for key in final.patient[self._may_enter(batch, _dates(final))].tolist():
                 self.entered.setdefault(key, batch.number)
@@ -59,7 +63,9 @@ class Batching:
 
     def _may_enter(self, batch: Batch, dates: NDArray[np.datetime64]) -> Flags:
         earlier = dates < np.datetime64(self.since)
-        return earlier if batch.number == EARLIER else ~earlier & (dates < np.datetime64(batch.until))
+        until = np.datetime64(batch.until)
+        reached = (dates < until) & (dates <= self.settled.get(batch.number, until))
+        return earlier if batch.number == EARLIER else ~earlier & reached
 
 
 def first_admissions(patients: Cohort, among: Flags) -> Flags:

@@ -13,6 +13,11 @@ from fedscore.monitoring.batching import Batching, first_admissions
 from fedscore.monitoring.outcome_windows import days
 from fedscore.monitoring.patient_record import PatientRecord
 
+_OWN_PATIENCE = days(30)
+"""The least that a site's own figures wait for a blank outcome. With none blank they do not wait at all."""
+_LATELY = days(30)
+"""Late outcomes are counted over so long, so that a patient who was lost to follow-up is not reported for ever."""
+
 
 @dataclass(frozen=True, eq=False)
 class Eligibility:
@@ -22,32 +27,48 @@ class Eligibility:
     since: date
     window: np.timedelta64
     in_development: Flags
+    least_patience: float = 0
+    """In days: the site's own wait for outcomes, which counts where it is longer than the study's."""
+
+    @property
+    def patience_days(self) -> float:
+        """How long after their window the site's patients wait for a batch."""
+        return max(self.record.study.monitoring.patience_days, self.least_patience)
+
+    @property
+    def settled(self) -> np.datetime64:
+        """The latest date whose outcomes should all have been exported. It rests on no patient.
+
+        Bad news tends to come first, so a batch with later patients would hold too many events.
+        """
+        return self.record.last_written - self.window - days(self.patience_days)
 
     @property
     def releasable(self) -> Cohort:
         """The rows that may be in a batch. Each is so by its own patient's rows, and by when exports were written."""
         return self.record.patients.take(self._is_releasable)
 
-    @property
-    def ripe(self) -> Cohort:
-        """The releasable rows that may enter a batch now.
-
-        Bad news tends to come first. So a patient who can join a later batch waits until their date's outcomes are in.
-        """
-        can_wait = self._is_recent & self._is_new & bool(self.record.study.patient)
-        return self.record.patients.take(self._is_releasable & ~can_wait)
-
     def for_own_use(self, batching: Batching) -> tuple[Cohort, Integers]:
         """The patients for the site's own monitor and table of risks, with the batch of each."""
-        numbers = np.where(self._is_new, NO_BATCH, EARLIER)
-        numbers[self._is_releasable] = np.maximum(batching.numbers(self.releasable), numbers[self._is_releasable])
-        rows = self._is_final & ~self._is_new | self.is_monitored | (numbers > EARLIER)
-        return self.record.patients.take(rows), numbers[rows]
+        rows = self._is_final & ~self._is_new | self.is_monitored
+        return self.record.patients.take(rows), self._numbers(batching)[rows]
+
+    def late(self, batching: Batching) -> tuple[int, int]:
+        """Of the patients who have lately fallen due: how many had no outcome in time, and how many there are.
+
+        Those are still blank, or were not in the batch that took a patient of their own date or a later one.
+        """
+        numbers = self._numbers(batching)
+        turns = np.where(numbers > EARLIER, numbers, np.inf)
+        soonest = np.minimum.accumulate(turns[::-1])[::-1][np.searchsorted(self._dates, self._dates)]
+        due = self.is_admitted & (self._dates <= self.settled) & (self._dates > self.settled - _LATELY)
+        return int(np.sum(due & (~self._is_final | (turns > soonest)))), int(due.sum())
 
     @cached_property
     def is_monitored(self) -> Flags:
         """New patients' first admissions with final outcomes, up to the first date of which an outcome is awaited."""
-        awaited = self.is_admitted & ~self._is_final & self._is_recent
+        patience = max(days(self.patience_days), _OWN_PATIENCE)
+        awaited = self.is_admitted & ~self._is_final & (self._dates + self.window + patience > self.record.last_written)
         before = self._dates < self._dates[awaited].min() if awaited.any() else True
         return np.asarray(self.is_admitted & self._is_final & before)
 
@@ -55,6 +76,11 @@ class Eligibility:
     def is_admitted(self) -> Flags:
         """Each new patient's first admission, with its outcome or without."""
         return first_admissions(self.record.patients, self._is_new)
+
+    def _numbers(self, batching: Batching) -> Integers:
+        numbers = np.where(self._is_new, NO_BATCH, EARLIER)
+        numbers[self._is_releasable] = np.maximum(batching.numbers(self.releasable), numbers[self._is_releasable])
+        return numbers
 
     @cached_property
     def _dates(self) -> np.ndarray:
@@ -67,11 +93,6 @@ class Eligibility:
     @cached_property
     def _is_new(self) -> Flags:
         return np.asarray((self._dates >= np.datetime64(self.since)) & ~self.in_development)
-
-    @cached_property
-    def _is_recent(self) -> Flags:
-        patience = days(self.record.study.monitoring.patience_days)
-        return np.asarray(self._dates + self.window + patience > self.record.last_written)
 
     @cached_property
     def _is_releasable(self) -> Flags:

@@ -109,8 +109,10 @@ class SiteMonitor:
         batches = np.where(self.batches == NO_BATCH, _LAST, self.batches)
         order = np.lexsort([batches] if self.cohort.date is None else [self.cohort.date, batches])
         earlier = int(np.sum(batches <= self.state.request.earlier))
-        order = order[max(0, earlier - _MOST_EARLIER) :]
-        return self.cohort.take(order), batches[order], min(earlier, _MOST_EARLIER)
+        # With no dates nobody is the latest, and the end of a table that is sorted by outcome would be no fair sample.
+        kept = min(earlier, _MOST_EARLIER) if self.study.date else earlier
+        order = order[earlier - kept :]
+        return self.cohort.take(order), batches[order], kept
 
     @cached_property
     def _bedside(self) -> Bedside:

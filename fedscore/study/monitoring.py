@@ -1,12 +1,15 @@
 """The study's rules for monitoring and updating a deployed score."""
 
-from typing import Literal, TypeAlias, get_args
+from typing import Literal, Self, TypeAlias, get_args
 
 from pydantic import Field
 
 from fedscore.records import Record
 
 UpdateStep: TypeAlias = Literal["site intercept", "intercept", "slope", "weights", "search"]
+
+PATIENCE_DAYS = 7.0
+"""For a study that does not say. It leaves room for weekly exports; after a month, updates miss an epidemic's waves."""
 
 
 class Monitoring(Record):
@@ -18,12 +21,24 @@ class Monitoring(Record):
     fresh_events: int = Field(150, ge=10)
     """A new search waits for this many patients since the change, and for this many expected events among them."""
     patience_days: float = Field(30, ge=0)
-    """How long after its window an outcome may take to reach an export. A batch closes that much later."""
+    """How long after its window an outcome may take to reach an export. A batch closes that much later.
+
+    This default is only what a stored proposal means by leaving it out. A new one gets `PATIENCE_DAYS`.
+    """
     pooling_hours: float = Field(24, ge=0)
     """The length of a batch, in whole days and a day at least; in a private study, a week at least."""
     highest: UpdateStep = "search"
     automatic: tuple[UpdateStep, ...] = ()
     """The update steps that are deployed without a person's approval."""
+
+    @property
+    def gives_patience(self) -> bool:
+        """Whether the study states its `patience_days`."""
+        return "patience_days" in self.model_fields_set
+
+    def as_proposed(self) -> Self:
+        """The rules that hospitals would be asked to approve."""
+        return self if self.gives_patience else self.model_copy(update={"patience_days": PATIENCE_DAYS})
 
     def allows(self, step: UpdateStep) -> bool:
         """Whether an update may go as far as this step."""

@@ -120,6 +120,8 @@ class CoordinatorDirectory(Directory):
         """
         if not study.privacy:
             study = study.model_copy(update={"privacy": Privacy(epsilon=DEFAULT_EPSILON)})
+        if study.date:
+            study = study.model_copy(update={"monitoring": study.monitoring.as_proposed()})
         if leave_sites_out and study.is_private:
             raise InputError("--leave-sites-out is only for a study with `exact = true` under [privacy]")
         roster = tuple(map(self._member, sites or self.register().members))

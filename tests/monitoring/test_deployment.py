@@ -29,6 +29,7 @@ from fedscore.monitoring.versions import Version
 from fedscore.queries import QUERIES
 from fedscore.scores.files import load
 from fedscore.study.privacy import Privacy
+from fedscore.study.study import load_study, save_study
 from fedscore_client.directory import SiteDirectory
 from fedscore_client.real_hospital import RealHospital
 from fedscore_server.consortium import MaskedConsortium
@@ -252,17 +253,55 @@ def test_a_faulty_row_is_named_takes_no_other_with_it_and_may_come_late(start, n
     assert "column 'a', row 7: 'high' is not a number" in text
     export(new, "Leeds exports/new.csv")
     assert network.close(2) == expected
-    assert ("Too late for their batches: 1 patient" in (text := score()), "Passed over" in text) == (not patient, False)
+    assert ("and so in none: 1 patient" in (text := score()), "Passed over" in text) == (not patient, False)
 
 
-def test_early_news_of_deaths_waits_for_the_other_outcomes_of_its_date(network, new):
-    export(new.assign(y=new["y"].where(new["y"] == 1)), path := "Leeds exports/new.csv")
+def export_on(day, table):
+    export(table, path := "Leeds exports/new.csv")
     for each in (path, "Leeds.csv"):
-        os.utime(each, (pd.Timestamp("2021-02-01").timestamp(),) * 2)
+        os.utime(each, (pd.Timestamp(f"{day} 12:00").timestamp(),) * 2)
+
+
+@pytest.mark.parametrize("patient", ["id", None])
+def test_a_hospital_s_own_wait_keeps_early_news_of_deaths_out_of_the_batches_and_loses_nobody(start, new, patient):
+    network = start(patient=patient)
+    Path("Leeds/policy.toml").write_text("most_epsilon = 3000\npatience_days = 20")
+    export_on("2021-02-01", new.assign(y=new["y"].where(new["y"] == 1)))
     assert network.close(1) == 0
-    assert "Monitored: 0 patients since 2021-01-01, with 660 more waiting" in score()
-    export(new, path)
+    assert "Monitored: 0 patients since 2021-01-01, with 660 more waiting" in (text := score())
+    assert "Late outcomes" not in text
+    export(new, "Leeds exports/new.csv")
     assert network.close(2) == 400
+    Path("Leeds/policy.toml").write_text("most_epsilon = 3000")
+    assert network.close(3) == 200
+
+
+def test_a_hospital_whose_outcomes_come_after_the_wait_is_told_and_its_own_figures_wait_for_them(network, new):
+    assert "in your exports 7 days after its window" in fedscore("client", "show", "--folder", "Leeds")
+    export_on("2021-01-31", new.assign(y=new["y"].where(new["y"] == 1))[:600])
+    deaths = new["y"][:200].sum()
+    assert network.close(1) == deaths
+    assert f"Late outcomes: {200 - deaths} of the latest 200 patients had none 7 days after" in (text := score())
+    assert "Monitored: 0 patients" in text
+    export_on("2021-02-10", new)
+    assert network.close(2) == 400 - deaths
+    assert f"Late outcomes: {200 - deaths} of the latest 400 patients" in score()
+
+
+def test_without_ids_a_hospital_that_exports_less_often_than_the_wait_loses_nobody(start, new):
+    network = start(patient=None)
+    export_on("2021-01-26", new[:500])
+    assert [network.close(number) for number in (1, 2)] == [100, 0]
+    export(new, "Leeds exports/new.csv")
+    assert network.close(3) == 500
+    assert "late" not in score().lower()
+
+
+@pytest.mark.parametrize(("given", "expected"), [({}, 7), ({"patience_days": 30}, 30), ({"patience_days": 0}, 0)])
+def test_a_new_proposal_waits_a_week_unless_its_study_file_says_otherwise(network, truth, given, expected):
+    save_study(truth.study(**given), "study.toml")
+    digest = network.coordinator_dir.propose(load_study("study.toml")).digest
+    assert network.coordinator_dir.proposals()[digest].study.monitoring.patience_days == expected
 
 
 def test_a_failure_of_the_hospitals_own_figures_changes_no_answer(network, new, monkeypatch):
@@ -294,9 +333,9 @@ def test_the_staff_are_told_whatever_stops_the_watching(network, new):
 
 def test_a_score_that_is_not_monitored_still_gets_the_hospitals_own_risks(start, truth):
     network = start(date=None)
-    export(truth.table(1000, 0, lambda table: 1), "Leeds.csv")
+    export(truth.table(8000, 0, lambda table: 1).sort_values("y"), "Leeds.csv")
     network.tell()
-    assert load(next(Path("Leeds").glob("deployed/*/score.json"))).intercept == pytest.approx(-0.5, abs=0.25)
+    assert load(next(Path("Leeds").glob("deployed/*/score.json"))).intercept == pytest.approx(-0.5, abs=0.1)
     assert "It is not monitored" in score()
 
 

@@ -42,6 +42,13 @@ def test_a_replay_finds_a_shift_mends_it_and_writes_its_page(truth, table, tmp_p
     assert "intercept -1." in page
     assert "<details" not in page
     assert "<b>drift" not in page
+    assert "A deployment waits 7 days" in page
+
+
+def test_a_replay_also_gives_the_figures_of_one_with_the_deployment_s_wait(truth, table, tmp_path):
+    at_once, later = (replay(truth.study(), table, "month", tmp_path / str(lag), lag=lag) for lag in (0, 7))
+    assert (at_once.lag, at_once.as_deployed, later.as_deployed) == (0, later.waiting, None)
+    assert f"updating helped: the mean log loss was {later.mean_loss('monitored')}" in at_once.verdict
 
 
 @pytest.mark.parametrize("truth", ["survival"], indirect=True)

@@ -32,6 +32,7 @@ class Policy(Record):
     typed_terms: bool = False
     refused_queries: tuple[str, ...] = ()
     confirmed_units: tuple[str, ...] = ()
+    patience_days: float = Field(0, ge=0, le=10_000)
     most_rounds: PositiveInt = 500
     most_queries: PositiveInt = 2000
     most_sums: PositiveInt = 8_000_000

@@ -12,6 +12,7 @@ from fedscore_simulations.drift_benchmark import consortium, detection, side_by_
 PARTS: dict[str, tuple[Callable[[int, int], Iterator[str]], int]] = {
     "false-alarms": (detection.false_alarms, 100),
     "late-outcomes": (consortium.late_outcomes, 100),
+    "late-batches": (consortium.late_batches, 10),
     "delays": (detection.delays, 200),
     "pooling": (consortium.pooling, 40),
     "speed": (detection.speed, 1),

@@ -4,15 +4,16 @@ from pathlib import Path
 
 from fedscore.data.readers.tables import Source
 from fedscore.data.values.cells import Note, ignore_note
+from fedscore.errors import InputError, TooNoisyError
 from fedscore.federation.rounds import Progress
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import check_folder, write_files
 from fedscore.study.study import Study, load_study
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.replay.page import PAGE_FILE, page
-from fedscore_simulations.replay.periods import read_calendar
+from fedscore_simulations.replay.periods import Calendar, read_calendar
 from fedscore_simulations.replay.replaying import replay_calendar
-from fedscore_simulations.replay.timeline import Timeline
+from fedscore_simulations.replay.timeline import Timeline, Waiting
 
 
 def replay(
@@ -31,15 +32,13 @@ def replay(
     """Write the page, its figures, the last version's score file and the registry."""
     check_folder(out)
     calendar = read_calendar(load_study(study), table, period, seed, note)
-    if calendar.dated and lag < (patience := calendar.study.monitoring.patience_days):
-        note(
-            f"Outcomes count as known {lag:g} days after their window. A deployment waits `patience_days`, which is "
-            f"{patience:g}: lower that if the hospitals' exports allow, or else replay with --lag {patience:g}."
-        )
     with Registry(None) as registry:
         timeline = replay_calendar(
             calendar, registry, start=start, refit_every=refit_every, lag=lag, seed=seed, progress=progress
         )
+        if calendar.dated and lag < (patience := calendar.study.monitoring.as_proposed().patience_days):
+            waiting = _with_wait(calendar, patience, start, seed, progress, note)
+            timeline = timeline.model_copy(update={"as_deployed": waiting})
         files: dict[Path, str | bytes] = {
             out / PAGE_FILE: page(timeline),
             out / "replay.json": timeline.to_json(),
@@ -48,3 +47,18 @@ def replay(
         }
     write_files(files)
     return timeline
+
+
+def _with_wait(
+    calendar: Calendar, lag: float, start: str | None, seed: int, progress: Progress | None, note: Note
+) -> Waiting | None:
+    """The replay again, without the schedule and the sites' own detectors, on which its totals do not rest."""
+    never = len(calendar.labels)
+    try:
+        with Registry(None) as registry:
+            return replay_calendar(
+                calendar, registry, start=start, refit_every=never, lag=lag, seed=seed, progress=progress, report=False
+            ).waiting
+    except (InputError, TooNoisyError) as error:
+        note(f"There is no figure for a deployment, which waits {lag:g} days for outcomes: {error}")
+        return None

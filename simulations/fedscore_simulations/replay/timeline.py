@@ -70,6 +70,15 @@ class Period(Record):
     """The sum of squares of what monitoring saved on each patient, against never updating."""
 
 
+class Waiting(Record):
+    """What updating does in a replay with a deployment's wait for outcomes."""
+
+    lag: float
+    monitored: Figures = stored_as("watched")
+    never: Figures
+    saving_squares: float
+
+
 class Timeline(Record):
     """The file `replay.json`."""
 
@@ -90,6 +99,8 @@ class Timeline(Record):
     """The period from which each version was in use."""
     alarms: tuple[Alarm, ...]
     warnings: tuple[tuple[str, int, str, str], ...]
+    as_deployed: Waiting | None = None
+    """The same replay with the study's `patience_days`, where that is longer than `lag`."""
 
     @property
     def loss_title(self) -> str:
@@ -103,19 +114,36 @@ class Timeline(Record):
         return sum((getattr(period, strategy) for period in self.periods), Figures())
 
     def mean_loss(self, strategy: str) -> str:
-        total = self.total(strategy)
+        return self._mean(self.total(strategy))
+
+    def _mean(self, total: Figures) -> str:
         return format(total.loss / total.patients, ".5g" if self.family == "continuous" else ".4f")
 
     @property
-    def verdict(self) -> str:
-        """Whether updating helped: by more than chance, in 95% of samples of these patients, or not."""
-        saved, patients = self.total("never").loss - self.total("monitored").loss, self.total("never").patients
-        error = math.sqrt(max(sum(period.saving_squares or 0 for period in self.periods) - saved**2 / patients, 0))
-        did = "made no clear difference" if abs(saved) <= Z95 * error else "helped" if saved > 0 else "did harm"
-        return (
-            f"Updating {did}: the mean {self.loss_title} was {self.mean_loss('monitored')}, "
-            f"against {self.mean_loss('never')} had the hospitals kept their first scores."
+    def waiting(self) -> Waiting:
+        """Its own totals."""
+        squares = sum(period.saving_squares or 0 for period in self.periods)
+        return Waiting(
+            lag=self.lag, monitored=self.total("monitored"), never=self.total("never"), saving_squares=squares
         )
+
+    @property
+    def verdict(self) -> str:
+        """Whether updating helped, and whether it would in a deployment."""
+        own = f"Updating {self._effect(self.waiting)} had the hospitals kept their first scores."
+        if not (later := self.as_deployed):
+            return own
+        return (
+            f"{own} A deployment waits {later.lag:g} days for outcomes (`patience_days`). "
+            f"With that wait, updating {self._effect(later)}."
+        )
+
+    def _effect(self, found: Waiting) -> str:
+        """It helped only if by more than chance, in 95% of samples of these patients."""
+        saved = found.never.loss - found.monitored.loss
+        error = math.sqrt(max(found.saving_squares - saved**2 / found.never.patients, 0))
+        did = "made no clear difference" if abs(saved) <= Z95 * error else "helped" if saved > 0 else "did harm"
+        return f"{did}: the mean {self.loss_title} was {self._mean(found.monitored)}, against {self._mean(found.never)}"
 
     @property
     def new_points(self) -> list[Version]:
