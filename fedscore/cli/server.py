@@ -124,6 +124,9 @@ def propose(
         typer.echo(f"It is differentially private, with ε = {privacy.epsilon:g} and δ = {privacy.delta:g}.")
     else:
         typer.echo("It is exact, so each hospital's policy must set `allow_exact = true`.")
+    if proposal.study.date:
+        days = proposal.study.monitoring.patience_days
+        typer.echo(f"Monitoring will expect every outcome {days:g} days after its window (`patience_days`).")
 
 
 @server.command()
