@@ -23,6 +23,7 @@ from fedscore.federation.privacy.contributions import Cells
 from fedscore.federation.query import Demands
 from fedscore.federation.rounds import Procedure
 from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
+from fedscore.outcomes.time_intervals import exit_intervals, follow_up_times
 from fedscore.study.bins import SMALL_CELL, LifeCurves, Rising
 from fedscore.study.outcome import Declaration
 from fedscore.terms.grammar import digits
@@ -48,7 +49,7 @@ class OwnFollowUp(KeptQuery):
     time: float
 
     def contributions(self, rows: Cohort, known: Known) -> Cells:
-        cells = np.where(_times(rows) >= self.time, 0, np.where(rows.outcome == CENSORED, 1, -1))
+        cells = np.where(follow_up_times(rows) >= self.time, 0, np.where(rows.outcome == CENSORED, 1, -1))
         return Cells((2,), cells[None], np.ones(1))
 
     def keep(self, total: Floats, known: Known) -> dict[str, float]:
@@ -67,11 +68,8 @@ class NoisedLifeTable(SummedQuery):
     ends: Rising
 
     def contributions(self, rows: Cohort, known: Known) -> Cells:
-        # An event at the end of an interval falls within it, and a patient who is censored then has outlived it.
-        status, times, intervals = rows.outcome.astype(int), _times(rows), len(self.ends) + 1
-        interval = np.where(
-            status == CENSORED, np.searchsorted(self.ends, times, "right"), np.searchsorted(self.ends, times)
-        )
+        status, intervals = rows.outcome.astype(int), len(self.ends) + 1
+        interval = exit_intervals(follow_up_times(rows), rows.outcome, np.array(self.ends))
         line = _STATUSES * bool(known.kept.get("short follow-up")) + status
         return Cells((_GROUPS * _STATUSES * intervals,), (line * intervals + interval)[None], np.ones(1))
 
@@ -159,9 +157,3 @@ def _cleaned(noised: Floats, by_status: Floats, sd: float) -> Floats:
         groups[:, status] = nearest_counts(noised[:, status].ravel(), patients).reshape(len(noised), -1)
     groups[0, EVENT, 0] = max(groups[0, EVENT, 0], 1)
     return groups
-
-
-def _times(rows: Cohort) -> Floats:
-    if rows.time is None:
-        raise ValueError("the outcome has no time")
-    return rows.time

@@ -2,6 +2,7 @@
 
 Beside the score, a continuous outcome's likelihood needs the size of the residuals, and a time to an event needs the
 shape of the baseline hazard and of the censoring. Those are the nuisance, and come from a summary of earlier batches.
+Development's `row_models` fit the whole outcome, with every grade and all follow-up; these fit what is monitored.
 """
 
 from dataclasses import replace
@@ -13,13 +14,17 @@ from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes import outcome_class
 from fedscore.outcomes.families import BERNOULLI, NORMAL, POISSON, Family
-from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
+from fedscore.outcomes.follow_up import CENSORED, EVENT
+from fedscore.outcomes.residual_sizes import ResidualSizes
 from fedscore.outcomes.streams import Stream
+from fedscore.outcomes.time_intervals import exit_intervals, exposure, follow_up_times
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 
-_SIZES = 2.0 ** np.arange(-20, 30, 0.5)
-"""The middles of the cells in which residuals are counted, wide enough for any unit."""
+_SIZES = ResidualSizes(-19.75, 29.25)
+"""Wide enough for any unit."""
+_WILD_QUANTILE, _WILD_MULTIPLE = 0.9, 10
+"""One wild value, such as a wrong unit, counts as no more than ten times the ninth decile."""
 _CLEAR_OF_NOISE = 4.0
 """A cell counts from this many standard deviations of noise, since one stray cell far out would set the unit."""
 _FEWEST_RESIDUALS = 10
@@ -29,6 +34,8 @@ _LARGEST_RESIDUAL = 2.5
 _ENDS = np.linspace(0, 1, 9) ** 2
 """Of the intervals of constant hazard, as shares of the horizon. The hazard changes fastest at the start."""
 _INTERVALS = len(_ENDS) - 1
+_ONE_INTERVAL = np.triu(np.ones((_INTERVALS, _INTERVALS + 1)), 1)
+"""For each interval: a cumulative hazard that rises by 1 there, and nowhere else."""
 _EVEN_EVENTS = 1.0
 """Added to each interval, with as many again as the noise could hide, so that few patients give a flat hazard."""
 _TIME_SCALE = 0.25
@@ -81,16 +88,14 @@ class _Measured(RowLikelihood):
     summary_size = len(_SIZES)
 
     def summary(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Floats:
-        cell = np.searchsorted(_SIZES[1:] * 2**-0.25, np.abs(rows.outcome - eta))
+        cell = _SIZES.cells(rows.outcome - eta)
         return np.asarray((np.arange(len(_SIZES))[:, None] == cell) & np.isfinite(eta), float)
 
     def nuisance(self, summary: Floats, noise_sd: float) -> Floats | None:
         counts = np.where(summary > _CLEAR_OF_NOISE * noise_sd, summary, 0)
         if counts.sum() < max(_FEWEST_RESIDUALS, 3 * _CLEAR_OF_NOISE * noise_sd):
             return None
-        # One wild value, such as a wrong unit, counts as no more than ten times the ninth decile.
-        decile = _SIZES[np.searchsorted(counts.cumsum(), 0.9 * counts.sum())]
-        return np.array([np.average(np.minimum(_SIZES, 10 * decile) ** 2, weights=counts) ** 0.5])
+        return np.array([_SIZES.mean_square(counts / counts.sum(), _WILD_QUANTILE, _WILD_MULTIPLE) ** 0.5])
 
     def unit(self, nuisance: Floats) -> float:
         return float(nuisance[0])
@@ -125,42 +130,33 @@ class _Timed(_Counted):
 
     def summary(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Floats:
         time = self._time(score, rows)
-        ending = (np.arange(_INTERVALS)[:, None] == np.searchsorted(_ENDS[1:], time)) * 1.0
-        censoring = nuisance[_INTERVALS:] if len(nuisance) else np.zeros(_INTERVALS)
-        hazard = np.exp(POISSON.bounded(eta + score.link.offset))
-        exposure = _TIME_SCALE * hazard * _at_risk(time, rows.outcome, censoring)
-        lost = ending * (rows.outcome == CENSORED) * (time < 1)
-        return np.vstack([ending * (rows.outcome == EVENT), exposure, lost, _TIME_SCALE * _passed(time)]) / 2
+        ending = np.arange(_INTERVALS)[:, None] == exit_intervals(time, rows.outcome, _ENDS[1:])
+        uncensored = _uncensored(nuisance[_INTERVALS:] if len(nuisance) else np.zeros(_INTERVALS))
+        at_risk = np.array([exposure(time, rows.outcome, _ENDS, each, uncensored) for each in _ONE_INTERVAL])
+        followed = np.array([np.interp(time, _ENDS, each) for each in _ONE_INTERVAL])
+        expected = _TIME_SCALE * np.exp(POISSON.bounded(eta + score.link.offset)) * at_risk
+        events, lost = (ending & (rows.outcome == status) for status in (EVENT, CENSORED))
+        return np.vstack([events, expected, lost, _TIME_SCALE * followed]) / 2
 
     def nuisance(self, summary: Floats, noise_sd: float) -> Floats | None:
-        events, exposure, lost, followed = 2 * summary.reshape(4, _INTERVALS).clip(min=0)
+        events, expected, lost, followed = 2 * summary.reshape(4, _INTERVALS).clip(min=0)
         even = _EVEN_EVENTS + 2 * noise_sd
-        pooled = (events.sum() + even) / (exposure @ np.diff(_ENDS) + even * _TIME_SCALE)
-        rates = (events + even) / (exposure + even / (pooled * np.diff(_ENDS)))
+        pooled = (events.sum() + even) / (expected @ np.diff(_ENDS) + even * _TIME_SCALE)
+        rates = (events + even) / (expected + even / (pooled * np.diff(_ENDS)))
         return np.concatenate([rates / rates.sum(), (lost / (followed / _TIME_SCALE + even)).clip(max=1)])
 
     def stream(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Stream:
         time, (shares, censoring) = self._time(score, rows), nuisance.reshape(2, _INTERVALS)
-        at_risk = _at_risk(time, rows.outcome, censoring)
-        exposure = sum((share * line for share, line in zip(shares, at_risk, strict=True)), np.zeros(len(rows)))
+        at_risk = exposure(time, rows.outcome, _ENDS, np.append(0, shares.cumsum()), _uncensored(censoring))
         events = 1.0 * (rows.outcome == EVENT) * (time <= 1)
-        return Stream(POISSON, POISSON.bounded(eta + score.link.offset), events, exposure)
+        return Stream(POISSON, POISSON.bounded(eta + score.link.offset), events, at_risk)
 
     def _time(self, score: Score, rows: Cohort) -> Floats:
-        assert rows.time is not None
-        return rows.time / min(score.link.declaring(self._declared).horizon)
+        return follow_up_times(rows) / min(score.link.declaring(self._declared).horizon)
 
 
-def _passed(time: Floats) -> Floats:
-    """The share of each interval that each row was followed through, a line an interval."""
-    return np.asarray(((time - _ENDS[:-1, None]) / np.diff(_ENDS)[:, None]).clip(0, 1))
-
-
-def _at_risk(time: Floats, status: Floats, censoring: Floats) -> Floats:
-    """The same, where a row stays at risk after a competing event by its chance of not yet being censored."""
-    passed, reached = _passed(time), np.append(0, censoring.cumsum())
-    since = ((reached[:-1] + reached[1:])[:, None] / 2 - np.interp(time, _ENDS, reached)).clip(min=0)
-    return np.asarray(passed + (status == COMPETING) * (1 - passed) * np.exp(-since))
+def _uncensored(censoring: Floats) -> Floats:
+    return np.exp(-np.append(0, censoring.cumsum()))
 
 
 _LIKELIHOODS: dict[Family, type[RowLikelihood]] = {BERNOULLI: RowLikelihood, NORMAL: _Measured, POISSON: _Counted}

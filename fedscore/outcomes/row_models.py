@@ -13,6 +13,7 @@ from scipy.special import expit, logit, ndtri
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
+from fedscore.outcomes.time_intervals import exposure, follow_up_times
 from fedscore.records import Record
 from fedscore.study.bins import LifeCurves
 
@@ -158,14 +159,9 @@ class TimedRows(RowModel):
         return Nuisance(levels=levels, limit=np.interp(leniency, (0, 1), _STOPS))
 
     def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
-        if rows.time is None:
-            raise ValueError("the outcome has no time")
-        hazards = np.append(0, np.exp(nuisance.levels))
-        times = self._times
-        later = np.append((np.diff(hazards) * self._midway)[::-1].cumsum()[::-1], 0) / self._uncensored
-        passed, onward = (np.interp(rows.time, times, each) for each in (hazards, later))
-        expected = _hazard(eta) * (passed + (rows.outcome == COMPETING) * onward)
-        seen = (rows.outcome == EVENT) & (rows.time <= times[-1]) & (expected <= nuisance.limit)
+        time, hazards = follow_up_times(rows), np.append(0, np.exp(nuisance.levels))
+        expected = _hazard(eta) * exposure(time, rows.outcome, self._times, hazards, self._uncensored)
+        seen = (rows.outcome == EVENT) & (time <= self._times[-1]) & (expected <= nuisance.limit)
         return np.asarray(seen - np.minimum(expected, nuisance.limit))
 
     def level_residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:

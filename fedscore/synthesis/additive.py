@@ -136,7 +136,7 @@ class AdditiveFit:
             information = float(rows.information(eta, nuisance).mean())
             queries.append(OwnIntercept(rho=for_intercepts.rho, nuisance=nuisance, information=information, **moving))
         if for_sizes.rho:
-            unclipped = Nuisance(levels=nuisance.levels, limit=2 * RESIDUAL_SIZES[-1])
+            unclipped = Nuisance(levels=nuisance.levels, limit=2 * RESIDUAL_SIZES.edges[-1])
             queries.append(NoisedResidualSizes(rho=for_sizes.rho, nuisance=unclipped, **at))
         *others, sums = yield [*queries, gradient]
         within = 1.0

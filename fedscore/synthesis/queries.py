@@ -12,12 +12,14 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.bounded import BoundedQuery, KeptQuery, Known, SummedQuery, Sums
 from fedscore.federation.privacy.contributions import Cells, Products, Vectors, lengths
 from fedscore.federation.query import Demands, Total
+from fedscore.outcomes.residual_sizes import ResidualSizes
 from fedscore.outcomes.row_models import Nuisance
 from fedscore.synthesis.features import Features
 
-RESIDUAL_SIZES = 2.0 ** np.arange(-7, 3, 0.5)
-"""In standard units: the edges between which the sizes of residuals are counted."""
+RESIDUAL_SIZES = ResidualSizes(-7, 2.5)
+"""In standard units."""
 _USUAL_SHARE, _LARGEST_RESIDUAL = 0.8, 2.5
+"""Noise in the outer cells would rule a mean square, so sizes count only up to a multiple of the usual ones."""
 _SITE_VARIANCE, _SITE_DRIFT = 0.6**2, 0.3**2
 """Prior variances: of a site's intercept about the consortium's, and of its change when the model changes."""
 _LONGEST_STEP = 1.5
@@ -71,7 +73,7 @@ class NoisedResidualSizes(AtAdditiveModel[Sums], SummedQuery):
 
     def contributions(self, rows: Cohort, known: Known) -> Cells:
         residuals = known.context.outcome.rows.residuals(rows, self.eta(rows, known), self.nuisance)
-        return Cells((len(RESIDUAL_SIZES) + 1,), np.searchsorted(RESIDUAL_SIZES, np.abs(residuals))[None], np.ones(1))
+        return Cells((len(RESIDUAL_SIZES),), RESIDUAL_SIZES.cells(residuals)[None], np.ones(1))
 
 
 class NoisedProducts(SummedQuery):
@@ -134,9 +136,7 @@ class OwnIntercept(AtAdditiveModel[Sums], KeptQuery):
 
 def residual_spread(counts: Floats, limit: float) -> tuple[float, float]:
     """From a total of `NoisedResidualSizes`: the residuals' variance, and the share of them within the limit."""
-    middles, patients = np.append(RESIDUAL_SIZES, RESIDUAL_SIZES[-1] * 2**0.5) / 2**0.25, max(counts.sum(), 1)
+    patients = max(counts.sum(), 1)
     shares = nearest_counts(counts, patients) / patients
-    # Noise in the outer cells would rule a mean square, so sizes count only up to a multiple of the usual ones.
-    usual = middles[min(int(np.searchsorted(shares.cumsum(), _USUAL_SHARE)), len(middles) - 1)]
-    variance = float(shares @ np.minimum(middles, _LARGEST_RESIDUAL * usual) ** 2)
-    return variance, max(float(np.interp(limit, RESIDUAL_SIZES, shares.cumsum()[:-1])), 1 - _USUAL_SHARE)
+    within = float(np.interp(limit, RESIDUAL_SIZES.edges, shares.cumsum()[:-1]))
+    return RESIDUAL_SIZES.mean_square(shares, _USUAL_SHARE, _LARGEST_RESIDUAL), max(within, 1 - _USUAL_SHARE)

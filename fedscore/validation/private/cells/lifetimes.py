@@ -10,9 +10,9 @@ from scipy.special import softmax
 
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
-from fedscore.errors import RefusalError
 from fedscore.outcomes import Outcome
 from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
+from fedscore.outcomes.time_intervals import exit_intervals, follow_up_times
 from fedscore.scores.performance import Estimate
 from fedscore.validation.private.bootstrap import Bootstrap, Figures, Noised, ratio, share, shrunk_mean
 from fedscore.validation.private.calibration_line import POISSON, Line, fit_line
@@ -46,14 +46,12 @@ class Lifetimes(MeasuringCells):
         return [Histogram(groups * (self._exits + 1), 1), Histogram(self._exits, _TIMING_SHARE)]
 
     def entries(self, rows: Cohort, group: Integers, residual: Floats) -> Entries:
-        if rows.time is None:
-            raise RefusalError("the cohort has no times")
         ends, status = np.array(self.ends), rows.outcome.clip(0, self.statuses - 1).astype(np.intp)
-        # Whoever is censored just at the end of an interval was followed through all of it.
-        passed = ((rows.time > ends[:, None]) | ((rows.time == ends[:, None]) & (status == CENSORED))).sum(axis=0)
+        time = follow_up_times(rows)
+        passed = exit_intervals(time, rows.outcome, ends)
         outlasts, interval = passed == len(ends), passed.clip(max=len(ends) - 1)
         cell, lengths = np.where(outlasts, self._exits, status * len(ends) + interval), np.diff(ends, prepend=0)
-        timing = np.nan_to_num(1 - 2 * (ends[interval] - rows.time) / lengths[interval]).clip(-1, 1)
+        timing = np.nan_to_num(1 - 2 * (ends[interval] - time) / lengths[interval]).clip(-1, 1)
         return [(group * (self._exits + 1) + cell, 1.0), (cell, timing * ~outlasts)]
 
     def outcomes(self, noised: Sequence[Noised], bootstrap: Bootstrap, outcome: Outcome) -> "LifeTables":
