@@ -152,11 +152,11 @@ class _Timed(_Counted):
         return Stream(POISSON, POISSON.bounded(eta + score.link.offset), events, at_risk)
 
     def _time(self, score: Score, rows: Cohort) -> Floats:
-        return follow_up_times(rows) / min(score.link.declaring(self._declared).horizon)
+        return np.asarray(follow_up_times(rows) / min(score.link.declaring(self._declared).horizon))
 
 
 def _uncensored(censoring: Floats) -> Floats:
-    return np.exp(-np.append(0, censoring.cumsum()))
+    return np.asarray(np.exp(-np.append(0, censoring.cumsum())))
 
 
 _LIKELIHOODS: dict[Family, type[RowLikelihood]] = {BERNOULLI: RowLikelihood, NORMAL: _Measured, POISSON: _Counted}

@@ -198,7 +198,7 @@ def save_study(study: Study, path: str | Path) -> None:
 
 def study_text(study: Study) -> str:
     """The study as TOML, a line a predictor."""
-    entries = {"format": study.format} | study.model_dump(mode="json", exclude_defaults=True)
+    entries: dict[str, Any] = {"format": study.format} | study.model_dump(mode="json", exclude_defaults=True)
     if study.monitoring.gives_patience:
         entries.setdefault("monitoring", {})["patience_days"] = study.monitoring.patience_days
     sections = {title: section for title, section in entries.items() if isinstance(section, dict)}
