@@ -11,6 +11,7 @@ import numpy as np
 
 from fedscore.arrays import Flags, Floats, Integers
 from fedscore.data.cohort import Cohort
+from fedscore.monitoring.batches import EARLIER
 from fedscore.monitoring.messages import MOST_LEVELS, MonitorRequest
 from fedscore.monitoring.shadow.candidates import with_intercept, with_slope
 from fedscore.monitoring.site_intercept import filtered_intercepts
@@ -60,6 +61,7 @@ class FirstFit:
         score = shared.model_copy(update={"own": own.own.model_copy(update={"changed": "intercept"})})
         if own.own.changed != "intercept" and first.std() * now.std() and np.corrcoef(first, now)[0, 1] > _SAME_POINTS:
             score = with_slope(own, float(now.std() / first.std()))
+            score = score.model_copy(update={"uncertainty": shared.uncertainty})
         missed = np.average(now + mine - first - self.eta(score)[usable], weights=weights) if len(weights) else 0.0
         return score.model_copy(update={"intercept": score.intercept + float(missed), "link": link})
 
@@ -73,6 +75,8 @@ class Bedside:
     cohort: Cohort
     """The patients since the origin was deployed, in order of batch."""
     batches: Integers
+    unpooled: Flags
+    """Which of the first fit's patients the first level does not speak for, such as a private study's own."""
 
     @cached_property
     def score(self) -> Score:
@@ -105,10 +109,22 @@ class Bedside:
             start.model_copy(update={"intercept": start.intercept - self._absorbed}) if self.request.origin else start
         )
 
-    @property
+    @cached_property
     def _absorbed(self) -> float:
-        own = self.first.score.own
-        return self.request.first_level if own and own.changed != "nothing" else 0.0
+        """What the whole consortium needed added to the origin, when the patients of the site's first fit came."""
+        request, own, dates = self.request, self.first.score.own, self.first.patients.date
+        if not own or own.changed == "nothing":
+            return 0.0
+        needed = np.where(self.unpooled, 0.0, request.first_level)
+        if dates is not None and request.since and request.closed and request.levels and request.earlier == EARLIER:
+            # A site that joined late was fitted on patients from the time of the batches, which are of equal length.
+            start, end = np.datetime64(request.since), np.datetime64(request.closed.until)
+            if (later := dates >= start).any() and end > start:
+                numbers, levels, _ = np.array(sorted(request.levels), float).T
+                places = (dates[later] - start) / (end - start) * request.closed.number + 0.5
+                updated = np.nanmean(self.first.eta(request.version.score) - self.first.eta(self.first.origin))
+                needed[later] = updated + np.interp(places, numbers, levels)
+        return float(needed.mean())
 
     @cached_property
     def _stream(self) -> Stream:

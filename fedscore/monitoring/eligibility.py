@@ -48,10 +48,15 @@ class Eligibility:
         """The rows that may be in a batch. Each is so by its own patient's rows, and by when exports were written."""
         return self.record.patients.take(self._is_releasable)
 
-    def for_own_use(self, batching: Batching) -> tuple[Cohort, Integers]:
-        """The patients for the site's own monitor and table of risks, with the batch of each."""
+    def for_own_use(self, batching: Batching) -> tuple[Cohort, Integers, Flags]:
+        """The patients for the site's own monitor and table of risks, the batch of each, and who is unpooled.
+
+        Those are the patients whom a private deployment's batch of earlier patients does not speak for.
+        """
         rows = self._is_final & ~self._is_new | self.is_monitored
-        return self.record.patients.take(rows), self._numbers(batching)[rows]
+        unpooled = np.full(len(rows), self.record.study.is_private)
+        unpooled[self._is_releasable] &= batching.numbers(self.releasable) != EARLIER
+        return self.record.patients.take(rows), self._numbers(batching)[rows], unpooled[rows]
 
     def late(self, batching: Batching) -> tuple[int, int]:
         """Of the patients who have lately fallen due: how many had no outcome in time, and how many there are.

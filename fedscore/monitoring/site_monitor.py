@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fedscore.arrays import Integers
+from fedscore.arrays import Flags, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
 from fedscore.monitoring.batches import EARLIER, NO_BATCH
@@ -52,9 +52,10 @@ class SiteMonitor:
         self._inputs: tuple[Cohort, int, InputMonitor] | None = None
         self.take(cohort, np.full(len(cohort), EARLIER) if batches is None else batches)
 
-    def take(self, cohort: Cohort, batches: Integers) -> None:
-        """Go on with these patients, in any order, in place of the former ones."""
+    def take(self, cohort: Cohort, batches: Integers, unpooled: Flags | None = None) -> None:
+        """Go on with these patients, in any order. The first level does not speak for the `unpooled` ones."""
         self.cohort, self.batches = cohort, batches
+        self._unpooled = np.zeros(len(cohort), bool) if unpooled is None else unpooled
         self._forget()
 
     def receive(self, request: MonitorRequest) -> None:
@@ -103,24 +104,29 @@ class SiteMonitor:
         for name in ("stream", "_report", "_bedside", "_ordered"):
             self.__dict__.pop(name, None)
 
+    @property
+    def _turns(self) -> Integers:
+        return np.where(self.batches == NO_BATCH, _LAST, self.batches)
+
     @cached_property
     def _ordered(self) -> tuple[Cohort, Integers, int]:
-        """The patients in order of batch and date, their batches, and how many came before a person's deployment."""
-        batches = np.where(self.batches == NO_BATCH, _LAST, self.batches)
+        """The patients in order of batch and date, their rows, and how many came before a person's deployment."""
+        batches = self._turns
         order = np.lexsort([batches] if self.cohort.date is None else [self.cohort.date, batches])
         earlier = int(np.sum(batches <= self.state.request.earlier))
         # With no dates nobody is the latest, and the end of a table that is sorted by outcome would be no fair sample.
         kept = min(earlier, _MOST_EARLIER) if self.study.date else earlier
         order = order[earlier - kept :]
-        return self.cohort.take(order), batches[order], kept
+        return self.cohort.take(order), order, kept
 
     @cached_property
     def _bedside(self) -> Bedside:
-        request, (cohort, batches, count) = self.state.request, self._ordered
+        request, (cohort, rows, count) = self.state.request, self._ordered
         origin, earlier = request.origin or request.version.score, cohort.take(np.arange(count))
         if not self._first or (self._first.origin, self._first.patients.digest) != (origin, earlier.digest):
             self._first = FirstFit(origin, earlier, self.study, self.site)
-        return Bedside(self._first, request, cohort.take(np.arange(count, len(cohort))), batches[count:])
+        later = cohort.take(np.arange(count, len(cohort)))
+        return Bedside(self._first, request, later, self._turns[rows[count:]], self._unpooled[rows[:count]])
 
     @cached_property
     def _report(self) -> DriftReport:

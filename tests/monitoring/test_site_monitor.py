@@ -7,7 +7,9 @@ import numpy as np
 import pytest
 
 from fedscore.errors import InputError, RefusalError
+from fedscore.monitoring.batches import Batch
 from fedscore.monitoring.input_drift import InputMonitor
+from fedscore.monitoring.messages import Level
 from fedscore.monitoring.outcome_windows import check_monitorable
 from fedscore.monitoring.queries import DeploymentStatus, DriftStatus, MonitoredSite, Status
 from fedscore.monitoring.site_monitor import SiteMonitor
@@ -104,6 +106,25 @@ def test_a_change_at_one_site_reaches_its_own_table_and_no_other(truth, registry
     unit = 2 if truth.kind == "continuous" else 1
     monitoring = watched(truth, registry, [0] * 4, [1.3 * unit, 0, 0, 0], weeks=14, automatic=["intercept", "slope"])
     assert intercepts(monitoring) == pytest.approx([1.3 * unit - 1.5, -1.5, -1.5, -1.5], abs=0.35 * unit)
+
+
+def test_old_exports_from_a_time_of_lower_risk_move_no_table_that_rests_on_the_study_s_patients(truth, registry):
+    monitor = watched(truth, registry, [0] * 3, [0] * 3).monitors["site 0"]
+    right = monitor.score.intercept
+    monitor.receive(monitor.state.request.model_copy(update={"first_level": -1.1}))
+    monitor.take(monitor.cohort, monitor.batches, monitor.batches == 0)
+    assert monitor.score.intercept == pytest.approx(right, abs=0.1)
+
+
+def test_a_site_that_joins_after_an_update_does_not_count_the_shift_twice(truth, registry):
+    monitoring = watched(truth, registry, [0] * 3, [1.0] * 3, automatic=["intercept"], highest="intercept")
+    request = monitoring.monitors["site 0"].state.request
+    assert request.version.score.intercept == pytest.approx(-0.5, abs=0.2)
+    patients = truth.cohort(truth.table(3000, 7, lambda table: 1.3, "2021-01-01"))
+    level, end = -0.5 - request.version.score.intercept, patients.date.max().astype("datetime64[D]").item()
+    calendar = {"since": date(2021, 1, 1), "closed": Batch(number=2, until=end)}
+    request = request.model_copy(update=calendar | {"levels": (Level(1, level, 1), Level(2, level, 1))})
+    assert SiteMonitor("late", truth.study(), patients, request).score.intercept == pytest.approx(-0.2, abs=0.15)
 
 
 def test_a_corrected_outcome_corrects_the_site_s_table(truth, registry):
