@@ -237,7 +237,7 @@ class SiteDirectory(Directory):
         for other in self.rosters(proposal):
             if self.decision(other.digest).table and _terms(other) != _terms(proposal):
                 raise RefusalError(f"it shares the deployment of {other.label}, but differs in more than its roster")
-        pins = self._pins()
+        pins = self._pins() | {self.name: self.keys.identity}
         for member in proposal.roster:
             member.check()
             if pins.get(member.name, member.identity) != member.identity and member.name not in new_keys:

@@ -397,7 +397,8 @@ def test_a_new_key_needs_everyones_approval_and_keeps_the_account_and_the_releas
     fedscore("server", "change-roster")
     with pytest.raises(InputError, match="Leeds has another key"):
         network.approve("Modena")
-    network.approve(*SITES, options=["--new-key", "Leeds"])
+    network.approve("Leeds")
+    network.approve(*(site for site in SITES if site != "Leeds"), options=["--new-key", "Leeds"])
     assert (network.close(2), network.spent()) == (200, 0.5)
     assert "entries is whole" in fedscore("client", "audit", "--folder", "Leeds")
     with pytest.raises(RefusalError, match="key of Leeds has been replaced"):
