@@ -42,7 +42,7 @@ def deployed(
     if len(stream := monitor.stream):
         yield (
             f"Mean outcome {stream.observed.mean():.3g}, against {stream.expected.mean():.3g} expected here, "
-            f"in the {counted(len(stream), 'patient')} under this version"
+            f"in the {counted(len(stream), 'patient')} since the last decision on the score"
         )
     report = monitor.report()
     yield f"Alarm: {report.fault or 'none'}"

@@ -19,6 +19,7 @@ def observed_and_expected(shared: Score, own: Score, cohort: Cohort, study: Stud
     observed, *expected = streams[0].observed, *(each.expected for each in streams)
     if own.link.quantity == "risk":
         seen, before, after = (f"{np.sum(each):,.0f}" for each in (observed, *expected))
-        return [f"These patients had {seen} events. The shared score expects {before}, and the own score {after}."]
+        events = f"{seen} events by the first horizon" if study.outcome.time else f"{seen} events"
+        return [f"These patients had {events}. The shared score expects {before}, and the own score {after}."]
     seen, before, after = (own.link.shown(float(np.mean(each))) for each in (observed, *expected))
     return [f"These patients' mean is {seen}. The shared score expects {before}, and the own score {after}."]

@@ -109,6 +109,8 @@ def recalibrated(
         study = study_for(study, [shared]).model_copy(update={"search": study.search})
     adapted(shared, study, note)
     site, cohort = _read(study, table, site, mapping, note)
+    if shared.own and shared.own.changed != "nothing":
+        note(f"The starting point, called the shared score here, is the own score of {shared.own.site}.")
     if shared.link.predicts:
         own = own_score(shared, cohort, study, site, move_points=not keep_points)
     else:

@@ -45,6 +45,14 @@ def test_a_replay_finds_a_shift_mends_it_and_writes_its_page(truth, table, tmp_p
     assert "A deployment waits 7 days" in page
 
 
+@pytest.mark.parametrize("days", [None, 28])
+def test_a_replay_says_when_outcomes_count_as_known_at_admission(truth, table, days):
+    study, notes = truth.study(), []
+    study = study.model_copy(update={"outcome": study.outcome.model_copy(update={"window_days": days})})
+    read_calendar(study, table, "month", 0, notes.append)
+    assert any("window_days" in note for note in notes) == (days is None)
+
+
 def test_a_replay_also_gives_the_figures_of_one_with_the_deployment_s_wait(truth, table, tmp_path):
     at_once, later = (replay(truth.study(), table, "month", tmp_path / str(lag), lag=lag) for lag in (0, 7))
     assert (at_once.lag, at_once.as_deployed, later.as_deployed) == (0, later.waiting, None)

@@ -51,6 +51,10 @@ def test_the_command_gives_what_the_simulation_gave_and_predict_says_whose_it_is
     done = run("recalibrate", *given, "--site", "north", "--out", out)
     assert fedscore.load(out) == result.own_scores["north"]
     assert "The shared score expects" in done.output
+    assert (
+        "is the own score of north"
+        in run("recalibrate", out, *given[1:], "--site", "north", "--out", f"{out}2.json").stderr
+    )
     assert "own score of north" in run("predict", out, given[2]).stderr
     assert "several sites" in refusal(fedscore.recalibrate, *given)
     assert "did you mean 'north'" in refusal(fedscore.recalibrate, *given, site="nort")

@@ -81,6 +81,11 @@ def read_calendar(study: Study, source: Source, period: str, seed: int, note: No
         raise InputError(f"{column.place}: every patient is in one period, so there is nothing to replay")
     if dated:
         require_time_unit(study.outcome)
+        if not study.outcome.time and study.outcome.window_days is None:
+            note(
+                "[outcome] has no `window_days`, so each outcome counts as known on its patient's date. "
+                "If outcomes take time, such as death within 28 days, updating will look better than it can be."
+            )
     else:
         note(f"{period!r} holds no dates, so an outcome counts as known at the end of its patient's period.")
     cohort, dates = read_cohort(study, table, note=note), ends[codes]
