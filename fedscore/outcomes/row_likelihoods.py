@@ -136,7 +136,7 @@ class _Timed(_Counted):
         followed = np.array([np.interp(time, _ENDS, each) for each in _ONE_INTERVAL])
         expected = _TIME_SCALE * np.exp(POISSON.bounded(eta + score.link.offset)) * at_risk
         events, lost = (ending & (rows.outcome == status) for status in (EVENT, CENSORED))
-        return np.vstack([events, expected, lost, _TIME_SCALE * followed]) / 2
+        return np.asarray(np.vstack([events, expected, lost, _TIME_SCALE * followed]) / 2)
 
     def nuisance(self, summary: Floats, noise_sd: float) -> Floats | None:
         events, expected, lost, followed = 2 * summary.reshape(4, _INTERVALS).clip(min=0)

@@ -134,8 +134,7 @@ class Timeline(Record):
         if not (later := self.as_deployed):
             return own
         return (
-            f"{own} A deployment waits {later.lag:g} days for outcomes (`patience_days`). "
-            f"With that wait, updating {self._effect(later)}."
+            f"{own} A deployment waits {later.lag:g} days for outcomes. With that wait, updating {self._effect(later)}."
         )
 
     def _effect(self, found: Waiting) -> str:
