@@ -27,10 +27,11 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     outcome, time = read_outcome(reading, study.outcome)
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = read_patients(reading.column(study.patient)) if study.patient else None
+    weight = read_weights(reading.column(study.weight)) if study.weight else None
     reading.finish()
     if not study.patient:
         _point_out_ids(reading)
-    return Cohort(columns, outcome, time, patient, date)
+    return Cohort(columns, outcome, time, patient, date, weight)
 
 
 def read_predictors(study: Study, reading: Reading, measured: Reading | None = None) -> dict[str, Floats]:
@@ -49,6 +50,13 @@ def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Float
         time = _read_required(column)
         column.refuse(time < 0, "is a negative time")
     return outcome, time
+
+
+def read_weights(column: Column) -> Floats:
+    """Each row's sampling weight. Faults go to the column's reading."""
+    weights = _read_required(column)
+    column.refuse(weights < 0, "is a negative weight")
+    return weights
 
 
 def _point_out_ids(reading: Reading) -> None:

@@ -22,6 +22,8 @@ class Cohort:
     patient: Integers | None = None
     """A hash of each row's id, which is the same in every table. The ids themselves are not kept."""
     date: NDArray[np.datetime64] | None = None
+    weight: Floats | None = None
+    """Each row's sampling weight, as the table gives it. A query takes `Site.weights`, which are scaled."""
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -34,6 +36,7 @@ class Cohort:
             None if self.time is None else self.time[rows],
             None if self.patient is None else self.patient[rows],
             None if self.date is None else self.date[rows],
+            None if self.weight is None else self.weight[rows],
         )
 
     def is_other_than(self, patients: Integers) -> Flags:

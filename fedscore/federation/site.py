@@ -50,6 +50,7 @@ class Site:
         if binning is not self.binning and binning != self.binning:
             self.cache.clear()
             self.__dict__.pop("context", None)
+            self.__dict__.pop("weights", None)
         self.binning = binning
         return one_thread()
 
@@ -58,6 +59,13 @@ class Site:
         """Each row's share of its patient. In a bounded total a patient counts once, however many rows they have."""
         numbers = self.cohort.patient_numbers
         return np.asarray(1 / np.bincount(numbers)[numbers])
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Each row's sampling weight, scaled to a mean of 1 over the consortium. Without any, each is 1."""
+        if self.cohort.weight is None:
+            return np.ones(len(self.cohort))
+        return self.cohort.weight / (self.context.binning.mean_weight or 1.0)
 
     @cached_property
     def context(self) -> StudyContext:

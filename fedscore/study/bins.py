@@ -137,6 +137,8 @@ class Binning(Record):
     noised: bool | None = None
     """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
     follow_up: LifeCurves | None = None
+    mean_weight: float | None = None
+    """The consortium's mean sampling weight, by which each site divides its own."""
 
     def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
         """The same binning of the outcome, with these predictors."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import tomlkit
-from pydantic import Field, ValidationInfo, field_validator, model_validator
+from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
 
 from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
@@ -36,6 +36,10 @@ class Study(Record):
         The study's name.
     site, patient, date : str or None
         The columns that hold each row's site, patient id and date.
+    weight : str or None
+        The column that holds each row's sampling weight.
+    max_weight : float or None
+        The most that a weight counts for. A private study with weights needs it.
     outcome : Declaration
         The outcome's kind, column and codes.
     predictors : dict of str to Predictor
@@ -62,6 +66,8 @@ class Study(Record):
     site: str | None = None
     patient: str | None = None
     date: str | None = None
+    weight: str | None = None
+    max_weight: PositiveFloat | None = None
     table: Layout = Layout()
     measurements: Measurements | None = None
     outcome: Declaration
@@ -79,7 +85,7 @@ class Study(Record):
     @property
     def roles(self) -> list[str]:
         """The columns that are something other than predictors."""
-        named = (self.site, self.patient, self.date, self.outcome.column, self.outcome.time)
+        named = (self.site, self.patient, self.date, self.weight, self.outcome.column, self.outcome.time)
         return [name for name in named if name is not None]
 
     @property
@@ -110,8 +116,11 @@ class Study(Record):
         roles = repeated(self.roles) + [name for name in self.inputs if name in self.roles]
         if roles:
             raise ValueError(
-                f"{listed(roles)} has two roles; a column is only one of site, patient, date, outcome, time, predictor"
+                f"{listed(roles)} has two roles; a column is only one of site, patient, date, weight, outcome, time, "
+                "predictor"
             )
+        if self.max_weight and not self.weight:
+            raise ValueError("`max_weight` has no effect without `weight`")
         if not all(name.strip() for name in self.columns):
             raise ValueError("a column's name is empty")
         if self.measures and not (self.measurements and self.patient):
