@@ -22,6 +22,7 @@ def leaves(command, path=()):
 
 COMMANDS = dict(leaves(typer.main.get_command(build())))
 INIT = "init patients.csv --out study.toml --outcome"
+TWO_VALUES = {"--share": ("0.1", "0.2"), "--since": ("2024-01-01", "2024-01-02")}
 
 
 @pytest.fixture(autouse=True)
@@ -52,9 +53,9 @@ def test_every_option_is_a_list_or_refuses_a_second_value(path):
         if option.multiple or (option.is_flag and not option.secondary_opts):
             continue
         name = option.opts[0]
-        twice = (
-            [name, *option.secondary_opts] if option.is_flag else [name, *"1" * option.nargs, name, *"2" * option.nargs]
-        )
+        first, second = TWO_VALUES.get(name, "12")
+        given = [name, *[first] * option.nargs, name, *[second] * option.nargs]
+        twice = [name, *option.secondary_opts] if option.is_flag else given
         ran = run([*path, *twice])
         assert ran.exit_code == 2
         assert f"'{name}'" in ran.stderr

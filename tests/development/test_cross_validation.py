@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from fedscore.development import procedure
+from fedscore.development import exact_steps
 from fedscore.development.searching import search
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.slopes import rescaled
@@ -21,7 +21,7 @@ def test_a_main_search_gone_wrong_gives_way_to_the_folds(trial, simulated, monke
 
     study, test = trial(simulated(700), sites=2, forms=[form], max_nodes=21), simulated(5000, seed=1)
     sound = study.develop()
-    monkeypatch.setattr(procedure, "search", gone_wrong)
+    monkeypatch.setattr(exact_steps, "search", gone_wrong)
     mended = study.develop()
     aucs = [roc_auc_score(test["death"], each.score.predict(test)) for each in (sound, mended)]
     assert aucs[1] > aucs[0] - 0.015

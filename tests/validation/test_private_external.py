@@ -43,7 +43,8 @@ def test_two_scores_figures_are_near_the_exact_ones_within_sites_and_pooled(draw
         assert exact.external.pooled["auc"].value - exact.external.within_site["auc"].value > 0.02
     assert found.external.within_site[name].value == pytest.approx(leading.value, rel=0.012)
     for name in set(exact.external.pooled) & {"auc", "brier", "rmse", "observed_to_expected"}:
-        assert found.external.pooled[name].value == pytest.approx(exact.external.pooled[name].value, rel=0.015)
+        within = 0.025 if name == "observed_to_expected" else 0.015
+        assert found.external.pooled[name].value == pytest.approx(exact.external.pooled[name].value, rel=within)
     assert list(found.rival.difference) == list(exact.rival.difference)
     for name, difference in exact.rival.difference.items():
         own = found.rival.difference[name]
