@@ -28,6 +28,8 @@ def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Fl
         "log_loss_squares": log_loss @ log_loss,
         "brier": brier.sum(),
         "brier_squares": brier @ brier,
+        "brier_of_events": brier @ with_event,
+        "brier_of_others": brier @ without,
         "expected": risk.sum(),
         "risk_squares": risk @ risk,
         "risk_of_events": risk @ with_event,
@@ -54,12 +56,31 @@ def binary_performance(sums: NamedSums, shared_error: float = 0.0) -> Performanc
         )
     pooled["log_loss"] = mean(sums["log_loss"], sums["log_loss_squares"], patients)
     pooled["brier"] = mean(sums["brier"], sums["brier_squares"], patients)
+    pooled["scaled_brier"] = _scaled_brier(sums)
     pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), sums["log_loss"])
     pooled["observed_to_expected"] = _observed_to_expected(sums, shared_error)
     # Spiegelhalter (Stat Med 1986).
     variance = sums["spiegelhalter_variance"]
     pooled["spiegelhalter_z"] = Estimate(value=sums["spiegelhalter"] / math.sqrt(variance) if variance > 1e-6 else None)
     return Performance(within_site={"auc": concordance(within)}, pooled=pooled)
+
+
+def _scaled_brier(sums: NamedSums) -> Estimate:
+    """The share of the Brier score that is saved against giving everyone the observed risk.
+
+    It is the index of prediction accuracy (Kattan and Gerds, Diagn Progn Res 2018). The interval is the sandwich one
+    for the logarithm of the two scores' ratio.
+    """
+    events, others, brier = sums["events"].sum(), sums["others"].sum(), sums["brier"]
+    if min(events, others, brier) < 1e-6:
+        return Estimate()
+    risk = events / (events + others)
+    null, errors = risk * others, np.array([1 - risk, risk]) ** 2
+    products = errors @ [sums["brier_of_events"], sums["brier_of_others"]]
+    null_squares = errors**2 @ [sums["event_weight_squares"].sum(), sums["other_weight_squares"].sum()]
+    variance = sums["brier_squares"] / brier**2 - 2 * products / (brier * null) + null_squares / null**2
+    ratio, spread = brier / null, math.exp(Z95 * math.sqrt(max(variance, 0)))
+    return Estimate(value=1 - ratio, low=1 - ratio * spread, high=1 - ratio / spread)
 
 
 def _explained(events: float, others: float, loss: float) -> Estimate:

@@ -2,21 +2,22 @@
 
 import numpy as np
 
-from fedscore.arrays import Flags, Floats, Integers, NamedSums
+from fedscore.arrays import Floats, Integers, NamedSums
 from fedscore.compiled import compiled
 from fedscore.outcomes.concordance import concordance
 from fedscore.scores.performance import Performance
 
 
-def stage_placements(stages: Integers, failed: Flags, eta: Floats) -> tuple[Floats, Floats]:
+def stage_placements(stages: Integers, first: Floats, second: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """Each patient's pairs in the right order, and all their pairs.
 
-    A pair is a patient who failed and one at a later stage, who should score lower.
+    A pair is a patient and one at a later stage, who should score lower. It weighs the one's `first` times the other's
+    `second`, so `first` is 0 for a patient who did not fail.
     """
     values, rank = np.unique(eta.round(9), return_inverse=True)
-    order, everyone = np.argsort(stages), np.ones(len(eta), bool)
-    as_first = failed * _against_earlier(order[::-1].copy(), stages, rank, everyone, len(values))
-    as_second = _against_earlier(order, stages, len(values) - 1 - rank, failed, len(values))
+    order = np.argsort(stages)
+    as_first = first * _against_earlier(order[::-1].copy(), stages, rank, second, len(values))
+    as_second = second * _against_earlier(order, stages, len(values) - 1 - rank, first, len(values))
     agreeing, pairs = as_first + as_second
     return agreeing, pairs
 
@@ -27,21 +28,22 @@ def led_by_c_index(performance: Performance, sums: NamedSums) -> Performance:
 
 
 @compiled
-def _against_earlier(order: Integers, stages: Integers, rank: Integers, counted: Flags, ranks: int) -> Floats:
-    """For each patient, of the counted ones at stages earlier in the order: those who rank lower, and all of them.
+def _against_earlier(order: Integers, stages: Integers, rank: Integers, weights: Floats, ranks: int) -> Floats:
+    """For each patient, the weight at stages earlier in the order: of those who rank lower, and of all.
 
     A tie counts a half. The running counts are kept in a Fenwick tree.
     """
     found, tree, level = np.zeros((2, len(order))), np.zeros(ranks + 1), np.zeros(ranks)
-    entered = total = 0
+    entered, total = 0, 0.0
     for row in order:
         while stages[order[entered]] != stages[row]:
             other, entered = order[entered], entered + 1
-            if counted[other]:
-                total, node = total + 1, rank[other] + 1
-                level[rank[other]] += 1
+            weight = weights[other]
+            if weight != 0:
+                total, node = total + weight, rank[other] + 1
+                level[rank[other]] += weight
                 while node <= ranks:
-                    tree[node] += 1
+                    tree[node] += weight
                     node += node & -node
         lower, node = level[rank[row]] / 2, rank[row]
         while node:

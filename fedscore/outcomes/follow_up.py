@@ -127,7 +127,19 @@ class FollowUp:
     def placements(self, eta: Floats) -> tuple[Floats, Floats]:
         """Harrell's pairs. Whoever had a competing event outlasts every event (Wolbers et al., Epidemiology 2009)."""
         passed = np.where(self._status == COMPETING, len(self.event_times), self.risk_sets.passed)
-        return stage_placements(2 * passed + ~self.event, self.event, eta)
+        return stage_placements(2 * passed + ~self.event, 1.0 * self.event, np.ones(len(eta)), eta)
+
+    def uno_placements(self, eta: Floats, horizon: float) -> tuple[Floats, Floats]:
+        """The pairs whose event comes by the horizon, weighted for the censoring of both (Uno et al., Stat Med 2011).
+
+        After a competing event a patient keeps the weight that they had then (Wolbers et al., Biostatistics 2014).
+        """
+        events, weights = self.by(horizon)
+        stages, failed = 2 * self.risk_sets.passed + ~self.event, events * weights
+        found = np.array(stage_placements(stages, failed**2, np.ones(len(eta)), eta))
+        if self._competing_weight.any():
+            found += stage_placements(-self._place, failed, self._competing_weight, eta)
+        return found[0], found[1]
 
     def _count(self, weights: Floats | Flags) -> Floats:
         return np.bincount(self._place, weights, len(self._times)).astype(float)

@@ -132,7 +132,7 @@ class Ordinal(Outcome):
         return Observed(1.0 * (self._grades(cohort, rows) > self._main), np.ones(len(rows)))
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
-        return stage_placements(-self._grades(cohort, rows), np.ones(len(rows), bool), eta)
+        return stage_placements(-self._grades(cohort, rows), np.ones(len(rows)), np.ones(len(rows)), eta)
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         rows, patients = predicted.rows, self.binning.patients

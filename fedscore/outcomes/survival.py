@@ -12,7 +12,7 @@ from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
 from fedscore.outcomes.binary import SHIFTS, matching_shift
 from fedscore.outcomes.binary_metrics import binary_performance, binary_sums
-from fedscore.outcomes.concordance import concordance_sums
+from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.concordant_pairs import led_by_c_index
 from fedscore.outcomes.cox_likelihood import cox_terms
 from fedscore.outcomes.families import POISSON
@@ -170,13 +170,23 @@ class Survival(Outcome):
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         events, weights, errors = self.completed(cohort, predicted)
         pairs = concordance_sums(*self.placements(cohort, predicted.rows, predicted.eta), self.binning.patients)
+        # Like the pooled AUC it is only for a score that is measured in full, since it costs as much again as C.
+        uno = nested("uno_c", self._uno_sums(cohort, predicted)) if predicted.groups > 1 else {}
         if not (weights.any() or self.completed(cohort, _censoring_basis(predicted)[0]).weights.any()):
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
         at_horizon = binary_sums(events, predicted, self.binning.patients, weights)
-        return nested("c_index", pairs) | at_horizon | {"shared_error": errors.sum()}
+        return nested("c_index", pairs) | uno | at_horizon | {"shared_error": errors.sum()}
 
     def performance(self, sums: NamedSums) -> Performance:
-        return led_by_c_index(binary_performance(sums, sums["shared_error"]), subsums("c_index", sums))
+        figures = binary_performance(sums, sums["shared_error"])
+        if uno := subsums("uno_c", sums):
+            figures = figures.model_copy(update={"within_site": {"uno_c": concordance(uno), **figures.within_site}})
+        return led_by_c_index(figures, subsums("c_index", sums))
+
+    def _uno_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
+        follow_up = self._follow_up(cohort, predicted.rows)
+        placements = follow_up.uno_placements(predicted.eta, self.timeline.horizons[0])
+        return concordance_sums(*placements, self.binning.patients)
 
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)

@@ -8,6 +8,9 @@ from pydantic import field_validator, model_serializer
 from fedscore.records import Record
 from fedscore.scores.score import Z95
 
+_WIDE = 0.1 - 1e-9
+"""An interval this wide leaves an estimate's third decimal without meaning."""
+
 
 class Estimate(Record):
     """A metric with its 95% interval.
@@ -38,6 +41,18 @@ class Estimate(Record):
         half_width = Z95 * math.sqrt(max(variance, 0))
         return cls(value=value, low=value - half_width, high=value + half_width)
 
+    def coarsened(self) -> "Estimate":
+        """The estimate without the decimals that its interval is a hundred times wider than. Ends are rounded out."""
+        if self.value is None or self.low is None or self.high is None or self.high - self.low < _WIDE:
+            return self
+        scale = 10**self._sure_decimals
+        low, high = math.floor(round(self.low * scale, 6)), math.ceil(round(self.high * scale, 6))
+        return Estimate(value=round(self.value * scale) / scale, low=low / scale, high=high / scale)
+
+    @property
+    def _sure_decimals(self) -> int:
+        return max(1 - math.floor(math.log10((self.high or 0) - (self.low or 0)) + 1e-9), 0)
+
     def text(self, interval: bool = True) -> str:
         """The estimate as it is printed."""
         if self.value is None:
@@ -51,9 +66,14 @@ class Estimate(Record):
         return f"{self._shown(self.low)} to {self._shown(self.high)}"
 
     def _shown(self, number: float) -> str:
-        """To three decimals; or more, or fewer, to keep three or four figures of a small or large estimate."""
+        """To three decimals; or more, or fewer, to keep three or four figures of a small or large estimate.
+
+        One that has been `coarsened` is not padded with zeros.
+        """
         size = max(abs(self.value or 0), min(abs(self.low or 0), 1), min(abs(self.high or 0), 1)) or 1
         decimals = min(3, 3 - math.floor(math.log10(size))) if size >= 0.01 else 2 - math.floor(math.log10(size))
+        if (self.high or 0) - (self.low or 0) >= _WIDE and self.coarsened() == self:
+            decimals = min(decimals, self._sure_decimals)
         return f"{number:z.{max(decimals, 0)}f}" if decimals < 9 and abs(number) < 1e9 else f"{number:.3g}"
 
     @model_serializer
@@ -97,7 +117,7 @@ class Performance(Record):
     @property
     def headline(self) -> tuple[str, Estimate]:
         """The figure to lead with, and its name."""
-        return next(iter(self.within_site.items()))
+        return next(iter((self.within_site or self.pooled).items()))
 
 
 _TITLES = {
@@ -114,7 +134,9 @@ _TITLES = {
     "observed_to_expected": "observed/expected",
     "r2": "R²",
     "rmse": "RMSE",
+    "scaled_brier": "scaled Brier score",
     "spiegelhalter_z": "Spiegelhalter's z",
+    "uno_c": "Uno's C",
 }
 
 

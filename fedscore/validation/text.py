@@ -4,6 +4,7 @@ from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.text import aligned
 
 _MAIN = {"auc", "c_index", "rmse", "r2", "calibration_slope", "brier", "observed_to_expected", "mean_error"}
+_MAIN |= {"uno_c", "scaled_brier"}
 """The rest are for the report."""
 
 

@@ -20,7 +20,7 @@ from fedscore.terms import apply, number
 from fedscore.validation.external.total_range import total_range
 from fedscore.validation.findings import Calibration, Group, Stratum, Validation
 
-_RANKING = {"auc", "c_index", "dxy"}
+_RANKING = {"auc", "c_index", "uno_c", "dxy"}
 """The figures that need only the order of patients."""
 _SPAN = -6.0, 1.5
 """Linear predictors that every link keeps apart, in the histogram of predictions."""

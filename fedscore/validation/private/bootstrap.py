@@ -26,8 +26,10 @@ _WIDEST_SHARE = 0.8
 _LIMITS = {
     "auc": (0, 1),
     "c_index": (0, 1),
+    "uno_c": (0, 1),
     "dxy": (-1, 1),
     "brier": (0, 1),
+    "scaled_brier": (-math.inf, 1),
     "log_loss": (0, math.inf),
     "observed_to_expected": (0, math.inf),
     "rmse": (0, math.inf),
@@ -36,9 +38,9 @@ _LIMITS = {
     "nagelkerke_r2": (-math.inf, 1),
 }
 """Noise can carry a figure beyond the values that it can have."""
-_WIDEST = {"auc": 0.5, "c_index": 0.5, "dxy": 1, "r2": 1.5, "nagelkerke_r2": 1.5, "brier": 0.5}
+_WIDEST = {"auc": 0.5, "c_index": 0.5, "uno_c": 0.5, "dxy": 1, "r2": 1.5, "nagelkerke_r2": 1.5, "brier": 0.5}
 """A figure with a wider interval is not estimable."""
-_WIDEST_RELATIVE = {"calibration_slope": 4, "observed_to_expected": 3, "log_loss": 2}
+_WIDEST_RELATIVE = {"calibration_slope": 4, "observed_to_expected": 3, "log_loss": 2, "scaled_brier": 1.5}
 """Likewise, in multiples of the figure itself where that is above 1."""
 
 

@@ -32,10 +32,12 @@ def risk_figures(patients: Floats, events: Floats, points: Floats, risks: Floats
     log_loss, risk = mean(-had * np.log(risks) - (each - had) * np.log1p(-risks)), ratio(observed, everyone)
     null_loss = -xlogy(risk, risk) - xlogy(1 - risk, 1 - risk)
     auc, lean = grouped_auc(patients, events, points), mean((had - each * risks) * (1 - 2 * risks))
+    brier = mean(had * (1 - 2 * risks) + each * risks**2)
     return {
         "auc": auc,
         "log_loss": log_loss,
-        "brier": mean(had * (1 - 2 * risks) + each * risks**2),
+        "brier": brier,
+        "scaled_brier": 1 - ratio(brier, risk * (1 - risk)),
         "nagelkerke_r2": ratio(-np.expm1(2 * (log_loss - null_loss).clip(max=50)), -np.expm1(-2 * null_loss)),
         "observed_to_expected": ratio(observed, (each * risks).sum(axis=(1, 2))),
         # Spiegelhalter (Stat Med 1986), over a standard error that includes the noise.

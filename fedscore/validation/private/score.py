@@ -20,7 +20,7 @@ from fedscore.validation.private.table import Measuring, Table
 _SUBGROUP_SHARE = 0.25
 _ADJUSTED_SHARE = 0.5
 """Of the rest, for the table that is adjusted for site. The other gives the calibration and the pooled figures."""
-_WITHIN_SITE = {"c_index", "auc", "rmse", "r2", "calibration_slope"}
+_WITHIN_SITE = {"c_index", "uno_c", "auc", "rmse", "r2", "calibration_slope"}
 
 
 @dataclass(frozen=True)

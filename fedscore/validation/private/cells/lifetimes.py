@@ -107,7 +107,7 @@ class LifeTables(Outcomes):
 
     def figures(self, points: Floats, predicted: Floats) -> Figures:
         at_horizon = risk_figures(self.patients, self.observed(points), points, predicted, self._sd)
-        return led_by(self.headline(points)[1], self._cox(points).slope, at_horizon)
+        return led_by(self.headline(points)[1], self._cox(points).slope, {"uno_c": self._uno(points), **at_horizon})
 
     def mean(self, observed: Floats, patients: Floats) -> Estimate:
         return share(observed, patients)
@@ -128,6 +128,14 @@ class LifeTables(Outcomes):
     def _followed(self) -> Floats:
         """Who has been neither censored nor had the event, by the time of an interval's average event."""
         return np.asarray(self._entering - self._censored * self._earlier - self._failed / 2)
+
+    def _uno(self, points: Floats) -> Floats:
+        """The pairs of `headline` up to the horizon, with each patient weighted for censoring."""
+        competing, early = self._competing / self._uncensored, self._failed * self._lateness / self._uncensored
+        outlasting = self._followed / self._uncensored + competing.cumsum(axis=2) - competing
+        outlasting, early = outlasting[..., : self._by_horizon], early[..., : self._by_horizon]
+        pairs = self._weighted @ (outlasting + early).transpose(0, 2, 1) - early @ self._weighted.transpose(0, 2, 1)
+        return grouped_concordance(pairs, points)
 
     def _cox(self, points: Floats) -> Line:
         """Breslow's fit. After a competing event a patient stays at risk, weighted for censoring (Fine and Gray)."""
