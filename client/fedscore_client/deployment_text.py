@@ -46,6 +46,12 @@ def deployed(
         )
     report = monitor.report()
     yield f"Alarm: {report.fault or 'none'}"
+    if len(doubted := monitor.passed_over) and doubted.date is not None:
+        first, last = np.sort(doubted.date).astype("datetime64[D]")[[0, -1]]
+        yield (
+            f"Implausible outcomes: {counted(len(doubted), 'patient')} from {first} to {last} are far from their "
+            "risks, so your own table has not followed them. Check their export."
+        )
     yield from (f"Changed input: {drift}" for drift in report.inputs)
     yield from _faults(deployment)
 

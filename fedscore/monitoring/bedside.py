@@ -14,12 +14,12 @@ from fedscore.data.cohort import Cohort
 from fedscore.monitoring.batches import EARLIER
 from fedscore.monitoring.messages import MOST_LEVELS, MonitorRequest
 from fedscore.monitoring.shadow.candidates import with_intercept, with_slope
-from fedscore.monitoring.site_intercept import filtered_intercepts
+from fedscore.monitoring.site_intercept import Followed, filtered_intercepts
 from fedscore.outcomes import outcome_class
 from fedscore.outcomes.streams import Stream
 from fedscore.recalibration.own_score import own_score
 from fedscore.scores.ownership import Own
-from fedscore.scores.score import Score
+from fedscore.scores.score import Score, Uncertainty
 from fedscore.study.study import Study
 
 _USUAL_SPREAD = 0.4
@@ -81,17 +81,23 @@ class Bedside:
     @cached_property
     def score(self) -> Score:
         """The shared points with the site's own table of risks."""
-        start, shift = self._start, self.unit * self._intercepts[-1]
+        start, shift = self._start, self.unit * self._followed.path[-1]
         if not self.request.levels and not self.request.origin:
             return start
         followed = len(self.first.patients) + int(np.sum(self._places < len(self.request.levels)))
         changed = start.own.changed if start.own and start.own.changed != "nothing" else "intercept"
         own = Own(site=self.first.site, patients=followed, changed=changed if followed else "nothing")
-        return with_intercept(start, start.intercept + shift, self.unit).model_copy(update={"own": own, "spread": None})
+        moved = with_intercept(start, start.intercept + shift, self.unit)
+        return moved.model_copy(update={"own": own, "spread": None, "uncertainty": self._uncertainty})
+
+    @property
+    def passed_over(self) -> Flags:
+        """The patients that the table has not followed, since their batches' outcomes are implausible."""
+        return np.append(self._followed.passed_over, False)[self._places]
 
     def stream(self, rows: Flags) -> Stream:
         """Some of the patients, each against the site's intercept as it was before their batch."""
-        return self._stream.shifted(self.unit * self._intercepts[self._places])[np.flatnonzero(rows)]
+        return self._stream.shifted(self.unit * self._followed.path[self._places])[np.flatnonzero(rows)]
 
     @cached_property
     def error(self) -> float:
@@ -100,6 +106,14 @@ class Bedside:
         prior = max(spread.intercept / self.unit, 1e-3) if spread else _USUAL_SPREAD
         information = np.nansum(self._earlier.standardised(self.unit).likelihood().weight)
         return self.unit / math.sqrt(information + prior**-2)
+
+    @property
+    def _uncertainty(self) -> Uncertainty | None:
+        """The error of following the site takes the place of its first fit's, and adds to an update's."""
+        if not (known := self._start.uncertainty):
+            return None
+        error = math.hypot(self.unit * math.sqrt(self._followed.variance), known.at_centre * bool(self.request.origin))
+        return known.model_copy(update={"at_centre": round(error, 6)})
 
     @cached_property
     def _start(self) -> Score:
@@ -147,19 +161,30 @@ class Bedside:
         return np.searchsorted(np.sort([each.batch for each in self.request.levels]), self.batches)
 
     @cached_property
-    def _intercepts(self) -> Floats:
-        if not (levels := self.request.levels):
-            return np.zeros(1)
-        _, level, weeks = np.array(sorted(levels), float).T
-        level = level - (0 if self.request.origin else self._absorbed)
-        # The coordinator forgets old levels, and the patients of those batches are then passed over.
-        is_old = self.batches < levels[0].batch if len(levels) >= MOST_LEVELS else False
-        rows = np.flatnonzero((self._places < len(levels)) & np.isfinite(self._stream.eta) & ~np.asarray(is_old))
-        stream, places = (
-            self._stream[rows].shifted(level[self._places[rows]]).standardised(self.unit),
-            self._places[rows],
-        )
-        ends = np.searchsorted(places, np.arange(len(levels)), side="right")
+    def _followed(self) -> Followed:
+        """Under the present version, the intercept moves only as far as two filters agree.
+
+        One measures from the consortium's level, so a change at all sites waits for its approval. The other measures
+        from the version, so a change or a faulty export at another site does not move this one the other way.
+        """
+        if not self.request.levels:
+            return Followed(np.zeros(1), (self.error / self.unit) ** 2, np.zeros(0, bool))
+        numbers, level, weeks = np.array(sorted(self.request.levels), float).T.copy()
+        settled = 0 if self.request.origin else self._absorbed
+        is_earlier = numbers <= self.request.deployed_after
+        apart, alone = (self._filtered((level - settled) * counts, weeks) for counts in (True, is_earlier))
+        at_first = np.full(len(apart.path), apart.path[is_earlier.sum()])
+        path = np.median([apart.path, alone.path, at_first], axis=0)
+        return Followed(path, apart.variance, apart.passed_over | alone.passed_over)
+
+    def _filtered(self, level: Floats, weeks: Floats) -> Followed:
+        """The site's distance from each batch's `level`."""
+        # The coordinator forgets old levels, and the patients of those batches are then left out.
+        is_old = self.batches < self.request.levels[0].batch if len(level) >= MOST_LEVELS else False
+        rows = np.flatnonzero((self._places < len(level)) & np.isfinite(self._stream.eta) & ~np.asarray(is_old))
+        places = self._places[rows]
+        stream = self._stream[rows].shifted(level[places]).standardised(self.unit)
+        starts = np.searchsorted(places, np.arange(len(level) + 1))
         eta, observed, exposure = (np.array(each, float) for each in (stream.eta, stream.observed, stream.exposure))
         variance = (self.error / self.unit) ** 2
-        return filtered_intercepts(stream.family.code, eta, observed, exposure, ends, weeks.copy(), variance)
+        return Followed(*filtered_intercepts(stream.family.code, eta, observed, exposure, starts, weeks, variance))

@@ -32,6 +32,8 @@ class MonitorRequest(Record):
     """The registry's latest decision. A site never goes back to an earlier one."""
     decided_after: int = EARLIER
     """The last batch before that decision. A site's own detector weighs the patients since."""
+    deployed_after: int = EARLIER
+    """The last batch before the version came into use."""
     version: Version
     since: date | None = None
     """The deployment's first day."""

@@ -4,10 +4,11 @@ One part of the distance lasts: it drifts slowly, and sometimes jumps. The other
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers
+from fedscore.arrays import Flags, Floats, Integers
 from fedscore.compiled import compiled
 from fedscore.outcomes.families import moments, transformed_eta
 
@@ -21,29 +22,81 @@ _STILL_THERE = 0.6
 """The share of that part which is left for today's patients, who come some weeks after those with outcomes."""
 _LONGEST_STEP = 1.2
 """One Newton step overshoots a larger change."""
+_IMPLAUSIBLE, _CLEARLY = math.log(4), 2.0
+"""Batches that are further out than this, by so many standard errors, are more often a faulty export than a change."""
+_LASTING_WEEKS, _WEEKS_AHEAD = 9.0, 13.0
+"""They are believed once they have lasted for over two monthly exports. A run of them is sought so far ahead."""
+
+
+class Followed(NamedTuple):
+    """A site's intercept through its batches."""
+
+    path: Floats
+    """What the site adds to the linear predictor: before each batch, and after the last."""
+    variance: float
+    """Of the last of those."""
+    passed_over: Flags
+    """The batches that it did not learn from, since their outcomes are implausible."""
+
+
+@compiled
+def _score_test(family: int, eta: Floats, observed: Floats, exposure: Floats, shift: float) -> tuple[float, float]:
+    """The gradient and the information of an intercept, at `shift`."""
+    gradient, information = 0.0, 1e-12
+    for row in range(len(eta)):
+        expected, weight = moments(family, transformed_eta(family, eta[row] + shift, exposure[row]))
+        gradient, information = gradient + observed[row] - expected, information + weight
+    return gradient, information
+
+
+@compiled
+def _implausible_run(
+    family: int, eta: Floats, observed: Floats, exposure: Floats, starts: Integers, weeks: Floats, intercept: float
+) -> int:
+    """How many batches, from the first of `starts` on, make a short run whose outcomes are implausible."""
+    for sign in (1, -1):
+        excess = information = elapsed = length = 0.0
+        strongest = _CLEARLY
+        count = 0
+        for batch in range(len(weeks)):
+            rows = slice(starts[batch], starts[batch + 1])
+            own = _score_test(family, eta[rows], observed[rows], exposure[rows], intercept + sign * _IMPLAUSIBLE)
+            excess, information, elapsed = excess + sign * own[0], information + own[1], elapsed + weeks[batch]
+            if excess <= 0:
+                break
+            # Half the excess joins the variance, or else one event among a few patients would be implausible.
+            errors = excess / math.sqrt(information + excess / 2)
+            if errors > strongest:
+                strongest, count, length = errors, batch + 1, elapsed
+            if elapsed >= _WEEKS_AHEAD:
+                break
+        if count and length < _LASTING_WEEKS:
+            return count
+    return 0
 
 
 @compiled
 def filtered_intercepts(
-    family: int, eta: Floats, observed: Floats, exposure: Floats, ends: Integers, weeks: Floats, variance: float
-) -> Floats:
-    """What the site adds to `eta`: before each batch, and after the last. It starts at 0, with this variance.
+    family: int, eta: Floats, observed: Floats, exposure: Floats, starts: Integers, weeks: Floats, variance: float
+) -> tuple[Floats, float, Flags]:
+    """The fields of `Followed`, for an intercept that starts at 0 with this variance.
 
-    The rows are in order of batch, each batch's up to its entry in `ends`.
+    The rows are in order of batch. `starts` holds each batch's first row, and then the end of the last.
     """
-    path, row = np.zeros(len(ends) + 1), 0
+    path, passed_over = np.zeros(len(weeks) + 1), np.zeros(len(weeks), np.bool_)
     lasting = passing = shared = 0.0
     passing_variance = _PASSING**2
-    for batch in range(len(ends)):
+    for batch in range(len(weeks)):
         left = math.exp(-weeks[batch] / _PASSING_WEEKS)
         passing, shared = left * passing, left * shared
         passing_variance = left**2 * passing_variance + (1 - left**2) * _PASSING**2
         variance += weeks[batch] * _DRIFT**2
 
-        gradient, information = 0.0, 1e-12
-        while row < ends[batch]:
-            expected, weight = moments(family, transformed_eta(family, eta[row] + lasting + passing, exposure[row]))
-            gradient, information, row = gradient + observed[row] - expected, information + weight, row + 1
+        if not passed_over[batch]:
+            run = _implausible_run(family, eta, observed, exposure, starts[batch:], weeks[batch:], lasting + passing)
+            passed_over[batch : batch + run] = True
+        rows = slice(starts[batch], starts[batch] if passed_over[batch] else starts[batch + 1])
+        gradient, information = _score_test(family, eta[rows], observed[rows], exposure[rows], lasting + passing)
 
         # The batch's own estimate, and its variance without a jump and with one.
         miss, calm = gradient / information, variance + passing_variance + 2 * shared + 1 / information
@@ -60,4 +113,4 @@ def filtered_intercepts(
         variance += jumped * (1 - jumped) * ((gains[1] - gains[0]) * miss) ** 2
         shared, passing_variance = shared - passing_reach * gain, passing_variance - passing_reach**2 * precision
         path[batch + 1] = lasting + _STILL_THERE * passing
-    return path
+    return path, variance + 2 * _STILL_THERE * shared + _STILL_THERE**2 * passing_variance, passed_over

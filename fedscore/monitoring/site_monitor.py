@@ -96,6 +96,11 @@ class SiteMonitor:
         stream = self._bedside.stream(self._bedside.batches > self.state.request.decided_after)
         return stream[np.flatnonzero(np.isfinite(stream.eta))]
 
+    @property
+    def passed_over(self) -> Cohort:
+        """The patients that the site's own table has not followed, since their outcomes are implausible."""
+        return self._bedside.cohort.take(np.flatnonzero(self._bedside.passed_over))
+
     def report(self) -> DriftReport:
         """What the site's own detectors have found."""
         return self._report

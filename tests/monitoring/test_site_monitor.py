@@ -101,6 +101,26 @@ def test_a_score_that_was_always_wrong_everywhere_is_mended_once_and_not_twice(t
     assert intercepts(monitoring) == pytest.approx([-0.7] * 3, abs=0.25)
 
 
+@pytest.mark.parametrize("fault", [20, -20], ids=["all events", "none"])
+def test_a_month_of_faulty_outcomes_moves_no_site_s_table(truth, registry, fault):
+    seen = []
+    faulty = [lambda table: fault * (table.index >= 3 * WEEK) * (table.index < 7 * WEEK), 0, 0]
+    monitoring = watched(truth, registry, [0] * 3, faulty, each_week=lambda now: seen.append(intercepts(now)))
+    assert np.array(seen) == pytest.approx(-1.5, abs=0.35)
+    assert [len(each.passed_over) for each in monitoring.monitors.values()] == [4 * WEEK, 0, 0]
+
+
+def test_a_huge_change_is_followed_once_it_has_lasted(truth, registry):
+    monitoring = watched(truth, registry, [0] * 4, [2.4, 0, 0, 0], weeks=14, automatic=["intercept", "slope"])
+    assert intercepts(monitoring)[0] == pytest.approx(0.9, abs=0.3)
+
+
+def test_an_own_table_s_interval_holds_the_error_of_following_the_site(truth, registry):
+    registry.deploy(truth.score.model_copy(update={"form": "formula"}), "the committee", "one with no standard errors")
+    monitor = watched(truth, registry, [0] * 3, [0.7, 0, 0], weeks=3).monitors["site 0"]
+    assert monitor.score.uncertainty.at_centre > 1.15 * monitor.first_score.uncertainty.at_centre
+
+
 @pytest.mark.parametrize("truth", ["binary", "continuous", "survival"], indirect=True)
 def test_a_change_at_one_site_reaches_its_own_table_and_no_other(truth, registry):
     unit = 2 if truth.kind == "continuous" else 1
@@ -130,8 +150,9 @@ def test_a_site_that_joins_after_an_update_does_not_count_the_shift_twice(truth,
 def test_a_corrected_outcome_corrects_the_site_s_table(truth, registry):
     monitor = watched(truth, registry, [0] * 3, [0] * 3, weeks=4).monitors["site 0"]
     right, cohort, batches = monitor.score, monitor.cohort, monitor.batches
-    monitor.take(type(cohort)(cohort.columns, np.where(batches > 2, 1.0, cohort.outcome), date=cohort.date), batches)
-    assert monitor.score.intercept > right.intercept + 1
+    faulty = np.where((batches > 2) & (np.arange(len(cohort)) % 4 == 0), 1.0, cohort.outcome)
+    monitor.take(type(cohort)(cohort.columns, faulty, date=cohort.date), batches)
+    assert monitor.score.intercept > right.intercept + 0.4
     shuffled = np.random.default_rng(0).permutation(len(cohort))
     monitor.take(cohort.take(shuffled), batches[shuffled])
     assert monitor.score.intercept == pytest.approx(right.intercept)

@@ -39,6 +39,7 @@ class Watch(Record):
     format: Literal[1] = 1
     decision: int
     decided_after: int = EARLIER
+    deployed_after: int = EARLIER
     since: date
     shadow: Shadow
     closed: Batch | None = None
@@ -108,6 +109,7 @@ class Alarms:
         return MonitorRequest(
             decision=watch.decision,
             decided_after=watch.decided_after,
+            deployed_after=watch.deployed_after,
             version=version,
             since=watch.since,
             closed=watch.closed,
@@ -210,7 +212,9 @@ class Alarms:
         elif decision.act == "restored" or version.step:
             shadow = watch.shadow.following(version.score, is_update=decision.act == "deployed")
         shadow = shadow or self._new_shadow(version, last)
-        return watch.model_copy(update={"decision": decision.number, "decided_after": last, "shadow": shadow})
+        deployed = watch.deployed_after if decision.act == "kept" else last
+        changes = {"decision": decision.number, "decided_after": last, "deployed_after": deployed, "shadow": shadow}
+        return watch.model_copy(update=changes)
 
     def _keep(self, watch: Watch, **changes: object) -> Watch:
         watch = watch.model_copy(update=changes)
