@@ -114,12 +114,19 @@ def propose(
     folder: Directory = HOME,
 ) -> None:
     """Put a study to the hospitals for approval. It is private, with epsilon = 4, unless it says otherwise."""
+    from fedscore.federation.privacy.policy import Policy
     from fedscore.study.study import load_study
 
-    proposal = open_coordinator_dir(folder).propose(
+    coordinator_dir = open_coordinator_dir(folder)
+    earlier = set(coordinator_dir.proposals())
+    proposal = coordinator_dir.propose(
         load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures, again=again
     )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
+    if proposal.digest in earlier:
+        typer.echo("It had been proposed before, and what it has spent stays spent. For a fresh budget, give --again.")
+    if len(proposal.roster) < (fewest := Policy().fewest_sites):
+        typer.echo(f"A hospital refuses a roster of under {fewest}, unless its policy lowers `fewest_sites`.")
     if (privacy := proposal.study.privacy) and privacy.epsilon:
         typer.echo(f"It is differentially private, with ε = {privacy.epsilon:g} and δ = {privacy.delta:g}.")
     else:

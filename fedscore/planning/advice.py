@@ -105,8 +105,6 @@ def _changes(planned: Planned) -> Iterator[tuple[str, Planned, str]]:
         yield f"ε = {larger:g}", planned.with_privacy(epsilon=larger), "a weaker guarantee"
     if half := planned.predictors // 2:
         yield counted(half, "predictor"), replace(planned, predictors=half), "if the others add nothing"
-    if planned.validated:
-        yield 'select = "best"', replace(planned, validated=False), "nothing tests the score"
     if planned.privacy.edits:
         yield "edits = 0", planned.with_privacy(edits=0), "no budget for edits"
     yield "exact = true", planned.exact(), "no guarantee"
