@@ -1,4 +1,8 @@
+import os
 import shutil
+import subprocess
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,3 +109,43 @@ def refusal():
         return str(error.value)
 
     return refusal
+
+
+class PostgreSQL:
+    """A server of the tests' own, which listens only on a socket in its folder and asks for a password."""
+
+    password = "s3cret/Pa55@word"
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.address = f"postgresql://nurse@/postgres?host={folder}"
+
+    def connect(self):
+        import psycopg
+
+        return psycopg.connect(self.address, password=self.password, autocommit=True)
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    if not (found := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))):
+        pytest.skip("PostgreSQL is not installed")
+    # It refuses to run as root, and pytest's own folders are closed to other users.
+    user = "nobody" if os.getuid() == 0 else None
+    with tempfile.TemporaryDirectory(prefix="pg") as name:
+        server, data = PostgreSQL(Path(name)), f"{name}/data"
+        (server.folder / "password").write_text(server.password)
+        if user:
+            shutil.chown(name, user)
+            shutil.chown(server.folder / "password", user)
+
+        def run(program, *words):
+            command = [found[-1].with_name(program), "-D", data, *words]
+            subprocess.run(command, user=user, cwd=name, check=True, stdout=subprocess.DEVNULL)
+
+        run("initdb", "-U", "nurse", "--pwfile=password", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale", "-N")
+        run("pg_ctl", "start", "-l", "log", "-o", f"-F -h '' -k {name}")
+        try:
+            yield server
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")
