@@ -78,12 +78,15 @@ def export(
     to: Annotated[str, typer.Option(metavar="text|markdown|latex|sql|python|r|html", help="The language.")],
     member: MemberOption = None,
     keep: Annotated[list[str] | None, typer.Option(metavar="COL", help="In SQL, a column to repeat.")] = None,
+    dialect: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Of SQL: postgresql, sqlite, duckdb, mysql, sqlserver or oracle.")
+    ] = None,
 ) -> None:
     """Write a score for people to read, or for other programs to run."""
     from fedscore.scores import exports
     from fedscore.scores.files import load
 
-    sys.stdout.buffer.write(exports.export(load(score, member), to.lower(), keep or ()).encode())
+    sys.stdout.buffer.write(exports.export(load(score, member), to.lower(), keep or (), dialect).encode())
 
 
 @commands.command()

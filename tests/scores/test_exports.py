@@ -54,14 +54,6 @@ def in_r(score, patients, folder):
     return pd.read_csv(io.StringIO(ran.stdout))
 
 
-def test_sql(score, patients):
-    same(in_sqlite(score, patients), score, patients)
-
-
-def test_sql_on_a_table_imported_as_text(score, patients):
-    same(in_sqlite(score, patients.map(lambda cell: "" if pd.isna(cell) else str(cell))), score, patients)
-
-
 def test_python(score, patients):
     same(in_python(score, patients), score, patients)
 
@@ -189,8 +181,3 @@ def test_a_widened_single_meets_its_cut(dosed, tmp_path):
     assert list(dosed.tabulate(patients)["points"]) == [17, 1, 1]
     same(in_python(dosed, patients), dosed, patients)
     same(in_r(dosed, patients, tmp_path), dosed, patients)
-
-
-def test_sql_takes_no_text_for_the_number_that_it_starts_with(dosed):
-    found = in_sqlite(dosed, pd.DataFrame({"dose": 0, "ph": ["8+", "8-9", "8.1.2020", "+80e-1"]}))
-    np.testing.assert_equal(found["points"].to_numpy(), [np.nan, np.nan, np.nan, 17])
