@@ -63,7 +63,7 @@ def take_steps(steps: Steps) -> Result:
         rounds=steps.consortium.rounds,
         recommended=front.recommended,
         notes=(*agreement.notes, *notes_on_forms, *notes),
-        privacy=guarantee_of(study, steps.consortium.simulated),
+        **guarantee_of(study, steps.consortium.simulated),
         **evidence,
     )
     score = members[chosen or NULL].score

@@ -14,6 +14,8 @@ from fedscore.validation.text import performance_table
 
 VALIDATION_FILE = "validation.json"
 
+_BY_ROW = " The study names no patient id, so a patient with several rows is protected less."
+
 Curve: TypeAlias = tuple[tuple[float, float], ...]
 
 
@@ -155,22 +157,21 @@ class Guarantee(Record):
     simulated: bool
     """Whether the noise came from a seed, and so protects nobody."""
 
-    def text(self) -> str:
+    def text(self, by_row: bool = False) -> str:
         """The guarantee in a sentence or two."""
         terms = f"ε = {self.epsilon:g}, δ = {self.delta:g}"
         if self.simulated:
             return f"The noise of differential privacy ({terms}) was simulated from a seed, and so protects nobody."
-        return f"All that the sites sent for this study is differentially private for each patient ({terms})."
+        unit, why = ("row", _BY_ROW) if by_row else ("patient", "")
+        return f"All that the sites sent for this study is differentially private for each {unit} ({terms}).{why}"
 
 
-def guarantee_of(study: Study, simulated: bool) -> Guarantee | None:
-    """A study's guarantee; None if it is exact."""
-    privacy = study.privacy
-    return (
-        Guarantee(epsilon=privacy.epsilon, delta=privacy.delta, simulated=simulated)
-        if privacy and privacy.epsilon
-        else None
-    )
+def guarantee_of(study: Study, simulated: bool) -> dict[str, Any]:
+    """The fields of a `Validation` that state a study's guarantee; none if it is exact."""
+    if not (study.privacy and study.privacy.epsilon):
+        return {}
+    guarantee = Guarantee(epsilon=study.privacy.epsilon, delta=study.privacy.delta, simulated=simulated)
+    return {"privacy": guarantee, "by_row": None if study.patient else True}
 
 
 class Validation(Record):
@@ -209,6 +210,8 @@ class Validation(Record):
     sites: int
     rounds: int
     privacy: Guarantee | None = None
+    by_row: bool | None = None
+    """True if a private study has no `patient` column, so that its guarantee is for each row."""
     measured: int | None = None
     """In a private study, on how many patients the metrics were measured."""
     site_adjusted: bool | None = None
@@ -273,10 +276,15 @@ class Validation(Record):
         return "within sites" if self.sites > 1 else ""
 
     @property
+    def guarantee(self) -> str:
+        """The guarantee in words; empty for an exact study."""
+        return self.privacy.text(bool(self.by_row)) if self.privacy else ""
+
+    @property
     def on_privacy(self) -> list[str]:
         """A paragraph on the guarantee and its noise; none for an exact study."""
         noised = "Every count holds noise, and the intervals allow for it."
-        return [f"{self.privacy.text()} {noised}"] if self.privacy else []
+        return [f"{self.guarantee} {noised}"] if self.privacy else []
 
     def table(self, performance: Performance) -> str:
         """Lay out the main figures as plain text, under the headings that suit this validation.

@@ -71,7 +71,7 @@ def validate_privately(
         patients=fields["overall"].patients,
         sites=len(consortium.sites),
         rounds=consortium.rounds,
-        privacy=guarantee_of(study, consortium.simulated),
+        **guarantee_of(study, consortium.simulated),
         notes=tuple(dict.fromkeys(notes)),
         **fields,
     )

@@ -12,6 +12,8 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, together
 from fedscore.fitting.design import designs_of
+from fedscore.scores.score import Score
+from fedscore.study.bins import PredictorBins
 from fedscore.validation.evidence import MOST_PROFILES
 from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import runs
@@ -52,7 +54,22 @@ def clear_profiles(measuring: Measuring, allowance: Allowance) -> list[Strata]:
     count = int(min((measuring.clarity(allowance) / (3 * _CLEAR_BIN)) ** 2, MOST_PROFILES))
     names = [name for name in measuring.score.variables if name in binned][:count]
     least = max(_CLEAR_BIN / measuring.clarity(allowance * (1 / max(len(names), 1))), 1 / _MOST_BINS)
-    return [strata for name in names if len((strata := _strata(context, name, binned[name].cuts, least)).bins) > 1]
+    found = (
+        _strata(context, name, binned[name].cuts, least, _as_on_card(measuring.score, name, binned[name]))
+        for name in names
+    )
+    return [strata for strata in found if len(strata.bins) > 1]
+
+
+def _as_on_card(score: Score, name: str, binned: PredictorBins) -> list[list[int]]:
+    """A category's bins, gathered as a card's rows gather them; nothing for a number, or for another form."""
+    tests = [
+        part.levels for each in score.terms for part in each.term.walk() if part.op == "level" and part.name == name
+    ]
+    alike: dict[tuple[bool, ...], list[int]] = {}
+    for place, group in enumerate(binned.groups if score.has_points else ()):
+        alike.setdefault(tuple(group[0] in levels for levels in tests), []).append(place)
+    return list(alike.values())
 
 
 def profiles(measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]) -> Procedure[tuple[Profile, ...]]:
@@ -94,8 +111,10 @@ def _profile(measuring: Measuring, allowance: Allowance, strata: Strata) -> Proc
     return profile.model_copy(update={"places": tuple(places.tolist()), "curve": curve})
 
 
-def _strata(context: StudyContext, name: str, cuts: tuple[float, ...], least: float) -> Strata:
-    """Runs of a predictor's bins that each hold this share of the patients, as far as the binning tells."""
+def _strata(
+    context: StudyContext, name: str, cuts: tuple[float, ...], least: float, given: Sequence[list[int]] = ()
+) -> Strata:
+    """The `given` runs of a predictor's bins, or else runs that each hold this share of the patients."""
     binned = bins_of(context, name)
     count = bin_count(binned, cuts)
     strata = Strata(name, binned, cuts, [[each] for each in range(count + 1)])
@@ -103,7 +122,7 @@ def _strata(context: StudyContext, name: str, cuts: tuple[float, ...], least: fl
         return strata
     values = designs_of(context).synthetic[name]
     shares = np.bincount(assign_bins(binned, values[~np.isnan(values)], cuts), minlength=count) / len(values)
-    return strata.within(runs(shares, least) or [list(range(count))], np.isnan(values).mean() >= least)
+    return strata.within(list(given) or runs(shares, least) or [list(range(count))], np.isnan(values).mean() >= least)
 
 
 def _split(strata: Strata) -> ByColumn:

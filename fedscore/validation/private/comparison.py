@@ -70,7 +70,7 @@ def differences(first: Measured, second: Measured, paired: Figures | None, *, pr
         return {name: leading} | ({"brier": _brier(pooled)} if predict else {})
 
     mine, theirs = compared(first), compared(second)
-    return {name: estimate(mine[name] - theirs[name] + (paired[name] if paired else 0)) for name in mine}
+    return {name: estimate(mine[name] - theirs[name] + (paired[name] if paired else 0)).coarsened() for name in mine}
 
 
 def _brier(table: Table) -> Floats:

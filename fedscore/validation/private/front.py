@@ -108,7 +108,9 @@ def _smoothed(
         means, variances = means + moved, variances + max(noise[chosen] - covariance[chosen, chosen], moved**2)
     widths = 2 * Z95 * np.sqrt(variances.clip(0))
     lows = means - widths * _share_below(tables[chosen if chosen in values else usable[-1]])
-    return [bounded(mean, low, low + width, name) for mean, low, width in zip(means, lows, widths, strict=True)]
+    return [
+        bounded(mean, low, low + width, name).coarsened() for mean, low, width in zip(means, lows, widths, strict=True)
+    ]
 
 
 def _share_below(table: Table) -> float:

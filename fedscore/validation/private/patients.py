@@ -1,5 +1,8 @@
 """Describing all the patients of a private study by the final score."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import numpy as np
 
 from fedscore.data.cohort import Cohort
@@ -10,6 +13,7 @@ from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable
 from fedscore.validation.distribution import with_interval
 from fedscore.validation.evidence import Fields
+from fedscore.validation.findings import Group, Incidence
 from fedscore.validation.private.bands import Banded, Marks, banded
 from fedscore.validation.private.bootstrap import variance
 from fedscore.validation.private.columns import clear_profiles, profiles
@@ -17,6 +21,8 @@ from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.scatter import with_scatter
 from fedscore.validation.private.table import Measuring
 from fedscore.validation.proportional_hazards import ProportionalHazards, Trend, trend_of
+
+Counted = TypeVar("Counted", Group, Incidence)
 
 _SCATTER_SHARE = 0.5
 _PROFILE_SHARE = 0.4
@@ -41,7 +47,29 @@ def describe_patients(
         with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
         both(banding, profiles(measuring, rest * _PROFILE_SHARE, clear)),
     )
-    return finished, described(bands) | {"profiles": found}
+    return finished, _with_total(described(bands), context.binning.patients) | {"profiles": found}
+
+
+def _with_total(fields: Fields, patients: int) -> Fields:
+    """The counts, scaled to add up to the census's number of patients, which holds far less noise than their sum."""
+    overall: Group = fields["overall"]
+    events = overall.events and round(overall.events * patients / overall.patients)
+
+    def scaled(parts: Sequence[Counted], key: str, total: int | None) -> list[Counted]:
+        if total is None or not parts:
+            return list(parts)
+        reached = np.cumsum([0, *(getattr(each, key) for each in parts)])
+        counts = np.diff((reached * total / max(reached[-1], 1)).round()).astype(int).tolist()
+        return [each.model_copy(update={key: count}) for each, count in zip(parts, counts, strict=True)]
+
+    groups = scaled(scaled(fields.get("distribution", ()), "patients", patients), "events", events)
+    return fields | {
+        "overall": overall.model_copy(update={"patients": patients, "events": events}),
+        "distribution": tuple(
+            each.model_copy(update={"events": each.events and min(each.events, each.patients)}) for each in groups
+        ),
+        "incidence": tuple(scaled(fields.get("incidence", ()), "patients", patients)),
+    }
 
 
 def described(bands: Banded) -> Fields:

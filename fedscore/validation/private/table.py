@@ -30,6 +30,8 @@ _LEAST_OUTER_REACH = 1.5
 """In standard deviations of all predictions. An outer group reaches further the less its noise matters."""
 _OUTER_STRETCH = 0.5, 2.0
 """The limits within which an outer group's spread follows the distance of its mean from its edge."""
+_FELT_NOISE = 1.0
+"""With noise of a patient or more in each cell, a figure with a wide interval is given to fewer decimals."""
 
 
 @dataclass(frozen=True)
@@ -161,6 +163,8 @@ class Table:
     def figures(self) -> dict[str, Estimate]:
         """Every figure, with the leading one first."""
         found = estimates(self.outcomes.figures(self.points, self.predicted))
+        if self.noised[0].sd >= _FELT_NOISE:
+            found = {name: each.coarsened() for name, each in found.items()}
         if "spiegelhalter_z" in found:
             found["spiegelhalter_z"] = Estimate(value=found["spiegelhalter_z"].value)
         return found
