@@ -28,6 +28,7 @@ def init(
     ] = None,
     horizon: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk.")] = None,
     unit: Annotated[str | None, typer.Option(help="The unit of the time, or of a continuous outcome.")] = None,
+    label: Annotated[str | None, typer.Option(help='What scores call the outcome, such as "death".')] = None,
     patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
     date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
     sheet: Sheet = None,
@@ -41,7 +42,7 @@ def init(
     from fedscore.data.drafting.outcome import OutcomeOptions
     from fedscore.data.drafting.study import draft_study, save_draft
 
-    wanted = OutcomeOptions(outcome, kind, time, items(event), items(levels), horizon or (), unit)
+    wanted = OutcomeOptions(outcome, kind, time, items(event), items(levels), horizon or (), unit, label)
     layout = table_layout(table, sheet, names, missing=items(missing))
     study = draft_study(
         table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note

@@ -34,6 +34,7 @@ def score_of(context: StudyContext, model: Model, form: Form) -> Score:
     return Score(
         name=study.name,
         outcome=study.outcome.column,
+        label=study.outcome.label,
         event=study.outcome.event,
         non_event=study.outcome.other_codes,
         form=form,

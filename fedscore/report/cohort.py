@@ -18,7 +18,7 @@ def cohort_section(subject: Subject) -> Section:
             f"{'observed' if subject.has_events else 'mean'} {subject.quantity} (95% interval)",
             "missing",
         ]
-        rows = [[*_row(subject, each.group), _missing_shares(each.missing)] for each in validation.cohort]
+        rows = [[*_row(subject, each.group), _missing_shares(subject, each.missing)] for each in validation.cohort]
         rows = [
             header,
             *(rows if rows[1:] else ()),
@@ -47,7 +47,7 @@ def cohort_section(subject: Subject) -> Section:
     elif len(validation.cohort) < 2 <= validation.sites:
         remarks.append("No site's figures are shown apart: the sites are too small, or the study does not allow it.")
     parts.append(" ".join(remarks))
-    if lacking := [(name, ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:
+    if lacking := [(subject.label(name), ", ".join(sites)) for name, sites in validation.mostly_missing.items()]:
         parts.append(Table([("variable", "mostly missing at"), *lacking], "<<"))
     if validation.sample_size:
         parts += _sample_size(subject, validation.sample_size)
@@ -58,8 +58,8 @@ def _row(subject: Subject, group: Group) -> list[str]:
     return [group.label, *counts(group), subject.with_interval(group.observed)]
 
 
-def _missing_shares(missing: dict[str, float]) -> str:
-    return ", ".join(f"{name} {share:.0%}" for name, share in missing.items() if share)
+def _missing_shares(subject: Subject, missing: dict[str, float]) -> str:
+    return ", ".join(f"{subject.label(name)} {share:.0%}" for name, share in missing.items() if share)
 
 
 def _sample_size(subject: Subject, size: SampleSize) -> list[Block]:

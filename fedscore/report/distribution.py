@@ -107,9 +107,8 @@ def _incidence(subject: Subject) -> Figure:
     for band, (colour, marker) in zip(bands, styles, strict=True):
         label = f"{_short(band.label)}{unit} (n = {band.patients:,})"
         axes.plot(*np.transpose(band.curve), color=colour, marker=marker, markersize=3, label=label, clip_on=False)
-    time = f"{declared.time} ({declared.unit})" if declared.unit and declared.unit != declared.time else declared.time
     axes.set(
-        xlabel=wrapped(f"Follow-up: {time}", 50),
+        xlabel=wrapped(f"Follow-up ({declared.time_unit or declared.time})", 50),
         ylabel="Cumulative incidence",
         xlim=(0, subject.validation.horizon),
         ylim=(0, None),

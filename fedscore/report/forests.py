@@ -65,7 +65,9 @@ def subgroups_section(subject: Subject) -> Section | None:
     """A table for each subgroup that the study names."""
     enough = "stand out from the noise" if subject.private else "are large enough"
     parts: list[Block | list[Figure]] = [
-        _table(name, strata) if strata else f"{name}: not estimable, since no two of its groups {enough}."
+        _table(subject.label(name), strata)
+        if strata
+        else f"{subject.label(name)}: not estimable, since no two of its groups {enough}."
         for name, strata in subject.validation.subgroups.items()
     ]
     where = ", pooled over the sites" * (subject.validation.sites > 1) if subject.private else subject.within_sites

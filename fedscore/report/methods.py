@@ -15,7 +15,7 @@ _MOST_PREDICTORS = 200
 _MOST_LEVELS = 12
 """Levels that one cell of that table lists."""
 _SMALL_CELLS = "No count under ten is shown, or follows by subtraction."
-_NOISED = "Each patient's part in a sum is bounded, and the sum is given Gaussian noise, so no count is exact."
+_NOISED = "Each {}'s part in a sum is bounded, and the sum is given Gaussian noise, so no count is exact."
 _SEARCHES = {
     "card": "Cards were found by beam search and their points rounded, on cut points that were agreed from counts on "
     "round numbers, without the outcome.",
@@ -69,9 +69,11 @@ def methods_section(subject: Subject) -> Section:
         if subject.validation.horizon
         else ""
     )
+    noised = _NOISED.format("patient" if study.patient else "row")
+    named = f"{declared.label}, in the column " if declared.label else ""
     paragraphs = [
-        f"The outcome is {declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} The score's figures "
-        f"come from sums over sites. {_NOISED if subject.private else _SMALL_CELLS}"
+        f"The outcome is {named}{declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} "
+        f"The score's figures come from sums over sites. {noised if subject.private else _SMALL_CELLS}"
     ]
     if subject.private:
         paragraphs += _on_privacy(subject)
@@ -90,19 +92,19 @@ def methods_section(subject: Subject) -> Section:
     elif subject.has_events:
         paragraphs.append("The score was tested as it stands, with no correction for class imbalance.")
     listed = list(study.predictors.items())[:_MOST_PREDICTORS]
-    rows = [(name, each.unit or "", _values(each), each.direction or "") for name, each in listed]
+    rows = [(name, each.label or "", each.unit or "", _values(each), each.direction or "") for name, each in listed]
     more = (
         [f"The study file lists {len(study.predictors) - len(listed):,} more."]
         if len(study.predictors) > len(listed)
         else []
     )
-    table = without_empty_columns([("predictor", "unit", "values", "direction"), *rows], "<<<<")
+    table = without_empty_columns([("predictor", "label", "unit", "values", "direction"), *rows], "<<<<<")
     return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
 
 
 def _on_privacy(subject: Subject) -> list[str]:
     """The guarantee, and what it changes in the method."""
-    guarantee = " ".join(each.text() for each in [subject.validation.privacy] if each)
+    guarantee = subject.validation.guarantee
     if subject.front is None:
         method = "A patient for whom a score cannot be worked out is left out, since no site may refuse on that ground."
     else:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from fedscore.scores.front import Front
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
+from fedscore.scores.printing.layout import heading
 from fedscore.scores.score import Score
+from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
 from fedscore.validation.findings import Group, Stratum, Validation
 
@@ -56,7 +58,15 @@ class Subject:
     @property
     def quantity(self) -> str:
         """What is observed, for an axis or a column."""
-        return "risk" if self.has_events else self.score.outcome
+        if self.has_events:
+            return "risk"
+        declared = self.study.outcome
+        return heading(self.score.outcome, Predictor(label=self.score.label or declared.label, unit=declared.unit))
+
+    def label(self, name: str) -> str:
+        """What the study, or else the score, calls a predictor."""
+        declared = (each.get(name) for each in (self.study.predictors, self.score.predictors))
+        return next((each.label for each in declared if each and each.label), name)
 
     @property
     def basis(self) -> str:

@@ -70,7 +70,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
         text = f"it put {figure.value:.0%} of {pairs} in the right order of risk"
         text += subject.within_sites * subject.private
     else:
-        text = f"its prediction of {subject.score.outcome} was typically out by {figure.text(interval=False)}"
+        text = f"its prediction of {subject.quantity} was typically out by {figure.text(interval=False)}"
         text += " beyond each site's average error" * several
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
@@ -126,7 +126,7 @@ def _worst(subject: Subject, performance: Performance) -> str:
         # Its subgroups are not adjusted for site.
         whole = performance.pooled[name]
     strata = [
-        _Stratum(f"where {variable} is {each.label}", each.figures, whole)
+        _Stratum(f"where {subject.label(variable)} is {each.label}", each.figures, whole)
         for variable, own in validation.subgroups.items()
         for each in own
     ]
@@ -218,14 +218,14 @@ def _cautions(subject: Subject) -> Iterator[str]:
         events = (validation.overall and validation.overall.events) or 0
         if min(events, validation.patients - events) < _FEWEST_EVENTS:
             yield f"a firm validation needs {_FEWEST_EVENTS} patients with the event and as many without"
-    if subject.score.untested:
-        yield f"too few patients showed whether it holds where {untested_in_words(subject.score.untested)}"
+    if untested := {subject.label(name): levels for name, levels in subject.score.untested.items()}:
+        yield f"too few patients showed whether it holds where {untested_in_words(untested)}"
     if lacking := list(validation.mostly_missing):
-        yield f"some sites mostly lack {_listed(lacking)}"
+        yield f"some sites mostly lack {_listed(subject, lacking)}"
     if unstable := [
         name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2
     ]:
-        yield f"most repeats of the search did not choose {_listed(unstable)}"
+        yield f"most repeats of the search did not choose {_listed(subject, unstable)}"
     pooled = validation.by_site.pooled if validation.by_site else {}
     if any(
         name in pooled and len(validation.cohort) > 2 and pooled[name].i_squared > _HETEROGENEOUS
@@ -240,5 +240,6 @@ def _cautions(subject: Subject) -> Iterator[str]:
         yield "these figures are a fair test only if none of these patients helped to develop it"
 
 
-def _listed(names: list[str]) -> str:
+def _listed(subject: Subject, names: list[str]) -> str:
+    names = list(map(subject.label, names))
     return in_words([*names[:3], counted(len(names) - 3, "other")] if len(names) > 4 else names)

@@ -34,7 +34,7 @@ def uncertainty_section(subject: Subject) -> Section | None:
     if validation.repeats and score.terms and score.form != "linear":
         chosen = dict.fromkeys(score.variables, 0) | validation.chosen
         counts = [
-            (name, f"{count} of {validation.repeats}", "yes" if name in score.variables else "no")
+            (subject.label(name), f"{count} of {validation.repeats}", "yes" if name in score.variables else "no")
             for name, count in sorted(chosen.items(), key=lambda each: -each[1])
         ]
         parts += [

@@ -21,6 +21,7 @@ from fedscore.scores.short_json import short_json
 from fedscore.scores.weighted_sums import WeightedSum, WeightedSums
 from fedscore.storage import write_files
 from fedscore.study.bins import Variable
+from fedscore.study.predictor import Label, check_labels
 from fedscore.study.search import Form
 from fedscore.study.spelling import Codes
 from fedscore.terms import Program, TermField
@@ -74,6 +75,8 @@ class Score(Record, ShownAsText):
         What reports call it.
     outcome : str
         The outcome's name.
+    label : str, optional
+        What readers are shown in place of that: the event in words, or what is measured or graded.
     event, non_event : sequence of str, optional
         The outcome's values whose probability the score gives, and its other values.
     form : {"card", "formula", "linear"}
@@ -90,8 +93,8 @@ class Score(Record, ShownAsText):
     terms : sequence of dict
         Each has a `term` as text, its `weight` and perhaps its standard `error`.
     predictors : dict
-        By name, how each is read: such as its `unit`, its `levels`, and the `typical` value that is imputed where it is
-        missing.
+        By name, how each is read: such as its `label`, `unit` and `levels`, and the `typical` value that is imputed
+        where it is missing.
     untested : dict, optional
         For predictors that the score does not ask for, the levels that too few patients had to test it on.
     bands : sequence of Band or dict, optional
@@ -134,6 +137,7 @@ class Score(Record, ShownAsText):
     format: Literal[1] = 1
     name: str = "score"
     outcome: str
+    label: Label | None = None
     event: Codes = ()
     non_event: Codes = ()
     form: Form
@@ -165,6 +169,7 @@ class Score(Record, ShownAsText):
                 raise ValueError(f"the `typical` value of {name!r} must be {wanted}")
             if each.fitted and (each.levels or each.fitted[0] > each.fitted[1]):
                 raise ValueError(f"`fitted` of {name!r} is for a number, and is [lowest, highest]")
+        check_labels(self.predictors)
         Program.of((each.term for each in self.terms), self.predictors)
         if self.has_points and (others := [each.term for each in self.terms if not is_test(each.term)]):
             raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
@@ -174,13 +179,15 @@ class Score(Record, ShownAsText):
 
     @property
     def named_event(self) -> str | None:
-        """The predicted class, such as "death = survived", unless it is a plain yes."""
-        return event_in_words(self.outcome, self.event, self.non_event)
+        """The predicted class, such as "death = survived", unless it is a plain yes or the label says it."""
+        return None if self.label else event_in_words(self.outcome, self.event, self.non_event)
 
     @property
     def gives(self) -> str:
         """What the score predicts, in words, and where if it is a site's own."""
-        return self.link.title(self.outcome, self.named_event) + (f" at {self.own.site}" if self.own else "")
+        return self.link.title(self.label or self.outcome, self.named_event) + (
+            f" at {self.own.site}" if self.own else ""
+        )
 
     @property
     def whose(self) -> tuple[str, ...]:

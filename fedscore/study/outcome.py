@@ -2,9 +2,10 @@
 
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
 
 from fedscore.records import Record, suggestion
+from fedscore.study.predictor import Label
 from fedscore.study.spelling import Code, Codes, fold, listed, one_or_more, repeated
 from fedscore.study.time_units import known_unit, unit_in_name
 
@@ -27,6 +28,8 @@ OUTCOME_KINDS = {
 }
 
 _KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon")
+_MOST_THRESHOLDS = 6
+"""In a private study each takes a group of its own, and so adds noise."""
 
 
 def _registered(kind: str) -> str:
@@ -40,6 +43,8 @@ class Declaration(Record):
 
     kind: Annotated[str, AfterValidator(_registered)]
     column: str
+    label: Label | None = None
+    """What readers are shown: the event in words, or what is measured or graded."""
     unit: str | None = None
     """Of a continuous outcome, or of the time."""
     event: Codes = ()
@@ -51,6 +56,8 @@ class Declaration(Record):
     """The grade from which an ordinal score's `risk` is counted; by default the one that halves the patients best."""
     time: str | None = None
     horizon: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] = ()
+    thresholds: Annotated[tuple[float, ...], BeforeValidator(one_or_more), Field(max_length=_MOST_THRESHOLDS)] = ()
+    """The risks at which a decision would be taken, for net benefit."""
     window_days: PositiveFloat | None = None
 
     @property
@@ -90,4 +97,8 @@ class Declaration(Record):
             raise ValueError("`main` must be one of an ordinal outcome's `levels`, and not the lowest")
         if len(set(self.horizon)) < len(self.horizon):
             raise ValueError("a `horizon` is given twice")
+        if self.thresholds and not self.codes:
+            raise ValueError(f"`thresholds` are risks, and a {self.kind} outcome has none")
+        if not all(0 < each < 1 for each in self.thresholds) or len(set(self.thresholds)) < len(self.thresholds):
+            raise ValueError("`thresholds` are different risks between 0 and 1, such as 0.23 for 23%")
         return self

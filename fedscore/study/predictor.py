@@ -1,9 +1,9 @@
 """What a study declares about one predictor."""
 
-from collections.abc import Collection
-from typing import Literal, NamedTuple, Self, TypeAlias
+from collections.abc import Collection, Mapping
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, PositiveFloat, StringConstraints, model_validator
 
 from fedscore.records import Record
 from fedscore.study.level_order import has_no_rank
@@ -12,6 +12,7 @@ from fedscore.study.spelling import Code, Codes, listed, repeated
 from fedscore.terms import Program, TermField
 
 BeyondLimit: TypeAlias = Literal["limit", "half", "missing"]
+Label: TypeAlias = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class _Unbounded(NamedTuple):
@@ -27,6 +28,8 @@ class _Unbounded(NamedTuple):
 class Predictor(Record):
     """A number, or, where `levels` are given, a category."""
 
+    label: Label | None = None
+    """What readers are shown in place of its name."""
     unit: str | None = None
     range: tuple[float, float] | None = None
     direction: Literal["increasing", "decreasing"] | None = None
@@ -119,3 +122,9 @@ class Predictor(Record):
             raise ValueError("`levels` must hold at least one level, and no empty one")
         if twice := repeated([*levels, *set(self.missing)]):
             raise ValueError(f"{listed(twice)} is given twice among `levels` and `missing`")
+
+
+def check_labels(predictors: Mapping[str, Predictor]) -> None:
+    """Refuse labels by which a reader could not tell two predictors apart."""
+    if twice := repeated(each.label or name for name, each in predictors.items()):
+        raise ValueError(f"two predictors would both be shown as {listed(twice)}; change a `label`")

@@ -15,7 +15,7 @@ from fedscore.study.layout import Layout, Measurements
 from fedscore.study.limits import MOST_COLUMNS
 from fedscore.study.monitoring import Monitoring
 from fedscore.study.outcome import Declaration
-from fedscore.study.predictor import Predictor
+from fedscore.study.predictor import Predictor, check_labels
 from fedscore.study.privacy import Privacy
 from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
@@ -125,6 +125,7 @@ class Study(Record):
             raise ValueError("a column's name is empty")
         if self.measures and not (self.measurements and self.patient):
             raise ValueError("a predictor with a `measure` needs `patient` and a [measurements] table")
+        check_labels(self.predictors)
         self.search.check(self.predictors, self.outcome.kind)
         for name, cuts in self.subgroups.items():
             if name not in self.predictors:

@@ -28,11 +28,19 @@ STUDY = Study.model_validate(
         "predictors": {
             "age": {"unit": "years", "direction": "increasing"},
             "sex": {"levels": ["female", "male"]},
-            "ecog": {"range": [0, 4], "direction": "increasing"},
-            "karnofsky_physician": {"range": [0, 100], "direction": "decreasing"},
-            "karnofsky_patient": {"range": [0, 100], "direction": "decreasing"},
-            "meal_calories": {"unit": "kcal"},
-            "weight_loss": {"unit": "lb"},
+            "ecog": {"label": "ECOG grade", "range": [0, 4], "direction": "increasing"},
+            "karnofsky_physician": {
+                "label": "Karnofsky score, by the physician",
+                "range": [0, 100],
+                "direction": "decreasing",
+            },
+            "karnofsky_patient": {
+                "label": "Karnofsky score, by the patient",
+                "range": [0, 100],
+                "direction": "decreasing",
+            },
+            "meal_calories": {"label": "energy of meals", "unit": "kcal"},
+            "weight_loss": {"label": "weight loss", "unit": "lb"},
         },
     }
 )

@@ -69,3 +69,19 @@ def test_tables_at_hand_are_read_as_the_score_needs(study):
     score = scoring('x == "c"', {"levels": ["a", "c"], "other": "o"})
     for declared in ({"x": {"levels": ["a"], "other": "o"}}, {"y": {}}):
         assert totals(score, study_for(study(predictors=declared), [score]), ["a", "c", "d"]) == [0, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("term", "in_score", "written", "expected"),
+    [
+        ("x == 1", {}, 'x == "1"', [0, 1, 0]),
+        ("x >= 1", {"typical": 0}, 'x in ["1", "2"]', [0, 1, 1, 0]),
+        ("not (x >= 2)", {"typical": 1}, 'x in ["0", "1"]', [1, 1, 0, 1]),
+        ("x > 1", {"typical": 1.5}, 'x == "2" or missing(x)', [0, 0, 1, 1]),
+        ("x", {"typical": 0}, '(x == "1") + 2*(x == "2")', [0, 1, 2, 0]),
+    ],
+)
+def test_a_number_that_the_study_reads_as_a_category_is_written_as_its_levels(study, term, in_score, written, expected):
+    score, declared = scoring(term, in_score), study(predictors={"x": {"levels": [0, 1, 2]}})
+    assert adapted(score, declared).terms[0].term == written
+    assert totals(score, declared, [0, 1, 2, None][: len(expected)]) == expected

@@ -31,6 +31,7 @@ class OutcomeOptions:
     levels: Sequence[str] = ()
     horizon: Sequence[float] = ()
     unit: str | None = None
+    label: str | None = None
 
 
 def draft_outcome(reading: Reading, options: OutcomeOptions) -> Declaration:
@@ -68,7 +69,7 @@ def _unit(reading: Reading, options: OutcomeOptions) -> str | None:
         return options.unit
     if options.unit:
         return known_unit(options.unit)
-    unit = unit_in_name(options.time)
+    unit = unit_in_name(options.time) or unit_in_name(reading.table.label(options.time) or "")
     reading.note(
         f"the time {options.time!r} is in {unit}. If that is wrong, give --unit"
         if unit

@@ -8,6 +8,7 @@ import pandas as pd
 
 from fedscore.arrays import Floats
 from fedscore.data.columns import read_predictor
+from fedscore.data.drafting.labels import with_labels
 from fedscore.data.drafting.outcome import OutcomeOptions, draft_outcome
 from fedscore.data.drafting.predictor import AN_ID, draft_predictor
 from fedscore.data.patient_ids import names_returning_patients
@@ -71,6 +72,7 @@ def draft_study(
             outcome=outcome,
             predictors=predictors,
         )
+    study = with_labels(study, table, options.label, note)
     for name in _leaking_predictors(study, Reading(table)):
         note(f"{name!r} gives the outcome away; unless it is known before the outcome, leave it out with --ignore")
     note(_outside_guarantee(study))

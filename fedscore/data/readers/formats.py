@@ -33,7 +33,7 @@ def read_parquet(path: Path, name: str, layout: Layout, expected: Set[str]) -> T
 
 
 def read_statistical(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
-    """Read a Stata, SPSS or SAS file, with its value labels."""
+    """Read a Stata, SPSS or SAS file, with its variable and value labels."""
     import pyreadstat
 
     program, reader = _STATISTICAL[path.suffix.lower()]
@@ -57,7 +57,15 @@ def read_statistical(path: Path, name: str, layout: Layout, expected: Set[str]) 
         column: {as_text(code): label.strip() for code, label in meanings.items()}
         for column, meanings in about.variable_value_labels.items()
     }
-    return Table(name, tuple(cells.columns), cells, cells.index + 1, layout, labels=labels)
+    return Table(
+        name,
+        tuple(cells.columns),
+        cells,
+        cells.index + 1,
+        layout,
+        labels=labels,
+        column_labels=about.column_names_to_labels,
+    )
 
 
 READERS: dict[str, Callable[[Path, str, Layout, Set[str]], Table]] = {

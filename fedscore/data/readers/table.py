@@ -34,6 +34,8 @@ class Table:
     separator: str | None = None
     labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """The value labels of a Stata or SPSS file, by column."""
+    column_labels: Mapping[str, str | None] = field(default_factory=dict)
+    """The variable labels of a Stata, SPSS or SAS file."""
     day_zero: str | None = None
     """The date from which a workbook counts its days. Other formats do not say."""
     ragged: tuple[str, ...] = ()
@@ -51,6 +53,11 @@ class Table:
         """Where a column is: by its very name, or else by another spelling of it."""
         alike = self._by_name.get(fold_name(column), [])
         return [position for position in alike if self.header[position] == column] or alike
+
+    def label(self, column: str) -> str | None:
+        """A column's variable label, on one line, if it has one."""
+        labels = (self.column_labels.get(self.header[position]) for position in self.positions(column))
+        return " ".join((next(labels, None) or "").split()) or None
 
     def where(self, kept: Flags) -> Self:
         """Some of the rows."""

@@ -150,7 +150,7 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         rows = [row for _, row in item.rows]
         names = [name for name in score.variables if name in rows[0].term.variables]
         values = "; ".join(
-            f"{name} " * (len(names) > 1)
+            f"{score.predictors[name].label or name} " * (len(names) > 1)
             + ("unknown" if name in unscored else _value(score, name, coded[name], name in unknown))
             for name in names
         )

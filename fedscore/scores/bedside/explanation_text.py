@@ -5,7 +5,7 @@ import numpy as np
 from fedscore.scores.bedside.explanation import Crossing, Explanation
 from fedscore.scores.bedside.possibilities import MOST_CHANGES, PossibleTotals, is_unbounded
 from fedscore.scores.printing.document import Block, Table
-from fedscore.scores.printing.layout import points_text
+from fedscore.scores.printing.layout import label_of, points_text
 from fedscore.scores.score import Score
 from fedscore.terms.grammar import digits
 
@@ -69,7 +69,8 @@ def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     elif score.link.quantity != "points":
         low, high = sorted(map(explained.at, ends))
         spans.append(f"the {score.link.quantity} could be {score.link.shown(low)} to {score.link.shown(high)}")
-    text = f"With {', '.join(possible.swings)} unknown, {' and '.join(spans)}."
+    swings = {label_of(name, score.predictors): swing for name, swing in possible.swings.items()}
+    text = f"With {', '.join(swings)} unknown, {' and '.join(spans)}."
     bands = list(dict.fromkeys(band.name for end in ends if (band := explained.band_at(end))))
     if bands:
         text += (
@@ -77,9 +78,9 @@ def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
         )
     if len(possible.swings) == 1:
         return [text]
-    rows = [(name, _amount(score, swing)) for name, swing in possible.swings.items()]
+    rows = [(name, _amount(score, swing)) for name, swing in swings.items()]
     header = ("unknown", "can move the total by" if score.has_points else "can move x by")
-    return [f"{text} {explained.most_telling} would tell most.", Table([header, *rows], "<>")]
+    return [f"{text} {next(iter(swings))} would tell most.", Table([header, *rows], "<>")]
 
 
 def _crossing(explained: Explanation, crossing: Crossing) -> list[Block]:

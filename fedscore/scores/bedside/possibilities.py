@@ -115,7 +115,8 @@ def _change_sizes(score: Score, name: str, tried: Floats, now: float, new: Float
 
 
 def _words(score: Score, name: str, value: float, now: float) -> str:
-    if levels := score.predictors[name].all_levels:
+    levels, name = score.predictors[name].all_levels, score.predictors[name].label or name
+    if levels:
         return f"{name} {levels[int(value)]}"
     near = float(f"{value:.12g}") if abs(value) > 1e-300 else 0.0
     if near != value:

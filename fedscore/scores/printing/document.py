@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fedscore.scores.links import Identity
-from fedscore.scores.printing.layout import heading, imputed_text, items, points_text, summands
+from fedscore.scores.printing.layout import heading, imputed_text, items, label_of, points_text, summands
 from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
 from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
@@ -102,9 +102,13 @@ def _card(card: Score) -> list[Block]:
             ("" if index else item.title, label, points_text(card, row.weight))
             for index, (label, row) in enumerate(item.rows)
         ]
-    imputed = [f"{name} {text}" for name in card.variables if (text := imputed_text(card.predictors[name]))]
+    imputed = [
+        f"{label_of(name, card.predictors)} {text}"
+        for name in card.variables
+        if (text := imputed_text(card.predictors[name]))
+    ]
     held = [
-        f"{name} {' to '.join(map(digits, ends))}"
+        f"{label_of(name, card.predictors)} {' to '.join(map(digits, ends))}"
         for name in card.variables
         if (ends := card.predictors[name].fitted) and _is_changed_by_clipping(card, name, ends)
     ]
@@ -188,7 +192,8 @@ def _inputs(score: Score) -> list[Block]:
     for name in score.variables:
         declared = score.predictors[name]
         held = " to ".join(map(digits, declared.fitted or ()))
-        rows.append((heading(name, declared), imputed_text(declared) or "", held))
+        # The terms are written with names, so a label stands beside the name and not in its place.
+        rows.append((f"{name}: " * bool(declared.label) + heading(name, declared), imputed_text(declared) or "", held))
     legend = "A test counts 1 when true and 0 when not."
     if any(part.op == "log" for each in score.terms for part in each.term.walk()):
         legend += " The logarithm is the natural one."
@@ -205,14 +210,14 @@ def _definitions(score: Score) -> list[Block]:
     """What a name alone does not say of how a predictor's value is found."""
     sentences = []
     for name in score.variables:
-        declared = score.predictors[name]
+        declared, shown = score.predictors[name], label_of(name, score.predictors)
         if declared.formula:
-            sentences.append(f"{name} = {declared.formula}.")
+            sentences.append(f"{shown} = {declared.formula}.")
         if declared.measure:
-            sentences.append(f"{name} is the {declared.summary} of the measurements of {declared.measure}.")
+            sentences.append(f"{shown} is the {declared.summary} of the measurements of {declared.measure}.")
         if declared.other:
-            sentences.append(f"Any {name} but {', '.join(declared.levels or ())} counts as {declared.other}.")
-        sentences += rare_level_sentences(name, declared)
+            sentences.append(f"Any {shown} but {', '.join(declared.levels or ())} counts as {declared.other}.")
+        sentences += rare_level_sentences(shown, declared)
     if score.untested:
         sentences.append(f"Too few patients showed whether the score holds where {untested_in_words(score.untested)}.")
     return [" ".join(sentences)] if sentences else []

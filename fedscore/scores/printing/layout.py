@@ -1,5 +1,6 @@
 """A score in a reader's words: items and their rows, and a formula's lines."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from fedscore.scores.structure.rare_levels import without_unscored
 from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.terms import Term
-from fedscore.terms.grammar import PRODUCT, digits, significant
+from fedscore.terms.grammar import PRODUCT, TEST, digits, significant
 
 
 @dataclass(frozen=True)
@@ -34,25 +35,37 @@ def items(score: Score) -> list[Item]:
         elif len(names) == 1:
             gathered.setdefault(title, []).append((_label(spelled_out(term, score.predictors), score), row))
         else:
-            gathered.setdefault(in_words(term), []).append(("true", row))
+            gathered.setdefault(in_words(term, score.predictors), []).append(("true", row))
     return [Item(title, tuple(rows)) for title, rows in gathered.items()]
 
 
-def in_words(test: Term) -> str:
+def in_words(test: Term, predictors: Mapping[str, Predictor]) -> str:
     """A yes/no term for a reader who does not know that "and" comes before "or"."""
-    if test.op == "level":
-        return f"{test.name} is " + (test.levels[0] if len(test.levels) == 1 else f"({' or '.join(test.levels)})")
     if test.op == "not":
-        return f"not ({in_words(test.args[0])})"
+        return f"not ({in_words(test.args[0], predictors)})"
     if test.op in ("and", "or"):
-        inner = (f"({in_words(arg)})" if arg.op in ("and", "or") else in_words(arg) for arg in parts(test, test.op))
-        return f" {test.op} ".join(inner)
-    return f"{test.name} is not measured" if test.op == "missing" else str(test)
+        inner = ((arg.op, in_words(arg, predictors)) for arg in parts(test, test.op))
+        return f" {test.op} ".join(f"({text})" if op in ("and", "or") else text for op, text in inner)
+    if test.op == "level":
+        levels = test.levels[0] if len(test.levels) == 1 else f"({' or '.join(test.levels)})"
+        return f"{label_of(test.name, predictors)} is {levels}"
+    if test.op == "missing":
+        return f"{label_of(test.name, predictors)} is not measured"
+    if test.binding == TEST and [arg.op for arg in test.args] == ["variable", "number"]:
+        declared = predictors.get(test.args[0].name, Predictor())
+        return f"{declared.label or test.args[0]} {test.op} {test.args[1]}" + f" {declared.unit or ''}".rstrip()
+    return str(test)
+
+
+def label_of(name: str, predictors: Mapping[str, Predictor]) -> str:
+    """What a reader is shown for a predictor: its label, or else its name."""
+    return (name in predictors and predictors[name].label) or name
 
 
 def heading(name: str, declared: Predictor) -> str:
-    """A predictor's name with its unit."""
-    return f"{name} ({declared.unit})" if declared.unit else name
+    """A predictor's label or name, with its unit unless that ends the label already."""
+    shown, unit = declared.label or name, f" ({declared.unit})"
+    return shown.removesuffix(unit) + unit if declared.unit else shown
 
 
 def imputed_text(declared: Variable) -> str | None:

@@ -51,12 +51,16 @@ class Tree(Record):
 
     def question(self, test: Term) -> str:
         """A node's test in words."""
-        return in_words(without_unscored(test, self.score.predictors))
+        return in_words(without_unscored(test, self.score.predictors), self.score.predictors)
 
     @property
     def remarks(self) -> list[str]:
         """How the tree treats levels that too few patients had, and what a private one rests on."""
-        rare = [text for name, each in self.score.predictors.items() for text in rare_level_sentences(name, each)]
+        rare = [
+            text
+            for name, each in self.score.predictors.items()
+            for text in rare_level_sentences(each.label or name, each)
+        ]
         return [*rare, _ON_SYNTHETIC] if self.private else rare
 
     def card(self) -> Score:
@@ -66,7 +70,7 @@ class Tree(Record):
         predictors = {name: each.model_copy(update={"fitted": None}) for name, each in self.score.predictors.items()}
         bands = list(dict.fromkeys(rule["then"] for rule in rules))
         card = convert(Rules.model_validate({"bands": bands, "predictors": predictors, "rules": rules}))
-        return card.model_copy(update=self.score.model_dump(include={"name", "outcome", "event", "non_event"}))
+        return card.model_copy(update=self.score.model_dump(include={"name", "outcome", "label", "event", "non_event"}))
 
     def __str__(self) -> str:
         about = "about " if self.private else ""

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 
+import numpy as np
+
 from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError
 from fedscore.records import explained, suggestion
 from fedscore.scores.printing.layout import imputed_text
 from fedscore.scores.score import Score
+from fedscore.scores.shapes import is_test
 from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
@@ -15,7 +18,7 @@ from fedscore.study.search import Search
 from fedscore.study.spelling import ANSWERS, MISSING, fold, fold_name, listed
 from fedscore.study.study import Study
 from fedscore.study.time_units import plain_unit
-from fedscore.terms import Term, apply, level, missing, number, variable
+from fedscore.terms import Program, Term, apply, level, missing, number, variable
 
 Rewrite = Callable[[Term], Term]
 """Turns a leaf that names one predictor into a term on the study's column."""
@@ -41,6 +44,11 @@ def adapted(score: Score, study: Study, note: Note = ignore_note) -> Score:
         variables[column], rewrites[name] = adapt(column, score.predictors[name], study.predictors[column], note)
 
     def rewritten(term: Term) -> Term:
+        if len(term.variables) == 1 and is_test(term):
+            (name,) = term.variables
+            column = name_in(variables, name) or name
+            if variables[column].levels and not score.predictors[name].levels:
+                return _as_level_test(term, score.predictors[name], column, variables[column])
         return (
             apply(term.op, *map(rewritten, term.args))
             if term.args
@@ -114,7 +122,7 @@ def _category(name: str, own: Variable, declared: Predictor, note: Note) -> tupl
         held = (each for each, found in meaning.items() if found in leaf.levels)
         return missing(name) if leaf.op == "missing" else level(name, held)
 
-    return Variable(levels=tuple(meaning), typical=typical, unit=own.unit), rewrite
+    return Variable(levels=tuple(meaning), typical=typical, label=own.label, unit=own.unit), rewrite
 
 
 def _same_level(text: str, own: Variable, count: int) -> str | None:
@@ -132,13 +140,40 @@ def _same_level(text: str, own: Variable, count: int) -> str | None:
 def _coded_number(name: str, own: Variable, declared: Predictor) -> tuple[Variable, Rewrite]:
     """A number in the score, such as a grade or a yes/no input, that is a category in the study."""
     try:
-        values = {each: float(ANSWERS.get(fold(each), each)) for each in declared.all_levels}
+        values = _level_values(declared)
     except ValueError:
         levels = listed(declared.all_levels)
         raise MismatchError(f"{name!r} is a number in the score, but has the levels {levels} in the study") from None
+    typical = next((each for each, value in values.items() if value == own.typical), None)
     worth = {level(name, [each]): value for each, value in values.items()}
-    worth |= {} if own.typical is None else {missing(name): float(own.typical)}
-    low, high = own.fitted or (min(worth.values()), max(worth.values()))
-    parts = [apply("*", number(min(max(value, low), high)), test) for test, value in worth.items()]
-    total = reduce(lambda left, right: apply("+", left, right), parts)
-    return Variable(levels=declared.all_levels), lambda leaf: missing(name) if leaf.op == "missing" else total
+    worth |= {} if own.typical is None or typical else {missing(name): float(own.typical)}
+    held = np.clip(list(worth.values()), *own.fitted or (None, None)).tolist()
+    parts = [
+        test if value == 1 else apply("*", number(value), test)
+        for test, value in zip(worth, held, strict=True)
+        if value
+    ]
+    total = reduce(lambda left, right: apply("+", left, right), parts or [number(0)])
+    coded = Variable(levels=declared.all_levels, typical=typical, label=own.label)
+    return coded, lambda leaf: missing(name) if leaf.op == "missing" else total
+
+
+def _level_values(declared: Predictor) -> dict[str, float]:
+    return {each: float(ANSWERS.get(fold(each), each)) for each in declared.all_levels}
+
+
+def _as_level_test(test: Term, own: Variable, column: str, coded: Variable) -> Term:
+    """A test of a number that the study reads as a category, such as `grade >= 2`, as the levels that pass it."""
+    (name,), values = test.variables, np.array([*_level_values(coded).values(), np.nan])
+    *passes, when_missing = Program.of([test], {name: own}).run({name: values}, np.arange(len(values)))[0] == 1
+    levels = [each for each, passed in zip(coded.all_levels, passes, strict=True) if passed]
+    if own.typical is None and all(part.op != "missing" for part in test.walk()):
+        # The score has no answer for a missing value, and must not be given one here.
+        when_missing = False
+    if not levels:
+        return missing(column) if when_missing else apply(">=", number(0), number(1))
+    if when_missing == (coded.typical in levels):
+        return level(column, levels)
+    if when_missing:
+        return apply("or", level(column, levels), missing(column))
+    return apply("and", level(column, levels), apply("not", missing(column)))
