@@ -1,8 +1,8 @@
 """The check that a score and a study mean the same class of the outcome by its event."""
 
 from fedscore.errors import InputError
-from fedscore.scores.events import meanings
 from fedscore.scores.score import Score
+from fedscore.study.events import meanings
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import fold_name, listed
 

@@ -12,7 +12,6 @@ from fedscore.arrays import Columns, Floats, Integers
 from fedscore.errors import FedscoreWarning
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
-from fedscore.scores.events import event_in_words
 from fedscore.scores.links import AnyLink, Logistic
 from fedscore.scores.ownership import Own, Spread
 from fedscore.scores.risk_bands import Band, check_bands
@@ -21,6 +20,7 @@ from fedscore.scores.short_json import short_json
 from fedscore.scores.weighted_sums import WeightedSum, WeightedSums
 from fedscore.storage import write_files
 from fedscore.study.bins import Variable
+from fedscore.study.events import event_in_words
 from fedscore.study.predictor import Label, check_labels
 from fedscore.study.search import Form
 from fedscore.study.spelling import Codes

@@ -2,7 +2,7 @@
 
 from fedscore.data.readers.table import Table
 from fedscore.data.values.cells import Note
-from fedscore.scores.events import event_in_words
+from fedscore.study.events import event_in_words
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import repeated
 from fedscore.study.study import Study
