@@ -17,6 +17,10 @@ def init(
     outcome: Annotated[str, typer.Option(metavar="COL", help="The outcome's column.")],
     out: Annotated[Path, typer.Option(metavar="STUDY", help="The study file to write.")],
     time: Annotated[str | None, typer.Option(metavar="COL", help="The time to the event or to censoring.")] = None,
+    entry: Annotated[
+        str | None, typer.Option(metavar="COL", help="The time at which a row's follow-up starts: delayed entry.")
+    ] = None,
+    hazards: Annotated[str | None, typer.Option(help="With competing events: fine-gray or cause-specific.")] = None,
     site: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's site.")] = None,
     kind: Annotated[str | None, typer.Option(help="binary, continuous, ordinal, survival or competing.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
@@ -42,7 +46,9 @@ def init(
     from fedscore.data.drafting.outcome import OutcomeOptions
     from fedscore.data.drafting.study import draft_study, save_draft
 
-    wanted = OutcomeOptions(outcome, kind, time, items(event), items(levels), horizon or (), unit, label)
+    wanted = OutcomeOptions(
+        outcome, kind, time, items(event), items(levels), horizon or (), unit, label, entry, hazards
+    )
     layout = table_layout(table, sheet, names, missing=items(missing))
     study = draft_study(
         table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note

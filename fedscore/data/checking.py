@@ -6,6 +6,7 @@ import pandas as pd
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_predictor
+from fedscore.data.delayed_entry import check_entry, check_intervals
 from fedscore.data.patient_ids import hashed_column, names_returning_patients
 from fedscore.data.repeated_measurements import read_history
 from fedscore.data.values.cells import Column, Reading
@@ -25,13 +26,16 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
         raise InputError(f"{reading.table.name}: there are no rows")
     columns = read_predictors(study, reading, measured)
     outcome, time = read_outcome(reading, study.outcome)
+    entry = read_entry(reading, study.outcome, outcome, time)
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = read_patients(reading.column(study.patient)) if study.patient else None
     weight = read_weights(reading.column(study.weight)) if study.weight else None
     reading.finish()
     if not study.patient:
         _point_out_ids(reading)
-    return Cohort(columns, outcome, time, patient, date, weight)
+    cohort = Cohort(columns, outcome, time, patient, date, weight, entry)
+    check_intervals(study, reading, cohort)
+    return cohort
 
 
 def read_predictors(study: Study, reading: Reading, measured: Reading | None = None) -> dict[str, Floats]:
@@ -50,6 +54,16 @@ def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Float
         time = _read_required(column)
         column.refuse(time < 0, "is a negative time")
     return outcome, time
+
+
+def read_entry(reading: Reading, declared: Declaration, status: Floats, time: Floats | None) -> Floats | None:
+    """Each row's time of entry, if the study has delayed entry. Faults go to the reading."""
+    if not declared.entry or time is None:
+        return None
+    column = reading.column(declared.entry)
+    entry = _read_required(column)
+    check_entry(column, entry, time, status)
+    return entry
 
 
 def read_weights(column: Column) -> Floats:

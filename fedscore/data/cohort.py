@@ -24,6 +24,8 @@ class Cohort:
     date: NDArray[np.datetime64] | None = None
     weight: Floats | None = None
     """Each row's sampling weight, as the table gives it. A query takes `Site.weights`, which are scaled."""
+    entry: Floats | None = None
+    """With delayed entry, the time after which each row is at risk."""
 
     def __len__(self) -> int:
         return len(self.outcome)
@@ -37,6 +39,7 @@ class Cohort:
             None if self.patient is None else self.patient[rows],
             None if self.date is None else self.date[rows],
             None if self.weight is None else self.weight[rows],
+            None if self.entry is None else self.entry[rows],
         )
 
     def is_other_than(self, patients: Integers) -> Flags:
@@ -52,7 +55,7 @@ class Cohort:
     def digest(self) -> bytes:
         """A hash of the parsed values, so the same however the file was saved. It never leaves the site."""
         digest = hashlib.sha256()
-        for values in (*self.columns.values(), self.outcome, self.time):
+        for values in (*self.columns.values(), self.outcome, self.time, self.entry):
             if values is not None:
                 digest.update(np.where(np.isnan(values), np.inf, values + 0.0).tobytes())
         return digest.digest()

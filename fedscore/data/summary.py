@@ -14,7 +14,9 @@ def summarise_site(study: Study, name: str, cohort: Cohort) -> str:
         counts.append(f"{np.sum(cohort.outcome == 1):,} events")
     if study.outcome.competing:
         counts.append(f"{np.sum(cohort.outcome == 2):,} competing events")
-    if cohort.time is not None:
+    if cohort.time is not None and cohort.entry is not None:
+        counts.append(f"entries from {cohort.entry.min():g} to {cohort.entry.max():g}, last exit {cohort.time.max():g}")
+    elif cohort.time is not None:
         counts.append(f"longest follow-up {cohort.time.max():g}")
     lines = [f"{name}: {', '.join(counts)}"]
     shares = {column: np.isnan(values).mean() for column, values in cohort.columns.items()}

@@ -1,8 +1,9 @@
 """What a study declares about its outcome."""
 
-from typing import Annotated, NamedTuple, Self
+import math
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from fedscore.records import Record, suggestion
 from fedscore.study.predictor import Label
@@ -27,7 +28,7 @@ OUTCOME_KINDS = {
     "competing": OutcomeKind("fedscore.outcomes.competing:Competing", ("event", "non_event", "time", "competing")),
 }
 
-_KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon")
+_KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon", "entry", "start", "hazards")
 _MOST_THRESHOLDS = 6
 """In a private study each takes a group of its own, and so adds noise."""
 
@@ -55,6 +56,12 @@ class Declaration(Record):
     main: Code | None = None
     """The grade from which an ordinal score's `risk` is counted; by default the one that halves the patients best."""
     time: str | None = None
+    entry: str | None = None
+    """The column of delayed entry: a row is at risk after this time. It counts from the same origin as `time`."""
+    start: NonNegativeFloat | None = None
+    """The time from which risks count, for a patient who has had no event by then. By default, follow-up's start."""
+    hazards: Literal["fine-gray", "cause-specific"] | None = None
+    """How competing events are modelled; by default as by Fine and Gray."""
     horizon: Annotated[tuple[PositiveFloat, ...], BeforeValidator(one_or_more)] = ()
     thresholds: Annotated[tuple[float, ...], BeforeValidator(one_or_more), Field(max_length=_MOST_THRESHOLDS)] = ()
     """The risks at which a decision would be taken, for net benefit."""
@@ -86,7 +93,8 @@ class Declaration(Record):
         needs = OUTCOME_KINDS[self.kind].needs
         if lacking := [key for key in needs if not getattr(self, key)]:
             raise ValueError(f"a {self.kind} outcome needs {listed(lacking)}")
-        allowed = (*needs, "horizon") if self.time else needs
+        allowed = (*needs, "horizon", "entry", "start") if self.time else needs
+        allowed += ("hazards",) * bool(self.competing)
         if needless := [key for key in _KIND_KEYS if getattr(self, key) and key not in allowed]:
             raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")
         if twice := repeated(value for group in self._groups for value in set(map(fold, group))):
@@ -97,6 +105,8 @@ class Declaration(Record):
             raise ValueError("`main` must be one of an ordinal outcome's `levels`, and not the lowest")
         if len(set(self.horizon)) < len(self.horizon):
             raise ValueError("a `horizon` is given twice")
+        if self.start and min(self.horizon, default=math.inf) <= self.start:
+            raise ValueError("a `horizon` must come after `start`; both count from the origin of `time`")
         if self.thresholds and not self.codes:
             raise ValueError(f"`thresholds` are risks, and a {self.kind} outcome has none")
         if not all(0 < each < 1 for each in self.thresholds) or len(set(self.thresholds)) < len(self.thresholds):

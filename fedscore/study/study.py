@@ -86,7 +86,7 @@ class Study(Record):
     def roles(self) -> list[str]:
         """The columns that are something other than predictors."""
         named = (self.site, self.patient, self.date, self.weight, self.outcome.column, self.outcome.time)
-        return [name for name in named if name is not None]
+        return [name for name in (*named, self.outcome.entry) if name is not None]
 
     @property
     def columns(self) -> list[str]:
@@ -117,7 +117,7 @@ class Study(Record):
         if roles:
             raise ValueError(
                 f"{listed(roles)} has two roles; a column is only one of site, patient, date, weight, outcome, time, "
-                "predictor"
+                "entry, predictor"
             )
         if self.max_weight and not self.weight:
             raise ValueError("`max_weight` has no effect without `weight`")

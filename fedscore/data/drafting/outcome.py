@@ -32,6 +32,8 @@ class OutcomeOptions:
     horizon: Sequence[float] = ()
     unit: str | None = None
     label: str | None = None
+    entry: str | None = None
+    hazards: str | None = None
 
 
 def draft_outcome(reading: Reading, options: OutcomeOptions) -> Declaration:
@@ -57,6 +59,7 @@ def draft_outcome(reading: Reading, options: OutcomeOptions) -> Declaration:
         codes = _events(column, counts, options.event, kind)
     with explained(column.place):
         given = {"kind": kind, "column": options.column, "time": options.time, "horizon": options.horizon}
+        given |= {"entry": options.entry, "hazards": options.hazards}
         declared = Declaration.model_validate(given | codes | {"unit": _unit(reading, options)})
     chosen = "".join(f"; {key.replace('_', '-')}: {listed(values)}" for key, values in codes.items())
     flag = "--event" if "event" in codes else "--levels" if codes else "--kind"

@@ -42,7 +42,7 @@ def draft_study(
     note: Note = ignore_note,
 ) -> Study:
     """A study with no range or observed extreme, and few rare levels. A note reports each choice."""
-    named = [name for name in (options.column, options.time, site, patient, date, *ignore) if name]
+    named = [name for name in (options.column, options.time, options.entry, site, patient, date, *ignore) if name]
     table = read_table(source, layout, expected=named)
     reading = Reading(table, note=note)
     spelt = {name: reading.column(name).name for name in named}
