@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 
 from fedscore.arrays import Floats, Integers
 from fedscore.federation.context import StudyContext
@@ -135,7 +136,7 @@ def _regression(
         # The Hessian is only approximate where one predictor nearly determines another. So after a step that
         # overshoots, the next is shorter.
         pace = pace / 2 if np.sum(pull * move) < -np.sum(last_pull * move) / 2 else min(1.25 * pace, 1)
-        move = np.linalg.solve(np.kron(within, covariance) + np.diag(ridge.ravel()), pull.ravel()).reshape(wanted.shape)
+        move = _newton_step(within, covariance, ridge, pull)
         change = shapes.T @ (move @ centred)
         usual = math.sqrt(shares @ np.mean(change**2, axis=1))
         move *= pace / max(
@@ -143,6 +144,15 @@ def _regression(
         )
         weights, last_pull = weights + move, pull
     return levels, weights
+
+
+def _newton_step(within: Floats, covariance: Floats, ridge: Floats, pull: Floats) -> Floats:
+    """The Hessian is the Kronecker product of two covariances. Rounding may have left the first just indefinite."""
+    values, vectors = np.linalg.eigh(within)
+    hessian = np.kron((vectors * values.clip(0)) @ vectors.T, covariance)
+    hessian[np.diag_indices_from(hessian)] += ridge.ravel()
+    factor = cho_factor(hessian.T, lower=True, overwrite_a=True, check_finite=False)
+    return np.asarray(cho_solve(factor, pull.ravel(), check_finite=False)).reshape(pull.shape)
 
 
 def _chances(levels: Floats, shapes: Floats, weights: Floats, earlier: Floats) -> Floats:
