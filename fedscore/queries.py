@@ -5,6 +5,7 @@ from typing import Any
 from fedscore.binning.census import Census
 from fedscore.binning.life_table import NoisedLifeTable, OwnFollowUp
 from fedscore.binning.noised_census import NoisedCensus
+from fedscore.binning.weighting import WeightSums
 from fedscore.development.objective_queries import Classification, Distillation
 from fedscore.federation.query import Query
 from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
@@ -32,6 +33,7 @@ from fedscore.validation.strata.queries import StratumMeasurement, StratumRecali
 
 _REGISTERED: tuple[type[Query[Any]], ...] = (
     Census,
+    WeightSums,
     NoisedCensus,
     OwnFollowUp,
     NoisedLifeTable,

@@ -13,8 +13,9 @@ from fedscore.binning.noised_counting import count_with_noise
 from fedscore.binning.noised_histogram import PLAIN_COUNT
 from fedscore.binning.predictor_bins import category_bins, counts_by_code, number_bins
 from fedscore.binning.timeline import agree_timeline
+from fedscore.binning.weighting import agree_weighting, notes_on_weighting
 from fedscore.federation.privacy.accounting import Allowance
-from fedscore.federation.rounds import Procedure
+from fedscore.federation.rounds import Procedure, both
 from fedscore.scores.structure.rare_levels import rare_level_sentences
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, PredictorBins
 from fedscore.study.level_order import plain_order
@@ -40,7 +41,10 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
     """
     pooled = pooled and not allowance
     fewest = 1 if pooled and study.search.regression_only else SMALL_CELL
-    counting = yield from count_with_noise(study, allowance) if allowance else count_columns(study)
+    if allowance:
+        counting, weighting = (yield from count_with_noise(study, allowance)), None
+    else:
+        counting, weighting = yield from both(count_columns(study), agree_weighting(study))
     declared, histograms = study.outcome, counting.histograms
     timeline = None
     notes: list[str] = []
@@ -81,7 +85,9 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
         main_grade=declared.main,
         noised=True if allowance else None,
         follow_up=counting.follow_up,
+        weighting=weighting,
     )
+    notes += notes_on_weighting(weighting, binning.outcome.counts)
     rare = {name: rare_levels(study.predictors[name], counting.columns[name].counts, fewest) for name in allowed}
     return Agreement(
         binning, tuple(notes), {name: own for name, own in rare.items() if own and not (pooled or allowance)}

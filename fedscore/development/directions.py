@@ -39,7 +39,7 @@ def contradicted_directions(context: StudyContext, score: Score) -> Procedure[li
     steps = {name: own for name in directed if (own := _steps(context, name))}
     models = [_model(context, score, name, own) for name, own in steps.items()]
     solutions = yield from fit_weights(
-        context, EVERYONE, models, ridge=RIDGE, rounds=_TEST_ROUNDS, tolerance=_TEST_TOLERANCE
+        context, EVERYONE, models, ridge=RIDGE, rounds=_TEST_ROUNDS, tolerance=_TEST_TOLERANCE, with_errors=True
     )
     notes = (_note(context, name, steps[name], solution) for name, solution in zip(steps, solutions, strict=True))
     return [note for note in notes if note]
@@ -85,8 +85,7 @@ def _note(context: StudyContext, name: str, steps: list[Term], solution: Solutio
     count = len(steps)
     fitted = len(solution.parameters)
     dispersion = outcome.dispersion(solution.loss, max(solution.patients - fitted, 1))
-    penalty = np.diag(np.where(np.arange(fitted) < len(outcome.start), 0, RIDGE))
-    covariance = dispersion * np.linalg.pinv(solution.hessian + penalty, hermitian=True)[-count:, -count:]
+    covariance = solution.covariance(dispersion, RIDGE * (np.arange(fitted) >= len(outcome.start)))[-count:, -count:]
     against = solution.parameters[-count:] * (-1 if direction == "increasing" else 1)
 
     def z(contrast: Floats) -> float:

@@ -1,6 +1,7 @@
 """A global test of whether the predictors bear on the outcome at all."""
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.special import chdtrc
 
 from fedscore.binning.bin_terms import plain_terms
@@ -32,12 +33,20 @@ def global_p_value(context: StudyContext) -> Procedure[float]:
         return 1.0
     null = Model(terms=(), parameters=tuple(context.outcome.start))
     without, full = yield from fit_weights(
-        context, EVERYONE, [null, null.on(terms)], ridge=_RIDGE, rounds=NULL_ROUNDS, tolerance=_TOLERANCE
+        context,
+        EVERYONE,
+        [null, null.on(terms)],
+        ridge=_RIDGE,
+        rounds=NULL_ROUNDS,
+        tolerance=_TOLERANCE,
+        with_errors=True,
     )
     dispersion = context.outcome.dispersion(without.loss, without.patients)
     information, _ = Quadratic.at_optimum(terms, full, dispersion, ridge=0).profile
-    eigenvalues = np.linalg.eigvalsh(information).clip(0)
-    shares = eigenvalues / (eigenvalues + _RIDGE)
+    variance = information
+    if context.outcome.robust:
+        variance = information @ full.covariance(dispersion)[-len(terms) :, -len(terms) :] @ information / dispersion
+    shares = eigh(variance, information + _RIDGE * np.eye(len(terms)), eigvals_only=True).clip(0)
     if not shares.any():
         return 1.0
     scale = shares @ shares / shares.sum()

@@ -8,6 +8,7 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.federation.site import Site
 from fedscore.fitting.predictions import AboutPredictions, linear_predictors
+from fedscore.outcomes.concordant_pairs import stage_placements
 from fedscore.scores.links import Logistic
 from fedscore.study.bins import Binning
 
@@ -39,14 +40,14 @@ class Classification(AboutPredictions[ClassTotals]):
 
     def answer(self, site: Site) -> ClassTotals:
         rows, lines = linear_predictors(site, self.predictions)
-        events = site.cohort.outcome[rows]
+        events, weights = site.cohort.outcome[rows], site.weights[rows]
         groups = 1 + max(map(len, self.edges))
         sums = []
         for eta, edges in zip(lines, self.edges, strict=True):
             # Weighting the classes equally moves the best intercept to even odds; the published one stays as it is.
-            loss = np.logaddexp(0, (1 - 2 * events) * (eta - site.context.outcome.start[0]))
+            loss = weights * np.logaddexp(0, (1 - 2 * events) * (eta - site.context.outcome.start[0]))
             group = np.searchsorted(edges, eta, side="right")
-            by_group = (np.bincount(group, weights, groups) for weights in (None, events, Logistic().predict(eta)))
+            by_group = (np.bincount(group, weights * each, groups) for each in (1, events, Logistic().predict(eta)))
             sums.append((loss @ events, loss @ (1 - events), *by_group))
         return ClassTotals._make(np.array(field, float) for field in zip(*sums, strict=True))
 
@@ -74,23 +75,22 @@ class Distillation(AboutPredictions[DistillationTotals]):
     Answer = DistillationTotals
 
     def answer(self, site: Site) -> DistillationTotals:
-        from scipy.stats import kendalltau
-
         binning, outcome = site.context.binning, site.context.outcome
         rows, lines = linear_predictors(site, self.predictions)
-        weight = _rarity(binning, site.cohort.outcome[rows])
+        sampling = site.weights[rows]
+        weight = sampling * _rarity(binning, site.cohort.outcome[rows])
         observed = (site.cohort.outcome[rows] - outcome.centre) / outcome.unit
         count = min(_MOST_MARKS, 2 + binning.patients // _PATIENTS_A_MARK)
         marks = (
             np.linspace(binning.outcome.edges[0], binning.outcome.edges[-1], count) - outcome.centre
         ) / outcome.unit
-        reached = _excess(observed, marks)
+        reached = _excess(observed, sampling, marks)
         sums = []
         for eta in lines:
-            tau = kendalltau(eta.round(9), observed).statistic if len(rows) > 1 else math.nan
-            pairs = 0 if math.isnan(tau) else len(rows) * (len(rows) - 1) / binning.patients
-            errors = [len(rows), weight.sum(), weight @ (observed - eta) ** 2, pairs, pairs and pairs * tau]
-            sums.append((*errors, np.sum(eta - observed), _excess(eta, marks) - reached))
+            tau = _kendall_tau(eta.round(9), observed, sampling)
+            pairs = 0 if math.isnan(tau) else (sampling.sum() ** 2 - sampling @ sampling) / binning.patients
+            errors = [sampling.sum(), weight.sum(), weight @ (observed - eta) ** 2, pairs, pairs and pairs * tau]
+            sums.append((*errors, sampling @ (eta - observed), _excess(eta, sampling, marks) - reached))
         return DistillationTotals._make(np.array(field, float) for field in zip(*sums, strict=True))
 
 
@@ -105,9 +105,19 @@ def _rarity(binning: Binning, values: Floats) -> Floats:
     return weights
 
 
-def _excess(values: Floats, marks: Floats) -> Floats:
-    """Σ max(value − mark, 0) at each mark: the area beyond it under the values' survival curve."""
-    ordered = np.sort(values)
-    below = np.searchsorted(ordered, marks)
-    excess: Floats = values.sum() - np.concatenate([[0], ordered.cumsum()])[below] - (len(values) - below) * marks
-    return excess
+def _kendall_tau(first: Floats, second: Floats, weights: Floats) -> float:
+    """Tau-b, in which a pair counts for the product of its weights. It is NaN if either is constant."""
+    ranks = [np.unique(each, return_inverse=True)[1] for each in (first, second)]
+    if not all(each.any() for each in ranks):
+        return math.nan
+    agreeing, pairs = (each.sum() for each in stage_placements(-ranks[1], weights, weights, first))
+    untied = weights.sum() ** 2 - np.sum(np.bincount(ranks[0], weights) ** 2)
+    return float((2 * agreeing - pairs) / math.sqrt(max(pairs * untied, 1e-300)))
+
+
+def _excess(values: Floats, weights: Floats, marks: Floats) -> Floats:
+    """Σ weight × max(value − mark, 0) at each mark: the area beyond it under the values' survival curve."""
+    order = np.argsort(values)
+    below = np.searchsorted(values[order], marks)
+    total, weight = (each.sum() - np.append(0, each[order].cumsum())[below] for each in (weights * values, weights))
+    return np.asarray(total - weight * marks)

@@ -56,13 +56,13 @@ def criterion(context: StudyContext, fitted: Fitted, penalty: float = 2) -> floa
     outcome, patients, score = context.outcome, context.binning.patients, fitted.score
     dispersion = outcome.dispersion(fitted.loss, patients)
     parameters = FORMS[score.form].parameter_count(score)
-    deviance = 2 * fitted.loss / dispersion + patients * math.log(dispersion * outcome.unit**2)
+    deviance = 2 * fitted.loss / dispersion + patients / outcome.design_effect * math.log(dispersion * outcome.unit**2)
     return float(deviance + penalty * (parameters + len(outcome.start)))
 
 
 def _classification(sums: ClassTotals, sensitivity: float) -> dict[str, float]:
     patients, events, expected = sums.patients, sums.events, sums.expected
-    cases, others = max(events.sum(), 1), max(patients.sum() - events.sum(), 1)
+    cases, others = max(events.sum(), 1e-9), max(patients.sum() - events.sum(), 1e-9)
     found, flagged = (np.concatenate([[0], each[::-1].cumsum()]) for each in (events, patients))
     tenth = (10 * (patients.cumsum() - patients / 2) // patients.sum()).astype(int)
     return {

@@ -63,9 +63,7 @@ class Site:
     @cached_property
     def weights(self) -> Floats:
         """Each row's sampling weight, scaled to a mean of 1 over the consortium. Without any, each is 1."""
-        if self.cohort.weight is None:
-            return np.ones(len(self.cohort))
-        return self.cohort.weight / (self.context.binning.mean_weight or 1.0)
+        return self.context.outcome.weights(self.cohort, np.arange(len(self.cohort)))
 
     @cached_property
     def context(self) -> StudyContext:

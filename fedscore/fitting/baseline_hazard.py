@@ -58,10 +58,10 @@ def match_observed(
 
 
 def projection_errors(context: StudyContext, scores: Sequence[Score]) -> Procedure[list[float]]:
-    """The standard error of each score's log baseline hazard, if it rests on projected follow-up; and else 0."""
+    """The standard error of each score's log baseline hazard, if it rests on weights or projection; and else 0."""
     predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
     shaped = yield from hazard_shapes(context, predictions, own_slope=False)
-    if shaped.sites < 2 or not shaped.short_sites:
+    if not ((shaped.sites > 1 and shaped.short_sites) or (shaped.sites and context.outcome.is_weighted)):
         return [0.0] * len(scores)
     totals = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
     return [context.outcome.level_error(sums) for sums in totals.lines()]

@@ -5,7 +5,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, Integers
 from fedscore.federation.query import Demands, Query
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
@@ -13,7 +13,7 @@ from fedscore.fitting.model import Model
 from fedscore.fitting.predictions import linear_predictors
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.fitting.site_likelihood import site_likelihood, term_values
-from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
+from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms, score_products
 from fedscore.study.search import Baseline
 from fedscore.terms import Term
 
@@ -29,6 +29,17 @@ class Curvatures(NamedTuple):
     gradient: Floats
     """Minus the gradient of the loss."""
     hessian: Floats
+    products: Floats
+    """Of each patient's part in the gradient, for a sandwich variance. Each is empty unless that is wanted."""
+
+
+class _Tried(NamedTuple):
+    """One model's likelihood at a site."""
+
+    line: int
+    likelihood: LikelihoodTerms
+    columns: Floats
+    rows: Integers
 
 
 class Derivatives(Query[Curvatures]):
@@ -41,6 +52,8 @@ class Derivatives(Query[Curvatures]):
     models: tuple[Model, ...]
     held: bool = True
     """Whether variables are held to their fitted ranges."""
+    robust: bool = False
+    """Whether the sums for a sandwich variance are wanted."""
 
     def answer(self, site: Site) -> Curvatures:
         terms = self._terms()
@@ -49,11 +62,12 @@ class Derivatives(Query[Curvatures]):
         line = {term: index for index, term in enumerate(terms)}
         designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
         likelihoods = (
-            (line, at(model.weights @ own, model.nuisance), own)
+            _Tried(line, at(model.weights @ own, model.nuisance), own, site.rows(self.subset))
             for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
             if values.shape[1]
         )
-        return _curvatures(likelihoods, [len(model.parameters) for model in self.models], values.shape[1])
+        sizes = [len(model.parameters) for model in self.models]
+        return _curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
 
     def demands(self) -> Demands:
         return self.subset.demands(self._terms(), len(self.models))
@@ -76,36 +90,38 @@ class Recalibration(Query[Curvatures]):
         rows, eta = linear_predictors(site, self.predictions)
         at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline)
         return recalibration_sums(
-            self.trials, {line: (at, own) for line, own in enumerate(eta) if len(rows)}, len(rows)
+            site, self.trials, {line: (at, own, rows) for line, own in enumerate(eta) if len(rows)}, len(rows)
         )
 
     def demands(self) -> Demands:
         return demands_of(self.predictions)
 
 
-def recalibration_sums(trials: Trials, lines: Mapping[int, tuple[Likelihood, Floats]], patients: int) -> Curvatures:
-    """The derivatives in the nuisance parameters and one slope, given each line's likelihood and linear predictors.
+def recalibration_sums(
+    site: Site, trials: Trials, lines: Mapping[int, tuple[Likelihood, Floats, Integers]], patients: int
+) -> Curvatures:
+    """The derivatives in the nuisance parameters and one slope, from each line's likelihood, linear predictor and rows.
 
     A line that has no patients here is left out, and its trials get zeros.
     """
 
-    def tried(line: int, parameters: tuple[float, ...]) -> tuple[LikelihoodTerms, Floats]:
-        at, eta = lines[line]
-        return at(parameters[-1] * eta, np.array(parameters[:-1])), eta[None]
+    def tried(place: int, line: int, parameters: tuple[float, ...]) -> _Tried:
+        at, eta, rows = lines[line]
+        return _Tried(place, at(parameters[-1] * eta, np.array(parameters[:-1])), eta[None], rows)
 
-    likelihoods = ((place, *tried(*trial)) for place, trial in enumerate(trials) if trial[0] in lines)
-    return _curvatures(likelihoods, [len(parameters) for _, parameters in trials], patients)
+    likelihoods = (tried(place, *trial) for place, trial in enumerate(trials) if trial[0] in lines)
+    sizes = [len(parameters) for _, parameters in trials]
+    return _curvatures(site, likelihoods, sizes, patients, site.context.outcome.robust)
 
 
-def _curvatures(
-    likelihoods: Iterable[tuple[int, LikelihoodTerms, Floats]], sizes: list[int], patients: int
-) -> Curvatures:
+def _curvatures(site: Site, likelihoods: Iterable[_Tried], sizes: list[int], patients: int, robust: bool) -> Curvatures:
     count, most = len(sizes), max(sizes)
-    sums = Curvatures(
-        np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), np.zeros((count, most, most))
-    )
-    for line, likelihood, columns in likelihoods:
+    matrices = (np.zeros((count, size, size)) for size in (most, most * robust))
+    sums = Curvatures(np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), *matrices)
+    for line, likelihood, columns, rows in likelihoods:
         size = sizes[line]
         sums.loss[line] = likelihood.loss
         sums.gradient[line, :size], sums.hessian[line, :size, :size] = likelihood.derivatives(columns)
+        if robust:
+            sums.products[line, :size, :size] = score_products(likelihood.scores(columns), site.cohort, rows)
     return sums

@@ -59,6 +59,16 @@ class Solution:
     patients: float
     converged: bool
     """Whether the step is short, or would gain nothing."""
+    products: Floats
+    """For a sandwich variance, or else empty."""
+
+    def covariance(self, dispersion: float, ridge: Floats | float = 0.0) -> Floats:
+        """Of the parameters: the sandwich if the sites sent its sums, and else the model's own."""
+        penalty = np.eye(len(self.hessian)) * ridge
+        inverse: Floats = np.linalg.pinv(self.hessian + penalty, hermitian=True)
+        return (
+            inverse @ (self.products + dispersion * penalty) @ inverse if self.products.size else dispersion * inverse
+        )
 
 
 def newton(
@@ -102,7 +112,16 @@ def _solution(problem: Problem, trial: Floats, sums: Curvatures, line: int, firs
     predicted_loss = max(sums.loss[line] - gradient @ step + step @ hessian @ step / 2, 0)
     objective = sums.loss[line] + problem.penalty(trial)
     stepped = Solution(
-        trial, objective, step, trial + step, predicted_loss, first_loss, hessian, sums.patients[0], converged=True
+        trial,
+        objective,
+        step,
+        trial + step,
+        predicted_loss,
+        first_loss,
+        hessian,
+        sums.patients[0],
+        True,
+        sums.products[line, :size, :size],
     )
     if np.abs(step).max(initial=0) <= _SHORT_STEP or np.isinf(problem.longest_step).all():
         return stepped

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
 from fedscore.federation.subsets import EVERYONE
@@ -15,6 +17,9 @@ def uncertainties(context: StudyContext, scores: Sequence[Score]) -> Procedure[l
     outcome, found = context.outcome, []
     lines, errors = yield from both(evaluate(context, EVERYONE, scores, "common"), projection_errors(context, scores))
     for line, error in zip(lines, errors, strict=True):
-        known = outcome.uncertainty(line.hessian, outcome.dispersion(line.objective, line.patients))
+        dispersion = outcome.dispersion(line.objective, line.patients)
+        known = outcome.uncertainty(line.hessian / dispersion)
+        if known and outcome.robust:
+            known = outcome.uncertainty(np.linalg.pinv(line.covariance(dispersion), hermitian=True))
         found.append(known and known.model_copy(update={"at_centre": max(known.at_centre, round(error, 6))}))
     return found

@@ -32,8 +32,9 @@ def fit_weights(
     tolerance: float = 1e-3,
     held: bool = True,
     spare_rounds: int = SPARE_ROUNDS,
+    with_errors: bool = False,
 ) -> Procedure[list[Solution]]:
-    """Fit every weight of each model, starting from those that it has."""
+    """Fit every weight of each model, starting from those that it has. A `covariance` needs `with_errors`."""
 
     def problem(model: Model) -> Problem:
         free = np.zeros(len(model.nuisance))
@@ -44,6 +45,6 @@ def fit_weights(
 
     def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:
         tried = tuple(Model(terms=models[index].terms, parameters=trial) for index, trial in trials.items())
-        return Derivatives(subset=subset, models=tried, held=held)
+        return Derivatives(subset=subset, models=tried, held=held, robust=with_errors and context.outcome.robust)
 
     return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)

@@ -24,6 +24,9 @@ from fedscore.study.search import Baseline
 SHIFTS = np.array([-4, -2.2, -1.2, -0.6, -0.25, 0, 0.25, 0.6, 1.2, 2.2, 4])
 """Expected events are summed at each of these shifts of the log odds, so that one round finds the intercept."""
 
+_FEWEST_EVENTS = 0.5
+"""No events count as so many, which keeps the intercept finite."""
+
 
 class Binary(Outcome):
     """The loss is the log loss, and the one nuisance parameter the intercept."""
@@ -33,7 +36,7 @@ class Binary(Outcome):
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
-        others, events = binning.outcome.counts
+        others, events = self.class_totals
         if not (events and others):
             who = "every" if events else "no"
             raise InputError(
@@ -42,10 +45,10 @@ class Binary(Outcome):
         self.start = np.array([math.log(events / others)])
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
-        events = cohort.outcome[rows]
+        events, weights = cohort.outcome[rows], self.fitting_weights(cohort, rows)
 
         def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
-            return BERNOULLI.terms(eta + nuisance[0], events, own_intercept=baseline == "site")
+            return BERNOULLI.terms(eta + nuisance[0], events, own_intercept=baseline == "site", weights=weights)
 
         return at
 
@@ -53,7 +56,9 @@ class Binary(Outcome):
         return Logistic()
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
-        return {"patients": len(rows), "events": cohort.outcome[rows].sum(), "expected": expected_events(eta)}
+        weights = self.weights(cohort, rows) / self.design_effect
+        events = weights @ cohort.outcome[rows]
+        return {"patients": weights.sum(), "events": events, "expected": expected_events(eta, weights)}
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Logistic]:
         return matching_shift(sums["patients"], sums["events"], sums["expected"]), Logistic()
@@ -63,28 +68,32 @@ class Binary(Outcome):
         return GradedRows(self.binning.outcome.counts)
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
-        return Observed(cohort.outcome[rows], np.ones(len(rows)))
+        return Observed(cohort.outcome[rows], self.weights(cohort, rows))
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
-        return auc_placements(cohort.outcome[rows], eta, np.ones(len(rows)))
+        return auc_placements(cohort.outcome[rows], eta, self.weights(cohort, rows))
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
-        return binary_sums(cohort.outcome[predicted.rows], predicted, self.binning.patients)
+        events, weights = self.observed(cohort, predicted.rows)
+        return binary_sums(events, predicted, self.binning.patients, weights, weights)
 
     def performance(self, sums: NamedSums) -> Performance:
-        return binary_performance(sums)
+        return binary_performance(sums, self.is_weighted)
 
 
-def expected_events(eta: Floats, shifts: Floats = SHIFTS) -> Floats:
-    """The sum of the risks at each shift."""
-    return _expected(BERNOULLI.transformed(eta, 1.0), np.exp(shifts))
+def expected_events(eta: Floats, weights: Floats, shifts: Floats = SHIFTS) -> Floats:
+    """The weighted sum of the risks at each shift."""
+    return _expected(BERNOULLI.transformed(eta, 1.0), weights, np.exp(shifts))
 
 
 def matching_shift(patients: float, events: float, expected: Floats, shifts: Floats = SHIFTS) -> float:
     """The shift at which expected events equal those observed. In log odds the relation is nearly a straight line."""
-    if not patients:
+    if patients < 1e-6:
         return 0.0
-    counts = np.append(expected, min(max(events, 0.5), patients - 0.5)).clip(1e-9, patients - 1e-9)
+    least = min(_FEWEST_EVENTS, patients / 2)
+    # Only none at all is raised, since events with light sampling weights may add up to less.
+    events = least if events < 1e-6 else patients - least if events > patients - 1e-6 else events
+    counts = np.append(expected, events).clip(1e-9, patients - 1e-9)
     odds = np.log(counts / (patients - counts))
     misses = odds[:-1] - odds[-1]
     nearest = np.argsort(np.abs(misses))[:4]
@@ -94,11 +103,11 @@ def matching_shift(patients: float, events: float, expected: Floats, shifts: Flo
 
 
 @compiled
-def _expected(odds: Floats, factors: Floats) -> Floats:
+def _expected(odds: Floats, weights: Floats, factors: Floats) -> Floats:
     sums = np.empty(len(factors))
     for index in range(len(factors)):
         total, inverse = 0.0, 1 / factors[index]
         for row in range(len(odds)):
-            total += odds[row] / (odds[row] + inverse)
+            total += weights[row] * odds[row] / (odds[row] + inverse)
         sums[index] = total
     return sums

@@ -6,43 +6,48 @@ import numpy as np
 
 from fedscore.arrays import Floats, NamedSums, nested, subsums
 from fedscore.outcomes.concordance import auc_placements, auc_sums, concordance, concordance_sums
-from fedscore.outcomes.means import mean
+from fedscore.outcomes.means import Means, mean_sums
 from fedscore.outcomes.outcome import Predicted
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Z95
 
 
-def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Floats | None = None) -> NamedSums:
+def binary_sums(events: Floats, predicted: Predicted, patients: int, weights: Floats, sampling: Floats) -> NamedSums:
     """One site's sums: its pairs' concordance, its losses, and who did and did not have the event in each group.
 
-    `weights` make up for censoring; they are 0 for a patient whose outcome is not known.
+    `weights` are the `sampling` weights, raised to make up for censoring, and 0 where the outcome is not known.
     """
-    risk, weights = predicted.value, np.ones(len(events)) if weights is None else weights
+    risk, expected = predicted.value, sampling * predicted.value
     within = concordance_sums(*auc_placements(events, predicted.eta, weights), patients)
     log_loss = -weights * np.log(np.maximum(np.where(events > 0, risk, 1 - risk), 1e-12))
     brier, lean = weights * (events - risk) ** 2, weights * (1 - 2 * risk)
     with_event, without = weights * events, weights * (1 - events)
-    return nested("auc", within) | {
-        "patients": len(events),
-        "log_loss": log_loss.sum(),
-        "log_loss_squares": log_loss @ log_loss,
-        "brier": brier.sum(),
-        "brier_squares": brier @ brier,
-        "brier_of_events": brier @ with_event,
-        "brier_of_others": brier @ without,
-        "expected": risk.sum(),
-        "risk_squares": risk @ risk,
-        "risk_of_events": risk @ with_event,
-        "spiegelhalter": (events - risk) @ lean,
-        "spiegelhalter_variance": (risk - risk**2) @ lean**2,
-        "events": np.bincount(predicted.group, with_event, predicted.groups),
-        "others": np.bincount(predicted.group, without, predicted.groups),
-        "event_weight_squares": np.bincount(predicted.group, weights * with_event, predicted.groups),
-        "other_weight_squares": np.bincount(predicted.group, weights * without, predicted.groups),
-    }
+    losses = mean_sums([log_loss / sampling, brier / sampling], sampling)
+    return (
+        nested("auc", within)
+        | nested("losses", losses)
+        | {
+            "patients": len(events),
+            "log_loss": log_loss.sum(),
+            "brier": brier.sum(),
+            "brier_squares": brier @ brier,
+            "brier_of_events": brier @ with_event,
+            "brier_of_others": brier @ without,
+            "expected": expected.sum(),
+            "risk_squares": expected @ expected,
+            "risk_of_events": expected @ with_event,
+            "spiegelhalter": (events - risk) @ lean,
+            "spiegelhalter_variance": (risk - risk**2) @ lean**2,
+            "spiegelhalter_squares": (events - risk) ** 2 @ lean**2,
+            "events": np.bincount(predicted.group, with_event, predicted.groups),
+            "others": np.bincount(predicted.group, without, predicted.groups),
+            "event_weight_squares": np.bincount(predicted.group, weights * with_event, predicted.groups),
+            "other_weight_squares": np.bincount(predicted.group, weights * without, predicted.groups),
+        }
+    )
 
 
-def binary_performance(sums: NamedSums, shared_error: float = 0.0) -> Performance:
+def binary_performance(sums: NamedSums, weighted: bool, shared_error: float = 0.0) -> Performance:
     """The figures, from the consortium's total of `binary_sums`, and any error in the events that patients share."""
     patients, events, others = sums["patients"], sums["events"], sums["others"]
     within = subsums("auc", sums)
@@ -54,13 +59,12 @@ def binary_performance(sums: NamedSums, shared_error: float = 0.0) -> Performanc
         pooled["auc"] = concordance(
             within if math.isclose(grouped["pairs"], within["pairs"], rel_tol=1e-7) else grouped
         )
-    pooled["log_loss"] = mean(sums["log_loss"], sums["log_loss_squares"], patients)
-    pooled["brier"] = mean(sums["brier"], sums["brier_squares"], patients)
+    pooled["log_loss"], pooled["brier"] = map(Means(subsums("losses", sums)).estimate, range(2))
     pooled["scaled_brier"] = _scaled_brier(sums)
     pooled["nagelkerke_r2"] = _explained(events.sum(), others.sum(), sums["log_loss"])
     pooled["observed_to_expected"] = _observed_to_expected(sums, shared_error)
-    # Spiegelhalter (Stat Med 1986).
-    variance = sums["spiegelhalter_variance"]
+    # Spiegelhalter (Stat Med 1986). His variance does not hold where a sampling weight rests on the outcome.
+    variance = sums["spiegelhalter_squares" if weighted else "spiegelhalter_variance"]
     pooled["spiegelhalter_z"] = Estimate(value=sums["spiegelhalter"] / math.sqrt(variance) if variance > 1e-6 else None)
     return Performance(within_site={"auc": concordance(within)}, pooled=pooled)
 

@@ -17,7 +17,7 @@ _INTERCEPT_PRECISION = 1e-2
 
 
 class RiskSets(NamedTuple):
-    """The first three have an entry for each patient, and the last two for each distinct event time."""
+    """`tied` and `uncensored` have an entry for each distinct event time, and the others for each patient."""
 
     passed: Integers
     """How many event times come no later than the patient's own time."""
@@ -28,6 +28,8 @@ class RiskSets(NamedTuple):
     """How many events fall at each time."""
     uncensored: Floats
     """The chance of being uncensored. Times `competing_weight`, it is Fine and Gray's weight in a later risk set."""
+    weights: Floats | None = None
+    """Sampling weights."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +38,35 @@ class CoxTerms(LikelihoodTerms):
 
     sets: RiskSets
     hazard_ratio: Floats
+    """Times the sampling weight."""
     factors: Floats
+    seen: Floats
+    """What each patient's event counts for."""
+    time_weights: Floats
+    """The mean of that over the events at each time."""
+
+    def scores(self, columns: Floats) -> Floats:
+        """The score residuals (Lin and Wei, JASA 1989), with ties as in R's `coxph`."""
+        sets, times = self.sets, len(self.sets.tied)
+        time = np.repeat(np.arange(times), sets.tied)
+        tied_share = (np.arange(len(time)) - (sets.tied.cumsum() - sets.tied)[time]) / sets.tied[time]
+
+        def over_risk_sets(values: Floats) -> Floats:
+            sums = _sums(values, self.hazard_ratio, sets.passed, sets.event, sets.competing_weight, sets.uncensored)
+            return np.asarray(sums[0][time] - tied_share * sums[1][time])
+
+        def by_time(values: Floats) -> Floats:
+            return np.append(0, np.bincount(time, values, times))
+
+        totals, scores = over_risk_sets(np.ones(len(self.seen))), columns * self.residual
+        for line, values in zip(scores, columns, strict=True):
+            means = over_risk_sets(np.ascontiguousarray(values)) / totals
+            steps = means * self.time_weights[time] / totals
+            later = np.append(by_time(steps * sets.uncensored[time])[:0:-1].cumsum()[::-1], 0)
+            passed = by_time(steps).cumsum()[sets.passed] - sets.event * by_time(steps * tied_share)[sets.passed]
+            line += self.hazard_ratio * (passed + sets.competing_weight * later[sets.passed])
+            line -= self.seen * by_time(means / sets.tied[time])[sets.passed]
+        return scores
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
         # A shift of a column changes nothing but the rounding.
@@ -54,8 +84,14 @@ def cox_terms(sets: RiskSets, eta: Floats, time_weights: Floats | None = None) -
     """The partial likelihood, in which each event time may have a weight."""
     eta = np.minimum(np.maximum(eta, -_LOG_HAZARD_LIMIT), _LOG_HAZARD_LIMIT)
     hazard_ratio, counted = np.exp(eta), np.ones(len(sets.tied)) if time_weights is None else time_weights
-    loss, residual, weight, factors = _efron(eta, hazard_ratio, *sets, counted)
-    return CoxTerms(loss, residual, weight, 1 / (weight.sum() + _INTERCEPT_PRECISION), sets, hazard_ratio, factors)
+    seen = 1.0 * sets.event if time_weights is None else np.append(0, time_weights)[sets.passed] * sets.event
+    if sets.weights is not None:
+        # As in R's `coxph`, each of some tied events counts for their mean weight in the risk set's term.
+        hazard_ratio, seen = hazard_ratio * sets.weights, seen * sets.weights
+        counted = np.bincount(sets.passed, seen, len(counted) + 1)[1:] / sets.tied
+    loss, residual, weight, factors = _efron(eta, hazard_ratio, *sets[:-1], counted, seen)
+    variance = 1 / (weight.sum() + _INTERCEPT_PRECISION)
+    return CoxTerms(loss, residual, weight, variance, sets, hazard_ratio, factors, seen, counted)
 
 
 @compiled
@@ -90,6 +126,7 @@ def _efron(
     tied: Integers,
     uncensored: Floats,
     time_weights: Floats,
+    seen: Floats,
 ) -> tuple[float, Floats, Floats, Floats]:
     """The loss, the residuals, the weights, and for each event time the factors that `_means` needs."""
     times, loss = len(tied), 0.0
@@ -121,12 +158,11 @@ def _efron(
     residual, weight = np.empty(len(eta)), np.empty(len(eta))
     for row in range(len(eta)):
         place = passed[row]
-        seen = time_weights[place - 1] if event[row] else 0.0
         weight[row] = hazard_ratio[row] * max(
             hazard[place] - event[row] * tie_correction[place] + competing_weight[row] * later_hazard[place], 0
         )
-        residual[row] = seen - weight[row]
-        loss -= seen * eta[row]
+        residual[row] = seen[row] - weight[row]
+        loss -= seen[row] * eta[row]
     return loss, residual, weight, factors
 
 

@@ -66,7 +66,7 @@ class Family(ABC):
         """Monitored linear predictors, held within `MONITORED_ETA_LIMIT` if they are logarithms."""
         return eta.clip(-MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT)
 
-    def residual_scale(self, eta: Floats, observed: Floats) -> float:
+    def residual_scale(self, eta: Floats, observed: Floats, weights: Floats | None = None) -> float:
         """The natural unit of the linear predictor, for these patients."""
         return 1.0
 
@@ -81,30 +81,38 @@ class Family(ABC):
         exposure: Floats | float = 1.0,
         *,
         own_intercept: bool = False,
+        weights: Floats | None = None,
     ) -> LikelihoodTerms:
         """The loss and its derivatives. A site's `own_intercept` is solved for first, under `SITE_PRECISION`."""
         transformed = self.transformed(eta, exposure)
-        shift, precision, residual, weight = self._solve(transformed, observed, 0.0, SITE_PRECISION, own_intercept)
-        loss = self._loss(eta, transformed, observed, shift, residual) + SITE_PRECISION * shift**2 / 2
+        solved = self._solve(transformed, observed, 0.0, SITE_PRECISION, own_intercept, weights)
+        shift, precision, residual, weight = solved
+        if weights is None:
+            loss = self._loss(eta, transformed, observed, shift, residual)
+        else:
+            loss = float(weights @ self.losses(eta + shift, observed, exposure))
+        loss += SITE_PRECISION * shift**2 / 2
         return LikelihoodTerms(loss, residual, weight, 1 / precision if own_intercept else 0.0)
 
     def site_intercept(
-        self, eta: Floats, observed: Floats, exposure: Floats, prior: float, precision: float
+        self, eta: Floats, observed: Floats, exposure: Floats, prior: float, precision: float, weights: Floats | None
     ) -> tuple[float, float]:
         """The shift of `eta` that fits best under a normal prior, and its precision afterwards."""
-        return self._solve(self.transformed(eta, exposure), observed, float(prior), float(precision), True)[:2]
+        return self._solve(self.transformed(eta, exposure), observed, float(prior), float(precision), True, weights)[:2]
 
     def means(self, eta: Floats, exposure: Floats) -> Floats:
         """Each patient's expected outcome."""
         return _means(self.code, self.transformed(eta, exposure))
 
-    def losses(self, eta: Floats, observed: Floats, exposure: Floats) -> Floats:
+    def losses(self, eta: Floats, observed: Floats, exposure: Floats | float) -> Floats:
         """Minus each patient's log likelihood, but for a constant."""
         return _losses(self.code, eta, self.transformed(eta, exposure), observed)
 
-    def _solve(self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+    def _solve(
+        self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool, weights: Floats | None
+    ) -> _Solved:
         """A site's intercept. Unless it is `free`, it stays at the prior's mean."""
-        return _newton(self.code, transformed, observed, prior, precision, free)
+        return _newton(self.code, transformed, observed, prior, precision, free, weights)
 
     def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
         """The total of `losses` at a solved intercept. Families that searches fit have a faster way to it."""
@@ -123,6 +131,9 @@ class Bernoulli(Family):
 
     def events(self, outcomes: Floats) -> float:
         return float(min(outcomes.sum(), len(outcomes) - outcomes.sum()))
+
+    def losses(self, eta: Floats, observed: Floats, exposure: Floats | float) -> Floats:
+        return super().losses(eta.clip(-_LOG_ODDS_LIMIT, _LOG_ODDS_LIMIT), observed, exposure)
 
     def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
         return _log_loss(eta, transformed, observed, shift)
@@ -147,18 +158,22 @@ class Normal(Family):
     def bounded(self, eta: Floats) -> Floats:
         return eta
 
-    def residual_scale(self, eta: Floats, observed: Floats) -> float:
-        return (float(np.std(observed - eta)) if len(eta) else 0) or 1.0
+    def residual_scale(self, eta: Floats, observed: Floats, weights: Floats | None = None) -> float:
+        return (math.sqrt(np.cov(observed - eta, bias=True, aweights=weights)) if len(eta) else 0) or 1.0
 
     def standardised(self, eta: Floats, observed: Floats, unit: float) -> tuple[Floats, Floats]:
         return ((eta - observed) / unit).clip(-MONITORED_ETA_LIMIT, MONITORED_ETA_LIMIT), np.zeros(len(eta))
 
-    def _solve(self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+    def _solve(
+        self, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool, weights: Floats | None
+    ) -> _Solved:
         # The loss is quadratic, so Newton's first step is exact.
-        residual, curvature = observed - transformed, len(transformed) + precision
-        shift = 1 / curvature * float(residual.sum() + precision * prior) if free else prior
+        residual, weights = observed - transformed, np.ones(len(transformed)) if weights is None else weights
+        curvature = float(weights.sum()) + precision
+        shift = 1 / curvature * float(weights @ residual + precision * prior) if free else prior
         residual -= shift
-        return shift, curvature, residual, np.ones(len(transformed))
+        residual *= weights
+        return shift, curvature, residual, weights
 
     def _loss(self, eta: Floats, transformed: Floats, observed: Floats, shift: float, residual: Floats) -> float:
         return float(residual @ residual) / 2
@@ -269,7 +284,15 @@ def _log_loss(eta: Floats, transformed: Floats, observed: Floats, shift: float) 
 
 
 @compiled
-def _newton(family: int, transformed: Floats, observed: Floats, prior: float, precision: float, free: bool) -> _Solved:
+def _newton(
+    family: int,
+    transformed: Floats,
+    observed: Floats,
+    prior: float,
+    precision: float,
+    free: bool,
+    weights: Floats | None,
+) -> _Solved:
     """Newton's method for a site's intercept, in bounded steps."""
     residual, weight = np.empty(len(transformed)), np.empty(len(transformed))
     shift, curvature = prior, precision
@@ -277,9 +300,10 @@ def _newton(family: int, transformed: Floats, observed: Floats, prior: float, pr
         slope, curvature, factor = -precision * (shift - prior), precision, math.exp(shift)
         for row in range(len(transformed)):
             mean, variance = moments(family, shift_transformed(family, transformed[row], shift, factor))
-            residual[row], weight[row] = observed[row] - mean, variance
-            slope += observed[row] - mean
-            curvature += variance
+            counts = 1.0 if weights is None else weights[row]
+            residual[row], weight[row] = counts * (observed[row] - mean), counts * variance
+            slope += counts * (observed[row] - mean)
+            curvature += counts * variance
         step = max(-_LONGEST_SHIFT_STEP, min(slope / curvature, _LONGEST_SHIFT_STEP))
         step = max(-_SHIFT_LIMIT - shift, min(step, _SHIFT_LIMIT - shift))
         if not free or abs(step) < _SHIFT_TOLERANCE or attempt == _MOST_SHIFT_STEPS - 1:

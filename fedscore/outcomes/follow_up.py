@@ -36,13 +36,15 @@ _EVEN_EVENTS = 5
 class FollowUp:
     """After a competing event a patient stays at risk, weighted for censoring (Fine and Gray, JASA 1999)."""
 
-    def __init__(self, time: Floats, status: Floats) -> None:
+    def __init__(self, time: Floats, status: Floats, weights: Floats | None = None) -> None:
+        """Sampling `weights` count in every sum, and in the estimate of censoring."""
         self.time, self.event, self._status = time, status == EVENT, status
+        self.weights, self._sampling = np.ones(len(time)) if weights is None else weights, weights
         self._times, self._place = np.unique(time, return_inverse=True)
         censored = self._count(status == CENSORED)
-        outlasting = len(time) - self._count(np.ones(len(time))).cumsum()
+        outlasting = np.append(self._count(np.ones(len(time)))[:0:-1].cumsum()[::-1], 0)
         # As in R's `finegray`, an event comes just before a censoring at the same time.
-        self._uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1)))
+        self._uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1e-300)))
         """Kaplan and Meier's chance of being uncensored just before each of `_times`, and after the last."""
         self._own = 1 / self._uncensored[self._place]
         self._competing_weight = np.where(status == COMPETING, self._own, 0)
@@ -55,10 +57,15 @@ class FollowUp:
     @cached_property
     def risk_sets(self) -> RiskSets:
         """Who is at risk at each of `event_times`."""
-        events = self._count(self.event).astype(np.intp)
+        events = np.bincount(self._place[self.event], minlength=len(self._times))
         passed = np.cumsum(events > 0, dtype=np.intp)[self._place]
         return RiskSets(
-            passed, self.event, self._competing_weight, events[events > 0], self._uncensored[:-1][events > 0]
+            passed,
+            self.event,
+            self._competing_weight,
+            events[events > 0],
+            self._uncensored[:-1][events > 0],
+            self._sampling,
         )
 
     def exposure(self, ratio: Floats, ends: Floats) -> Floats:
@@ -80,7 +87,7 @@ class FollowUp:
             return ratio
         cuts = np.linspace(0, 1, _MONITORED_INTERVALS + 1)
         interval = np.minimum(self.time * _MONITORED_INTERVALS, _MONITORED_INTERVALS - 1).astype(int)
-        events = np.bincount(interval, self.event & (self.time <= 1), _MONITORED_INTERVALS)
+        events = np.bincount(interval, self.weights * (self.event & (self.time <= 1)), _MONITORED_INTERVALS)
         exposure, even = (
             self.exposure(ratio, cuts[1:]) + 1e-9 / _MONITORED_INTERVALS,
             _EVEN_EVENTS / _MONITORED_INTERVALS,
@@ -92,11 +99,13 @@ class FollowUp:
 
     def events_within(self, ends: Floats) -> Floats:
         """The events in each interval."""
-        return np.bincount(np.searchsorted(ends, self.time[self.event]), minlength=len(ends))[: len(ends)] * 1.0
+        interval = np.searchsorted(ends, self.time[self.event])
+        return np.bincount(interval, self.weights[self.event], len(ends))[: len(ends)].astype(float)
 
     def ratios(self, eta: Floats, own_slope: bool = True) -> Floats:
         """Hazard ratios to the average patient. The site's own calibration slope, shrunk toward 1, suits any score."""
-        centred, slope = (eta - eta.sum() / max(len(eta), 1)).clip(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT), 1.0
+        mean = self.weights @ eta / max(self.weights.sum(), 1e-300)
+        centred, slope = (eta - mean).clip(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT), 1.0
         for _ in range(_SLOPE_STEPS if own_slope and self.event.any() else 0):
             gradient, hessian = cox_terms(self.risk_sets, slope * centred).derivatives(centred[None])
             step = (gradient[0] - SITE_PRECISION * (slope - 1)) / (max(hessian[0, 0], 0) + SITE_PRECISION)
@@ -114,7 +123,7 @@ class FollowUp:
         if shape is None or self.reaches(horizon):
             return Completed(*self.by(horizon), np.zeros(len(eta)))
         last = min(self._times[self._uncensored[:-1] >= _STILL_FOLLOWED][-1], horizon)
-        return project(*self.by(last), self.ratios(eta), *shape.share(last, horizon))
+        return project(*self.by(last), self.weights, self.ratios(eta), *shape.share(last, horizon))
 
     def by(self, horizon: float) -> Observed:
         """Who had the event by the horizon, weighted by the inverse chance of being uncensored."""
@@ -122,12 +131,13 @@ class FollowUp:
         events = (self.event & (self.time <= horizon)).astype(float)
         if not self.reaches(horizon):
             return Observed(events, np.zeros(len(events)))
-        return Observed(events, np.where(self.time < horizon, self._own * (self._status != CENSORED), 1 / reaching))
+        for_censoring = np.where(self.time < horizon, self._own * (self._status != CENSORED), 1 / reaching)
+        return Observed(events, self.weights * for_censoring)
 
     def placements(self, eta: Floats) -> tuple[Floats, Floats]:
         """Harrell's pairs. Whoever had a competing event outlasts every event (Wolbers et al., Epidemiology 2009)."""
         passed = np.where(self._status == COMPETING, len(self.event_times), self.risk_sets.passed)
-        return stage_placements(2 * passed + ~self.event, 1.0 * self.event, np.ones(len(eta)), eta)
+        return stage_placements(2 * passed + ~self.event, self.weights * self.event, self.weights, eta)
 
     def uno_placements(self, eta: Floats, horizon: float) -> tuple[Floats, Floats]:
         """The pairs whose event comes by the horizon, weighted for the censoring of both (Uno et al., Stat Med 2011).
@@ -136,10 +146,10 @@ class FollowUp:
         """
         events, weights = self.by(horizon)
         stages, failed = 2 * self.risk_sets.passed + ~self.event, events * weights
-        found = np.array(stage_placements(stages, failed**2, np.ones(len(eta)), eta))
+        found = np.array(stage_placements(stages, failed**2 / self.weights, self.weights, eta))
         if self._competing_weight.any():
-            found += stage_placements(-self._place, failed, self._competing_weight, eta)
+            found += stage_placements(-self._place, failed, self.weights * self._competing_weight, eta)
         return found[0], found[1]
 
-    def _count(self, weights: Floats | Flags) -> Floats:
-        return np.bincount(self._place, weights, len(self._times)).astype(float)
+    def _count(self, values: Floats | Flags) -> Floats:
+        return np.bincount(self._place, self.weights * values, len(self._times)).astype(float)

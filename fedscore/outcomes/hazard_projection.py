@@ -50,8 +50,8 @@ class HazardShape(Record):
 
         In each interval the cumulative hazard grows by events ÷ expected of itself, and each site's level cancels.
         """
-        events, expected = sums["events"].round()[1:], sums["expected"].clip(0)[1:]
-        growth = events / np.maximum(events + expected, 1)
+        events, expected = sums["events"].round(6)[1:], sums["expected"].clip(0)[1:]
+        growth = events / np.maximum(events + expected, 1e-6)
         variances = growth**2 / np.maximum(events * (1 - growth), 1)
         shares = np.append(np.cumprod(1 - growth[::-1])[::-1], 1)
         remaining = np.append(variances[::-1].cumsum()[::-1], 0)
@@ -75,19 +75,19 @@ def shape_sums(events: Floats, at_risk: Floats) -> NamedSums:
     return {"events": events, "expected": np.append(0, hazards.cumsum()[:-1]) * at_risk}
 
 
-def project(events: Floats, weights: Floats, ratios: Floats, share: float, error: float) -> Completed:
+def project(events: Floats, weights: Floats, sampling: Floats, ratios: Floats, share: float, error: float) -> Completed:
     """Reweight the outcomes at an earlier time, when `share` of the hazard had passed, to stand for the horizon's.
 
     A patient counts by the chance of their outcome at the horizon over its chance at that time. So the figures rest on
-    events that were seen, and the weights widen their intervals.
+    events that were seen, and the weights widen their intervals. The `sampling` weights are among the `weights`.
     """
-    seen, patients = weights @ events, len(events)
+    seen, patients = weights @ events, sampling.sum()
     if share < (_LEAST_SHARE if events.sum() >= _ENOUGH_EVENTS else _ENOUGH_SHARE):
-        return Completed(events, np.zeros(patients), np.zeros(patients))
+        return Completed(events, 0 * weights, 0 * weights)
     if not 1e-6 < seen < patients - 1e-6:
-        return Completed(events, weights, np.zeros(patients))
+        return Completed(events, weights, 0 * weights)
     level = brentq(
-        lambda level: seen + np.expm1(-math.exp(level) * ratios).sum(),
+        lambda level: seen + sampling @ np.expm1(-math.exp(level) * ratios),
         -_LOG_LEVEL_BRACKET,
         _LOG_LEVEL_BRACKET,
         xtol=1e-10,

@@ -6,7 +6,8 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Floats, Integers
+from fedscore.data.cohort import Cohort
 
 SITE_PRECISION = 1.0
 """Shrinks a site's intercept toward the consortium's: a normal prior with a standard deviation of one."""
@@ -31,6 +32,11 @@ class LikelihoodTerms:
         """Minus the gradient, and the Hessian, in the nuisance parameters and then a weight for each column."""
         return self.working_derivatives(columns)
 
+    def scores(self, columns: Floats) -> Floats:
+        """Each patient's part in the gradient of `derivatives`, a line a parameter, for a sandwich variance."""
+        design = np.vstack([np.ones(len(self.residual)), columns])
+        return np.asarray((design - self.intercept_variance * (design @ self.weight)[:, None]) * self.residual)
+
     def working_derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
         """The same for an intercept and the columns, from the working weights: exact for a generalised linear model."""
         gradient = np.concatenate([[self.residual.sum()], columns @ self.residual])
@@ -47,3 +53,11 @@ class LikelihoodTerms:
 
 Likelihood: TypeAlias = Callable[[Floats, Floats], LikelihoodTerms]
 """Some rows' likelihood, given their linear predictor and the nuisance parameters."""
+
+
+def score_products(scores: Floats, cohort: Cohort, rows: Integers) -> Floats:
+    """Σ score × scoreᵀ over patients: the middle of a sandwich variance. The rows of one patient count together."""
+    if cohort.patient is not None:
+        numbers = np.unique(cohort.patient[rows], return_inverse=True)[1]
+        scores = np.array([np.bincount(numbers, line) for line in scores]).reshape(len(scores), -1)
+    return scores @ scores.T

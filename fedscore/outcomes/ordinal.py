@@ -42,12 +42,24 @@ class OrdinalTerms(LikelihoodTerms):
     """How far each threshold's log odds move with each log distance."""
     own: tuple[Floats, Floats]
     """Minus the slope, and the curvature, of the part of the loss that is in the distances alone."""
+    grade: Integers
+    shares: Floats
+    """Each patient's share of their grade's weight."""
+
+    def scores(self, columns: Floats) -> Floats:
+        stacked = self.stacked.scores(self._design(columns))
+        scores = np.array([np.bincount(self.patient, line, len(self.grade)) for line in stacked])
+        for grade, slope in enumerate(self.own[0], 1):
+            scores[grade] += slope * self.shares * (self.grade == grade)
+        return scores
+
+    def _design(self, columns: Floats) -> Floats:
+        return np.vstack([self.moves.T[:, self.threshold], columns[:, self.patient]])
 
     def derivatives(self, columns: Floats) -> tuple[Floats, Floats]:
         # Second derivatives of the distances in their logarithms are left out: they vanish at the best fit.
         count = self.moves.shape[1]
-        design = np.vstack([self.moves.T[:, self.threshold], columns[:, self.patient]])
-        gradient, hessian = self.stacked.working_derivatives(design)
+        gradient, hessian = self.stacked.working_derivatives(self._design(columns))
         gradient[1 : count + 1] += self.own[0]
         hessian[1 : count + 1, 1 : count + 1] += np.diag(self.own[1])
         return gradient, hessian
@@ -67,7 +79,7 @@ class Ordinal(Outcome):
         self._seen = np.flatnonzero(binning.outcome.counts)
         if len(self._seen) < 2:
             raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
-        below = np.cumsum(np.array(binning.outcome.counts)[self._seen])
+        below = np.cumsum(self.class_totals[self._seen])
         thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
         self._main = int(np.abs(thresholds).argmin())
         if binning.main_grade:
@@ -84,13 +96,15 @@ class Ordinal(Outcome):
         reached, missed = np.flatnonzero(grade > 0), np.flatnonzero(grade < top)
         patient, threshold = np.append(reached, missed), np.append(grade[reached] - 1, grade[missed])
         events = np.repeat([1.0, 0.0], [len(reached), len(missed)])
-        between = np.bincount(grade, minlength=top + 1)[1:-1]
+        weights = self.fitting_weights(cohort, rows)
+        in_grade, stacked_weights = np.bincount(grade, weights, top + 1), None if weights is None else weights[patient]
+        between, shares = in_grade[1:-1], (1 if weights is None else weights) / in_grade[grade]
 
         def at(eta: Floats, nuisance: Floats) -> LikelihoodTerms:
             # σ(a) − σ(b) = σ(a) × (1 − σ(b)) × (1 − exp(b − a))
             distances = _distances(nuisance)
             log_odds = eta[patient] + (nuisance[0] - self._spans @ distances)[threshold]
-            stacked = BERNOULLI.terms(log_odds, events, own_intercept=baseline == "site")
+            stacked = BERNOULLI.terms(log_odds, events, own_intercept=baseline == "site", weights=stacked_weights)
             residual, weight = (
                 np.bincount(patient, each, len(eta)).astype(float) for each in (stacked.residual, stacked.weight)
             )
@@ -98,7 +112,17 @@ class Ordinal(Outcome):
             own = between * slope, between * slope * (slope + distances)
             moves = -self._spans * distances
             return OrdinalTerms(
-                loss, residual, weight, stacked.intercept_variance, stacked, patient, threshold, moves, own
+                loss,
+                residual,
+                weight,
+                stacked.intercept_variance,
+                stacked,
+                patient,
+                threshold,
+                moves,
+                own,
+                grade,
+                shares,
             )
 
         return at
@@ -113,8 +137,9 @@ class Ordinal(Outcome):
         return np.append(-thresholds[self._main], np.log(np.maximum(np.diff(thresholds), 1e-4)))
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
-        counts = np.bincount(self._grades(cohort, rows), None, len(self._seen))
-        return {"expected": expected_events(eta, _SHIFTS), "in_grade": counts}
+        weights = self.weights(cohort, rows) / self.design_effect
+        counts = np.bincount(self._grades(cohort, rows), weights, len(self._seen))
+        return {"expected": expected_events(eta, weights, _SHIFTS), "in_grade": counts}
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Grades]:
         expected, reaching = sums["expected"], sums["in_grade"][::-1].cumsum()[::-1]
@@ -129,18 +154,20 @@ class Ordinal(Outcome):
         return float(levels[self._main]), self._link((levels[self._main] - levels).round(3))
 
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
-        return Observed(1.0 * (self._grades(cohort, rows) > self._main), np.ones(len(rows)))
+        return Observed(1.0 * (self._grades(cohort, rows) > self._main), self.weights(cohort, rows))
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
-        return stage_placements(-self._grades(cohort, rows), np.ones(len(rows)), np.ones(len(rows)), eta)
+        weights = self.weights(cohort, rows)
+        return stage_placements(-self._grades(cohort, rows), weights, weights, eta)
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         rows, patients = predicted.rows, self.binning.patients
         pairs = concordance_sums(*self.placements(cohort, rows, predicted.eta), patients)
-        return nested("c_index", pairs) | binary_sums(self.observed(cohort, rows).events, predicted, patients)
+        events, weights = self.observed(cohort, rows)
+        return nested("c_index", pairs) | binary_sums(events, predicted, patients, weights, weights)
 
     def performance(self, sums: NamedSums) -> Performance:
-        return led_by_c_index(binary_performance(sums), subsums("c_index", sums))
+        return led_by_c_index(binary_performance(sums, self.is_weighted), subsums("c_index", sums))
 
     @classmethod
     def check_link(cls, link: Link, declared: Declaration) -> None:
@@ -161,7 +188,7 @@ class Ordinal(Outcome):
             raise InputError("the score's grades are not the study's")
         offsets = (link.model_copy(update={"main": grade}).offset for grade in link.column_grades)
         reached = (1.0 * (cohort.outcome >= declared.levels.index(grade)) for grade in link.column_grades)
-        return [partial(cls._stream_at, *each) for each in zip(offsets, reached, strict=True)]
+        return [partial(cls._stream_at, *each, cohort.weight) for each in zip(offsets, reached, strict=True)]
 
     @property
     def _names(self) -> tuple[str, ...]:

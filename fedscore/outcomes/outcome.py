@@ -29,6 +29,9 @@ if TYPE_CHECKING:
 
 _NO_TIME = "the outcome has no time"
 
+_LEAST_DESIGN_EFFECT = 0.002
+"""That of as many controls as cases, of an outcome that 1 in 2,000 have. With less, sums would outgrow a message."""
+
 StreamAt: TypeAlias = Callable[[Floats], Stream]
 """Some patients against one thing that a score predicts, given their linear predictors."""
 
@@ -59,7 +62,7 @@ class Observed(NamedTuple):
 
     events: Floats
     weights: Floats
-    """How many patients each stands for: none if censored too early, and else enough to make up for those."""
+    """How many patients each stands for: their sampling weight, raised to make up for those censored too early."""
 
 
 class Outcome(ABC):
@@ -80,7 +83,6 @@ class Outcome(ABC):
 
     centre = 0.0
     unit = 1.0
-    scale: PredictionScale = Risks()
     hazard_intervals: tuple[float, ...] = ()
     """The ends of the intervals of time in which the consortium estimates a baseline hazard, if there is one."""
     horizon: float | None = None
@@ -90,6 +92,47 @@ class Outcome(ABC):
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         self.declared, self.binning = declared, binning
+        self.is_weighted = binning.weighting is not None
+        self.robust = self.is_weighted
+        """Whether standard errors are the sandwich ones."""
+        self.scale: PredictionScale = Risks(self.is_weighted)
+
+    def weights(self, cohort: Cohort, rows: Integers) -> Floats:
+        """These rows' sampling weights, whose mean over the consortium is 1. Without any, each is 1."""
+        weighting = self.binning.weighting
+        return (
+            np.ones(len(rows)) if weighting is None or cohort.weight is None else cohort.weight[rows] / weighting.mean
+        )
+
+    def fitting_weights(self, cohort: Cohort, rows: Integers) -> Floats | None:
+        """The sampling weights, if any, scaled so that a unit of log likelihood is as much evidence as without them."""
+        return self.weights(cohort, rows) / self.design_effect if self.is_weighted else None
+
+    @cached_property
+    def design_effect(self) -> float:
+        """How many times the weights multiply the variance of a useless term's gradient (Rao and Scott, Ann Stat 1984).
+
+        It is far under 1 where cases are oversampled, since they then tell more than their weights suggest.
+        """
+        if (weighting := self.binning.weighting) is None:
+            return 1.0
+        squares = self._null_residuals(self.class_totals / self.class_totals.sum()) ** 2
+        ratio = float(squares @ weighting.squares) / max(float(squares @ weighting.totals), 1e-300)
+        return max(ratio, _LEAST_DESIGN_EFFECT)
+
+    def _null_residuals(self, shares: Floats) -> Floats:
+        """The residual of a patient in each class when no predictor is used, given the classes' shares."""
+        return 2 * shares.cumsum() - shares - 1
+
+    @cached_property
+    def class_totals(self) -> Floats:
+        """The patients in each class of the outcome or, with sampling weights, the sum of theirs."""
+        counts, weighting = np.array(self.binning.outcome.counts, float), self.binning.weighting
+        if weighting is None:
+            return counts
+        return (
+            np.where(weighting.totals, weighting.totals, counts) if self.declared.codes else np.array(weighting.totals)
+        )
 
     @abstractmethod
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
@@ -131,7 +174,7 @@ class Outcome(ABC):
     def completed(self, cohort: Cohort, predicted: Predicted) -> Completed:
         """What the score predicts of these patients, as it turned out, in standard units."""
         rows = predicted.rows
-        measured = (cohort.outcome[rows] - self.centre) / self.unit, np.ones(len(rows))
+        measured = (cohort.outcome[rows] - self.centre) / self.unit, self.weights(cohort, rows)
         outcomes, weights = self.observed(cohort, rows) or measured
         return Completed(outcomes, weights, np.zeros(len(rows)))
 
@@ -139,10 +182,10 @@ class Outcome(ABC):
         """Each patient's pairs in the right order, and all their pairs, if the leading figure is a concordance."""
         return None
 
-    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
-        """At the sum of the columns: minus the gradient, and the Hessian, in a weight for each column and then in
-        that weight's change with time. Both are empty where the outcome has no time."""
-        return np.zeros(0), np.zeros((0, 0))
+    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats, Floats]:
+        """At the sum of the columns: minus the gradient, the Hessian and, if `robust`, the `score_products`, in a
+        weight for each column and then in that weight's change with time. All are empty without a time."""
+        return np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0))
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
         """One site's share of what `shape` needs."""
@@ -190,12 +233,12 @@ class Outcome(ABC):
 
     def mean_loss(self, loss: float, patients: float) -> float:
         """The loss as it is reported."""
-        return loss / patients
+        return loss * self.design_effect / patients
 
     @property
-    def effective_patients(self) -> int:
+    def effective_patients(self) -> float:
         """The sample size that the Bayesian information criterion counts."""
-        return self.binning.patients
+        return self.binning.patients / self.design_effect
 
     def sample_size(self, parameters: int, deviance: float, risk: float | None) -> SampleSize | None:
         """The patients needed, given twice a score's `gain` for each patient, and the overall risk."""
@@ -240,21 +283,21 @@ class Outcome(ABC):
     @classmethod
     def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
         """The patients against each of the link's `columns`, to which a site fits its own score."""
-        return [partial(cls._stream_at, link.offset, np.asarray(cohort.outcome, float))]
+        return [partial(cls._stream_at, link.offset, np.asarray(cohort.outcome, float), cohort.weight)]
 
     @classmethod
-    def _stream_at(cls, offset: float, observed: Floats, eta: Floats) -> Stream:
-        return Stream(cls.family, cls.family.bounded(eta + offset), observed, np.ones(len(eta)))
+    def _stream_at(cls, offset: float, observed: Floats, weights: Floats | None, eta: Floats) -> Stream:
+        return Stream(cls.family, cls.family.bounded(eta + offset), observed, np.ones(len(eta)), weights)
 
-    def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
-        """The error of a score's calibration line, from the Hessian in the nuisance parameters and the slope."""
-        level, mixed, slope = hessian[0, 0], hessian[0, -1], hessian[-1, -1]
+    def uncertainty(self, information: Floats) -> Uncertainty | None:
+        """The error of a score's calibration line, from the information on the nuisance parameters and the slope."""
+        level, mixed, slope = information[0, 0], information[0, -1], information[-1, -1]
         if level * slope - mixed**2 <= 1e-9 * level * slope:
             return None
         return Uncertainty(
             centre=round(self.centre + self.unit * mixed / level, 6),
-            at_centre=round(self.unit * math.sqrt(dispersion / level), 6),
-            of_slope=round(math.sqrt(dispersion / (slope - mixed**2 / level)), 6),
+            at_centre=round(self.unit / math.sqrt(level), 6),
+            of_slope=round(1 / math.sqrt(slope - mixed**2 / level), 6),
         )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from fedscore.arrays import Floats
-from fedscore.outcomes.means import proportion
+from fedscore.outcomes.means import proportion, share_of
 from fedscore.scores.performance import Estimate
 from fedscore.terms.grammar import digits, significant
 
@@ -23,7 +23,7 @@ _BANDS_PER_UNIT, _BANDS_EACH_SIDE = 4, 16
 
 
 class StratumTotals(NamedTuple):
-    """An entry for each stratum. Values are in standard units, and weights make up for censoring."""
+    """An entry for each stratum. Values are in standard units. Weights are those of `Observed`."""
 
     patients: Floats
     predicted: Floats
@@ -37,7 +37,11 @@ class StratumTotals(NamedTuple):
     shared_error: Floats
     """The standard error of `observed` that comes of projecting short follow-up."""
     values: Floats
-    """Of the predictor that the strata are split by."""
+    """Of the predictor that the strata are split by, times the sampling weights."""
+    population: Floats
+    """The sum of the sampling weights."""
+    products: Floats
+    """Of the weighted outcomes and the weights."""
 
 
 class PredictionScale(ABC):
@@ -79,8 +83,12 @@ class PredictionScale(ABC):
         return None
 
 
+@dataclass(frozen=True)
 class Risks(PredictionScale):
     """Probabilities of an event. Their heights are log odds."""
+
+    weighted: bool = False
+    """Whether there are sampling weights."""
 
     thresholds = THRESHOLDS
     threshold_heights = THRESHOLD_EDGES
@@ -102,6 +110,9 @@ class Risks(PredictionScale):
 
     def observed(self, own: StratumTotals) -> Estimate:
         events, weight, weight_squares = float(own.observed), float(own.weight), float(own.weight_squares)
+        if self.weighted:
+            squares = float(own.squares)
+            return share_of(events, weight - events, squares + float(own.shared_error) ** 2, weight_squares - squares)
         risk = events / max(weight, 1e-6)
         if 1e-6 < risk < 1 - 1e-6:
             # Where events weigh more than the others, the sandwich variance is larger than the weights alone suggest.
@@ -139,6 +150,8 @@ class Measurements(PredictionScale):
         return totals.patients[None]
 
     def observed(self, own: StratumTotals) -> Estimate:
-        patients, total = float(own.patients), float(own.observed)
-        variance = (float(own.squares) - total**2 / patients) / (patients * (patients - 1))
-        return Estimate.around(self.centre + self.unit * total / patients, self.unit**2 * variance)
+        weight = max(float(own.weight), 1e-300)
+        mean, patients = float(own.observed) / weight, float(own.patients)
+        squares = float(own.squares - 2 * mean * own.products + mean**2 * own.weight_squares)
+        variance = squares / weight / weight * patients / (patients - 1)
+        return Estimate.around(self.centre + self.unit * mean, self.unit**2 * variance)

@@ -17,12 +17,15 @@ class Stream:
     observed: Floats
     exposure: Floats
     """The share of that hazard which the patient was followed through."""
+    weights: Floats | None = None
+    """Sampling weights. Only a site's own score is fitted with any: a monitor counts every patient."""
 
     def __len__(self) -> int:
         return len(self.eta)
 
     def __getitem__(self, rows: slice | Integers) -> "Stream":
-        return Stream(self.family, self.eta[rows], self.observed[rows], self.exposure[rows])
+        weights = None if self.weights is None else self.weights[rows]
+        return Stream(self.family, self.eta[rows], self.observed[rows], self.exposure[rows], weights)
 
     def shifted(self, change: Floats | float) -> "Stream":
         """With `change` added to each patient's linear predictor."""
@@ -41,12 +44,15 @@ class Stream:
     @property
     def losses(self) -> Floats:
         """Minus each patient's log likelihood; for a continuous outcome, half the squared error."""
-        return self.family.losses(self.eta, self.observed, self.exposure)
+        losses = self.family.losses(self.eta, self.observed, self.exposure)
+        return losses if self.weights is None else self.weights * losses
 
     def likelihood(self, *, own_intercept: bool = False) -> LikelihoodTerms:
         """The loss, with what its derivatives need."""
-        return self.family.terms(self.eta, self.observed, self.exposure, own_intercept=own_intercept)
+        return self.family.terms(
+            self.eta, self.observed, self.exposure, own_intercept=own_intercept, weights=self.weights
+        )
 
     def own_intercept(self, prior: float, precision: float) -> tuple[float, float]:
         """The shift that fits best under a normal prior, and its precision afterwards."""
-        return self.family.site_intercept(self.eta, self.observed, self.exposure, prior, precision)
+        return self.family.site_intercept(self.eta, self.observed, self.exposure, prior, precision, self.weights)

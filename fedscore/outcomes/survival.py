@@ -18,7 +18,7 @@ from fedscore.outcomes.cox_likelihood import cox_terms
 from fedscore.outcomes.families import POISSON
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
-from fedscore.outcomes.likelihood_terms import Likelihood
+from fedscore.outcomes.likelihood_terms import Likelihood, score_products
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt, with_no_empty_class
 from fedscore.outcomes.row_models import TimedRows
 from fedscore.outcomes.sample_size import SampleSize, for_time_to_event
@@ -72,7 +72,12 @@ class Survival(Outcome):
         return lambda eta, nuisance: cox_terms(sets, eta)
 
     def link(self, nuisance: Floats) -> Hazards:
-        return self._link(np.array(self.timeline.events) / self.binning.patients)
+        share = self.class_totals[1] / self.binning.outcome.counts[1]
+        return self._link(share * np.array(self.timeline.events) / self.binning.patients)
+
+    def _null_residuals(self, shares: Floats) -> Floats:
+        # Without the event, a martingale residual is about the share who have it.
+        return np.where(np.arange(len(shares)) == 1, 1, shares[1])
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         follow_up = self._follow_up(cohort, rows)
@@ -80,14 +85,14 @@ class Survival(Outcome):
         exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
         scaled = np.minimum(exposure / _EXPOSURE_UNITS, _MOST_EXPOSURE * self.binning.patients)
         return {
-            "events": follow_up.event.sum(),
-            "eta_of_events": eta @ follow_up.event,
+            "events": follow_up.weights @ follow_up.event,
+            "eta_of_events": (follow_up.weights * eta) @ follow_up.event,
             "events_within": events,
             "exposure": scaled,
         }
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Hazards]:
-        centre = sums["eta_of_events"] / max(sums["events"], 1)
+        centre = sums["eta_of_events"] / max(sums["events"], 1e-6)
         events, scaled = sums["events_within"], sums["exposure"]
         exposure = np.choose(
             (scaled < _MOST_EXPOSURE * self.binning.patients - 1).argmax(axis=0), scaled * _EXPOSURE_UNITS
@@ -125,26 +130,27 @@ class Survival(Outcome):
         count, ratios = len(link.horizons), np.exp(np.add.outer(SHIFTS, predicted.eta))
         sums = {name: np.zeros(count) for name in ("patients", "events", "residual_squares", "shared_error")}
         sums["expected"] = np.zeros((count, len(SHIFTS)))
+        sampling = self.weights(cohort, predicted.rows)
         for line, (horizon, event_free) in enumerate(zip(link.horizons, link.event_free, strict=True)):
             events, weights, errors = self.completed(cohort, predicted, horizon)
             if weights.any():
                 risks = -np.expm1(math.log(event_free) * ratios)
                 residuals = weights * (events - risks[_UNSHIFTED])
-                sums["patients"][line] = len(events)
+                sums["patients"][line] = sampling.sum()
                 sums["events"][line] = weights @ events
                 sums["residual_squares"][line] = residuals @ residuals
                 sums["shared_error"][line] = errors.sum()
-                sums["expected"][line] = risks.sum(axis=1)
+                sums["expected"][line] = risks @ sampling
         return sums
 
     def level_error(self, sums: NamedSums) -> float:
         first = unstacked(sums)[0]
-        slope = max(float(np.gradient(first["expected"], SHIFTS)[_UNSHIFTED]), 1)
+        slope = max(float(np.gradient(first["expected"], SHIFTS)[_UNSHIFTED]), min(self.design_effect, 1))
         return math.sqrt(max(first["residual_squares"], 0) + first["shared_error"] ** 2) / slope
 
     def matched(self, link: Link, sums: NamedSums) -> Hazards:
         link = _hazards_link(link)
-        shifts = [matching_shift(round(each["patients"]), each["events"], each["expected"]) for each in unstacked(sums)]
+        shifts = [matching_shift(each["patients"], each["events"], each["expected"]) for each in unstacked(sums)]
         reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
         reached[order] = np.maximum.accumulate(reached[order])
         return self._link_at(reached)
@@ -153,10 +159,12 @@ class Survival(Outcome):
         basis, places = _censoring_basis(predicted)
         follow_up = self._follow_up(cohort, basis.rows)
         completed = follow_up.completed(horizon or self.timeline.horizons[0], basis.eta, basis.shape)
-        return Completed._make(each[places] for each in completed)
+        events, weights, errors = (each[places] for each in completed)
+        return Completed(events, self.design_effect * weights, self.design_effect * errors)
 
     def observed(self, cohort: Cohort, rows: Integers, horizon: float | None = None) -> Observed:
-        return self._follow_up(cohort, rows).by(horizon or self.timeline.horizons[0])
+        events, weights = self._follow_up(cohort, rows).by(horizon or self.timeline.horizons[0])
+        return Observed(events, self.design_effect * weights)
 
     def incidence_times(self, steps: int) -> list[float]:
         return [self.timeline.horizons[0] / steps * step for step in range(1, steps)] + [self.timeline.horizons[0]]
@@ -165,7 +173,8 @@ class Survival(Outcome):
         return self.completed(cohort, predicted, time), self.observed(cohort, predicted.rows, time)
 
     def placements(self, cohort: Cohort, rows: Integers, eta: Floats) -> tuple[Floats, Floats]:
-        return self._follow_up(cohort, rows).placements(eta)
+        agreeing, pairs = self._follow_up(cohort, rows).placements(eta)
+        return self.design_effect**2 * agreeing, self.design_effect**2 * pairs
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         events, weights, errors = self.completed(cohort, predicted)
@@ -174,11 +183,13 @@ class Survival(Outcome):
         uno = nested("uno_c", self._uno_sums(cohort, predicted)) if predicted.groups > 1 else {}
         if not (weights.any() or self.completed(cohort, _censoring_basis(predicted)[0]).weights.any()):
             predicted, events, weights = predicted.nobody(), events[:0], weights[:0]
-        at_horizon = binary_sums(events, predicted, self.binning.patients, weights)
+        at_horizon = binary_sums(
+            events, predicted, self.binning.patients, weights, self.weights(cohort, predicted.rows)
+        )
         return nested("c_index", pairs) | uno | at_horizon | {"shared_error": errors.sum()}
 
     def performance(self, sums: NamedSums) -> Performance:
-        figures = binary_performance(sums, sums["shared_error"])
+        figures = binary_performance(sums, self.is_weighted, sums["shared_error"])
         if uno := subsums("uno_c", sums):
             figures = figures.model_copy(update={"within_site": {"uno_c": concordance(uno), **figures.within_site}})
         return led_by_c_index(figures, subsums("c_index", sums))
@@ -186,20 +197,23 @@ class Survival(Outcome):
     def _uno_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         follow_up = self._follow_up(cohort, predicted.rows)
         placements = follow_up.uno_placements(predicted.eta, self.timeline.horizons[0])
-        return concordance_sums(*placements, self.binning.patients)
+        return concordance_sums(*placements, self.binning.patients / self.design_effect**2)
 
-    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats]:
+    def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
         # Like the times' ranks this is bounded, but it is the same function at every site.
         clock = follow_up.event_times / (follow_up.event_times + self.timeline.median)
-        powers = (cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3))
+        powers = [cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3)]
         gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in powers), strict=True)
-        return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])])
+        products = np.zeros((0, 0))
+        if self.robust:
+            products = score_products(np.vstack([each.scores(columns) for each in powers[:2]]), cohort, rows)
+        return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])]), products
 
     @property
-    def effective_patients(self) -> int:
+    def effective_patients(self) -> float:
         # Where follow-up is censored, BIC counts events (Volinsky and Raftery, Biometrics 2000).
-        return self.binning.outcome.counts[1]
+        return float(self.class_totals[1]) / self.design_effect
 
     def sample_size(self, parameters: int, deviance: float, risk: float | None) -> SampleSize | None:
         events = self.binning.outcome.counts[1] / self.binning.patients
@@ -231,20 +245,20 @@ class Survival(Outcome):
         def at(follow_up: FollowUp, events: Floats, offset: float, eta: Floats) -> Stream:
             eta = cls.family.bounded(eta + offset)
             if not follow_up.reaches(1):
-                return Stream(cls.family, eta, 0 * events, 0 * events)
-            return Stream(cls.family, eta, events, follow_up.hazard_shares(np.exp(eta)))
+                return Stream(cls.family, eta, 0 * events, 0 * events, cohort.weight)
+            return Stream(cls.family, eta, events, follow_up.hazard_shares(np.exp(eta)), cohort.weight)
 
         link = _hazards_link(link)
-        follow_ups = [FollowUp(time / horizon, cohort.outcome) for horizon in link.horizons]
+        follow_ups = [FollowUp(time / horizon, cohort.outcome, cohort.weight) for horizon in link.horizons]
         offsets = np.log(-np.log(link.event_free))
         return [partial(at, own, own.by(1).events, offset) for own, offset in zip(follow_ups, offsets, strict=True)]
 
-    def uncertainty(self, hessian: Floats, dispersion: float) -> Uncertainty | None:
-        if hessian[0, 0] < 1e-6:
+    def uncertainty(self, information: Floats) -> Uncertainty | None:
+        if information[0, 0] < 1e-6:
             return None
         events = np.interp(self.timeline.horizons[0], np.append(0, self._ends), np.cumsum([0, *self.timeline.events]))
         return Uncertainty(
-            centre=0, at_centre=round(max(events, 1) ** -0.5, 6), of_slope=round(hessian[0, 0] ** -0.5, 6)
+            centre=0, at_centre=round(max(events, 1) ** -0.5, 6), of_slope=round(information[0, 0] ** -0.5, 6)
         )
 
     def _link(self, hazards: Floats) -> Hazards:
@@ -266,7 +280,7 @@ class Survival(Outcome):
                 raise RefusalError("the cohort has no times")
             if len(known) >= _CACHED_FOLLOW_UPS:
                 known.clear()
-            known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows])
+            known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows], self.fitting_weights(cohort, rows))
         return known[key]
 
 

@@ -8,7 +8,7 @@ from fedscore.arrays import Floats
 from fedscore.binning.bin_terms import plain_terms
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
-from fedscore.federation.subsets import Subset
+from fedscore.federation.subsets import EVERYONE, Subset
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import Model
@@ -47,7 +47,15 @@ def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
         spare = ENOUGH_ROUNDS if ridge else 0
         return fit_weights(
-            context, subset, [model], ridge=ridge, rounds=rounds, tolerance=tolerance, held=False, spare_rounds=spare
+            context,
+            subset,
+            [model],
+            ridge=ridge,
+            rounds=rounds,
+            tolerance=tolerance,
+            held=False,
+            spare_rounds=spare,
+            with_errors=subset == EVERYONE,
         )
 
     offered = plain_terms(context.binning)
@@ -83,8 +91,7 @@ def _with_errors(context: StudyContext, terms: tuple[Term, ...], solution: Solut
     count = len(outcome.start)
     score = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear")
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
-    penalised = solution.hessian + np.diag([0.0] * count + [ridge] * len(terms))
-    covariance = outcome.unit**2 * dispersion * np.linalg.pinv(penalised, hermitian=True)
+    covariance = outcome.unit**2 * solution.covariance(dispersion, np.repeat([0, ridge], [count, len(terms)]))
     errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale
     level_of = np.concatenate([np.arange(count) == 0, -design.centre / design.scale])
     # Beside the sites' own intercepts, the one fitted here is not the one that is published.

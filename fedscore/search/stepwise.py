@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fedscore.arrays import Floats
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.derivatives import Derivatives
@@ -12,6 +13,7 @@ from fedscore.fitting.design import designs_of
 from fedscore.fitting.model import Model, null_model
 from fedscore.search.budgets import Budget
 from fedscore.search.candidates import Candidates
+from fedscore.search.penalties import RIDGE
 from fedscore.search.quadratic import Quadratic
 from fedscore.search.selection import Selection, select
 from fedscore.search.working_set import Leader, best_candidates
@@ -145,12 +147,23 @@ def _expand(source: Candidates, models: Sequence[Model], working: Sequence[Term]
         sorted(working, key=lambda term: (sorted(map(place.__getitem__, term.variables)), term.op, _cut(term), term))
     )
     widened = tuple(model.on(terms) for model in models)
-    sums = yield from ask(Derivatives(subset=source.subset, models=widened))
+    sums = yield from ask(Derivatives(subset=source.subset, models=widened, robust=context.outcome.is_weighted))
     dispersion = context.outcome.dispersion(sums.loss.min(), sums.patients[0])
+    if context.outcome.is_weighted:
+        dispersion = _design_effect(sums.hessian[sums.loss.argmin()], sums.products[sums.loss.argmin()], dispersion)
     return [
         Quadratic(model, loss, gradient, hessian, dispersion, source.ridge * dispersion)
         for model, loss, gradient, hessian in zip(widened, sums.loss, sums.gradient, sums.hessian, strict=True)
     ]
+
+
+def _design_effect(hessian: Floats, products: Floats, expected: float) -> float:
+    """Twice what a term gains by chance under sampling weights (Lumley and Scott, J Surv Stat Methodol 2015).
+
+    In a case-control study it grows with the score, as more comes to rest on a few controls at high risk.
+    """
+    inverse = np.linalg.inv(hessian + RIDGE * np.eye(len(hessian)))
+    return float((np.sum(inverse * products) + expected) / (np.sum(inverse * hessian) + 1))
 
 
 def _line_search(source: Candidates, before: Quadratic, end: Model) -> Procedure[Quadratic]:

@@ -123,6 +123,21 @@ class LifeCurves(Record):
     """The hazard at sites of short follow-up over that at the others, if the two plainly differ."""
 
 
+class Weighting(Record):
+    """The consortium's sampling weights."""
+
+    mean: float
+    """Each site divides its own by it."""
+    totals: tuple[float, ...]
+    """Of the weights so divided, in each class of the outcome. A continuous outcome has one class."""
+    squares: tuple[float, ...]
+
+    @property
+    def effective_patients(self) -> float:
+        """Kish's effective sample size."""
+        return sum(self.totals) ** 2 / sum(self.squares)
+
+
 class Binning(Record):
     """The bins of the predictors and of the outcome. They are agreed once for a run, and later queries use them."""
 
@@ -137,8 +152,8 @@ class Binning(Record):
     noised: bool | None = None
     """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
     follow_up: LifeCurves | None = None
-    mean_weight: float | None = None
-    """The consortium's mean sampling weight, by which each site divides its own."""
+    weighting: Weighting | None = None
+    """Of an exact study with sampling weights. Every count above is of patients, whatever their weights."""
 
     def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
         """The same binning of the outcome, with these predictors."""

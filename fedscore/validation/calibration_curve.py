@@ -12,7 +12,7 @@ from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.fitting.scored import Predictions
 from fedscore.outcomes import Outcome
-from fedscore.outcomes.means import proportion
+from fedscore.outcomes.means import share_of
 from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.scores.performance import Estimate
 from fedscore.validation.findings import Calibration, Curve, Threshold
@@ -116,14 +116,18 @@ def spans(cuts: Sequence[str]) -> list[str]:
 
 def thresholds(totals: StratumTotals, labels: Sequence[str], risks: Sequence[float | None]) -> tuple[Threshold, ...]:
     """A row for flagging the patients of each group but the first, and those above it."""
-    # An event's weight is in `observed`. Events and others are taken to have like weights, for the intervals only.
-    events, everyone, inflation = totals.observed.sum(), totals.weight.sum(), totals.weight_squares.sum()
+    events, everyone = totals.observed.sum(), totals.weight.sum()
+    # For events and for others: the weights in each group, and their squares.
+    of_events = np.array([totals.observed, totals.squares])
+    of_others = np.array([totals.weight, totals.weight_squares]) - of_events
     rows = []
     for start, (label, risk) in enumerate(zip(labels, risks, strict=True) if events > 1e-6 else (), 1):
-        found, flagged = totals.observed[start:].sum(), totals.weight[start:].sum()
-        cleared = everyone - flagged - (events - found)
-        pairs = (found, events), (cleared, everyone - events), (found, flagged), (cleared, everyone - flagged)
-        shares = [proportion(part, whole, whole * inflation / everyone) for part, whole in pairs]
+        (missed, hit), (cleared, alarmed) = (
+            np.add.reduceat(each, [0, start], axis=1).T for each in (of_events, of_others)
+        )
+        pairs = (hit, missed), (cleared, alarmed), (hit, alarmed), (cleared, missed)
+        shares = [share_of(part[0], rest[0], part[1], rest[1]) for part, rest in pairs]
+        found, flagged = hit[0], hit[0] + alarmed[0]
         rows.append(
             Threshold(
                 label=label,

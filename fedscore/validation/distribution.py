@@ -113,7 +113,7 @@ def with_interval(score: Score, group: Group) -> Group:
 def _incidence(times: list[float], label: str, patients: float, table: LifeTableCounts) -> Incidence:
     """A point wherever ten more events have come."""
     counted = table.weighted_patients
-    risk = np.fmax.accumulate(table.weighted_events / np.where(counted > 0.5, counted, np.nan))
+    risk = np.fmax.accumulate(table.weighted_events / np.where(counted > 1e-6, counted, np.nan))
     ends = [run[-1] for run in runs(np.diff(table.events, prepend=0))]
     points = ((times[end], round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
     return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))

@@ -89,9 +89,8 @@ def slope_of(context: StudyContext, solution: Solution) -> Estimate:
     information = hessian[-1, -1] - hessian[-1, :-1] @ np.linalg.pinv(hessian[:-1, :-1]) @ hessian[:-1, -1]
     if not solution.converged or not math.isfinite(information) or information < _LEAST_INFORMATION:
         return Estimate()
-    return Estimate.around(
-        solution.parameters[-1], context.outcome.dispersion(solution.loss, solution.patients) / information
-    )
+    covariance = solution.covariance(context.outcome.dispersion(solution.loss, solution.patients))
+    return Estimate.around(solution.parameters[-1], covariance[-1, -1])
 
 
 def _calibration_intercept(context: StudyContext, predictions: Predictions, rounds: int) -> Procedure[Estimate | None]:
@@ -100,10 +99,10 @@ def _calibration_intercept(context: StudyContext, predictions: Predictions, roun
     if len(outcome.start) != 1:
         return None
     solution = yield from fit_calibration_intercept(context, predictions, rounds)
-    if not solution.converged or (information := solution.hessian[0, 0]) < _LEAST_INFORMATION:
+    if not solution.converged or solution.hessian[0, 0] < _LEAST_INFORMATION:
         return Estimate()
-    dispersion = outcome.dispersion(solution.loss, solution.patients - 1)
-    return Estimate.around(outcome.unit * solution.parameters[0], outcome.unit**2 * dispersion / information)
+    variance = solution.covariance(outcome.dispersion(solution.loss, solution.patients - 1))[0, 0]
+    return Estimate.around(outcome.unit * solution.parameters[0], outcome.unit**2 * variance)
 
 
 def _intercept_with_slope(context: StudyContext, solution: Solution) -> Estimate:
@@ -112,5 +111,5 @@ def _intercept_with_slope(context: StudyContext, solution: Solution) -> Estimate
     if slope_of(context, solution).value is None:
         return Estimate()
     along = np.array([outcome.unit, -outcome.centre])
-    variance = outcome.dispersion(solution.loss, solution.patients) * along @ np.linalg.pinv(solution.hessian) @ along
+    variance = along @ solution.covariance(outcome.dispersion(solution.loss, solution.patients)) @ along
     return Estimate.around(outcome.centre + along @ solution.parameters, variance)

@@ -56,8 +56,9 @@ def with_scatter(
     )
     finished = []
     for line, score in enumerate(scores):
-        filled = sums.counts[line].sum(axis=1) > 0.5
-        own = ResidualCounts._make(field[line][filled] for field in sums)
+        filled = sums.counts[line].sum(axis=1) > 1e-6
+        # Sampling weights then add up to the patients whom they are as precise as.
+        own = ResidualCounts._make(field[line][filled] / context.outcome.design_effect for field in sums)
         optimism = _optimism(context.outcome, own, score, out_of_fold[line] if out_of_fold else None)
         link = score.link.model_copy(update={"scatter": _scatter(context.outcome, own, optimism)})
         finished.append(score.model_copy(update={"link": link}))
@@ -89,7 +90,7 @@ def _scatter(outcome: Outcome, sums: ResidualCounts, optimism: float) -> Scatter
     patients = sums.counts.sum(axis=1)
     sizes = (sums.absolute + _BORROWED * _mean_size(sums)) / (patients + _BORROWED)
     nearby = (_nearby(patients, group) for group in range(len(patients)))
-    low, high = np.transpose([_quantiles(sums.counts[each].round(), sizes[each]) for each in nearby])
+    low, high = np.transpose([_quantiles(sums.counts[each].round(6), sizes[each]) for each in nearby])
     return rounded_scatter(outcome, sums.eta / patients, -optimism * sizes * low, optimism * sizes * high)
 
 

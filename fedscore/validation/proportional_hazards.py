@@ -28,6 +28,8 @@ class Trends(NamedTuple):
 
     gradient: Floats
     hessian: Floats
+    products: Floats
+    """For a sandwich variance, or else empty."""
 
 
 class Proportionality(Query[Trends]):
@@ -95,7 +97,8 @@ def proportional_hazards(context: StudyContext, score: Score) -> Procedure[Propo
         return None
     sums, count = (yield from ask(query)), len(query.weights)
     whole = np.kron(np.eye(2), np.ones(count))
-    (overall,) = _trends(Trends(whole @ sums.gradient, whole @ sums.hessian @ whole.T))
+    sums = sums if sums.products.size else sums._replace(products=sums.hessian)
+    (overall,) = _trends(Trends(whole @ sums.gradient, *(whole @ each @ whole.T for each in sums[1:])))
     return ProportionalHazards(score=overall, terms=dict(zip(map(str, query.weights), _trends(sums), strict=True)))
 
 
@@ -104,8 +107,8 @@ def _trends(sums: Trends) -> list[Trend]:
     count = len(sums.gradient) // 2
     cross = sums.hessian[count:, :count]
     follow: Floats = cross @ np.linalg.pinv(sums.hessian[:count, :count], 1e-10, hermitian=True)
-    slopes = sums.gradient[count:] - follow @ sums.gradient[:count]
-    variances = (sums.hessian[count:, count:] - follow @ cross.T).diagonal()
+    contrasts = np.hstack([-follow, np.eye(count)])
+    slopes, variances = contrasts @ sums.gradient, (contrasts @ sums.products @ contrasts.T).diagonal()
     return [trend_of(*each) for each in zip(slopes.tolist(), variances.tolist(), strict=True)]
 
 

@@ -17,7 +17,7 @@ STEPS = np.concatenate([-_SIZES[::-1], _SIZES])
 
 
 class ResidualCounts(NamedTuple):
-    """A line for each score, with an entry for each of its groups. Values are in standard units."""
+    """A line for each score, with an entry for each of its groups. Values are in standard units, and weighted."""
 
     counts: Floats
     """Patients between each two `STEPS`. The outermost cells also hold any beyond them."""
@@ -44,12 +44,13 @@ class ResidualHistogram(Query[ResidualCounts]):
         sums = ResidualCounts(np.zeros((*shape, len(STEPS) - 1)), np.zeros(shape), np.zeros(shape))
         for line, each in enumerate(placed(site, self.predictions)):
             residual = site.context.outcome.completed(site.cohort, each.grouped()).outcomes - standard(site, each)
+            weights = site.weights[each.rows]
             if site.name in self.local and len(residual):
-                residual -= residual.mean()
+                residual -= np.average(residual, weights=weights)
             residual, group = residual.clip(STEPS[0], STEPS[-1]), each.grouped(self.edges[line]).group
-            np.add.at(sums.counts[line], (group, np.searchsorted(STEPS[1:-1], residual)), 1)
-            sums.absolute[line] = np.bincount(group, np.abs(residual), shape[1])
-            sums.eta[line] = np.bincount(group, each.eta.clip(STEPS[0], STEPS[-1]), shape[1])
+            np.add.at(sums.counts[line], (group, np.searchsorted(STEPS[1:-1], residual)), weights)
+            sums.absolute[line] = np.bincount(group, weights * np.abs(residual), shape[1])
+            sums.eta[line] = np.bincount(group, weights * each.eta.clip(STEPS[0], STEPS[-1]), shape[1])
         return sums
 
     def demands(self) -> Demands:

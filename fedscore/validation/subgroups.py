@@ -102,7 +102,10 @@ def profile(context: StudyContext, predictions: Predictions, name: str) -> Proce
     if binned.groups:
         return Profile(name=name, labels=tuple(strata.labels), observed=observed)
     known = slice(sum(run != [strata.missing_bin] for run in strata.bins))
-    patients, values = totals.patients[known].round(), np.array([each.value for each in observed[known]], float)
+    patients, values = (
+        totals.population[known].round(6) + 1e-12,
+        np.array([each.value for each in observed[known]], float),
+    )
     places = np.interp(totals.values[known] / patients, (0, 1), binned.variable.fitted or (0, 1))
     middles = tuple(round(float(place), 2 - math.floor(math.log10(binned.spread.scale or 1))) for place in places)
     curve = smooth_curve(np.array(middles), values, patients) if np.isfinite(values).all() else ()

@@ -29,9 +29,9 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     weights = np.array([each.weight for each in rows]) * score.scale
     nuisance[:1] += (score.intercept - outcome.centre + weights @ design.centre) / outcome.unit
     model = Model(terms=terms, parameters=(*nuisance, *(weights * design.scale / outcome.unit)))
-    (solution,) = yield from fit_weights(context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds)
+    (solution,) = yield from fit_weights(context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds, with_errors=True)
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(model.parameters))
-    covariance = dispersion * np.linalg.inv(solution.hessian + _RIDGE * np.eye(len(model.parameters)))
+    covariance = solution.covariance(dispersion, _RIDGE)
     fitted = (each[len(nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
     return {
         str(row.term): Estimate.around(value * unit, variance * unit**2) if abs(step) < _CONVERGED_STEP else Estimate()

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from fedscore.binning.weighting import agree_weighting
 from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
 from fedscore.federation.local import LocalConsortium
@@ -92,6 +93,7 @@ def patients():
     cause, urea = times.argmin(axis=0), np.where(random.random(count) < 0.1, np.nan, urea)
     outcomes = {"died": 1 * (latent > 0), "stay": (20 + 3 * latent).round(1), "grade": np.digitize(latent, [-1, 1])}
     outcomes |= {"days": times.min(axis=0).round(1) + 0.1, "cause": cause, "ended": 1 * (cause == 1)}
+    table["sampled"] = random.integers(1, 4, count)
     return table.assign(site=np.array(["a", "b", "c"])[site], age=age, urea=urea, ward=ward, **outcomes)
 
 
@@ -119,6 +121,9 @@ def recorded(kind):
     evidence = SpreadEvidence(scored=(Scored(subset=EVERYONE, scores=(result.score,)),))
     examples.append(Example(evidence, study, result.binning, cohorts))
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[0].score))
+
+    weighted = study.model_copy(update={"weight": "sampled"})
+    Recording(weighted, read_sites(weighted, table), examples).run(agree_weighting(weighted), "")
 
     version = Version(number=1, score=result.score, reason="first")
     request = MonitorRequest(decision=1, version=version)

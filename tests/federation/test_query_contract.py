@@ -33,7 +33,7 @@ from fedscore_server.consortium import MaskedConsortium
 from fedscore_server.transport.link import Link, give_up_after
 from fedscore_simulations.flower_grid import InProcessGrid
 
-PAIRS = ["sums.auc.*", "sums.c_index.*", "sums.within_site.*"]
+PAIRS = ["sums.auc.*", "sums.c_index.*", "sums.uno_c.*", "sums.within_site.*"]
 ABOUT_THE_SITE = {
     "census": ["signature", "sites", "sites_lacking"],
     "sizing": ["*"],
@@ -48,10 +48,10 @@ ABOUT_THE_SITE = {
 }
 """Fields that are no sum over patients: facts about a site, and sums over pairs of patients within one."""
 
-LIKELIHOOD = ["loss", "*gradient", "*hessian", "cross", "curvature"]
+LIKELIHOOD = ["loss", "*gradient", "*hessian", "products", "cross", "curvature"]
 CENSORING_WEIGHTED = [
     "*brier*",
-    "*log_loss*",
+    "*loss*",
     "*spiegelhalter*",
     "*weight*",
     "*shared_error",
@@ -67,8 +67,8 @@ WITHIN_RISK_SETS = {
     "anchoring": ["sums.exposure"],
     "hazard shape": ["sites", "short_sites", "sums.expected"],
     "baseline hazard": ["sums.events", "sums.residual_squares", "sums.shared_error"],
-    "contrast": ["squared_error*", "weight"],
-    "tallying": ["observed", "predicted", "squares", *CENSORING_WEIGHTED],
+    "contrast": ["squared_error*"],
+    "tallying": ["observed", "predicted", "squares", "products", *CENSORING_WEIGHTED],
 }
 """With a time to an event, risk sets and censoring weights are a site's own. These fields rest on them."""
 

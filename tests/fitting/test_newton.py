@@ -14,7 +14,9 @@ def solved(function, problems, rounds=40, **others):
             (trials,) = procedure.send(totals)
             asked.append(len(trials))
             loss, slope, curvature = np.array([function(each) for (each,) in trials.values()]).T
-            totals = [Curvatures(np.ones(1), loss, -slope[:, None], curvature[:, None, None])]
+            totals = [
+                Curvatures(np.ones(1), loss, -slope[:, None], curvature[:, None, None], np.zeros((len(loss), 0, 0)))
+            ]
     except StopIteration as finished:
         return finished.value, asked
 

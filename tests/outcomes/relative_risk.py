@@ -56,7 +56,8 @@ class RelativeRisk(Outcome):
         return auc_placements(cohort.outcome[rows], eta)
 
     def metric_sums(self, cohort, predicted):
-        return binary_sums(cohort.outcome[predicted.rows], predicted, self.binning.patients)
+        weights = self.weights(cohort, predicted.rows)
+        return binary_sums(cohort.outcome[predicted.rows], predicted, self.binning.patients, weights, weights)
 
     def performance(self, sums):
-        return binary_performance(sums)
+        return binary_performance(sums, self.is_weighted)

@@ -49,7 +49,7 @@ def test_moments_and_likelihood_ratios_are_those_of_scipy(family):
 def test_a_sites_intercept_is_the_posterior_mode(family, miss):
     eta, observed, exposure, log_likelihoods = drawn(family)
     best = minimize_scalar(lambda shift: 0.5 * (shift - miss - 0.3) ** 2 / 2 - log_likelihoods(shift).sum(), (0, 1)).x
-    shift, precision = family.site_intercept(eta + miss, observed, exposure, 0.3, 0.5)
+    shift, precision = family.site_intercept(eta + miss, observed, exposure, 0.3, 0.5, None)
     assert shift == pytest.approx(best - miss, abs=1e-6)
     assert precision == pytest.approx(0.5 + DISTRIBUTIONS[family](eta + best, exposure).var().sum(), rel=1e-5)
 

@@ -11,7 +11,7 @@ from fedscore.federation.rounds import Consortium, Procedure, ask, both, togethe
 from fedscore.fitting.baseline_hazard import projecting
 from fedscore.outcomes import outcome_class
 from fedscore.outcomes.concordance import share_of_pairs
-from fedscore.outcomes.means import mean
+from fedscore.outcomes.means import Means
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Score
 from fedscore.study.bins import SMALL_CELL
@@ -111,8 +111,7 @@ def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel)
         difference[performance.headline[0]] = Estimate.around(value, error**2)
     if first.predicts and second.predicts:
         unit = CONTRAST_UNIT * context.outcome.unit**2
-        errors, squares = float(totals.squared_error), float(totals.squared_error_squares)
-        difference[context.outcome.scale.squared_error] = mean(unit * errors, unit**2 * squares, float(totals.weight))
+        difference[context.outcome.scale.squared_error] = Means(totals.squared_error).estimate(0, unit)
     curves = (
         Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)
         if calibration and second.predicts

@@ -9,6 +9,7 @@ from fedscore.errors import RefusalError
 from fedscore.federation.site import Site
 from fedscore.fitting.predictions import AboutPredictions, placed
 from fedscore.outcomes.concordance import concordance_sums
+from fedscore.outcomes.means import mean_sums
 from fedscore.scores.score import Score
 from fedscore.study.bins import SMALL_CELL
 from fedscore.validation.queries import HISTOGRAM_EDGES
@@ -69,11 +70,8 @@ def absurd_predictions(score: Score) -> str:
 class Differences(NamedTuple):
     """The first score less the second, summed over patients."""
 
-    weight: Floats
-    """The patients, weighted to make up for censoring."""
-    squared_error: Floats
-    """In standard units, divided by `CONTRAST_UNIT`."""
-    squared_error_squares: Floats
+    squared_error: NamedSums
+    """For its mean, in standard units divided by `CONTRAST_UNIT`."""
     concordance: NamedSums
     """Of no pairs, if the outcome has no concordance."""
 
@@ -91,4 +89,7 @@ class Contrast(AboutPredictions[Differences]):
         own, other = (site.context.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
         gained, compared = (own[0] - other[0], own[1]) if own and other else (np.zeros(0), np.zeros(0))
         pairs = concordance_sums(gained, compared, site.context.binning.patients)
-        return Differences(np.array(weight.sum()), np.array(errors.sum()), np.array(errors @ errors), pairs)
+        sampling = site.weights[first.rows]
+        # A site whose follow-up stops short of the horizon has no weights, and does not count.
+        counted = slice(None if weight.any() else 0)
+        return Differences(mean_sums([(errors / sampling)[counted]], sampling[counted]), pairs)

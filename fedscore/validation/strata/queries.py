@@ -57,7 +57,8 @@ class StratumSums(Stratified[StratumTotals]):
         seen = outcome.observed(site.cohort, line.rows)
         events = seen.events if seen else np.zeros(len(value))
         others = weight * standard(site, line), events, weight, weight**2, weight * value, (weight * value) ** 2
-        summed = None, *others, errors, self.split.values(site, line)
+        sampling = site.weights[line.rows]
+        summed = None, *others, errors, sampling * self.split.values(site, line), sampling, weight**2 * value
         patients, *sums = (np.bincount(strata, each, self.split.count).astype(float) for each in summed)
         return StratumTotals(patients, *(each * self.outcomes for each in sums))
 
@@ -88,6 +89,7 @@ class StratumRecalibration(Stratified[Curvatures]):
         outcome, tried = site.context.outcome, {stratum for stratum, _ in self.trials}
         filled = {stratum: line for stratum, line in self._filled(site) if stratum in tried}
         lines = {
-            place: (outcome.likelihood(site.cohort, line.rows, "site"), line.eta) for place, line in filled.items()
+            place: (outcome.likelihood(site.cohort, line.rows, "site"), line.eta, line.rows)
+            for place, line in filled.items()
         }
-        return recalibration_sums(self.trials, lines, 0)
+        return recalibration_sums(site, self.trials, lines, 0)
