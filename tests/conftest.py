@@ -149,3 +149,13 @@ def postgresql():
             yield server
         finally:
             run("pg_ctl", "stop", "-m", "immediate")
+
+
+@pytest.fixture
+def database(postgresql, monkeypatch):
+    """A connection to an empty database, which the environment names."""
+    monkeypatch.setenv("FEDSCORE_DATABASE_URL", postgresql.address)
+    monkeypatch.setenv("FEDSCORE_DATABASE_PASSWORD", postgresql.password)
+    with postgresql.connect() as connection:
+        connection.execute("DROP SCHEMA IF EXISTS public, cdm CASCADE; CREATE SCHEMA public")
+        yield connection

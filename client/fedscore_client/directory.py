@@ -1,5 +1,6 @@
 """The site directory: a real hospital's keys, policy, proposals, decisions and ledger."""
 
+import secrets
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.resources import files
@@ -23,6 +24,7 @@ from fedscore.federation.privacy.noise import Source, system_source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.records import Record
 from fedscore.storage import file_stamp, write_files
+from fedscore.study.mapping import is_query, load_mapping
 from fedscore.study.study import Study
 from fedscore_client.audit import AuditLog, Head
 from fedscore_client.policy_file import load_policy
@@ -40,6 +42,8 @@ class Decision(Record):
     table: Path | None = None
     mapping: Path | None = None
     population: str = ""
+    snapshot: str | None = None
+    """Of an exact study that reads a database: the name of the stored patients. A private study's is in the ledger."""
 
 
 class OptOuts(Record):
@@ -112,14 +116,19 @@ class SiteDirectory(Directory):
         return system_source
 
     def snapshot(self, proposal: Proposal) -> Snapshot:
-        """The stored patients of an approved private study."""
-        account = self.ledger.accounts().get(proposal.digest)
-        if not account or not account.snapshot:
+        """The stored patients of an approved study that is private, or that reads a database."""
+        if not (name := self._snapshot_name(proposal)):
             raise RefusalError(f"it has lost its record of this study, so it counts the budget as spent. {AFRESH}")
-        if not self._snapshot or self._snapshot.name != account.snapshot:
-            self._snapshot = Snapshot.load(self._snapshot_path(proposal, account.snapshot), proposal.study)
+        if not self._snapshot or self._snapshot.name != name:
+            self._snapshot = Snapshot.load(self._snapshot_path(proposal, name), proposal.study)
         self._snapshot = self._snapshot.without(self.opt_outs())
         return self._snapshot
+
+    def _snapshot_name(self, proposal: Proposal) -> str | None:
+        if not proposal.study.is_private:
+            return self.decision(proposal.digest).snapshot
+        account = self.ledger.accounts().get(proposal.digest)
+        return account.snapshot if account else None
 
     def _snapshot_path(self, proposal: Proposal, name: str) -> Path:
         return self.path / "snapshots" / proposal.digest / f"{name}.npz"
@@ -177,8 +186,12 @@ class SiteDirectory(Directory):
                 cohort = self._for_development(proposal, cohort, note)
                 if proposal.study.is_private:
                     self._open_accounts(proposal, cohort, population)
+                elif _reads_database(table, mapping):
+                    decision = decision.model_copy(update={"snapshot": (name := secrets.token_hex(16))})
+                    Snapshot(cohort).save(self._snapshot_path(proposal, name))
             among = f", for the separate population {population!r}" if population else ""
             self._decide(proposal, decision, f"approved, with the table {decision.table}{among}")
+            self._delete_unused_snapshots(proposal)
             write_record(Pins(identities=self._pins() | _identities(proposal)), self.path / "pins.json")
         return cohort
 
@@ -208,15 +221,17 @@ class SiteDirectory(Directory):
 
     def _delete_unused_snapshots(self, proposal: Proposal) -> None:
         account = self.ledger.accounts().get(proposal.digest)
+        used = None if account and account.state == "closed" else self._snapshot_name(proposal)
         for path in self._snapshot_path(proposal, "").parent.glob("*.npz"):
-            if not account or account.state == "closed" or path.stem != account.snapshot:
+            if path.stem != used:
                 path.unlink()
 
     def decline(self, proposal: Proposal) -> Stance:
         """Refuse a proposal, or withdraw from it if it was approved. What it has not spent is free again."""
         with self.lock("decisions"):
             stance: Stance = "withdrawn" if self.decision(proposal.digest).table else "refused"
-            self._decide(proposal, self.decision(proposal.digest).model_copy(update={"stance": stance}), stance)
+            decision = self.decision(proposal.digest).model_copy(update={"stance": stance, "snapshot": None})
+            self._decide(proposal, decision, stance)
             approved = [each for each in self.rosters(proposal) if self.decision(each.digest).stance == "approved"]
             needed = {account.name for each in approved for account in accounts_of(each)}
             self.ledger.close({account.name for account in accounts_of(proposal)} - needed)
@@ -257,6 +272,11 @@ class Pins(Record):
 
     format: Literal[1] = 1
     identities: dict[str, str]
+
+
+def _reads_database(table: Path, mapping: Path | None) -> bool:
+    measured = load_mapping(mapping).measurements
+    return is_query(table) or is_query(measured and measured.file)
 
 
 def _terms(proposal: Proposal) -> object:

@@ -20,13 +20,15 @@ from fedscore.monitoring.patient_record import Entry, PatientRecord
 from fedscore.records import Record, explained
 from fedscore.scores.printing.text import counted
 from fedscore.storage import file_stamp
-from fedscore.study.mapping import load_mapping
+from fedscore.study.mapping import is_query, load_mapping
 from fedscore_client.directory import SiteDirectory
 
 SETTLING_SECONDS = 2.0
 """A file that changed more recently than this may still be being written."""
 STALLING_SECONDS = 86_400.0
 """Until a file has been left alone for this long, a last line with no line break may have been cut short."""
+RETRY_SECONDS = 300.0
+"""A query that failed is tried again this often, since a database comes back without any file changing."""
 
 _UNFINISHED = (".tmp", ".part", ".partial", ".crdownload", ".filepart")
 
@@ -187,9 +189,10 @@ class FollowedExports:
 
     def _read(self, settling: float) -> None:
         mapping, forgotten = self._site_dir.monitoring_decision(self._proposal).mapping, self.followed.forgotten
+        retry = int(time.time() // RETRY_SECONDS)
         # A file that is put back brings back rows of the others, so those are then read again.
         for path in 2 * self.files():
-            stamp = f"{file_stamp(path)} {mapping and file_stamp(mapping)} {hash(forgotten)}"
+            stamp = f"{file_stamp(path)} {mapping and file_stamp(mapping)} {hash(forgotten)} {retry * is_query(path)}"
             if self._failed.get(path) == stamp:
                 continue
             self._failed.pop(path, None)
@@ -205,19 +208,22 @@ class FollowedExports:
         self.record = self.record.without_patients(self._site_dir.opt_outs())
 
     def _take(self, path: Path, mapping: Path | None, settling: float, forgotten: tuple[str, ...]) -> bool:
-        """Take a file in if it has changed and has settled. False if it is forgotten."""
+        """Take a file in if it has changed and has settled, and a query if it is due. False if it is forgotten."""
+        now, period = time.time(), ""
+        if is_query(path):
+            period = f"{now // (60 * load_mapping(mapping).database.refresh_minutes)} "
 
         def stamp(unended: bool) -> str:
-            return f"{file_stamp(path)} {mapping and file_stamp(mapping)} {unended and age < STALLING_SECONDS}"
+            return f"{period}{file_stamp(path)} {mapping and file_stamp(mapping)} {unended and age < STALLING_SECONDS}"
 
         with explained(path):
-            age = time.time() - (modified := path.stat().st_mtime)
+            age = now - (modified := path.stat().st_mtime)
         entry, before = self.record.latest.get(str(path)), stamp(False)
         if (entry and entry.stamp == stamp(entry.unended)) or abs(age) < settling:
             return True
         if forgotten and _digest(path) in forgotten:
             return False
-        written = np.datetime64(int(min(modified, time.time())), "s")
+        written = np.datetime64(int(now if is_query(path) else min(modified, now)), "s")
         study, conventions, finished = self._proposal.study, self.record.conventions, age >= STALLING_SECONDS
         export = read_export(study, path, written, load_mapping(mapping), conventions, finished=finished)
         if stamp(False) == before:
@@ -226,7 +232,9 @@ class FollowedExports:
 
 
 def _is_export(path: Path) -> bool:
-    return path.is_file() and not path.name.startswith((".", "~")) and path.suffix not in _UNFINISHED
+    # Whoever may put exports in a folder must not thereby get to run queries.
+    is_passed_over = path.name.startswith((".", "~")) or path.suffix in _UNFINISHED or is_query(path)
+    return path.is_file() and not is_passed_over
 
 
 def _digest(path: Path) -> str:

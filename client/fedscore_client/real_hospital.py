@@ -63,7 +63,7 @@ class RealHospital(Hospital):
     def patients(self, proposal: Proposal, run: str) -> Snapshot:
         if proposal.continues:
             raise RefusalError("it has approved this roster only for the deployed score")
-        if not proposal.study.is_private:
+        if not (proposal.study.is_private or self.site_dir.decision(proposal.digest).snapshot):
             return Snapshot(self._cohort(proposal))
         try:
             return self.site_dir.snapshot(proposal)

@@ -17,7 +17,9 @@ commands.add_typer(client, name="client")
 HOME = Path("fedscore-hospital")
 Directory = Annotated[Path, typer.Option(metavar="DIR", envvar="FEDSCORE_HOSPITAL", help="The hospital's folder.")]
 Study = Annotated[str | None, typer.Argument(help="The study's name or code; needless if there is only one.")]
-Table = Annotated[Path, typer.Option(metavar="FILE", help="The hospital's table, with a row a patient.")]
+Table = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The hospital's table or .sql query, unless the mapping names one.")
+]
 Mapping = Annotated[Path | None, typer.Option(metavar="FILE", help="How the table differs from the study.")]
 
 
@@ -100,11 +102,13 @@ def draft_mapping(
 
 
 @client.command()
-def check(table: Table, study: Study = None, mapping: Mapping = None, folder: Directory = HOME) -> None:
+def check(study: Study = None, table: Table = None, mapping: Mapping = None, folder: Directory = HOME) -> None:
     """Say what the table lacks or holds wrongly. Nothing leaves the hospital."""
     from fedscore.data.sites import read_site
     from fedscore.data.summary import summarise_site
+    from fedscore.study.mapping import table_or_query
 
+    table = table_or_query(table, mapping)
     site_dir = open_site_dir(folder)
     declared = site_dir.proposal(study).study
     typer.echo(summarise_site(declared, site_dir.name, read_site(declared, table, mapping, note=note)))
@@ -113,8 +117,8 @@ def check(table: Table, study: Study = None, mapping: Mapping = None, folder: Di
 
 @client.command()
 def approve(
-    table: Table,
     study: Study = None,
+    table: Table = None,
     mapping: Mapping = None,
     new_key: Annotated[list[str] | None, typer.Option(metavar="SITE", help="Accept this site's changed key.")] = None,
     population: Annotated[
@@ -123,6 +127,9 @@ def approve(
     folder: Directory = HOME,
 ) -> None:
     """Agree to answer a study's questions from a table."""
+    from fedscore.study.mapping import table_or_query
+
+    table = table_or_query(table, mapping)
     site_dir = _with_sound_ledger(folder)
     proposal = site_dir.proposal(study, latest=True)
     cohort = site_dir.approve(proposal, table, mapping, new_keys=tuple(new_key or ()), population=population, note=note)

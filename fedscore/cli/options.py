@@ -62,11 +62,12 @@ def table_layout(
     from fedscore.data.readers.formats import READERS
     from fedscore.records import explained
     from fedscore.study.layout import Layout
+    from fedscore.study.mapping import is_query
 
     reader, workbook = READERS.get(table.suffix.lower()), READERS[".xlsx"]
     if sheet and reader is not workbook:
         raise typer.BadParameter(f"{table} is not a workbook, so it has no sheets", param_hint="--sheet")
-    if names and reader not in (None, workbook):
+    if names and (reader not in (None, workbook) or is_query(table)):
         raise typer.BadParameter(f"a {table.suffix} file names its own columns", param_hint="--names")
     # An empty name holds the place of a column that is not wanted.
     columns = [name for text in names for name in text.split(",")] if names else None

@@ -60,15 +60,18 @@ def init(
 @commands.command()
 def check(
     study: Annotated[Path, typer.Argument(help="The study file.")],
-    tables: Annotated[list[Path], typer.Argument(help="A table a site, or one with the site column.")],
+    tables: Annotated[
+        list[Path] | None, typer.Argument(help="A table a site, or one with the site column; or the mapping's query.")
+    ] = None,
     mapping: Annotated[Path | None, typer.Option(help="A site's mapping, for its one table.")] = None,
 ) -> None:
     """Say what each table lacks or holds wrongly."""
     from fedscore.data.sites import read_site, read_sites
     from fedscore.data.summary import summarise_site
+    from fedscore.study.mapping import table_or_query
     from fedscore.study.study import load_study
 
-    declared = load_study(study)
+    declared, tables = load_study(study), tables or [table_or_query(None, mapping)]
     if mapping:
         sites = {str(table): read_site(declared, table, mapping, note=note) for table in tables}
     else:

@@ -61,7 +61,8 @@ def read_site(
 ) -> Cohort:
     """One hospital's cohort, from its own table and mapping."""
     mapping = load_mapping(mapping)
-    table = read_table(path, study.table.under(mapping.table), expected=mapping.local_names(study.columns))
+    expected = mapping.local_names(study.columns)
+    table = read_table(path, study.table.under(mapping.table), expected=expected, database=mapping.database)
     return read_cohort(study, table, mapping, note=note)
 
 
@@ -81,7 +82,8 @@ def read_measurements(
         return None
     expected = local.local_names([*study.roles, *study.measurements.columns, *study.measures])
     layout = patients.layout.model_copy(update={"sheet": None, "names": None}).under(local.table)
-    return Reading(read_table(local.file, layout, expected=expected, strict=strict), local, note)
+    table = read_table(local.file, layout, expected=expected, strict=strict, database=mapping.database)
+    return Reading(table, local, note)
 
 
 @contextmanager

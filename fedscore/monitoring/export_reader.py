@@ -17,7 +17,7 @@ from fedscore.data.values.cells import Column, FaultyRows, Reading
 from fedscore.data.values.dates import read_dates
 from fedscore.monitoring.outcome_windows import days
 from fedscore.records import explained
-from fedscore.study.mapping import SiteMapping
+from fedscore.study.mapping import SiteMapping, is_query
 from fedscore.study.spelling import fold
 from fedscore.study.study import Study
 
@@ -61,8 +61,12 @@ def read_export(
     """
     mapping, passed_over = mapping or SiteMapping(), FaultyRows()
     expected = mapping.local_names(study.columns)
-    table = read_table(source, study.table.under(mapping.table), expected=expected, strict=False)
-    if is_path(source):
+    layout = study.table.under(mapping.table)
+    table = read_table(source, layout, expected=expected, strict=False, database=mapping.database)
+    if is_query(source):
+        # A database may give the same rows in another order.
+        content = np.sort(pd.util.hash_pandas_object(table.cells, index=False)).tobytes()
+    elif is_path(source):
         with explained(source):
             content = Path(source).read_bytes()
     else:

@@ -375,13 +375,15 @@ class Score(Record, ShownAsText):
 
         return importance(self, read_patients(self, patients).columns)
 
-    def export(self, to: str) -> str:
+    def export(self, to: str, *, dialect: str | None = None) -> str:
         """Write the score for people to read, or for another program to run.
 
         Parameters
         ----------
         to : {"text", "markdown", "latex", "sql", "python", "r", "html"}
             The language. "html" is a calculator in one file.
+        dialect : {"postgresql", "sqlite", "duckdb", "mysql", "sqlserver", "oracle"}, optional
+            Of SQL. Without one, the query runs on the first three.
 
         Returns
         -------
@@ -396,7 +398,7 @@ class Score(Record, ShownAsText):
         """
         from fedscore.scores.exports import export
 
-        return export(self, to)
+        return export(self, to, dialect=dialect)
 
     def to_json(self) -> str:
         """Write the score as JSON, with a line for each term, predictor and band, and without default values.

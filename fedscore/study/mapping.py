@@ -1,9 +1,10 @@
 """The mapping file: how a site's names, codes and units differ from the study's. It never leaves the site."""
 
+from os import PathLike
 from pathlib import Path
 from typing import Literal
 
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, field_validator
 
 from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
@@ -55,11 +56,43 @@ class LocalMeasurements(LocalTable):
     file: Path
 
 
+def is_query(source: object) -> bool:
+    """Whether a table is given as a `.sql` file, whose query is run on a database."""
+    return isinstance(source, str | PathLike) and Path(source).suffix.lower() == ".sql"
+
+
+class Database(Record):
+    """The `[database]` table of a mapping. A study has none, so a coordinator can name no query and no variable."""
+
+    query: Path | None = None
+    """The file with the query for the patients' table."""
+    environment: str = Field("FEDSCORE_DATABASE", pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")
+    """How the names start of the environment variables that hold the address and the password."""
+    refresh_minutes: PositiveFloat = 60
+    """How often the query is run for new patients while a score is deployed."""
+
+    @field_validator("query")
+    @classmethod
+    def _check_query(cls, query: Path | None) -> Path | None:
+        if query and not is_query(query):
+            raise ValueError("give the name of a .sql file that holds the query")
+        return query
+
+    @property
+    def url_variable(self) -> str:
+        return f"{self.environment}_URL"
+
+    @property
+    def password_variable(self) -> str:
+        return f"{self.environment}_PASSWORD"
+
+
 class SiteMapping(LocalTable):
     """A mapping file."""
 
     format: Literal[1] = 1
     measurements: LocalMeasurements | None = None
+    database: Database = Database()
 
 
 def load_mapping(source: str | Path | SiteMapping | None) -> SiteMapping:
@@ -68,7 +101,16 @@ def load_mapping(source: str | Path | SiteMapping | None) -> SiteMapping:
         return source or SiteMapping()
     with explained(source):
         mapping = SiteMapping.model_validate(read_toml(source))
+    folder, beside = Path(source).parent, dict[str, Record]()
     if long := mapping.measurements:
-        beside = long.model_copy(update={"file": Path(source).parent / long.file})
-        return mapping.model_copy(update={"measurements": beside})
-    return mapping
+        beside["measurements"] = long.model_copy(update={"file": folder / long.file})
+    if query := mapping.database.query:
+        beside["database"] = mapping.database.model_copy(update={"query": folder / query})
+    return mapping.model_copy(update=beside)
+
+
+def table_or_query(table: Path | None, mapping: Path | None) -> Path:
+    """The table that was given, or else the query that the mapping names."""
+    if not (found := table or load_mapping(mapping).database.query):
+        raise InputError("give a table, or a mapping that names a `query` under [database]")
+    return found

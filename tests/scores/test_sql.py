@@ -224,7 +224,7 @@ def test_it_serves_within_another_query(engine):
 
 @pytest.mark.parametrize("dialect", ["mysql", "sqlserver", "oracle"])
 def test_other_dialects_parse_as_one_query_on_the_same_columns(scores, dialect, patients):
-    (query,) = sqlglot.parse(export(scores["formula"], "sql", dialect=dialect), read=DIALECTS[dialect].writer)
+    (query,) = sqlglot.parse(scores["formula"].export("sql", dialect=dialect), read=DIALECTS[dialect].writer)
     assert query.named_selects == list(scores["formula"].tabulate(patients))
     assert {column.name for column in query.find_all(sqlglot.exp.Column) if column.table} == set(patients)
     assert not any(set(each.name) & set("\\&") for each in query.find_all(sqlglot.exp.Literal, sqlglot.exp.National))

@@ -16,6 +16,7 @@ from fedscore.data.readers.table import Table, check_size
 from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.study.layout import Layout
+from fedscore.study.mapping import Database, is_query
 from fedscore.study.spelling import fold_name
 
 __all__ = ["Source", "Table", "is_path", "read_table"]
@@ -37,15 +38,23 @@ def read_table(
     name: str | None = None,
     expected: Iterable[str] = (),
     strict: bool = True,
+    database: Database | None = None,
 ) -> Table:
-    """Read a file in any format, or take a data frame. `expected` names help to find the header and the sheet.
+    """Read a file in any format, run a `.sql` file's query on the `database`, or take a data frame.
 
+    `expected` names help to find the header and the sheet.
     Unless it is `strict`, the table may be empty, and lines that are no patient's row are left to the caller.
     """
     layout = layout or Layout()
     name = name or (str(source) if is_path(source) else "the table")
     with explained(name):
-        if is_path(source):
+        if is_path(source) and is_query(source):
+            from fedscore.data.readers.databases import read_query  # SQLAlchemy is slow to import
+
+            table = read_query(Path(source), name, layout, database or Database())
+            if strict and not len(table):
+                raise ValueError("the query gives no rows")
+        elif is_path(source):
             table = _read_file(Path(source), name, layout, {fold_name(column) for column in expected}, strict)
         else:
             frame = pandas_frame(source, name)
