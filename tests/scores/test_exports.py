@@ -1,7 +1,6 @@
 """Each export is run in its own language, and must equal `predict`."""
 
 import io
-import re
 import shutil
 import sqlite3
 import subprocess
@@ -120,14 +119,6 @@ def test_markdown_keeps_names_as_text(scores, trap):
     inline = [token.children for token in tokens if token.type == "inline"]
     assert {child.type for children in inline for child in children} <= {"text"}
     assert {trap, "O2 sat (%)", "60 to 74"} <= {"".join(child.content for child in children) for children in inline}
-
-
-def test_latex_has_no_command_but_its_own(score):
-    text = score.export("latex")
-    own = {"noindent", "medskip", "begin", "end", "hline", "quad"}
-    assert all(name in own or name.startswith("text") for name in re.findall(r"\\([a-zA-Z]+)", text))
-    assert not re.search(r"(?<!\\)[%$#_^~]", text)
-    assert "O2 sat (\\%)" in text
 
 
 def test_a_line_break_in_a_name_does_not_end_a_comment(scores, patients, tmp_path):

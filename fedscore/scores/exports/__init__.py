@@ -4,7 +4,8 @@ from collections.abc import Callable, Sequence
 
 from fedscore.errors import InputError
 from fedscore.records import suggestion
-from fedscore.scores.exports.documents import fragment, latex, markdown
+from fedscore.scores.exports.documents import fragment, markdown
+from fedscore.scores.exports.latex import latex
 from fedscore.scores.exports.programs import calculator, python, r
 from fedscore.scores.printing.document import score_text
 from fedscore.scores.score import Score

@@ -1,4 +1,4 @@
-"""A score for people to read: Markdown, LaTeX and HTML."""
+"""A score for people to read: Markdown and HTML."""
 
 import re
 from collections.abc import Iterable
@@ -19,14 +19,6 @@ TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-
-_LATEX = {each: f"\\{each}" for each in "&%$#_{}"} | {each: f"{{{each}}}" for each in "[]*"}
-_LATEX |= {
-    each: f"\\text{name}{{}}"
-    for each, name in zip(
-        "\\~^<>|`", ("backslash", "asciitilde", "asciicircum", "less", "greater", "bar", "asciigrave"), strict=True
-    )
-}
 
 
 def html_of(blocks: Iterable[Block]) -> Markup:
@@ -55,27 +47,3 @@ def markdown(score: Score) -> str:
         return "\n".join(f"| {' | '.join(row)} |" for row in (header, rule, *rows))
 
     return "\n\n".join([f"### {text(title(score))}", *map(written, body(score))])
-
-
-def latex(score: Score) -> str:
-    """Paragraphs and tabulars to `\\input`. They need no package."""
-
-    def text(raw: str) -> str:
-        return visible(raw).translate(str.maketrans(_LATEX))
-
-    def written(block: Block) -> str:
-        if not isinstance(block, Table | Formula):
-            return text(block)
-        if isinstance(block, Formula):
-            lines = (
-                ("\\quad" if line.startswith(" ") else "") + f"\\texttt{{{text(line.strip())}}} \\\\"
-                for line in block.lines
-            )
-            return "\n".join(["\\begin{tabular}{l}", *lines, "\\end{tabular}"])
-        header, *rows = (" & ".join(map(text, row)) + " \\\\" for row in block.rows)
-        sides = block.sides.translate(str.maketrans("<>", "lr"))
-        return "\n".join(
-            [f"\\begin{{tabular}}{{{sides}}}", "\\hline", header, "\\hline", *rows, "\\hline", "\\end{tabular}"]
-        )
-
-    return "\n\n\\medskip\\noindent\n".join([f"\\noindent\\textbf{{{text(title(score))}}}", *map(written, body(score))])
