@@ -83,6 +83,7 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
         time=spread(declared.time) if declared.time else None,
         timeline=timeline,
         main_grade=declared.main,
+        scale=declared.scale,
         noised=True if allowance else None,
         follow_up=counting.follow_up,
         weighting=weighting,

@@ -10,6 +10,7 @@ from fedscore.binning.timeline import MOST_INTERVALS
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
 from fedscore.federation.privacy.accounting import Allowance, study_rho
+from fedscore.federation.site import bounded_weights
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, most_bins
 from fedscore.study.study import Study
 
@@ -62,7 +63,8 @@ def odd_columns(study: Study, cohort: Cohort, binning: Binning) -> list[str]:
     if study.outcome.time and cohort.time is not None and binning.time:
         columns[study.outcome.time] = cohort.time, binning.time
     noise = _count_noise(study)
-    return [name for name, column in columns.items() if on_another_scale(*column, noise)]
+    weights = bounded_weights(study, cohort) if study.is_private else None
+    return [name for name, column in columns.items() if on_another_scale(*column, noise, weights)]
 
 
 def _count_noise(study: Study) -> float:
@@ -83,13 +85,15 @@ def refuse_scales(odd: Collection[str]) -> None:
         )
 
 
-def on_another_scale(values: Floats, spread: BinCounts, noise: float = 0.0) -> bool:
+def on_another_scale(values: Floats, spread: BinCounts, noise: float = 0.0, weights: Floats | None = None) -> bool:
     """Whether the values lie far from those of everyone else, who are the consortium's counts less this site's.
 
-    Where each count has `noise`, the values must be far from wherever the others' middle could be.
+    Where each count has `noise`, the values must be far from wherever the others' middle could be. The
+    `weights` are what each value added to its count.
     """
-    values, edges = values[~np.isnan(values)], np.array(spread.edges)
-    own = np.bincount(np.searchsorted(edges[1:-1], values, side="right"), minlength=len(spread.counts))
+    known = ~np.isnan(values)
+    values, weights, edges = values[known], None if weights is None else weights[known], np.array(spread.edges)
+    own = np.bincount(np.searchsorted(edges[1:-1], values, side="right"), weights, len(spread.counts))
     others = np.cumsum(spread.counts - own)
     patients, margin = others[-1], _NOISE_MARGIN * noise * math.sqrt(len(others))
     if len(np.unique(values)) < _FEWEST_VALUES or patients < SMALL_CELL or margin >= 0.6 * patients:

@@ -29,7 +29,7 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     entry = read_entry(reading, study.outcome, outcome, time)
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = read_patients(reading.column(study.patient)) if study.patient else None
-    weight = read_weights(reading.column(study.weight)) if study.weight else None
+    weight = read_weights(reading.column(study.weight), study.max_weight) if study.weight else None
     reading.finish()
     if not study.patient:
         _point_out_ids(reading)
@@ -48,6 +48,9 @@ def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Float
     """The outcome as a cohort holds it, and the time if there is one. Faults go to the reading."""
     column = reading.column(declared.column)
     outcome = read_codes(column, declared) if declared.codes else _read_required(column)
+    if declared.scale:
+        column.refuse(outcome < 0, "is negative, so the outcome can have no `scale`")
+        column.refuse((outcome == 0) & (declared.scale == "log"), 'has no logarithm; `scale = "sqrt"` allows 0')
     time = None
     if declared.time:
         column = reading.column(declared.time)
@@ -66,11 +69,13 @@ def read_entry(reading: Reading, declared: Declaration, status: Floats, time: Fl
     return entry
 
 
-def read_weights(column: Column) -> Floats:
-    """Each row's sampling weight. Faults go to the column's reading."""
+def read_weights(column: Column, most: float | None) -> Floats:
+    """Each row's sampling weight, trimmed at `most`. Faults go to the column's reading."""
     weights = _read_required(column)
     column.refuse(weights < 0, "is a negative weight")
-    return weights
+    if most and (trimmed := np.count_nonzero(weights > most)):
+        column.reading.note(f"{column.place}: {trimmed:,} of the weights are above `max_weight`, and count as {most:g}")
+    return weights.clip(max=most or np.inf)
 
 
 def _point_out_ids(reading: Reading) -> None:

@@ -52,8 +52,9 @@ def read_sites(study: Study, tables: Sources, *, note: Note = ignore_note) -> di
         faults.append(f"site {listed(twice)} is in more than one table")
     if faults:
         raise InputError("\n".join(faults))
-    _point_out_zeros(study, dict(sites), note)
-    return dict(sorted(sites))
+    sampled = _sampled(study, dict(sorted(sites)), note)
+    _point_out_zeros(study, sampled, note)
+    return sampled
 
 
 def read_site(
@@ -71,7 +72,8 @@ def read_cohort(study: Study, table: Table, mapping: SiteMapping | None = None, 
     mapping = mapping or SiteMapping()
     mapping.local_names(study.columns)
     reading = Reading(replace(table, layout=table.layout.under(mapping.table)), mapping, note)
-    return check_cohort(study, reading, read_measurements(study, reading.table, mapping, note))
+    cohort = check_cohort(study, reading, read_measurements(study, reading.table, mapping, note))
+    return _sampled(study, {table.name: cohort}, note)[table.name]
 
 
 def read_measurements(
@@ -92,6 +94,19 @@ def _gathered(faults: list[str]) -> Iterator[None]:
         yield
     except InputError as error:
         faults.append(str(error))
+
+
+def _sampled(study: Study, sites: dict[str, Cohort], note: Note) -> dict[str, Cohort]:
+    """The sites without their rows of weight 0, which stand for nobody and so count toward no rule on small counts."""
+    if not (zeros := sum(np.count_nonzero(each.weight == 0) for each in sites.values() if each.weight is not None)):
+        return sites
+    kept = {name: each.take(np.flatnonzero(each.weight)) for name, each in sites.items() if each.weight is not None}
+    if not any(map(len, kept.values())):
+        raise InputError(f"every weight in {study.weight!r} is zero, so there are no patients")
+    empty = [name for name, each in kept.items() if not len(each)]
+    which = f", which leaves none at {listed(empty)}" if empty else ""
+    note(f"{study.weight!r} is 0 in {zeros:,} of the rows. They are left out{which}")
+    return {name: each for name, each in kept.items() if len(each)}
 
 
 def _point_out_zeros(study: Study, sites: Mapping[str, Cohort], note: Note) -> None:

@@ -19,6 +19,13 @@ def summarise_site(study: Study, name: str, cohort: Cohort) -> str:
     elif cohort.time is not None:
         counts.append(f"longest follow-up {cohort.time.max():g}")
     lines = [f"{name}: {', '.join(counts)}"]
+    if cohort.weight is not None:
+        weights = cohort.weight / cohort.weight.max()
+        events = f"; {np.average(cohort.outcome == 1, weights=weights):.2%} by weight have the event" * bool(
+            study.outcome.event
+        )
+        effective = f"as precise as {weights.sum() ** 2 / (weights @ weights):,.0f} equal ones (Kish)"
+        lines.append(f"  weights: {cohort.weight.min():g} to {cohort.weight.max():g}, {effective}{events}")
     shares = {column: np.isnan(values).mean() for column, values in cohort.columns.items()}
     if empty := [column for column, share in shares.items() if share == 1]:
         lines.append(f"  never recorded: {listed(empty, len(empty))}")

@@ -79,11 +79,9 @@ class Distillation(AboutPredictions[DistillationTotals]):
         rows, lines = linear_predictors(site, self.predictions)
         sampling = site.weights[rows]
         weight = sampling * _rarity(binning, site.cohort.outcome[rows])
-        observed = (site.cohort.outcome[rows] - outcome.centre) / outcome.unit
+        observed = outcome.standardised(site.cohort.outcome[rows])
         count = min(_MOST_MARKS, 2 + binning.patients // _PATIENTS_A_MARK)
-        marks = (
-            np.linspace(binning.outcome.edges[0], binning.outcome.edges[-1], count) - outcome.centre
-        ) / outcome.unit
+        marks = np.linspace(*outcome.standardised(np.take(binning.outcome.edges, [0, -1])), count)
         reached = _excess(observed, sampling, marks)
         sums = []
         for eta in lines:

@@ -26,6 +26,15 @@ def one_thread() -> Any:
 _pools = cache(ThreadpoolController)
 
 
+def bounded_weights(study: Study, cohort: Cohort) -> Floats:
+    """What each row counts for in a bounded total: 1, or its sampling weight as a share of the study's `max_weight`."""
+    if cohort.weight is None:
+        return np.ones(len(cohort))
+    if study.max_weight is None:
+        raise RefusalError("the study gives its sampling weights no `max_weight`")
+    return np.asarray(np.nan_to_num(cohort.weight.clip(0, study.max_weight) / study.max_weight))
+
+
 class Site:
     """A site's cohort and caches. An answer depends on the cohort, study, seed, binning and query alone."""
 
@@ -56,9 +65,9 @@ class Site:
 
     @cached_property
     def shares(self) -> Floats:
-        """Each row's share of its patient. In a bounded total a patient counts once, however many rows they have."""
+        """Each row's share of the bound on a total. A patient counts once at most, however many rows they have."""
         numbers = self.cohort.patient_numbers
-        return np.asarray(1 / np.bincount(numbers)[numbers])
+        return np.asarray(bounded_weights(self.study, self.cohort) / np.bincount(numbers)[numbers])
 
     @cached_property
     def weights(self) -> Floats:

@@ -22,10 +22,8 @@ def linear_predictors(site: Site, predictions: Predictions) -> tuple[Integers, F
     lines = [scored.batch.linear_predictors(site.cohort.columns, site.rows(scored.subset)) for scored in predictions]
     for scored, values in zip(predictions, lines, strict=True):
         for line, score in enumerate(scored.scores):
-            values[line] = score.link.within_range(values[line])
+            values[line] = outcome.eta_of(score.link, score.link.within_range(values[line]))
     eta = lines[0] if len(lines) == 1 else np.hstack(lines)
-    eta -= outcome.centre
-    eta /= outcome.unit
     np.clip(eta, -_LARGEST_PREDICTION, _LARGEST_PREDICTION, out=eta)
     return site.rows(*(scored.subset for scored in predictions)), eta
 
@@ -58,8 +56,8 @@ def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
     rows, lines = linear_predictors(site, predictions)
     ends = np.cumsum([len(site.rows(scored.subset)) for scored in predictions])
     for line, eta in enumerate(lines):
-        pieces = zip(predictions, np.split(outcome.centre + outcome.unit * eta, ends[:-1]), strict=True)
-        value = np.concatenate([scored.scores[line].link.predict(piece) for scored, piece in pieces])
+        pieces = zip(predictions, np.split(eta, ends[:-1]), strict=True)
+        value = np.concatenate([outcome.predicted(scored.scores[line].link, piece) for scored, piece in pieces])
         height = outcome.scale.heights(value, eta)
         yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
 

@@ -35,9 +35,19 @@ def window(declared: Declaration, horizons: tuple[float, ...] = ()) -> np.timede
     return days(max(declared.window_days or 0, min(horizons, default=0) * days_in_unit(declared)))
 
 
+def check_unweighted(study: Study) -> None:
+    """Refuse to monitor a sample. An alarm's rate of false alarms holds only for patients who count alike."""
+    if study.weight:
+        raise InputError(
+            "a study with sampling weights cannot be monitored, since a monitor counts every patient once. Deploy the "
+            "score under a study without `weight`, whose tables hold all of each hospital's patients"
+        )
+
+
 def check_monitorable(study: Study, score: Score) -> None:
     """Refuse a score that the study's tables would not give the right inputs or outcome for."""
     declared, outcome = study.outcome, outcome_class(study.outcome)
+    check_unweighted(study)
     if not score.link.from_regression:
         raise InputError("a score that gives only points, or a table of risks, has no intercept to monitor or update")
     if not outcome.is_predicted_by(score.link) or score.outcome != declared.column:

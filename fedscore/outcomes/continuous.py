@@ -1,4 +1,4 @@
-"""A measured outcome, by least squares."""
+"""A measured outcome, by least squares on its own scale, or on that of its logarithm or square root."""
 
 import math
 from functools import cached_property
@@ -16,16 +16,24 @@ from fedscore.outcomes.prediction_scales import Measurements
 from fedscore.outcomes.row_models import MeasuredRows
 from fedscore.outcomes.sample_size import SampleSize, for_measurement
 from fedscore.scores.links import Identity, Link
-from fedscore.scores.performance import Estimate, Performance
-from fedscore.study.bins import Binning
+from fedscore.scores.links.transformed import SCALES
+from fedscore.scores.performance import TRANSFORMED, Estimate, Performance
+from fedscore.study.bins import BinCounts, Binning
 from fedscore.study.outcome import Declaration
 from fedscore.study.search import Baseline
+from fedscore.terms.grammar import significant
 
 _LEAST_VARIANCE = 1e-8
 """Keeps a perfect fit's figures finite."""
 
 _SQUARE_UNIT = 100.0
 """Divides squares, to keep the sums of their own squares within what a message can hold."""
+
+_LARGEST_ERROR = 1000.0
+"""In the outcome's standard deviations. The exponential of a wild prediction would overflow a sum."""
+
+_WITHIN_BIN = (np.arange(8) + 0.5) / 8
+"""The places in a bin that stand for its patients."""
 
 
 class Continuous(Outcome):
@@ -39,9 +47,43 @@ class Continuous(Outcome):
         super().__init__(declared, binning)
         if not binning.outcome.scale:
             raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
+        ends = binning.outcome.range
+        self._link = SCALES[binning.scale](unit=declared.unit, range=ends)
         self.centre, self.unit = binning.outcome.centre, binning.outcome.scale
+        self.error_unit = binning.outcome.scale
+        if binning.scale:
+            if ends and not binning.noised and (ends[0] < 0 or (ends[0] == 0 and binning.scale == "log")):
+                raise InputError(
+                    f"{declared.column!r} has values that have no place on a {self._link.scale_name} scale"
+                )
+            self.centre, self.unit = _rough_moments(binning.outcome, self._link)
         self.start = np.zeros(1)
-        self.scale = Measurements(self.centre, self.unit)
+        self.scale = Measurements(self.centre, self.unit, self._link)
+
+    def standardised(self, values: Floats) -> Floats:
+        return super().standardised(self._link.on_scale(values))
+
+    def in_own_units(self, standard: Floats) -> Floats:
+        return self._link.off_scale(super().in_own_units(standard))
+
+    def eta_of(self, link: Link, linear: Floats) -> Floats:
+        # A score is set beside another on the other's scale.
+        return super().eta_of(link, linear) if self._is_on_scale(link) else self.standardised(link.predict(linear))
+
+    def predicted(self, link: Link, eta: Floats) -> Floats:
+        return super().predicted(link, eta) if self._is_on_scale(link) else self.in_own_units(eta)
+
+    def _is_on_scale(self, link: Link) -> bool:
+        return link.scale_name == self._link.scale_name
+
+    def errors(self, observed: Floats, predicted: Floats) -> Floats:
+        if not self.binning.scale:
+            return observed - predicted
+        errors = (self.in_own_units(observed) - self.in_own_units(predicted)) / self.error_unit
+        return errors.clip(-_LARGEST_ERROR, _LARGEST_ERROR)
+
+    def figure(self, name: str) -> str:
+        return TRANSFORMED * bool(self.binning.scale) + name
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
         observed, weights = self._standard(cohort, rows), self.fitting_weights(cohort, rows)
@@ -52,7 +94,7 @@ class Continuous(Outcome):
         )
 
     def link(self, nuisance: Floats) -> Identity:
-        return Identity(unit=self.declared.unit, range=self.binning.outcome.range)
+        return self._link
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         weights = self.weights(cohort, rows)
@@ -63,7 +105,7 @@ class Continuous(Outcome):
 
     @cached_property
     def rows(self) -> MeasuredRows:
-        return MeasuredRows(self.centre, self.unit)
+        return MeasuredRows(self.standardised, self.in_own_units)
 
     def _null_residuals(self, shares: Floats) -> Floats:
         return np.ones(1)
@@ -91,21 +133,54 @@ class Continuous(Outcome):
 
     def metric_sums(self, cohort: Cohort, predicted: Predicted) -> NamedSums:
         observed, weights = self._standard(cohort, predicted.rows), self.weights(cohort, predicted.rows)
-        error = observed - (predicted.value - self.centre) / self.unit
-        centred = (each - weights @ each / max(weights.sum(), 1e-300) for each in (error, observed))
-        return (
-            nested("errors", mean_sums([np.abs(error), error], weights))
-            | nested("pooled", mean_sums(_squares(error, observed), weights))
-            | nested("within_site", mean_sums(_squares(*centred), weights))
-        )
+        fitted = self.standardised(predicted.value)
+        residual, error = observed - fitted, self.errors(observed, fitted)
+        own = (cohort.outcome[predicted.rows] - self.binning.outcome.centre) / self.error_unit
+        centred = (each - weights @ each / max(weights.sum(), 1e-300) for each in (error, own))
+        lines = {
+            "errors": [np.abs(error), residual, fitted],
+            "pooled": _squares(error, own),
+            "within_site": _squares(*centred),
+        }
+        if self.binning.scale:
+            above = (1 + np.sign(residual.round(9))) / 2
+            lines |= {"on_scale": _squares(residual, observed), "median": [np.abs(residual), above]}
+        return {
+            key: sums for name, each in lines.items() for key, sums in nested(name, mean_sums(each, weights)).items()
+        }
 
     def performance(self, sums: NamedSums) -> Performance:
         errors, pooled, within = (Means(subsums(name, sums)) for name in ("errors", "pooled", "within_site"))
-        sizes = {"mae": errors.estimate(0, self.unit), "mean_error": errors.estimate(1, self.unit)}
-        return Performance(within_site=_fit(within, self.unit), pooled=_fit(pooled, self.unit) | sizes)
+        figures = _fit(pooled, self.error_unit)
+        figures |= {"mae": errors.estimate(0, self.error_unit), "mean_error": self._mean_error(errors)}
+        if self.binning.scale:
+            on_scale, median = (Means(subsums(name, sums)) for name in ("on_scale", "median"))
+            transformed = _fit(on_scale, self.unit) | {"mae": median.estimate(0, self.unit)}
+            figures["above_prediction"] = median.estimate(1)
+            figures |= {self.figure(name): each for name, each in transformed.items()}
+        return Performance(within_site=_fit(within, self.error_unit), pooled=figures)
+
+    def _mean_error(self, errors: Means) -> Estimate:
+        """The mean outcome less the mean prediction. Both are taken on the fitted scale, and then turned back."""
+        ends = (None if end is None else np.array([end, 0]) + errors.values[2] for _, end in errors.estimate(1))
+        value, low, high = (None if end is None else float(np.subtract(*self.in_own_units(end))) for end in ends)
+        return Estimate(value=value, low=low, high=high)
 
     def _standard(self, cohort: Cohort, rows: Integers) -> Floats:
-        return (cohort.outcome[rows] - self.centre) / self.unit
+        return self.standardised(cohort.outcome[rows])
+
+
+def _rough_moments(counted: BinCounts, link: Link) -> tuple[float, float]:
+    """The outcome's mean and standard deviation on a link's scale, as far as its bins give them."""
+    edges, weights = np.array(counted.edges), np.repeat(counted.counts, len(_WITHIN_BIN))
+    values = (edges[:-1, None] + np.diff(edges)[:, None] * _WITHIN_BIN).ravel()
+    # Whole numbers lie at the start of a bin and not all through it, which the census's own mean shows.
+    moved = values + min(counted.centre - np.average(values, weights=weights), 0)
+    values = link.on_scale(np.maximum(moved, np.minimum(values, max(edges[0], values[0] / 2))))
+    centre = float(np.average(values, weights=weights))
+    by_slope = np.subtract(*link.on_scale(counted.centre + np.array([counted.scale, 0])))
+    unit = significant(max(math.sqrt(np.average((values - centre) ** 2, weights=weights)), by_slope / 2, 1e-9), 2)
+    return round(centre, 2 - math.floor(math.log10(unit))), unit
 
 
 def _squares(error: Floats, observed: Floats) -> list[Floats]:

@@ -83,6 +83,8 @@ class Outcome(ABC):
 
     centre = 0.0
     unit = 1.0
+    error_unit = 1.0
+    """The standard deviation of a measurement in its own units."""
     hazard_intervals: tuple[float, ...] = ()
     """The ends of the intervals of time in which the consortium estimates a baseline hazard, if there is one."""
     horizon: float | None = None
@@ -96,6 +98,30 @@ class Outcome(ABC):
         self.robust = self.is_weighted
         """Whether standard errors are the sandwich ones."""
         self.scale: PredictionScale = Risks(self.is_weighted)
+
+    def standardised(self, values: Floats) -> Floats:
+        """Outcomes or predictions in standard units. A risk stays as it is."""
+        return (values - self.centre) / self.unit
+
+    def in_own_units(self, standard: Floats) -> Floats:
+        """The inverse of `standardised`."""
+        return self.centre + self.unit * standard
+
+    def eta_of(self, link: Link, linear: Floats) -> Floats:
+        """A score's linear predictor in standard units."""
+        return (linear - self.centre) / self.unit
+
+    def predicted(self, link: Link, eta: Floats) -> Floats:
+        """What a score predicts at these values of `eta_of`."""
+        return link.predict(self.centre + self.unit * eta)
+
+    def errors(self, observed: Floats, predicted: Floats) -> Floats:
+        """From standardised values: the outcomes less the predictions, in multiples of `error_unit`."""
+        return observed - predicted
+
+    def figure(self, name: str) -> str:
+        """What a figure, such as "mae", is called when it is taken on the scale that the outcome is fitted on."""
+        return name
 
     def weights(self, cohort: Cohort, rows: Integers) -> Floats:
         """These rows' sampling weights, whose mean over the consortium is 1. Without any, each is 1."""
@@ -174,7 +200,7 @@ class Outcome(ABC):
     def completed(self, cohort: Cohort, predicted: Predicted) -> Completed:
         """What the score predicts of these patients, as it turned out, in standard units."""
         rows = predicted.rows
-        measured = (cohort.outcome[rows] - self.centre) / self.unit, self.weights(cohort, rows)
+        measured = self.standardised(cohort.outcome[rows]), self.weights(cohort, rows)
         outcomes, weights = self.observed(cohort, rows) or measured
         return Completed(outcomes, weights, np.zeros(len(rows)))
 
@@ -276,14 +302,13 @@ class Outcome(ABC):
     @classmethod
     def stream(cls, score: Score, cohort: Cohort) -> Stream:
         """The patients, whose outcome windows have all closed, against a deployed score."""
-        return Stream(
-            cls.family, cls.monitored_eta(score, cohort), np.asarray(cohort.outcome, float), np.ones(len(cohort))
-        )
+        observed = score.link.on_scale(np.asarray(cohort.outcome, float))
+        return Stream(cls.family, cls.monitored_eta(score, cohort), observed, np.ones(len(cohort)))
 
     @classmethod
     def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
         """The patients against each of the link's `columns`, to which a site fits its own score."""
-        return [partial(cls._stream_at, link.offset, np.asarray(cohort.outcome, float), cohort.weight)]
+        return [partial(cls._stream_at, link.offset, link.on_scale(np.asarray(cohort.outcome, float)), cohort.weight)]
 
     @classmethod
     def _stream_at(cls, offset: float, observed: Floats, weights: Floats | None, eta: Floats) -> Stream:

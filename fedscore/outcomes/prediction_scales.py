@@ -1,7 +1,9 @@
 """The scales on which validation groups and summarises predictions: risks of an event, or values of a measurement."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -9,7 +11,9 @@ from scipy.special import expit
 
 from fedscore.arrays import Floats
 from fedscore.outcomes.means import proportion, share_of
+from fedscore.scores.links import Link
 from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Z95
 from fedscore.terms.grammar import digits, significant
 
 THRESHOLDS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]) / 100
@@ -130,6 +134,7 @@ class Measurements(PredictionScale):
 
     centre: float
     unit: float
+    link: Link
 
     squared_error = "mean_squared_error"
     shown_figures = 5
@@ -138,13 +143,18 @@ class Measurements(PredictionScale):
         return eta
 
     def predictions(self, heights: Floats) -> Floats:
-        return self.centre + self.unit * heights
+        return self.link.off_scale(self.centre + self.unit * heights)
 
     def bands(self) -> tuple[list[float], list[str]]:
-        step = significant(self.unit / _BANDS_PER_UNIT, 1)
-        places = range(-_BANDS_EACH_SIDE, _BANDS_EACH_SIDE + 1)
-        values = [significant(step * (round(self.centre / step) + place), 12) for place in places]
-        return [(value - self.centre) / self.unit for value in values], list(map(digits, values))
+        places = np.arange(-_BANDS_EACH_SIDE, _BANDS_EACH_SIDE + 1)
+        if self.link.scale_name:
+            ends = self.predictions(np.append(places, _BANDS_EACH_SIDE + 1) / _BANDS_PER_UNIT)
+            pairs = ((low, high) for low, high in pairwise(ends.tolist()) if 0 < low < high)
+            values = sorted({round(low, -math.floor(math.log10(min(high - low, low)))) for low, high in pairs})
+        else:
+            step = significant(self.unit / _BANDS_PER_UNIT, 1)
+            values = [significant(step * (round(self.centre / step) + place), 12) for place in places.tolist()]
+        return ((self.link.on_scale(np.array(values)) - self.centre) / self.unit).tolist(), list(map(digits, values))
 
     def small_cell_counts(self, totals: StratumTotals) -> Floats:
         return totals.patients[None]
@@ -154,4 +164,5 @@ class Measurements(PredictionScale):
         mean, patients = float(own.observed) / weight, float(own.patients)
         squares = float(own.squares - 2 * mean * own.products + mean**2 * own.weight_squares)
         variance = squares / weight / weight * patients / (patients - 1)
-        return Estimate.around(self.centre + self.unit * mean, self.unit**2 * variance)
+        value, low, high = self.predictions(mean + Z95 * math.sqrt(max(variance, 0)) * np.array([0, -1, 1])).tolist()
+        return Estimate(value=value, low=low, high=high)

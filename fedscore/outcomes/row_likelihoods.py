@@ -88,7 +88,7 @@ class _Measured(RowLikelihood):
     summary_size = len(_SIZES)
 
     def summary(self, score: Score, rows: Cohort, eta: Floats, nuisance: Floats) -> Floats:
-        cell = _SIZES.cells(rows.outcome - eta)
+        cell = _SIZES.cells(score.link.on_scale(rows.outcome) - eta)
         return np.asarray((np.arange(len(_SIZES))[:, None] == cell) & np.isfinite(eta), float)
 
     def nuisance(self, summary: Floats, noise_sd: float) -> Floats | None:

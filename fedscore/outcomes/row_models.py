@@ -116,14 +116,14 @@ class MeasuredRows(RowModel):
     has_dispersion = True
     least_leniency = 0.7
 
-    def __init__(self, centre: float, unit: float) -> None:
-        self._centre, self._unit = centre, unit
+    def __init__(self, standardised: Callable[[Floats], Floats], in_own_units: Callable[[Floats], Floats]) -> None:
+        self._standardised, self._in_own_units = standardised, in_own_units
 
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
         return Nuisance(levels=(-eta.mean(),), limit=np.interp(leniency, (0, 1), _CLIPS) * math.sqrt(dispersion))
 
     def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
-        errors = (rows.outcome - self._centre) / self._unit - eta - nuisance.levels[0]
+        errors = self._standardised(rows.outcome) - eta - nuisance.levels[0]
         return np.asarray(errors.clip(-nuisance.limit, nuisance.limit))
 
     def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
@@ -133,7 +133,7 @@ class MeasuredRows(RowModel):
         return np.ones(len(eta))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, None]:
-        return self._centre + self._unit * (eta + nuisance.levels[0] + math.sqrt(dispersion) * ndtri(uniforms[0])), None
+        return self._in_own_units(eta + nuisance.levels[0] + math.sqrt(dispersion) * ndtri(uniforms[0])), None
 
 
 class TimedRows(RowModel):

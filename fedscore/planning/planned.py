@@ -33,6 +33,11 @@ class Planned:
     @classmethod
     def of(cls, study: Study, patients: int, events: int | None, sites: int | None, expected: float | None) -> Self:
         """A study at a size. Sites and the expected figure have their usual values where they are None."""
+        if study.weight:
+            raise InputError(
+                "the forecast is for patients who count alike, so leave `weight` out. For a private study, give as "
+                "--patients and --events the sums of their weights over `max_weight`"
+            )
         kind, headline = study.outcome.kind, HEADLINES[study.outcome.kind]
         expected, sites = headline.usual if expected is None else expected, USUAL_SITES if sites is None else sites
         if headline.has_events and events is None:

@@ -64,7 +64,9 @@ def own_shifts(fits: Sequence[LocalFit], lead: LocalFit, spread: Spread | None) 
 
 def line_uncertainty(fit: LocalFit) -> Uncertainty:
     """The sampling error of a finished own score's calibration line."""
-    errors = np.sqrt(np.diag(fit.quadratic(fit.line, np.zeros(2)).covariance(np.array([1, USUAL_SLOPE]))))
+    at, spreads = np.zeros(2), np.array([1, USUAL_SLOPE])
+    inverse = fit.quadratic(fit.line, at).covariance(spreads)
+    errors = np.sqrt(np.diag(inverse @ (fit.gradient_variance(fit.line, at) + np.diag(spreads**-2)) @ inverse))
     return Uncertainty(
         centre=round(fit.centre, 6), at_centre=round(fit.unit * errors[0], 6), of_slope=round(errors[1], 6)
     )

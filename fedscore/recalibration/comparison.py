@@ -17,9 +17,17 @@ def observed_and_expected(shared: Score, own: Score, cohort: Cohort, study: Stud
         return []
     streams = [fit.stream_at(fit.eta) for fit in fits]
     observed, *expected = streams[0].observed, *(each.expected for each in streams)
-    if own.link.quantity == "risk":
+    weights = streams[0].weights
+    means = np.array([np.average(each, weights=weights) for each in (observed, *expected)])
+    by_horizon = " by the first horizon" * bool(study.outcome.time)
+    if own.link.quantity != "risk":
+        seen, before, after = map(own.link.shown, own.link.off_scale(means).tolist())
+        on_scale = f", taken on the {own.link.scale_name} scale," if own.link.scale_name else ""
+        found = f"These patients' {'weighted ' * (weights is not None)}mean{on_scale} is {seen}."
+    elif weights is None:
         seen, before, after = (f"{np.sum(each):,.0f}" for each in (observed, *expected))
-        events = f"{seen} events by the first horizon" if study.outcome.time else f"{seen} events"
-        return [f"These patients had {events}. The shared score expects {before}, and the own score {after}."]
-    seen, before, after = (own.link.shown(float(np.mean(each))) for each in (observed, *expected))
-    return [f"These patients' mean is {seen}. The shared score expects {before}, and the own score {after}."]
+        found = f"These patients had {seen} events{by_horizon}."
+    else:
+        seen, before, after = (f"{each:.2%}" for each in means)
+        found = f"By weight, {seen} of these patients had the event{by_horizon}."
+    return [f"{found} The shared score expects {before}, and the own score {after}."]

@@ -1,7 +1,7 @@
 """Bayesian regression at one site, with a shared score as the offset and normal priors on the departures from it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +22,8 @@ _MOST_HALVINGS = 30
 """Of a step that raises the loss."""
 _TOLERANCE = 1e-7
 """The log likelihood that a further step must promise."""
+_LINE_SPREADS = np.array([10, 0.5])
+"""Wide priors on the intercept and the slope, at whose fit the design effect is taken."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +61,7 @@ class LocalFit:
     def unit(self) -> float:
         """1 for log odds and log hazards, and for a measurement the standard deviation of its residuals."""
         stream = self.stream_at(self.eta)
-        return stream.family.residual_scale(stream.eta, stream.observed)
+        return stream.family.residual_scale(stream.eta, stream.observed, stream.weights)
 
     @cached_property
     def weights(self) -> Floats:
@@ -112,6 +114,24 @@ class LocalFit:
         hessian = (columns * terms.weight) @ columns.T
         return Quadratic(columns @ terms.residual + hessian @ at, hessian)
 
+    def gradient_variance(self, columns: Floats, at: Floats) -> Floats:
+        """The variance of the gradient in a departure for each column. Without sampling weights it is the Hessian."""
+        terms, sampling = self.terms(at @ columns), self.stream_at(self.eta).weights
+        variances = terms.weight
+        if sampling is not None:
+            # A few events say too little of it, so the weights are then taken to be unrelated to the outcome.
+            variances = terms.residual**2 if self.events >= SMALL_CELL else sampling * terms.weight
+        return np.asarray((columns * variances) @ columns.T)
+
+    @property
+    def design_effect(self) -> float:
+        """How many times the sampling weights overstate the evidence on the intercept, or on the slope if more."""
+        at = self.fit(self.line, _LINE_SPREADS)
+        ratios = self.gradient_variance(self.line, at).diagonal() / (
+            self.quadratic(self.line, at).hessian.diagonal() + 1e-9
+        )
+        return float(ratios.max()) or 1.0
+
     def terms(self, departure: Floats | float) -> LikelihoodTerms:
         """The likelihood, with each patient's linear predictor moved by so much."""
         return self._stream(departure).likelihood()
@@ -121,8 +141,23 @@ class LocalFit:
 
 
 def local_fits(declared: Declaration, link: Link, cohort: Cohort, eta: Floats) -> list[LocalFit]:
-    """A fit for each of the link's columns, in their order."""
-    return [LocalFit(each, eta) for each in outcome_class(declared).column_streams(declared, link, cohort)]
+    """A fit for each of the link's columns, in their order.
+
+    Sampling weights are divided by their design effect, so that priors and Bayes factors count as they do without any.
+    """
+
+    def fits(weights: Floats | None) -> list[LocalFit]:
+        streams = outcome_class(declared).column_streams(declared, link, replace(cohort, weight=weights))
+        return [LocalFit(each, eta) for each in streams]
+
+    if cohort.weight is None or not len(cohort):
+        return fits(None)
+    weights = cohort.weight / cohort.weight.mean()
+    # The first estimate rests on priors that the unscaled weights give too much or too little room.
+    for _ in range(2):
+        if lead := leading(fits(weights)):
+            weights = weights / lead.design_effect
+    return fits(weights)
 
 
 def leading(fits: Sequence[LocalFit]) -> LocalFit | None:

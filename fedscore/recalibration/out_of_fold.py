@@ -42,7 +42,9 @@ class OwnScoreSums(Stratified[OwnTotals]):
         line, strata = self._placed(site)
         observed, weight, _ = site.context.outcome.completed(site.cohort, line.grouped())
         own = standard(site, next(placed(site, tuple(_recalibrated(site, each) for each in self.predictions))))
-        errors = np.array([weight @ (observed - each) ** 2 for each in (standard(site, line), own)])
+        errors = np.array(
+            [weight @ site.context.outcome.errors(observed, each) ** 2 for each in (standard(site, line), own)]
+        )
         return OwnTotals(np.bincount(strata, weight * own, self.split.count).astype(float), errors)
 
 
@@ -69,5 +71,5 @@ def own_scores_out_of_fold(context: StudyContext, site_groups: SiteGroups, folds
         by_own = groups(outcome, shared._replace(predicted=own.predicted), labels)
         pairs = zip(groups(outcome, shared, labels), by_own, strict=True)
         sites = tuple(OwnSite(group=group, own=other.predicted) for group, other in pairs)
-    errors = outcome.unit**2 * own.squared_errors / max(float(shared.weight.sum()), 1)
+    errors = outcome.error_unit**2 * own.squared_errors / max(float(shared.weight.sum()), 1)
     return OwnScores(sites=sites, shared_error=errors[0], own_error=errors[1])

@@ -80,7 +80,7 @@ def _with_own_baseline(score: Score, patients: Patients) -> Score:
     link = score.link.shifted(shifts - shifts[0])
     score = score.model_copy(update={"intercept": intercept, "intercept_error": None, "link": link})
     fits = patients.fits(score)
-    link = link.fitted_to(patients.eta(score), patients.cohort.outcome)
+    link = link.fitted_to(patients.eta(score), patients.cohort.outcome, patients.cohort.weight)
     has_line = score.terms and fits[0].is_informative and not FORMS[score.form].has_standard_errors
     return score.model_copy(update={"link": link, "uncertainty": line_uncertainty(fits[0]) if has_line else None})
 

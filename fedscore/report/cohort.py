@@ -11,11 +11,12 @@ def cohort_section(subject: Subject) -> Section:
     """Patients, events and missing values by site, and whether the patients are enough."""
     validation, parts = subject.validation, list[Block]()
     if validation.overall:
+        is_mean = not (subject.has_events or subject.score.link.scale_name)
         header = [
             "site",
             "patients",
             "events",
-            f"{'observed' if subject.has_events else 'mean'} {subject.quantity} (95% interval)",
+            f"{'mean' if is_mean else 'observed'} {subject.quantity} (95% interval)",
             "missing",
         ]
         rows = [[*_row(subject, each.group), _missing_shares(subject, each.missing)] for each in validation.cohort]
@@ -31,6 +32,11 @@ def cohort_section(subject: Subject) -> Section:
     if validation.overall and validation.horizon:
         remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
         remarks += filter(None, [validation.projection])
+    if validation.overall and (scale := subject.score.link.scale_name):
+        remarks.append(f"What was observed is a mean on the {scale} scale, turned back.")
+    if validation.overall and subject.study.weight:
+        counted_by = "So are the counts" if subject.private else "The counts, and the shares that are missing, are not"
+        remarks.append(f"What was observed is weighted to the population that was sampled. {counted_by}.")
     if validation.overall and subject.study.outcome.levels:
         remarks.append("The event is to reach the grade in the title.")
     for slot in (each for each in validation.cohort if 1 < len(each.sites) < validation.sites):

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedscore.records import Record
+from fedscore.report.sampling import on_weights
 from fedscore.report.subject import Section, Subject, without_empty_columns
 from fedscore.study.predictor import Predictor
 from fedscore.terms.grammar import digits
@@ -75,6 +76,7 @@ def methods_section(subject: Subject) -> Section:
         f"The outcome is {named}{declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} "
         f"The score's figures come from sums over sites. {noised if subject.private else _SMALL_CELLS}"
     ]
+    paragraphs += on_weights(subject)
     if subject.private:
         paragraphs += _on_privacy(subject)
     if subject.front is not None:

@@ -15,6 +15,7 @@ from fedscore.report.drawing import (
     panels,
     wrapped,
 )
+from fedscore.report.sampling import on_scale
 from fedscore.report.subject import Figure, Section, Subject, percent, sentence_case
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.document import Block, Table
@@ -65,10 +66,12 @@ def performance_section(subject: Subject) -> Section | None:
         about += f" C and the slope are over {span}; the rest are at the horizon, weighted for censoring."
         about += f" {validation.projection}".rstrip()
     if "calibration_intercept" in performance.pooled:
-        scale = "log odds" if subject.has_events else "predictions"
-        about += f" The calibration intercept is what to add to the {scale} to make them right on average."
+        scale = (
+            "log odds" if subject.has_events else "linear predictor" if subject.score.link.scale_name else "predictions"
+        )
+        about += f" The calibration intercept is what to add to the {scale} to make the score right on average."
     if not subject.has_events:
-        about += " An error is the observed value less the predicted one."
+        about += " An error is the observed value less the predicted one." + on_scale(subject)
         about += (
             validation.within_sites
             and f" {sentence_case(validation.within_sites)}, each site's average error is taken off too."

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fedscore.report.subject import Subject, in_words, sentence_case
 from fedscore.scores.links import Grades
-from fedscore.scores.performance import Estimate, Performance, metric_title
+from fedscore.scores.performance import TRANSFORMED, Estimate, Performance, metric_title
 from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.text import counted
 from fedscore.scores.structure.rare_levels import untested_in_words
@@ -71,6 +71,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
         text += subject.within_sites * subject.private
     else:
         text = f"its prediction of {subject.quantity} was typically out by {figure.text(interval=False)}"
+        text += f" on the {subject.score.link.scale_name} scale" * name.startswith(TRANSFORMED)
         text += " beyond each site's average error" * several
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
@@ -194,7 +195,7 @@ def _badness(name: str, figure: Estimate) -> float:
     assert figure.value is not None
     if name == "observed_to_expected":
         return abs(math.log(figure.value)) if figure.value else math.inf
-    return abs(figure.value) if name in ("rmse", "mean_error") else -figure.value
+    return abs(figure.value) if name.removeprefix(TRANSFORMED) in ("rmse", "mean_error") else -figure.value
 
 
 def _bias_metric(subject: Subject) -> str:
@@ -205,7 +206,10 @@ def _bias_metric(subject: Subject) -> str:
 def _cautions(subject: Subject) -> Iterator[str]:
     validation = subject.validation
     if performance := validation.performance:
-        figure, chance = (performance.headline[1], 0.5) if subject.has_events else (performance.within_site["r2"], 0)
+        name, figure = performance.headline
+        figure, chance = (
+            (figure, 0.5) if subject.has_events else (performance.within_site[name.replace("rmse", "r2")], 0)
+        )
         if figure.value is not None and (figure.value if figure.low is None else figure.low) <= chance:
             yield f"it is not clearly better than {'chance' if subject.has_events else 'predicting the average'}"
         if figure.value is None and subject.private:

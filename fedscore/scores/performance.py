@@ -12,6 +12,10 @@ _WIDE = 0.1 - 1e-9
 """An interval this wide leaves an estimate's third decimal without meaning."""
 
 
+TRANSFORMED = "transformed_"
+"""Starts the name of a figure that is on an outcome's log or square-root scale, and not in its own units."""
+
+
 class Estimate(Record):
     """A metric with its 95% interval.
 
@@ -121,6 +125,7 @@ class Performance(Record):
 
 
 _TITLES = {
+    "above_prediction": "share above their prediction",
     "auc": "AUC",
     "brier": "Brier score",
     "c_index": "C",
@@ -142,4 +147,6 @@ _TITLES = {
 
 def metric_title(name: str) -> str:
     """A metric's name as it is printed."""
+    if name.startswith(TRANSFORMED):
+        return f"{metric_title(name.removeprefix(TRANSFORMED))} on the fitted scale"
     return _TITLES.get(name, name.replace("_", " "))

@@ -7,6 +7,7 @@ from typing import Annotated, Self, TypeAlias
 from pydantic import AfterValidator, model_validator
 
 from fedscore.records import Record, stored_as
+from fedscore.study.outcome import Scale
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import Codes, listed
 
@@ -149,6 +150,8 @@ class Binning(Record):
     timeline: Timeline | None = None
     main_grade: str | None = None
     """Of an ordinal outcome, if the study or the score that is being validated names one."""
+    scale: Scale | None = None
+    """Of a continuous outcome, likewise. `outcome` is in its own units even so."""
     noised: bool | None = None
     """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
     follow_up: LifeCurves | None = None

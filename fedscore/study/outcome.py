@@ -1,7 +1,7 @@
 """What a study declares about its outcome."""
 
 import math
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveFloat, model_validator
 
@@ -9,6 +9,8 @@ from fedscore.records import Record, suggestion
 from fedscore.study.predictor import Label
 from fedscore.study.spelling import Code, Codes, fold, listed, one_or_more, repeated
 from fedscore.study.time_units import known_unit, unit_in_name
+
+Scale: TypeAlias = Literal["log", "sqrt"]
 
 
 class OutcomeKind(NamedTuple):
@@ -48,6 +50,8 @@ class Declaration(Record):
     """What readers are shown: the event in words, or what is measured or graded."""
     unit: str | None = None
     """Of a continuous outcome, or of the time."""
+    scale: Scale | None = None
+    """On which a continuous outcome is fitted, if not on its own. Its predictions are then medians."""
     event: Codes = ()
     non_event: Codes = ()
     competing: Codes = ()
@@ -99,6 +103,8 @@ class Declaration(Record):
             raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")
         if twice := repeated(value for group in self._groups for value in set(map(fold, group))):
             raise ValueError(f"{listed(twice)} is declared with two meanings")
+        if self.scale and self.codes:
+            raise ValueError(f"a {self.kind} outcome takes no `scale`, which is for a continuous one")
         if len(self.levels) == 1:
             raise ValueError("an ordinal outcome needs at least two `levels`")
         if self.main is not None and self.main not in self.levels[1:]:

@@ -104,6 +104,18 @@ class Study(Record):
         """The variables that are taken from repeated measurements."""
         return [each.measure for each in self.inputs.values() if each.measure]
 
+    def check_weight(self) -> None:
+        """Refuse sampling weights that the study's other settings cannot honour."""
+        if self.max_weight and not self.weight:
+            raise ValueError("`max_weight` has no effect without `weight`")
+        if self.weight and self.is_private and not self.max_weight:
+            raise ValueError(
+                "a private study with sampling weights needs `max_weight`, which bounds a patient's part in a sum: "
+                "give the largest weight that the sampling design allows"
+            )
+        if self.weight and "weighted_squared_error" in self.search.objectives:
+            raise ValueError("the objective 'weighted_squared_error' has weights of its own, and cannot take `weight`")
+
     @field_validator("predictors")
     @classmethod
     def _complete(cls, predictors: dict[str, Predictor], info: ValidationInfo) -> dict[str, Predictor]:
@@ -119,8 +131,7 @@ class Study(Record):
                 f"{listed(roles)} has two roles; a column is only one of site, patient, date, weight, outcome, time, "
                 "entry, predictor"
             )
-        if self.max_weight and not self.weight:
-            raise ValueError("`max_weight` has no effect without `weight`")
+        self.check_weight()
         if not all(name.strip() for name in self.columns):
             raise ValueError("a column's name is empty")
         if self.measures and not (self.measurements and self.patient):
@@ -198,7 +209,10 @@ def with_privacy(study: Study, epsilon: float | None, delta: float | None = None
         raise InputError("`delta` has no effect without `epsilon`")
     own = dict(study.privacy) if study.privacy and study.is_private else {}
     with explained("options"):
-        return study.model_copy(update={"privacy": Privacy.model_validate(own | given)})
+        study = study.model_copy(update={"privacy": Privacy.model_validate(own | given)})
+    with explained(study.name):
+        study.check_weight()
+    return study
 
 
 def save_study(study: Study, path: str | Path) -> None:

@@ -84,9 +84,10 @@ class CalibrationGroups:
         )
 
     def _means(self, totals: StratumTotals) -> tuple[Floats, Floats, Floats]:
-        known, centre, unit = totals.weight > 1e-6, self.outcome.centre, self.outcome.unit
+        known = totals.weight > 1e-6
         predicted, observed = (
-            centre + unit * each[known] / totals.weight[known] for each in (totals.predicted, totals.observed)
+            self.outcome.in_own_units(each[known] / totals.weight[known])
+            for each in (totals.predicted, totals.observed)
         )
         return predicted, observed, totals.weight[known].round(6)
 

@@ -104,7 +104,7 @@ def with_interval(score: Score, group: Group) -> Group:
     if not score.uncertainty or group.predicted is None:
         return group
     link, known = score.link, score.uncertainty
-    eta = np.array([group.predicted]) if link.additive else known.centre + _ETA_STEPS
+    eta = link.on_scale(np.array([group.predicted])) if link.has_scatter else known.centre + _ETA_STEPS
     total = (np.interp([group.predicted], link.predict(eta), eta) - score.intercept) / score.scale
     ends = score.interval(total)
     return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})

@@ -73,5 +73,5 @@ def _group(outcome: Outcome, label: str, own: StratumTotals) -> Group:
         patients=round(float(own.patients)),
         events=outcome.scale.events(own),
         observed=outcome.scale.observed(own),
-        predicted=outcome.centre + outcome.unit * float(own.predicted) / weight if weight > 1e-6 else None,
+        predicted=float(outcome.in_own_units(own.predicted / weight)) if weight > 1e-6 else None,
     )

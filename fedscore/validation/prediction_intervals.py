@@ -76,7 +76,7 @@ def _optimism(outcome: Outcome, sums: ResidualCounts, score: Score, out_of_fold:
 
     It is at least what the weights alone give. Only the folds show what the choice of terms adds.
     """
-    unseen = out_of_fold.pooled["mae"].value if out_of_fold else None
+    unseen = out_of_fold.pooled[outcome.figure("mae")].value if out_of_fold else None
     return max(optimism_of_weights(sums.counts.sum(), score), (unseen or 0) / (outcome.unit * _mean_size(sums)))
 
 

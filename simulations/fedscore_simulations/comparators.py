@@ -70,10 +70,11 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
     risk = outcome.link_type.quantity == "risk"
     lines = ((site, next(placed(site, on_everyone(score))).grouped()) for site in sites)
     values, weights, _ = np.hstack([outcome.completed(site.cohort, line) for site, line in lines])
+    weights /= outcome.design_effect
     if (
         not binned_predictors
         or context.binning.patients < _FEWEST_PATIENTS
-        or (risk and min(weights @ values, weights @ (1 - values)) < _FEWEST_PER_CLASS)
+        or (risk and min((weights > 0) @ values, (weights > 0) @ (1 - values)) < _FEWEST_PER_CLASS)
     ):
         return None
     columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in binned_predictors]) for site in sites])
@@ -90,7 +91,7 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
             eta[folds == fold] = (model.decision_function if risk else model.predict)(columns[folds == fold])
     sums = []
     for site, own in zip(sites, np.split(eta, np.cumsum([len(site.cohort) for site in sites])[:-1]), strict=True):
-        value = expit(own) if risk else outcome.centre + outcome.unit * own
+        value = expit(own) if risk else outcome.in_own_units(own)
         sums.append(
             outcome.metric_sums(site.cohort, Predicted(np.arange(len(own)), own, value, np.zeros(len(own), int), 1))
         )

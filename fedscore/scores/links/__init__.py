@@ -9,10 +9,13 @@ from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.links.link import Link
 from fedscore.scores.links.logistic import Logistic
 from fedscore.scores.links.totals import Identity, Points, Tabled
+from fedscore.scores.links.transformed import Logarithmic, SquareRoot
 
 LINKS: dict[str, type[Link]] = {
     "logistic": Logistic,
     "identity": Identity,
+    "log": Logarithmic,
+    "sqrt": SquareRoot,
     "points": Points,
     "table": Tabled,
     "hazards": Hazards,

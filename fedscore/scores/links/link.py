@@ -31,12 +31,25 @@ class Link(Record):
     """Whether it holds the `scatter` of outcomes around predictions, for prediction intervals."""
     interval_name: ClassVar[str] = "95% interval"
 
+    average: ClassVar[str] = "mean"
+    """Which average of like patients' outcomes a prediction is."""
+    scale_name: ClassVar[str | None] = None
+    """The scale on which a measurement is fitted, in words, unless that is its own."""
+
     kind: str
 
     @property
     def offset(self) -> float:
         """What is added to x to give the log odds, log cumulative hazard or value that is monitored."""
         return 0.0
+
+    def on_scale(self, values: Floats) -> Floats:
+        """Outcomes as a likelihood takes them: a measurement, on the scale of the linear predictor."""
+        return values
+
+    def off_scale(self, eta: Floats) -> Floats:
+        """The inverse of `on_scale`."""
+        return eta
 
     def within_range(self, eta: Floats) -> Floats:
         """The linear predictor as far as it counts: where predictions are held to a range, it is held too."""
@@ -70,8 +83,8 @@ class Link(Record):
         """The link, with so much added to x for each of its `columns`. The first shift is 0."""
         return self
 
-    def fitted_to(self, eta: Floats, outcomes: Floats) -> Self:
-        """The link, with whatever it says of single patients made right for these."""
+    def fitted_to(self, eta: Floats, outcomes: Floats, weights: Floats | None) -> Self:
+        """The link, with whatever it says of single patients made right for these, who may have sampling weights."""
         return self
 
     def title(self, outcome: str, event: str | None = None) -> str:

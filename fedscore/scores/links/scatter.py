@@ -16,7 +16,8 @@ _FEWEST_TO_RESCALE = 100
 class Scatter(Record):
     """How far below and above the prediction 95% of patients lie, at some values of the linear predictor.
 
-    Between those values the distances follow a straight line, and beyond them they stay as at the nearer end.
+    Between those values the distances follow a straight line, and beyond them they stay as at the nearer end. They
+    are on the scale of the linear predictor.
     """
 
     at: tuple[float, ...] = Field(min_length=1)
@@ -38,13 +39,17 @@ class Scatter(Record):
         below, above = (tuple(significant(factor * each, 3) for each in own) for own in (self.below, self.above))
         return self.model_copy(update={"at": tuple(each + shift for each in self.at), "below": below, "above": above})
 
-    def covering(self, eta: Floats, residuals: Floats) -> Self:
+    def covering(self, eta: Floats, residuals: Floats, weights: Floats | None) -> Self:
         """The scatter, widened or narrowed until it holds 95% of these patients, if they are enough."""
         below, above = self.distances(eta)
         reach = np.where(residuals < 0, below, above)
         if np.count_nonzero(reach) < _FEWEST_TO_RESCALE:
             return self
-        factor = float(np.quantile(np.abs(residuals[reach > 0]) / reach[reach > 0], 0.95))
+        sizes = np.abs(residuals[reach > 0]) / reach[reach > 0]
+        if weights is None:
+            factor = float(np.quantile(sizes, 0.95))
+        else:
+            factor = float(np.quantile(sizes, 0.95, weights=weights[reach > 0], method="inverted_cdf"))
         sides = {"below": self.below, "above": self.above}
         return self.model_copy(
             update={side: tuple(significant(factor * each, FIGURES) for each in own) for side, own in sides.items()}

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial, reduce
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -10,6 +10,7 @@ from pydantic import Field, model_validator
 from fedscore.arrays import Floats
 from fedscore.scores.links.link import Ends, Link
 from fedscore.scores.links.scatter import Scatter
+from fedscore.study.outcome import Declaration
 from fedscore.terms import Term, apply, number, parse
 from fedscore.terms.grammar import digits, significant
 
@@ -21,6 +22,8 @@ class Identity(Link):
     additive = True
     has_scatter = True
     interval_name = "95% prediction interval"
+    inverse_text: ClassVar[str] = "x"
+    """`off_scale` as a term."""
 
     kind: Literal["identity"] = "identity"
     unit: str | None = None
@@ -35,29 +38,32 @@ class Identity(Link):
         return self
 
     def within_range(self, eta: Floats) -> Floats:
-        return np.clip(eta, *self.range) if self.range else eta
+        return np.clip(eta, *self.on_scale(np.array(self.range))) if self.range else eta
 
     def predict(self, eta: Floats) -> Floats:
-        return self.within_range(eta)
+        return np.clip(self.off_scale(eta), *self.range) if self.range else self.off_scale(eta)
 
     def patient_interval(self, eta: Floats, confidence: Ends | None) -> Ends | None:
         # The confidence interval is that of the mean of many patients, and would be far too narrow for one.
         if not self.scatter:
             return None
-        prediction, (below, above) = self.predict(eta), self.scatter.distances(eta)
-        return self.predict(prediction - below), self.predict(prediction + above)
+        held, (below, above) = self.within_range(eta), self.scatter.distances(eta)
+        return self.predict(held - below), self.predict(held + above)
 
     def updated(self, shift: float, errors: float) -> Self:
         ends, scatter = self.range, self.scatter and self.scatter.moved(shift, errors)
         if ends:
             # An outcome that was never negative, such as a stay, is not predicted to become so.
-            low, high = significant(ends[0] + shift, 3), significant(ends[1] + shift, 3)
+            low, high = (significant(end, 3) for end in self.off_scale(self.on_scale(np.array(ends)) + shift).tolist())
             ends = min(ends[0], low if ends[0] < 0 else max(low, 0)), max(ends[1], high)
         return self.model_copy(update={"range": ends, "scatter": scatter})
 
-    def fitted_to(self, eta: Floats, outcomes: Floats) -> Self:
-        scatter = self.scatter and self.scatter.covering(eta, outcomes - self.predict(eta))
+    def fitted_to(self, eta: Floats, outcomes: Floats, weights: Floats | None) -> Self:
+        scatter = self.scatter and self.scatter.covering(eta, self.on_scale(outcomes) - self.within_range(eta), weights)
         return self.model_copy(update={"scatter": scatter})
+
+    def declaring(self, declared: Declaration) -> Declaration:
+        return declared if declared.codes else declared.model_copy(update={"scale": self.scale_name and self.kind})
 
     def terms(self) -> dict[str, Term]:
         return {self.quantity: parse(self._expression)}
@@ -67,7 +73,8 @@ class Identity(Link):
 
     @property
     def _expression(self) -> str:
-        return "min(max(x, {}), {})".format(*map(digits, self.range)) if self.range else "x"
+        inverse = self.inverse_text
+        return "min(max({}, {}), {})".format(inverse, *map(digits, self.range)) if self.range else inverse
 
     def title(self, outcome: str, event: str | None = None) -> str:
         return f"Predicted {outcome}" + (f" ({self.unit})" if self.unit else "")

@@ -50,7 +50,7 @@ class ExternalModel:
             return np.zeros(0)
         if self.predicts and not self.given.link.from_regression:
             return _log_odds(self.given)
-        return (self.score.linear_predictor(attainable(self.given)) - outcome.centre) / outcome.unit
+        return outcome.eta_of(self.score.link, self.score.linear_predictor(attainable(self.given)))
 
     def threshold(self, total: float) -> tuple[str, float | None]:
         """A card's total as a threshold: in words, and as a risk."""

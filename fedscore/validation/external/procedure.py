@@ -68,6 +68,8 @@ def declared_for(outcome: Declaration, scores: Sequence[Score], note: Note) -> D
     for own in (score.link.declaring(declared) for score in scores):
         if (own.horizon[:1], own.main) != (declared.horizon[:1], declared.main):
             raise InputError("the two scores give risks for different horizons or grades, so they cannot be compared")
+    # A measurement is taken on the first score's scale.
+    declared = scores[0].link.declaring(declared)
     if outcome.horizon[:1] == declared.horizon[:1]:
         return declared.model_copy(update={"horizon": outcome.horizon})
     if outcome.horizon:
@@ -110,7 +112,7 @@ def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel)
         value, error = share_of_pairs(totals.concordance)
         difference[performance.headline[0]] = Estimate.around(value, error**2)
     if first.predicts and second.predicts:
-        unit = CONTRAST_UNIT * context.outcome.unit**2
+        unit = CONTRAST_UNIT * context.outcome.error_unit**2
         difference[context.outcome.scale.squared_error] = Means(totals.squared_error).estimate(0, unit)
     curves = (
         Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)

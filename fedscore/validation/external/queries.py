@@ -53,7 +53,7 @@ def _fault(site: Site, score: Score) -> str | None:
     if not np.isfinite(totals).all():
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
     # Predictions beyond the histogram's bins cannot be ranked.
-    wild = np.abs(score.linear_predictor(totals) - outcome.centre) > outcome.unit * HISTOGRAM_EDGES[-1]
+    wild = np.abs(outcome.eta_of(score.link, score.linear_predictor(totals))) > HISTOGRAM_EDGES[-1]
     if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) * MOST_WILD):
         return absurd_predictions(score)
     return None
@@ -85,7 +85,8 @@ class Contrast(AboutPredictions[Differences]):
     def answer(self, site: Site) -> Differences:
         first, second = placed(site, self.predictions)
         value, weight, _ = site.context.outcome.completed(site.cohort, first.grouped())
-        errors = weight * ((value - standard(site, first)) ** 2 - (value - standard(site, second)) ** 2) / CONTRAST_UNIT
+        squares = (site.context.outcome.errors(value, standard(site, line)) ** 2 for line in (first, second))
+        errors = weight * np.subtract(*squares) / CONTRAST_UNIT
         own, other = (site.context.outcome.placements(site.cohort, first.rows, line.eta) for line in (first, second))
         gained, compared = (own[0] - other[0], own[1]) if own and other else (np.zeros(0), np.zeros(0))
         pairs = concordance_sums(gained, compared, site.context.binning.patients)

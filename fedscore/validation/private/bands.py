@@ -43,7 +43,7 @@ class Marks:
     def of_predictions(cls, outcome: Outcome, score: Score) -> Self:
         """Round risks or values."""
         scale, (heights, labels) = outcome.scale, outcome.scale.bands()
-        along = scale.heights(score.link.predict(outcome.centre + outcome.unit * _ETA_STEPS), _ETA_STEPS)
+        along = scale.heights(outcome.predicted(score.link, _ETA_STEPS), _ETA_STEPS)
         eta = np.interp(heights, along[np.isfinite(along)], _ETA_STEPS[np.isfinite(along)])
         return cls(eta.tolist(), labels, scale.thresholds.tolist())
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.outcomes.means import proportion
-from fedscore.scores.performance import Estimate
+from fedscore.scores.performance import TRANSFORMED, Estimate
 
 Figures: TypeAlias = dict[str, Floats]
 """The replicates of some metrics, by name, with the leading one first."""
@@ -81,6 +81,7 @@ def estimate(replicates: Floats, name: str = "") -> Estimate:
 
 def bounded(value: float, low: float, high: float, name: str) -> Estimate:
     """A figure that is held to its possible values; not estimable if the noise swamps it."""
+    name = name.removeprefix(TRANSFORMED)
     if not np.isfinite([value, low, high]).all():
         return Estimate()
     value, low, high = np.clip([value, min(low, value), max(high, value)], *_LIMITS.get(name, (None, None))).tolist()

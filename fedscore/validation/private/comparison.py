@@ -66,7 +66,7 @@ def differences(first: Measured, second: Measured, paired: Figures | None, *, pr
         )
         name, leading = within.headline
         if pooled.outcomes.events is None:
-            return {"mean_squared_error": pooled.headline[1] ** 2}
+            return {pooled.measuring.context.outcome.figure("mean_squared_error"): pooled.headline[1] ** 2}
         return {name: leading} | ({"brier": _brier(pooled)} if predict else {})
 
     mine, theirs = compared(first), compared(second)

@@ -83,9 +83,9 @@ def measure_front(
 
 
 def _synthetic_figure(outcome: Outcome, synthetic: Cohort, score: Score, eta: Floats) -> float:
-    rows, values = np.arange(len(eta)), score.link.predict(outcome.centre + outcome.unit * eta)
+    rows, values = np.arange(len(eta)), outcome.predicted(score.link, eta)
     performance = outcome.performance(outcome.metric_sums(synthetic, Predicted(rows, eta, values, 0 * rows, 1)))
-    return performance.headline[1].value or 0.5
+    return performance.pooled.get(outcome.figure("rmse"), performance.headline[1]).value or 0.5
 
 
 def _smoothed(

@@ -85,7 +85,7 @@ class NoisedTable(SummedQuery):
         eta = standard_predictions(outcome, self.score, rows) + shift
         group, stratum = self.groups.of(rows, eta, outcome), self.strata.of(rows, eta, outcome)
         counts = np.isfinite(eta) & (group != NOWHERE) & (stratum != NOWHERE)
-        entries = self.cells.entries(rows, group, (rows.outcome - outcome.centre) / outcome.unit - level - eta)
+        entries = self.cells.entries(rows, group, outcome.standardised(rows.outcome) - level - eta)
         if self.centres:
             entries.append((group, ((eta - np.take(self.centres, group)) / np.take(self.reaches, group)).clip(-1, 1)))
         lines = list(zip(self._histograms, entries, strict=True))

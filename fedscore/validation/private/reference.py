@@ -37,7 +37,7 @@ class Reference:
     def of(cls, outcome: Outcome, score: Score, synthetic: Cohort) -> Self:
         """From public synthetic patients."""
         eta = standard_predictions(outcome, score, synthetic)
-        residuals = (synthetic.outcome - outcome.centre) / outcome.unit - eta
+        residuals = outcome.standardised(synthetic.outcome) - eta
         return cls(np.sort(eta[np.isfinite(eta)]).round(9), max(math.sqrt(np.nanmean(residuals**2)), _LEAST_SCALE))
 
     def shares(self, edges: Sequence[float]) -> Floats:

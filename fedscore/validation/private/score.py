@@ -7,7 +7,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.privacy.bounded import Part
 from fedscore.federation.rounds import Procedure, both, together
-from fedscore.scores.performance import Performance
+from fedscore.scores.performance import TRANSFORMED, Performance
 from fedscore.scores.score import Score
 from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Stratum
@@ -36,7 +36,10 @@ class Measured:
         """The figures."""
         pooled = self.pooled.table.figures()
         within = pooled if self.within_site is self.pooled.table else self.within_site.figures()
-        return Performance(within_site={name: within[name] for name in within if name in _WITHIN_SITE}, pooled=pooled)
+        return Performance(
+            within_site={name: within[name] for name in within if name.removeprefix(TRANSFORMED) in _WITHIN_SITE},
+            pooled=pooled,
+        )
 
     def fields(self) -> Fields:
         """Those of a development's `Validation`."""

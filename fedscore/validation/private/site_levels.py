@@ -62,7 +62,7 @@ class SiteLevels(KeptQuery):
             had &= rows.time <= outcome.horizon
         apart = [(eta - np.where(had, self.means[1], self.means[0])) / self.spread]
         if self.residuals:
-            apart.append(((rows.outcome - outcome.centre) / outcome.unit - eta - self.residuals[0]) / self.residuals[1])
+            apart.append((outcome.standardised(rows.outcome) - eta - self.residuals[0]) / self.residuals[1])
         return Vectors(self._weights[:, None] * np.vstack([np.ones(len(rows)), (np.array(apart) / _REACH).clip(-1, 1)]))
 
     def keep(self, total: Floats, known: Known) -> dict[str, float]:

@@ -24,7 +24,7 @@ def places(edges: tuple[float, ...], values: Floats) -> Integers:
 
 def standard_predictions(outcome: Outcome, score: Score, rows: Cohort) -> Floats:
     """Each row's linear predictor in standard units; NaN where the score cannot be worked out."""
-    return (row_predictions(score, rows) - outcome.centre) / outcome.unit
+    return outcome.eta_of(score.link, row_predictions(score, rows))
 
 
 class ByScore(Record):

@@ -57,7 +57,7 @@ class Measuring:
     def predicted(self, eta: Floats) -> Floats:
         """What the score predicts at these linear predictors, both in standard units."""
         outcome = self.context.outcome
-        return (self.score.link.predict(outcome.centre + outcome.unit * eta) - outcome.centre) / outcome.unit
+        return outcome.standardised(outcome.predicted(self.score.link, eta))
 
     def plan(self, allowance: Allowance) -> Plan:
         """How fine its table may be."""
@@ -179,5 +179,5 @@ class Table:
             patients=count,
             events=None if outcomes.events is None else min(max(round(float(outcomes.events[own].sum())), 0), count),
             observed=outcomes.mean(self.observed[:, own].sum(axis=1), patients),
-            predicted=outcome.centre + outcome.unit * np.average(self.predicted[0, own].mean(axis=1), weights=sizes),
+            predicted=float(outcome.in_own_units(np.average(self.predicted[0, own].mean(axis=1), weights=sizes))),
         )

@@ -17,7 +17,7 @@ from fedscore.validation.strata.splits import AnySplit, ByPrediction, BySite
 
 def standard(site: Site, line: Placed) -> Floats:
     """The predictions in the units of `observed`."""
-    return (line.value - site.context.outcome.centre) / site.context.outcome.unit
+    return site.context.outcome.standardised(line.value)
 
 
 class Stratified(Query[Total]):

@@ -53,6 +53,8 @@ def consortium(experiment: Experiment, study: Study, seed: int) -> dict[str, Sit
 
 def _from_table(experiment: Experiment, data: Data, study: Study, seed: int) -> dict[str, SitePatients]:
     reading, sites = Reading(read_table(data.table, study.table, expected=study.columns)), experiment.sites
+    if study.weight:
+        raise InputError(f"{data.study}: an experiment counts every patient once, so its study can have no `weight`")
     if not (sites.dealt or study.site):
         raise InputError(f"{data.study} names no site column, so [sites] needs a `count` or `sizes`")
     named = [reading.column(name) if name else None for name in (None if sites.dealt else study.site, data.test_column)]

@@ -15,7 +15,7 @@ from fedscore.development.result import Result
 from fedscore.errors import InputError, TooNoisyError
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.rounds import Progress
-from fedscore.monitoring.outcome_windows import days, window
+from fedscore.monitoring.outcome_windows import check_unweighted, days, window
 from fedscore.outcomes import outcome_class
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import suggestion
@@ -50,6 +50,7 @@ def replay_calendar(
     An outcome is known `lag` days after its window closes. `developed` is the first score, if it is at hand. Without
     `report` the sites' own detectors, which start no update, are not run.
     """
+    check_unweighted(calendar.study)
     study = _with_horizon(calendar.study, calendar.cohorts)
     wait, labels = window(study.outcome, study.outcome.horizon) + days(lag), calendar.labels
     first = first_period(calendar, wait, start)

@@ -88,12 +88,13 @@ class Residuals(Outcomes):
     def __init__(self, patients: Floats, sums: Floats, size: Floats, square: Floats, outcome: Outcome) -> None:
         self.patients, self._sums, self._size, self._square = patients, sums, size, square
         self._centre, self._unit = outcome.centre, outcome.unit
+        self._outcome = outcome
 
     def observed(self, points: Floats) -> Floats:
         return np.asarray(self._sums + self.patients * points.mean(axis=2))
 
     def headline(self, points: Floats) -> tuple[str, Floats]:
-        return "rmse", self._unit * np.sqrt(self._square.clip(0))
+        return self._outcome.figure("rmse"), self._unit * np.sqrt(self._square.clip(0))
 
     def figures(self, points: Floats, predicted: Floats) -> Figures:
         everyone, means = self.patients.sum(axis=1), points.mean(axis=2)
@@ -107,15 +108,16 @@ class Residuals(Outcomes):
         tilt = ratio(mean(self._sums * apart), between)
         spread = between + mean(self.patients * points.var(axis=2))
         variation = self._square - error**2 + (1 + 2 * np.nan_to_num(tilt)) * spread
+        outcome = self._outcome
         return {
-            "rmse": self.headline(points)[1],
-            "r2": 1 - ratio(self._square, variation),
-            "mae": self._unit * self._size,
-            "mean_error": self._unit * error,
+            outcome.figure("rmse"): self.headline(points)[1],
+            outcome.figure("r2"): 1 - ratio(self._square, variation),
+            outcome.figure("mae"): self._unit * self._size,
+            "mean_error": outcome.in_own_units(middle + error) - outcome.in_own_units(middle),
             "calibration_intercept": self._unit * error,
             "calibration_slope": 1 + tilt,
             "intercept_with_slope": self._unit * (error - tilt * middle) - self._centre * tilt,
         }
 
     def mean(self, observed: Floats, patients: Floats) -> Estimate:
-        return estimate(self._centre + self._unit * ratio(observed, patients))
+        return estimate(self._outcome.in_own_units(ratio(observed, patients)))
