@@ -22,6 +22,7 @@ from fedscore.synthesis.breeding import ChooseOffspring
 from fedscore.synthesis.calibration import NoisedCalibration
 from fedscore.synthesis.queries import NoisedGradient, NoisedProducts, NoisedResidualSizes, OwnIntercept
 from fedscore.validation.external.queries import Applicability, Contrast
+from fedscore.validation.instability import PredictionMoments
 from fedscore.validation.life_table import LifeTable
 from fedscore.validation.private.query import NoisedTable
 from fedscore.validation.private.site_levels import SiteLevels
@@ -56,6 +57,7 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     Classification,
     Distillation,
     PredictionHistogram,
+    PredictionMoments,
     PerformanceSums,
     ResidualHistogram,
     StratumSums,

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from fedscore.development.gain_smoothing import Gains, relevant_share, smoothed_gains
 from fedscore.development.objectives import objectives
 from fedscore.development.recommendation import NEGLIGIBLE_GAIN, members_of
 from fedscore.development.searching import Found, finish
+from fedscore.development.selection_error import with_selection_error
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
 from fedscore.federation.subsets import EVERYONE
@@ -22,11 +24,13 @@ _ROUNDING_SHARE = 0.05
 
 @dataclass(frozen=True)
 class CrossValidated:
-    """The members with their out-of-fold figures."""
+    """The members with their out-of-fold figures. The gains of cards and formulas are smoothed."""
 
     members: dict[Budget, Member]
     slopes: dict[Budget, float]
     """The out-of-fold calibration slopes."""
+    unseen_gains: tuple[float, ...]
+    """The out-of-fold gains of the cards and formulas, before smoothing."""
     worse_than_folds: bool
     """Whether some score does worse on its own patients than the folds' scores did on unseen ones."""
 
@@ -49,11 +53,12 @@ def cross_validate(context: StudyContext, main: Found, by_fold: Sequence[Found])
 def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[CrossValidated]:
     members = members_of(context, main)
     null_loss = main.scores[NULL].loss
-    assessed, own = yield from both(
+    measuring = both(
         assess(context, held_out(by_fold, list(members))),
         evaluate(context, EVERYONE, [member.score for member in members.values()]),
     )
-    validated, slopes = {}, {}
+    (assessed, own), relevant = yield from both(measuring, relevant_share(context))
+    validated, slopes, gains = {}, {}, {}
     worse_than_folds = False
     for (budget, member), unseen, seen in zip(members.items(), assessed, own, strict=True):
         gain = max(0, context.outcome.gain(null_loss, unseen.loss, unseen.patients)) if unseen.multiplier > 0 else 0
@@ -66,9 +71,15 @@ def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Pr
         ):
             gain = min(gain, own_gain)
             worse_than_folds = True
-        validated[budget] = member.model_copy(update={"cross_validation": unseen.performance, "gain": float(gain)})
-        slopes[budget] = unseen.multiplier
-    return CrossValidated(validated, slopes, worse_than_folds)
+        figures, slopes[budget] = unseen.performance, unseen.multiplier
+        if budget.is_searched:
+            figures = with_selection_error(figures, unseen.multiplier)
+            left, whole = (context.outcome.dispersion(loss, seen.patients) for loss in (seen.objective, null_loss))
+            gains[budget] = Gains(own_gain, gain, len(member.score.variables), left / whole)
+        validated[budget] = member.model_copy(update={"cross_validation": figures, "gain": float(gain)})
+    for budget, smoothed in smoothed_gains(gains, relevant, context.outcome.design_effect).items():
+        validated[budget] = validated[budget].model_copy(update={"gain": smoothed})
+    return CrossValidated(validated, slopes, tuple(each.unseen for each in gains.values()), worse_than_folds)
 
 
 def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Procedure[Found]:

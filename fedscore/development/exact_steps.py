@@ -39,6 +39,7 @@ class ExactSteps(Steps):
         self._site_groups = SiteGroups(consortium.sites)
         self._repeats = Repeats(by_fold=(), by_sites=())
         self._slopes: dict[Budget, float] = {}
+        self._unseen_gains: tuple[float, ...] = ()
         self._notes: tuple[str, ...] = ()
 
     def agree_binning(self) -> Agreement:
@@ -57,11 +58,11 @@ class ExactSteps(Steps):
         if not folds:
             return members_of(context, main)
         validated = run(cross_validate(context, main, self._repeats.by_fold), "Validating", binning)
-        self._slopes = validated.slopes
+        self._slopes, self._unseen_gains = validated.slopes, validated.unseen_gains
         return validated.members
 
     def recommend(self, context: StudyContext, searched: Mapping[Budget, Member]) -> Budget | None:
-        return self.consortium.run(recommend(context, searched), "Validating", context.binning)
+        return self.consortium.run(recommend(context, searched, self._unseen_gains), "Validating", context.binning)
 
     def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
         score, site_groups = members[final].score, self._site_groups if self.compare else None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from fedscore.development.cross_validation import held_out
 from fedscore.development.searching import Found
+from fedscore.development.selection_error import with_selection_error
 from fedscore.development.shrinkage import calibrate
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both
@@ -14,6 +15,7 @@ from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
 from fedscore.validation.distribution import distribute, on_everyone
 from fedscore.validation.evidence import Fields, by_stratum, describe, field, gathered, measure_with_calibration
+from fedscore.validation.instability import instability_from_folds
 from fedscore.validation.measuring import SLOPE_ROUNDS, measure
 from fedscore.validation.proportional_hazards import proportional_hazards
 from fedscore.validation.sample_size import sample_size
@@ -49,7 +51,11 @@ def final_evaluation(
 
     def finished() -> Procedure[tuple[dict[Budget, Member], Fields]]:
         calibrated = yield from calibrate(context, members, slopes)
-        return calibrated, (yield from _distribution(context, calibrated[final].score)) if site_groups else {}
+        published, by_fold = calibrated[final].score, [each.scores[final].score for each in repeats.by_fold]
+        describing = [field("instability", instability_from_folds(context, published, by_fold))]
+        if site_groups:
+            describing.append(_distribution(context, published))
+        return calibrated, (yield from gathered(describing))
 
     def cross_validated() -> Procedure[Fields]:
         performance, calibration = yield from measure_with_calibration(context, out_of_fold, SLOPE_ROUNDS)
@@ -75,6 +81,8 @@ def final_evaluation(
             field("weights", refit(context, member.score, SLOPE_ROUNDS)),
         ]
     (calibrated, spread), fields = yield from both(finished(), gathered(measuring))
+    if out_of_fold and final.is_searched:
+        fields["cross_validation"] = with_selection_error(fields["cross_validation"], slopes[final])
 
     scores = [each.scores[final].score for each in (*repeats.by_fold, *repeats.by_sites)]
     chosen = Counter(name for score in scores for name in score.variables)

@@ -23,6 +23,7 @@ from fedscore.study.study import Study
 from fedscore.synthesis.calibration import calibrate_scores, levelled, with_scatter_of
 from fedscore.synthesis.modelling import ON_TRAINING_ALONE, model_patients
 from fedscore.synthesis.patients import SyntheticPatients
+from fedscore.synthesis.redevelopment import instability_from_model
 from fedscore.validation.evidence import Fields
 from fedscore.validation.private.front import measure_front
 from fedscore.validation.private.patients import describe_patients
@@ -100,8 +101,9 @@ class PrivateSteps(Steps):
         return SyntheticPatients(context, model, self.seed)
 
     def recommend(self, context: StudyContext, searched: Mapping[Budget, Member]) -> Budget | None:
+        gains = [member.gain or 0 for member in searched.values()]
         # The model may rest on an effect that no score is allowed, as against a declared direction.
-        useful = self._synthetic.model.beyond_chance and beyond_chance(context, searched)
+        useful = self._synthetic.model.beyond_chance and beyond_chance(context, gains)
         return smallest_near_best(searched) if useful else None
 
     def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
@@ -119,6 +121,7 @@ class PrivateSteps(Steps):
         scores, evidence = dict(zip(scores, described, strict=True)), evidence | evidence_on_all
         if (overall := evidence.get("overall")) and (gain := members[final].gain):
             evidence["sample_size"] = sample_size(context, gain, overall.observed.value)
+        evidence["instability"] = instability_from_model(synthetic, scores[final])
         calibrated = {budget: each.model_copy(update={"score": scores[budget]}) for budget, each in members.items()}
         return Finished(calibrated, evidence | {"horizon": context.outcome.horizon}, self._notes)
 

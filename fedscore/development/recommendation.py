@@ -2,8 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
+
+from fedscore.arrays import Floats, Integers
 from fedscore.binning.bin_terms import bin_terms_of
 from fedscore.development.forms import SEARCHED_FORMS
 from fedscore.development.global_test import global_p_value
@@ -71,15 +74,17 @@ def _suffix(place: int) -> str:
     return "" if not place else chr(ord("a") + place) if place < 26 else f".{place}"
 
 
-def recommend(context: StudyContext, members: Mapping[Budget, Member]) -> Procedure[Budget | None]:
-    """The smallest score with nearly the best out-of-fold gain: a card if any does. None if no score is useful.
+def recommend(
+    context: StudyContext, members: Mapping[Budget, Member], unseen_gains: Sequence[float]
+) -> Procedure[Budget | None]:
+    """The smallest score with nearly the best smoothed gain: a card if any has it. None if no score is useful.
 
-    In a small cohort the folds' gains can be within chance although the predictors plainly bear on the outcome. So
-    the global test is asked before the front is given up.
+    In a small cohort the `unseen_gains`, the folds' own, can be within chance although the predictors plainly bear on
+    the outcome. So the global test is asked before the front is given up.
     """
-    if not any(member.gain for member in members.values()):
+    if not any(unseen_gains):
         return None
-    if not beyond_chance(context, members) and (yield from global_p_value(context)) > _SIGNIFICANT:
+    if not beyond_chance(context, unseen_gains) and (yield from global_p_value(context)) > _SIGNIFICANT:
         return None
     return smallest_near_best(members)
 
@@ -101,7 +106,7 @@ def reason_for(chosen: Member, members: Sequence[Member], private: bool = False)
         return "Only the ordinary regression was asked for, so there was no choice to make."
     if chosen.gain is None:
         return f"{chosen.label} has the lowest {'expected' if private else 'training'} loss."
-    basis = "expected" if private else "out-of-fold"
+    basis = "expected" if private else "smoothed out-of-fold"
     best = max(members, key=lambda each: each.gain or 0)
     most = best.gain or 0
     share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
@@ -125,8 +130,12 @@ def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:
     return min(members, key=lambda budget: members[budget].loss, default=None)
 
 
-def beyond_chance(context: StudyContext, members: Mapping[Budget, Member]) -> bool:
+def beyond_chance(context: StudyContext, gains: Iterable[float]) -> bool:
     """Whether the best gains are more than the best of so many useless terms would give."""
-    gains, terms = [member.gain or 0 for member in members.values()], len(bin_terms_of(context).terms)
-    best = sorted(gains, reverse=True)[: max(_FEWEST_AVERAGED, int(_AVERAGED_SHARE * len(gains)))]
-    return bool(best) and sum(best) / len(best) >= _BEYOND_CHANCE + math.log(max(terms, 1))
+    found, terms = np.array(list(gains)), len(bin_terms_of(context).terms)
+    return found.size > 0 and bool(found[best_few(found)].mean() >= _BEYOND_CHANCE + math.log(max(terms, 1)))
+
+
+def best_few(gains: Floats) -> Integers:
+    """The places of the best quarter of the gains, and of at least three."""
+    return np.argsort(-gains.round(5), kind="stable")[: max(_FEWEST_AVERAGED, int(_AVERAGED_SHARE * len(gains)))]

@@ -16,10 +16,11 @@ def uncertainties(context: StudyContext, scores: Sequence[Score]) -> Procedure[l
     """For each score, on all patients. There is none where its predictions do not vary."""
     outcome, found = context.outcome, []
     lines, errors = yield from both(evaluate(context, EVERYONE, scores, "common"), projection_errors(context, scores))
-    for line, error in zip(lines, errors, strict=True):
+    for score, line, error in zip(scores, lines, errors, strict=True):
         dispersion = outcome.dispersion(line.objective, line.patients)
         known = outcome.uncertainty(line.hessian / dispersion)
         if known and outcome.robust:
             known = outcome.uncertainty(np.linalg.pinv(line.covariance(dispersion), hermitian=True))
-        found.append(known and known.model_copy(update={"at_centre": max(known.at_centre, round(error, 6))}))
+        known = known and known.model_copy(update={"at_centre": max(known.at_centre, round(error, 6))})
+        found.append(known and known.widened(score.term_count))
     return found

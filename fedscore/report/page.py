@@ -44,7 +44,7 @@ _ON_THE_STUDY = (
 )
 
 _OWN_FIGURE = re.compile(
-    r"(calibration|decision-curve|distribution|incidence|variable-\d+|(front|forest)-[a-z-]+)\.svg"
+    r"(calibration|decision-curve|distribution|instability|incidence|variable-\d+|(front|forest)-[a-z-]+)\.svg"
 )
 
 

@@ -32,8 +32,8 @@ class Member(Record):
     cross_validation : Performance or None
         Its out-of-fold metrics, if folds were run; in a private study, its held-out ones.
     gain : float or None
-        The out-of-fold log likelihood, recalibrated, less that of using no predictor. In a private study, the gain
-        that the training patients' noised sums lead one to expect.
+        The out-of-fold log likelihood, recalibrated, less that of using no predictor; for cards and formulas, smoothed
+        along the front. In a private study, the gain that the training patients' noised sums lead one to expect.
     shrinkage : float or None
         What calibration multiplied the score's weights by, after rounding: 1 if it left them as they were.
 

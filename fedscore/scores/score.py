@@ -39,6 +39,15 @@ Z95 = 1.959963984540054
 BAND_TOLERANCE = 1e-10
 """A value this near below a band's start has reached it: 0.7 + 0.1 falls short of 0.8 only in binary."""
 
+_VARIANCE_A_TERM = 0.2
+"""What each term's own error adds, as a share of the line's variance. Most of it averages out within a total."""
+
+_LACK_OF_FIT = 0.04
+"""What no number of patients removes, such as the rounding of points, as a share of the linear predictor's spread."""
+
+_LEAST_SLOPE_ERROR = 1e-4
+"""A perfect fit has none, and would be widened without end."""
+
 _CALIBRATION = {"link", "intercept", "scale"}
 
 
@@ -52,12 +61,19 @@ class Weighted(Record):
 
 
 class Uncertainty(Record):
-    """The sampling error of a score's calibration line, taking its terms and their proportions as given."""
+    """The sampling error of a score's calibration line, and how far the true risks lie off that line."""
 
     centre: float
     """The linear predictor at which the error is least."""
     at_centre: float
     of_slope: float
+    widening: float | None = None
+    """The factor on the line's error that makes it the error of one total's risk."""
+
+    def widened(self, terms: int) -> Self:
+        """With the widening for a score of so many terms."""
+        variance = 1 + _VARIANCE_A_TERM * terms + (_LACK_OF_FIT / max(self.of_slope, _LEAST_SLOPE_ERROR)) ** 2
+        return self.model_copy(update={"widening": round(variance**0.5, 2)})
 
 
 class Score(Record, ShownAsText):
@@ -203,8 +219,13 @@ class Score(Record, ShownAsText):
     def size(self) -> int:
         """A card's rows that carry points; the nodes of a formula or a regression as it is printed."""
         if self.has_points:
-            return sum(each.weight != 0 for each in self.terms)
+            return self.term_count
         return 1 + sum(nodes(each.term) for each in self.terms)
+
+    @property
+    def term_count(self) -> int:
+        """The terms that carry weight."""
+        return sum(each.weight != 0 for each in self.terms)
 
     @property
     def variables(self) -> list[str]:
@@ -278,7 +299,7 @@ class Score(Record, ShownAsText):
         if self.uncertainty is None:
             return None
         eta, error = self.linear_predictor(totals), self.uncertainty
-        half_width = Z95 * np.hypot(error.at_centre, error.of_slope * (eta - error.centre))
+        half_width = Z95 * (error.widening or 1) * np.hypot(error.at_centre, error.of_slope * (eta - error.centre))
         return self.link.predict(eta - half_width), self.link.predict(eta + half_width)
 
     def predict(self, patients: "Source") -> Floats:

@@ -163,7 +163,7 @@ class _Planned(NamedTuple):
             centre=round(outcome.centre + outcome.unit * (self.line.centre + level.shift), 6),
             at_centre=round(outcome.unit * math.sqrt(self.sampling[0] + level.variance), 6),
             of_slope=round(math.sqrt(self.sampling[1] * (1 + synthetic.model.noise_ratio)), 6),
-        )
+        ).widened(score.term_count)
         return levelled(synthetic, score, level.shift).model_copy(update={"uncertainty": known}), level
 
 

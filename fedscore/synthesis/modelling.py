@@ -50,6 +50,7 @@ def model_patients(
         noise_ratio=posterior.noise_ratio,
         own_intercepts=fit.own_intercepts,
         beyond_chance=posterior.log_bayes_factor(basis) > math.log(_CONVINCING),
+        error_variance=posterior.error_variance(fit.population.values),
     )
     return model, fit.trends()
 

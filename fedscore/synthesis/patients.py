@@ -43,6 +43,8 @@ class SyntheticModel(Record):
     """Whether the effects are those within sites."""
     beyond_chance: bool
     """Whether the totals show that the predictors bear on the outcome at all."""
+    error_variance: float | None = None
+    """How much sampling and noise together make an average patient's linear predictor vary from study to study."""
 
 
 class SyntheticPatients:

@@ -104,6 +104,10 @@ class Posterior:
         explained = np.sum(without * self.sampling * (1 - without.diagonal() / self.prior))
         return max(float(np.sum((self.covariance - without) * self.sampling) / max(explained, 1)), 0)
 
+    def error_variance(self, values: Floats) -> float:
+        """The variance of the fitted linear predictor over repeated studies, for the average of these patients."""
+        return float(np.sum((self.covariance @ self.precision @ self.covariance) * np.cov(values)))
+
     def log_bayes_factor(self, basis: Basis) -> float:
         """For some effects against none, under priors that no total has shaped: of all predictors, or of one alone."""
         single = [np.flatnonzero(basis.groups == group) for group in np.unique(basis.groups[~basis.is_joint])]

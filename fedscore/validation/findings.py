@@ -128,6 +128,36 @@ class Incidence(Record):
     curve: Curve
 
 
+class Redeveloped(Record):
+    """One prediction, and the range that holds 95% of what other scores would predict for the same patient."""
+
+    predicted: float
+    low: float
+    high: float
+
+
+class Instability(Record):
+    """How far a patient's prediction would move if the score were developed again on as many other patients."""
+
+    correlation: float
+    """Of the two scores' linear predictors."""
+    mean_change: float
+    """The mean absolute difference between their predictions."""
+    patients: tuple[Redeveloped, ...]
+    """At some centiles of the predictions."""
+    crossing: Curve = ()
+    """For each threshold of risk, the share of patients whom the two would put on different sides."""
+
+    def text(self, of_risks: bool) -> str:
+        """The instability in a sentence."""
+        change = f"{100 * self.mean_change:.1f} percentage points" if of_risks else f"{self.mean_change:.2g}"
+        text = "Developed again on as many other patients, the score would change a patient's "
+        text += f"{'risk' if of_risks else 'prediction'} by about {change} on average"
+        if self.crossing:
+            text += f", and move up to {max(share for _, share in self.crossing):.0%} of patients across a threshold"
+        return f"{text}."
+
+
 class Benchmark(Record):
     """A rival that only a simulation can fit."""
 
@@ -192,6 +222,9 @@ class Validation(Record):
         The metrics of an external validation.
     privacy : Guarantee or None
         A private study's `epsilon` and `delta`, and whether its noise was `simulated`. Its counts hold noise.
+    instability : record or None
+        How far a patient's prediction would move if the score were developed again on as many other patients: the
+        `mean_change`, some `patients`' 95% ranges, and the share `crossing` each threshold of risk.
     horizon : float or None
         For a time to an event, the time at which risks are measured.
     notes : tuple of str
@@ -242,6 +275,7 @@ class Validation(Record):
     repeats: int = 0
     chosen: dict[str, int] = {}  # noqa: RUF012
     """In how many of the repeated searches each variable was chosen."""
+    instability: Instability | None = None
     sample_size: SampleSize | None = None
     boosting: Benchmark | None = None
     alone: tuple[Benchmark, ...] = ()

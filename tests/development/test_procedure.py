@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from scipy.stats import kstest
+from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 
 from fedscore.development.global_test import global_p_value
@@ -73,13 +74,16 @@ def test_scores_from_small_noisy_cohorts_are_calibrated_on_new_patients(trial, s
     assert 0.85 < np.mean(slopes) < 1.2
 
 
-def test_a_cards_intervals_are_those_of_a_regression_on_its_total(trial, simulated):
+def test_a_cards_intervals_are_those_of_a_regression_on_its_total_widened(trial, simulated):
     table = simulated(1500)
     card = trial(table, forms=["card"], select="best", baseline="common").develop().score
     totals = card.tabulate(table)["points"].to_numpy(float)
     fit = sm.GLM(table["death"], sm.add_constant(totals), sm.families.Binomial()).fit()
-    expected = fit.get_prediction(sm.add_constant(totals)).conf_int().T
-    np.testing.assert_allclose(card.interval(totals), expected, atol=0.003)
+    line = fit.get_prediction(sm.add_constant(totals), which="linear")
+    reach = 1.96 * card.uncertainty.widening * line.se
+    np.testing.assert_allclose(
+        card.interval(totals), expit([line.predicted - reach, line.predicted + reach]), atol=0.004
+    )
 
 
 def weak_effects(seed, effect):

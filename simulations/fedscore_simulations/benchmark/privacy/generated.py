@@ -151,10 +151,8 @@ class GeneratedRun:
         design = Design.numbered(self.number)
         train, test, true_eta, risks = design.draw()
         form = "linear" if self.method == REGRESSION else "card"
-        study = WholeStudy(form, None if self.method == EXACT else design.epsilon).study(train)
-        if train.time is not None:
-            study = study.model_copy(update={"outcome": study.outcome.model_copy(update={"horizon": (_HORIZON,)})})
-        consortium, tested = consortium_of(study, train), _TestPatients(study, test, risks)
+        study = generated_study(WholeStudy(form, None if self.method == EXACT else design.epsilon), train)
+        consortium, tested = consortium_of(study, train), NewPatients(study, test, risks)
         with one_thread():
             if self.method == EXACT:
                 result = develop(consortium, study, self.number, site_level=False, compare=False)
@@ -178,6 +176,14 @@ class GeneratedRun:
             return measures
 
 
+def generated_study(method: WholeStudy, train: Sample) -> Study:
+    """The method's study, at the horizon of the true risks."""
+    study = method.study(train)
+    if train.time is None:
+        return study
+    return study.model_copy(update={"outcome": study.outcome.model_copy(update={"horizon": (_HORIZON,)})})
+
+
 def generated_runs() -> dict[Job, GeneratedRun]:
     """Every run, a study at a time. A regression has many intervals, so a third of the studies are enough for it."""
     methods = [(EXACT, PRIVATE, REGRESSION)[: 2 if number % 3 else 3] for number in range(STUDIES)]
@@ -195,7 +201,7 @@ class _KeepingMeasured(PrivateSteps):
         return super().finish(context, members, final)
 
 
-class _TestPatients:
+class NewPatients:
     """So many of the population that their figures stand for its."""
 
     def __init__(self, study: Study, test: Sample, risks: Floats) -> None:
@@ -225,20 +231,20 @@ class _TestPatients:
         terms = [each.term for each in score.terms]
         values = Program.of(terms, score.predictors).run(self._cohort.columns, np.arange(len(true_eta)))
         true = np.linalg.lstsq(values.T - values.mean(axis=1), true_eta)[0]
-        held = pd.Series([_holds(published.get(str(term)), weight) for term, weight in zip(terms, true, strict=True)])
+        held = pd.Series([holds(published.get(str(term)), weight) for term, weight in zip(terms, true, strict=True)])
         return {"weights": held.count(), "weights covered": held.sum()}
 
 
 def _covered(figures: Performance, truth: Measures, which: str) -> Measures:
     name, lead = figures.headline
     return {
-        f"{which} headline covered": _holds(lead, truth[name]),
-        f"{which} slope covered": _holds(figures.within_site.get("calibration_slope"), truth["slope"]),
-        f"{which} ratio covered": _holds(figures.pooled.get("observed_to_expected"), truth.get("observed_to_expected")),
+        f"{which} headline covered": holds(lead, truth[name]),
+        f"{which} slope covered": holds(figures.within_site.get("calibration_slope"), truth["slope"]),
+        f"{which} ratio covered": holds(figures.pooled.get("observed_to_expected"), truth.get("observed_to_expected")),
     }
 
 
-def _holds(estimate: Estimate | None, truth: float | None) -> float:
+def holds(estimate: Estimate | None, truth: float | None) -> float:
     """1 or 0; NaN if no interval was published."""
     if estimate is None or estimate.low is None or estimate.high is None or truth is None or math.isnan(truth):
         return math.nan
