@@ -104,6 +104,12 @@ def test_a_query_only_reads_and_its_faults_are_named(database, write, refusal, q
     assert database.execute("SELECT * FROM ward").fetchall() == [(70,)]
 
 
+def test_what_hides_a_query_s_text_is_refused_before_connecting(write, refusal, monkeypatch, tmp_path):
+    monkeypatch.setenv("FEDSCORE_DATABASE_URL", f"mysql+pymysql://nurse@/ward?unix_socket={tmp_path}/absent")
+    assert "one SELECT" in refusal(read_table, write("SELECT age /*! INTO OUTFILE 'a' */ FROM ward", "ward.sql"))
+    assert "not in UTF-8" in refusal(read_table, write("SELECT 1".encode("utf-16"), "ward.sql"))
+
+
 @pytest.mark.parametrize(
     ("address", "password", "query", "message"),
     [

@@ -12,6 +12,7 @@ import pandas as pd
 import sqlalchemy
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.mysql import MySQL
 
 from fedscore.data.readers.table import Table, check_size
 from fedscore.study.layout import Layout
@@ -36,7 +37,11 @@ _CONNECTION_FAULTS = {
 
 def read_query(path: Path, name: str, layout: Layout, database: Database) -> Table:
     """Run a file's query in a transaction that changes nothing. Each row of its result is a row of the table."""
-    text, address = path.read_text(encoding="utf-8-sig"), _address(database)
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ValueError("is not in UTF-8; save it in that encoding") from None
+    address = _address(database)
     query = _only_a_query(text, address.get_backend_name())
     with _connect(address, database) as connection:
         try:
@@ -75,7 +80,14 @@ def _only_a_query(text: str, engine: str) -> str:
         place = f" at line {faults[0]['line']}, near {faults[0]['highlight']!r}" if faults else ""
         raise ValueError(f"the query is not understood{place}; if it is right, make it a view and read that") from None
     first, *others = statements
-    if others or not isinstance(first, exp.Query) or first.find(exp.DML, exp.DDL, exp.Into, exp.Lock):
+    # MySQL runs what a comment of this kind holds, and the parser does not see it.
+    has_hidden_code = isinstance(dialect, MySQL) and re.search(r"/\*M?!", text)
+    if (
+        others
+        or has_hidden_code
+        or not isinstance(first, exp.Query)
+        or first.find(exp.DML, exp.DDL, exp.Into, exp.Lock)
+    ):
         raise ValueError("the file must hold one SELECT, which only reads")
     return text[: tokens[-1].end + 1]
 
