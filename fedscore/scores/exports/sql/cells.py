@@ -59,9 +59,10 @@ class _Reader:
         spellings: dict[str | None, list[str]] = defaultdict(list)
         for word, level in self.each.spellings.items():
             spellings[level].append(word)
-        spellings[None] = self.each.missing_spellings
-        tests = {level: [self._among(self.word, _cases(words))] for level, words in spellings.items() if level}
-        tests[None] = [self._is_missing()]
+        tests: dict[str | None, list[str]] = {
+            level: [self._among(self.word, _cases(words))] for level, words in spellings.items()
+        }
+        spellings[None], tests[None] = self.each.missing_spellings, [self._is_missing()]
         for level, test in self._numeral_tests(spellings):
             tests[level].append(test)
         missing = " OR ".join(tests.pop(None))
