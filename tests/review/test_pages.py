@@ -204,7 +204,7 @@ def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, folder)
         ("scores/card-6/edit", {"points-0-0": "40"}, "are not increasing"),
         ("scores/card-6/edit", {"points-0-1": "nan"}, "whole numbers"),
         ("scores/card-6/edit", {f"drop-{place}": "on" for place in range(9)}, "is left"),
-        ("scores/card-6/edit", {"test": "age >= 70"}, "two or more predictors"),
+        ("scores/card-6/edit", {"test": "age >= 70"}, "two or more variables"),
         ("scores/card-6", {"do": "bands", "band-0": "a", "band-1": "b", "from-1": "120"}, "between 0 and 100"),
         ("scores/card-6", {"do": "choose", "by": "The committee", "reason": " "}, "and a reason"),
         ("scores/card-6/patient", {"value-age": "300"}, "outside the range"),

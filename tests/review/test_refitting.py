@@ -11,14 +11,14 @@ from sklearn.tree import DecisionTreeClassifier
 from fedscore.data.sites import read_sites
 from fedscore.development.editing.card_items import card_items
 from fedscore.development.editing.refitting import Draft, refit
-from fedscore.development.editing.typed import formula_terms
+from fedscore.development.editing.typed import compound_test, formula_terms
 from fedscore.development.procedure import develop
 from fedscore.development.tree import grow_tree
 from fedscore.errors import InputError
 from fedscore.federation.context import study_context
 from fedscore.federation.local import LocalConsortium
 from fedscore.study.study import Study
-from fedscore.terms import TermError
+from fedscore.terms import TermError, parse
 
 OUTCOMES = {
     "binary": {"column": "death", "event": 1, "non_event": 0},
@@ -47,12 +47,12 @@ def table():
 
 
 class Developed:
-    def __init__(self, table, kind, **search):
+    def __init__(self, table, kind, others=None, **search):
         study = Study(
             name="test",
             site="site",
             outcome={"kind": kind} | OUTCOMES[kind],
-            predictors={"age": {}, "urea": {}, "state": {"levels": ["alert", "drowsy", "coma"]}},
+            predictors={"age": {}, "urea": {}, "state": {"levels": ["alert", "drowsy", "coma"]}} | (others or {}),
             search={"forms": ["card"], "select": "best", "max_terms": 6, "baseline": "common"} | search,
         )
         self.sites = LocalConsortium(study, read_sites(study, table), 0)
@@ -109,9 +109,27 @@ def test_a_declared_direction_is_kept_against_the_data(binary):
     against = {"urea": "decreasing"}
     edit = binary.edit(Draft("formula", dict.fromkeys(formula_terms("age + urea", binary.binning), 0), against))
     assert (edit.score.variables, len(edit.notes)) == (["age"], 1)
-    card = binary.edit(Draft("card", binary.steps(), against)).score
-    (points,) = [each.points for each in card_items(card, binary.binning) if each.name == "urea"]
-    assert list(points) == sorted(points, reverse=True)
+    edit = binary.edit(Draft("card", binary.steps(), against))
+    assert edit.score.variables == ["age", "state"]
+    assert "the data go against the declared direction: urea >=" in edit.notes[0]
+
+
+def test_a_condition_that_no_patient_meets_gets_no_point_and_a_useless_variable_is_named(table):
+    ward = np.where(table["age"] < 60, np.random.default_rng(1).choice(["day", "night"], len(table)), "day")
+    own = Developed(table.assign(ward=ward), "binary", {"ward": {"levels": ["day", "night"]}})
+    nobody = compound_test("age >= 70 and ward == 'night'", own.binning)
+    edit = own.edit(Draft("card", own.steps() | {nobody: 0}, {}))
+    assert "ward" not in edit.score.variables
+    assert edit.notes == ("Left out, since the fit gives it no point: age >= 70 and ward is night.",)
+    edit = own.edit(Draft("card", own.steps() | {parse("ward == 'night'"): 0}, {}))
+    assert "ward" in edit.score.variables
+    assert "only because it was asked for" in edit.notes[-1]
+
+
+def test_typed_points_of_a_condition_keep_the_declared_directions(binary):
+    joint = {compound_test("age >= 70 and state == 'coma'", binary.binning): -1}
+    with pytest.raises(InputError, match="go against a declared direction"):
+        binary.edit(Draft("card", binary.steps() | joint, {"age": "increasing"}, refit=False))
 
 
 def test_points_that_run_backward_are_refused(binary):
@@ -126,6 +144,9 @@ def test_points_that_run_backward_are_refused(binary):
         ("age + state", "state"),
         ("age + (state=='comma')", "state=='comma')"),
         ("age + 1/(age - 60)", "1/(age - 60)"),
+        ("age + urea*(age >= 200)", "age >= 200)"),
+        ("urea + (age >= 70 and age < 50)", "age >= 70 and age < 50)"),
+        ("urea + min(age, 5)", "min(age, 5)"),
     ],
 )
 def test_a_mistake_is_placed(binary, text, rest):

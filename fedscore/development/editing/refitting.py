@@ -1,5 +1,6 @@
 """Refitting an edited card or formula, and measuring it beside the score that it came from."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
@@ -21,6 +22,7 @@ from fedscore.fitting.uncertainty import uncertainties
 from fedscore.fitting.weights import fit_weights
 from fedscore.records import Record
 from fedscore.scores.performance import Performance
+from fedscore.scores.printing.layout import in_words, label_of
 from fedscore.scores.score import Score
 from fedscore.search.cards.points import Rounded, Rounding
 from fedscore.search.cards.search import card_of
@@ -56,6 +58,13 @@ class Draft:
     refit: bool = True
     """If not, a card keeps its points, and only their worth and the intercept are fitted."""
 
+    @property
+    def digest(self) -> str:
+        """The same for two drafts that ask for the same fit."""
+        rows = sorted((str(term), 0 if self.refit else worth) for term, worth in self.points.items())
+        directions = sorted((name, each or "") for name, each in self.directions.items())
+        return hashlib.sha256(repr((self.form, self.refit, rows, directions)).encode()).hexdigest()[:16]
+
 
 class FittedDraft(NamedTuple):
     """A draft as a score, with a card's yes/no terms and their points, and notes on what was left out."""
@@ -76,6 +85,8 @@ class Edit(Record):
     on_synthetic: tuple[Performance, Performance] | None = None
     """In a private study: the leading figure of the edit, and of its parent, on the synthetic patients."""
     notes: tuple[str, ...] = ()
+    draft: str | None = None
+    """The digest of the draft that it was fitted from."""
 
 
 def refit(context: StudyContext, draft: Draft, label: str, parent: Score, known: Performance | None) -> Procedure[Edit]:
@@ -110,12 +121,15 @@ def with_directions(binning: Binning, directions: Mapping[str, Direction | None]
 
 
 def _with_draft_constraints(context: StudyContext, draft: Draft) -> StudyContext:
-    """The context with the draft's directions, and with each of its predictors required. The sites never see it."""
-    binning = with_directions(context.binning, draft.directions)
+    """The context with the draft's directions, and room for its points. The sites never see it."""
     most = max(context.study.search.max_points, *map(abs, draft.points.values()))
-    required = tuple(name for name in binning.predictors if any(name in term.variables for term in draft.points))
-    search = context.study.search.model_copy(update={"required": required, "max_points": most})
-    return StudyContext(context.study.model_copy(update={"search": search}), binning)
+    directed = StudyContext(context.study, with_directions(context.binning, draft.directions))
+    return _searching(directed, required=(), max_points=most)
+
+
+def _searching(context: StudyContext, **settings: object) -> StudyContext:
+    search = context.study.search.model_copy(update=settings)
+    return StudyContext(context.study.model_copy(update={"search": search}), context.binning)
 
 
 def fit_draft(context: StudyContext, draft: Draft, parent: Score, least_slope: float = 1.0) -> Procedure[FittedDraft]:
@@ -123,6 +137,8 @@ def fit_draft(context: StudyContext, draft: Draft, parent: Score, least_slope: f
     if not any(draft.refit or worth for worth in draft.points.values()):
         raise InputError("nothing is left that gives points")
     score, points, notes = yield from _FIT_DRAFT[draft.form](_with_draft_constraints(context, draft), draft)
+    if not score.terms:
+        raise InputError("the fit gives no weight to anything that is left")
     scored = Scored(subset=EVERYONE, scores=(score, parent))
     own, earlier = yield from fit_slopes(
         context, (scored,), _EDIT_ROUNDS, spare_rounds=ENOUGH_ROUNDS, ridge=SLOPE_RIDGE
@@ -166,33 +182,58 @@ def _centred(context: StudyContext, weights: Mapping[Term, float]) -> tuple[floa
     return tuple(nuisance.tolist())
 
 
-def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
-    """The draft as a card, with its own points or refitted ones, and a note on the terms that get none."""
-    if not draft.refit:
-        # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
-        card = _card(context, draft.points, 1 / max(map(abs, draft.points.values())))
-        return FittedDraft(card, tuple(draft.points.items()), [])
-    rounded = Rounding(context).of((yield from _fitted(context, tuple(draft.points))))
-    points = dict(rounded.points)
-    lost = [term for term in draft.points if term.op != "level" and term not in points]
-    notes = [f"Left out, since the fit gives it no point: {'; '.join(lost)}."] if lost else []
-    return FittedDraft(_card(context, points, rounded.step), rounded.points, notes)
-
-
-def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
-    """The draft as a formula, with notes on the terms that are dropped to keep the declared directions."""
-    terms = list(draft.points)
+def _fitted_along_directions(context: StudyContext, draft: Draft) -> Procedure[tuple[Finalist, list[str]]]:
+    """The draft's terms, less those whose weights would go against a declared direction, with a note on each."""
+    terms, notes = list(draft.points), list[str]()
     if turning := [term for term in terms if constraints_of(context).sign(term) is None]:
-        raise InputError(f"{turning[0]} cannot keep the declared directions, whatever the sign of its weight")
-    notes: list[str] = []
+        words = in_words(turning[0], context.binning.variables)
+        raise InputError(f"the term {words} cannot keep the declared directions, whatever the sign of its weight")
     while terms:
         finalist = yield from _fitted(context, tuple(terms))
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
-            return FittedDraft(score_of(context, finalist.quadratic.model, "formula"), (), notes)
-        notes.append(f"Left out, since its weight would go against a declared direction: {terms[int(along.argmin())]}.")
-        terms = [term for place, term in enumerate(terms) if place != along.argmin()]
-    raise InputError("every term's weight would go against a declared direction")
+            return finalist, notes
+        words = in_words(terms.pop(int(along.argmin())), context.binning.variables)
+        notes.append(f"Left out, since the data go against the declared direction: {words}.")
+    raise InputError("the data go against the declared direction of every term")
+
+
+def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
+    """The draft as a card, with its own points or refitted ones, and notes on where the fit departs from it."""
+    if not draft.refit:
+        _check_joint_directions(context, draft)
+        # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
+        card = _card(context, draft.points, 1 / max(map(abs, draft.points.values())))
+        return FittedDraft(card, tuple(draft.points.items()), [])
+    finalist, notes = yield from _fitted_along_directions(context, draft)
+    terms, predictors = finalist.quadratic.model.terms, context.binning.variables
+    # A predictor with rows of its own keeps a point. A row that joins several must earn one.
+    required = tuple(name for name in predictors if any(term.variables == {name} for term in terms))
+    rounded = Rounding(_searching(context, required=required)).of(finalist)
+    points = dict(rounded.points)
+    if lost := [in_words(term, predictors) for term in terms if term.op != "level" and term not in points]:
+        notes.append(f"Left out, since the fit gives it no point: {'; '.join(lost)}.")
+    earning = {name for term, _ in Rounding(context).of(finalist).points for name in term.variables}
+    if granted := [label_of(name, predictors) for name in required if name not in earning]:
+        notes.append(
+            f"On the card only because it was asked for, since the fit gives it no point: {', '.join(granted)}."
+        )
+    return FittedDraft(_card(context, points, rounded.step), rounded.points, notes)
+
+
+def _check_joint_directions(context: StudyContext, draft: Draft) -> None:
+    for term, worth in draft.points.items():
+        if len(term.variables) > 1 and ((sign := constraints_of(context).sign(term)) is None or sign * worth < 0):
+            raise InputError(
+                f"the points of {in_words(term, context.binning.variables)} go against a declared direction; change "
+                "them or the direction"
+            )
+
+
+def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
+    """The draft as a formula, with notes on the terms that are left out."""
+    finalist, notes = yield from _fitted_along_directions(context, draft)
+    return FittedDraft(score_of(context, finalist.quadratic.model, "formula"), (), notes)
 
 
 _FIT_DRAFT = {"card": _fit_card, "formula": _fit_formula}

@@ -1,14 +1,19 @@
 """Parsing the formulas and card rows that a clinician types. A mistake is reported with its place in the text."""
 
+import math
 import re
 from collections.abc import Iterator
+
+import numpy as np
 
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.scores.shapes import is_test
 from fedscore.scores.structure.conditions import spelled_out
+from fedscore.scores.structure.enumeration import MOST_CASES, combinations, has_only_steps, representative_values
 from fedscore.study.bins import Binning
 from fedscore.terms import Program, Term, TermError, apply, number, parse
+from fedscore.terms.grammar import digits
 from fedscore.terms.intervals import Intervals
 
 MOST_TERMS = 40
@@ -31,6 +36,8 @@ def formula_terms(text: str, binning: Binning) -> list[Term]:
             )
         if max(map(abs, intervals.bounds(term))) > _LARGEST_VALUE:
             raise TermError(f"{term} grows too large to be fitted; scale its predictors down", place_of(term, text))
+        if (bounds := intervals.bounds(term)).low == bounds.high:
+            raise TermError(f"{term} is the same for everyone{_ranges(term, binning)}", place_of(term, text))
     return terms
 
 
@@ -38,7 +45,7 @@ def compound_test(text: str, binning: Binning) -> Term:
     """A card's row that asks about several predictors."""
     term = _read(text, binning)
     if not is_test(term) or len(term.variables) < 2:
-        raise TermError("expected a test of two or more predictors, joined by `and` or `or`", 0)
+        raise TermError("a condition joins two or more variables with “and” or “or”; for one, add a cut point", 0)
     return term
 
 
@@ -64,7 +71,28 @@ def _read(text: str, binning: Binning) -> Term:
                 Program.of([part], binning.variables)
     except InputError as error:
         raise TermError(str(error), place_of(part, text)) from None
+    for test in filter(is_test, term.walk()):
+        if test.variables and len(answers := _answers(test, binning)) == 1:
+            who = "everyone" if answers.pop() else "nobody"
+            raise TermError(f"{test} is true for {who}{_ranges(test, binning)}", place_of(test, text))
     return term
+
+
+def _answers(test: Term, binning: Binning) -> set[bool]:
+    """What a test can come to. Where that cannot be enumerated, both are taken as possible."""
+    names, predictors = sorted(test.variables), binning.variables
+    values = {name: np.append(representative_values([test], name, predictors[name]), math.nan) for name in names}
+    if (cases := math.prod(map(len, values.values()))) > MOST_CASES or not all(
+        has_only_steps([test], name) for name in names
+    ):
+        return {False, True}
+    return set(map(bool, Program.of([test], predictors).run(combinations(values), np.arange(cases))[0]))
+
+
+def _ranges(term: Term, binning: Binning) -> str:
+    held = {name: binning.variables[name].fitted for name in sorted(term.variables)}
+    ranges = [f"{name} from {digits(ends[0])} to {digits(ends[1])}" for name, ends in held.items() if ends]
+    return f"; this study's scores count {' and '.join(ranges)}" if ranges else ""
 
 
 def _summands(term: Term) -> Iterator[Term]:
