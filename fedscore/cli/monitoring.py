@@ -85,6 +85,7 @@ def deploy(
     proposal = coordinator_dir.proposal(study)
     version = deploy(coordinator_dir, proposal, score, member, decider(by), reason, since.date() if since else None)
     typer.echo(f"Version {version.number} is deployed.")
+    _note_if_unsent(folder)
     if not proposal.study.date:
         note("The study names no `date` column, so the score will not be monitored.")
 
@@ -102,8 +103,10 @@ def versions(study: Study = None, folder: Directory = HOME) -> None:
 @server.command()
 def compare(first: Number, second: Number, study: Study = None, folder: Directory = HOME) -> None:
     """Print what differs between two versions."""
+    from fedscore_server.monitoring.deployments import comparison
+
     with _registry(folder, study) as registry:
-        typer.echo(registry.compare(first, second))
+        typer.echo(comparison(registry.version(first), registry.version(second)))
 
 
 @server.command()
@@ -114,6 +117,7 @@ def approve(number: Number, reason: Reason = "", by: By = None, study: Study = N
     with _registry(folder, study) as registry:
         registry.approve(number, decider(by), reason)
     typer.echo(f"Version {number} is deployed.")
+    _note_if_unsent(folder)
 
 
 @server.command()
@@ -139,6 +143,7 @@ def roll_back(
 
     with _registry(folder, study) as registry:
         typer.echo(f"Version {registry.roll_back(decider(by), reason, to).number} is deployed again.")
+    _note_if_unsent(folder)
 
 
 @hospital.client.command()
@@ -207,6 +212,11 @@ def _exports(folder: Path, study: str | None) -> "FollowedExports":
 
     site_dir = hospital.open_site_dir(folder)
     return FollowedExports(site_dir, site_dir.proposal(study))
+
+
+def _note_if_unsent(folder: Path) -> None:
+    if not open_coordinator_dir(folder).is_running():
+        note("The coordinator is not running, so the hospitals keep what they have until `fedscore server start`.")
 
 
 @contextmanager

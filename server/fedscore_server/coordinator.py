@@ -20,7 +20,7 @@ from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
 from fedscore_server.monitoring.monitor_service import MonitorService
 from fedscore_server.review.relay import pass_on
-from fedscore_server.status import Roll, last_roll
+from fedscore_server.roll import ROLL_FILE, last_roll
 from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 3.0
@@ -41,7 +41,7 @@ class Coordinator:
         self._coordinator_dir, self._report = coordinator_dir, report
         self._link = Link(grid, coordinator_dir.keys, {})
         self._monitoring = MonitorService(coordinator_dir, self._link)
-        self._roll: Roll | None = None
+        self._roll = last_roll(coordinator_dir)
         self._state = State()
 
     def serve(self) -> None:
@@ -138,12 +138,8 @@ class Coordinator:
         self._monitoring.poll()
 
     def _write_roll(self) -> None:
-        link = self._link
-        stances = {site: presence.stances for site, presence in link.presences.items()}
-        # A site that has not been heard since a restart has left what it last said.
-        standings = (self._roll or last_roll(self._coordinator_dir)).standings | link.standings
-        if (roll := Roll(online=tuple(sorted(link.online)), stances=stances, standings=standings)) != self._roll:
-            write_record(roll, self._coordinator_dir.path / "roll.json")
+        if (roll := self._roll.updated(self._link)) != self._roll:
+            write_record(roll, self._coordinator_dir.path / ROLL_FILE)
             self._roll = roll
 
 

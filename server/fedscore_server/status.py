@@ -1,31 +1,13 @@
 """What `fedscore server status` prints: the hospitals, the studies and the jobs."""
 
 from collections.abc import Iterator
-from typing import Literal
 
-from pydantic import Field
-
-from fedscore.federation.directory import read_record
-from fedscore.federation.messages import Proposal, Stance, Standing
+from fedscore.federation.messages import Proposal
 from fedscore.federation.privacy.accounting import study_rho
-from fedscore.records import Record
 from fedscore_server.consortium import least_left
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
-
-
-class Roll(Record):
-    """The result of the last roll call: the sites that are online, their decisions, and their budgets."""
-
-    format: Literal[1] = 1
-    online: tuple[str, ...] = ()
-    stances: dict[str, dict[str, Stance]] = Field(default_factory=dict)
-    standings: dict[str, dict[str, Standing]] = Field(default_factory=dict)
-
-
-def last_roll(coordinator_dir: CoordinatorDirectory) -> Roll:
-    """The roll as the running coordinator last wrote it."""
-    return read_record(Roll, path) if (path := coordinator_dir.path / "roll.json").exists() else Roll()
+from fedscore_server.roll import Roll, last_roll
 
 
 def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:

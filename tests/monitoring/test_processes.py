@@ -23,6 +23,7 @@ from fedscore_client.directory import SiteDirectory
 from fedscore_client.released_patients import ReleasedPatients
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.alarms import Alarms
+from fedscore_server.monitoring.holdings import Holding
 from fedscore_server.monitoring.registry import Registry, registry_path
 
 SITES = "Leeds", "Modena", "Oslo"
@@ -102,7 +103,7 @@ def test_deploy_drift_kills_alarm_approve_and_roll_back(tmp_path, monkeypatch, s
         ]
 
     def versions():
-        return {registry.recall(f"site {site}") for site in SITES}
+        return {Holding.stored(registry, site) for site in SITES}
 
     monkeypatch.chdir(tmp_path)
     with socket.create_server(("127.0.0.1", 0)) as free:
@@ -154,11 +155,11 @@ def test_deploy_drift_kills_alarm_approve_and_roll_back(tmp_path, monkeypatch, s
         alarm = registry.open_alarm()
         assert (alarm.state, alarm.signals[0].fault) == ("waiting", "predictions too low")
         fedscore("server", "approve", alarm.candidate, "--by", "the committee")
-        services.until(lambda: versions() == {f"has version {alarm.candidate}"})
+        services.until(lambda: versions() == {Holding(version=alarm.candidate)})
         assert risks() == pytest.approx([0.43] * 3, abs=0.1)
 
         fedscore("server", "roll-back", "--reason", "a coding error")
-        services.until(lambda: versions() == {"has version 1"})
+        services.until(lambda: versions() == {Holding(version=1)})
         assert risks() == pytest.approx([0.18] * 3, abs=0.1)
 
     services.stop()

@@ -76,7 +76,7 @@ def test_a_shift_gives_one_update_which_moves_no_bedside_until_a_person_approves
 def test_an_update_that_waits_until_the_wave_has_passed_is_withdrawn(truth, registry):
     watched(truth, registry, [0] * 3, [lambda table: 1.0 * (table.index < 4 * WEEK)] * 3)
     assert "out of date" in registry.alarms()[0].outcome
-    assert [entry.state for entry in registry.entries()][:2] == ["deployed", "rejected"]
+    assert [entry.state for entry in registry.entries()][:2] == ["deployed", "overtaken"]
     assert not registry.open_alarm()
 
 
@@ -258,11 +258,11 @@ def test_the_registry_keeps_each_version_s_parent_approver_and_fate(truth, regis
             (None, "deployed", "the committee"),
             (1, "rejected", None),
             (1, "retired", "b"),
-            (3, "rejected", None),
+            (3, "overtaken", None),
         ]
     history = registry.history()
     for wrong, message in [
-        (lambda: registry.approve(overtaken, "d"), "it is rejected"),
+        (lambda: registry.approve(overtaken, "d"), "it is overtaken"),
         (lambda: registry.approve(10**30, "d"), "no version"),
         (lambda: registry.roll_back("d"), "none to go back to"),
         (lambda: registry.roll_back("d", to=2), "only a retired"),
@@ -271,6 +271,19 @@ def test_the_registry_keeps_each_version_s_parent_approver_and_fate(truth, regis
         with pytest.raises(InputError, match=message):
             wrong()
     assert (registry.history(), len(registry.entries())) == (history, 4)
+
+
+def test_what_the_first_release_stored_as_rejected_is_told_apart(truth, registry):
+    for reason in ("overtaken: by events, we think", None):
+        number = registry.propose(Version(number=1, score=truth.score, reason="drift", step="intercept")).number
+        if reason:
+            registry.reject(number, "Ada", reason)
+    registry._decide("rejected", number, "Ada", "overtaken: rolled back to version 1")
+    assert [each.state for each in registry.entries()] == ["deployed", "rejected", "overtaken"]
+    assert [str(each) for each in registry.history() if each.version > 1 and each.act != "proposed"] == [
+        "Ada rejected version 2",
+        "version 3 was overtaken",
+    ]
 
 
 def test_a_version_cannot_be_changed_even_in_sql(registry):

@@ -13,9 +13,12 @@ from fedscore.monitoring.outcome_windows import check_monitorable, require_time_
 from fedscore.monitoring.versions import Version
 from fedscore.scores.files import FRONT_FILE, load, read
 from fedscore.scores.front import Front
+from fedscore.scores.printing.differences import NEW, OLD, marked_differences
+from fedscore.scores.printing.document import Block, plain
 from fedscore.scores.printing.text import aligned
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.alarms import Alarms
+from fedscore_server.monitoring.holdings import Rollout
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.monitoring.schedule import batch_days, days_late
@@ -97,19 +100,34 @@ def overview(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal
         for each in registry.entries()
     ]
     yield aligned([("version", "state", "parent", "made", "approved by", "reason"), *rows], "><><<<")
-    yield f"\n{standing(coordinator_dir, registry, proposal)}\n\nHospitals"
-    rosters = Rosters.stored(coordinator_dir, proposal)
-    absences = rosters.absences() if coordinator_dir.is_running() else {}
-    sites = sorted({site for each in rosters.proposals for site in each.members})
+    rollout = Rollout.of(coordinator_dir, registry, proposal)
+    yield f"\n{rollout}\n{standing(coordinator_dir, registry, proposal)}\n\nHospitals"
     yield aligned(
-        [(site, registry.recall(f"site {site}") or "not heard from", absences.get(site, "")) for site in sites], "<<<"
+        [
+            (each.site, each.holds, each.last_heard and f"last heard {each.last_heard}", "; ".join(each.faults))
+            for each in rollout.hospitals
+        ],
+        "<<<<",
     )
     yield "\nDecisions"
     decisions = (each for each in registry.history() if each.act != "proposed")
-    yield aligned(
-        [(each.time, f"{each.by} {each.act} version {each.version}", each.reason) for each in decisions], "<<<"
-    )
+    yield aligned([(each.time, str(each), each.reason) for each in decisions], "<<<")
     for alarm in registry.alarms():
         yield f"\n{alarm.time}: {alarm}" + (f"\n{alarm.evidence}" if alarm.evidence else "")
     if warnings := [(time, site, text) for time, _, site, text in registry.warnings()]:
         yield f"\nHospitals' own alarms, and inputs that changed\n{aligned(warnings, '<<<')}"
+
+
+def differences(old: Version, new: Version) -> list[Block]:
+    """Two versions as they are printed, with what differs marked."""
+    blocks = marked_differences(old.score, new.score, (f"version {old.number}", f"version {new.number}"))
+    return blocks + [
+        f"With an intercept of its own in version {each.number}: {', '.join(each.local_sites)}."
+        for each in (old, new)
+        if each.local_sites
+    ]
+
+
+def comparison(old: Version, new: Version) -> str:
+    """What `fedscore server compare` prints."""
+    return f"{OLD} version {old.number}\n{NEW} version {new.number}\n\n{plain(differences(old, new))}"

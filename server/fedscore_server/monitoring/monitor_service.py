@@ -22,6 +22,7 @@ from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import queued_jobs, submit
 from fedscore_server.monitoring.alarms import Alarms
+from fedscore_server.monitoring.holdings import SILENT, Holding
 from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.monitoring.schedule import days_late, next_end
@@ -122,7 +123,7 @@ class MonitorService:
 
     def _tell(self, first: Proposal, alarms: Alarms, rosters: Rosters, request: MonitorRequest) -> set[str]:
         """Send the request to every site that can be asked, and record their status. Return those that answered."""
-        states, answered, registry = dict[str, str](), set[str](), alarms.registry
+        faults, answered = dict[str, list[str]](), set[str]()
         for proposal, sites in rosters.reachable():
             consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
             with_alarms = proposal.site_level and not proposal.study.is_private
@@ -134,18 +135,22 @@ class MonitorService:
                         if isinstance(answer, RefusalError):
                             raise answer
                         alarms.receive_report(request, site, answer.report())
-                        unreadable = ", but cannot read an export" if answer.unreadable_export else ""
-                        states[site] = f"has version {request.version.number}{unreadable}"
+                        faults[site] = ["cannot read an export"] * bool(answer.unreadable_export)
                         answered.add(site)
                     except RefusalError as refusal:
-                        states[site] = f"refuses: {refusal}"
+                        faults[site] = [f"refuses: {refusal}"]
+            for site in sites - faults.keys():
+                faults[site] = ["has a fault; see its log" if site in self._link.failing else SILENT]
         for site, refused in self._refusals.get(first.digest, {}).items():
             if site in answered:
-                states[site] += f", but refuses: {refused.reason}"
-        for site, state in states.items():
-            if registry.recall(f"site {site}") != state:
-                registry.remember(f"site {site}", state)
-                log.info("%s: %s %s", first.label, site, state)
+                faults[site].append(f"refuses: {refused.reason}")
+        for site, own in faults.items():
+            before = Holding.stored(alarms.registry, site)
+            holding = Holding(version=request.version.number if site in answered else before.version, faults=tuple(own))
+            if holding != before:
+                holding.store(alarms.registry, site)
+                confirmed = [f"has version {holding.version}"] * (site in answered)
+                log.info("%s: %s %s", first.label, site, ", but ".join([*confirmed, *own]))
         return answered
 
     def _pool(self, first: Proposal, alarms: Alarms, rosters: Rosters, answered: Collection[str]) -> bool:

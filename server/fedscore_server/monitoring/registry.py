@@ -1,6 +1,5 @@
 """The registry: every version of a study's score, each decision on it, and its alarms, in one SQLite file."""
 
-import difflib
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -16,14 +15,19 @@ from fedscore.monitoring.versions import Alarm, Version
 from fedscore.scores.front import Front
 from fedscore.scores.score import Score
 
-Act: TypeAlias = Literal["proposed", "deployed", "rejected", "restored", "kept"]
+Act: TypeAlias = Literal["proposed", "deployed", "rejected", "overtaken", "restored", "kept"]
 
 AUTOMATIC = "fedscore"
 """Who is recorded for what no person decided."""
+_ENDS: tuple[Literal["rejected", "overtaken"], ...] = ("rejected", "overtaken")
 
 
 class Decision(NamedTuple):
-    """A line of the history. A version is `restored` by a roll-back, and `kept` when an alarm changes nothing."""
+    """A line of the history.
+
+    A version is `restored` by a roll-back, and `kept` when an alarm changes nothing. One that was waiting is
+    `overtaken` by any other decision, or by going out of date.
+    """
 
     number: int
     time: str
@@ -32,13 +36,18 @@ class Decision(NamedTuple):
     by: str
     reason: str
 
+    def __str__(self) -> str:
+        if self.act == "overtaken":
+            return f"version {self.version} was overtaken"
+        return f"{self.by} {self.act} version {self.version}"
+
 
 @dataclass(frozen=True)
 class Entry:
     """A version, with its state and who approved it."""
 
     version: Version
-    state: Literal["waiting", "deployed", "retired", "rejected"]
+    state: Literal["waiting", "deployed", "retired", "rejected", "overtaken"]
     time: str
     approver: str | None
 
@@ -50,12 +59,13 @@ def _now() -> str:
 class Registry:
     """A study's versions, decisions and alarms. Threads and processes may share it. Close it, or use `with`."""
 
-    def __init__(self, path: Path | None, now: Callable[[], str] = _now) -> None:
+    def __init__(self, path: Path | None, now: Callable[[], str] = _now, *, read_only: bool = False) -> None:
         """With no path, it lives in memory."""
-        self.path, self.now, self._lock = path, now, threading.RLock()
-        if path:
+        self.path, self.now, self._lock, self._read_only = path, now, threading.RLock(), read_only
+        if path and not read_only:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._db = sqlite3.connect(path or ":memory:", timeout=30, isolation_level=None, check_same_thread=False)
+        where = f"{path.resolve().as_uri()}?mode=ro" if path and read_only else path or ":memory:"
+        self._db = sqlite3.connect(where, timeout=30, isolation_level=None, check_same_thread=False, uri=read_only)
         try:
             if not (stored := self._db.execute("PRAGMA user_version").fetchone()[0]):
                 self._db.executescript(files("fedscore_server.monitoring").joinpath("registry.sql").read_text())
@@ -86,7 +96,7 @@ class Registry:
                 yield
                 return
             with self._db:
-                self._run("BEGIN IMMEDIATE")
+                self._run("BEGIN" if self._read_only else "BEGIN IMMEDIATE")
                 yield
 
     def _run(self, statement: str, *values: object) -> list[Any]:
@@ -98,7 +108,15 @@ class Registry:
 
     def history(self) -> list[Decision]:
         """Every decision, the oldest first."""
-        return [Decision(*row) for row in self._run("SELECT * FROM decisions ORDER BY number")]
+        decisions = [Decision(*row) for row in self._run("SELECT * FROM decisions ORDER BY number")]
+        # The first release stored an overtaken version as rejected. A person's rejection has its own line after it.
+        kept = {(each.number - 1, each.reason) for each in decisions if each.act == "kept"}
+        return [
+            each._replace(act="overtaken", reason=each.reason.removeprefix("overtaken: "))
+            if each.act == "rejected" and (each.number, _rejection(each.version)) not in kept
+            else each
+            for each in decisions
+        ]
 
     def version(self, number: int) -> Version:
         for (record,) in self._run("SELECT record FROM versions WHERE number = ?", str(number)):
@@ -136,15 +154,8 @@ class Registry:
                 in_use = current and current.version == version.number
                 entries.append(Entry(version, "deployed" if in_use else "retired", made.time, approval.by))
             else:
-                entries.append(Entry(version, "rejected" if "rejected" in acts else "waiting", made.time, None))
+                entries.append(Entry(version, next((act for act in _ENDS if act in acts), "waiting"), made.time, None))
         return entries
-
-    def compare(self, first: int, second: int) -> str:
-        """The second version as it is printed, with the lines that differ from the first marked - and +."""
-        old, new = (_printed(self.version(number)).splitlines() for number in (first, second))
-        lines = difflib.ndiff(old, new)
-        changes = "\n".join(line.rstrip() for line in lines if not line.startswith("?"))
-        return f"- version {first}\n+ version {second}\n\n{changes}"
 
     def deploy(self, score: Score, by: str, reason: str, front: Front | None = None) -> Version:
         """Deploy a score that a person has chosen. A later search would start from the terms of `front`."""
@@ -174,7 +185,7 @@ class Registry:
         with self.transaction():
             self._waiting(number)
             self._decide("rejected", number, by, reason)
-            self.keep(f"version {number} was rejected", by)
+            self.keep(_rejection(number), by)
 
     def roll_back(self, by: str, reason: str = "", to: int | None = None) -> Version:
         """Go back to a version that was once deployed: by default, the parent of the present one."""
@@ -201,14 +212,14 @@ class Registry:
             )
 
     def _waiting_versions(self) -> list[int]:
-        decided = "SELECT version FROM decisions WHERE act IN ('deployed', 'rejected')"
+        decided = "SELECT version FROM decisions WHERE act IN ('deployed', 'rejected', 'overtaken')"
         return [number for (number,) in self._run(f"SELECT number FROM versions WHERE number NOT IN ({decided})")]
 
     def _settle(self, act: Act, number: int, by: str, reason: str, outcome: str) -> None:
         self._decide(act, number, by, reason)
         # A candidate update was tested against one score and no other.
         for waiting in self._waiting_versions():
-            self._decide("rejected", waiting, by, f"overtaken: {outcome}")
+            self._decide("overtaken", waiting, AUTOMATIC, outcome)
         if alarm := self.open_alarm():
             self.record(alarm.model_copy(update={"state": "closed", "outcome": outcome}))
 
@@ -260,6 +271,5 @@ def terms_of(front: Front | None) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(each.term) for member in front or () for each in member.score.terms))
 
 
-def _printed(version: Version) -> str:
-    local = f"\n\nWith an intercept of its own: {', '.join(version.local_sites)}" if version.local_sites else ""
-    return f"{version.score}{local}"
+def _rejection(number: int) -> str:
+    return f"version {number} was rejected"

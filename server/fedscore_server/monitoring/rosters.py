@@ -6,7 +6,7 @@ from fedscore.federation.messages import Proposal, Stance
 from fedscore.federation.privacy.accounting import colluders
 from fedscore.federation.privacy.policy import FEWEST_MASKED
 from fedscore_server.directory import CoordinatorDirectory
-from fedscore_server.status import last_roll
+from fedscore_server.roll import last_roll
 from fedscore_server.transport.link import Link
 
 
@@ -35,6 +35,11 @@ class Rosters:
         roll = last_roll(coordinator_dir)
         return cls(coordinator_dir, proposal, roll.online if coordinator_dir.is_running() else (), roll.stances)
 
+    @property
+    def everyone(self) -> list[str]:
+        """Each hospital that has ever been on the roster."""
+        return sorted({site for proposal in self.proposals for site in proposal.members})
+
     def sites(self, proposal: Proposal) -> set[str]:
         """The hospitals that can be asked under one roster now. One that the latest roster leaves out is not asked."""
         return {
@@ -62,8 +67,7 @@ class Rosters:
     def absences(self) -> dict[str, str]:
         """Why each hospital that has ever been on the roster takes no part at present, if it does not."""
         present = self.current()[1]
-        everyone = sorted({site for proposal in self.proposals for site in proposal.members})
-        return {site: self._absence(site) for site in everyone if site not in present}
+        return {site: self._absence(site) for site in self.everyone if site not in present}
 
     def shortfall(self, among: Collection[str] | None = None) -> str:
         """Why no evidence can be pooled at present, or from those `among`; empty if it can."""
@@ -77,7 +81,8 @@ class Rosters:
     def _stance(self, site: str, proposal: Proposal) -> Stance | None:
         return self._stances.get(site, {}).get(proposal.digest)
 
-    def _absence(self, site: str) -> str:
+    def departure(self, site: str) -> str:
+        """Why a hospital is no longer asked, whether it is online or not; empty if it still is."""
         latest = self.proposals[-1]
         if site not in latest.members:
             return "has left the roster"
@@ -85,7 +90,15 @@ class Rosters:
             return "is revoked"
         if self._members[site] != latest.members[site]:
             return "has a new key; use `fedscore server change-roster`"
-        if (stance := self._stance(site, latest)) in ("withdrawn", "refused"):
+        stance = self._stance(site, latest)
+        approves_one = any(self._stance(site, each) == "approved" for each in self.proposals)
+        return f"has {stance}" if stance in ("withdrawn", "refused") and not approves_one else ""
+
+    def _absence(self, site: str) -> str:
+        stance = self._stance(site, self.proposals[-1])
+        if departure := self.departure(site):
+            return departure
+        if stance in ("withdrawn", "refused"):
             return f"has {stance}"
         if site not in self._online:
             return "is offline"

@@ -13,7 +13,7 @@ from fedscore.storage import write_files
 from fedscore_server.consortium import AskedConsortium, MaskedConsortium
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
-from fedscore_server.status import last_roll
+from fedscore_server.roll import last_roll
 from fedscore_server.transport.link import Link, give_up_after
 
 PATIENCE_SECONDS = 60

@@ -47,6 +47,8 @@ class Link:
         """Sites that are online but have not managed to reply."""
         self.standings: dict[str, dict[str, Standing]] = {}
         """By site and series: the latest that its roll calls and replies have said of its nonces and budgets."""
+        self.heard: dict[str, float] = {}
+        """By site: when it last answered, in seconds since the epoch."""
         self._grid = grid
         self._calls: dict[str, tuple[int, str]] = {}
         self._called: dict[int, float] = {}
@@ -88,6 +90,7 @@ class Link:
             presence = frame.open(Presence, member.identity)
             if presence.nonce == nonce:
                 self.online[member.name], self.presences[member.name] = node, presence
+                self.heard[member.name] = time.time()
                 known = self.standings.get(member.name, {})
                 self.standings[member.name] = {key: old for key, old in known.items() if old.epoch == presence.epoch}
                 for series, standing in presence.standings.items():
@@ -104,9 +107,16 @@ class Link:
 
     def await_presence(self, sites: Sequence[str], waiting: Waiting) -> None:
         """Wait until each of the sites has answered a roll call."""
+        self._await(sites, lambda: self.presences, waiting)
+
+    def await_online(self, sites: Sequence[str], waiting: Waiting) -> None:
+        """Wait until all of the sites are online at once."""
+        self._await(sites, lambda: self.online, waiting)
+
+    def _await(self, sites: Sequence[str], present: Callable[[], Iterable[str]], waiting: Waiting) -> None:
         start = time.monotonic()
         self.call_roll()
-        while unheard := sorted(set(sites) - self.presences.keys()):
+        while unheard := sorted(set(sites).difference(present())):
             _pause(waiting, unheard, start)
             self.call_roll()
 
@@ -138,6 +148,7 @@ class Link:
                 elif site in due:
                     del due[site]
                     self.failing.discard(site)
+                    self.heard[site] = time.time()
                     yield site, reply
             if not due:
                 return

@@ -23,6 +23,7 @@ from fedscore_server.jobs.kinds import VERDICT_FILE
 from fedscore_server.jobs.queue import queued_jobs
 from fedscore_server.monitoring import monitor_service
 from fedscore_server.monitoring.alarms import Alarms
+from fedscore_server.monitoring.holdings import Holding
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.transport.link import Link
 from fedscore_simulations.flower_grid import InProcessGrid
@@ -180,7 +181,9 @@ def test_a_new_search_runs_on_the_batches_of_the_hospitals_that_are_online(world
 def test_a_hospital_that_refuses_a_batch_is_left_out_of_the_next_ones(world, alarms, start):
     world.policy('most_epsilon = 3000\nrefused_queries = ["drift evidence"]')
     assert pooled(alarms, start(), 3) == {1: 3, 2: 3}
-    assert alarms.registry.recall("site Leeds").endswith("but refuses: its policy refuses the query 'drift evidence'")
+    assert Holding.stored(alarms.registry, "Leeds") == Holding(
+        version=1, faults=["refuses: its policy refuses the query 'drift evidence'"]
+    )
 
 
 def test_a_hospital_that_refuses_every_query_still_receives_each_version(world, alarms, start):
@@ -190,4 +193,6 @@ def test_a_hospital_that_refuses_every_query_still_receives_each_version(world, 
     second = alarms.registry.deploy(SCORE.model_copy(update={"intercept": -7.0}), "tester", "second")
     poll()
     assert Deployment(world.site_dirs["Leeds"], world.proposal).request.version == second
-    assert alarms.registry.recall("site Leeds") == "refuses: its policy refuses the query 'deployment status'"
+    assert Holding.stored(alarms.registry, "Leeds").faults == (
+        "refuses: its policy refuses the query 'deployment status'",
+    )
