@@ -67,7 +67,16 @@ def take_steps(steps: Steps) -> Result:
         **evidence,
     )
     score = members[chosen or NULL].score
-    return Result(score, front, validation, study, agreement.binning, steps.seed, synthetic_model=steps.synthetic_model)
+    return Result(
+        score,
+        front,
+        validation,
+        study,
+        agreement.binning,
+        steps.seed,
+        synthetic_model=steps.synthetic_model,
+        without_predictors=members[NULL].score,
+    )
 
 
 def _choose(steps: Steps, context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:

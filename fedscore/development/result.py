@@ -58,6 +58,8 @@ class Result(ShownAsText):
         Of a simulation: each site's own score, by its name. They are exact, also in a private study.
     synthetic_model : record or None
         Of a private study: what its synthetic patients are drawn from, for later edits and searches.
+    without_predictors : Score or None
+        The score that gives every patient the average. It is not saved.
 
     Examples
     --------
@@ -76,6 +78,7 @@ class Result(ShownAsText):
     tables: tuple[str, ...] = ()
     own_scores: dict[str, Score] = field(default_factory=dict)
     synthetic_model: SyntheticModel | None = None
+    without_predictors: Score | None = field(default=None, compare=False)
 
     @classmethod
     def load(cls, folder: str | Path) -> Self:

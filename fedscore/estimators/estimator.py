@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.optimize import brentq
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
@@ -25,9 +26,10 @@ from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
 from fedscore.scores.links import Identity, Link
-from fedscore.scores.predicting.table import tabulate
-from fedscore.scores.score import Score
-from fedscore.scores.structure.rare_levels import without_unscored
+from fedscore.scores.links.link import LARGEST_EXPONENT
+from fedscore.scores.predicting.table import count_missing, read_patients, tabulate
+from fedscore.scores.score import NOTHING_KNOWN, Score
+from fedscore.scores.structure.rare_levels import unscored_as_missing, without_unscored
 from fedscore.study.level_order import FEWEST_RANKED
 from fedscore.study.predictor import Predictor
 from fedscore.study.privacy import DEFAULT_DELTA
@@ -104,6 +106,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
         result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, pooled=True)
         self.model_: Score = result.score
+        self._average = result.without_predictors or result.score
         named = () if sites is None else names
         self.own_scores_ = {name: own_score(result.score, cohorts[str(name)], study, str(name)) for name in named}
         self._is_private = study.is_private
@@ -176,9 +179,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _by_site(self, X: Any, sites: Any, predict: Callable[[Link, Floats], Floats]) -> Floats:
         """What `predict` makes of each row's link and linear predictor, from its site's own score if it has one."""
         frame = self._frame(X)
-        eta, causes = _linear_predictor(self.model_, frame)
+        eta, notes = _linear_predictor(self.model_, frame, self._average)
         predicted = predict(self.model_.link, eta)
-        notes = [f"{cause} The estimator counts it as a missing value." for cause in causes]
         if sites is not None:
             if not self.own_scores_:
                 raise InputError(
@@ -188,7 +190,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             site_of, names = _read_sites(sites, frame)
             for code, name in enumerate(names):
                 if own := self.own_scores_.get(name):
-                    predicted[site_of == code] = predict(own.link, _linear_predictor(own, frame[site_of == code])[0])
+                    own_eta, _ = _linear_predictor(own, frame[site_of == code], self._average)
+                    predicted[site_of == code] = predict(own.link, own_eta)
             if unknown := [str(name) for name in names if name not in self.own_scores_]:
                 notes.append(f"No patient in training was from {listed(unknown)}, so the shared score is used there.")
         for note in notes:
@@ -219,15 +222,29 @@ def _read_sites(sites: Any, frame: pd.DataFrame) -> tuple[Integers, list[Any]]:
     return site_of, list(names.tolist())
 
 
-def _linear_predictor(score: Score, frame: pd.DataFrame) -> tuple[Floats, tuple[str, ...]]:
-    """A number for every row, as scikit-learn expects, and notes on unscored levels, which count as missing."""
+def _linear_predictor(score: Score, frame: pd.DataFrame, average: Score) -> tuple[Floats, list[str]]:
+    """A number for every row, as scikit-learn expects, and notes on unscored levels, which count as missing.
+
+    A row in which every variable is missing gets the prediction of `average`, which uses no predictor.
+    """
     plain = score.model_copy(update={"link": Identity(), "bands": ()})
     tabulated = tabulate(plain, frame)
-    if causes := tabulated.unscored:
-        # In the binning, such a level shares the bin of the imputed value.
-        lenient = {name: each.model_copy(update={"unscored": ()}) for name, each in score.predictors.items()}
-        tabulated = tabulate(plain.model_copy(update={"predictors": lenient}), frame)
-    return tabulated.frame[Identity.quantity].to_numpy(copy=True), causes
+    eta = tabulated.frame[Identity.quantity].to_numpy(copy=True)
+    if causes := [cause for cause in tabulated.unscored if not cause.endswith(NOTHING_KNOWN)]:
+        columns = unscored_as_missing(score.predictors, read_patients(score, frame).columns)
+        eta = score.linear_predictor(score.totals(columns, np.arange(len(frame))))
+        eta[count_missing(columns, len(frame)) == len(columns)] = np.nan
+    if (empty := np.isnan(eta)).any():
+        eta[empty] = _predicting_as(score.link, average)
+    return eta, [f"{cause} The estimator counts it as a missing value." for cause in causes]
+
+
+def _predicting_as(link: Link, average: Score) -> float:
+    """The linear predictor at which a link gives what a score with no terms does."""
+    if link.quantity != "risk":
+        return average.intercept
+    (risk,) = average.link.predict(np.array([average.intercept]))
+    return float(brentq(lambda eta: link.predict(np.array([eta]))[0] - risk, -LARGEST_EXPONENT, LARGEST_EXPONENT))
 
 
 def one_column(given: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.fitting import rounding
 from fedscore.scores.score import Score, Weighted
 from fedscore.study.search import Form
-from fedscore.terms.grammar import FIGURES
+from fedscore.terms.grammar import FIGURES, significant
 
 
 class ScoreForm:
@@ -21,7 +21,8 @@ class ScoreForm:
     def scaled(self, score: Score, factor: float) -> tuple[Score, float]:
         """The score with its terms multiplied by about `factor`, and the factor that was used."""
         terms = tuple(Weighted(term=each.term, weight=each.weight * factor) for each in score.terms)
-        return score.model_copy(update={"terms": terms}), factor
+        scaled = score.with_shifts({name: shift * factor for name, shift in score.shifts.items()})
+        return scaled.model_copy(update={"terms": terms}), factor
 
     def with_round_weights(self, score: Score) -> Score:
         """The score with its weights as they are published."""
@@ -55,7 +56,8 @@ class _Formula(ScoreForm):
     """A formula's constants have three significant figures."""
 
     def with_round_weights(self, score: Score) -> Score:
-        return rounding.with_weights_rounded(score)
+        shifts = {name: significant(shift, FIGURES) for name, shift in score.shifts.items()}
+        return rounding.with_weights_rounded(score.with_shifts(shifts))
 
     def with_round_intercept(self, context: StudyContext, score: Score) -> Score:
         return rounding.with_intercept_rounded_and_offset(context, score)

@@ -11,7 +11,7 @@ from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.contributions import row_product
 from fedscore.scores.score import Score
 from fedscore.study.bins import Variable
-from fedscore.terms import Program, Term
+from fedscore.terms import Imputation, Program, Term
 
 
 class _Domain(NamedTuple):
@@ -21,22 +21,26 @@ class _Domain(NamedTuple):
     ranked_levels: tuple[str, ...] = ()
 
 
-def program_of(terms: tuple[Term, ...], variables: Mapping[str, Variable]) -> Program:
+def program_of(
+    terms: tuple[Term, ...], variables: Mapping[str, Variable], imputation: Imputation | None = None
+) -> Program:
     """A program for the terms, which is compiled once for all blocks of rows, and for all sites in a process."""
-    used = sorted(variables.keys() & {name for term in terms for name in term.variables})
+    named = {name for term in terms for name in term.variables} | (imputation.variables if imputation else set())
+    used = sorted(variables.keys() & named)
     domains = (_Domain(variables[name].all_levels, variables[name].typical, variables[name].fitted) for name in used)
-    return _compiled(terms, tuple(zip(used, domains, strict=True)))
+    return _compiled(terms, tuple(zip(used, domains, strict=True)), imputation and imputation.model_dump_json())
 
 
 @lru_cache(maxsize=128)
-def _compiled(terms: tuple[Term, ...], domains: tuple[tuple[str, _Domain], ...]) -> Program:
-    return Program.of(terms, dict(domains))
+def _compiled(terms: tuple[Term, ...], domains: tuple[tuple[str, _Domain], ...], imputation: str | None) -> Program:
+    return Program.of(terms, dict(domains), Imputation.model_validate_json(imputation) if imputation else None)
 
 
 def row_totals(score: Score, rows: Cohort) -> Floats:
     """Σ weight × term for each row; NaN where the score cannot be worked out."""
-    terms = [each for each in score.terms if each.weight]
-    values = program_of(tuple(each.term for each in terms), score.predictors).run(rows.columns, np.arange(len(rows)))
+    terms = [each for each in score.weighted_terms if each.weight]
+    program = program_of(tuple(each.term for each in terms), score.predictors, score.used_imputation)
+    values = program.run(rows.columns, np.arange(len(rows)))
     totals = row_product(np.array([each.weight for each in terms]), values)[0]
     return np.where(np.isfinite(totals) & _can_be_scored(score, rows), totals, np.nan)
 

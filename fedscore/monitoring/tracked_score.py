@@ -21,10 +21,10 @@ from fedscore.records import explained
 from fedscore.scores.links import Logistic
 from fedscore.scores.predicting.table import read_patients
 from fedscore.scores.score import Score
+from fedscore.scores.structure.rare_levels import unscored_patients
 from fedscore.study.bins import Variable
 from fedscore.study.monitoring import UpdateStep
 from fedscore.study.study import Study
-from fedscore.terms import Program
 
 
 class TrackedScore(Classifier):
@@ -151,8 +151,8 @@ class TrackedScore(Classifier):
         return {False: 1 - risk, True: risk}
 
     def _use(self, score: Score) -> None:
-        self.score_, self._weights = score, np.array([each.weight for each in score.terms])
-        self._program = Program.of((each.term for each in score.terms), score.predictors)
+        self.score_, self._weights = score, np.array([each.weight for each in score.weighted_terms])
+        self._program = score.program(each.term for each in score.weighted_terms)
 
     def _values(self, x: dict[Any, Any]) -> list[float]:
         """As a cohort holds them. Any that is not plain, such as a code for a missing value, is read as in a table."""
@@ -160,9 +160,9 @@ class TrackedScore(Classifier):
         if None not in values:
             return [float(each or 0) for each in values]
         row = pd.DataFrame([{name: None for name in self._names if not self.score.predictors[name].formula} | x])
-        if (tabulated := self.score.tabulate(row)).isna().any(axis=None):
-            raise InputError(f"the score gives no {tabulated.columns[0]} for one of this patient's levels")
         columns = read_patients(self.score, row).columns
+        if any(unscored_patients(self.score.predictors, columns)):
+            raise InputError(f"the score gives no {self.score.link.quantity} for one of this patient's levels")
         return [float(columns[name][0]) for name in self._names]
 
     def _learn(self, patients: Cohort) -> None:

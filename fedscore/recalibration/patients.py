@@ -13,7 +13,6 @@ from fedscore.recalibration.steps import Steps
 from fedscore.scores.score import Score
 from fedscore.study.bins import Variable
 from fedscore.study.study import Study
-from fedscore.terms import Program
 from fedscore.validation.external.adapting import adapted, name_in
 
 
@@ -24,15 +23,17 @@ class Patients:
         coded = adapted(shared, study)
         values: Floats = np.zeros((0, len(cohort)))
         if shared.terms:
-            program = Program.of((each.term for each in coded.terms), coded.predictors)
-            values = program.run(cohort.columns, np.arange(len(cohort)))
+            values = coded.program(each.term for each in coded.terms).run(cohort.columns, np.arange(len(cohort)))
         scored = np.asarray(np.isfinite(values).all(axis=0))
         self.shared, self.study = shared, study
         self.values, self.cohort = values[:, scored], cohort if scored.all() else cohort.take(scored)
 
     def eta(self, score: Score) -> Floats:
         """Their linear predictors."""
-        return score.linear_predictor(np.array([each.weight for each in score.terms]) @ self.values)
+        totals = np.array([each.weight for each in score.terms]) @ self.values
+        for name, shift in score.shifts.items():
+            totals = totals + shift * np.isnan(self.cohort.columns[name_in(self.study.predictors, name) or name])
+        return score.linear_predictor(totals)
 
     def fits(self, score: Score) -> list[LocalFit]:
         """Their outcomes against each column that the score predicts."""

@@ -1,7 +1,7 @@
 """A score: `intercept + scale × Σ weight × term`, through a link."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -24,7 +24,7 @@ from fedscore.study.events import event_in_words
 from fedscore.study.predictor import Label, check_labels
 from fedscore.study.search import Form
 from fedscore.study.spelling import Codes
-from fedscore.terms import Program, TermField
+from fedscore.terms import Imputation, Program, Term, TermField, missing
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -47,6 +47,8 @@ _LACK_OF_FIT = 0.04
 
 _LEAST_SLOPE_ERROR = 1e-4
 """A perfect fit has none, and would be widened without end."""
+
+NOTHING_KNOWN = "There is no prediction where every one of the score's variables is missing."
 
 _CALIBRATION = {"link", "intercept", "scale"}
 
@@ -111,6 +113,9 @@ class Score(Record, ShownAsText):
     predictors : dict
         By name, how each is read: such as its `label`, `unit` and `levels`, and the `typical` value that is imputed
         where it is missing.
+    imputation : dict, optional
+        In `terms`, the equations that estimate a missing term from the others, in place of `typical`. In `shifts`, what
+        the total gains where each predictor is missing. A card's is empty, and leaves "not measured" out of its size.
     untested : dict, optional
         For predictors that the score does not ask for, the levels that too few patients had to test it on.
     bands : sequence of Band or dict, optional
@@ -163,6 +168,7 @@ class Score(Record, ShownAsText):
     scale: float = 1.0
     terms: tuple[Weighted, ...] = ()
     predictors: dict[str, Variable] = {}  # noqa: RUF012
+    imputation: Imputation | None = None
     untested: dict[str, Codes] = {}  # noqa: RUF012
     bands: tuple[Band, ...] = ()
     uncertainty: Uncertainty | None = None
@@ -186,9 +192,14 @@ class Score(Record, ShownAsText):
             if each.fitted and (each.levels or each.fitted[0] > each.fitted[1]):
                 raise ValueError(f"`fitted` of {name!r} is for a number, and is [lowest, highest]")
         check_labels(self.predictors)
-        Program.of((each.term for each in self.terms), self.predictors)
+        imputed = self.used_imputation or Imputation()
+        Program.of((*(each.term for each in self.terms), *imputed.terms), self.predictors)
+        if self.has_points and (imputed.terms or imputed.shifts):
+            raise ValueError("a card is added up by hand, so it has rows such as `missing(age)` and no equations")
         if self.has_points and (others := [each.term for each in self.terms if not is_test(each.term)]):
             raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
+        if bare := [name for name in imputed.variables if self.predictors[name].typical is None]:
+            raise ValueError(f"{min(bare)!r} is in `imputation`, so it needs a `typical` value too")
         if self.bands:
             check_bands(self.bands, [self.link.quantity, *(["points"] if self.has_points else [])])
         return self
@@ -219,13 +230,22 @@ class Score(Record, ShownAsText):
     def size(self) -> int:
         """A card's rows that carry points; the nodes of a formula or a regression as it is printed."""
         if self.has_points:
-            return self.term_count
+            return self._rows_above_reference if self.imputation else self.term_count
         return 1 + sum(nodes(each.term) for each in self.terms)
 
     @property
     def term_count(self) -> int:
         """The terms that carry weight."""
         return sum(each.weight != 0 for each in self.terms)
+
+    @property
+    def _rows_above_reference(self) -> int:
+        """The rows that would carry points if no row for "not measured" lay below them."""
+        items: dict[frozenset[str], list[float]] = {}
+        for each in self.terms:
+            if each.term.op != "missing":
+                items.setdefault(each.term.variables, []).append(each.weight)
+        return sum(weight != (min(own) if len(names) == 1 else 0) for names, own in items.items() for weight in own)
 
     @property
     def variables(self) -> list[str]:
@@ -239,9 +259,38 @@ class Score(Record, ShownAsText):
         return {term.name for each in self.terms for term in each.term.walk() if term.op == "missing"}
 
     @property
+    def needs_a_value(self) -> bool:
+        """Whether a patient who lacks every variable gets no result, as on any score that reads a value."""
+        return any(term.op in ("variable", "level") for each in self.terms for term in each.term.walk())
+
+    @property
+    def used_imputation(self) -> Imputation | None:
+        """The imputation, in which a predictor that the score does not ask for is always missing."""
+        return self.imputation and self.imputation.within(self.variables)
+
+    @property
+    def shifts(self) -> dict[str, float]:
+        """What the total gains where each variable is missing, beside its imputed terms."""
+        return imputation.shifts if (imputation := self.used_imputation) else {}
+
+    def with_shifts(self, shifts: dict[str, float]) -> Self:
+        """A copy with these shifts. A score that has no imputation stays as it is."""
+        return self.model_copy(update={"imputation": self.imputation.with_shifts(shifts)}) if self.imputation else self
+
+    @property
+    def weighted_terms(self) -> tuple[Weighted, ...]:
+        """All that the total is the sum of: the terms, and then each shift as the weight of `missing(x)`."""
+        return (*self.terms, *(Weighted(term=missing(name), weight=shift) for name, shift in self.shifts.items()))
+
+    def program(self, terms: Iterable[Term]) -> Program:
+        """What works out terms on the score's variables as the score does: imputed, and held to their ranges."""
+        return Program.of(terms, self.predictors, self.used_imputation)
+
+    @property
     def weighted_sum(self) -> WeightedSum:
         """The terms and weights, in the form in which they are evaluated."""
-        return WeightedSum([(each.term, each.weight) for each in self.terms], self.predictors)
+        weighted = [(each.term, each.weight) for each in self.weighted_terms]
+        return WeightedSum(weighted, self.predictors, self.used_imputation)
 
     def totals(self, columns: Columns, rows: Integers) -> Floats:
         """Σ weight × term for these rows: on a card, the total points."""
@@ -313,7 +362,8 @@ class Score(Record, ShownAsText):
         Returns
         -------
         ndarray of shape (n_patients,)
-            NaN, with a warning, for a patient with a level that the score gives no prediction for.
+            NaN, with a warning, for a patient who lacks every variable, or has a level that the score gives no
+            prediction for.
 
         Examples
         --------
@@ -333,15 +383,16 @@ class Score(Record, ShownAsText):
         Returns
         -------
         pandas.DataFrame
-            A row a patient: the `risk` or `prediction`, a card's `points`, and the `band` if the score has bands.
+            A row a patient: the `risk` or `prediction`, a card's `points`, the `band` if the score has bands, and in
+            `missing` how many of the score's variables the row lacks.
 
         Examples
         --------
         >>> score.tabulate(patients).round(2)
-           risk  points
-        0  0.05       0
-        1  0.10       1
-        2  0.55       4
+           risk  points  missing
+        0  0.05       0        0
+        1  0.10       1        1
+        2  0.55       4        0
         """
         from fedscore.scores.predicting.table import tabulate
 

@@ -1,7 +1,8 @@
 """Evaluating many terms at once on a table's columns, with missing values imputed and ranges applied."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Self, TypeAlias
+from collections.abc import Iterable, Iterator, Mapping
+from functools import reduce
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from fedscore.arrays import Columns, Floats, Integers
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.terms.domain import Domains
-from fedscore.terms.grammar import OPERATORS, Term
+from fedscore.terms.grammar import OPERATORS, Term, missing
+from fedscore.terms.imputation import Equations, Imputation, addends
 
 _BLOCK_VALUES = 1 << 19
 """Values worked on at a time, few enough to stay in the processor's cache."""
@@ -27,13 +29,14 @@ _Step: TypeAlias = tuple[int, str, tuple[bool, ...]]
 class Program:
     """Terms laid out so that a shared part is computed once, and like operators run as one array operation."""
 
-    def __init__(self, terms: Iterable[tuple[Term, Domains]]) -> None:
-        graph = _Graph()
+    def __init__(self, terms: Iterable[tuple[Term, Domains]], means: Mapping[Term, float] | None = None) -> None:
+        """A term among `means` takes its mean where one of its predictors is missing."""
+        graph = _Graph(means or {})
         outputs = [graph.row(term, domains) for term, domains in terms]
         steps = sorted(graph.steps.items())
         place = np.argsort([node for _, nodes in steps for node in nodes.values()])
         self._outputs = place[outputs]
-        self._size = len(place)
+        self._size, self._count = len(place), len(outputs)
         self._names = [operands[0] for step, nodes in steps if step[0] == 0 for operands in nodes]
         self._steps: list[tuple[str, slice, list[Any]]] = []
         start = 0
@@ -43,14 +46,21 @@ class Program:
             operands = [column[:, None] if fixed else place[column] for fixed, column in given]
             self._steps.append((op, slice(start, start := start + len(nodes)), operands))
 
-    @classmethod
-    def of(cls, terms: Iterable[Term], domains: Domains) -> Self:
-        """A program for terms that share their variables."""
-        return cls((term, domains) for term in terms)
+    @staticmethod
+    def of(terms: Iterable[Term], domains: Domains, imputation: Imputation | None = None) -> "Program":
+        """A program for terms that share their variables, and their imputation if they have one."""
+        if not imputation:
+            return Program((term, domains) for term in terms)
+        imputed, listed = imputation.terms, list(terms)
+        means = {term: each.mean for term, each in imputed.items()}
+        parts = (part for term in listed for part, _ in addends(term, imputed))
+        if targets := [part for part in dict.fromkeys(parts) if part in imputed and imputed[part].equations]:
+            return _Estimating(listed, domains, means, Equations(imputation, targets), targets)
+        return Program(((term, domains) for term in listed), means)
 
     def run(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64) -> Floats:
         """The terms' values for these rows, one line for each term."""
-        values = np.empty((len(self._outputs), len(rows)), dtype)
+        values = np.empty((self._count, len(rows)), dtype)
         for span, block in self.blocks(columns, rows, dtype):
             values[:, span] = block
         return values
@@ -78,6 +88,8 @@ class Program:
                 np.minimum(np.maximum(out, low, out=out), high, out=out)
             elif op == "missing":
                 np.isnan(out, out=out)
+            elif op == "fill":
+                out[:] = np.where(given[1], given[2], given[0])
             elif op == "number":
                 out[:] = given[0]
             elif op == "^":
@@ -85,6 +97,33 @@ class Program:
             else:
                 OPERATORS[op].compute(*given, out=out)
         return work[self._outputs]
+
+
+class _Estimating(Program):
+    """A program that moves each missing term from its mean to its equation's estimate."""
+
+    def __init__(
+        self, terms: list[Term], domains: Domains, means: dict[Term, float], equations: Equations, targets: list[Term]
+    ) -> None:
+        super().__init__(((term, domains) for term in (*terms, *means, *map(missing, equations.names))), means)
+        self._count, self._equations = len(terms), equations
+        place = {term: index for index, term in enumerate(targets)}
+        self._addends = [
+            (line, place[part], sign)
+            for line, term in enumerate(terms)
+            for part, sign in addends(term, means)
+            if part in place
+        ]
+
+    @np.errstate(all="ignore")
+    def _compute(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]]) -> Floats:
+        ends = self._count, self._count + len(self._equations.terms)
+        values, sources, is_missing = np.split(super()._compute(columns, rows, dtype), ends)
+        if is_missing.any():
+            departures = self._equations.departures(sources, is_missing > 0)
+            for line, target, sign in self._addends:
+                values[line] += sign * departures[target]
+        return values
 
 
 def _power(base: Floats, exponent: Floats, out: Floats) -> None:
@@ -98,14 +137,24 @@ def _power(base: Floats, exponent: Floats, out: Floats) -> None:
 class _Graph:
     """The distinct nodes of some terms. An operand is a node's number, or a constant as a float."""
 
-    def __init__(self) -> None:
+    def __init__(self, means: Mapping[Term, float]) -> None:
+        self._means = means
         self.steps: dict[_Step, dict[tuple[Any, ...], int]] = {}
         self._depths: list[int] = []
         self._known: dict[tuple[Term, int], int | float] = {}
 
     def row(self, term: Term, domains: Domains) -> int:
-        operand = self._operand(term, domains)
+        operand = self._filled(term, domains)
         return operand if isinstance(operand, int) else self._operation("number", operand)
+
+    def _filled(self, term: Term, domains: Domains) -> int | float:
+        if term in self._means and term.variables:
+            lacking = (self._operand(missing(name), domains) for name in sorted(term.variables))
+            lacks_any = reduce(lambda first, second: self._operation("or", first, second), lacking)
+            return self._operation("fill", self._operand(term, domains), lacks_any, float(self._means[term]))
+        if self._means and term.op in ("+", "-"):
+            return self._operation(term.op, *(self._filled(arg, domains) for arg in term.args))
+        return self._operand(term, domains)
 
     def _operand(self, term: Term, domains: Domains) -> int | float:
         key = term, id(domains)

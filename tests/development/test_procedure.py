@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.stats import kstest
 from scipy.special import expit
+from scipy.stats import kstest
 from sklearn.metrics import roc_auc_score
 
 from fedscore.development.global_test import global_p_value

@@ -56,10 +56,28 @@ def make(form, weights, **fields):
     return Score.model_validate({"outcome": "death", "form": form, "terms": terms, "predictors": PREDICTORS} | fields)
 
 
+IMPUTATION = {
+    "terms": {
+        "log(N + 1)": {
+            "mean": 1.2,
+            "within": [0.9, 1.6],
+            "equations": [
+                {"needs": ["âge", "bmi"], "intercept": 0.4, "slopes": {"âge": 0.02, "1/bmi": -11}},
+                {"needs": ["âge"], "intercept": -0.1, "slopes": {"âge": 0.021, "risk == 'true'": 0.3}},
+            ],
+        },
+        "âge": {"mean": 64.5, "equations": [{"intercept": 50, "slopes": {"log(N + 1)": 9, "1/bmi": 70}}]},
+        "1/bmi": {"mean": 0.04},
+        "risk == 'true'": {"mean": 0.3, "within": [0, 1], "equations": [{"intercept": -0.4, "slopes": {"âge": 0.013}}]},
+        "sqrt(N)*(class == 'rest')": {"mean": 0.2, "equations": [{"intercept": 0.1, "slopes": {"âge": 0.002}}]},
+    },
+    "shifts": {"N": -0.21, "class": 0.13},
+}
 KNOWN = {"centre": -1, "at_centre": 0.1, "of_slope": 0.05}
 SCORES = {
     "card": make("card", ROWS, intercept=-3.9, scale=0.35, bands=BANDS, uncertainty=KNOWN),
     "formula": make("formula", TERMS, intercept=-1.83, bands=BANDS, uncertainty=KNOWN),
+    "imputed": make("formula", TERMS, intercept=-1.83, bands=BANDS, imputation=IMPUTATION),
     "continuous": make(
         "card",
         ROWS,

@@ -26,7 +26,7 @@ def test_predict(run, scores, patients):
     patients.to_csv("patients.csv", index=False)
     code, out, notes = run("predict", "score.json", "patients.csv", "--scale", "0-100")
     given = pd.read_csv(io.StringIO(out), float_precision="round_trip")
-    assert (code, list(given)) == (0, ["risk", "points", "band", "scale"])
+    assert (code, list(given)) == (0, ["risk", "points", "band", "scale", "missing"])
     assert list(given["risk"]) == list(scores["card"].predict(patients))
     assert "counts as its typical value" in notes
 

@@ -160,7 +160,7 @@ def dosed():
     ],
 )
 def test_a_number_finds_its_level_however_it_is_printed(dosed, doses, tmp_path):
-    patients = pd.DataFrame({"dose": doses, "ph": "-9.000"})
+    patients = pd.DataFrame({"dose": doses, "ph": ["-9.000"] * 4 + ["7", "-9.000", "7"]})
     assert list(dosed.tabulate(patients)["points"]) == [1, 2, 4, 8, 2, 0, 2]
     same(in_python(dosed, patients), dosed, patients)
     same(in_sqlite(dosed, patients), dosed, patients)

@@ -30,7 +30,8 @@ def typed(folder, **changes):
 def test_a_saved_score_loads_the_same_and_has_a_line_a_term(score, tmp_path):
     score.save(tmp_path / "score.json")
     assert load(tmp_path) == score
-    assert len(score.to_json().splitlines()) < len(score.terms) + len(score.predictors) + 20
+    imputed = score.imputation.terms if score.imputation else ()
+    assert len(score.to_json().splitlines()) < len(imputed) + len(score.terms) + len(score.predictors) + 20
     assert json.loads(score.to_json())["format"] == 1
 
 
@@ -45,7 +46,7 @@ def test_the_documented_score_files_load(tmp_path):
 
 def test_a_card_with_no_calibration_gives_points_and_no_risk(tmp_path):
     given = typed(tmp_path).tabulate(pd.DataFrame({"confused": ["Yes", "no"], "rate": [22, 21.9]}))
-    assert given.to_dict("list") == {"points": [3, 0]}
+    assert given.to_dict("list") == {"points": [3, 0], "missing": [0, 0]}
 
 
 def test_columns_are_matched_by_name(score, patients):

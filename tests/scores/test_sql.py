@@ -68,6 +68,13 @@ def make(weights, predictors, form="card", **fields):
     return Score(outcome="death", form=form, terms=terms, predictors=predictors, **{"scale": 0.1} | fields)
 
 
+def points(engine, weights, predictors, patients, types=None):
+    """A card's points. It has one more variable, which is always known, so that no row lacks them all."""
+    card = make(weights | {"known >= 1": 0}, predictors | {"known": {}})
+    known = {"known": [1] * len(next(iter(patients.values())))}
+    return list(engine.run(card, patients | known, *[types | {"known": "INTEGER"}] if types else [])["points"])
+
+
 def assert_same(found, expected):
     assert list(found.columns) == list(expected.columns)
     for name in expected:
@@ -102,10 +109,10 @@ def test_values_on_cuts_in_every_type_of_column(engine):
     types = ["REAL", "DOUBLE PRECISION", "NUMERIC(5,2)", "NUMERIC(30,20)", "VARCHAR(9)", "CHAR(9)"]
     columns = {f"c{at}": kind for at, kind in enumerate(types)} | {"widened": "DOUBLE PRECISION"}
     cuts = {f"{name} >= {cut}": weight for name in columns for cut, weight in {5.1: 1, 7.35: 2, 38.3: 4}.items()}
-    card = make(cuts, {name: {"typical": 6, "missing": -9.9, "range": [0, 41.2]} for name in columns})
+    predictors = {name: {"typical": 6, "missing": -9.9, "range": [0, 41.2]} for name in columns}
     values = [5.09, 5.1, 7.34, 7.35, 38.29, 38.3, 41.2, -9.9, None]
     patients = dict.fromkeys(columns, values) | {"widened": np.array(values, np.float32).astype(float)}
-    assert list(engine.run(card, patients, columns)["points"]) == [7 * each for each in (0, 1, 1, 3, 3, 7, 7, 1, 1)]
+    assert points(engine, cuts, predictors, patients, columns) == [7 * each for each in (0, 1, 1, 3, 3, 7, 7, 1, 1)]
 
 
 def test_the_last_digit_of_a_double_counts(engine):
@@ -122,8 +129,8 @@ def test_codes_in_every_type_of_column(engine):
     declared = {"levels": [0, 2, 1000000], "other": "rest", "missing": 99, "typical": "2"}
     weights = {level(name, [each]): 2**at for name in columns for at, each in enumerate(["0", "2", "1000000", "rest"])}
     patients = dict.fromkeys(columns, ("0", "2", "1000000", "20", "99", None))
-    found = engine.run(make(weights, dict.fromkeys(columns, declared)), patients, columns)
-    assert list(found["points"]) == [5 * each for each in (1, 2, 4, 8, 2, 2)]
+    found = points(engine, weights, dict.fromkeys(columns, declared), patients, columns)
+    assert found == [5 * each for each in (1, 2, 4, 8, 2, 2)]
 
 
 def test_codes_that_are_alike_stay_apart(engine):
@@ -136,8 +143,9 @@ def test_codes_that_are_alike_stay_apart(engine):
 
 
 def test_a_boolean_is_a_number_or_a_level(engine):
-    card = make({"a >= 1": 1, "b == 'yes'": 2}, {"a": {"typical": 0}, "b": {"levels": ["no", "yes"], "typical": "no"}})
-    assert list(engine.run(card, {"a": [True, False, None], "b": [False, True, None]})["points"]) == [1, 2, 0]
+    predictors = {"a": {"typical": 0}, "b": {"levels": ["no", "yes"], "typical": "no"}}
+    patients = {"a": [True, False, None], "b": [False, True, None]}
+    assert points(engine, {"a >= 1": 1, "b == 'yes'": 2}, predictors, patients) == [1, 2, 0]
 
 
 def test_only_a_numeral_is_a_number(engine):

@@ -40,16 +40,16 @@ def test_a_table_has_a_blank_row_and_a_note(score):
     tabulated, out = tabulate(score, PATIENTS, scale=Scale(0, 10)), io.BytesIO()
     write_csv(tabulated.frame, out)
     _, surgical, burns, _ = out.getvalue().decode().splitlines()
-    assert surgical == ("0.5,2,high,5" if score.form == "card" else "0.5,high,5")
-    assert set(burns) == {","}
-    assert SAID in tabulated.notes[-1]
+    assert surgical == ("0.5,2,high,5,0" if score.form == "card" else "0.5,high,5,0")
+    assert burns.strip(",") == "0"
+    assert SAID in tabulated.unscored[0]
 
 
 @pytest.mark.parametrize("score", ["formula"], indirect=True)
 def test_a_lone_column_keeps_its_rows(score):
     out = io.BytesIO()
-    write_csv(tabulate(score.with_bands([]), PATIENTS).frame, out)
-    np.testing.assert_allclose(pd.read_csv(io.BytesIO(out.getvalue()))["risk"], [0.5, np.nan, 1 / (1 + np.exp(2))])
+    write_csv(tabulate(score, PATIENTS).frame[["risk"]], out)
+    np.testing.assert_allclose(pd.read_csv(io.BytesIO(out.getvalue()))["risk"], [0.5, np.nan, np.nan])
 
 
 def test_an_explanation_is_refused(score):
@@ -67,7 +67,8 @@ def test_sql_gives_null(score):
     with closing(sqlite3.connect(":memory:")) as database:
         PATIENTS.to_sql("patients", database, index=False)
         found = pd.read_sql(score.export("sql"), database)
-    assert found.isna().all(axis=1).tolist() == found.isna().any(axis=1).tolist() == [False, True, False]
+    assert found.pop("missing").tolist() == [0, 0, 1]
+    assert found.isna().all(axis=1).tolist() == found.isna().any(axis=1).tolist() == [False, True, True]
 
 
 def test_python_raises(score):
@@ -80,10 +81,10 @@ def test_python_raises(score):
 
 @pytest.mark.skipif(not shutil.which("Rscript"), reason="R is not installed")
 def test_r_gives_na_and_warns(score, tmp_path):
-    call = 'cat(rowSums(!is.na(score(data.frame(ward = c("surgical", "burns", NA))))) > 0)'
+    call = 'cat(rowSums(!is.na(score(data.frame(ward = c("surgical", "burns", NA))))) > 1)'
     (file := tmp_path / "score.R").write_text(f"{score.export('r')}\n{call}")
     ran = subprocess.run(["Rscript", "--vanilla", file], capture_output=True, text=True, check=True)
-    assert ran.stdout == "TRUE FALSE TRUE"
+    assert ran.stdout == "TRUE FALSE FALSE"
     assert SAID in ran.stderr
 
 

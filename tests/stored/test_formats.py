@@ -50,7 +50,11 @@ def site_dir():
 
 def assert_predicts(score, stored):
     pd.testing.assert_frame_equal(
-        score.tabulate("patients.csv"), pd.read_csv(stored), check_dtype=False, check_categorical=False, rtol=1e-12
+        score.tabulate("patients.csv").drop(columns="missing"),
+        pd.read_csv(stored),
+        check_dtype=False,
+        check_categorical=False,
+        rtol=1e-12,
     )
 
 

@@ -156,7 +156,14 @@ class Reweighting:
         limit = self.search.max_terms if self.deployed.has_points else self.search.max_nodes
         most = self.search.max_variables and max(self.search.max_variables, len(self.deployed.variables))
         budget = Budget(form, max(limit, self.empty_size + sum(map(self.size, steps_of(self.deployed)))), most)
-        return select(self, self._quadratic, budget, {}).supports(budget, 1)[0]
+        support = select(self, self._quadratic, budget, {}).supports(budget, 1)[0]
+        if not (self.deployed.has_points and self.deployed.imputation):
+            return support
+        # A row for "not measured" stays for as long as its variable does, however little it gains.
+        measured = [place for place in support if terms[place].op != "missing"]
+        asked = {name for place in measured for name in terms[place].variables}
+        unmeasured = [place for place, term in enumerate(terms) if term.op == "missing" and term.name in asked]
+        return np.array(sorted([*measured, *unmeasured]), int)
 
     def _card(self, terms: list[Term], hessian: Floats, target: Floats, weights: Floats) -> Score:
         most, link = self.search.max_points, self.deployed.link
@@ -178,7 +185,9 @@ class Reweighting:
         known = {name: each for name, each in (self.tracked.predictors | predictors).items() if name in used}
         untested = {name: levels for name, levels in self.deployed.untested.items() if name not in used}
         changes = {"terms": rows, "predictors": known, "scale": scale, "untested": untested}
-        return self.deployed.model_copy(update=changes)
+        imputation = self.tracked.imputation and self.tracked.imputation.within(used)
+        shifts = {name: shift for name, shift in self.deployed.shifts.items() if name in used}
+        return self.deployed.model_copy(update=changes | {"imputation": imputation}).with_shifts(shifts)
 
 
 def whole_gain(shadow: KalmanFilter, unit: float) -> float:

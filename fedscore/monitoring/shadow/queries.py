@@ -19,7 +19,6 @@ from fedscore.fitting.row_predictions import row_totals
 from fedscore.monitoring.batches import BatchQuery
 from fedscore.outcomes.row_likelihoods import row_likelihood
 from fedscore.scores.score import Score
-from fedscore.terms import Program
 
 
 class AboutShadow(BatchQuery[Sums]):
@@ -71,7 +70,7 @@ class _OnFeatures(AboutShadow):
 
     def weighted(self, rows: Cohort, known: Known) -> tuple[Floats, Floats, Floats]:
         """The rows' features, and their residuals and weights times how much each counts."""
-        program = Program.of((each.term for each in self.score.terms), self.score.predictors)
+        program = self.score.program(each.term for each in self.score.terms)
         values = np.vstack([np.ones(len(rows)), program.run(rows.columns, np.arange(len(rows)))])
         features = row_product(np.array(self.loadings), values)
         residuals, weights, reach = self.residuals(rows, known)

@@ -13,7 +13,7 @@ from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_test
 from fedscore.scores.structure.enumeration import evaluate, representative_values, sum_of
 from fedscore.study.bins import BinCounts, Binning, Variable
-from fedscore.terms import Term, TermField, apply, missing, number, variable
+from fedscore.terms import Imputation, Term, TermField, apply, missing, number, variable
 
 _QUANTILES = (0.2, 0.5, 0.8)
 """Near these, a number's agreed cuts are offered. A new search tries the rest."""
@@ -30,12 +30,15 @@ class TrackedTerms(Record):
     predictors: dict[str, Variable] = {}  # noqa: RUF012
     histograms: dict[str, BinCounts] = {}  # noqa: RUF012
     """Of the predictors that a binning has described."""
+    imputation: Imputation | None = None
+    """Of the terms that came from a score. It has no shifts, since those are the deployed score's."""
 
     @classmethod
     def of(cls, score: Score) -> Self:
         """A score's own terms."""
         predictors = {name: _with_imputed(score, name) for name in score.variables}
-        return cls(terms=steps_of(score), predictors=predictors)
+        imputation = score.used_imputation
+        return cls(terms=steps_of(score), predictors=predictors, imputation=imputation and imputation.with_shifts({}))
 
     @classmethod
     def offered(cls, score: Score, binning: Binning, forbidden: Iterable[str]) -> Self:
@@ -60,7 +63,13 @@ class TrackedTerms(Record):
         predictors = self.predictors | {
             name: each for name, each in others.predictors.items() if name not in self.predictors
         }
-        return TrackedTerms(terms=terms, predictors=predictors, histograms=self.histograms | others.histograms)
+        imputed = [each.imputation.terms for each in (others, self) if each.imputation]
+        return TrackedTerms(
+            terms=terms,
+            predictors=predictors,
+            histograms=self.histograms | others.histograms,
+            imputation=Imputation(terms=imputed[0] | imputed[-1]) if imputed else None,
+        )
 
     def coefficients(self, score: Score) -> Floats | None:
         """The score as an intercept and a weight for each term; None if it has some other term."""
@@ -88,7 +97,7 @@ class TrackedTerms(Record):
         return found if np.allclose(found @ values, points, atol=1e-6) else None
 
     def regression(self, like: Score, coefficients: Floats) -> Score:
-        """A regression on these terms, with the outcome and link of another score."""
+        """A regression on these terms, with the outcome, link and shifts of another score."""
         terms = (Weighted(term=term, weight=own) for term, own in zip(self.terms, coefficients[1:], strict=True))
         return Score(
             outcome=like.outcome,
@@ -97,7 +106,8 @@ class TrackedTerms(Record):
             intercept=coefficients[0],
             terms=tuple(terms),
             predictors=self.predictors,
-        )
+            imputation=self.imputation,
+        ).with_shifts({name: shift * like.scale for name, shift in like.shifts.items()})
 
     @property
     def tests(self) -> Flags:

@@ -137,7 +137,9 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     missing = {name for name, value in coded.items() if math.isnan(value)}
     unknown = [name for name in score.variables if name in missing - (score.scored_when_missing & stated)]
     unscored = {name for name in missing - score.scored_when_missing if score.predictors[name].typical is None}
-    if score.variables and (not given or unknown == score.variables):
+    if score.variables and (
+        not given or unknown == score.variables or (score.needs_a_value and missing == {*score.variables})
+    ):
         # Imputed values alone would give a result, a band and an action that are about nobody.
         unscored = set(score.variables)
         notes.insert(0, "No value is known for this patient, so there is no result.")
@@ -156,7 +158,9 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         )
         holds = evaluate((row.term for row in rows), score.predictors, columns)[:, 0]
         answer = "; ".join(
-            label for (label, _), true in zip(item.rows, holds, strict=True) if true or not score.has_points
+            label
+            for (label, row), true in zip(item.rows, holds, strict=True)
+            if true or (not score.has_points and row in score.terms)
         )
         points = float(sum_of(rows, score, columns)[0])
         blank = unscored.intersection(names)
@@ -170,7 +174,7 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
         score,
         tuple(contributions),
         total,
-        possible_totals(score, coded, unknown) if unknown else None,
+        possible_totals(score, coded, unknown).reaching(total) if unknown else None,
         () if total is None or not score.bands else _crossings(score, _imputed(score, coded), total),
         (*notes, *score.whose),
     )
@@ -179,6 +183,8 @@ def explain(score: Score, given: Mapping[str, object]) -> Explanation:
 def _value(score: Score, name: str, value: float, unknown: bool) -> str:
     declared = score.predictors[name]
     if math.isnan(value):
+        if _is_estimated(score, name):
+            return "unknown, imputed"
         imputed = imputed_text(declared)
         return ("unknown" if unknown else "not measured") + (f", as {imputed}" if imputed else "")
     if declared.levels:
@@ -187,9 +193,14 @@ def _value(score: Score, name: str, value: float, unknown: bool) -> str:
     return f"{value:.10g}" + (f", as {digits(held)}" if held != value else "")
 
 
+def _is_estimated(score: Score, name: str) -> bool:
+    return score.used_imputation is not None and name in score.used_imputation.variables
+
+
 def _imputed(score: Score, coded: Mapping[str, float]) -> dict[str, float]:
-    """The patient with each missing number imputed, so that the size of a change can be judged."""
-    imputed = {name: score.predictors[name].typical for name in coded.keys() - score.scored_when_missing}
+    """The patient with typical numbers filled in, so that the size of a change can be judged."""
+    plain = (name for name in coded.keys() - score.scored_when_missing if not _is_estimated(score, name))
+    imputed = {name: score.predictors[name].typical for name in plain}
     return {
         name: number if math.isnan(value) and isinstance(number := imputed.get(name), float) else value
         for name, value in coded.items()

@@ -39,6 +39,10 @@ class PossibleTotals(NamedTuple):
     high: float
     swings: dict[str, float]
 
+    def reaching(self, total: float | None) -> "PossibleTotals":
+        """Widened to hold the total with the unknown values imputed, which a shift may put beyond any measured one."""
+        return self if total is None else PossibleTotals(min(self.low, total), max(self.high, total), self.swings)
+
 
 class Change(NamedTuple):
     """New values for some predictors, coded as in a cohort and in words, and the total that they lead to."""
@@ -76,7 +80,7 @@ def smallest_changes(score: Score, patient: Mapping[str, float], place: int, upw
         tried = {name: _candidate_values(score, name, 3 * count - 2) for name in score.variables}
         for names in itertools.islice(itertools.combinations(score.variables, count), _MOST_SETS):
             cases = combinations({name: tried[name] if name in names else [patient[name]] for name in tried})
-            totals = sum_of(score.terms, score, cases)
+            totals = sum_of(score.weighted_terms, score, cases)
             places = score.band_places(np.nan_to_num(totals))
             crossed = np.flatnonzero((places > place if upward else places < place) & np.isfinite(totals))
             if len(crossed):

@@ -1,9 +1,10 @@
 """Translating terms into a programming language."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from fedscore.scores.score import Score
+from fedscore.scores.exports.imputed_terms import Choice
+from fedscore.scores.score import Weighted
 from fedscore.scores.shapes import is_test
 from fedscore.terms import Term
 from fedscore.terms.grammar import ATOM, PRODUCT, SUM, digits
@@ -16,8 +17,8 @@ class Language:
     text: Callable[[str], str]
     """A text as a literal."""
     spellings: Mapping[str, str]
-    """A pattern for each operator that is not as in `_USUAL`, for "level" and "missing", and for "count", which makes
-    a number of a test."""
+    """A pattern for each operator that is not as in `_USUAL`, for "level" and "missing", for "count", which makes
+    a number of a test, and for "if", which takes a test and two values."""
 
     def spell(self, op: str, *parts: str) -> str:
         """An operator on parts that are in the language already."""
@@ -63,9 +64,18 @@ class Translator:
             return spell(term.op, *map(self.number, term.args))
         return spell("not", spell("==", self.number(term), "0"))
 
-    def summands(self, score: Score) -> list[str]:
+    def choice(self, choice: Choice) -> str:
+        """The value of the first case that holds, within its range."""
+        spell, text = self.language.spell, self.number(choice.otherwise)
+        for test, value in reversed(choice.cases):
+            text = spell("if", self.test(test), self.number(value), text)
+        if choice.within:
+            text = spell("min", spell("max", text, digits(choice.within[0])), digits(choice.within[1]))
+        return text
+
+    def summands(self, terms: Sequence[Weighted]) -> list[str]:
         """Each weight × term that is not zero."""
-        rows = [row for row in score.terms if row.weight]
+        rows = [row for row in terms if row.weight]
         return [f"{digits(row.weight)} * {self._within(row.term, PRODUCT + 1)}" for row in rows] or ["0"]
 
     def _within(self, term: Term, binding: int) -> str:

@@ -8,11 +8,12 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from fedscore.scores.exports.documents import TEMPLATES, fragment
+from fedscore.scores.exports.imputed_terms import imputed_terms
 from fedscore.scores.exports.inputs import MISSING_WORDS, inputs, needed_by
 from fedscore.scores.exports.language import Language, Translator
 from fedscore.scores.printing.document import score_text, title
 from fedscore.scores.printing.layout import heading
-from fedscore.scores.score import BAND_TOLERANCE, Z95, Score
+from fedscore.scores.score import BAND_TOLERANCE, NOTHING_KNOWN, Z95, Score
 from fedscore.scores.structure.rare_levels import no_prediction
 from fedscore.terms.grammar import digits
 
@@ -38,6 +39,7 @@ PYTHON = Language(
         "not": "not ({0})",
         "level": "{0} in [{1}]",
         "count": "({0})",
+        "if": "({1} if {0} else {2})",
     },
 )
 R = Language(
@@ -49,6 +51,7 @@ R = Language(
         "not": "(!holds({0}))",
         "level": "{0} %in% c({1})",
         "count": "holds({0})",
+        "if": "ifelse({0}, {1}, {2})",
     },
 )
 SCRIPT = Language(
@@ -56,7 +59,8 @@ SCRIPT = Language(
     {op: f"Math.{op}({{0}})" for op in ("log", "exp", "sqrt", "abs")}
     | {op: f"Math.{name}({{0}}, {{1}})" for op, name in (("min", "min"), ("max", "max"), ("^", "pow"))}
     | {"square": "Math.pow({0}, 2)", "and": "{0} && {1}", "or": "{0} || {1}", "not": "!({0})", "==": "{0} === {1}"}
-    | {"level": "[{1}].includes({0})", "missing": "Number.isNaN({0})", "count": "Number({0})"},
+    | {"level": "[{1}].includes({0})", "missing": "Number.isNaN({0})", "count": "Number({0})"}
+    | {"if": "({0} ? {1} : {2})"},
 )
 
 
@@ -100,7 +104,8 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         return lambda name: lookup.format(collection, language.text(name))
 
     column, starts = score.thresholds
-    link = Translator(language, str, str)
+    link, terms = Translator(language, str, str), Translator(language, within("p"), within("given"))
+    choices, weighted = imputed_terms(score)
     return TEMPLATES.get_template(template).render(
         score=score,
         about=score_text(score).splitlines(),
@@ -111,7 +116,10 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         no_prediction=no_prediction,
         variables={name: score.predictors[name] for name in score.variables},
         derive=Translator(language, within("given"), within("given")).number,
-        summands=Translator(language, within("p"), within("given")).summands(score),
+        imputed=score.used_imputation.variables if score.used_imputation else set(),
+        choices={each.name: terms.choice(each) for each in choices},
+        summands=terms.summands(weighted),
+        nothing_known=NOTHING_KNOWN,
         results={name: link.number(term) for name, term in score.link.terms().items()},
         point=digits(score.points(np.ones(1))[0]),
         banded=column,

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedscore.arrays import Columns, Flags
+from fedscore.arrays import Columns, Flags, Integers
 from fedscore.data.columns import identifiers, read_columns
 from fedscore.data.readers.tables import Source, Table, read_table
 from fedscore.errors import InputError
 from fedscore.scores.predicting.scale import Scale
 from fedscore.scores.printing.text import counted
-from fedscore.scores.score import Score
+from fedscore.scores.score import NOTHING_KNOWN, Score
 from fedscore.scores.structure.rare_levels import unscored_patients
 from fedscore.study.layout import Layout
 from fedscore.terms.grammar import digits
@@ -60,28 +60,37 @@ def tabulate(
         given["band"] = pd.Categorical.from_codes(score.band_places(totals), names, ordered=True)
     if scale:
         given["scale"] = scale.of(given[score.link.quantity], score.link.quantity)
+    results = list(given)
+    given["missing"] = gaps = count_missing(read.columns, len(table))
     kept = dict.fromkeys([score.patient, *keep] if score.patient and score.patient in table else keep)
     if clash := kept.keys() & given.keys():
         raise InputError(f"{table.name}: column {clash.pop()!r} cannot be kept, since the score gives one of that name")
     index = patients.index if isinstance(patients, pd.DataFrame) else None
     frame, unscored = pd.DataFrame({name: identifiers(table, name) for name in kept} | given, index), []
-    for cause, rows in unscored_patients(score.predictors, read.columns):
-        frame = frame.astype({name: "Int64" for name in given if pd.api.types.is_integer_dtype(frame[name])})
-        frame.loc[rows, list(given)] = np.nan
+    blank = list(unscored_patients(score.predictors, read.columns))
+    if score.needs_a_value and (empty := gaps == len(read.columns)).any():
+        blank.append((NOTHING_KNOWN, empty))
+    for cause, rows in blank:
+        frame = frame.astype({name: "Int64" for name in results if pd.api.types.is_integer_dtype(frame[name])})
+        frame.loc[rows, results] = np.nan
         unscored.append(_naming_rows(table, rows, cause))
     return Tabulated(frame, (*score.whose, *read.notes, *unscored), tuple(unscored))
 
 
+def count_missing(columns: Columns, rows: int) -> Integers:
+    """How many of the columns each row lacks."""
+    return sum((np.isnan(values) for values in columns.values()), np.zeros(rows, np.int64))
+
+
 def _imputation_notes(score: Score, table: Table, columns: Columns) -> list[str]:
-    notes = []
+    notes, imputed = [], score.used_imputation.variables if score.used_imputation else set()
     for name, values in columns.items():
         declared, missing = score.predictors[name], np.isnan(values)
         if name not in score.scored_when_missing and missing.any():
             if declared.typical is None:
                 _refuse(table, missing, f"{name!r} is missing, and the score gives it no typical value")
-            notes.append(
-                f"{name!r} is missing in {counted(int(missing.sum()), 'row')}, and counts as its typical value."
-            )
+            treated = "is imputed" if name in imputed else "counts as its typical value"
+            notes.append(f"{name!r} is missing in {counted(int(missing.sum()), 'row')}, and {treated}.")
         if declared.fitted and (beyond := int(((values < declared.fitted[0]) | (values > declared.fitted[1])).sum())):
             ends = " to ".join(map(digits, declared.fitted))
             notes.append(f"{name!r} is beyond {ends} in {counted(beyond, 'row')}, and counts as the nearer end.")

@@ -6,7 +6,15 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from fedscore.scores.links import Identity
-from fedscore.scores.printing.layout import heading, imputed_text, items, label_of, points_text, summands
+from fedscore.scores.printing.layout import (
+    heading,
+    if_missing,
+    imputed_text,
+    label_of,
+    points_text,
+    printed_items,
+    summands,
+)
 from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
 from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
@@ -97,16 +105,11 @@ def band_ranges(score: Score) -> list[str]:
 
 def _card(card: Score) -> list[Block]:
     rows = [("item", "answer", "points")]
-    for item in items(card):
+    for item in printed_items(card):
         rows += [
             ("" if index else item.title, label, points_text(card, row.weight))
             for index, (label, row) in enumerate(item.rows)
         ]
-    imputed = [
-        f"{label_of(name, card.predictors)} {text}"
-        for name in card.variables
-        if (text := imputed_text(card.predictors[name]))
-    ]
     held = [
         f"{label_of(name, card.predictors)} {' to '.join(map(digits, ends))}"
         for name in card.variables
@@ -115,11 +118,24 @@ def _card(card: Score) -> list[Block]:
     return [
         Table(rows, "<<>", "items"),
         "Add the points of every row that is true."
-        + (f" A missing value counts as: {'; '.join(imputed)}." if imputed else "")
+        + _gaps_in_joint_rows(card)
         + (f" A value beyond its range counts as the nearer end: {'; '.join(held)}." if held else ""),
         *_definitions(card),
         *(_additive_prediction(card) if card.link.additive else [_risks(card)]),
     ]
+
+
+def _gaps_in_joint_rows(card: Score) -> str:
+    """How to answer a row on several variables, where one of them is missing."""
+    joint = {name for row in card.terms if len(row.term.variables) > 1 for name in row.term.variables}
+    counted_as = {label_of(name, card.predictors): imputed_text(card.predictors[name]) for name in sorted(joint)}
+    imputed = "; ".join(f"{name} {text}" for name, text in counted_as.items() if text)
+    failing = " or ".join(name for name, text in counted_as.items() if not text)
+    return (f" In a row on several variables, a missing value counts as: {imputed}." if imputed else "") + (
+        f" A test of {failing} is false if that was not measured."
+        if joint & card.scored_when_missing and failing
+        else ""
+    )
 
 
 def _is_changed_by_clipping(card: Score, name: str, ends: tuple[float, float]) -> bool:
@@ -193,10 +209,12 @@ def _inputs(score: Score) -> list[Block]:
         declared = score.predictors[name]
         held = " to ".join(map(digits, declared.fitted or ()))
         # The terms are written with names, so a label stands beside the name and not in its place.
-        rows.append((f"{name}: " * bool(declared.label) + heading(name, declared), imputed_text(declared) or "", held))
+        rows.append((f"{name}: " * bool(declared.label) + heading(name, declared), if_missing(score, name), held))
     legend = "A test counts 1 when true and 0 when not."
     if any(part.op == "log" for each in score.terms for part in each.term.walk()):
         legend += " The logarithm is the natural one."
+    if score.used_imputation and any(each.equations for each in score.used_imputation.terms.values()):
+        legend += " The equations that estimate a missing term are in the score's file, and in each exported program."
     if any(row[2] for row in rows[1:]):
         return [
             Table(rows, "<<<"),

@@ -8,11 +8,14 @@ import numpy as np
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.shapes import is_reciprocal
 from fedscore.scores.structure.conditions import parts, spelled_out
+from fedscore.scores.structure.enumeration import sum_of
 from fedscore.scores.structure.rare_levels import without_unscored
 from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
-from fedscore.terms import Term
+from fedscore.terms import Term, missing
 from fedscore.terms.grammar import PRODUCT, TEST, digits, significant
+
+NOT_MEASURED = "not measured"
 
 
 @dataclass(frozen=True)
@@ -26,7 +29,7 @@ class Item:
 def items(score: Score) -> list[Item]:
     """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own."""
     gathered: dict[str, list[tuple[str, Weighted]]] = {}
-    for row in score.terms:
+    for row in score.weighted_terms:
         term = without_unscored(row.term, score.predictors)
         names = [name for name in score.predictors if name in term.variables]
         title = ", ".join(heading(name, score.predictors[name]) for name in names)
@@ -37,6 +40,21 @@ def items(score: Score) -> list[Item]:
         else:
             gathered.setdefault(in_words(term, score.predictors), []).append(("true", row))
     return [Item(title, tuple(rows)) for title, rows in gathered.items()]
+
+
+def printed_items(card: Score) -> list[Item]:
+    """A card's items, in which each predictor that may be missing has one row for that, with all that it earns."""
+    found = items(card)
+    for name in card.variables:
+        if card.predictors[name].typical is None:
+            continue
+        place = next((at for at, item in enumerate(found) if item.rows[0][1].term.variables == {name}), len(found))
+        rows = found[place].rows if found[place:] else ()
+        points = float(sum_of([row for _, row in rows], card, {})[0])
+        measured = tuple((label, row) for label, row in rows if row.term != missing(name))
+        unmeasured = NOT_MEASURED, Weighted(term=missing(name), weight=points)
+        found[place : place + 1] = [Item(heading(name, card.predictors[name]), (*measured, unmeasured))]
+    return found
 
 
 def in_words(test: Term, predictors: Mapping[str, Predictor]) -> str:
@@ -73,6 +91,18 @@ def imputed_text(declared: Variable) -> str | None:
     return digits(declared.typical) if isinstance(declared.typical, float) else declared.typical
 
 
+def if_missing(score: Score, name: str) -> str:
+    """What a formula or a regression does where a predictor is missing."""
+    imputation = score.used_imputation
+    if not imputation or name not in imputation.variables:
+        return imputed_text(score.predictors[name]) or ""
+    sources = [other for other in score.variables if other in imputation.sources(name)]
+    text = f"estimated from {', '.join(sources)}" if sources else "the average"
+    if shift := imputation.shifts.get(name):
+        text += f"; x {'-' if shift * score.scale < 0 else '+'} {digits(abs(shift * score.scale))}"
+    return text
+
+
 def points_text(card: Score, total: float) -> str:
     """Points as the card prints them."""
     return digits(significant(card.points(np.array([total]))[0], 12))
@@ -94,7 +124,7 @@ def _label(term: Term, card: Score) -> str:
     if term.op == "level":
         return " or ".join(term.levels)
     if term.op == "missing" or (term.op == "not" and term.args[0].op == "missing"):
-        return "not measured" if term.op == "missing" else "measured"
+        return NOT_MEASURED if term.op == "missing" else "measured"
     tests = term.args if term.op == "and" else (term,)
     if any([arg.op for arg in test.args] != ["variable", "number"] for test in tests):
         return str(term)

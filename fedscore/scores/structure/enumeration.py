@@ -27,9 +27,12 @@ def evaluate(terms: Iterable[Term], predictors: Mapping[str, Variable], columns:
 
 
 def sum_of(rows: Sequence[Weighted], score: Score, columns: Columns) -> Floats:
-    """What these rows of a score add up to, for every patient in the columns."""
+    """What these rows of a score add up to, for every patient in the columns. One that is absent is missing."""
+    count = max(map(len, columns.values()), default=1)
+    unknown = dict.fromkeys(score.variables, np.full(count, np.nan))
+    values = score.program(row.term for row in rows).run({**unknown, **columns}, np.arange(count))
     with np.errstate(invalid="ignore", over="ignore"):
-        return np.asarray([row.weight for row in rows] @ evaluate((r.term for r in rows), score.predictors, columns))
+        return np.asarray([row.weight for row in rows] @ values)
 
 
 def has_only_steps(terms: Iterable[Term], name: str) -> bool:

@@ -50,6 +50,12 @@ def unscored_patients(predictors: Mapping[str, Variable], columns: Columns) -> I
             yield no_prediction(name, [levels[int(code)] for code in np.unique(values[rows])]), rows
 
 
+def unscored_as_missing(predictors: Mapping[str, Variable], columns: Columns) -> Columns:
+    """The columns, with a missing value in place of each level that gets no prediction."""
+    codes = {name: [predictors[name].all_levels.index(each) for each in predictors[name].unscored] for name in columns}
+    return {name: np.where(np.isin(values, codes[name]), np.nan, values) for name, values in columns.items()}
+
+
 def without_unscored(term: Term, predictors: Mapping[str, Variable]) -> Term:
     """The term as a reader is shown it, with no level that gets no prediction."""
     if term.op == "level":

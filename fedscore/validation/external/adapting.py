@@ -58,7 +58,9 @@ def adapted(score: Score, study: Study, note: Note = ignore_note) -> Score:
         )
 
     terms = tuple(each.model_copy(update={"term": rewritten(each.term)}) for each in score.terms)
-    return score.model_copy(update={"terms": terms, "predictors": variables})
+    imputation = score.used_imputation
+    imputation = imputation and imputation.rewritten(rewritten, lambda name: name_in(variables, name) or name)
+    return score.model_copy(update={"terms": terms, "predictors": variables, "imputation": imputation})
 
 
 def study_for(study: Study, scores: Sequence[Score]) -> Study:

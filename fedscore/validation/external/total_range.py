@@ -19,6 +19,6 @@ def total_range(score: Score, ranges: Mapping[str, tuple[float, float] | None]) 
         for name, each in score.predictors.items()
     }
     bounds = Intervals(held).bounds
-    ends = [sorted(each.weight * end for end in bounds(each.term)) for each in score.terms if each.weight]
+    ends = [sorted(each.weight * end for end in bounds(each.term)) for each in score.weighted_terms if each.weight]
     low, high = (sum(each[side] for each in ends) for side in (0, 1))
     return (low, high) if np.isfinite([low, high]).all() else None

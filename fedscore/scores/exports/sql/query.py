@@ -5,13 +5,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from fedscore.errors import InputError
+from fedscore.scores.exports.imputed_terms import Choice, imputed_terms
 from fedscore.scores.exports.inputs import inputs, needed_by
 from fedscore.scores.exports.sql.arithmetic import Arithmetic, Category, Number, Value, literal, plus
 from fedscore.scores.exports.sql.cells import read_cell, within
 from fedscore.scores.exports.sql.dialects import find_dialect
 from fedscore.scores.exports.sql.steps import Steps
 from fedscore.scores.printing.text import visible
-from fedscore.scores.score import BAND_TOLERANCE, Score
+from fedscore.scores.score import BAND_TOLERANCE, Score, Weighted
 from fedscore.study.bins import Variable
 
 
@@ -31,13 +32,22 @@ def score_query(score: Score, keep: Sequence[str] = (), dialect: str | None = No
         name: _derived(steps, each, sources, checks) if each.formula else sources[name]
         for name, each in variables.items()
     }
+    readable = " AND ".join(f"({check})" for check in checks) or "1 = 1"
     for name, each in variables.items():
         checks += _usable(given[name], each, name in score.scored_when_missing)
     values = {name: _imputed(steps, given[name], each) for name, each in variables.items()}
-    total = _total(score, Arithmetic(steps, values, given), checks)
+    gaps = steps.add(
+        "gaps", " + ".join(f"CASE WHEN {each.sql} IS NULL THEN 1 ELSE 0 END" for each in given.values()) or "0"
+    )
+    checks += [f"{gaps} < {len(given)}"] * score.needs_a_value
+    terms, (choices, weighted) = Arithmetic(steps, values, given), imputed_terms(score)
+    for choice in choices:
+        values[choice.name] = _chosen(terms, choice)
+    total = _total(weighted, terms, checks)
     shown = _results(steps, score, total)
     if score.bands:
         shown["band"] = _band(steps, score, shown)
+    shown["missing"] = steps.add("result", f"CASE WHEN {readable} THEN {gaps} END")
 
     if clash := shown.keys() & kept:
         raise InputError(f"column {clash.pop()!r} cannot be kept, since the score gives one of that name")
@@ -77,15 +87,33 @@ def _imputed(steps: Steps, given: Value, declared: Variable) -> Value:
     if typical is not None:
         sql = f"COALESCE({sql}, {declared.all_levels.index(typical) if isinstance(typical, str) else literal(typical)})"
     if isinstance(given, Number) and declared.fitted:
-        low, high = map(literal, declared.fitted)
-        sql = f"CASE WHEN {sql} < {low} THEN {low} WHEN {sql} > {high} THEN {high} ELSE {sql} END"
+        sql = _held(sql, declared.fitted)
         given = replace(given, most=math.log(max(1, *map(abs, declared.fitted))))
     return replace(given, sql=steps.add("value", sql))
 
 
-def _total(score: Score, terms: Arithmetic, checks: list[str]) -> Number:
+def _chosen(terms: Arithmetic, choice: Choice) -> Number:
+    """A working column with the value of the first case that holds, within its range."""
+    tests = [terms.test(test) for test, _ in choice.cases]
+    *values, otherwise = numbers = [
+        terms.number(each) for each in (*(own for _, own in choice.cases), choice.otherwise)
+    ]
+    cases = " ".join(f"WHEN {test} THEN {value.sql}" for test, value in zip(tests, values, strict=True))
+    sql = terms.steps.add("term", f"CAST(CASE {cases} ELSE {otherwise.sql} END AS DOUBLE PRECISION)")
+    if choice.within:
+        sql = terms.steps.add("term", _held(sql, choice.within))
+        numbers += map(Number.constant, choice.within)
+    return Number(sql, min(each.least for each in numbers), max(each.most for each in numbers))
+
+
+def _held(sql: str, ends: tuple[float, float]) -> str:
+    low, high = map(literal, ends)
+    return f"CASE WHEN {sql} < {low} THEN {low} WHEN {sql} > {high} THEN {high} ELSE {sql} END"
+
+
+def _total(rows: Sequence[Weighted], terms: Arithmetic, checks: list[str]) -> Number:
     """Σ weight × term, or NULL unless the row passes every check."""
-    total = plus(*[terms.weighted(row.weight, row.term) for row in score.terms if row.weight] or [Number("0", 0, 0)])
+    total = plus(*[terms.weighted(row.weight, row.term) for row in rows if row.weight] or [Number("0", 0, 0)])
     infinite = " OR ".join(dict.fromkeys(terms.hidden_infinities))
     valid = " AND ".join(f"({check})" for check in checks) or "1 = 1"
     sql = f"CASE {f'WHEN {infinite} THEN NULL ' * bool(infinite)}WHEN {valid} THEN {total.sql} END"
