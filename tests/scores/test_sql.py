@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 import sqlglot
 
-from fedscore.errors import InputError
+from fedscore.errors import FedscoreWarning, InputError
 from fedscore.scores.exports import export
 from fedscore.scores.exports.sql.dialects import DIALECTS
 from fedscore.scores.score import Score
@@ -100,6 +100,16 @@ def test_every_form_and_link(engine, score, patients):
     assert_same(engine.run(score, patients), score.tabulate(patients))
 
 
+@pytest.mark.parametrize("link", [{"kind": "log"}, {"kind": "sqrt", "range": [0, 90]}], ids=str)
+def test_an_outcome_s_scale_and_a_row_with_nothing_measured(engine, link):
+    card = make({"a": 1}, {"a": {"typical": 2}}, "formula", link=link, intercept=0.5)
+    patients = pd.DataFrame({"a": [-9000, -6, -5, 0, 12.5, 300, 9000, None]})
+    with pytest.warns(FedscoreWarning):
+        expected = card.tabulate(patients)
+    assert expected["prediction"].isna().tolist() == patients["a"].isna().tolist()
+    assert_same(engine.run(card, patients), expected)
+
+
 def test_a_table_imported_as_text(engine, scores, patients):
     texts = patients.map(lambda cell: "" if pd.isna(cell) else f" {cell}\t\r\n")
     assert_same(engine.run(scores["card"], texts), scores["card"].tabulate(patients))
@@ -184,9 +194,9 @@ def test_a_bad_row_gets_null_and_stops_no_other(engine, scores, patients):
     ["log(a) + sqrt(b)", "a/b", "a^b", "exp(a) + exp(-b)", "square(square(a))*b", "(sqrt(a) > 1) + (not b)/2 + 3/2*a"],
 )
 def test_arithmetic_at_its_limits(engine, term):
-    values = [0, -1, -2.5, 3, 800, 1e-99, 1e99, None]
+    values = [0, -1, -2.5, 3, 800, 1e-99, 1e99]
     patients = pd.DataFrame(itertools.product(values, values), columns=["a", "b"], dtype=float)
-    formula = make({term: 1}, {"a": {"typical": 1}, "b": {"typical": 1}}, "formula")
+    formula = make({term: 1}, {"a": {}, "b": {}}, "formula")
     with np.errstate(all="ignore"):
         totals = formula.totals({name: patients[name].to_numpy() for name in patients}, np.arange(len(patients)))
     expected = np.where(np.isfinite(totals), formula.results(totals)["risk"], np.nan)
