@@ -10,7 +10,9 @@ from fedscore.federation.subsets import Subset
 from fedscore.search.budgets import COMPARATOR, Pool
 from fedscore.search.cards.search import search_cards
 from fedscore.search.formulas.search import search_formulas
+from fedscore.search.splines import curved_terms
 from fedscore.study.search import Form
+from fedscore.terms import Term
 
 _WIDEST_COMPARATOR = 200
 """The most terms of a regression that is only for comparison, since its Hessian is sent in every round and fold."""
@@ -43,6 +45,16 @@ def forms_to_search(context: StudyContext, compare: bool) -> tuple[tuple[Form, .
     terms = len(plain_terms(context.binning))
     if COMPARATOR.form in forms or not compare:
         return forms, []
-    if terms > min(_WIDEST_COMPARATOR, context.binning.patients / _PATIENTS_A_TERM):
+    if terms > _most_terms(context):
         return forms, [f"No ordinary regression stands beside the front: {terms} terms are too many for it."]
     return (*forms, COMPARATOR.form), []
+
+
+def spline_comparator(context: StudyContext, forms: tuple[Form, ...]) -> tuple[Term, ...]:
+    """The splines' terms; none unless a regression stands beside searched scores, and there is room for them."""
+    curved = curved_terms(context) if COMPARATOR.form in forms and len(forms) > 1 else ()
+    return curved if len(plain_terms(context.binning) + curved) <= _most_terms(context) else ()
+
+
+def _most_terms(context: StudyContext) -> float:
+    return min(_WIDEST_COMPARATOR, context.binning.patients / _PATIENTS_A_TERM)

@@ -12,7 +12,7 @@ from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.rounds import Consortium
 from fedscore.federation.site import one_thread
 from fedscore.scores.front import Front, Member
-from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget
 from fedscore.study.study import Study
 from fedscore.validation.findings import Validation, guarantee_of
 
@@ -102,4 +102,5 @@ def _front(members: Mapping[Budget, Member], chosen: Budget | None, private: boo
         reason=reason_for(members[chosen], searched, private) if chosen else None,
         private=private or None,
         comparator=members.get(COMPARATOR),
+        splines=members.get(SPLINES),
     )

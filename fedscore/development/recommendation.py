@@ -17,7 +17,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.fitting.fitted import Fitted
 from fedscore.scores.front import Member, undominated
-from fedscore.search.budgets import COMPARATOR, NULL, Budget
+from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget
 from fedscore.study.search import Form
 
 NEGLIGIBLE_GAIN = 1.5
@@ -43,7 +43,7 @@ def member_of(context: StudyContext, label: str, fitted: Fitted) -> Member:
 
 
 def members_of(context: StudyContext, found: Found) -> dict[Budget, Member]:
-    """The cards and formulas that belong on the front, by form and size; then the regression and the null score."""
+    """The cards and formulas that belong on the front, by form and size; then the regressions and the null score."""
     searched = {budget: fitted for budget, fitted in found.scores.items() if budget.is_searched}
     required = set(context.study.search.required)
     candidates = {
@@ -64,7 +64,7 @@ def members_of(context: StudyContext, found: Found) -> dict[Budget, Member]:
         label = f"{budget.form}-{member.score.size}"
         members[budget] = member.model_copy(update={"label": label + _suffix(seen[label])})
         seen[label] += 1
-    plain = {COMPARATOR: "linear", NULL: "none"}
+    plain = {COMPARATOR: "linear", SPLINES: "splines", NULL: "none"}
     return members | {
         each: member_of(context, plain[each], found.scores[each]) for each in plain if each in found.scores
     }

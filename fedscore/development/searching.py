@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
-from fedscore.development.forms import SEARCHED_FORMS
+from fedscore.development.forms import SEARCHED_FORMS, spline_comparator
 from fedscore.development.objectives import objectives
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
@@ -15,10 +15,11 @@ from fedscore.fitting.model import null_model
 from fedscore.fitting.rounding import with_mean_kept
 from fedscore.fitting.weights import NULL_ROUNDS, fit_weights
 from fedscore.scores.score import Score
-from fedscore.search.budgets import COMPARATOR, NULL, Budget, Pool, cost_weights
+from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget, Pool, cost_weights
 from fedscore.search.mrmr import select_predictors
 from fedscore.search.regression import regress
 from fedscore.study.search import MAXIMISED, Form
+from fedscore.terms import Term
 
 Objectives: TypeAlias = dict[str, float]
 """One score's value for each of the study's objectives."""
@@ -37,7 +38,7 @@ class Found:
 def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Found]:
     """Search every form side by side. Searches on different subsets share the binning and nothing else."""
     searching = _search_forms(context, subset, forms, seed)
-    fitting_references = _fit_references(context, subset, with_regression=COMPARATOR.form in forms)
+    fitting_references = _fit_references(context, subset, forms)
     searched, (references, notes) = yield from both(searching, fitting_references)
     drafts, places = _distinct_drafts(context, searched | references)
     finished = yield from _finish_drafts(context, subset, drafts)
@@ -70,18 +71,21 @@ def _search_forms(context: StudyContext, subset: Subset, forms: tuple[Form, ...]
 
 
 def _fit_references(
-    context: StudyContext, subset: Subset, with_regression: bool
+    context: StudyContext, subset: Subset, forms: tuple[Form, ...]
 ) -> Procedure[tuple[Pool, tuple[str, ...]]]:
-    """The score that uses no predictor and, if asked, the ordinary regression with its notes."""
+    """The score that uses no predictor and, if asked, the regressions with the ordinary one's notes."""
     null = null_model(context)
     fitting = fit_weights(context, subset, [null], ridge=0, rounds=NULL_ROUNDS)
-    regressing = together([regress(context, subset)] if with_regression else [])
+    curves: dict[Budget, tuple[Term, ...]] = {COMPARATOR: ()} if COMPARATOR.form in forms else {}
+    # Where sites are left out, only the recommended score is measured.
+    if not subset.sites and (curved := spline_comparator(context, forms)):
+        curves[SPLINES] = curved
+    regressing = together(regress(context, subset, each) for each in curves.values())
     (solution,), regressions = yield from both(fitting, regressing)
     form: Form = next((form for form in SEARCHED_FORMS if form in context.study.search.forms), "formula")
     pool = {NULL: [Fitted(score_of(context, null, form), solution.loss)]}
-    if not with_regression:
-        return pool, ()
-    return pool | {COMPARATOR: [regressions[0].fitted]}, regressions[0].notes
+    pool |= {budget: [each.fitted] for budget, each in zip(curves, regressions, strict=True)}
+    return pool, regressions[0].notes if regressions else ()
 
 
 def _distinct_drafts(context: StudyContext, pool: Pool) -> tuple[list[Fitted], dict[Budget, list[int]]]:

@@ -36,7 +36,7 @@ def calibrate(
     calibrated = {}
     for (budget, score), known in zip(scores.items(), errors, strict=True):
         # A regression's weights each have an error of their own, which a line through its predictions would understate.
-        final = score if budget == COMPARATOR else score.model_copy(update={"uncertainty": known})
+        final = score if budget.form == COMPARATOR.form else score.model_copy(update={"uncertainty": known})
         shrinkage = _shrinkage(members[budget].score, final)
         calibrated[budget] = members[budget].model_copy(update={"score": final, "shrinkage": shrinkage})
     return calibrated

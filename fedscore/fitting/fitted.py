@@ -23,10 +23,10 @@ class Fitted:
     """Of a card: the yes/no terms that its bands were made from."""
 
 
-def score_of(context: StudyContext, model: Model, form: Form) -> Score:
-    """A model as a score in the predictors' and the outcome's own units."""
+def score_of(context: StudyContext, model: Model, form: Form, held: bool = False) -> Score:
+    """A model as a score in the predictors' and the outcome's own units. A regression too may be `held` to ranges."""
     study, outcome = context.study, context.outcome
-    held = FORMS[form].held
+    held = held or FORMS[form].held
     design = designs_of(context).of(model.terms, held)
     weights = model.weights / design.scale
     used = {name for term in model.terms for name in term.variables}

@@ -69,5 +69,9 @@ class _Regression(ScoreForm):
     held = False
     has_standard_errors = True
 
+    def parameter_count(self, score: Score) -> int:
+        # A spline's knots are placed without the outcome.
+        return len(score.terms)
+
 
 FORMS: dict[Form, ScoreForm] = {"card": _Card(), "formula": _Formula(), "linear": _Regression()}

@@ -32,6 +32,12 @@ def front_section(subject: Subject) -> Section | None:
             [header, *([cell.removeprefix("<- ") for cell in row] for row in rows)], "<" + ">" * (len(header) - 2) + "<"
         ),
     ]
+    if front.splines:
+        parts.append(
+            "The row linear is an ordinary regression on every predictor. The row splines gives each number a "
+            "restricted cubic spline of three or four knots, at agreed cut points. The better of the two shows what a "
+            "short score loses."
+        )
     if boosting := validation.boosting:
         how = "cross-validated without noise" if subject.private else "in the same folds"
         parts.append(
@@ -107,6 +113,7 @@ def _plot(subject: Subject, front: Front, form: str) -> Figure:
     boosting = validation.boosting and validation.boosting.figure
     for estimate, colour, dashes, label in (
         (regression, GREEN, "--", "Regression"),
+        (front.splines and headline(front.splines)[1], GREEN, "-.", "With splines"),
         (boosting, PURPLE, ":", "Gradient boosting"),
     ):
         if estimate and estimate.value is not None:

@@ -80,6 +80,8 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
             f", against {regression} for an ordinary regression on "
             f"{counted(len(front.comparator.score.variables), 'variable')}"
         )
+        if front.splines and front.splines.cross_validation:
+            text += f" ({front.splines.cross_validation.headline[1].text(interval=False)} with splines)"
         text += ", which was fitted under the same noise and may do better without it" * subject.private
     if rival:
         text += f", against {rival.external.headline[1].text(interval=False)} for {rival.name}"

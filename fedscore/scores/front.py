@@ -77,6 +77,8 @@ class Front(Record, ShownAsText):
         Why it was recommended, in the words and figures of the rule that chose it.
     comparator : Member or None
         The ordinary regression, if one was fitted for comparison.
+    splines : Member or None
+        The same with restricted cubic splines for the numbers, if any has enough cut points for its knots.
     private : bool or None
         True if a private study found it. Its metrics are then from held-out patients, and smoothed along the front.
 
@@ -95,6 +97,7 @@ class Front(Record, ShownAsText):
     recommended: str | None = None
     reason: str | None = None
     comparator: Member | None = None
+    splines: Member | None = None
     private: bool | None = None
 
     def __len__(self) -> int:
@@ -113,8 +116,8 @@ class Front(Record, ShownAsText):
 
     @property
     def listed(self) -> tuple[Member, ...]:
-        """The members and then the comparator."""
-        return (*self.members, self.comparator) if self.comparator else self.members
+        """The members and then the regressions."""
+        return (*self.members, *(each for each in (self.comparator, self.splines) if each))
 
     def __str__(self) -> str:
         from fedscore.scores.printing.front import front_text

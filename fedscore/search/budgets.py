@@ -29,8 +29,8 @@ class Budget:
 
     @property
     def is_searched(self) -> bool:
-        """Whether it is a place for a card or a formula, not for the regression or the score with no predictor."""
-        return self not in (COMPARATOR, NULL)
+        """Whether it is a place for a card or a formula, not for a regression or the score with no predictor."""
+        return self not in (COMPARATOR, SPLINES, NULL)
 
 
 Pool: TypeAlias = dict[Budget, list[Fitted]]
@@ -39,6 +39,9 @@ Pool: TypeAlias = dict[Budget, list[Fitted]]
 
 COMPARATOR = Budget("linear", 0)
 """The place of the ordinary regression."""
+
+SPLINES = Budget("linear", 1)
+"""The place of the regression with restricted cubic splines."""
 
 NULL = Budget("card", 0)
 """The place of the score that uses no predictor."""

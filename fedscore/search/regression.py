@@ -38,10 +38,13 @@ class Regression:
     notes: tuple[str, ...]
 
 
-def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
-    """The unpenalised fit, with standard errors. Only under separation does it take a ridge."""
-    start = context.outcome.start
-    tolerance = _REGRESSION_TOLERANCE if subset.fold is None else _FOLD_TOLERANCE
+def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()) -> Procedure[Regression]:
+    """The unpenalised fit, with standard errors. Only under separation does it take a ridge.
+
+    With further, `curved` terms, each variable is held to its fitted range, so that an outlier cannot swamp their sums.
+    """
+    start, held = context.outcome.start, bool(curved)
+    tolerance = _REGRESSION_TOLERANCE if subset.fold is None and not curved else _FOLD_TOLERANCE
 
     def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
@@ -53,12 +56,12 @@ def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
             ridge=ridge,
             rounds=rounds,
             tolerance=tolerance,
-            held=False,
+            held=held,
             spare_rounds=spare,
             with_errors=subset == EVERYONE,
         )
 
-    offered = plain_terms(context.binning)
+    offered = plain_terms(context.binning) + curved
     (solution,) = yield from fit(offered, 1)
     independent = _independent(solution.hessian)[len(start) :]
     terms = tuple(term for term, kept in zip(offered, independent, strict=True) if kept)
@@ -73,7 +76,7 @@ def regress(context: StudyContext, subset: Subset) -> Procedure[Regression]:
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
         (solution,) = yield from fit(terms, _RIDGE_ROUNDS, ridge)
-    return Regression(_with_errors(context, terms, solution, ridge), tuple(notes))
+    return Regression(_with_errors(context, terms, solution, ridge, held), tuple(notes))
 
 
 def _independent(hessian: Floats) -> list[bool]:
@@ -86,10 +89,12 @@ def _independent(hessian: Floats) -> list[bool]:
     return kept
 
 
-def _with_errors(context: StudyContext, terms: tuple[Term, ...], solution: Solution, ridge: float) -> Fitted:
-    outcome, design = context.outcome, designs_of(context).of(terms, False)
+def _with_errors(
+    context: StudyContext, terms: tuple[Term, ...], solution: Solution, ridge: float, held: bool
+) -> Fitted:
+    outcome, design = context.outcome, designs_of(context).of(terms, held)
     count = len(outcome.start)
-    score = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear")
+    score = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear", held)
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
     covariance = outcome.unit**2 * solution.covariance(dispersion, np.repeat([0, ridge], [count, len(terms)]))
     errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale

@@ -3,6 +3,7 @@
 from fedscore.study.bins import Binning
 from fedscore.terms import Term
 from fedscore.terms.grammar import FIGURES, TEST, significant
+from fedscore.terms.splines import spline_knots
 
 _PATIENTS_PER_CANDIDATE = 4
 """Keeps a round's screened terms well under the patients, so that their sums cannot be solved for one."""
@@ -43,6 +44,9 @@ def within_binning(term: Term, binning: Binning) -> bool:
     """Whether the term splits patients only at the agreed cuts and groups of levels, and has only round constants."""
     if not term.variables <= binning.predictors.keys():
         return False
+    if knots := spline_knots(term):
+        # Its other constants follow from the knots.
+        return set(knots) <= set(binning.predictors[min(term.variables)].cuts)
     if term.op == "level":
         return all(
             set(group) <= set(term.levels) or set(group).isdisjoint(term.levels)

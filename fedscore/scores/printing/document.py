@@ -20,6 +20,7 @@ from fedscore.scores.score import Z95, Score
 from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
 from fedscore.scores.structure.rare_levels import rare_level_sentences, untested_in_words, without_unscored
 from fedscore.terms.grammar import digits
+from fedscore.terms.splines import spline_knots
 
 _LONGEST_TABLE = 300
 """Totals in a card's table of risks. A card with more prints its equation."""
@@ -64,10 +65,11 @@ def title(score: Score) -> str:
     if not score.terms:
         value = score.link.shown(score.link.predict(score.linear_predictor(np.zeros(1)))[0])
         return f"{gives}: {value} for everyone. This score uses no predictor."
+    has_splines = any(spline_knots(each.term) for each in score.terms)
     kind = {
         "card": f"a card of {counted(score.size, 'term')}",
         "formula": f"a formula of {counted(score.size, 'node')}",
-        "linear": "an ordinary regression",
+        "linear": "a regression with restricted cubic splines" if has_splines else "an ordinary regression",
     }[score.form]
     return f"{gives}: {kind} on {counted(len(score.variables), 'variable')}"
 

@@ -62,5 +62,5 @@ def _row(front: Front, member: Member) -> dict[str, str]:
         row[f"held-out {name}" if front.private else f"out-of-fold {name} within sites"] = figures.headline[1].text()
     if figures and front.recommended and (most := max((each.gain or 0 for each in front), default=0)):
         row["expected gain kept" if front.private else "gain kept"] = f"{(member.gain or 0) / most:.0%}"
-    chosen, compared = member.label == front.recommended, member is front.comparator
+    chosen, compared = member.label == front.recommended, member is front.comparator or member is front.splines
     return row | {"": "<- recommended" if chosen else "for comparison" if compared else ""}
