@@ -157,6 +157,8 @@ class Result(ShownAsText):
                 validation.table(figures),
             ]
             paragraphs += filter(None, [validation.projection])
+        if validation.instability:
+            paragraphs.append(validation.instability.text(of_risks=self.score.link.quantity != "prediction"))
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())
         return "\n\n".join([*paragraphs, *validation.on_privacy])
