@@ -77,7 +77,7 @@ def _measure(context: StudyContext, main: Found, by_fold: Sequence[Found]) -> Pr
             left, whole = (context.outcome.dispersion(loss, seen.patients) for loss in (seen.objective, null_loss))
             gains[budget] = Gains(own_gain, gain, len(member.score.variables), left / whole)
         validated[budget] = member.model_copy(update={"cross_validation": figures, "gain": float(gain)})
-    for budget, smoothed in smoothed_gains(gains, relevant, context.outcome.design_effect).items():
+    for budget, smoothed in smoothed_gains(gains, relevant).items():
         validated[budget] = validated[budget].model_copy(update={"gain": smoothed})
     return CrossValidated(validated, slopes, tuple(each.unseen for each in gains.values()), worse_than_folds)
 

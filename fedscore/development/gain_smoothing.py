@@ -56,7 +56,7 @@ def relevant_share(context: StudyContext) -> Procedure[float]:
         own = slice(bins.starts[strip], bins.starts[strip + 1])
         ordered = not binned.groups or binned.ranked_bins > 0
         statistic, freedom = _score_test(sums.residuals[own], sums.weights[own].clip(1e-9), ordered)
-        p_values.append(chdtrc(freedom, statistic / context.outcome.design_effect) if freedom else 0.5)
+        p_values.append(chdtrc(freedom, statistic) if freedom else 0.5)
     return max(1 - 2 * float(np.mean(p_values)), 1 / len(p_values)) if p_values else 1.0
 
 
@@ -69,12 +69,12 @@ def _score_test(residuals: Floats, weights: Floats, ordered: bool) -> tuple[floa
     return float((ranks @ residuals) ** 2 / (ranks**2 @ weights)), 1
 
 
-def smoothed_gains(gains: Mapping[Budget, Gains], relevant: float, design_effect: float) -> dict[Budget, float]:
+def smoothed_gains(gains: Mapping[Budget, Gains], relevant: float) -> dict[Budget, float]:
     """Each score's own gain less a charge for each variable, scaled to the out-of-fold gains of its form.
 
     The charge is greater the smaller the `relevant` share of the predictors, since a chosen one is then likelier noise.
     """
-    charge = design_effect * (_LEAST_CHARGE - _RARITY_CHARGE * math.log(relevant))
+    charge = _LEAST_CHARGE - _RARITY_CHARGE * math.log(relevant)
     smoothed: dict[Budget, float] = {}
     for form in dict.fromkeys(budget.form for budget in gains):
         budgets = [budget for budget in gains if budget.form == form]
@@ -82,8 +82,7 @@ def smoothed_gains(gains: Mapping[Budget, Gains], relevant: float, design_effect
         costs = (variables * dispersion).clip(1e-12)
         charged = (own - min(charge, _MOST_CHARGE * (own / costs).max()) * costs).clip(0)
         scaled = charged * _level(charged, unseen, best_few(charged))
-        gap = _WIDEST_GAP * design_effect
-        smoothed.update(zip(budgets, scaled.clip(unseen - gap, unseen + gap).tolist(), strict=True))
+        smoothed.update(zip(budgets, scaled.clip(unseen - _WIDEST_GAP, unseen + _WIDEST_GAP).tolist(), strict=True))
     return smoothed
 
 

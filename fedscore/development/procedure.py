@@ -59,6 +59,7 @@ def take_steps(steps: Steps) -> Result:
     front = _front(members, chosen, study.is_private)
     validation = Validation(
         patients=agreement.binning.patients,
+        weighted_by=study.weight,
         sites=len(steps.consortium.sites),
         rounds=steps.consortium.rounds,
         recommended=front.recommended,

@@ -6,7 +6,7 @@ makes the folds' figures depend on each other, and none of those scores is the o
 
 import math
 
-from fedscore.scores.performance import Estimate, Performance
+from fedscore.scores.performance import TRANSFORMED, Estimate, Performance
 
 _VARIANCE_FOR_OVERFIT = 3.0
 """The share that is added to a variance for each unit by which the out-of-fold calibration slope falls short of 1.
@@ -16,7 +16,7 @@ That shortfall is half of the share of its gain that a score owes to chance, whi
 
 _LIMITS = {
     **dict.fromkeys(["auc", "c_index", "uno_c"], (0.0, 1.0)),
-    **dict.fromkeys(["r2", "nagelkerke_r2", "scaled_brier"], (-math.inf, 1.0)),
+    **dict.fromkeys(["r2", f"{TRANSFORMED}r2", "nagelkerke_r2", "scaled_brier"], (-math.inf, 1.0)),
     "dxy": (-1.0, 1.0),
     "calibration_slope": (-math.inf, math.inf),
 }

@@ -227,6 +227,8 @@ class Validation(Record):
         `mean_change`, some `patients`' 95% ranges, and the share `crossing` each threshold of risk.
     horizon : float or None
         For a time to an event, the time at which risks are measured.
+    weighted_by : str or None
+        The column of sampling weights, if the metrics are weighted to a population.
     notes : tuple of str
         Remarks on the run, such as a predictor that was left out.
 
@@ -245,6 +247,7 @@ class Validation(Record):
     privacy: Guarantee | None = None
     by_row: bool | None = None
     """True if a private study has no `patient` column, so that its guarantee is for each row."""
+    weighted_by: str | None = None
     measured: int | None = None
     """In a private study, on how many patients the metrics were measured."""
     site_adjusted: bool | None = None
@@ -295,7 +298,8 @@ class Validation(Record):
     @property
     def basis(self) -> str:
         """Whom the figures rest on, such as "920 patients at 4 sites"."""
-        return f"{self.about}{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}"
+        weighted = f" (weighted by {self.weighted_by})" if self.weighted_by else ""
+        return f"{self.about}{counted(self.patients, 'patient')} at {counted(self.sites, 'site')}{weighted}"
 
     @property
     def about(self) -> str:
@@ -318,6 +322,7 @@ class Validation(Record):
     def on_privacy(self) -> list[str]:
         """A paragraph on the guarantee and its noise; none for an exact study."""
         noised = "Every count holds noise, and the intervals allow for it."
+        noised += " A patient counts as their weight over `max_weight`." * bool(self.weighted_by)
         return [f"{self.guarantee} {noised}"] if self.privacy else []
 
     def table(self, performance: Performance) -> str:

@@ -19,7 +19,10 @@ from fedscore.outcomes import Outcome
 from fedscore.scores.score import Z95, Score
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Instability, Redeveloped
+from fedscore.validation.grouping import fine_edges
 from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
+from fedscore.validation.strata.queries import StratumSums
+from fedscore.validation.strata.splits import ByPrediction
 
 _COHORT_OVER_FOLD = 3.0
 """How much further a score from other patients departs from the published one than a fold's does, in variance.
@@ -74,7 +77,18 @@ def instability_from_folds(context: StudyContext, score: Score, by_fold: list[Sc
     middles = np.concatenate(
         [HISTOGRAM_EDGES[:1], (HISTOGRAM_EDGES[1:] + HISTOGRAM_EDGES[:-1]) / 2, HISTOGRAM_EDGES[-1:]]
     )
-    return instability(context.outcome, middles, counts.patients[0].round(), with_folds**_COHORT_OVER_FOLD)
+    patients = yield from _in_population(context, score, counts.patients[0].round())
+    return instability(context.outcome, middles, patients, with_folds**_COHORT_OVER_FOLD)
+
+
+def _in_population(context: StudyContext, score: Score, counts: Floats) -> Procedure[Floats]:
+    """A histogram of predictions with sampling weights. A weight may tell an outcome, so they are summed in groups."""
+    if not context.outcome.is_weighted:
+        return counts
+    edges = fine_edges(context.outcome, counts)
+    totals = yield from ask(StratumSums(predictions=on_everyone(score), split=ByPrediction(edges=edges)))
+    group = np.searchsorted(edges, np.append(-1e300, HISTOGRAM_EDGES), side="right")
+    return np.asarray(counts * (totals.population / totals.patients.clip(1))[group])
 
 
 def instability(outcome: Outcome, heights: Floats, patients: Floats, correlation: float) -> Instability:

@@ -1,5 +1,6 @@
 """A continuous score's range and prediction interval, wherever a patient's result is shown."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from pydantic import ValidationError
@@ -75,3 +76,32 @@ def test_the_file_keeps_both_and_a_large_prediction_has_no_exponent():
 def test_a_range_or_a_scatter_out_of_order_is_refused(link):
     with pytest.raises(ValidationError, match=r"lowest, highest|rising order"):
         dose(**link)
+
+
+SCALED = {
+    # x is -1.1, 2 and 11, with 1, 2 and 3 below it and 2, 4 and 6 above. The range holds x within 0 and 7.
+    "log": ([1, np.e**7], np.exp([[0, 0, 2], [2, 0, 6], [7, 4, 7]])),
+    "sqrt": ([0, 49], np.square([[0, 0, 2], [2, 0, 6], [7, 4, 7]])),
+}
+
+
+@pytest.mark.parametrize("kind", SCALED)
+def test_a_score_on_another_scale_gives_all_in_the_outcomes_own_units(kind, page, tmp_path):
+    ends, expected = SCALED[kind]
+    score, patients = dose(kind=kind, range=ends, scatter=SCATTER), PATIENTS[:3].to_dict("records")
+    explained = [score.explain(patient) for patient in patients]
+    np.testing.assert_allclose([[each.prediction, *each.interval] for each in explained], expected)
+    np.testing.assert_allclose(score.predict(PATIENTS[:3]), expected[:, 0])
+    exec(score.export("python"), module := {})
+    np.testing.assert_allclose([module["score"](patient)["prediction"] for patient in patients], expected[:, 0])
+    assert Score.model_validate_json(score.to_json()) == score
+    assert str(score).startswith("Predicted median dose (mg)")
+    (file := tmp_path / "dose.html").write_text(score.export("html"), encoding="utf-8")
+    page.goto(file.as_uri())
+    for patient, values in zip(patients, expected, strict=True):
+        for name, value in patient.items():
+            page.get_by_label(name, exact=True).fill(str(value))
+        prediction, low, high = map(score.link.shown, values)
+        assert page.locator("#main").text_content() == prediction
+        assert f"95% prediction interval {low} to {high}" in page.locator("#details").text_content()
+        assert any(line.split()[1:] == [prediction, low, "to", high] for line in str(score).splitlines())

@@ -159,8 +159,11 @@ def _additive_prediction(card: Score) -> list[Block]:
 
 def _scatter(score: Score) -> list[Block]:
     link = score.link
-    if not (isinstance(link, Identity) and link.scatter):
+    if not (isinstance(link, Identity) and link.scatter) or (score.has_points and _has_table(score)):
         return []
+    if len(link.scatter.at) == 1 and not link.additive:
+        below, above = (digits(each[0]) for each in (link.scatter.below, link.scatter.above))
+        return [f"95% of patients lie between the predictions at x - {below} and at x + {above}."]
     if len(link.scatter.at) == 1:
         below, above = (link.shown(each[0]) for each in (link.scatter.below, link.scatter.above))
         return [f"95% of patients lie between {below} below the prediction and {above} above it."]
@@ -170,15 +173,21 @@ def _scatter(score: Score) -> list[Block]:
     return [Table([(link.quantity, link.interval_name), *dict.fromkeys(rows)], ">>", "risks")]
 
 
+def _has_table(card: Score) -> bool:
+    """Whether a card is printed with what each total gives."""
+    return not card.link.additive and len(attainable(card)) <= _LONGEST_TABLE
+
+
 def _risks(card: Score) -> Block:
     totals, shown = attainable(card), card.link.shown
-    if len(totals) > _LONGEST_TABLE:
+    if not _has_table(card):
         return Formula([f"x = {digits(card.intercept)} + {digits(card.scale)}*total", *_equations(card)])
     table = {"total": [digits(total) for total in totals]}
-    for name, values in card.link.columns(card.linear_predictor(totals)).items():
+    eta = card.linear_predictor(totals)
+    for name, values in card.link.columns(eta).items():
         table[card.link.heading(name)] = [shown(value) for value in values]
-        if name == card.link.quantity and (ends := card.interval(totals)):
-            table["95% interval"] = [f"{shown(low)} to {shown(high)}" for low, high in zip(*ends, strict=True)]
+        if name == card.link.quantity and (ends := card.link.patient_interval(eta, card.interval(totals))):
+            table[card.link.interval_name] = [f"{shown(low)} to {shown(high)}" for low, high in zip(*ends, strict=True)]
     return Table([list(table), *zip(*table.values(), strict=True)], ">" * len(table), "risks")
 
 

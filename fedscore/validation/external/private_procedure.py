@@ -69,6 +69,7 @@ def validate_privately(
     fields = consortium.run(_measure(models, measurings, for_tables, len(consortium.sites) > 1), "Measuring", binning)
     validation = Validation(
         patients=fields["overall"].patients,
+        weighted_by=study.weight,
         sites=len(consortium.sites),
         rounds=consortium.rounds,
         **guarantee_of(study, consortium.simulated),

@@ -58,7 +58,9 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
     ]
     fields = consortium.run(gathered(procedures), "Measuring", binning)
     counts = {"patients": binning.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
-    validation = Validation(**counts, **fields, horizon=context.outcome.horizon, notes=tuple(dict.fromkeys(notes)))
+    validation = Validation(
+        **counts, **fields, weighted_by=study.weight, horizon=context.outcome.horizon, notes=tuple(dict.fromkeys(notes))
+    )
     return first.trimmed(validation) if validation.overall else _not_estimable(validation)
 
 
