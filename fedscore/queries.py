@@ -5,6 +5,7 @@ from typing import Any
 from fedscore.binning.census import Census
 from fedscore.binning.life_table import NoisedLifeTable, OwnFollowUp
 from fedscore.binning.noised_census import NoisedCensus
+from fedscore.binning.noised_hazards import NoisedExposure
 from fedscore.binning.weighting import WeightSums
 from fedscore.development.objective_queries import Classification, Distillation
 from fedscore.federation.query import Query
@@ -18,9 +19,11 @@ from fedscore.recalibration.spread import SpreadEvidence
 from fedscore.search.formulas.proposals import Evolve
 from fedscore.search.mrmr_queries import Redundancy, Relevance
 from fedscore.search.screening import BinScreen, TermScreen
+from fedscore.synthesis.baseline import NoisedBaseline
 from fedscore.synthesis.breeding import ChooseOffspring
 from fedscore.synthesis.calibration import NoisedCalibration
 from fedscore.synthesis.queries import NoisedGradient, NoisedProducts, NoisedResidualSizes, OwnIntercept
+from fedscore.synthesis.time_trend import NoisedTimeTrend
 from fedscore.validation.external.queries import Applicability, Contrast
 from fedscore.validation.instability import PredictionMoments
 from fedscore.validation.life_table import LifeTable
@@ -38,6 +41,9 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     NoisedCensus,
     OwnFollowUp,
     NoisedLifeTable,
+    NoisedExposure,
+    NoisedBaseline,
+    NoisedTimeTrend,
     NoisedGradient,
     NoisedProducts,
     NoisedResidualSizes,

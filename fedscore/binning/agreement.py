@@ -51,7 +51,9 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
     if declared.time:
         # With no events nothing can be fitted, but a validation still needs a timeline.
         times = histograms.get(FOLLOW_UP_TIMES) or histograms[declared.time]
-        timeline, notes = agree_timeline(declared, times, histograms.get(EVENT_TIMES, times), fewest)
+        events, entries = histograms.get(EVENT_TIMES, times), histograms.get(declared.entry or "")
+        start = counting.curves[0].edges[0] if counting.curves else None
+        timeline, notes = agree_timeline(declared, times, events, fewest, entries, start)
 
     if counting.follow_up and (ratio := counting.follow_up.short_hazard):
         notes.append(
@@ -86,6 +88,7 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
         scale=declared.scale,
         noised=True if allowance else None,
         follow_up=counting.follow_up,
+        curves=counting.curves,
         weighting=weighting,
     )
     notes += notes_on_weighting(weighting, binning.outcome.counts)

@@ -58,6 +58,8 @@ class Census(Query[Counts]):
         if declared.time and cohort.time is not None:
             columns[declared.time] = cohort.time
             columns[EVENT_TIMES] = np.where(cohort.outcome == 1, np.nextafter(cohort.time, 0), np.nan)
+        if declared.entry and cohort.entry is not None:
+            columns[declared.entry] = cohort.entry
         large_enough = len(cohort) >= SMALL_CELL
         secret = np.random.default_rng(site.key("signature")).standard_normal(0 if self.edges else len(cohort))
         within, exactly, facts = [], [], []
@@ -95,6 +97,8 @@ def first_edges(study: Study, horizons: tuple[float, ...]) -> dict[str, tuple[fl
     edges[declared.column] = _codes(max(declared.codes.values()) + 1) if declared.codes else ROUND_NUMBERS
     if declared.time:
         edges[declared.time] = edges[EVENT_TIMES] = _round_numbers(horizons)
+    if declared.entry:
+        edges[declared.entry] = _round_numbers(horizons)
     return edges
 
 

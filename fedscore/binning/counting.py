@@ -9,10 +9,10 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.binning.census import EVENT_TIMES, ROUND_NUMBERS, Census, Counts, first_edges
 from fedscore.binning.histogram import Histogram
-from fedscore.binning.timeline import MOST_INTERVALS, candidate_horizons
+from fedscore.binning.timeline import MOST_INTERVALS, marked_times
 from fedscore.errors import InputError
 from fedscore.federation.rounds import Procedure, ask
-from fedscore.study.bins import SMALL_CELL, LifeCurves
+from fedscore.study.bins import SMALL_CELL, LifeCurves, RiskCurve
 from fedscore.study.study import Study
 
 _USUAL_REFINEMENTS, _MOST_REFINEMENTS = 5, 11
@@ -50,11 +50,12 @@ class Counting:
     columns: dict[str, Counted]
     histograms: dict[str, Histogram]
     follow_up: LifeCurves | None = None
+    curves: tuple[RiskCurve, ...] | None = None
 
 
 def count_columns(study: Study) -> Procedure[Counting]:
     """Take the census, in as few rounds as the columns' figures need."""
-    horizons = candidate_horizons(study.outcome)
+    horizons = marked_times(study.outcome)
     edges = first_edges(study, horizons)
     first = yield from ask(Census(horizons=horizons))
     columns, histograms = {}, {}

@@ -52,6 +52,8 @@ class NoisedCensus(SummedQuery):
         values = {**rows.columns, declared.column: rows.outcome}
         if declared.time and rows.time is not None:
             values[declared.time] = rows.time
+        if declared.entry and rows.entry is not None:
+            values[declared.entry] = rows.entry
         counted = self.columns.values()
         cells = np.array([each.cells(values[name]) for name, each in self.columns.items()])
         return Cells(tuple(each.size for each in counted), cells, np.array([[each.weight] for each in counted]))

@@ -10,8 +10,9 @@ from fedscore.binning.counting import Counted, Counting
 from fedscore.binning.histogram import Histogram
 from fedscore.binning.life_table import with_life_table
 from fedscore.binning.noised_census import CountedColumn, NoisedCensus
+from fedscore.binning.noised_hazards import with_hazards
 from fedscore.binning.noised_histogram import PLAIN_COUNT, NoisedHistogram, whole_counts
-from fedscore.binning.timeline import candidate_horizons
+from fedscore.binning.timeline import marked_times
 from fedscore.errors import TooNoisyError
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, ask
@@ -41,8 +42,10 @@ def count_with_noise(study: Study, allowance: Allowance) -> Procedure[Counting]:
         ranges[declared.column] = None
     for_life_table = allowance * _LIFE_TABLE_SHARE
     if declared.time:
-        ranges[declared.time], marks[declared.time] = (0, math.inf), candidate_horizons(declared)
+        ranges[declared.time], marks[declared.time] = (0, math.inf), marked_times(declared)
         allowance *= 1 - _LIFE_TABLE_SHARE
+    if declared.entry:
+        ranges[declared.entry], marks[declared.entry] = (0, math.inf), marked_times(declared)
 
     histograms: dict[str, NoisedHistogram] = {}
     counting = allowance
@@ -51,7 +54,7 @@ def count_with_noise(study: Study, allowance: Allowance) -> Procedure[Counting]:
         found = {name: NoisedHistogram.of_magnitudes(*counted[name], ranges[name]) for name in ranges}
         histograms = {name: each for name, each in found.items() if each}
         counting = allowance * _COUNTING_SHARE
-    if lost := {declared.column, declared.time} & (ranges.keys() - histograms.keys()):
+    if lost := {declared.column, declared.time, declared.entry} & (ranges.keys() - histograms.keys()):
         raise TooNoisyError(f"the values of {lost.pop()!r}")
 
     edges = {name: np.arange(count + 1.0) for name, count in codes.items()}
@@ -77,6 +80,8 @@ def count_with_noise(study: Study, allowance: Allowance) -> Procedure[Counting]:
         elif name not in allowed:
             raise TooNoisyError(f"the values of {name!r}")
     census = Counting(patients, 0, columns, cleaned)
+    if declared.is_delayed or declared.is_cause_specific:
+        return (yield from with_hazards(declared, census, for_life_table))
     return (yield from with_life_table(declared, census, for_life_table)) if declared.time else census
 
 

@@ -133,7 +133,7 @@ class PrivateSteps(Steps):
         if not measured:
             return dict(members), {}
         figures, evidence = yield from measure_front(
-            context,
+            self._synthetic.real,
             self._for_front,
             self._synthetic.cohort,
             [members[budget].score for budget in measured],

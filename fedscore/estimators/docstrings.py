@@ -80,8 +80,9 @@ sites : column of shape (n_patients,), optional
     Each patient's hospital, whose own score is then used. By default, and at a new hospital, it is the shared one.
 """,
     "follow_up": """
-y : data frame of shape (n_patients, 2)
-    The columns "time" and "event", which is 0 if censored, 1 for the event, or one of `competing`.
+y : data frame or structured array of n_patients rows
+    The columns "time" and "event", which is 0 if censored, 1 for the event, or one of `competing`; and for delayed
+    entry, "entry". As in scikit-survival, a structured array's first field is the event and its second the time.
 """,
 }
 

@@ -4,24 +4,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self, cast
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fedscore.arrays import Floats
-from fedscore.data.checking import read_outcome
-from fedscore.data.readers.data_frames import as_pandas
-from fedscore.data.readers.tables import read_table
-from fedscore.data.values.cells import Reading
 from fedscore.errors import InputError
 from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator
+from fedscore.estimators.survival_outcomes import read_follow_up
 from fedscore.outcomes.concordance import concordance, concordance_sums
-from fedscore.outcomes.follow_up import FollowUp
+from fedscore.outcomes.delayed_follow_up import DelayedFollowUp
+from fedscore.outcomes.time_intervals import entry_times, follow_up_times
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
 from fedscore.study.outcome import Declaration
 from fedscore.study.privacy import DEFAULT_DELTA
-from fedscore.study.spelling import listed
 from fedscore.study.time_units import known_unit
 
 
@@ -44,6 +40,12 @@ class ScoreSurvival(ScoreEstimator):
         The unit of `y["time"]` and of `horizon`, such as "days" or "years", which the score then names.
     competing : sequence of int or str, optional
         The codes in `y["event"]` of competing events.
+    hazards : {"fine-gray", "cause-specific"}, optional
+        How competing events are modelled; by default as by Fine and Gray. With cause-specific hazards each term has a
+        second weight, for the competing events, and a risk rests on both totals.
+    start : float, optional
+        The time from which risks count, for a patient who has had no event by then. By default it is 0, or with
+        delayed entry about when the first patients enter.
     $parameters
 
     Attributes
@@ -70,6 +72,8 @@ class ScoreSurvival(ScoreEstimator):
         horizon: float | Sequence[float] | None = None,
         unit: str | None = None,
         competing: Sequence[int | str] | None = None,
+        hazards: str | None = None,
+        start: float | None = None,
         max_size: int | None = None,
         max_variables: int | None = None,
         max_points: int = 5,
@@ -99,6 +103,8 @@ class ScoreSurvival(ScoreEstimator):
         self.horizon = horizon
         self.unit = unit
         self.competing = competing
+        self.hazards = hazards
+        self.start = start
 
     def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
         """Develop the score.
@@ -119,8 +125,8 @@ class ScoreSurvival(ScoreEstimator):
         >>> fedscore.ScoreSurvival("linear", horizon=730).fit(X, y).coef_.round(3).to_dict()
         {'pnodes': 0.056, 'progrec': -0.003, 'horTh=yes': -0.338}
         """
-        declared = self._declared()
-        return self._fit(X, sites, declared.model_dump(exclude_defaults=True), *_read(y, declared))
+        declared, rows = read_follow_up(y, self._declared())
+        return self._fit(X, sites, declared.model_dump(exclude_defaults=True), rows.outcome, rows.time)
 
     def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the log hazard ratio, which rises with risk.
@@ -187,10 +193,11 @@ class ScoreSurvival(ScoreEstimator):
         >>> round(model.score(X, y), 1)
         0.7
         """
-        status, time = _read(y, self._declared())
+        rows = read_follow_up(y, self._declared())[1]
         eta = self.predict(X)
-        check_consistent_length(eta, time)
-        value = concordance(concordance_sums(*FollowUp(time, status).placements(eta), 1)).value
+        check_consistent_length(eta, rows.outcome)
+        follow_up = DelayedFollowUp(follow_up_times(rows), rows.outcome, None, entry_times(rows))
+        value = concordance(concordance_sums(*follow_up.placements(eta), 1)).value
         return np.nan if value is None else value
 
     @property
@@ -202,25 +209,11 @@ class ScoreSurvival(ScoreEstimator):
         competing, horizon = _listed(self.competing), _listed(self.horizon)
         given: dict[str, Any] = {"column": "event", "time": "time", "event": 1, "non_event": 0, "horizon": horizon}
         given["unit"] = None if self.unit is None else known_unit(str(self.unit))
+        given |= {"hazards": self.hazards, "start": self.start}
         with explained(type(self).__name__):
             return Declaration.model_validate(
                 given | {"kind": "competing" if competing else "survival", "competing": competing}
             )
-
-
-def _read(y: Any, declared: Declaration) -> tuple[Floats, Floats]:
-    """Each patient's status and time."""
-    y = as_pandas(y, "y")
-    if not (isinstance(y, pd.DataFrame | Mapping) or getattr(getattr(y, "dtype", None), "names", None)):
-        raise InputError('y should be a data frame with the columns "time" and "event"')
-    reading = Reading(read_table(pd.DataFrame(y), name="y"))
-    status, time = read_outcome(reading, declared)
-    if unread := [name for place, name in enumerate(reading.table.header) if place not in reading.taken]:
-        reading.faults.append(
-            f"y: cannot use {listed(unread)}; give only 'time' and 'event', as there is no delayed entry or weighting"
-        )
-    reading.finish()
-    return status, cast(Floats, time)
 
 
 def _listed(given: Any) -> list[Any]:

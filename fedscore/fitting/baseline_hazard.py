@@ -61,7 +61,8 @@ def projection_errors(context: StudyContext, scores: Sequence[Score]) -> Procedu
     """The standard error of each score's log baseline hazard, if it rests on weights or projection; and else 0."""
     predictions = (Scored(subset=EVERYONE, scores=tuple(scores)),)
     shaped = yield from hazard_shapes(context, predictions, own_slope=False)
-    if not ((shaped.sites > 1 and shaped.short_sites) or (shaped.sites and context.outcome.is_weighted)):
+    always = context.outcome.is_weighted or context.outcome.is_standardised
+    if not ((shaped.sites > 1 and shaped.short_sites) or (shaped.sites and always)):
         return [0.0] * len(scores)
     totals = yield from ask(BaselineSums(predictions=shaped.given_to(predictions)))
     return [context.outcome.level_error(sums) for sums in totals.lines()]

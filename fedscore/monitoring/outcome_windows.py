@@ -48,6 +48,16 @@ def check_monitorable(study: Study, score: Score) -> None:
     """Refuse a score that the study's tables would not give the right inputs or outcome for."""
     declared, outcome = study.outcome, outcome_class(study.outcome)
     check_unweighted(study)
+    if declared.is_delayed:
+        raise InputError(
+            "a study with `entry` or `start` cannot be monitored, since a patient's date does not tell when their "
+            "outcome is final; check the score on new patients with `fedscore validate`"
+        )
+    if declared.is_cause_specific or score.link.needs_competing:
+        raise InputError(
+            "cause-specific hazards cannot be monitored, since a monitor follows one total; check the score on new "
+            'patients with `fedscore validate`, or develop it with `hazards = "fine-gray"`'
+        )
     if not score.link.from_regression:
         raise InputError("a score that gives only points, or a table of risks, has no intercept to monitor or update")
     if not outcome.is_predicted_by(score.link) or score.outcome != declared.column:

@@ -3,12 +3,12 @@
 from pkgutil import resolve_name
 
 from fedscore.outcomes.outcome import Outcome
-from fedscore.study.outcome import OUTCOME_KINDS, Declaration
+from fedscore.study.outcome import Declaration
 
 __all__ = ["Outcome", "outcome_class"]
 
 
 def outcome_class(declared: Declaration) -> type[Outcome]:
     """The class that is registered for a study's kind of outcome."""
-    found: type[Outcome] = resolve_name(OUTCOME_KINDS[declared.kind].implementation)
+    found: type[Outcome] = resolve_name(declared.implementation)
     return found

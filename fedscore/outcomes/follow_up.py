@@ -40,13 +40,9 @@ class FollowUp:
         """Sampling `weights` count in every sum, and in the estimate of censoring."""
         self.time, self.event, self._status = time, status == EVENT, status
         self.weights, self._sampling = np.ones(len(time)) if weights is None else weights, weights
-        self._times, self._place = np.unique(time, return_inverse=True)
-        censored = self._count(status == CENSORED)
-        outlasting = np.append(self._count(np.ones(len(time)))[:0:-1].cumsum()[::-1], 0)
-        # As in R's `finegray`, an event comes just before a censoring at the same time.
-        self._uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1e-300)))
-        """Kaplan and Meier's chance of being uncensored just before each of `_times`, and after the last."""
-        self._own = 1 / self._uncensored[self._place]
+        self.times, places = np.unique(self._marks(), return_inverse=True)
+        self._place = places[: len(time)]
+        self._uncensored, self._own = self._observing()
         self._competing_weight = np.where(status == COMPETING, self._own, 0)
 
     @cached_property
@@ -57,7 +53,7 @@ class FollowUp:
     @cached_property
     def risk_sets(self) -> RiskSets:
         """Who is at risk at each of `event_times`."""
-        events = np.bincount(self._place[self.event], minlength=len(self._times))
+        events = np.bincount(self._place[self.event], minlength=len(self.times))
         passed = np.cumsum(events > 0, dtype=np.intp)[self._place]
         return RiskSets(
             passed,
@@ -70,9 +66,8 @@ class FollowUp:
 
     def exposure(self, ratio: Floats, ends: Floats) -> Floats:
         """Σ ratio × time at risk, in each interval."""
-        starts = np.append(0, self._times)
-        competing = np.append(0, self._count(ratio * self._competing_weight).cumsum())
-        at_risk = np.append(self._count(ratio)[::-1].cumsum()[::-1], 0) + self._uncensored * competing
+        starts = np.append(0, self.times)
+        at_risk = self._at_risk(ratio)
         # Summed piece by piece, since the difference of two running totals would lose a late, small exposure.
         cuts = np.union1d(starts[starts < ends[-1]], ends)
         pieces = at_risk[np.searchsorted(starts, cuts[:-1], side="right") - 1] * np.diff(cuts)
@@ -93,7 +88,10 @@ class FollowUp:
             _EVEN_EVENTS / _MONITORED_INTERVALS,
         )
         rates = (events + even) / (exposure + even * exposure.sum() / max(events.sum(), 1))
-        passed = np.interp(self._times, cuts, np.append(0, rates.cumsum()) / rates.sum())
+        return self.shares(np.interp(self.times, cuts, np.append(0, rates.cumsum()) / rates.sum()))
+
+    def shares(self, passed: Floats) -> Floats:
+        """Each patient's share of a baseline hazard, given the share that has passed by each of `times`."""
         onward = (np.diff(passed, append=1) * self._uncensored[1:])[::-1].cumsum()[::-1]
         return np.asarray(passed[self._place] + self._competing_weight * onward[self._place])
 
@@ -116,18 +114,18 @@ class FollowUp:
 
     def reaches(self, horizon: float) -> bool:
         """Whether enough patients are followed to the horizon to stand for the others."""
-        return bool(self._uncensored[np.searchsorted(self._times, horizon)] * _HEAVIEST_WEIGHT >= 1)
+        return bool(self._uncensored[np.searchsorted(self.times, horizon)] * _HEAVIEST_WEIGHT >= 1)
 
     def completed(self, horizon: float, eta: Floats, shape: HazardShape | None) -> Completed:
         """`by`, but follow-up that stops short of the horizon is projected along the shape, if there is one."""
         if shape is None or self.reaches(horizon):
             return Completed(*self.by(horizon), np.zeros(len(eta)))
-        last = min(self._times[self._uncensored[:-1] >= _STILL_FOLLOWED][-1], horizon)
+        last = min(self.times[self._uncensored[:-1] >= _STILL_FOLLOWED][-1], horizon)
         return project(*self.by(last), self.weights, self.ratios(eta), *shape.share(last, horizon))
 
     def by(self, horizon: float) -> Observed:
         """Who had the event by the horizon, weighted by the inverse chance of being uncensored."""
-        reaching = self._uncensored[np.searchsorted(self._times, horizon)]
+        reaching = self._uncensored[np.searchsorted(self.times, horizon)]
         events = (self.event & (self.time <= horizon)).astype(float)
         if not self.reaches(horizon):
             return Observed(events, np.zeros(len(events)))
@@ -151,5 +149,26 @@ class FollowUp:
             found += stage_placements(-self._place, failed, self.weights * self._competing_weight, eta)
         return found[0], found[1]
 
+    def _marks(self) -> Floats:
+        """The times at which a risk set changes."""
+        return self.time
+
+    def _observing(self) -> tuple[Floats, Floats]:
+        """The chance of being uncensored just before each of `times`, and after; and one over it at each row's time."""
+        censored = self._count(self._status == CENSORED)
+        outlasting = np.append(self._remaining(np.ones(len(self.time)))[1:], 0)
+        # As in R's `finegray`, an event comes just before a censoring at the same time.
+        uncensored = np.append(1, np.cumprod(1 - censored / np.maximum(outlasting + censored, 1e-300)))
+        return uncensored, 1 / uncensored[self._place]
+
+    def _at_risk(self, ratio: Floats) -> Floats:
+        """The sum of the ratios in the risk set at each of `times`, and after the last."""
+        competing = np.append(0, self._count(ratio * self._competing_weight).cumsum())
+        return np.asarray(np.append(self._remaining(ratio), 0) + self._uncensored * competing)
+
+    def _remaining(self, ratio: Floats) -> Floats:
+        """The same without those who have had a competing event, and only at `times`."""
+        return self._count(ratio)[::-1].cumsum()[::-1]
+
     def _count(self, values: Floats | Flags) -> Floats:
-        return np.bincount(self._place, self.weights * values, len(self._times)).astype(float)
+        return np.bincount(self._place, self.weights * values, len(self.times)).astype(float)

@@ -43,6 +43,8 @@ class HazardShape(Record):
     shares: tuple[NonNegativeFloat, ...]
     variances: tuple[NonNegativeFloat, ...]
     """Of each share's logarithm."""
+    events: tuple[NonNegativeFloat, ...] = ()
+    """The consortium's by each of the times, where observed risks are standardised."""
 
     @classmethod
     def from_sums(cls, ends: Floats, sums: NamedSums) -> Self:

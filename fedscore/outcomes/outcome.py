@@ -87,6 +87,8 @@ class Outcome(ABC):
     """The standard deviation of a measurement in its own units."""
     hazard_intervals: tuple[float, ...] = ()
     """The ends of the intervals of time in which the consortium estimates a baseline hazard, if there is one."""
+    is_standardised: ClassVar[bool] = False
+    """Whether observed risks always rest on the shape of that baseline, and not only where follow-up stops short."""
     horizon: float | None = None
     """The time by which a score gives its risk, if the outcome has a time."""
     start: Floats

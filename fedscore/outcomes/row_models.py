@@ -23,7 +23,7 @@ _LEVEL_SAMPLE = 512
 """Quantiles of the linear predictor that stand for all of it."""
 _CLIPS = (1.3, 4.0)
 """A measurement's residual is clipped at so many standard deviations: few if the noise is large, and else many."""
-_STOPS = (1.0, 3.0)
+STOPS = (1.0, 3.0)
 """Likewise, the expected events at which a patient's follow-up stops counting."""
 _LARGEST_LOG_HAZARD = 50.0
 _LEAST_UNCENSORED = 0.02
@@ -36,6 +36,14 @@ class Nuisance(Record):
     levels: tuple[float, ...]
     """Added to the linear predictor: an intercept, one for each grade, or a log cumulative hazard for each time."""
     limit: float = 1.0
+    window: float = 0.0
+    """With delayed entry, the log of the baseline hazard that a patient is usually followed through."""
+    status: int = EVENT
+    """With cause-specific hazards, the code of the event that is modelled."""
+
+    def kept(self, name: str) -> str:
+        """The name under which a site keeps one of its own figures for the event that is modelled."""
+        return name if self.status == EVENT else f"competing {name}"
 
 
 class RowModel(ABC):
@@ -151,26 +159,21 @@ class TimedRows(RowModel):
         self._midway = (self._uncensored[:-1] + self._uncensored[1:]) / 2
 
     def nuisance(self, eta: Floats, leniency: float = 1.0, dispersion: float = 1.0) -> Nuisance:
-        def risks(log_hazard: Floats) -> tuple[Floats, Floats]:
-            hazard = _hazard(log_hazard)
-            return -np.expm1(-hazard), hazard * np.exp(-hazard)
-
-        levels = _levels(eta, self._incidence, np.log(-np.log1p(-self._incidence)), risks)
-        return Nuisance(levels=levels, limit=np.interp(leniency, (0, 1), _STOPS))
+        return Nuisance(levels=hazard_levels(eta, self._incidence), limit=np.interp(leniency, (0, 1), STOPS))
 
     def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
         time, hazards = follow_up_times(rows), np.append(0, np.exp(nuisance.levels))
-        expected = _hazard(eta) * exposure(time, rows.outcome, self._times, hazards, self._uncensored)
+        expected = bounded_hazard(eta) * exposure(time, rows.outcome, self._times, hazards, self._uncensored)
         seen = (rows.outcome == EVENT) & (time <= self._times[-1]) & (expected <= nuisance.limit)
         return np.asarray(seen - np.minimum(expected, nuisance.limit))
 
     def level_residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
         # Observed events would lean toward the sites that follow their patients longest. The life table does not.
         observed = self._by_horizon(-np.log1p(-self._incidence))
-        return np.asarray(np.exp(-_hazard(eta) * self._by_horizon(np.exp(nuisance.levels))) - np.exp(-observed))
+        return np.asarray(np.exp(-bounded_hazard(eta) * self._by_horizon(np.exp(nuisance.levels))) - np.exp(-observed))
 
     def level_information(self, eta: Floats, nuisance: Nuisance, patients: int) -> tuple[float, float]:
-        hazards = _hazard(eta) * self._by_horizon(np.exp(nuisance.levels))
+        hazards = bounded_hazard(eta) * self._by_horizon(np.exp(nuisance.levels))
         early = Nuisance(levels=nuisance.levels[: self._until_horizon], limit=_LARGEST_LOG_HAZARD)
         events = patients * float(self.information(eta, early).mean())
         variance = events + self._until_horizon * self._noise**2
@@ -180,15 +183,15 @@ class TimedRows(RowModel):
         return float(np.interp(self._horizon, self._times, np.append(0, hazards)))
 
     def reach(self, eta: Floats, nuisance: Nuisance) -> Floats:
-        return np.asarray(_hazard(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
+        return np.asarray(bounded_hazard(eta + nuisance.levels[-1]).clip(1, nuisance.limit))
 
     def information(self, eta: Floats, nuisance: Nuisance) -> Floats:
-        event_free = np.exp(-np.minimum(_hazard(np.add.outer(nuisance.levels, eta)), nuisance.limit))
+        event_free = np.exp(-np.minimum(bounded_hazard(np.add.outer(nuisance.levels, eta)), nuisance.limit))
         return np.asarray(sum(map(np.multiply, self._midway, -np.diff(event_free, axis=0, prepend=1))))
 
     def draw(self, eta: Floats, nuisance: Nuisance, uniforms: Floats, dispersion: float) -> tuple[Floats, Floats]:
         times, hazards = self._times, np.append(0, np.exp(nuisance.levels))
-        event = np.interp(-np.log(uniforms[0]) * _hazard(-eta), hazards, times, right=np.inf)
+        event = np.interp(-np.log(uniforms[0]) * bounded_hazard(-eta), hazards, times, right=np.inf)
         competing = np.interp(uniforms[1] * (1 - self._incidence[-1]), self._competing, times, right=np.inf)
         censored = np.interp(-uniforms[2], -self._uncensored, times)
         ending = np.where(np.isfinite(event), event, competing)
@@ -196,7 +199,18 @@ class TimedRows(RowModel):
         return status.astype(float), np.minimum(censored, ending)
 
 
-def _hazard(logarithm: Floats) -> Floats:
+def hazard_levels(eta: Floats, incidence: Floats) -> tuple[float, ...]:
+    """The log cumulative hazards of a baseline under which patients with these linear predictors have these risks."""
+
+    def risks(log_hazard: Floats) -> tuple[Floats, Floats]:
+        hazard = bounded_hazard(log_hazard)
+        return -np.expm1(-hazard), hazard * np.exp(-hazard)
+
+    return _levels(eta, incidence, np.log(-np.log1p(-incidence)), risks)
+
+
+def bounded_hazard(logarithm: Floats) -> Floats:
+    """The exponential, which does not overflow."""
     return np.asarray(np.exp(np.minimum(logarithm, _LARGEST_LOG_HAZARD)))
 
 

@@ -2,7 +2,6 @@
 
 import math
 from functools import cached_property, partial
-from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -20,9 +19,10 @@ from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.hazard_projection import Completed, HazardShape, shape_sums
 from fedscore.outcomes.likelihood_terms import Likelihood, score_products
 from fedscore.outcomes.outcome import Observed, Outcome, Predicted, StreamAt, with_no_empty_class
-from fedscore.outcomes.row_models import TimedRows
+from fedscore.outcomes.row_models import RowModel, TimedRows
 from fedscore.outcomes.sample_size import SampleSize, for_time_to_event
 from fedscore.outcomes.streams import Stream
+from fedscore.outcomes.time_intervals import follow_up_times
 from fedscore.scores.links import Link, Logistic
 from fedscore.scores.links.hazards import Hazards, event_free_at
 from fedscore.scores.performance import Performance
@@ -47,11 +47,12 @@ class Survival(Outcome):
     """The loss is minus the log partial likelihood. Risk sets never span sites, so every fit is stratified by site.
 
     There are no nuisance parameters. A finished score's linear predictor is 0 for the average patient with an event.
+    With competing events it is Fine and Gray's regression, whose risk is the cumulative incidence: `FollowUp` keeps
+    those patients at risk. Its loss is then no likelihood, so its standard errors are the sandwich ones.
     """
 
     link_type = Hazards
     family = POISSON
-    competing: ClassVar[bool] = False
 
     def __init__(self, declared: Declaration, binning: Binning) -> None:
         super().__init__(declared, binning)
@@ -63,8 +64,9 @@ class Survival(Outcome):
         self.timeline = binning.timeline
         self.horizon = binning.timeline.horizons[0]
         self.hazard_intervals = binning.timeline.ends
-        self._ends = np.array(binning.timeline.ends)
-        self._lengths = np.diff(self._ends, prepend=0)
+        self.robust |= declared.is_fine_gray
+        self._origin, self._ends = binning.timeline.start or 0.0, np.array(binning.timeline.ends)
+        self._lengths = np.diff(self._ends, prepend=self._origin)
         self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
@@ -81,8 +83,7 @@ class Survival(Outcome):
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
         follow_up = self._follow_up(cohort, rows)
-        events = follow_up.events_within(self._ends)
-        exposure = follow_up.exposure(np.exp(eta), self._ends) / self._lengths
+        events, exposure = self._by_interval(cohort, rows, np.exp(eta))
         scaled = np.minimum(exposure / _EXPOSURE_UNITS, _MOST_EXPOSURE * self.binning.patients)
         return {
             "events": follow_up.weights @ follow_up.event,
@@ -100,12 +101,17 @@ class Survival(Outcome):
         return -centre, self._link(events * math.exp(centre) / np.maximum(exposure, 1e-30))
 
     @cached_property
-    def rows(self) -> TimedRows:
+    def rows(self) -> RowModel:
         return TimedRows(self._life_table, self.timeline.horizons[0])
 
     def linked(self, levels: Floats) -> tuple[float, Hazards]:
-        hazards = np.interp(self.timeline.horizons, (0, *self._life_table.ends), np.append(0, np.exp(levels)))
+        hazards = np.interp(self.timeline.horizons, self._level_times, np.append(0, np.exp(levels)))
         return 0.0, self._link_at(hazards)
+
+    @property
+    def _level_times(self) -> tuple[float, ...]:
+        """The start, and the times for which `rows` has levels."""
+        return 0, *self._life_table.ends
 
     @property
     def _life_table(self) -> LifeCurves:
@@ -114,9 +120,7 @@ class Survival(Outcome):
         return self.binning.follow_up
 
     def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
-        follow_up = self._follow_up(cohort, rows)
-        at_risk = follow_up.exposure(follow_up.ratios(eta, own_slope), self._ends) / self._lengths
-        return shape_sums(follow_up.events_within(self._ends), at_risk)
+        return shape_sums(*self._by_interval(cohort, rows, self._follow_up(cohort, rows).ratios(eta, own_slope)))
 
     def shape(self, sums: NamedSums) -> HazardShape:
         return HazardShape.from_sums(self._ends, sums)
@@ -157,8 +161,7 @@ class Survival(Outcome):
 
     def completed(self, cohort: Cohort, predicted: Predicted, horizon: float | None = None) -> Completed:
         basis, places = _censoring_basis(predicted)
-        follow_up = self._follow_up(cohort, basis.rows)
-        completed = follow_up.completed(horizon or self.timeline.horizons[0], basis.eta, basis.shape)
+        completed = self._completed(cohort, basis, horizon or self.timeline.horizons[0])
         events, weights, errors = (each[places] for each in completed)
         return Completed(events, self.design_effect * weights, self.design_effect * errors)
 
@@ -167,7 +170,7 @@ class Survival(Outcome):
         return Observed(events, self.design_effect * weights)
 
     def incidence_times(self, steps: int) -> list[float]:
-        return [self.timeline.horizons[0] / steps * step for step in range(1, steps)] + [self.timeline.horizons[0]]
+        return [*np.linspace(self._origin, self.timeline.horizons[0], steps + 1)[1:].tolist()]
 
     def incidence(self, cohort: Cohort, predicted: Predicted, time: float) -> tuple[Completed, Observed]:
         return self.completed(cohort, predicted, time), self.observed(cohort, predicted.rows, time)
@@ -202,7 +205,8 @@ class Survival(Outcome):
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
         # Like the times' ranks this is bounded, but it is the same function at every site.
-        clock = follow_up.event_times / (follow_up.event_times + self.timeline.median)
+        since = (follow_up.event_times - self._origin).clip(0)
+        clock = since / (since + self.timeline.median - self._origin)
         powers = [cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3)]
         gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in powers), strict=True)
         products = np.zeros((0, 0))
@@ -230,17 +234,13 @@ class Survival(Outcome):
     @classmethod
     def stream(cls, score: Score, cohort: Cohort) -> Stream:
         """A score is monitored up to its shortest horizon."""
-        if cohort.time is None:
-            raise RefusalError("the cohort has no times")
         eta, horizon = cls.monitored_eta(score, cohort), min(_hazards_link(score.link).horizons)
-        follow_up = FollowUp(cohort.time / horizon, cohort.outcome)
+        follow_up = FollowUp(follow_up_times(cohort) / horizon, cohort.outcome)
         return Stream(cls.family, eta, follow_up.by(1).events, follow_up.hazard_shares(np.exp(eta)))
 
     @classmethod
     def column_streams(cls, declared: Declaration, link: Link, cohort: Cohort) -> list[StreamAt]:
         """Follow-up that stops short of a horizon says nothing of the risk by then, and counts as no exposure."""
-        if (time := cohort.time) is None:
-            raise RefusalError("the cohort has no times")
 
         def at(follow_up: FollowUp, events: Floats, offset: float, eta: Floats) -> Stream:
             eta = cls.family.bounded(eta + offset)
@@ -249,14 +249,16 @@ class Survival(Outcome):
             return Stream(cls.family, eta, events, follow_up.hazard_shares(np.exp(eta)), cohort.weight)
 
         link = _hazards_link(link)
-        follow_ups = [FollowUp(time / horizon, cohort.outcome, cohort.weight) for horizon in link.horizons]
+        follow_ups = [cls._up_to(cohort, link, horizon) for horizon in link.horizons]
         offsets = np.log(-np.log(link.event_free))
         return [partial(at, own, own.by(1).events, offset) for own, offset in zip(follow_ups, offsets, strict=True)]
 
     def uncertainty(self, information: Floats) -> Uncertainty | None:
         if information[0, 0] < 1e-6:
             return None
-        events = np.interp(self.timeline.horizons[0], np.append(0, self._ends), np.cumsum([0, *self.timeline.events]))
+        events = np.interp(
+            self.horizon or 0, np.append(self._origin, self._ends), np.cumsum([0, *self.timeline.events])
+        )
         return Uncertainty(
             centre=0, at_centre=round(max(events, 1) ** -0.5, 6), of_slope=round(information[0, 0] ** -0.5, 6)
         )
@@ -264,23 +266,41 @@ class Survival(Outcome):
     def _link(self, hazards: Floats) -> Hazards:
         """The link, from the baseline's cumulative hazard within each interval."""
         return self._link_at(
-            np.interp(self.timeline.horizons, np.append(0, self._ends), np.append(0, hazards.cumsum()))
+            np.interp(self.timeline.horizons, np.append(self._origin, self._ends), np.append(0, hazards.cumsum()))
         )
 
     def _link_at(self, reached: Floats) -> Hazards:
         """The link, from the baseline's cumulative hazard at each horizon."""
-        horizons = self.timeline.horizons
-        event_free = event_free_at(reached)
-        return Hazards(horizons=horizons, event_free=event_free, unit=self.declared.time_unit, competing=self.competing)
+        return Hazards(
+            horizons=self.timeline.horizons,
+            event_free=event_free_at(reached),
+            unit=self.declared.time_unit,
+            competing=bool(self.declared.competing),
+            start=self._origin or None,
+        )
+
+    def _by_interval(self, cohort: Cohort, rows: Integers, ratio: Floats) -> tuple[Floats, Floats]:
+        """In each interval: the events, and the mean over time of the summed hazard ratios of those at risk."""
+        follow_up = self._follow_up(cohort, rows)
+        return follow_up.events_within(self._ends), follow_up.exposure(ratio, self._ends) / self._lengths
+
+    def _completed(self, cohort: Cohort, predicted: Predicted, horizon: float) -> Completed:
+        return self._follow_up(cohort, predicted.rows).completed(horizon, predicted.eta, predicted.shape)
+
+    @classmethod
+    def _up_to(cls, cohort: Cohort, link: Hazards, horizon: float) -> FollowUp:
+        """A cohort's follow-up, in which the link's risks count from 0 and this horizon is 1."""
+        return FollowUp(follow_up_times(cohort) / horizon, cohort.outcome, cohort.weight)
+
+    def _new_follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
+        return FollowUp(follow_up_times(cohort)[rows], cohort.outcome[rows], self.fitting_weights(cohort, rows))
 
     def _follow_up(self, cohort: Cohort, rows: Integers) -> FollowUp:
         known, key = self._known.setdefault(cohort, {}), rows.tobytes()
         if key not in known:
-            if cohort.time is None:
-                raise RefusalError("the cohort has no times")
             if len(known) >= _CACHED_FOLLOW_UPS:
                 known.clear()
-            known[key] = FollowUp(cohort.time[rows], cohort.outcome[rows], self.fitting_weights(cohort, rows))
+            known[key] = self._new_follow_up(cohort, rows)
         return known[key]
 
 

@@ -15,6 +15,34 @@ def follow_up_times(rows: Cohort) -> Floats:
     return rows.time
 
 
+def entry_times(rows: Cohort) -> Floats:
+    """The times after which the rows are at risk, which are 0 without delayed entry."""
+    return np.zeros(len(rows)) if rows.entry is None else rows.entry
+
+
+def ending_in(rows: Cohort, edges: Floats, status: int) -> Floats:
+    """A line for each interval between the edges: 1 for a row whose follow-up ends there with this status."""
+    time = follow_up_times(rows)
+    after = (time > edges[:-1, None]) | (edges[:-1, None] == 0)
+    return np.asarray(after & (time <= edges[1:, None]) & (rows.outcome == status), float)
+
+
+def shares_at_risk(rows: Cohort, edges: Floats, followed: tuple[float, ...] = ()) -> Floats:
+    """A line for each interval between the edges: the share of it for which a row is at risk.
+
+    Given each interval's chance of being `followed`, a row stays at risk after a competing event, by Geskus's weights.
+    """
+    entered, left = (
+        ((each - edges[:-1, None]) / np.diff(edges)[:, None]).clip(0, 1)
+        for each in (entry_times(rows), follow_up_times(rows))
+    )
+    shares = (left - entered).clip(0)
+    if not followed:
+        return np.asarray(shares)
+    chances = np.array(followed[: len(shares)])[:, None]
+    return np.asarray(shares + (1 - left) * chances * sum(ending_in(rows, edges, COMPETING) / chances))
+
+
 def exit_intervals(time: Floats, status: Floats, ends: Floats) -> Integers:
     """The interval in which each row's follow-up ends, or the number of intervals if it outlasts them.
 

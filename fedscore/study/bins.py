@@ -6,6 +6,8 @@ from typing import Annotated, Self, TypeAlias
 
 from pydantic import AfterValidator, model_validator
 
+from fedscore.arrays import Floats
+from fedscore.errors import RefusalError
 from fedscore.records import Record, stored_as
 from fedscore.study.outcome import Scale
 from fedscore.study.predictor import Predictor
@@ -13,8 +15,13 @@ from fedscore.study.spelling import Codes, listed
 
 SMALL_CELL = 10
 """The small-cell rule: the fewest patients that a bin may hold."""
+FEWEST_AT_RISK = 5
+"""With delayed entry, fewer patients at risk than this are too few to estimate a hazard from."""
 _MOST_BINS = 32
 """More cut points than this add little to a score, and make every query longer."""
+_MOST_EDGES = 128
+"""Far more than any study asks for, and few enough that a question cannot exhaust a site's memory."""
+_LEAST_CHANCE = 1e-9
 
 
 def most_bins(patients: int) -> int:
@@ -30,6 +37,16 @@ def _rising(values: tuple[float, ...]) -> tuple[float, ...]:
 
 Rising: TypeAlias = Annotated[tuple[float, ...], AfterValidator(_rising)]
 """Numbers that values are searched among. Were they out of order, a row's place would rest on the row before it."""
+
+
+def _distinct(values: tuple[float, ...]) -> tuple[float, ...]:
+    if not 1 < len(set(values)) == len(values) <= _MOST_EDGES:
+        raise ValueError(f"give 2 to {_MOST_EDGES} different times")
+    return values
+
+
+Edges: TypeAlias = Annotated[Rising, AfterValidator(_distinct)]
+"""The start of the first of some intervals of time, and the end of each."""
 
 
 class Variable(Predictor):
@@ -104,11 +121,38 @@ class Timeline(Record):
 
     horizons: tuple[float, ...]
     ends: tuple[float, ...]
-    """Each interval runs from the end before it, or from 0, up to and including its own."""
+    """Each interval runs from the end before it, or from the start, up to and including its own."""
     events: tuple[int, ...]
     """The consortium's events in each interval."""
     median: float
     """Roughly the median time of an event."""
+    start: float | None = None
+    """With delayed entry or cause-specific hazards, the time from which risks count. Otherwise that is 0."""
+
+
+class RiskCurve(Record):
+    """In a private study with delayed entry or cause-specific hazards: the mean risk of one kind of event over time."""
+
+    edges: Edges
+    status: int
+    """The event's code in a cohort."""
+    incidence: tuple[float, ...]
+    """By the end of each interval. For a cause-specific hazard, it is the risk if no other event could come first."""
+    events: tuple[float, ...]
+    """In each interval."""
+    error: float
+    """The standard error of the log cumulative hazard at the horizon."""
+    followed: tuple[float, ...] = ()
+    """For Fine and Gray's weights: in each interval, the chance of having entered and not yet being censored."""
+    noise: float = 0.0
+    """Once it is measured beside a model: the standard deviation of the noise in an interval's residual."""
+
+    @classmethod
+    def of(cls, edges: Floats, status: int, incidence: Floats, events: Floats, error: float, followed: Floats) -> Self:
+        """From arrays. No risk is quite 0 or 1."""
+        arrays = {"edges": edges, "incidence": incidence.clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE), "events": events}
+        lists = {name: each.tolist() for name, each in (arrays | {"followed": followed}).items()}
+        return cls(status=status, error=error, **lists)
 
 
 class LifeCurves(Record):
@@ -155,8 +199,17 @@ class Binning(Record):
     noised: bool | None = None
     """Whether the counts hold noise. Then the tails are unknown, and every score holds values to their ranges."""
     follow_up: LifeCurves | None = None
+    curves: tuple[RiskCurve, ...] | None = None
+    """In place of `follow_up`: one for the event, and with cause-specific hazards one for those that compete."""
     weighting: Weighting | None = None
     """Of an exact study with sampling weights. Every count above is of patients, whatever their weights."""
+
+    @property
+    def curve(self) -> RiskCurve:
+        """The first of the `curves`: that of the event which is being modelled."""
+        if not self.curves:
+            raise RefusalError("the binning has no curve of risk")
+        return self.curves[0]
 
     def with_predictors(self, predictors: dict[str, PredictorBins]) -> "Binning":
         """The same binning of the outcome, with these predictors."""

@@ -27,8 +27,15 @@ OUTCOME_KINDS = {
     "continuous": OutcomeKind("fedscore.outcomes.continuous:Continuous"),
     "ordinal": OutcomeKind("fedscore.outcomes.ordinal:Ordinal", ("levels",)),
     "survival": OutcomeKind("fedscore.outcomes.survival:Survival", ("event", "non_event", "time")),
-    "competing": OutcomeKind("fedscore.outcomes.competing:Competing", ("event", "non_event", "time", "competing")),
+    "competing": OutcomeKind("fedscore.outcomes.survival:Survival", ("event", "non_event", "time", "competing")),
 }
+
+_TIMED_DESIGNS = {
+    (True, False): "fedscore.outcomes.delayed_entry:DelayedEntry",
+    (False, True): "fedscore.outcomes.cause_specific:CauseSpecific",
+    (True, True): "fedscore.outcomes.cause_specific:DelayedCauseSpecific",
+}
+"""The classes that stand in for a kind's own: by whether entry is delayed, and whether hazards are cause-specific."""
 
 _KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon", "entry", "start", "hazards")
 _MOST_THRESHOLDS = 6
@@ -77,6 +84,26 @@ class Declaration(Record):
         return {value: code for code, values in enumerate(self._groups) for value in values}
 
     @property
+    def is_delayed(self) -> bool:
+        """Whether follow-up, or the risk that is wanted, may start after time 0."""
+        return self.entry is not None or self.start is not None
+
+    @property
+    def is_cause_specific(self) -> bool:
+        """Whether the event and the competing events each have a hazard of their own."""
+        return self.hazards == "cause-specific"
+
+    @property
+    def is_fine_gray(self) -> bool:
+        """Whether one sub-distribution hazard allows for competing events."""
+        return bool(self.competing) and not self.is_cause_specific
+
+    @property
+    def implementation(self) -> str:
+        """Its `Outcome` class, as "module:name"."""
+        return _TIMED_DESIGNS.get((self.is_delayed, self.is_cause_specific), OUTCOME_KINDS[self.kind].implementation)
+
+    @property
     def time_unit(self) -> str | None:
         """The unit of `time`: as declared, or else as the column's name gives it. An unknown one is refused."""
         if self.time is None:
@@ -99,7 +126,7 @@ class Declaration(Record):
             raise ValueError(f"a {self.kind} outcome needs {listed(lacking)}")
         allowed = (*needs, "horizon", "entry", "start") if self.time else needs
         allowed += ("hazards",) * bool(self.competing)
-        if needless := [key for key in _KIND_KEYS if getattr(self, key) and key not in allowed]:
+        if needless := [key for key in _KIND_KEYS if getattr(self, key) not in (None, ()) and key not in allowed]:
             raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")
         if twice := repeated(value for group in self._groups for value in set(map(fold, group))):
             raise ValueError(f"{listed(twice)} is declared with two meanings")

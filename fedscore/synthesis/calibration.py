@@ -62,9 +62,10 @@ class NoisedCalibration(SummedQuery):
     """Whether the slopes are those within sites. The levels are always the consortium's."""
 
     def contributions(self, rows: Cohort, known: Known) -> Vectors:
-        model, own, values = known.context.outcome.rows, known.kept.get("model", 0.0) * self.own_intercept, []
+        model, values = known.context.outcome.rows, []
         for line in self.lines:
             eta = line.eta(known.context, rows)
+            own = known.kept.get(line.nuisance.kept("model"), 0.0) * self.own_intercept
             values.append(line.weights[0] * model.level_residuals(rows, eta, line.nuisance))
             values.append(line.weights[1] * model.residuals(rows, eta + own, line.nuisance) * line.standardised(eta))
         return Vectors(np.nan_to_num(values, nan=0.0))

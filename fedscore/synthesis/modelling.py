@@ -7,6 +7,7 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.synthesis.additive import AdditiveFit
+from fedscore.synthesis.baseline import measure_baseline
 from fedscore.synthesis.breeding import ChooseOffspring, parents_of, with_offspring
 from fedscore.synthesis.features import Features
 from fedscore.synthesis.patients import SyntheticModel
@@ -16,6 +17,8 @@ _SCREENING, _DEPENDENCE, _GRADIENTS = 0.2, 0.16, (0.14, 0.2, 0.3)
 """Shares of the allowance: for the first gradient, for the correlations, and for each later gradient."""
 ON_TRAINING_ALONE = 1 - _DEPENDENCE
 """The share that the held-out patients do not pay, since the correlations are measured on everyone."""
+_BASELINE = 0.15
+"""Of the gradients' shares, for measuring the baseline hazard again, where the census's is not a baseline."""
 _CHOICES = 0.25
 """Of the second of those later gradients, for the sites' own offspring, where the sites are large enough."""
 _LEAST_FOR_CHOICES = 40
@@ -34,7 +37,8 @@ def model_patients(
         return SyntheticModel(
             effects=nothing, dependence={}, dispersion=1, noise_ratio=0, own_intercepts=False, beyond_chance=False
         ), {}
-    first, second, third = (allowance * share for share in _GRADIENTS)
+    moved = _BASELINE * bool(context.binning.curves)
+    first, second, third = (allowance * (share * (1 - moved)) for share in _GRADIENTS)
     yield from fit.screen(allowance * _SCREENING)
     yield from fit.learn_dependence(allowance * _DEPENDENCE)
     yield from fit.step(first)
@@ -42,6 +46,7 @@ def model_patients(
     proposed = yield from _step_with_choices(fit, second, seed, sites)
     fit.widen(with_offspring(fit.population, fit.posterior, proposed, random))
     yield from fit.step(third)
+    curve = (yield from measure_baseline(fit, allowance * (moved * sum(_GRADIENTS)))) if moved else None
     posterior, basis = fit.posterior, fit.population.basis
     model = SyntheticModel(
         effects=basis.features(posterior.weights),
@@ -50,6 +55,7 @@ def model_patients(
         noise_ratio=posterior.noise_ratio,
         own_intercepts=fit.own_intercepts,
         beyond_chance=posterior.log_bayes_factor(basis) > math.log(_CONVINCING),
+        curve=curve,
         error_variance=posterior.error_variance(fit.population.values),
     )
     return model, fit.trends()

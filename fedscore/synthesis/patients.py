@@ -13,7 +13,7 @@ from fedscore.federation.local import LocalConsortium
 from fedscore.federation.rounds import Procedure
 from fedscore.records import Record
 from fedscore.scores.score import Score
-from fedscore.study.bins import BinCounts, Binning
+from fedscore.study.bins import BinCounts, Binning, RiskCurve
 from fedscore.synthesis.basis import Basis
 from fedscore.synthesis.dependence import Dependence, draw_predictors
 from fedscore.synthesis.features import Features
@@ -43,6 +43,8 @@ class SyntheticModel(Record):
     """Whether the effects are those within sites."""
     beyond_chance: bool
     """Whether the totals show that the predictors bear on the outcome at all."""
+    curve: RiskCurve | None = None
+    """With delayed entry or cause-specific hazards: the mean risk under these effects, which replaces the census's."""
     error_variance: float | None = None
     """How much sampling and noise together make an average patient's linear predictor vary from study to study."""
 
@@ -52,6 +54,8 @@ class SyntheticPatients:
 
     def __init__(self, real: StudyContext, model: SyntheticModel, seed: int, drawn_on: Binning | None = None) -> None:
         """`drawn_on` is the binning that the model was fitted on, if the study has since dropped predictors."""
+        if model.curve:
+            real = StudyContext(real.study, real.binning.model_copy(update={"curves": (model.curve,)}))
         self.real, self.model, self._seed = real, model, seed
         self.drawn_on = drawn_on or real.binning
 

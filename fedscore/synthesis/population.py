@@ -81,7 +81,7 @@ class Population:
         weights, through_level = np.zeros(self.size, np.float32), np.zeros((len(loadings), len(start)))
         for place, share in _SIMPSON:
             eta = first + place * (last - first)
-            nuisance = Nuisance(levels=model.nuisance(eta).levels, limit=query.nuisance.limit)
+            nuisance = model.nuisance(eta).model_copy(update={"limit": query.nuisance.limit})
             information = (share * model.information(eta, nuisance)).astype(np.float32)
             weights += information
             through_level += np.outer(loadings @ information, _means(values, information))

@@ -39,7 +39,7 @@ class AtAdditiveModel(BoundedQuery[Total]):
     def eta(self, rows: Cohort, known: Known) -> Floats:
         """Each row's linear predictor at this site."""
         (eta,) = self.model.values(known.context.binning, rows.columns, len(rows))
-        return np.asarray(eta + known.kept.get("model", 0.0) * self.own_intercept)
+        return np.asarray(eta + known.kept.get(self.nuisance.kept("model"), 0.0) * self.own_intercept)
 
     def demands(self) -> Demands:
         return Demands(self.model.terms, scores=1)
@@ -119,15 +119,19 @@ class OwnIntercept(AtAdditiveModel[Sums], KeptQuery):
         """One step of a Kalman filter."""
         residual, weight = total / self._scales
         weight, noise = max(weight, 0), 1 / (2 * self.rho * self._scales[0] ** 2) if self.rho else 0
-        before, variance = 0.0, _SITE_VARIANCE
+        before, variance, named = 0.0, _SITE_VARIANCE, self.nuisance.kept
         if self.own_intercept:
-            before, variance = known.kept.get("model", 0.0), known.kept.get("variance", variance) + _SITE_DRIFT
+            before, variance = (
+                known.kept.get(named("model"), 0.0),
+                known.kept.get(named("variance"), variance) + _SITE_DRIFT,
+            )
         gain = variance * weight / (variance * weight**2 + self.dispersion * weight + noise + 1e-9)
         found = {
             "model": before + np.clip(gain * residual, -_LONGEST_STEP, _LONGEST_STEP),
             "variance": variance * (1 - gain * weight),
         }
-        return found | ({} if self.own_intercept else {"null": found["model"]})
+        found |= {} if self.own_intercept else {"null": found["model"]}
+        return {named(name): value for name, value in found.items()}
 
     @property
     def _scales(self) -> Floats:

@@ -15,9 +15,12 @@ from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.population import bound_and_centre, leniency_at, whitening
 from fedscore.synthesis.posterior import SCALE_ERROR
 from fedscore.synthesis.queries import NoisedGradient, NoisedProducts
+from fedscore.synthesis.time_trend import FreeTrend, NoisedTimeTrend
 
 _HESSIAN, _GRADIENTS = 0.15, (0.3, 0.55)
 """Shares of the allowance."""
+_TIME_TREND = 0.12
+"""Taken off first, where the baseline hazard was measured beside the additive model."""
 _UNCLIPPED = 0.8
 """The share of the information that lies with patients whom the Hessian's bound leaves as they are."""
 _HELD_OUT_ERROR = 0.25
@@ -41,10 +44,13 @@ class Refitted:
 
 def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowance) -> Procedure[Refitted]:
     """Two rounds, from the weights that fit the synthetic patients."""
+    for_trend = allowance * (_TIME_TREND * bool(synthetic.model.curve))
+    allowance *= 1 - _TIME_TREND * bool(synthetic.model.curve)
     first, second = (allowance * share for share in _GRADIENTS)
     fit = _WhitenedFit(synthetic, start, allowance * sum(_GRADIENTS))
     at_start = fit.gradient(np.zeros(len(fit.centre)), first)
-    products, early_total = yield [fit.hessian(at_start, allowance * _HESSIAN), at_start]
+    trends = [NoisedTimeTrend.beside(at_start, each, for_trend.rho) for each in [synthetic.model.curve] if each]
+    products, early_total, *trend_totals = yield [fit.hessian(at_start, allowance * _HESSIAN), at_start, *trends]
     inverse, sampling = fit.inverse_and_sampling(at_start, products.total, allowance * _HESSIAN)
 
     # How far everyone's estimate may lie from the start. The constant is free.
@@ -60,6 +66,10 @@ def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowan
     early_noise += SCALE_ERROR**2 * np.mean(step**2) * np.eye(len(step))
     trust = late_noise @ np.linalg.pinv(early_noise + late_noise)
     estimate, noise = late + trust @ (early - late), late_noise - trust @ late_noise
+    if curve := synthetic.model.curve:
+        trend = FreeTrend.of(trend_totals[0].total, for_trend.variance, inverse, *fit.information(), curve)
+        noise = trend.turn @ noise @ trend.turn.T + trend.noise(estimate)
+        estimate, sampling, prior = trend.turn @ estimate, trend.turn @ sampling, prior + trend.doubt
     shrunk = prior @ np.linalg.solve(prior + noise, estimate)
     return Refitted(
         weights=start.weights + shrunk @ fit.mixing,
@@ -112,6 +122,11 @@ class _WhitenedFit:
         loadings = real @ at.loadings(synthetic.real, synthetic.cohort.columns, self.eta)
         inverse = np.linalg.pinv(each * (loadings * information) @ (real @ self._whitened).T, 1e-6)
         return inverse, inverse @ (each * self._dispersion * (loadings * information) @ loadings.T) @ inverse.T
+
+    def information(self) -> tuple[Floats, float]:
+        """The real patients' expected Hessian in the features, and that in a constant."""
+        weights = self._each * self._information
+        return (self._whitened * weights) @ self._whitened.T, float(weights.sum())
 
     def _features(self, combinations: Floats, constant: Floats) -> Features:
         on_terms = np.atleast_2d(combinations) / self._design.scale

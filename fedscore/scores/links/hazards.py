@@ -28,6 +28,8 @@ class Hazards(Link):
     """For each horizon, the probability of not having had the event when x is 0."""
     unit: str | None = None
     competing: bool = False
+    start: PositiveFloat | None = None
+    """The time from which the risks count, for a patient who has had no event by then, if that is not 0."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -35,6 +37,8 @@ class Hazards(Link):
             raise ValueError("give each horizon once, and one `event_free` for each")
         if (np.diff(np.array(self.event_free)[np.argsort(self.horizons)]) > 0).any():
             raise ValueError("`event_free` cannot rise with the horizon")
+        if min(self.horizons) <= (self.start or 0):
+            raise ValueError("each horizon must come after `start`")
         return self
 
     @property
@@ -64,9 +68,8 @@ class Hazards(Link):
 
     def title(self, outcome: str, event: str | None = None) -> str:
         when = self._when(self.horizons[0])
-        return f"{super().title(outcome, event)} by {when}" + (
-            ", allowing for competing events" if self.competing else ""
-        )
+        since = f" if event-free at {self._when(self.start)}" if self.start else ""
+        return f"{super().title(outcome, event)} by {when}{since}" + ", allowing for competing events" * self.competing
 
     def heading(self, column: str) -> str:
         horizon = dict(zip(self._by_column(), self.horizons, strict=True))[column]
@@ -78,7 +81,14 @@ class Hazards(Link):
         mine, theirs = known_unit(self.unit) if self.unit else None, declared.time_unit
         if mine and theirs and mine != theirs:
             raise InputError(f"the score's horizon is in {mine}, but the study's times are in {theirs}")
-        return declared.model_copy(update={"horizon": self.horizons, "unit": declared.unit if theirs else mine})
+        start = self.start or 0.0
+        if (start if declared.entry and declared.start is None else declared.start or 0) != start:
+            raise InputError(
+                f"the score's risks count from {self._when(start)}, but the study's from "
+                f"{self._when(declared.start or 0)}; declare `start = {digits(start)}` under [outcome]"
+            )
+        changes = {"horizon": self.horizons, "unit": declared.unit if theirs else mine}
+        return declared.model_copy(update=changes | {"start": start if declared.is_delayed else None})
 
     def _when(self, horizon: float) -> str:
         if not self.unit:

@@ -27,6 +27,8 @@ class Link(Record):
     """Whether x is a regression's linear predictor, with an intercept to fit, and not a bare total."""
     predicts: ClassVar[bool] = True
     """Whether it gives more than points, and so has a calibration."""
+    needs_competing: ClassVar[bool] = False
+    """Whether a risk rests also on a second linear predictor, that of the competing events."""
     has_scatter: ClassVar[bool] = False
     """Whether it holds the `scatter` of outcomes around predictions, for prediction intervals."""
     interval_name: ClassVar[str] = "95% interval"

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fedscore.federation.context import StudyContext
-from fedscore.study.bins import Binning
+from fedscore.study.bins import Binning, RiskCurve
 from fedscore.validation.private.cells.classes import Classes, counts_as_event
+from fedscore.validation.private.cells.exposures import Exposures
 from fedscore.validation.private.cells.lifetimes import Lifetimes
 from fedscore.validation.private.cells.moments import Moments
 
@@ -32,7 +33,7 @@ _LIGHT_TAIL = 3.2
 class Plan(NamedTuple):
     """A table's cells for the outcome, and about how many groups it can bear."""
 
-    cells: Classes | Lifetimes | Moments
+    cells: Classes | Exposures | Lifetimes | Moments
     groups: int
 
 
@@ -57,6 +58,9 @@ def plan_table(context: StudyContext, share: float, sd: float, residual_scale: f
     if outcome.hazard_intervals:
         statuses = 2 + bool(outcome.declared.competing)
         intervals = min(_INTERVALS * fineness / math.cbrt(statuses - 1), _MOST_INTERVALS)
+        if outcome.declared.is_delayed:
+            cells = _exposures(binning.curve, outcome.horizon or 0, intervals, statuses - 1)
+            return Plan(cells, groups(_TIMED_GROUPS / math.cbrt(statuses - 1)))
         ends = _interval_ends(binning, outcome.horizon or 0, intervals, _LAST_FOLLOWED[statuses])
         return Plan(Lifetimes(ends=ends, statuses=statuses), groups(_TIMED_GROUPS / math.cbrt(statuses - 1)))
     if outcome.link_type.has_scatter:
@@ -76,6 +80,17 @@ def _clip(binning: Binning, precision: float) -> float:
     tail = max(spread.edges[-1] - spread.centre, spread.centre - spread.edges[0]) / spread.scale
     wanted = 1.9 * precision**0.25 * max(tail / _LIGHT_TAIL, 1) ** 1.5
     return min(max(min(wanted, 2 * math.sqrt(precision)), _LEAST_CLIP), _MOST_CLIP)
+
+
+def _exposures(curve: RiskCurve, horizon: float, intervals: float, causes: int) -> Exposures:
+    """Intervals with about as many events each, one of which ends at the horizon."""
+    times, passed = np.array(curve.edges), np.cumsum([0, *curve.events]) / sum(curve.events)
+    before = float(np.interp(horizon, times, passed))
+    early, late = max(round(intervals * before), 1), math.ceil(intervals * (1 - before - _LEAST_LATE))
+    shares = np.append(np.linspace(0, before, early + 1)[1:-1], np.linspace(before, 1, max(late, 0) + 1)[1:])
+    edges = tuple(sorted({times[0], horizon, *np.interp(shares, passed, times).round(9).tolist()}))
+    hazards = np.maximum.accumulate(-np.log1p(-np.array([0, *curve.incidence])))
+    return Exposures(edges=edges, causes=causes, times=curve.edges, hazards=tuple(hazards.tolist()))
 
 
 def _interval_ends(binning: Binning, horizon: float, intervals: float, last: float) -> tuple[float, ...]:

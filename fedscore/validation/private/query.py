@@ -16,6 +16,7 @@ from fedscore.scores.score import Score
 from fedscore.validation.private.bootstrap import Noised
 from fedscore.validation.private.cells.cells import Histogram
 from fedscore.validation.private.cells.classes import Classes
+from fedscore.validation.private.cells.exposures import Exposures
 from fedscore.validation.private.cells.lifetimes import Lifetimes
 from fedscore.validation.private.cells.moments import Moments
 from fedscore.validation.private.cells.residual_bins import ResidualBins
@@ -56,7 +57,7 @@ class NoisedTable(SummedQuery):
     score: Score
     groups: AnySplit
     strata: AnySplit = ByScore()
-    cells: Annotated[Classes | Lifetimes | Moments | ResidualBins, Field(discriminator="kind")]
+    cells: Annotated[Classes | Exposures | Lifetimes | Moments | ResidualBins, Field(discriminator="kind")]
     centres: tuple[float, ...] = ()
     """For each group, the linear predictor from which its rows' own are measured; none if they are not wanted."""
     reaches: tuple[PositiveFloat, ...] = ()

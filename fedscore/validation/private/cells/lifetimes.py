@@ -114,15 +114,10 @@ class LifeTables(Outcomes):
 
     def incidence(self, groups: Sequence[int]) -> list[tuple[float, float]]:
         risks = ratio(self._weighted[0, groups].sum(axis=0).cumsum(), self.patients[0, groups].sum())
-        # Halfway between the running highest and lowest, the curve rises without being lifted by the noise.
-        rising = ((np.maximum.accumulate(risks) + np.minimum.accumulate(risks[::-1])[::-1]) / 2).clip(0, 1)
-        return [(end, round(risk, 4)) for end, risk in zip(self._ends, rising.tolist(), strict=False) if risk >= 0]
+        return incidence_curve(self._ends, risks)
 
     def trend(self, points: Floats) -> Floats:
-        line, events = self._cox(points), self._failed[0].sum(axis=0).clip(0)
-        rank = events.cumsum() - events / 2
-        middle = ratio(line.information @ rank, line.information.sum(axis=1))
-        return np.asarray((line.gradient * (rank - middle[:, None])).sum(axis=1) * np.sign(line.slope[0]))
+        return trend_over_time(self._cox(points), self._failed[0])
 
     @cached_property
     def _followed(self) -> Floats:
@@ -151,6 +146,20 @@ class LifeTables(Outcomes):
         overall = part.sum(axis=1, keepdims=True) / np.maximum(whole.sum(axis=1, keepdims=True), self._borrowed)
         own = (part + self._borrowed * overall) / (whole.clip(0) + self._borrowed)
         return np.asarray(own.clip(-_MOST_LEAVING, _MOST_LEAVING))
+
+
+def incidence_curve(ends: Sequence[float], risks: Floats) -> list[tuple[float, float]]:
+    """A curve through noised risks. Halfway between their running highest and lowest, it rises and is not lifted."""
+    rising = ((np.maximum.accumulate(risks) + np.minimum.accumulate(risks[::-1])[::-1]) / 2).clip(0, 1)
+    return [(end, round(risk, 4)) for end, risk in zip(ends, rising.tolist(), strict=False) if risk >= 0]
+
+
+def trend_over_time(line: Line, failed: Floats) -> Floats:
+    """Replicates of the score statistic for a slope that changes with time, given events by group and interval."""
+    events = failed.sum(axis=0).clip(0)
+    rank = events.cumsum() - events / 2
+    middle = ratio(line.information @ rank, line.information.sum(axis=1))
+    return np.asarray((line.gradient * (rank - middle[:, None])).sum(axis=1) * np.sign(line.slope[0]))
 
 
 def _remaining(rough: Line, points: Floats) -> Floats:
