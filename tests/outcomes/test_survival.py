@@ -17,9 +17,9 @@ PREDICTORS = ["age", "sex", "ph.ecog"]
 
 # f <- coxph(Surv(time, event > 0) ~ age + sex + ph.ecog + strata(site), d, eps = 1e-11)
 COX = [0.009307816784, -0.575351832930, 0.524747175414], [0.009477219349, 0.171817406143, 0.121357033479]
-# w <- finegray(Surv(time + 1, factor(event)) ~ age + sex + ph.ecog + site + strata(site), d, etype = "1")
-# coxph(Surv(fgstart, fgstop, fgstatus) ~ age + sex + ph.ecog + strata(site), w, weights = fgwt, robust = FALSE)
-FINE_GRAY = [0.00574841215, -0.41396200532, 0.34345732613], [0.01113748946, 0.20424414555, 0.13627833003]
+# w <- finegray(Surv(time + 1, factor(event)) ~ age + sex + ph.ecog + id + site + strata(site), d, etype = "1")
+# coxph(Surv(fgstart, fgstop, fgstatus) ~ age + sex + ph.ecog + strata(site), w, weights = fgwt, cluster = id)
+FINE_GRAY = [0.00574841215, -0.41396200532, 0.34345732613], [0.011599961917, 0.198100117316, 0.142671525353]
 LOG_LIKELIHOODS = {"survival": [-578.0624956, -561.7563443], "competing": [-435.0971935, -429.5592010]}
 
 
