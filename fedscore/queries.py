@@ -27,6 +27,7 @@ from fedscore.synthesis.time_trend import NoisedTimeTrend
 from fedscore.validation.external.queries import Applicability, Contrast
 from fedscore.validation.instability import PredictionMoments
 from fedscore.validation.life_table import LifeTable
+from fedscore.validation.net_benefit import NetBenefitSums
 from fedscore.validation.private.query import NoisedTable
 from fedscore.validation.private.site_levels import SiteLevels
 from fedscore.validation.proportional_hazards import Proportionality
@@ -34,6 +35,7 @@ from fedscore.validation.queries import PerformanceSums, PredictionHistogram
 from fedscore.validation.residuals import ResidualHistogram
 from fedscore.validation.site_queries import MissingCounts, SiteSizes
 from fedscore.validation.strata.queries import StratumMeasurement, StratumRecalibration, StratumSums
+from fedscore.validation.table_one import CharacteristicSums
 
 _REGISTERED: tuple[type[Query[Any]], ...] = (
     Census,
@@ -77,6 +79,8 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     OwnScoreSums,
     Applicability,
     Contrast,
+    NetBenefitSums,
+    CharacteristicSums,
     NoisedTable,
     SiteLevels,
     DriftStatus,

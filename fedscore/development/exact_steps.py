@@ -11,12 +11,15 @@ from fedscore.development.recommendation import members_of, recommend
 from fedscore.development.searching import search
 from fedscore.development.steps import Finished, Steps
 from fedscore.federation.context import StudyContext
-from fedscore.federation.rounds import Consortium, both, together
+from fedscore.federation.rounds import Consortium, ask, both, together
 from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
 from fedscore.scores.front import Member
 from fedscore.search.budgets import Budget
 from fedscore.study.search import Form
 from fedscore.study.study import Study
+from fedscore.validation.distribution import on_everyone
+from fedscore.validation.external.external_models import ExternalModel
+from fedscore.validation.external.queries import Applicability
 from fedscore.validation.sites import SiteGroups, assign_slots
 
 
@@ -45,6 +48,12 @@ class ExactSteps(Steps):
     def agree_binning(self) -> Agreement:
         return self.consortium.run(agree_binning(self.study, pooled=self._pooled), "Agreeing on cut points")
 
+    def take_up(self, context: StudyContext, rival: ExternalModel) -> list[str]:
+        checking = ask(Applicability(predictions=on_everyone(rival.given)))
+        self.consortium.run(checking, "Checking the existing score", context.binning)
+        self.rival = rival
+        return []
+
     def search(self, context: StudyContext, forms: tuple[Form, ...]) -> dict[Budget, Member]:
         """Search on all patients and, in the same rounds, without each fold of patients and of sites."""
         run, binning = self.consortium.run, context.binning
@@ -66,7 +75,7 @@ class ExactSteps(Steps):
 
     def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
         score, site_groups = members[final].score, self._site_groups if self.compare else None
-        evaluating = final_evaluation(context, members, self._slopes, final, self._repeats, site_groups)
+        evaluating = final_evaluation(context, members, self._slopes, final, self._repeats, site_groups, self.rival)
         comparing = between_sites(context, len(self.consortium.sites), score, final, self._repeats, site_groups)
         checking = contradicted_directions(context, score)
         ((calibrated, evidence), (spread, on_own_scores)), contradictions = self.consortium.run(

@@ -15,6 +15,8 @@ from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
 from fedscore.validation.distribution import distribute, on_everyone
 from fedscore.validation.evidence import Fields, by_stratum, describe, field, gathered, measure_with_calibration
+from fedscore.validation.external.comparison import weigh_up
+from fedscore.validation.external.external_models import ExternalModel
 from fedscore.validation.instability import instability_from_folds
 from fedscore.validation.measuring import SLOPE_ROUNDS, measure
 from fedscore.validation.proportional_hazards import proportional_hazards
@@ -38,6 +40,7 @@ def final_evaluation(
     final: Budget,
     repeats: Repeats,
     site_groups: SiteGroups | None,
+    rival: ExternalModel | None,
 ) -> Procedure[tuple[dict[Budget, Member], Fields]]:
     """The calibrated members, and the fields of their `Validation`. With no roster, only the headline figures."""
     out_of_fold = held_out(repeats.by_fold, [final])
@@ -66,6 +69,8 @@ def final_evaluation(
             "leaving_sites_out": (yield from measure_with_calibration(context, at_unseen_sites, SLOPE_ROUNDS + 1))[0]
         }
 
+    if out_of_fold and final != NULL:
+        measuring.append(weigh_up(context, out_of_fold, rival))
     if at_unseen_sites:
         measuring.append(leaving_sites_out())
     if out_of_fold and site_groups:

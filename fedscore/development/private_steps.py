@@ -25,6 +25,9 @@ from fedscore.synthesis.modelling import ON_TRAINING_ALONE, model_patients
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.redevelopment import instability_from_model
 from fedscore.validation.evidence import Fields
+from fedscore.validation.external.external_models import ExternalModel
+from fedscore.validation.external.private_procedure import survey_existing
+from fedscore.validation.private.comparison import Existing
 from fedscore.validation.private.front import measure_front
 from fedscore.validation.private.patients import describe_patients
 from fedscore.validation.sample_size import sample_size
@@ -33,6 +36,8 @@ Outcome = TypeVar("Outcome")
 
 _CENSUS, _MODEL, _REFIT, _CALIBRATION, _DESCRIPTION = 0.13, 0.65, 0.14, 0.04, 0.04
 """Shares of development's budget. What the held-out patients do not pay of the model's measures the front."""
+_SURVEY = 0.03
+"""From the model, to learn what an existing score predicts, if there is one to compare."""
 _MOVED_TO_REFIT = 0.35
 """From the model, where only a regression is asked for, since its weights are then the result."""
 
@@ -48,6 +53,7 @@ class PrivateSteps(Steps):
     _synthetic: SyntheticPatients
     _found: Found
     _for_front: Allowance
+    _existing: Existing | None = None
     _calibrated: Score | None = None
     """A score that has been calibrated on these patients already, if there is one."""
 
@@ -68,6 +74,15 @@ class PrivateSteps(Steps):
             raise TooNoisyError(f"whether the required predictor {name!r} varies")
         self._for_model = replace(self._for_model, rho=self._for_model.rho + census.rho - spent)
         return agreement
+
+    def take_up(self, context: StudyContext, rival: ExternalModel) -> list[str]:
+        allowance = self._allowance * _SURVEY
+        self._for_model = replace(self._for_model, rho=self._for_model.rho - allowance.rho)
+        self._existing, notes = self._run(
+            context, survey_existing(context, allowance, rival), "Checking the existing score"
+        )
+        self.rival = rival
+        return notes
 
     def search(self, context: StudyContext, forms: tuple[Form, ...]) -> dict[Budget, Member]:
         self._synthetic = synthetic = self.synthetic_patients(context)
@@ -139,7 +154,13 @@ class PrivateSteps(Steps):
             [members[budget].score for budget in measured],
             measured.index(final) if final in measured else None,
             adjusted=len(self.consortium.sites) > 1,
+            existing=self._existing,
         )
+        if self.rival and (found := evidence.get("rival")):
+            pooled = (
+                found.external.model_copy(update={"within_site": {}}) if evidence["site_adjusted"] else found.external
+            )
+            evidence["rival"] = self.rival.shown(found.model_copy(update={"external": pooled}))
         updated = zip(measured, figures, strict=True)
         return dict(members) | {
             budget: members[budget].model_copy(update={"cross_validation": own}) for budget, own in updated

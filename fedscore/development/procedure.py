@@ -12,8 +12,11 @@ from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.rounds import Consortium
 from fedscore.federation.site import one_thread
 from fedscore.scores.front import Front, Member
+from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget
 from fedscore.study.study import Study
+from fedscore.validation.external.adapting import adapted
+from fedscore.validation.external.external_models import external_model
 from fedscore.validation.findings import Validation, guarantee_of
 
 
@@ -26,12 +29,13 @@ def develop(
     site_level: bool = True,
     compare: bool = True,
     pooled: bool = False,
+    against: Score | None = None,
 ) -> Result:
     """Develop a score: with noise if the study is private, and else exactly.
 
-    With `compare`, an ordinary regression stands beside the front and the report's evidence is gathered. The other
-    options are for exact studies: `site_level` adds figures for single sites, and `pooled` is for a user who holds
-    every row.
+    With `compare`, an ordinary regression stands beside the front and the report's evidence is gathered. A score to
+    set it `against` needs the study that `study_against` gives. The other options are for exact studies: `site_level`
+    adds figures for single sites, and `pooled` is for a user who holds every row.
     """
     if study.is_private:
         steps: Steps = PrivateSteps(
@@ -41,21 +45,26 @@ def develop(
         steps = ExactSteps(
             consortium, study, seed, compare, leave_sites_out=leave_sites_out, site_level=site_level, pooled=pooled
         )
-    return take_steps(steps)
+    return take_steps(steps, against)
 
 
-def take_steps(steps: Steps) -> Result:
+def take_steps(steps: Steps, against: Score | None = None) -> Result:
     """The whole method."""
     study = steps.study
     with one_thread():
         agreement = steps.agree_binning()
         context = study_context(study, agreement.binning)
+        notes_on_rival = _take_up(steps, context, against) if against else []
         forms, notes_on_forms = forms_to_search(context, steps.compare)
         members = steps.search(context, forms)
         chosen = _choose(steps, context, members)
         members, evidence, notes = steps.finish(context, members, chosen or NULL)
 
     members = {budget: _naming_rare_levels(each, agreement.rare_levels) for budget, each in members.items()}
+    if against and not chosen:
+        notes_on_rival.append(
+            f"There is no useful score to set against {against.name!r}; `fedscore validate` measures it."
+        )
     front = _front(members, chosen, study.is_private)
     validation = Validation(
         patients=agreement.binning.patients,
@@ -63,7 +72,7 @@ def take_steps(steps: Steps) -> Result:
         sites=len(steps.consortium.sites),
         rounds=steps.consortium.rounds,
         recommended=front.recommended,
-        notes=(*agreement.notes, *notes_on_forms, *notes),
+        notes=(*agreement.notes, *notes_on_forms, *notes_on_rival, *notes),
         **guarantee_of(study, steps.consortium.simulated),
         **evidence,
     )
@@ -75,9 +84,16 @@ def take_steps(steps: Steps) -> Result:
         study,
         agreement.binning,
         steps.seed,
+        against=against,
         synthetic_model=steps.synthetic_model,
         without_predictors=members[NULL].score,
     )
+
+
+def _take_up(steps: Steps, context: StudyContext, against: Score) -> list[str]:
+    notes: list[str] = []
+    rival = external_model(context, adapted(against, context.study, notes.append))
+    return notes + steps.take_up(context, rival)
 
 
 def _choose(steps: Steps, context: StudyContext, members: Mapping[Budget, Member]) -> Budget | None:

@@ -15,6 +15,7 @@ from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.synthesis.patients import SyntheticModel
 from fedscore.validation.findings import VALIDATION_FILE, Validation
+from fedscore.validation.text import comparison_text
 
 RUN_FILE = "run.json"
 
@@ -30,6 +31,7 @@ class Run(Record):
     seed: int
     tables: tuple[str, ...] = ()
     synthetic_model: SyntheticModel | None = None
+    against: Score | None = None
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,8 @@ class Result(ShownAsText):
         Of a simulation: each site's own score, by its name. They are exact, also in a private study.
     synthetic_model : record or None
         Of a private study: what its synthetic patients are drawn from, for later edits and searches.
+    against : Score or None
+        The existing score that it was set against. `validation.rival` holds the comparison.
     without_predictors : Score or None
         The score that gives every patient the average. It is not saved.
 
@@ -78,6 +82,7 @@ class Result(ShownAsText):
     tables: tuple[str, ...] = ()
     own_scores: dict[str, Score] = field(default_factory=dict)
     synthetic_model: SyntheticModel | None = None
+    against: Score | None = None
     without_predictors: Score | None = field(default=None, compare=False)
 
     @classmethod
@@ -108,7 +113,18 @@ class Result(ShownAsText):
         run, validation = read(Run, RUN_FILE), read(Validation, VALIDATION_FILE)
         score, front = read(Score, SCORE_FILE), read(Front, FRONT_FILE)
         own = {each.own.site: each for each in stored_own_scores(Path(folder)).values() if each.own}
-        return cls(score, front, validation, run.study, run.binning, run.seed, run.tables, own, run.synthetic_model)
+        return cls(
+            score,
+            front,
+            validation,
+            run.study,
+            run.binning,
+            run.seed,
+            run.tables,
+            own,
+            run.synthetic_model,
+            run.against,
+        )
 
     @property
     def useful(self) -> bool:
@@ -139,10 +155,11 @@ class Result(ShownAsText):
             seed=self.seed,
             tables=self.tables,
             synthetic_model=self.synthetic_model,
+            against=self.against,
         )
         records = {SCORE_FILE: self.score, FRONT_FILE: self.front, RUN_FILE: run}
         others = {name: record.to_json() for name, record in records.items()} | site_files(self.own_scores)
-        save_report(Subject(self.score, self.validation, self.study, self.front), Path(folder), others)
+        save_report(Subject(self.score, self.validation, self.study, self.front, self.against), Path(folder), others)
         for stale in stored_own_scores(Path(folder)).keys() - {Path(folder, name) for name in others}:
             stale.unlink()
 
@@ -155,6 +172,7 @@ class Result(ShownAsText):
             paragraphs += [
                 f"{unseen}, with 95% intervals (the slope is from before calibration)",
                 validation.table(figures),
+                *comparison_text(validation, "the new score"),
             ]
             paragraphs += filter(None, [validation.projection])
         if validation.instability:

@@ -13,6 +13,7 @@ from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.synthesis.patients import SyntheticModel
 from fedscore.validation.evidence import Fields
+from fedscore.validation.external.external_models import ExternalModel
 
 
 class Finished(NamedTuple):
@@ -29,12 +30,19 @@ class Steps(ABC):
     synthetic_model: SyntheticModel | None = None
     """What a private study keeps for later edits and searches."""
 
+    rival: ExternalModel | None = None
+    """An existing score, once it has been taken up."""
+
     def __init__(self, consortium: Consortium, study: Study, seed: int, compare: bool) -> None:
         self.consortium, self.study, self.seed, self.compare = consortium, study, seed, compare
 
     @abstractmethod
     def agree_binning(self) -> Agreement:
         """Cut points, ranges and imputed values."""
+
+    @abstractmethod
+    def take_up(self, context: StudyContext, rival: ExternalModel) -> list[str]:
+        """Make an existing score the `rival`, or refuse it before the search has begun. Gives any notes on it."""
 
     @abstractmethod
     def search(self, context: StudyContext, forms: tuple[Form, ...]) -> dict[Budget, Member]:

@@ -124,8 +124,9 @@ class Continuous(Outcome):
         # The gain is already in proportion to the variance explained.
         return for_measurement(parameters, deviance)
 
-    def can_validate(self, link: Link) -> bool:
-        return self.is_predicted_by(link)
+    @classmethod
+    def can_validate(cls, link: Link) -> bool:
+        return cls.is_predicted_by(link)
 
     @classmethod
     def with_events(cls, binning: Binning) -> Binning:

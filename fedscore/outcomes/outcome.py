@@ -273,9 +273,10 @@ class Outcome(ABC):
         shares = [count / self.binning.patients for count in self.binning.outcome.counts]
         return None if risk is None else for_classes(parameters, -math.expm1(-deviance), shares, risk)
 
-    def can_validate(self, link: Link) -> bool:
+    @classmethod
+    def can_validate(cls, link: Link) -> bool:
         """Whether a score from elsewhere with this link can be measured. Points and tables of risks rank any event."""
-        return self.is_predicted_by(link) or not link.from_regression
+        return cls.is_predicted_by(link) or not link.from_regression
 
     @classmethod
     def is_predicted_by(cls, link: Link) -> bool:

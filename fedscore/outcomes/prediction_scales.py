@@ -19,8 +19,13 @@ from fedscore.terms.grammar import digits, significant
 THRESHOLDS = np.array([0.1, 0.2, 0.5, 1, 2, 3, 4, 5, 7.5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 90, 95]) / 100
 """The risks at which a decision might be taken."""
 
-THRESHOLD_EDGES = np.log(THRESHOLDS / (1 - THRESHOLDS)) - 1e-9
-"""Their log odds, a little lower, so that a risk that is exactly on a threshold reaches it."""
+
+def threshold_edges(risks: Floats) -> Floats:
+    """Their log odds, a little lower, so that a risk that is exactly on a threshold reaches it."""
+    return np.asarray(np.log(risks / (1 - risks)) - 1e-9)
+
+
+THRESHOLD_EDGES = threshold_edges(THRESHOLDS)
 
 _BANDS_PER_UNIT, _BANDS_EACH_SIDE = 4, 16
 """A measurement's finest bands are about a quarter of its standard deviation wide, and reach four each way."""

@@ -223,7 +223,8 @@ class Survival(Outcome):
         events = self.binning.outcome.counts[1] / self.binning.patients
         return None if risk is None else for_time_to_event(parameters, -math.expm1(-deviance), events, risk)
 
-    def can_validate(self, link: Link) -> bool:
+    @classmethod
+    def can_validate(cls, link: Link) -> bool:
         # A logistic score's risk is taken to be by the study's horizon.
         return isinstance(link, Logistic) or super().can_validate(link)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from jinja2 import FileSystemLoader
 
 from fedscore.report.cohort import cohort_section
+from fedscore.report.comparison import comparison_section
 from fedscore.report.distribution import distribution_section
 from fedscore.report.drawing import styled
 from fedscore.report.forests import sites_section, subgroups_section
@@ -17,6 +18,7 @@ from fedscore.report.performance import decisions_section, performance_section
 from fedscore.report.safety import safety_section
 from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
+from fedscore.report.table_one import table_one_section
 from fedscore.report.uncertainty import uncertainty_section
 from fedscore.report.variables import variables_section
 from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
@@ -29,6 +31,7 @@ REPORT_FILE, FIGURES = "report.html", "figures"
 _ON_THE_SCORE = (
     performance_section,
     decisions_section,
+    comparison_section,
     sites_section,
     own_scores_section,
     subgroups_section,
@@ -37,6 +40,7 @@ _ON_THE_SCORE = (
 _ON_THE_STUDY = (
     front_section,
     cohort_section,
+    table_one_section,
     variables_section,
     uncertainty_section,
     safety_section,

@@ -20,9 +20,10 @@ from fedscore.report.subject import Figure, Section, Subject, percent, sentence_
 from fedscore.scores.performance import Performance, metric_title
 from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import Calibration, Group
+from fedscore.validation.text import net_benefit_rows
 
 
-def _figures_table(columns: dict[str, Performance], where: str) -> Table:
+def figures_table(columns: dict[str, Performance], where: str) -> Table:
     """Every figure of some performances, side by side; those within sites first."""
 
     def cells(side: str) -> dict[str, list[str]]:
@@ -63,8 +64,11 @@ def performance_section(subject: Subject) -> Section | None:
         about += " A figure is not estimable where the noise, or too few events, would leave its interval too wide."
     if validation.horizon:
         span = "all but the last of follow-up" if subject.private else "all follow-up"
-        about += f" C and the slope are over {span}; the rest are at the horizon, weighted for censoring."
+        about += f" C and the slope are over {span}; the rest, Uno's C too, are up"
+        about += " to the horizon and weighted for censoring."
         about += f" {validation.projection}".rstrip()
+    if "scaled_brier" in performance.pooled:
+        about += " The scaled Brier score is the share of error saved against giving everyone the observed risk."
     if "calibration_intercept" in performance.pooled:
         scale = (
             "log odds" if subject.has_events else "linear predictor" if subject.score.link.scale_name else "predictions"
@@ -78,15 +82,7 @@ def performance_section(subject: Subject) -> Section | None:
         )
     if subject.study.outcome.levels:
         about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."
-    parts: list[Block | list[Figure]] = [about.strip(), _figures_table(columns, validation.within_sites)]
-    if rival := validation.rival:
-        rows = [(metric_title(name), each.text()) for name, each in rival.difference.items()]
-        paired = "on the same patients" if subject.private and not subject.has_events else "paired by patient"
-        where = f" Discrimination is {validation.within_sites}." * bool(validation.within_sites and subject.has_events)
-        parts += [
-            f"The differences, {subject.score.name} less {rival.name}, are {paired}.{where}",
-            Table([("figure", "difference (95% interval)"), *rows], "<>"),
-        ]
+    parts: list[Block | list[Figure]] = [about.strip(), figures_table(columns, validation.within_sites)]
     if (calibration := validation.calibration) and _plotted(calibration):
         parts.append([_calibration(subject, calibration)])
     return Section("performance", "Discrimination and calibration", parts)
@@ -112,9 +108,31 @@ def _on_sites(subject: Subject) -> str:
 
 def decisions_section(subject: Subject) -> Section | None:
     """Sensitivity, specificity and predictive values at each threshold, and the decision curve."""
-    calibration = subject.validation.calibration
-    if not calibration or not calibration.thresholds:
-        return None
+    validation, calibration, parts = subject.validation, subject.validation.calibration, list[Block | list[Figure]]()
+    if calibration and calibration.thresholds:
+        about = (
+            f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
+        )
+        if subject.private:
+            about += "where too few patients lie between it and the next to stand out from the noise."
+        else:
+            about += "where it would set apart fewer than ten patients with the event, or ten without."
+        curves = [_decision_curve(subject, calibration)] if len(calibration.net_benefit) > 1 else []
+        parts += [about, thresholds_table(calibration), curves]
+    if benefits := validation.net_benefit:
+        about = (
+            "Net benefit at the study's thresholds, with 95% intervals: the true positives for each patient, less the "
+            "false positives times the threshold's odds. Treating none gives 0."
+        )
+        if not subject.private and any(each.score.value is None for each in benefits):
+            about += " It is not estimable where one to nine patients lie on one side of the threshold."
+        rows = net_benefit_rows(subject.short_name, benefits, validation.rival)
+        parts += [about, Table(rows, "<" + ">" * len(benefits))]
+    return Section("decisions", "Decisions", parts) if parts else None
+
+
+def thresholds_table(calibration: Calibration) -> Table:
+    """What follows from flagging everyone at or above each threshold."""
     rows = [
         (
             each.label,
@@ -136,13 +154,7 @@ def decisions_section(subject: Subject) -> Section | None:
         "negative predictive value",
         "F1",
     )
-    about = f"{subject.basis}: flagging everyone at or above a threshold, with 95% intervals. A threshold is left out "
-    if subject.private:
-        about += "where too few patients lie between it and the next to stand out from the noise."
-    else:
-        about += "where it would set apart fewer than ten patients with the event, or ten without."
-    curves = [_decision_curve(subject, calibration)] if len(calibration.net_benefit) > 1 else []
-    return Section("decisions", "Decisions", [about, Table([header, *rows], "<>>>>>>"), curves])
+    return Table([header, *rows], "<>>>>>>")
 
 
 def _rival(subject: Subject) -> tuple[str, Calibration]:
@@ -165,7 +177,9 @@ def _calibration(subject: Subject, calibration: Calibration) -> Figure:
     axes.plot(limits, limits, color=GREY, linestyle="--", linewidth=0.9, label="Perfect")
     if calibration.curve:
         axes.plot(
-            *np.transpose(calibration.curve), color=BLUE, label=wrapped(subject.score.name, 22, 1) if name else "LOESS"
+            *np.transpose(calibration.curve),
+            color=BLUE,
+            label=wrapped(sentence_case(subject.short_name), 22, 1) if name else "LOESS",
         )
     if rival.curve:
         axes.plot(*np.transpose(rival.curve), color=ORANGE, linestyle="-.", label=name)
@@ -204,7 +218,7 @@ def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
         marker="o",
         markersize=2.5,
         markevery=slice(1, None),
-        label=wrapped(subject.score.name, 22, 1) if name else "The score",
+        label=wrapped(sentence_case(subject.short_name), 22, 1) if name else "The score",
     )
     if rival.net_benefit:
         axes.plot(*np.transpose([(0, risk), *rival.net_benefit]), color=ORANGE, linestyle="-.", label=name)

@@ -9,8 +9,10 @@ from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import heading
 from fedscore.scores.score import Score
+from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
+from fedscore.validation.external.adapting import name_in
 from fedscore.validation.findings import Group, Stratum, Validation
 
 
@@ -62,6 +64,24 @@ class Subject:
             return "risk"
         declared = self.study.outcome
         return heading(self.score.outcome, Predictor(label=self.score.label or declared.label, unit=declared.unit))
+
+    @property
+    def short_name(self) -> str:
+        """What the score is called beside others."""
+        return self.score.name if self.front is None else "the new score"
+
+    @property
+    def variables(self) -> dict[str, Variable]:
+        """The predictors that the score asks for, by their names in the study."""
+        return {
+            name_in(self.study.predictors, name) or name: self.score.predictors[name] for name in self.score.variables
+        }
+
+    def heading(self, name: str) -> str:
+        """One of the study's predictors, with its label and unit. The score supplies any that the study lacks."""
+        read = self.study.predictors[name]
+        own = self.variables.get(name, read)
+        return heading(name, Predictor(label=read.label or own.label, unit=read.unit or own.unit))
 
     def label(self, name: str) -> str:
         """What the study, or else the score, calls a predictor."""

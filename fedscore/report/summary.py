@@ -83,8 +83,14 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
         if front.splines and front.splines.cross_validation:
             text += f" ({front.splines.cross_validation.headline[1].text(interval=False)} with splines)"
         text += ", which was fitted under the same noise and may do better without it" * subject.private
-    if rival:
+    if rival and front is None:
         text += f", against {rival.external.headline[1].text(interval=False)} for {rival.name}"
+    elif rival:
+        pooled = several and not rival.external.within_site
+        own = f"pooled over the sites, it has {performance.pooled[name].text(interval=False)} and " if pooled else ""
+        text += f"; {own}{rival.name} has {rival.external.headline[1].text(interval=False)}"
+        if difference := rival.difference.get(name):
+            text += f", a difference of {difference.text()}"
     return f"{who}, {text}."
 
 

@@ -18,6 +18,7 @@ from fedscore.validation.sites import SiteGroups, cohorts, forest
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 from fedscore.validation.subgroups import profile, subgroup
+from fedscore.validation.table_one import table_one
 
 Fields: TypeAlias = dict[str, Any]
 
@@ -63,7 +64,7 @@ def by_stratum(
 
 
 def describe(context: StudyContext, site_groups: SiteGroups, score: Score) -> Procedure[Fields]:
-    """The patients: in all, at each site, and by each of the score's variables."""
+    """The patients: in all, at each site, by each of the score's variables, and in Table 1."""
     shaped = yield from hazard_shapes(context, on_everyone(score))
     outcome, predictions = context.outcome, shaped.given_to(on_everyone(score))
 
@@ -82,5 +83,7 @@ def describe(context: StudyContext, site_groups: SiteGroups, score: Score) -> Pr
             zip(("cohort", "mostly_missing"), (yield from cohorts(context, site_groups, predictions)), strict=True)
         )
 
-    fields = yield from gathered([overall(), profiles(), *([sites()] if site_groups.sized else [])])
+    fields = yield from gathered(
+        [overall(), profiles(), table_one(context, score, site_groups.slots), *([sites()] if site_groups.sized else [])]
+    )
     return fields | {"short_sites": shaped.short_sites or None}

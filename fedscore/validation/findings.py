@@ -10,7 +10,7 @@ from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.printing.text import counted
 from fedscore.study.study import Study
 from fedscore.validation.proportional_hazards import ProportionalHazards
-from fedscore.validation.text import performance_table
+from fedscore.validation.text import comparison_text, performance_table
 
 VALIDATION_FILE = "validation.json"
 
@@ -54,6 +54,49 @@ class Calibration(Record):
     net_benefit: Curve = ()
     risk: float | None = None
     """In a private study, the risk among the patients of `net_benefit`."""
+
+
+class NetBenefit(Record):
+    """The net benefit, for each patient, of treating those whose risk reaches a threshold that the study names."""
+
+    threshold: float
+    score: Estimate = Estimate()
+    treat_all: Estimate = Estimate()
+    over_treat_all: Estimate = Estimate()
+    rival: Estimate | None = None
+    over_rival: Estimate | None = None
+
+
+class Summary(Record):
+    """One predictor in one column of Table 1. What the small-cell rule withholds is None."""
+
+    mean: float | None = None
+    sd: float | None = None
+    quartiles: tuple[float, float, float] | None = None
+    """In a private study they stand for the mean and the standard deviation, since its tails are hidden."""
+    shares: tuple[float | None, ...] = ()
+    """Of each of the levels, among the patients who have a value."""
+    missing: float | None = None
+    """The share with no value, from a count that is rounded to tens."""
+
+
+class Characteristic(Record):
+    """One predictor in Table 1."""
+
+    name: str
+    levels: tuple[str, ...] = ()
+    """A category's; or, in a private study, a number's bands."""
+    columns: tuple[Summary, ...]
+
+
+class TableOne(Record):
+    """The patients' characteristics."""
+
+    columns: tuple[str, ...]
+    patients: tuple[int, ...]
+    rows: tuple[Characteristic, ...]
+    noise: float | None = None
+    """In a private study, about the standard deviation of the noise in a share of the smallest column."""
 
 
 class Stratum(Record):
@@ -174,6 +217,7 @@ class Rival(Record):
 
     name: str
     external: Performance
+    """In a private development it has only pooled figures, and the differences are of those."""
     calibration: Calibration | None = None
     difference: dict[str, Estimate]
     """The first score's figures less this one's, paired by patient."""
@@ -220,6 +264,12 @@ class Validation(Record):
         The metrics with each site left out of the search in turn, if that was done.
     external : Performance or None
         The metrics of an external validation.
+    rival : record or None
+        The score that it was set against: its metrics under `external`, and the paired `difference` in each.
+    net_benefit : tuple of records
+        At each `threshold` that the study names: that of the `score` and of `treat_all`, and the differences.
+    table_1, table_1_by_site : record or None
+        The patients' characteristics, by outcome and by site.
     privacy : Guarantee or None
         A private study's `epsilon` and `delta`, and whether its noise was `simulated`. Its counts hold noise.
     instability : record or None
@@ -260,6 +310,9 @@ class Validation(Record):
     leaving_sites_out: Performance | None = None
     external: Performance | None = None
     rival: Rival | None = None
+    net_benefit: tuple[NetBenefit, ...] = ()
+    table_1: TableOne | None = None
+    table_1_by_site: TableOne | None = None
     calibration: Calibration | None = None
     by_site: Forest | None = None
     """From leaving sites out where that was done."""
@@ -346,7 +399,7 @@ class Validation(Record):
         return performance_table(performance, self.within_sites)
 
     def __str__(self) -> str:
-        figures = [self.table(self.performance)] if self.performance else []
+        figures = [self.table(self.performance), *comparison_text(self, "the score")] if self.performance else []
         return "\n\n".join([self.basis, *figures, *filter(None, [self.projection]), *self.on_privacy, *self.notes])
 
     @property

@@ -47,9 +47,14 @@ class Strata:
         )
 
     @property
+    def measured(self) -> list[list[int]]:
+        """The strata but that of missing values, which comes last if there is one."""
+        return [run for run in self.bins if run != [self.missing_bin]]
+
+    @property
     def labels(self) -> list[str]:
         """Each stratum in words."""
-        known = [run for run in self.bins if run != [self.missing_bin]]
+        known = self.measured
         if self.binned.groups:
             levels = [*self.binned.groups, ()]
             labels = [", ".join(level for each in run for level in levels[each]) for run in known]
@@ -101,7 +106,7 @@ def profile(context: StudyContext, predictions: Predictions, name: str) -> Proce
     )
     if binned.groups:
         return Profile(name=name, labels=tuple(strata.labels), observed=observed)
-    known = slice(sum(run != [strata.missing_bin] for run in strata.bins))
+    known = slice(len(strata.measured))
     patients, values = (
         totals.population[known].round(6) + 1e-12,
         np.array([each.value for each in observed[known]], float),

@@ -29,9 +29,9 @@ from fedscore.study.bins import Binning
 from fedscore.study.study import Study, with_privacy
 from fedscore.validation.external.validate import validate_across
 
-TIMED = {"time": "days", "event": 1, "non_event": 0, "horizon": 10}
+TIMED = {"time": "days", "event": 1, "non_event": 0, "horizon": 10, "thresholds": [0.35]}
 OUTCOMES = {
-    "binary": {"column": "died", "event": 1, "non_event": 0},
+    "binary": {"column": "died", "event": 1, "non_event": 0, "thresholds": [0.35]},
     "continuous": {"column": "stay"},
     "ordinal": {"column": "grade", "levels": [0, 1, 2]},
     "survival": {"column": "ended", **TIMED},

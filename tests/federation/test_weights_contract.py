@@ -13,10 +13,11 @@ from fedscore.study.bins import Weighting
 COUNTS_OF_PATIENTS = {
     **dict.fromkeys(["sizing", "gaps", "spreading", "applicability", "redundancy"], ("*",)),
     **dict.fromkeys(["derivatives", "recalibration", "stratum recalibration"], ("patients",)),
-    **dict.fromkeys(["measurement", "stratum measurement", "contrast"], ("*patients",)),
+    **dict.fromkeys(["measurement", "stratum measurement", "contrast", "net benefit"], ("*patients",)),
     "term screen": ("sum_of_*",),
     "tallying": ("patients", "events"),
     "following": ("events",),
+    "characteristics": ("patients", "measured"),
     "hazard shape": ("*sites",),
 }
 """Fields that decide what may be shown or tried, and so go by patients. Those of the census do too."""

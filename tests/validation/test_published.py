@@ -38,6 +38,7 @@ def gbsg():
         predictors=PREDICTORS,
     )
     outcome = {"kind": "survival", "column": "cens", "time": "years", "event": 1, "non_event": 0}
+    outcome["thresholds"] = [0.23, 0.4, 0.6]
     study = Study(name="gbsg", outcome=outcome, predictors=PREDICTORS)
     return validate(score, study, {"gbsg": load_gbsg2().eval("years = time / 365.25")}).validation
 
@@ -54,3 +55,14 @@ def test_the_scaled_brier_score_against_r(gbsg):
     # Score(list(g$risk), Surv(years, rfs) ~ 1, g, times = 5, summary = "ipa")
     assert gbsg.external.pooled["brier"].value == pytest.approx(0.22410, abs=1e-5)
     assert gbsg.external.pooled["scaled_brier"].value == pytest.approx(0.103348, abs=1e-5)
+
+
+def test_net_benefit_against_r(gbsg):
+    # sapply(c(.23, .4, .6), function(t) {
+    #   free <- summary(survfit(Surv(years, rfs) ~ 1, g[g$risk >= t, ]), times = 5)$surv
+    #   mean(g$risk >= t) * (1 - free - free * t / (1 - t)) })
+    assert [each.score.value for each in gbsg.net_benefit] == pytest.approx(
+        [0.3615002, 0.2042416, 0.08074445], abs=1e-6
+    )
+    assert round(gbsg.net_benefit[0].score.value, 3) == 0.362
+    assert gbsg.net_benefit[0].over_treat_all.value == pytest.approx(0)

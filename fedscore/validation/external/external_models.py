@@ -9,16 +9,17 @@ from scipy.special import logit
 from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
-from fedscore.outcomes import Outcome
+from fedscore.outcomes import Outcome, outcome_class
 from fedscore.scores.links import Logistic
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import points_text
 from fedscore.scores.same_event import check_same_event
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.structure.enumeration import attainable
+from fedscore.study.outcome import Declaration
 from fedscore.terms import apply, number
 from fedscore.validation.external.total_range import total_range
-from fedscore.validation.findings import Calibration, Group, Stratum, Validation
+from fedscore.validation.findings import Calibration, Group, Rival, Stratum, Validation
 
 _RANKING = {"auc", "c_index", "uno_c", "dxy"}
 """The figures that need only the order of patients."""
@@ -64,6 +65,13 @@ class ExternalModel:
         }
         return Performance(**sides)
 
+    def shown(self, rival: Rival) -> Rival:
+        """Its findings as the second score: its figures and thresholds, and its curves if it gives risks."""
+        calibration = rival.calibration and rival.calibration.model_copy(update={"groups": ()})
+        if calibration and not self.predicts:
+            calibration = Calibration(thresholds=calibration.thresholds) if self.card else None
+        return rival.model_copy(update={"external": self.figures(rival.external), "calibration": calibration})
+
     def trimmed(self, validation: Validation) -> Validation:
         """The findings, without any that describe the stand-in's risks."""
         if self.predicts or not validation.external:
@@ -84,17 +92,22 @@ class ExternalModel:
             "subgroups": {name: ranked(strata) for name, strata in validation.subgroups.items()},
             "distribution": tuple(map(observed, validation.distribution)) if self.card else (),
             "incidence": validation.incidence if self.card else (),
+            "net_benefit": (),
         }
         return validation.model_copy(update=kept)
 
 
+def check_measurable(score: Score, declared: Declaration) -> None:
+    """Refuse a score that predicts another kind of outcome, or the opposite event."""
+    check_same_event(score, declared)
+    if not outcome_class(declared).can_validate(score.link):
+        raise InputError(f"{score.name!r} cannot be validated on a {declared.kind} outcome: it gives {score.gives!r}")
+
+
 def external_model(context: StudyContext, score: Score) -> ExternalModel:
     """Make a score, in the study's own coding, ready to be measured on this outcome."""
-    check_same_event(score, context.study.outcome)
+    check_measurable(score, context.study.outcome)
     outcome, link = context.outcome, score.link
-    if not outcome.can_validate(link):
-        kind = context.study.outcome.kind
-        raise InputError(f"{score.name!r} cannot be validated on a {kind} outcome: it gives {score.gives!r}")
     if link.from_regression:
         return ExternalModel(score, score)
     plain = {"bands": (), "uncertainty": None}

@@ -12,6 +12,7 @@ from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Consortium, Procedure, both, together
+from fedscore.outcomes import Outcome
 from fedscore.scores.score import Score
 from fedscore.study.search import Search
 from fedscore.study.study import Study
@@ -20,21 +21,22 @@ from fedscore.validation.external.adapting import adapted
 from fedscore.validation.external.external_models import ExternalModel, external_model
 from fedscore.validation.external.procedure import declared_for
 from fedscore.validation.external.queries import MOST_WILD, absurd_predictions
-from fedscore.validation.findings import Calibration, Rival, Validation, guarantee_of
+from fedscore.validation.findings import Validation, guarantee_of
 from fedscore.validation.private.bands import Marks
 from fedscore.validation.private.columns import clear_profiles, profiles
-from fedscore.validation.private.comparison import differences, paired_errors
+from fedscore.validation.private.comparison import Existing, compared, paired_errors
 from fedscore.validation.private.patients import described
 from fedscore.validation.private.score import Measured, measure_tables
 from fedscore.validation.private.site_levels import adjusted_for_site
 from fedscore.validation.private.splits import ByScore
 from fedscore.validation.private.survey import patients_scored, survey
 from fedscore.validation.private.table import Measuring
+from fedscore.validation.private.table_one import by_outcome, clear_characteristics, private_table_one
 from fedscore.validation.queries import HISTOGRAM_EDGES
 
 _CENSUS_SHARE, _SURVEY_SHARE, _COUNTING_SHARE = 0.16, 0.12, 0.02
 """Of the allowance. They only prepare the tables, which have the rest."""
-_PROFILE_SHARE, _PAIRING_SHARE = 0.1, 0.12
+_PROFILE_SHARE, _TABLE_ONE_SHARE, _PAIRING_SHARE = 0.1, 0.05, 0.12
 """Of the tables' allowance, where they are asked for. The scores share the rest equally."""
 _ADJUSTED_SHARE = 0.55
 """Of a score's allowance, for its figures within sites, if there are several."""
@@ -124,43 +126,56 @@ def _measure(
     """Two rounds at most: the pooled tables, and then those within sites."""
     first = measurings[0]
     clear = clear_profiles(first, allowance * _PROFILE_SHARE)
+    for_table = allowance * _TABLE_ONE_SHARE
+    characteristics = clear_characteristics(first.context, models[0].given, for_table)
+    describing = _PROFILE_SHARE * bool(clear) + _TABLE_ONE_SHARE * bool(characteristics)
     # A measurement's noise outweighs its sampling error, so pairing would not earn its share.
     with_pairing = len(models) > 1 and not first.context.outcome.link_type.has_scatter
-    each = allowance * ((1 - _PROFILE_SHARE * bool(clear) - _PAIRING_SHARE * with_pairing) / len(models))
+    each = allowance * ((1 - describing - _PAIRING_SHARE * with_pairing) / len(models))
     scoring = (
         _measure_one(*own, each, place, adjusted) for place, own in enumerate(zip(models, measurings, strict=True))
     )
-    profiling = profiles(first, allowance * _PROFILE_SHARE, clear)
+    profiling = both(
+        profiles(first, allowance * _PROFILE_SHARE, clear),
+        by_outcome(first.context, first.score, for_table, characteristics),
+    )
     pairing = [paired_errors(first, measurings[1], allowance * _PAIRING_SHARE)] if with_pairing else []
-    (measured, *rivals), (found, paired) = yield from both(together(scoring), both(profiling, together(pairing)))
+    (measured, *rivals), ((found, tables), paired) = yield from both(
+        together(scoring), both(profiling, together(pairing))
+    )
 
     fields = described(measured.pooled) | measured.fields() | {"profiles": found}
     fields["external"] = fields.pop("cross_validation")
     if models[0].given.has_points and not measured.pooled.marks.totals:
         fields |= {"distribution": (), "incidence": ()}
     for model, rival in zip(models[1:], rivals, strict=True):
-        calibration = rival.pooled.calibration()
-        fields["rival"] = Rival(
-            name=model.score.name,
-            external=model.figures(rival.performance()),
-            calibration=Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)
-            if model.predicts
-            else None,
-            difference=differences(
-                measured, rival, next(iter(paired), None), predict=all(each.predicts for each in models)
-            ),
-        )
-    return fields
+        fields |= compared(measured, rival, next(iter(paired), None), predict=all(each.predicts for each in models))
+        fields["rival"] = model.shown(fields["rival"])
+    return fields | {"table_1": private_table_one(first.context, models[0].given, for_table, tables, fields["overall"])}
+
+
+def _marks(model: ExternalModel, outcome: Outcome) -> Marks:
+    eta = model.card_eta(outcome)
+    # A table's risks may fall as the total rises, and then a band of risk is no band of totals.
+    by_total = model.card and (np.diff(eta) > 0).all()
+    return Marks.of_totals(outcome, model.given, eta) if by_total else Marks.of_predictions(outcome, model.score)
+
+
+def survey_existing(
+    context: StudyContext, allowance: Allowance, model: ExternalModel
+) -> Procedure[tuple[Existing, list[str]]]:
+    """Two rounds, to make a score ready to be measured in a development; with notes on whom it cannot score."""
+    share = _COUNTING_SHARE / (_COUNTING_SHARE + _SURVEY_SHARE)
+    notes, measuring = yield from both(
+        _unscored([model], allowance * share), _survey(context, allowance * (1 - share), model)
+    )
+    return Existing(measuring, _marks(model, context.outcome), model.predicts), notes
 
 
 def _measure_one(
     model: ExternalModel, measuring: Measuring, allowance: Allowance, place: int, adjusted: bool
 ) -> Procedure[Measured]:
-    outcome = measuring.context.outcome
-    eta = model.card_eta(outcome)
-    # A table's risks may fall as the total rises, and then a band of risk is no band of totals.
-    by_total = model.card and (np.diff(eta) > 0).all()
-    marks = Marks.of_totals(outcome, model.given, eta) if by_total else Marks.of_predictions(outcome, model.score)
+    marks = _marks(model, measuring.context.outcome)
     pooling = allowance * (1 - _ADJUSTED_SHARE * adjusted)
     measured = yield from measure_tables(measuring, pooling, marks, None, brief=place > 0)
     if not adjusted:

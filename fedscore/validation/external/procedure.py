@@ -8,28 +8,22 @@ from fedscore.data.values.cells import Note
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.rounds import Consortium, Procedure, ask, both, together
-from fedscore.fitting.baseline_hazard import projecting
 from fedscore.outcomes import outcome_class
-from fedscore.outcomes.concordance import share_of_pairs
-from fedscore.outcomes.means import Means
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Score
 from fedscore.study.bins import SMALL_CELL
 from fedscore.study.outcome import Declaration
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
-from fedscore.validation.calibration_curve import net_benefit, thresholds
-from fedscore.validation.distribution import distribute, on_everyone
-from fedscore.validation.evidence import Fields, by_stratum, describe, gathered, measure_with_calibration
+from fedscore.validation.distribution import on_everyone
+from fedscore.validation.evidence import Fields, by_stratum, describe, gathered
 from fedscore.validation.external.adapting import adapted
+from fedscore.validation.external.comparison import SLOPE_ROUNDS, measure_external, weigh_up
 from fedscore.validation.external.external_models import ExternalModel, external_model
-from fedscore.validation.external.queries import CONTRAST_UNIT, Applicability, Contrast
-from fedscore.validation.findings import Calibration, Rival, Validation
+from fedscore.validation.external.queries import Applicability
+from fedscore.validation.findings import Validation
 from fedscore.validation.proportional_hazards import proportional_hazards
 from fedscore.validation.sites import SiteGroups, assign_slots
-
-_SLOPE_ROUNDS = 12
-"""A score from elsewhere may be far from calibrated. Fits that settle sooner stop sooner."""
 
 
 def validate_externally(consortium: Consortium, study: Study, scores: Sequence[Score], site_level: bool) -> Validation:
@@ -52,9 +46,9 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
 
     procedures = [
         _measure(context, first),
-        by_stratum(context, site_groups, predictions, predictions, _SLOPE_ROUNDS),
+        by_stratum(context, site_groups, predictions, predictions, SLOPE_ROUNDS),
         describe(context, site_groups, first.score),
-        *(_compare(context, first, other) for other in others),
+        weigh_up(context, predictions, next(iter(others), None), predicts=first.predicts),
     ]
     fields = consortium.run(gathered(procedures), "Measuring", binning)
     counts = {"patients": binning.patients, "sites": len(consortium.sites), "rounds": consortium.rounds}
@@ -80,51 +74,15 @@ def declared_for(outcome: Declaration, scores: Sequence[Score], note: Note) -> D
 
 
 def _measure(context: StudyContext, external: ExternalModel) -> Procedure[Fields]:
-    score, card = external.score, external.card
-    distributing = both(distribute(context, score, card), proportional_hazards(context, card or score))
-    (performance, calibration), (spread, hazards) = yield from both(
-        measure_with_calibration(context, on_everyone(score), _SLOPE_ROUNDS), distributing
+    (performance, calibration, spread), hazards = yield from both(
+        measure_external(context, external), proportional_hazards(context, external.card or external.score)
     )
-    # Every table is of the same groups, so that no two differ by a few patients.
-    shown: Fields = {"groups": spread.groups}
-    if card and len(context.outcome.scale.thresholds):
-        labels, risks = zip(*map(external.threshold, spread.lowest[1:]), strict=True) if spread.lowest[1:] else ((), ())
-        shown["thresholds"] = thresholds(spread.totals, labels, risks)
-        # A table's risks may fall as the total rises, and then a threshold of risk is no threshold of totals.
-        rising = external.predicts and list(risks) == sorted(set(risks))
-        starts = [(risk, start) for start, risk in enumerate(risks, 1) if rising]
-        shown["net_benefit"] = net_benefit(spread.totals.observed, spread.totals.weight, starts)
     return {
         "external": performance,
-        "calibration": calibration and calibration.model_copy(update=shown),
+        "calibration": calibration,
         "distribution": spread.groups,
         "incidence": spread.incidence,
         "proportional_hazards": hazards,
-    }
-
-
-def _compare(context: StudyContext, first: ExternalModel, second: ExternalModel) -> Procedure[Fields]:
-    projected = yield from projecting(context, on_everyone(first.score, second.score))
-    contrasting = ask(Contrast(predictions=projected))
-    (performance, calibration), totals = yield from both(
-        measure_with_calibration(context, on_everyone(second.score), _SLOPE_ROUNDS), contrasting
-    )
-    difference = {}
-    if totals.concordance["pairs"] > 1e-8:
-        value, error = share_of_pairs(totals.concordance)
-        difference[performance.headline[0]] = Estimate.around(value, error**2)
-    if first.predicts and second.predicts:
-        unit = CONTRAST_UNIT * context.outcome.error_unit**2
-        difference[context.outcome.scale.squared_error] = Means(totals.squared_error).estimate(0, unit)
-    curves = (
-        Calibration(curve=calibration.curve, net_benefit=calibration.net_benefit)
-        if calibration and second.predicts
-        else None
-    )
-    return {
-        "rival": Rival(
-            name=second.score.name, external=second.figures(performance), calibration=curves, difference=difference
-        )
     }
 
 

@@ -13,14 +13,13 @@ from fedscore.federation.rounds import Consortium, Progress
 from fedscore.federation.site import one_thread
 from fedscore.notebook import ShownAsText
 from fedscore.scores.files import FRONT_FILE, load
-from fedscore.scores.performance import metric_title
-from fedscore.scores.printing.text import aligned
 from fedscore.scores.score import Score
 from fedscore.study.study import Study, load_study, with_privacy
 from fedscore.validation.external.adapting import study_for
 from fedscore.validation.external.private_procedure import validate_privately
 from fedscore.validation.external.procedure import validate_externally
 from fedscore.validation.findings import Validation
+from fedscore.validation.text import comparison_text
 
 
 @dataclass(frozen=True)
@@ -74,14 +73,7 @@ class Validated(ShownAsText):
         validation, name = self.validation, self.scores[0].name
         assert validation.external
         paragraphs = [f"{name}, on {validation.basis}, with 95% intervals", validation.table(validation.external)]
-        if rival := validation.rival:
-            rows = [(metric_title(figure), each.text()) for figure, each in rival.difference.items()]
-            paragraphs += [
-                rival.name,
-                validation.table(rival.external),
-                f"{name} less {rival.name}",
-                aligned(rows, "<<"),
-            ]
+        paragraphs += comparison_text(validation, name)
         paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text())

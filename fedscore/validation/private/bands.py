@@ -16,15 +16,15 @@ from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable
 from fedscore.validation.calibration_curve import net_benefit, spans
 from fedscore.validation.distribution import MOST_BARS, risk_bands
-from fedscore.validation.findings import Calibration, Curve, Group, Incidence, Threshold
+from fedscore.validation.findings import Calibration, Curve, Group, Incidence, NetBenefit, Threshold
 from fedscore.validation.loess import smooth_curve
-from fedscore.validation.private.bootstrap import share
+from fedscore.validation.private.bootstrap import estimate, share
+from fedscore.validation.private.net_benefit import Decisions, benefit, decision_edges, with_decisions
+from fedscore.validation.private.reference import at_heights
 from fedscore.validation.private.table import Measuring, Table
 
 _FEWEST_FOR_CURVE = 9
 """A curve through fewer groups would follow their noise."""
-_ETA_STEPS = np.linspace(-40, 40, 8001)
-"""A link is inverted by interpolation between these linear predictors, in standard units."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +42,8 @@ class Marks:
     @classmethod
     def of_predictions(cls, outcome: Outcome, score: Score) -> Self:
         """Round risks or values."""
-        scale, (heights, labels) = outcome.scale, outcome.scale.bands()
-        along = scale.heights(outcome.predicted(score.link, _ETA_STEPS), _ETA_STEPS)
-        eta = np.interp(heights, along[np.isfinite(along)], _ETA_STEPS[np.isfinite(along)])
-        return cls(eta.tolist(), labels, scale.thresholds.tolist())
+        heights, labels = outcome.scale.bands()
+        return cls(at_heights(outcome, score, heights), labels, outcome.scale.thresholds.tolist())
 
     @classmethod
     def of_totals(cls, outcome: Outcome, card: Score, eta: Floats) -> Self:
@@ -70,6 +68,7 @@ class Banded:
     table: Table
     marks: Marks
     chosen: list[int]
+    decisions: Decisions
 
     @property
     def _starts(self) -> list[int]:
@@ -98,6 +97,28 @@ class Banded:
             thresholds=tuple(row for row in rows if None not in (row.sensitivity.value, row.specificity.value)),
             net_benefit=net_benefit(table.observed[0], table.outcomes.patients[0], risks),
             risk=self.overall().observed.value if risks else None,
+        )
+
+    def benefits(self, table: Table, *, of_all: bool = False) -> dict[float, Floats]:
+        """By threshold, replicates of the net benefit of the score or of treating all, in a version of its table."""
+        return {
+            threshold: benefit(
+                table.observed, table.outcomes.patients, table.edges, threshold, -np.inf if of_all else edge
+            )
+            for threshold, edge in self.decisions.items()
+        }
+
+    def net_benefit(self) -> tuple[NetBenefit, ...]:
+        """At each of the study's thresholds."""
+        own, of_all = self.benefits(self.table), self.benefits(self.table, of_all=True)
+        return tuple(
+            NetBenefit(
+                threshold=each,
+                score=estimate(own[each]).coarsened(),
+                treat_all=estimate(of_all[each]).coarsened(),
+                over_treat_all=estimate(own[each] - of_all[each]).coarsened(),
+            )
+            for each in own
         )
 
     def incidence(self) -> tuple[Incidence, ...]:
@@ -135,8 +156,13 @@ class Banded:
         )
 
 
-def banded(measuring: Measuring, allowance: Allowance, marks: Marks) -> Procedure[Banded]:
-    """One round, for a table that has a band at as many of the marks as the noise allows."""
+def banded(measuring: Measuring, allowance: Allowance, marks: Marks, *, decides: bool = False) -> Procedure[Banded]:
+    """One round, for a table that has a band at as many of the marks as the noise allows.
+
+    If it `decides`, it also has an edge at each of the study's thresholds.
+    """
     chosen = measuring.reference.chosen(marks.eta, min(measuring.plan(allowance).groups, MOST_BARS))
-    (table,) = yield from measuring.ranked(allowance, [marks.eta[mark] for mark in chosen])
-    return Banded(table, marks, chosen)
+    edges = [marks.eta[mark] for mark in chosen]
+    decisions = decision_edges(measuring, edges) if decides else {}
+    (table,) = yield from measuring.ranked(allowance, with_decisions(edges, decisions))
+    return Banded(table, marks, chosen, decisions)

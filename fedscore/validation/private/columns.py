@@ -13,7 +13,6 @@ from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, together
 from fedscore.fitting.design import designs_of
 from fedscore.scores.score import Score
-from fedscore.study.bins import PredictorBins
 from fedscore.validation.evidence import MOST_PROFILES
 from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import runs
@@ -54,22 +53,20 @@ def clear_profiles(measuring: Measuring, allowance: Allowance) -> list[Strata]:
     count = int(min((measuring.clarity(allowance) / (3 * _CLEAR_BIN)) ** 2, MOST_PROFILES))
     names = [name for name in measuring.score.variables if name in binned][:count]
     least = max(_CLEAR_BIN / measuring.clarity(allowance * (1 / max(len(names), 1))), 1 / _MOST_BINS)
-    found = (
-        _strata(context, name, binned[name].cuts, least, _as_on_card(measuring.score, name, binned[name]))
-        for name in names
-    )
+    found = (shown_strata(context, measuring.score, name, binned[name].cuts, least) for name in names)
     return [strata for strata in found if len(strata.bins) > 1]
 
 
-def _as_on_card(score: Score, name: str, binned: PredictorBins) -> list[list[int]]:
-    """A category's bins, gathered as a card's rows gather them; nothing for a number, or for another form."""
+def shown_strata(context: StudyContext, score: Score, name: str, cuts: tuple[float, ...], least: float) -> Strata:
+    """A category's bins as a card's rows gather them; or else runs of bins with this share of the patients each."""
+    binned = context.binning.predictors[name]
     tests = [
         part.levels for each in score.terms for part in each.term.walk() if part.op == "level" and part.name == name
     ]
     alike: dict[tuple[bool, ...], list[int]] = {}
-    for place, group in enumerate(binned.groups if score.has_points else ()):
+    for place, group in enumerate(binned.groups if score.has_points and tests else ()):
         alike.setdefault(tuple(group[0] in levels for levels in tests), []).append(place)
-    return list(alike.values())
+    return _strata(context, name, cuts, least, list(alike.values()))
 
 
 def profiles(measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]) -> Procedure[tuple[Profile, ...]]:
@@ -82,7 +79,7 @@ def profiles(measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]
 
 def _subgroup(measuring: Measuring, allowance: Allowance, strata: Strata) -> Procedure[tuple[Stratum, ...]]:
     found = []
-    tables = yield from replace(measuring, strata=_split(strata)).ranked(allowance)
+    tables = yield from replace(measuring, strata=column_split(strata)).ranked(allowance)
     for label, table in zip(strata.labels, tables, strict=True):
         counts = table.noised[0]
         if table.patients > PLAIN_COUNT * counts.sd * math.sqrt(len(counts.sums)):
@@ -94,7 +91,7 @@ def _subgroup(measuring: Measuring, allowance: Allowance, strata: Strata) -> Pro
 
 
 def _profile(measuring: Measuring, allowance: Allowance, strata: Strata) -> Procedure[Profile]:
-    name, binned, split = strata.name, strata.binned, _split(strata)
+    name, binned, split = strata.name, strata.binned, column_split(strata)
     (table,) = yield from measuring.tables(allowance, split, np.zeros((split.count, POINTS)))
     groups = [table.group(label, [place]) for place, label in enumerate(strata.labels)]
     profile = Profile(name=name, labels=tuple(strata.labels), observed=tuple(each.observed for each in groups))
@@ -125,7 +122,8 @@ def _strata(
     return strata.within(list(given) or runs(shares, least) or [list(range(count))], np.isnan(values).mean() >= least)
 
 
-def _split(strata: Strata) -> ByColumn:
+def column_split(strata: Strata) -> ByColumn:
+    """The strata as a noised table holds them."""
     *into, missing = strata.split.into
     if not strata.binned.groups:
         return ByColumn(name=strata.name, cuts=strata.cuts, into=(*into, missing))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,16 +17,19 @@ from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Z95, Score
 from fedscore.validation.evidence import Fields
 from fedscore.validation.private.bands import Marks
-from fedscore.validation.private.bootstrap import bounded, estimate, variance
+from fedscore.validation.private.bootstrap import Figures, bounded, estimate, variance
+from fedscore.validation.private.comparison import Existing, compared, paired_errors
 from fedscore.validation.private.query import SiteAdjustment
 from fedscore.validation.private.reference import Reference
-from fedscore.validation.private.score import measure_tables
+from fedscore.validation.private.score import Measured, measure_tables
 from fedscore.validation.private.smoothing import smooth
-from fedscore.validation.private.splits import standard_predictions
+from fedscore.validation.private.splits import ByScore, standard_predictions
 from fedscore.validation.private.table import Measuring, Table
 
 _CHOSEN_SHARE = 0.75
 """The other scores' figures follow the chosen one's closely, so they need little of their own."""
+_EXISTING_SHARE, _PAIRING_SHARE = 0.36, 0.3
+"""For an existing score, whose table then has about the noise of the chosen one's; and of that, for pairing the two."""
 _EVENTS_A_TABLE = 3.0
 """Times the noise's variance. With fewer, a table's figure is mostly noise, so fewer scores get a table."""
 _FEWEST_TABLES = 2
@@ -40,11 +44,16 @@ def measure_front(
     chosen: int | None,
     *,
     adjusted: bool,
+    existing: Existing | None = None,
 ) -> Procedure[tuple[list[Performance], Fields]]:
     """One round, for each score's figures and the chosen one's fields of a `Validation`.
 
     If `adjusted`, the sites have kept their intercepts beside a model that is about as strong as the strongest score.
+    The chosen score is set against any `existing` one, on the patients for whom that can be worked out.
     """
+    existing = None if chosen is None else existing
+    strata = ByScore(score=existing.measuring.score) if existing else ByScore()
+    for_existing, allowance = allowance * _EXISTING_SHARE, allowance * (1 - _EXISTING_SHARE * bool(existing))
     outcome = context.outcome
     lines = np.nan_to_num([standard_predictions(outcome, score, synthetic) for score in scores])
     expected = np.array([_synthetic_figure(outcome, synthetic, *each) for each in zip(scores, lines, strict=True)])
@@ -53,7 +62,7 @@ def measure_front(
 
     def measuring(place: int, adjustment: SiteAdjustment | None = None) -> Measuring:
         return Measuring(
-            context, scores[place], Reference.of(outcome, scores[place], synthetic), "held-out", adjustment
+            context, scores[place], Reference.of(outcome, scores[place], synthetic), "held-out", adjustment, strata
         )
 
     others = [place for place in np.argsort(expected).tolist() if place != chosen]
@@ -62,24 +71,44 @@ def measure_front(
     count = measuring(0).clarity(rest) / max(rest.sd, 1e-6) / _EVENTS_A_TABLE
     count = int(min(max(count, _FEWEST_TABLES), len(others)))
     tabled = [others[round(each)] for each in np.linspace(0, len(others) - 1, count)]
-    in_full, ranked = yield from both(
+    measuring_front = both(
         together(
             measure_tables(measuring(each), own, Marks.of_predictions(outcome, scores[each]), adjustments[each])
             for each in ([] if chosen is None else [chosen])
         ),
         together(measuring(each, adjustments[each]).ranked(rest * (1 / count)) for each in tabled),
     )
+    comparing = (
+        [_measure_existing(measuring(chosen), existing, for_existing)] if existing and chosen is not None else []
+    )
+    (in_full, ranked), beside = yield from both(measuring_front, together(comparing))
 
     tables = {place: table for place, (table,) in zip(tabled, ranked, strict=True)}
     fields: Fields = {}
     if chosen is not None:
         tables[chosen], fields = in_full[0].within_site, in_full[0].fields()
+    for rival, paired in beside:
+        # The existing score is not adjusted for site, since no site has kept its level beside it.
+        pooled = replace(in_full[0], within_site=in_full[0].pooled.table)
+        fields |= compared(pooled, rival, paired, predict=bool(existing and existing.predicts))
     name = next(iter(tables.values())).headline[0]
     figures = _smoothed(name, tables, chosen, expected, lines, np.array([max(each.size, 1) for each in scores]))
     performances = [Performance(within_site={name: figure}, pooled={}) for figure in figures]
     if chosen is not None:
         performances[chosen] = fields["cross_validation"]
     return performances, fields
+
+
+def _measure_existing(
+    chosen: Measuring, existing: Existing, allowance: Allowance
+) -> Procedure[tuple[Measured, Figures | None]]:
+    own = replace(existing.measuring, part=chosen.part)
+    pairing = (
+        [] if chosen.context.outcome.link_type.has_scatter else [paired_errors(chosen, own, allowance * _PAIRING_SHARE)]
+    )
+    tabling = measure_tables(own, allowance * (1 - _PAIRING_SHARE * len(pairing)), existing.marks, None, brief=True)
+    measured, paired = yield from both(tabling, together(pairing))
+    return measured, next(iter(paired), None)
 
 
 def _synthetic_figure(outcome: Outcome, synthetic: Cohort, score: Score, eta: Floats) -> float:

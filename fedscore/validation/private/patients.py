@@ -20,11 +20,14 @@ from fedscore.validation.private.columns import clear_profiles, profiles
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.scatter import with_scatter
 from fedscore.validation.private.table import Measuring
+from fedscore.validation.private.table_one import by_outcome, clear_characteristics, private_table_one
 from fedscore.validation.proportional_hazards import ProportionalHazards, Trend, trend_of
 
 Counted = TypeVar("Counted", Group, Incidence)
 
 _SCATTER_SHARE = 0.5
+_TABLE_ONE_SHARE = 0.35
+"""Of what the scatter leaves, if any predictor by outcome would stand out from the noise."""
 _PROFILE_SHARE = 0.4
 """Of the rest, if any profile would stand out from the noise."""
 
@@ -41,13 +44,21 @@ def describe_patients(
             outcome, score, (score.linear_predictor(attainable(score)) - outcome.centre) / outcome.unit
         )
     rest = allowance * (1 - _SCATTER_SHARE * outcome.link_type.has_scatter)
+    for_table = rest * _TABLE_ONE_SHARE
+    characteristics = clear_characteristics(context, score, for_table)
+    rest *= 1 - _TABLE_ONE_SHARE * bool(characteristics)
     clear = clear_profiles(measuring, rest * _PROFILE_SHARE)
     banding = banded(measuring, rest * (1 - _PROFILE_SHARE * bool(clear)), marks)
-    finished, (bands, found) = yield from both(
-        with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
+    (finished, tables), (bands, found) = yield from both(
+        both(
+            with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
+            by_outcome(context, score, for_table, characteristics),
+        ),
         both(banding, profiles(measuring, rest * _PROFILE_SHARE, clear)),
     )
-    return finished, _with_total(described(bands), context.binning.patients) | {"profiles": found}
+    fields = _with_total(described(bands), context.binning.patients)
+    table = private_table_one(context, score, for_table, tables, fields["overall"])
+    return finished, fields | {"profiles": found, "table_1": table}
 
 
 def _with_total(fields: Fields, patients: int) -> Fields:

@@ -7,7 +7,8 @@ import numpy as np
 
 from fedscore.federation.context import StudyContext
 from fedscore.study.bins import Binning, RiskCurve
-from fedscore.validation.private.cells.classes import Classes, counts_as_event
+from fedscore.validation.outcome_split import counts_as_event
+from fedscore.validation.private.cells.classes import Classes
 from fedscore.validation.private.cells.exposures import Exposures
 from fedscore.validation.private.cells.lifetimes import Lifetimes
 from fedscore.validation.private.cells.moments import Moments

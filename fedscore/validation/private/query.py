@@ -17,6 +17,7 @@ from fedscore.validation.private.bootstrap import Noised
 from fedscore.validation.private.cells.cells import Histogram
 from fedscore.validation.private.cells.classes import Classes
 from fedscore.validation.private.cells.exposures import Exposures
+from fedscore.validation.private.cells.halves import Halves
 from fedscore.validation.private.cells.lifetimes import Lifetimes
 from fedscore.validation.private.cells.moments import Moments
 from fedscore.validation.private.cells.residual_bins import ResidualBins
@@ -57,7 +58,7 @@ class NoisedTable(SummedQuery):
     score: Score
     groups: AnySplit
     strata: AnySplit = ByScore()
-    cells: Annotated[Classes | Exposures | Lifetimes | Moments | ResidualBins, Field(discriminator="kind")]
+    cells: Annotated[Classes | Exposures | Halves | Lifetimes | Moments | ResidualBins, Field(discriminator="kind")]
     centres: tuple[float, ...] = ()
     """For each group, the linear predictor from which its rows' own are measured; none if they are not wanted."""
     reaches: tuple[PositiveFloat, ...] = ()

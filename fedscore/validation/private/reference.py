@@ -23,6 +23,14 @@ _WIDE_GAP, _SPARE_GROUPS = 0.25, 1.3
 """In standard deviations of the predictions; and how far the planned number of groups may be exceeded for gaps."""
 _LEAST_SCALE = 1e-4
 """Keeps a perfect fit's residuals from being divided by zero."""
+_ETA_STEPS = np.linspace(-40, 40, 8001)
+"""A link is inverted by interpolation between these linear predictors, in standard units."""
+
+
+def at_heights(outcome: Outcome, score: Score, heights: Sequence[float]) -> list[float]:
+    """The linear predictors, in standard units, at which the score's predictions have these heights."""
+    along = outcome.scale.heights(outcome.predicted(score.link, _ETA_STEPS), _ETA_STEPS)
+    return [*np.interp(heights, along[np.isfinite(along)], _ETA_STEPS[np.isfinite(along)]).tolist()]
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,7 @@ class Measured:
         return {
             "cross_validation": self.performance(),
             "calibration": self.pooled.calibration(),
+            "net_benefit": self.pooled.net_benefit(),
             "subgroups": self.subgroups,
             "measured": self.pooled.table.patients,
             "site_adjusted": self.within_site is not self.pooled.table,
@@ -74,7 +75,7 @@ def measure_tables(
     """The tables of one round. Subgroups that the noise would swamp are not asked for."""
     clear = [] if brief else clear_subgroups(measuring, allowance * _SUBGROUP_SHARE)
     overall = allowance * (1 - _SUBGROUP_SHARE * bool(clear))
-    pooling = banded(measuring, overall * (1 - _ADJUSTED_SHARE * bool(adjustment)), marks)
+    pooling = banded(measuring, overall * (1 - _ADJUSTED_SHARE * bool(adjustment)), marks, decides=True)
     adjusting = [replace(measuring, adjustment=adjustment).ranked(overall * _ADJUSTED_SHARE)] if adjustment else []
     dividing = subgroups(measuring, allowance * _SUBGROUP_SHARE, clear)
     pooled, (adjusted, strata) = yield from both(pooling, both(together(adjusting), dividing))

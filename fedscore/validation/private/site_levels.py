@@ -15,7 +15,7 @@ from fedscore.federation.query import Demands
 from fedscore.federation.rounds import Procedure, ask, both
 from fedscore.outcomes.follow_up import EVENT
 from fedscore.scores.score import Score
-from fedscore.validation.private.cells.classes import counts_as_event
+from fedscore.validation.outcome_split import counts_as_event
 from fedscore.validation.private.query import SiteAdjustment
 from fedscore.validation.private.splits import standard_predictions
 from fedscore.validation.private.table import Table

@@ -11,19 +11,12 @@ from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes import Outcome
 from fedscore.scores.performance import Estimate
+from fedscore.validation.outcome_split import counts_as_event
 from fedscore.validation.private.bootstrap import Bootstrap, Figures, Noised, share
 from fedscore.validation.private.calibration_line import LOGISTIC, fit_line
 from fedscore.validation.private.cells.cells import Entries, Histogram, MeasuringCells, Outcomes
 from fedscore.validation.private.pairs import grouped_concordance, ordered_pairs
 from fedscore.validation.private.risk_figures import led_by, risk_figures
-
-
-def counts_as_event(outcome: Outcome) -> Floats:
-    """For each class or grade, 1 if it is the event that a score's risk is about, and else 0."""
-    codes = np.arange(len(outcome.binning.outcome.counts))
-    observed = outcome.observed(Cohort({}, codes.astype(float)), codes)
-    assert observed
-    return observed.events
 
 
 class Classes(MeasuringCells):
