@@ -54,11 +54,13 @@ class Derivatives(Query[Curvatures]):
     """Whether variables are held to their fitted ranges."""
     robust: bool = False
     """Whether the sums for a sandwich variance are wanted."""
+    population: bool = False
+    """Whether the likelihood is the one that is weighted to the population, and not the search's."""
 
     def answer(self, site: Site) -> Curvatures:
         terms = self._terms()
         values = term_values(site, terms, self.subset, self.held)
-        at = site_likelihood(site, (self.subset,))
+        at = site_likelihood(site, (self.subset,), population=self.population)
         line = {term: index for index, term in enumerate(terms)}
         designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
         likelihoods = (
@@ -85,10 +87,12 @@ class Recalibration(Query[Curvatures]):
     predictions: Predictions
     trials: Trials
     baseline: Baseline | None = None
+    population: bool = False
+    """As for `Derivatives`."""
 
     def answer(self, site: Site) -> Curvatures:
         rows, eta = linear_predictors(site, self.predictions)
-        at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline)
+        at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline, self.population)
         return recalibration_sums(
             site, self.trials, {line: (at, own, rows) for line, own in enumerate(eta) if len(rows)}, len(rows)
         )

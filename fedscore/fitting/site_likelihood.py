@@ -11,13 +11,20 @@ from fedscore.study.search import Baseline
 from fedscore.terms import Term
 
 
-def site_likelihood(site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None) -> Likelihood:
-    """The likelihood of the rows of these subsets, on the study's baseline unless another is named."""
-    key = subsets, baseline or site.study.search.baseline
+def site_likelihood(
+    site: Site, subsets: tuple[Subset, ...], baseline: Baseline | None = None, population: bool = False
+) -> Likelihood:
+    """The likelihood of the rows of these subsets, on the study's baseline unless another is named.
+
+    It is the search's, unless the one that is weighted to the `population` is asked for.
+    """
+    outcome = site.context.outcome
+    key = subsets, baseline or site.study.search.baseline, population and outcome.is_weighted
     known = _likelihoods(site)
     if key not in known:
         rows = site.rows(*subsets)
-        known[key] = site.context.outcome.likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
+        likelihood = outcome.likelihood if population else outcome.search_likelihood
+        known[key] = likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
     return known[key]
 
 
@@ -33,7 +40,7 @@ def likelihood_at(site: Site, subset: Subset, model: Model, terms: tuple[Term, .
 
 
 @derived
-def _likelihoods(site: Site) -> dict[tuple[tuple[Subset, ...], Baseline], Likelihood]:
+def _likelihoods(site: Site) -> dict[tuple[tuple[Subset, ...], Baseline, bool], Likelihood]:
     return {}
 
 

@@ -29,13 +29,16 @@ def fit_slopes(
     baseline: Baseline | None = None,
     spare_rounds: int = SPARE_ROUNDS,
     ridge: float = 0.0,
+    population: bool = False,
 ) -> Procedure[list[Solution]]:
     """Fit each score's calibration slope, which comes after the nuisance parameters. A `ridge` pulls it to 1."""
     outcome = context.outcome
     starts = (np.append(outcome.nuisance(score.link), 1) for score in predictions[0].scores)
 
     def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
-        return Recalibration(predictions=predictions, trials=tuple(trials.items()), baseline=baseline)
+        return Recalibration(
+            predictions=predictions, trials=tuple(trials.items()), baseline=baseline, population=population
+        )
 
     ridges = np.append(0 * outcome.start, ridge)
     problems = [Problem(start, ridges, 2 * outcome.longest_step, centre=1) for start in starts]
@@ -47,7 +50,9 @@ def fit_calibration_intercept(context: StudyContext, predictions: Predictions, r
     outcome = context.outcome
 
     def question(trials: dict[int, tuple[float, ...]]) -> Recalibration:
-        return Recalibration(predictions=predictions, trials=((0, (*trials[0], 1)),), baseline="common")
+        return Recalibration(
+            predictions=predictions, trials=((0, (*trials[0], 1)),), baseline="common", population=True
+        )
 
     problem = Problem(outcome.nuisance(predictions[0].scores[0].link), longest_step=outcome.longest_step)
     return (yield from newton(question, [problem], rounds))[0]
@@ -64,10 +69,16 @@ def fit_scales(context: StudyContext, subset: Subset, scores: Sequence[Score]) -
 
 
 def evaluate(
-    context: StudyContext, subset: Subset, scores: Sequence[Score], baseline: Baseline | None = None
+    context: StudyContext,
+    subset: Subset,
+    scores: Sequence[Score],
+    baseline: Baseline | None = None,
+    population: bool = False,
 ) -> Procedure[list[Solution]]:
     """Each score's loss as it stands, in `objective`, and the Hessian in its calibration intercept and slope."""
-    return fit_slopes(context, (Scored(subset=subset, scores=tuple(scores)),), 1, baseline, spare_rounds=0)
+    return fit_slopes(
+        context, (Scored(subset=subset, scores=tuple(scores)),), 1, baseline, spare_rounds=0, population=population
+    )
 
 
 def rescaled(context: StudyContext, score: Score, slope: float) -> Score:

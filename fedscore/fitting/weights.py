@@ -33,6 +33,7 @@ def fit_weights(
     held: bool = True,
     spare_rounds: int = SPARE_ROUNDS,
     with_errors: bool = False,
+    population: bool = False,
 ) -> Procedure[list[Solution]]:
     """Fit every weight of each model, starting from those that it has. A `covariance` needs `with_errors`."""
 
@@ -45,6 +46,8 @@ def fit_weights(
 
     def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:
         tried = tuple(Model(terms=models[index].terms, parameters=trial) for index, trial in trials.items())
-        return Derivatives(subset=subset, models=tried, held=held, robust=with_errors and context.outcome.robust)
+        return Derivatives(
+            subset=subset, models=tried, held=held, robust=with_errors and context.outcome.robust, population=population
+        )
 
     return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)

@@ -52,6 +52,35 @@ class Binary(Outcome):
 
         return at
 
+    def search_likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        """With sampling weights, cases and controls each count for as many as they tell, and an offset makes up for it.
+
+        Weighted to the population, a rare outcome's fit would rest on the few controls at high risk, and a term that
+        singles out only cases would seem to gain without limit (Scott and Wild, J R Stat Soc B 2002).
+        """
+        if not self.is_weighted:
+            return self.likelihood(cohort, rows, baseline)
+        events, (of_others, of_events) = cohort.outcome[rows], self._balancing
+        weights = self.weights(cohort, rows) * np.where(events > 0, of_events, of_others)
+        offset, own = math.log(of_events / of_others), baseline == "site"
+        return lambda eta, nuisance: BERNOULLI.terms(
+            eta + nuisance[0] + offset, events, own_intercept=own, weights=weights
+        )
+
+    @cached_property
+    def _balancing(self) -> Floats:
+        """The factors under which each class's weights add up to its effective number of patients."""
+        weighting = self.binning.weighting
+        squares = np.array(weighting.squares) if weighting else self.class_totals
+        return self.class_totals / np.where(squares > 0, squares, self.class_totals)
+
+    @property
+    def effective_patients(self) -> float:
+        return float(self._balancing @ self.class_totals) if self.is_weighted else self.binning.patients
+
+    def mean_loss(self, loss: float, patients: float) -> float:
+        return loss / patients * (self.binning.patients / self.effective_patients)
+
     def link(self, nuisance: Floats) -> Logistic:
         return Logistic()
 

@@ -166,6 +166,10 @@ class Outcome(ABC):
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
         """The likelihood of these rows, of which there is at least one."""
 
+    def search_likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
+        """The likelihood by which scores are searched for and compared. It has the same parameters as `likelihood`."""
+        return self.likelihood(cohort, rows, baseline)
+
     @abstractmethod
     def link(self, nuisance: Floats) -> Link:
         """A link for a score whose intercept is not yet fitted."""

@@ -1,6 +1,6 @@
 """Ordinary regression on every predictor: the comparator."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -59,6 +59,7 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
             held=held,
             spare_rounds=spare,
             with_errors=subset == EVERYONE,
+            population=not curved,
         )
 
     offered = plain_terms(context.binning) + curved
@@ -76,7 +77,13 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
         (solution,) = yield from fit(terms, _RIDGE_ROUNDS, ridge)
-    return Regression(_with_errors(context, terms, solution, ridge, held), tuple(notes))
+    fitted = _with_errors(context, terms, solution, ridge, held)
+    if context.outcome.is_weighted:
+        # Its loss must be the search's, to be set beside the other scores'.
+        model = Model(terms=terms, parameters=tuple(solution.parameters))
+        (searched,) = yield from fit_weights(context, subset, [model], ridge=0, rounds=1, held=held, spare_rounds=0)
+        fitted = replace(fitted, loss=searched.first_loss)
+    return Regression(fitted, tuple(notes))
 
 
 def _independent(hessian: Floats) -> list[bool]:

@@ -66,7 +66,9 @@ def measure(context: StudyContext, predictions: Predictions, rounds: int = SLOPE
         totals = yield from ask(PerformanceSums(predictions=projected, edges=(edges,)))
         return context.outcome.performance(totals.lines()[0])
 
-    slopes = both(*(fit_slopes(context, predictions, rounds, baseline) for baseline in ("site", "common")))
+    slopes = both(
+        *(fit_slopes(context, predictions, rounds, baseline, population=True) for baseline in ("site", "common"))
+    )
     intercept = _calibration_intercept(context, predictions, rounds)
     (performance, level), ((within,), (pooled,)) = yield from both(both(ranked(), intercept), slopes)
     line = {"calibration_slope": slope_of(context, pooled)}

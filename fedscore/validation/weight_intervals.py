@@ -29,7 +29,9 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     weights = np.array([each.weight for each in rows]) * score.scale
     nuisance[:1] += (score.intercept - outcome.centre + weights @ design.centre) / outcome.unit
     model = Model(terms=terms, parameters=(*nuisance, *(weights * design.scale / outcome.unit)))
-    (solution,) = yield from fit_weights(context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds, with_errors=True)
+    (solution,) = yield from fit_weights(
+        context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds, with_errors=True, population=True
+    )
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(model.parameters))
     covariance = solution.covariance(dispersion, _RIDGE)
     fitted = (each[len(nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
