@@ -60,6 +60,8 @@ def explained(source: object) -> Iterator[None]:
         raise InputError("\n".join(faults).replace("Value error, ", "")) from None
     except OSError as error:
         raise InputError(f"{source}: {error.strerror or error}") from None
+    except MemoryError:
+        raise InputError(f"{source}: there is not enough memory to read it") from None
     except InputError:
         raise
     except ValueError as error:

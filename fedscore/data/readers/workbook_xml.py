@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import lru_cache
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import TypeAlias
 from xml.etree import ElementTree
 from zipfile import ZipFile, is_zipfile
 
+from fedscore.study.limits import MOST_COLUMNS
 from fedscore.study.spelling import NO_RESULT
 
 Place: TypeAlias = tuple[int, int]
@@ -38,15 +40,24 @@ def sheet_details(path: Path, title: str) -> SheetDetails:
         return _open_document(archive, title) if "content.xml" in archive.namelist() else SheetDetails()
 
 
+def sheet_parts(archive: ZipFile) -> dict[str, str]:
+    """Where each sheet of an Excel workbook is in its archive, by title."""
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    targets = {each.get("Id"): str(PurePosixPath("/xl", each.attrib["Target"])).lstrip("/") for each in links}
+    sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind("{*}sheets/{*}sheet")
+    return {
+        sheet.attrib["name"]: targets[link]
+        for sheet in sheets
+        for key, link in sheet.attrib.items()
+        if key.endswith("}id") and link
+    }
+
+
 def _excel(archive: ZipFile, title: str) -> SheetDetails:
     about = ElementTree.fromstring(archive.read("xl/workbook.xml"))
     settings = {key for each in about for key, value in each.attrib.items() if value in ("1", "true")}
     details = SheetDetails("1904-01-01") if "date1904" in settings else SheetDetails()
-    sheet = next(each for each in about.iterfind("{*}sheets/{*}sheet") if each.get("name") == title)
-    link = next(value for key, value in sheet.attrib.items() if key.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    xml = archive.read(str(PurePosixPath("/xl", target)).lstrip("/"))
+    xml = archive.read(sheet_parts(archive)[title])
     if re.search(rb"[<:]f[ />]", xml):
         results = _formula_results(xml)
         # XlsxWriter, which pandas uses, stores 0 for every formula and asks for them to be worked out on opening.
@@ -61,7 +72,7 @@ def _formula_results(xml: bytes) -> dict[Place, str | None]:
         if line.tag.endswith("}row"):
             row, column, space = int(line.get("r", row + 1)), 0, line.tag.removesuffix("row")
             for cell in line:
-                column = _column_number(cell.get("r", "")) or column + 1
+                column = column_number(cell.get("r", "").rstrip("0123456789")) or column + 1
                 if cell.find(f"{space}f") is not None:
                     stored = cell.findtext(f"{space}v") or cell.findtext(f"{space}is")
                     # A formula may give an empty text, which is a true missing value.
@@ -71,9 +82,10 @@ def _formula_results(xml: bytes) -> dict[Place, str | None]:
     return results
 
 
-def _column_number(reference: str) -> int:
-    letters = reference.rstrip("0123456789").upper()
-    return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters)))
+@lru_cache(maxsize=MOST_COLUMNS)
+def column_number(letters: str) -> int:
+    """A column's number from its letters: A is 1, and no letter is 0."""
+    return sum((ord(letter) - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(letters.upper())))
 
 
 def _open_document(archive: ZipFile, title: str) -> SheetDetails:

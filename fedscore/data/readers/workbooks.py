@@ -1,13 +1,18 @@
 """Reading a sheet of an Excel or OpenDocument workbook."""
 
+import zlib
 from collections.abc import Set
 from pathlib import Path
 from typing import TypeAlias
+from xml.etree.ElementTree import ParseError
+from xml.parsers.expat import ExpatError
+from zipfile import BadZipFile
 
 import pandas as pd
 
 from fedscore.data.readers.header import FIRST_ROWS, find_header, matches
 from fedscore.data.readers.table import Table, check_size
+from fedscore.data.readers.workbook_limits import Span, check_workbook
 from fedscore.data.readers.workbook_xml import Place, sheet_details
 from fedscore.records import suggestion
 from fedscore.study.layout import Layout
@@ -23,19 +28,25 @@ def read_workbook(path: Path, name: str, layout: Layout, expected: Set[str]) -> 
 
     # calamine lists the merged cells of every format but this one.
     lists_merges = path.suffix.lower() != ".ods"
+
+    def is_wanted(title: str) -> bool:
+        return not layout.sheet or fold(title) == fold(layout.sheet)
+
     try:
+        check_workbook(path, is_wanted)
         with path.open("rb") as file:
             workbook = CalamineWorkbook.from_filelike(file)
-        titles = [title for title in workbook.sheet_names if not layout.sheet or fold(title) == fold(layout.sheet)]
+        titles = list(filter(is_wanted, workbook.sheet_names))
         if not titles:
             hint = suggestion(layout.sheet or "", workbook.sheet_names)
             raise ValueError(f"no sheet {layout.sheet!r}{hint}; it has {listed(workbook.sheet_names)}")
         loaded = {title: workbook.get_sheet_by_name(title, load_merged_cells=lists_merges) for title in titles}
-    except CalamineError as error:
+    except (CalamineError, BadZipFile, ExpatError, ParseError, KeyError, zlib.error) as error:
         raise ValueError(f"not a workbook that can be read: {error}") from None
     sheets = {title: sheet for title, sheet in loaded.items() if sheet.height}
-    for sheet in sheets.values():
-        check_size(sheet.height, sheet.width)
+    for title, sheet in sheets.items():
+        # The binary formats can be measured only now.
+        Span(title, sheet.total_height + 1, sheet.total_width + 1, filled=sheet.height * sheet.width).check()
     starts = {
         title: [list(map(as_text, row)) for row in sheet.to_python(skip_empty_area=False, nrows=FIRST_ROWS)]
         for title, sheet in sheets.items()
