@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
 Names = Annotated[list[str] | None, typer.Option(metavar="A,B", help="The columns of a file with no header.")]
+Encoding = Annotated[str | None, typer.Option(help="The encoding of text that is not Unicode, such as cp1251.")]
 Epsilon = Annotated[float | None, typer.Option(metavar="E", help="Add the noise of differential privacy at this ε.")]
 Delta = Annotated[float | None, typer.Option(metavar="D", help="Its δ; by default the study's, or 1e-6.")]
 
@@ -50,6 +51,18 @@ def items(given: Sequence[str] | None) -> list[str]:
     return [item.strip() for text in given or () for item in text.split(",") if item.strip()]
 
 
+def by_column(given: Sequence[str] | None, flag: str) -> dict[str, list[str]]:
+    """The values for each column, from an option that is given as COL=A,B. Nothing after the = is the empty cell."""
+    values: dict[str, list[str]] = {}
+    for text in given or ():
+        # REDCap's labels hold an = themselves, as in "Race (choice=Asian)".
+        name, _, listed = text.rpartition("=")
+        if not name.strip():
+            raise typer.BadParameter(f"{text!r} names no column; give COL=VALUE", param_hint=flag)
+        values.setdefault(name.strip(), []).extend(items([listed]) or [""])
+    return values
+
+
 def table_layout(
     table: Path,
     sheet: str | None,
@@ -57,6 +70,8 @@ def table_layout(
     *,
     decimal: str | None = None,
     missing: Sequence[str] = (),
+    encoding: str | None = None,
+    where: dict[str, list[str]] | None = None,
 ) -> "Layout":
     """What the options say of a table. One that the table's format has no use for is refused."""
     from fedscore.data.readers.formats import READERS
@@ -69,10 +84,13 @@ def table_layout(
         raise typer.BadParameter(f"{table} is not a workbook, so it has no sheets", param_hint="--sheet")
     if names and (reader not in (None, workbook) or is_query(table)):
         raise typer.BadParameter(f"a {table.suffix} file names its own columns", param_hint="--names")
+    if encoding and reader in (workbook, READERS[".parquet"]):
+        raise typer.BadParameter(f"a {table.suffix} file names its own encoding", param_hint="--encoding")
     # An empty name holds the place of a column that is not wanted.
     columns = [name for text in names for name in text.split(",")] if names else None
     with explained("options"):
-        return Layout.model_validate({"sheet": sheet, "names": columns, "decimal": decimal, "missing": missing})
+        given = {"sheet": sheet, "names": columns, "decimal": decimal, "missing": missing}
+        return Layout.model_validate(given | {"encoding": encoding, "where": where or None})
 
 
 def _as_list(option: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from fedscore.cli.options import Names, Sheet, table_layout
+from fedscore.cli.options import Encoding, Names, Sheet, table_layout
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -35,6 +35,7 @@ def predict(
     sheet: Sheet = None,
     decimal: Annotated[str | None, typer.Option(metavar=".|,", help="The decimal mark.")] = None,
     names: Names = None,
+    encoding: Encoding = None,
     scale: Annotated[str | None, typer.Option(metavar="0-5", help="Also give the risk on this scale.")] = None,
     between: Annotated[tuple[float, float] | None, typer.Option(help="The risks at the scale's two ends.")] = None,
 ) -> None:
@@ -46,7 +47,7 @@ def predict(
 
     if between and not scale:
         raise typer.BadParameter("it has no effect without --scale", param_hint="--between")
-    layout = table_layout(table, sheet, names, decimal=decimal)
+    layout = table_layout(table, sheet, names, decimal=decimal, encoding=encoding)
     tabulated = tabulate(
         load(score, member), table, layout, tuple(keep or ()), Scale.parse(scale, between) if scale else None
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedscore.cli.options import Names, Sheet, items, table_layout
+from fedscore.cli.options import Encoding, Names, Sheet, by_column, items, table_layout
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
@@ -20,12 +20,18 @@ def init(
     entry: Annotated[
         str | None, typer.Option(metavar="COL", help="The time at which a row's follow-up starts: delayed entry.")
     ] = None,
+    origin: Annotated[
+        str | None, typer.Option(metavar="COL", help="The date from which follow-up counts, if --time is a date.")
+    ] = None,
     hazards: Annotated[str | None, typer.Option(help="With competing events: fine-gray or cause-specific.")] = None,
     site: Annotated[str | None, typer.Option(metavar="COL", help="The column that names each row's site.")] = None,
     kind: Annotated[str | None, typer.Option(help="binary, continuous, ordinal, survival or competing.")] = None,
     ignore: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns to leave out.")] = None,
     event: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="The outcome's values that mean an event.")
+    ] = None,
+    censored: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Those that mean censoring; the rest are competing events.")
     ] = None,
     levels: Annotated[
         list[str] | None, typer.Option(metavar="A,B", help="An ordinal outcome's grades, lowest first.")
@@ -35,23 +41,61 @@ def init(
     label: Annotated[str | None, typer.Option(help='What scores call the outcome, such as "death".')] = None,
     patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
     date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
+    weight: Annotated[str | None, typer.Option(metavar="COL", help="Each row's sampling weight.")] = None,
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COL=A,B", help="Read only the rows with one of these values.")
+    ] = None,
+    category: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Columns that are categories.")] = None,
+    number: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Columns that are measurements, counts or grades.")
+    ] = None,
+    encoding: Encoding = None,
     sheet: Sheet = None,
     names: Names = None,
     missing: Annotated[
-        list[str] | None, typer.Option(metavar="A,B", help="Codes that mean a missing value in any predictor.")
+        list[str] | None, typer.Option(metavar="[COL=]A,B", help="Codes for a missing value, in one column or in all.")
+    ] = None,
+    not_missing: Annotated[
+        list[str] | None, typer.Option(metavar="COL=A,B", help="Real values that look like such codes.")
+    ] = None,
+    beyond_limit: Annotated[
+        str | None, typer.Option(help="What a value such as <0.1 or >89 counts as: limit, half or missing.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace a study file that differs.")] = False,
 ) -> None:
     """Draft a study file from a table."""
+    from fedscore.data.drafting.column_options import ColumnOptions
     from fedscore.data.drafting.outcome import OutcomeOptions
     from fedscore.data.drafting.study import draft_study, save_draft
 
     wanted = OutcomeOptions(
-        outcome, kind, time, items(event), items(levels), horizon or (), unit, label, entry, hazards
+        outcome,
+        kind,
+        time,
+        items(event),
+        items(levels),
+        horizon or (),
+        unit,
+        label,
+        entry=entry,
+        hazards=hazards,
+        origin=origin,
+        censored=items(censored),
     )
-    layout = table_layout(table, sheet, names, missing=items(missing))
+    of_one = [text for text in missing or () if "=" in text]
+    of_all = items([text for text in missing or () if text not in of_one])
+    real = by_column(not_missing, "--not-missing")
     study = draft_study(
-        table, wanted, site=site, patient=patient, date=date, ignore=items(ignore), layout=layout, note=note
+        table,
+        wanted,
+        site=site,
+        patient=patient,
+        date=date,
+        weight=weight,
+        ignore=ignore or (),
+        said=ColumnOptions(category or (), number or (), by_column(of_one, "--missing"), real, beyond_limit),
+        layout=table_layout(table, sheet, names, missing=of_all, encoding=encoding, where=by_column(where, "--where")),
+        note=note,
     )
     save_draft(study, out, table, force=force)
     typer.echo(f"{out}: {study.outcome.kind} outcome, {len(study.predictors)} predictors")

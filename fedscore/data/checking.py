@@ -7,10 +7,12 @@ from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_predictor
 from fedscore.data.delayed_entry import check_entry, check_intervals
-from fedscore.data.patient_ids import hashed_column, names_returning_patients
+from fedscore.data.meaning.declared import check_meaning
+from fedscore.data.patient_ids import hashed_column
 from fedscore.data.repeated_measurements import read_history
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.dates import read_dates
+from fedscore.data.values.durations import read_durations
 from fedscore.data.values.levels import read_codes
 from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
@@ -30,10 +32,9 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = read_patients(reading.column(study.patient)) if study.patient else None
     weight = read_weights(reading.column(study.weight), study.max_weight) if study.weight else None
-    reading.finish()
-    if not study.patient:
-        _point_out_ids(reading)
     cohort = Cohort(columns, outcome, time, patient, date, weight, entry)
+    check_meaning(study, reading, cohort)
+    reading.finish()
     check_intervals(study, reading, cohort)
     return cohort
 
@@ -54,7 +55,7 @@ def read_outcome(reading: Reading, declared: Declaration) -> tuple[Floats, Float
     time = None
     if declared.time:
         column = reading.column(declared.time)
-        time = _read_required(column)
+        time = _read_time(column, declared)
         column.refuse(time < 0, "is a negative time")
     return outcome, time
 
@@ -64,7 +65,7 @@ def read_entry(reading: Reading, declared: Declaration, status: Floats, time: Fl
     if not declared.entry or time is None:
         return None
     column = reading.column(declared.entry)
-    entry = _read_required(column)
+    entry = _read_time(column, declared)
     check_entry(column, entry, time, status)
     return entry
 
@@ -78,13 +79,9 @@ def read_weights(column: Column, most: float | None) -> Floats:
     return weights.clip(max=most or np.inf)
 
 
-def _point_out_ids(reading: Reading) -> None:
-    unread = Reading(reading.table)
-    for column in (unread.column(name) for at, name in enumerate(reading.table.header) if at not in reading.taken):
-        if names_returning_patients(column):
-            reading.note(
-                f"{column.place}: ids repeat; declare it as `patient` to find duplicates and keep a patient in one fold"
-            )
+def _read_time(column: Column, declared: Declaration) -> Floats:
+    origin = column.reading.column(declared.origin) if declared.origin else None
+    return read_durations(column, declared.time_unit, origin)
 
 
 def _read_required(column: Column) -> Floats:

@@ -10,6 +10,7 @@ import numpy as np
 
 from fedscore.data.checking import check_cohort
 from fedscore.data.cohort import Cohort
+from fedscore.data.readers.selection import selected_rows
 from fedscore.data.readers.tables import Source, Table, is_path, read_table
 from fedscore.data.values.cells import Note, Reading, ignore_note
 from fedscore.errors import InputError
@@ -31,12 +32,13 @@ def read_sites(study: Study, tables: Sources, *, note: Note = ignore_note) -> di
     faults: list[str] = []
     readings: dict[str, list[Reading]] = {}
     expected = study.columns + (study.measurements.columns if study.measurements else [])
+    every_row = study.table.model_copy(update={"where": None})
     for name, source in _named(tables).items():
         with _gathered(faults):
             called = None if is_path(source) else name
-            reading = Reading(read_table(source, study.table, name=called, expected=expected), note=note)
+            reading = Reading(read_table(source, every_row, name=called, expected=expected), note=note)
             if not _is_long(study, reading):
-                readings[name] = [reading]
+                readings[name] = [Reading(selected_rows(replace(reading.table, layout=study.table)), note=note)]
             elif readings and len(before := next(reversed(readings.values()))) == 1:
                 before.append(reading)
             else:
@@ -83,7 +85,7 @@ def read_measurements(
     if not (study.measurements and (local := mapping.measurements)):
         return None
     expected = local.local_names([*study.roles, *study.measurements.columns, *study.measures])
-    layout = patients.layout.model_copy(update={"sheet": None, "names": None}).under(local.table)
+    layout = patients.layout.model_copy(update={"sheet": None, "names": None, "where": None}).under(local.table)
     table = read_table(local.file, layout, expected=expected, strict=strict, database=mapping.database)
     return Reading(table, local, note)
 

@@ -10,6 +10,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import assert_all_finite, column_or_1d
 
 from fedscore.arrays import Floats, Integers
+from fedscore.data.meaning.events import plain_events
 from fedscore.errors import InputError
 from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator, column_name, one_column
@@ -21,7 +22,8 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
     """A clinical risk score for a yes/no outcome, as a scikit-learn classifier.
 
     It searches for points cards or short formulas of every size, recommends one by cross-validation, and calibrates it.
-    The score gives the risk of the second of `classes_`.
+    The score gives the risk of the second of `classes_`, unless the first is plainly the event: "died" beside
+    "survived", or 0 in a column named CNSR.
 
     $notes
 
@@ -83,12 +85,18 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         2
         """
         y = one_column(y, "y")
-        self.classes_, events = read_classes(y, declared=self.epsilon is not None)
+        self.classes_, places = read_classes(y, declared=self.epsilon is not None)
         if len(self.classes_) > 2:
             raise InputError(f"Only binary classification is supported. y has {len(self.classes_)} classes.")
-        non_event, event = ([as_text(label)] for label in self.classes_.tolist())
-        declared = {"kind": "binary", "column": column_name(y), "event": event, "non_event": non_event}
-        return self._fit(X, sites, declared, events.astype(float))
+        name, labels = column_name(y), list(map(as_text, self.classes_.tolist()))
+        self._event = 0 if plain_events(name, labels) == labels[:1] else 1
+        declared = {
+            "kind": "binary",
+            "column": name,
+            "event": labels[self._event],
+            "non_event": labels[1 - self._event],
+        }
+        return self._fit(X, sites, declared, (places == self._event).astype(float))
 
     def predict_proba(self, X: Any, sites: Any = None) -> Floats:
         """Predict the probability of each class.
@@ -101,7 +109,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         Returns
         -------
         ndarray of shape (n_patients, 2)
-            The probability of no event, and then the risk.
+            The probability of each of `classes_`.
 
         Examples
         --------
@@ -110,7 +118,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
                [1., 0.]])
         """
         risk = self._predict(X, sites)
-        return np.column_stack([1 - risk, risk])
+        return np.column_stack([1 - risk, risk] if self._event else [risk, 1 - risk])
 
     def predict(self, X: Any, sites: Any = None) -> NDArray[Any]:
         """Predict the likelier class.
@@ -130,7 +138,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         >>> model.predict(X.iloc[[0, 20]])
         array([1, 0])
         """
-        likelier = (self._predict(X, sites) > 0.5).astype(int)
+        likelier = np.where(self._predict(X, sites) > 0.5, self._event, 1 - self._event)
         return np.asarray(self.classes_[likelier])
 
 

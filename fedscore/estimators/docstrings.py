@@ -16,7 +16,7 @@ With `epsilon`, the fitted estimator is differentially private for each row, apa
 `epsilon` again, also within a grid search. These are taken as public, and get no noise: the columns' names and
 types, the categories of a categorical type, whatever `predictors` declares, the outcome's labels or grades, and which
 sites there are. So are the levels that ten or more rows have in a text column that declares none; its rarer levels
-count as "other". An error about the input may quote a row, and is for the one who holds the rows.
+count as missing. An error about the input may quote a row, and is for the one who holds the rows.
 """,
     "parameters": """
 max_size : int, optional

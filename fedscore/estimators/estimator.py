@@ -14,14 +14,13 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
-from fedscore.data.columns import read_columns
 from fedscore.data.drafting.column_types import describe_predictors, with_plain_order
 from fedscore.data.readers.data_frames import as_pandas
-from fedscore.data.readers.tables import read_table
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
+from fedscore.estimators.columns import notes_on_codes, read_frame
 from fedscore.estimators.parameters import search_of, unused_parameters
-from fedscore.estimators.public_levels import with_common_levels
+from fedscore.estimators.public_levels import note_on_levels, with_common_levels, without_other_levels
 from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
@@ -92,13 +91,26 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         """The score's intercept."""
         return self.model_.intercept
 
-    def _fit(self, X: Any, sites: Any, declared: dict[str, Any], outcome: Floats, time: Floats | None = None) -> Self:
+    def _fit(
+        self,
+        X: Any,
+        sites: Any,
+        declared: dict[str, Any],
+        outcome: Floats,
+        time: Floats | None = None,
+        *,
+        entry: Floats | None = None,
+    ) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
         check_consistent_length(frame, outcome)
         site_of, names = _read_sites(np.zeros(len(frame)) if sites is None else sites, frame)
-        study, on_levels = self._study(frame, declared, len(names))
-        cohort = Cohort(read_columns(read_table(frame, name="X"), study.predictors), outcome, time)
+        study, read = self._study(frame, declared, len(names))
+        self._common_levels = {name: study.predictors[name] for name in read}
+        frame, _ = without_other_levels(frame, self._common_levels)
+        from_zero, is_regression = None if study.outcome.entry else time, study.search.regression_only
+        columns = read_frame(frame, study.predictors, self.predictors or {}, from_zero, is_regression=is_regression)
+        cohort = Cohort(columns, outcome, time, entry=entry)
         cohorts = {
             str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
         }
@@ -115,32 +127,33 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         same = "There is no useful score, so every patient gets the same prediction." + why * study.is_private
         useless = () if result.useful else (same,)
         unused = unused_parameters(self.get_params(deep=False), study, len(names))
+        on_levels = [note_on_levels(read)] * bool(read) + list(notes_on_codes(study.predictors, self.predictors or {}))
         for note in (*unused, *on_levels, *result.validation.notes, *useless):
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
     def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> tuple[Study, list[str]]:
-        """The study that the parameters and the columns amount to, and any note on the levels that it names."""
-        described, given = describe_predictors(frame), self.predictors or {}
+        """The study that the parameters and the columns amount to, and the columns whose rare levels it leaves out."""
+        described, given = describe_predictors(frame, self.predictors), self.predictors or {}
         for name in given:
             if name not in described:
                 raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(described))}")
-        privacy, notes = None, list[str]()
+        privacy, read = None, list[str]()
         if self.epsilon is not None:
             privacy = {"epsilon": self.epsilon, "delta": self.delta, "edits": 0}
-            described, notes = with_common_levels(frame, described, given)
+            described, read = with_common_levels(frame, described, given)
         predictors = {name: self._predictor(name, each, given.get(name, {})) for name, each in described.items()}
         defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
         with explained(type(self).__name__):
             search = search_of(self.get_params(deep=False), defaults, sites)
-        for key in ("column", "time"):
+        for key in ("column", "time", "entry"):
             while declared.get(key) in predictors:
                 declared = declared | {key: declared[key] + "_"}
         with explained(type(self).__name__):
             study = Study.model_validate(
                 {"name": "score", "outcome": declared, "predictors": predictors, "search": search, "privacy": privacy}
             )
-        return study, notes
+        return study, read
 
     def _predictor(self, name: str, found: Predictor, declared: Mapping[str, Any]) -> dict[str, Any]:
         """A column as a study would declare it: from its type and its levels' spelling, and then from `predictors`."""
@@ -152,7 +165,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             if wanted and not found.ordered and len(levels) >= FEWEST_RANKED and levels == sorted(levels):
                 note = f"{name!r} is taken in the order {listed(levels)}; for another, give its `levels`."
                 warnings.warn(note, FedscoreWarning, stacklevel=2)
-        return found.model_dump(exclude_defaults=True) | dict(declared)
+        keys = found.model_dump(exclude_defaults=True)
+        # What was found in a column of text already holds the missing codes that are declared.
+        return keys | dict(declared) | ({"missing": found.missing} if found.missing else {})
 
     def _frame(self, X: Any, *, fitting: bool = False) -> pd.DataFrame:
         """The predictors under the names that the score knows: a data frame's own, or else by position."""
@@ -179,8 +194,11 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _by_site(self, X: Any, sites: Any, predict: Callable[[Link, Floats], Floats]) -> Floats:
         """What `predict` makes of each row's link and linear predictor, from its site's own score if it has one."""
         frame = self._frame(X)
+        frame, unknown_levels = without_other_levels(frame, self._common_levels)
         eta, notes = _linear_predictor(self.model_, frame, self._average)
         predicted = predict(self.model_.link, eta)
+        if unknown_levels:
+            notes.append(f"Some levels of {listed(unknown_levels)} are not the score's, and count as missing values.")
         if sites is not None:
             if not self.own_scores_:
                 raise InputError(

@@ -1,5 +1,6 @@
 """Reading `ScoreSurvival`'s y: a data frame of events, times and entries, or a scikit-survival structured array."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,9 +8,13 @@ import pandas as pd
 
 from fedscore.data.checking import read_entry, read_outcome
 from fedscore.data.cohort import Cohort
+from fedscore.data.meaning.events import is_adam_flag
+from fedscore.data.meaning.names import name_words
+from fedscore.data.meaning.numbers import time_doubts
 from fedscore.data.readers.data_frames import as_pandas
 from fedscore.data.readers.tables import read_table
 from fedscore.data.values.cells import Reading
+from fedscore.data.values.durations import holds_timedeltas
 from fedscore.errors import InputError
 from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import listed
@@ -19,6 +24,11 @@ def read_follow_up(y: Any, declared: Declaration) -> tuple[Declaration, Cohort]:
     """The outcome, which has delayed entry if y has; and the rows, without predictors. Every column must be used."""
     reading = Reading(read_table(_frame(as_pandas(y, "y")), name="y"))
     declared = declared.model_copy(update={"entry": "entry" if reading.has("entry") else None})
+    column = reading.column("time")
+    if holds_timedeltas(column):
+        declared = declared.model_copy(update={"unit": declared.unit or "days"})
+    doubts = time_doubts("time", column, has_entry=bool(declared.entry), has_unit=bool(declared.unit))
+    reading.faults.extend(doubt.for_estimator for doubt in doubts)
     status, time = read_outcome(reading, declared)
     entry = read_entry(reading, declared, status, time)
     if unread := [name for place, name in enumerate(reading.table.header) if place not in reading.taken]:
@@ -40,4 +50,6 @@ def _frame(y: Any) -> pd.DataFrame:
     # A first field that is true or false is the event whatever it is called. Otherwise names that say so come first.
     if y.dtype[0].kind != "b" and {"time", "event"} <= set(names):
         return pd.DataFrame(y)
+    if is_adam_flag(names[0]) or re.fullmatch(r"(is )?(censored|alive)", name_words(names[0])):
+        raise InputError(f"y: {names[0]!r} may be true for no event; make it true for the event, and name it 'event'")
     return pd.DataFrame(y).set_axis(["event", "time", *names[2:]], axis=1)

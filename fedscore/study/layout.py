@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator
 
 from fedscore.records import Record
-from fedscore.study.spelling import Codes
+from fedscore.study.spelling import Codes, fold, fold_name
 from fedscore.study.time_units import known_unit
 
 
@@ -37,10 +37,32 @@ class Layout(Record):
     dates: Annotated[str, AfterValidator(_check_dates)] | None = None
     """Either "day first", "month first", or what bare numbers count, as in "days since 1960-01-01"."""
     encoding: str | None = None
+    where: dict[str, Codes] | None = None
+    """The rows to read: those that hold one of these values in each of these columns."""
+    numbers: Codes = ()
+    """Columns that are measurements, though their names or values suggest ids, dates, weights or codes."""
+    not_missing: dict[str, Codes] | None = None
+    """By column, real values that look like codes for a missing one."""
+
+    def is_number(self, *names: str) -> bool:
+        """Whether a column of any of these names is in `numbers`."""
+        return not set(map(fold_name, self.numbers)).isdisjoint(map(fold_name, names))
+
+    def real_values(self, *names: str) -> set[str]:
+        """What `not_missing` lists for a column of any of these names."""
+        asked, real = set(map(fold_name, names)), self.not_missing or {}
+        return {fold(code) for name, codes in real.items() if fold_name(name) in asked for code in codes}
+
+    def selects_by(self, name: str) -> bool:
+        """Whether `where` names this column."""
+        return fold_name(name) in map(fold_name, self.where or ())
 
     def under(self, local: "Layout") -> "Layout":
-        """This layout, overruled by whatever `local` declares."""
-        return self.model_copy(update=local.model_dump(exclude_defaults=True))
+        """This layout, overruled by whatever `local` declares. Its `numbers` and `not_missing` add to these."""
+        update = local.model_dump(exclude_defaults=True)
+        update["numbers"] = tuple(dict.fromkeys((*self.numbers, *local.numbers)))
+        update["not_missing"] = (self.not_missing or {}) | (local.not_missing or {}) or None
+        return self.model_copy(update=update)
 
 
 class Measurements(Record):

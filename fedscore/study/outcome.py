@@ -37,7 +37,7 @@ _TIMED_DESIGNS = {
 }
 """The classes that stand in for a kind's own: by whether entry is delayed, and whether hazards are cause-specific."""
 
-_KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon", "entry", "start", "hazards")
+_KIND_KEYS = ("event", "non_event", "time", "competing", "levels", "horizon", "entry", "origin", "start", "hazards")
 _MOST_THRESHOLDS = 6
 """In a private study each takes a group of its own, and so adds noise."""
 
@@ -67,6 +67,8 @@ class Declaration(Record):
     main: Code | None = None
     """The grade from which an ordinal score's `risk` is counted; by default the one that halves the patients best."""
     time: str | None = None
+    origin: str | None = None
+    """The column of the dates from which follow-up counts. With it, `time` and `entry` are dates too."""
     entry: str | None = None
     """The column of delayed entry: a row is at risk after this time. It counts from the same origin as `time`."""
     start: NonNegativeFloat | None = None
@@ -105,10 +107,12 @@ class Declaration(Record):
 
     @property
     def time_unit(self) -> str | None:
-        """The unit of `time`: as declared, or else as the column's name gives it. An unknown one is refused."""
+        """The unit of `time`: as declared, or else days from an `origin`, or as the column's name gives it."""
         if self.time is None:
             return None
-        return known_unit(self.unit) if self.unit else unit_in_name(self.time)
+        if self.unit:
+            return known_unit(self.unit)
+        return "days" if self.origin else unit_in_name(self.time)
 
     @property
     def other_codes(self) -> tuple[str, ...]:
@@ -124,7 +128,7 @@ class Declaration(Record):
         needs = OUTCOME_KINDS[self.kind].needs
         if lacking := [key for key in needs if not getattr(self, key)]:
             raise ValueError(f"a {self.kind} outcome needs {listed(lacking)}")
-        allowed = (*needs, "horizon", "entry", "start") if self.time else needs
+        allowed = (*needs, "horizon", "entry", "origin", "start") if self.time else needs
         allowed += ("hazards",) * bool(self.competing)
         if needless := [key for key in _KIND_KEYS if getattr(self, key) not in (None, ()) and key not in allowed]:
             raise ValueError(f"a {self.kind} outcome takes no {listed(needless)}")

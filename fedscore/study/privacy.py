@@ -2,7 +2,8 @@
 
 from typing import Self
 
-from pydantic import Field, model_validator
+import numpy as np
+from pydantic import Field, field_validator, model_validator
 
 from fedscore.records import Record
 
@@ -18,6 +19,13 @@ class Privacy(Record):
     edits: float = Field(0.1, ge=0, le=0.9)
     """The share of the budget that development leaves for clinicians' edits."""
     exact: bool = False
+
+    @field_validator("epsilon", mode="before")
+    @classmethod
+    def _is_no_switch(cls, epsilon: object) -> object:
+        if isinstance(epsilon, bool | np.bool_):
+            raise ValueError(f"give a number, such as {DEFAULT_EPSILON:g}, and not true or false")
+        return epsilon
 
     @model_validator(mode="after")
     def _is_one_or_the_other(self) -> Self:

@@ -12,7 +12,7 @@ from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
 from fedscore.storage import write_files
 from fedscore.study.layout import Layout, Measurements
-from fedscore.study.limits import MOST_COLUMNS
+from fedscore.study.limits import MOST_COLUMNS, MOST_TOML_BYTES
 from fedscore.study.monitoring import Monitoring
 from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor, check_labels
@@ -20,6 +20,7 @@ from fedscore.study.privacy import Privacy
 from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
 from fedscore.study.time_units import spelt_unit, unknown_unit
+from fedscore.study.toml_limits import check_nesting
 
 CODE_KEYS = ("event", "non_event", "competing", "levels", "missing")
 
@@ -86,7 +87,9 @@ class Study(Record):
     def roles(self) -> list[str]:
         """The columns that are something other than predictors."""
         named = (self.site, self.patient, self.date, self.weight, self.outcome.column, self.outcome.time)
-        return [name for name in (*named, self.outcome.entry) if name is not None]
+        # Follow-up often counts from the date by which patients are monitored.
+        origin = self.outcome.origin if self.outcome.origin != self.date else None
+        return [name for name in (*named, self.outcome.entry, origin) if name is not None]
 
     @property
     def columns(self) -> list[str]:
@@ -163,7 +166,11 @@ def _completed(name: str, predictors: dict[str, Predictor], missing: tuple[str, 
 
 def read_toml(path: str | Path) -> dict[str, Any]:
     """A TOML file's contents. Windows editors put a byte-order mark before them."""
-    return tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    if (size := Path(path).stat().st_size) > MOST_TOML_BYTES:
+        raise ValueError(f"{size:,} bytes, but the limit for a TOML file is {MOST_TOML_BYTES:,}")
+    text = Path(path).read_text(encoding="utf-8-sig")
+    check_nesting(text)
+    return tomllib.loads(text)
 
 
 def load_study(source: str | Path | Study) -> Study:

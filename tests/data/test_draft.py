@@ -51,25 +51,22 @@ def test_a_draft_runs_and_can_be_shared(frame):
 
 
 @pytest.mark.parametrize(
-    ("values", "wanted", "kind", "event", "guessed"),
+    ("values", "wanted", "kind", "event"),
     [
-        (["Dead", "Dead", "Alive"], {}, "binary", ("Dead",), False),
-        (["stroke", "stroke", "no stroke"], {}, "binary", ("stroke",), False),
-        ([True, True, False], {}, "binary", ("true",), False),
-        (["yes", "unknown", "no"], {}, "binary", ("yes",), False),
-        (["B", "B", "M"], {}, "binary", ("M",), True),
-        ([2, 2, 1], {"time": "days"}, "survival", ("2",), True),
-        ([2, 2, 1], {"event": ["2"]}, "binary", ("2",), False),
-        ([0, 1, 2], {"time": "days"}, "competing", ("1",), False),
-        ([0, 1, 2], {"kind": "binary"}, "binary", ("1", "2"), False),
-        ([0.5, 1, 2, 3], {}, "continuous", (), False),
+        (["Dead", "Dead", "Alive"], {}, "binary", ("Dead",)),
+        (["stroke", "stroke", "no stroke"], {}, "binary", ("stroke",)),
+        ([True, True, False], {}, "binary", ("true",)),
+        (["yes", "unknown", "no"], {}, "binary", ("yes",)),
+        ([2, 2, 1], {"event": ["2"]}, "binary", ("2",)),
+        ([0, 1, 2], {"time": "days"}, "competing", ("1",)),
+        ([0, 1, 2], {"kind": "binary"}, "binary", ("1", "2")),
+        ([0.5, 1, 2, 3], {}, "continuous", ()),
     ],
 )
-def test_the_event_is_named_and_a_guess_is_owned(values, wanted, kind, event, guessed):
-    notes = []
+def test_the_event_is_named(values, wanted, kind, event):
     table = pd.DataFrame({"y": values, "age": range(len(values)), "days": 3})
-    outcome = draft_study(table, OutcomeOptions("y", **wanted), note=notes.append).outcome
-    assert (outcome.kind, outcome.event, any("guess" in note for note in notes)) == (kind, event, guessed)
+    outcome = draft_study(table, OutcomeOptions("y", **wanted)).outcome
+    assert (outcome.kind, outcome.event) == (kind, event)
 
 
 def test_grades_are_ordered_by_number_and_never_by_alphabet(refusal):
@@ -129,15 +126,14 @@ def test_a_level_that_only_follows_the_event_is_pointed_out():
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]
 
 
-def test_a_zero_that_stands_for_a_missing_value_is_pointed_out():
-    rows, drafting, reading = np.arange(200), [], []
-    columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "died": rows % 2}
+def test_a_zero_that_stands_for_a_missing_value_is_declared_or_pointed_out(study_of):
+    rows, notes = np.arange(200), []
+    columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "death": rows % 2}
     frame = pd.DataFrame(columns | {"site": rows // 50})
-    read_sites(
-        draft_study(frame, OutcomeOptions("died"), site="site", note=drafting.append), frame, note=reading.append
-    )
-    assert [note.split(";")[0] for note in drafting if "missing value" in note] == ["'cholesterol' holds 0"]
-    assert [note.split(";")[0] for note in reading] == ["'cholesterol' is 0 for every patient at '0'"]
+    study = draft_study(frame, OutcomeOptions("death"), site="site")
+    assert [each.missing for each in study.predictors.values()] == [("0",), ()]
+    read_sites(study_of({"cholesterol": {}}, site="site"), frame, note=notes.append)
+    assert "'0' may mark a missing value" in notes[0] and "0 for every patient at '0'" in notes[1]
 
 
 def test_small_hospitals_are_not_taken_for_patients(frame):

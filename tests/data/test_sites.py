@@ -131,7 +131,8 @@ def test_a_slip_in_a_mapping_is_refused(study_of, write, refusal, entry, cause):
     assert cause in refusal(read_site, study_of(), write("age,death\n50,1\n"), write(f"[columns]\n{entry}", "m.toml"))
 
 
-def test_a_repeated_id_is_pointed_out_where_the_study_names_none(study_of):
-    notes = []
-    read_site(study_of(), pd.DataFrame({"MRN": [1, 2, 2], "ward": 1, "age": 50, "death": 0}), note=notes.append)
-    assert [note.split(";")[0] for note in notes] == ["the table, column 'MRN': ids repeat"]
+def test_a_repeated_id_must_be_declared_if_it_is_the_patients(study_of, refusal):
+    notes, table = [], pd.DataFrame({"MRN": [1, 2, 2, 3], "ward": 1, "age": 50, "death": 0})
+    assert "declare it as `patient`" in refusal(read_site, study_of(), table)
+    read_site(study_of(), table.rename(columns={"MRN": "family_id"}), note=notes.append)
+    assert [note.split(": ")[0] for note in notes] == ["the table, column 'family_id'"]

@@ -1,8 +1,13 @@
 """Predictors declared from a data frame's types."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from fedscore.data.drafting.predictor import is_numeric, unit_of
+from fedscore.data.meaning.missing_codes import plain_codes, spelt_codes, without_codes
 from fedscore.data.readers.tables import read_table
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.numbers import read_numbers
@@ -10,17 +15,21 @@ from fedscore.errors import InputError
 from fedscore.study.level_order import plain_order
 from fedscore.study.limits import MOST_LEVELS
 from fedscore.study.predictor import Predictor
-from fedscore.study.spelling import as_text
+from fedscore.study.spelling import UNKNOWN, as_text, fold
 
 NUMERIC = ("floating", "integer", "mixed-integer-float", "decimal", "empty")
+_NUMBER_KEYS = {"unit", "range", "cuts", "beyond_limit"}
+"""The keys that only a number has."""
 _MOST_NUMERIC_CODES = 10
 """Text with more distinct numerals than this holds measurements, and not a category's codes."""
 
 
-def describe_predictors(frame: pd.DataFrame) -> dict[str, Predictor]:
-    """Every column of a data frame as a predictor, with every level that it holds."""
-    reading = Reading(read_table(frame, name="X"))
-    predictors = {name: _describe(reading.column(name)) for name in reading.table.header}
+def describe_predictors(
+    frame: pd.DataFrame, declared: Mapping[str, Mapping[str, Any]] | None = None
+) -> dict[str, Predictor]:
+    """Every column of a data frame as a predictor, with every level that it holds. Some keys may be `declared`."""
+    reading, declared = Reading(read_table(frame, name="X")), declared or {}
+    predictors = {name: _describe(reading.column(name), declared.get(name, {})) for name in reading.table.header}
     reading.finish()
     return predictors
 
@@ -35,28 +44,33 @@ def with_plain_order(name: str, predictor: Predictor) -> Predictor:
     return predictor.model_copy(update={"levels": tuple(levels if falling else rising), "ordered": True})
 
 
-def _describe(column: Column) -> Predictor:
+def _describe(column: Column, declared: Mapping[str, Any]) -> Predictor:
     cells = column.cells
-    if isinstance(cells.dtype, pd.CategoricalDtype):
-        levels = list(map(as_text, cells.cat.categories))
-    elif (held := pd.api.types.infer_dtype(cells)) == "boolean":
-        levels = ["false", "true"]
-    elif held in NUMERIC or _spells_numbers(column):
-        read_numbers(column, Predictor())
-        return Predictor()
-    elif held.startswith(("date", "time", "period", "complex")):
+    typed = isinstance(cells.dtype, pd.CategoricalDtype)
+    held = pd.api.types.infer_dtype(cells)
+    if held == "boolean":
+        return Predictor(levels=("false", "true"))
+    if held.startswith(("date", "time", "period", "complex")):
         raise InputError(f"{column.place}: {held} values cannot be a predictor; turn them into numbers")
-    else:
-        levels = sorted(column.texts)
-    levels = [level for level in dict.fromkeys(levels) if level]
+    given, kept = (tuple(map(as_text, np.ravel(declared.get(key, ())).tolist())) for key in ("missing", "levels"))
+    if held in NUMERIC:
+        values = read_numbers(column, Predictor(missing=given))
+        plain = () if kept or "range" in declared else plain_codes(column.name, values, column.reading.table)
+        return Predictor(missing=(*given, *plain))
+    codes = tuple(code for code in spelt_codes(column) if fold(code) not in map(fold, (*given, *kept)))
+    column = without_codes(column, (*given, *codes))
+    if not (typed or kept) and (_NUMBER_KEYS & declared.keys() or _spells_numbers(column)):
+        return Predictor(missing=(*given, *codes), unit=unit_of(column))
+    gaps = set(map(fold, ("", *given, *codes, *(() if typed else UNKNOWN))))
+    levels = list(map(as_text, cells.cat.categories)) if typed else sorted(column.texts)
+    levels = [level for level in dict.fromkeys(levels) if fold(level) not in gaps]
     if len(levels) > MOST_LEVELS:
         raise InputError(f"{column.place}: {len(levels):,} levels, but the limit is {MOST_LEVELS:,}; is it an id?")
-    ordered = isinstance(cells.dtype, pd.CategoricalDtype) and cells.cat.ordered
-    return Predictor(levels=tuple(levels) or None, ordered=bool(ordered and levels))
+    ordered = bool(typed and cells.cat.ordered and levels)
+    return Predictor(levels=tuple(levels) or None, ordered=ordered, missing=(*given, *codes))
 
 
 def _spells_numbers(column: Column) -> bool:
-    """Whether text holds measurements, as it does where a "?" kept a reader from seeing numbers."""
-    texts = column.texts[~column.is_missing]
-    measured = len(texts) > _MOST_NUMERIC_CODES or np.any(column.typed)
-    return bool(measured and pd.to_numeric(texts, errors="coerce").notna().all())
+    """Whether text holds measurements, as it does where a "?" or a "> 89" kept a reader from seeing numbers."""
+    measured = np.sum(~column.is_missing) > _MOST_NUMERIC_CODES or np.any(column.typed)
+    return bool(measured and (is_numeric(column) or unit_of(column)))

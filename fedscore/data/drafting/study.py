@@ -1,26 +1,28 @@
 """Drafting a study from a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from fedscore.arrays import Floats
+from fedscore.data.checking import read_outcome
 from fedscore.data.columns import read_predictor
+from fedscore.data.drafting.column_options import ColumnOptions, header_names
+from fedscore.data.drafting.doubts import column_doubts, encoding_doubts, follow_up_doubts, limit_doubts
 from fedscore.data.drafting.labels import with_labels
 from fedscore.data.drafting.outcome import OutcomeOptions, draft_outcome
-from fedscore.data.drafting.predictor import AN_ID, draft_predictor
-from fedscore.data.patient_ids import names_returning_patients
+from fedscore.data.drafting.predictor import draft_columns
+from fedscore.data.meaning.rows import mixed_row_doubts, patient_numbers, repeated_id
 from fedscore.data.readers.tables import Source, is_path, read_table
 from fedscore.data.sites import read_sites
 from fedscore.data.values.cells import Note, Reading, ignore_note
-from fedscore.data.values.levels import read_codes
-from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
 from fedscore.records import explained
 from fedscore.study.layout import Layout
-from fedscore.study.predictor import Predictor
+from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study, save_study, study_text
 
@@ -37,30 +39,57 @@ def draft_study(
     site: str | None = None,
     patient: str | None = None,
     date: str | None = None,
+    weight: str | None = None,
     ignore: Sequence[str] = (),
+    said: ColumnOptions | None = None,
     layout: Layout | None = None,
     note: Note = ignore_note,
 ) -> Study:
-    """A study with no range or observed extreme, and few rare levels. A note reports each choice."""
-    named = [name for name in (options.column, options.time, options.entry, site, patient, date, *ignore) if name]
-    table = read_table(source, layout, expected=named)
-    reading = Reading(table, note=note)
-    spelt = {name: reading.column(name).name for name in named}
-    columns = [reading.column(name) for name in table.header if name.strip() and name not in spelt.values()]
+    """A study with no range or observed extreme, and few rare levels. A note reports each choice.
+
+    Where the table does not make a column's meaning plain, one error lists every doubt with the option that settles it.
+    """
+    follow_up = (options.time, options.entry, options.origin)
+    roles = [name for name in (options.column, *follow_up, site, patient, date, weight) if name]
+    table = read_table(source, layout, expected=[*roles, *ignore])
+    said, ignored = (said or ColumnOptions()).spelt_as(table), header_names(table, ignore)
+    settled = {"numbers": tuple(said.numbers), "not_missing": said.not_missing or None}
+    table = replace(table, layout=table.layout.under(Layout.model_validate(settled)))
+    notes: list[str] = []
+    reading = Reading(table, note=notes.append)
+    spelt = {name: reading.column(name).name.strip() for name in roles}
     reading.finish()
-    outcome = draft_outcome(reading, options)
+    _refuse_idle_names(said, [*ignored, *spelt.values()])
+    others = [column for at, column in reading.table_columns().items() if at not in reading.taken]
     sites = reading.column(site).spellings()[0] if site else None
-    predictors = {}
-    for column in columns:
-        name, drafted = column.name.strip(), draft_predictor(column, sites)
-        if isinstance(drafted, Predictor):
-            predictors[name] = drafted
-            continue
-        note(f"left out {name!r}: {drafted}")
-        if drafted == AN_ID and not patient and names_returning_patients(column):
-            patient = name
-            note(f"{name!r} is taken for the patient's id, so that a patient's rows stay in one fold")
-    if not predictors:
+    ids = (
+        reading.column(patient)
+        if patient
+        else repeated_id([each for each in others if not said.names(each.name)], sites)
+    )
+
+    outcome = draft_outcome(reading, options, said.missing.get(spelt[options.column], ()))
+    drafts = draft_columns(
+        [each for each in others if each is not ids and each.name.strip() not in ignored], sites, said
+    )
+    doubts = [] if isinstance(outcome, Declaration) else outcome
+    patients = patient_numbers(ids, sites) if ids else None
+    doubts += mixed_row_doubts(others, patients)
+    doubts += follow_up_doubts(reading, options, outcome, patients, drafts, others)
+    doubts += column_doubts(table, drafts, said, is_weighted=bool(weight))
+    doubts += encoding_doubts(table, drafts, outcome)
+    if doubts or not isinstance(outcome, Declaration):
+        lines = [doubt.for_init for doubt in (*doubts, *limit_doubts(table, drafts))]
+        raise InputError(
+            "\n".join([f"{table.name}: no study is written, since not all of its meaning is plain", *lines])
+        )
+
+    if ids and not patient:
+        patient = ids.name.strip()
+        notes.append(f"{patient!r} is taken for the patient's id, so that a patient's rows stay in one fold")
+    for text in notes:
+        note(text)
+    if not drafts.predictors:
         raise InputError(f"{table.name}: no column is fit to be a predictor")
     with explained(table.name):
         study = Study(
@@ -68,15 +97,21 @@ def draft_study(
             site=site,
             patient=patient,
             date=date,
+            weight=weight,
             table=table.layout,
             outcome=outcome,
-            predictors=predictors,
+            predictors=drafts.predictors,
         )
     study = with_labels(study, table, options.label, note)
     for name in _leaking_predictors(study, Reading(table)):
         note(f"{name!r} gives the outcome away; unless it is known before the outcome, leave it out with --ignore")
     note(_outside_guarantee(study))
     return study
+
+
+def _refuse_idle_names(said: ColumnOptions, no_predictors: Sequence[str]) -> None:
+    if idle := [name for name in said.categories if name in no_predictors]:
+        raise InputError(f"{listed(idle)} is no predictor here, so --category has no effect")
 
 
 def _outside_guarantee(study: Study) -> str:
@@ -106,11 +141,8 @@ def save_draft(study: Study, path: Path, table: Path, *, force: bool = False) ->
 
 
 def _leaking_predictors(study: Study, reading: Reading) -> list[str]:
-    declared = study.outcome
-    column = reading.column(declared.column)
-    outcomes = [read_codes(column, declared) if declared.codes else read_numbers(column, Predictor())]
-    if declared.time:
-        outcomes = [(outcomes[0] == 1) * 1.0, read_numbers(reading.column(declared.time), Predictor())]
+    status, time = read_outcome(reading, study.outcome)
+    outcomes = [status] if time is None else [(status == 1) * 1.0, time]
     columns = {name: read_predictor(reading, name, predictor) for name, predictor in study.predictors.items()}
     return [
         name

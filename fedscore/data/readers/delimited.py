@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Set
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from fedscore.data.readers.header import FIRST_ROWS, find_header, matches
-from fedscore.data.readers.table import Table, check_size
+from fedscore.data.readers.table import NAME_THE_ENCODING, Table, check_size
 from fedscore.errors import InputError
 from fedscore.study.layout import Layout
 from fedscore.study.limits import MOST_TEXT_BYTES
@@ -28,10 +29,10 @@ _SNIFFED_CHARACTERS = 1_000_000
 
 def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) -> Table:
     """Read a text file, gzipped or not, with any of the usual separators."""
-    text = _decode(path, layout)
+    text, assumed = _decode(_content(path), layout.encoding)
     start = text[:_SNIFFED_CHARACTERS]
-    splits = {mark: list(_first_rows(start, mark)) for mark in "\t;,|"}
-    separator = max(splits, key=lambda mark: _fit([row for row, _ in splits[mark]], expected))
+    splits = {mark: list(_first_rows(start, mark)) for mark in "\t;,| "}
+    separator = max(splits, key=lambda mark: _fit([row for row, _ in splits[mark]], mark, expected))
     rows = [row for row, _ in splits[separator]]
     if not any(map(any, rows)):
         raise ValueError("this is not a table" if start.strip() else "the file is empty")
@@ -40,32 +41,43 @@ def read_delimited(path: Path, name: str, layout: Layout, expected: Set[str]) ->
     else:
         skipped = find_header(rows, expected) + 1
         header = rows[skipped - 1]
+    body = text[splits[separator][skipped - 1][1] if skipped else 0 :]
+    if not layout.names and _has_row_names(header, rows[skipped:], body):
+        header = ["", *header]
     header = _as_wide_as(header, rows[skipped:])
     check_size(0, len(header))
-    body = text[splits[separator][skipped - 1][1] if skipped else 0 :]
     cells, numbers, ragged = _split(body.encode(), separator, len(header), name, first=skipped + 1)
     unended = None if text.endswith(("\n", "\r", "\x1a")) else skipped + len(numbers) + len(ragged)
     faults = tuple(filter(None, ragged))
-    return Table(name, tuple(header), cells, numbers, layout, separator=separator, ragged=faults, unended=unended)
+    table = Table(name, tuple(header), cells, numbers, layout, separator=separator, ragged=faults, unended=unended)
+    return replace(table, encoding_assumed=assumed)
 
 
-def _decode(path: Path, layout: Layout) -> str:
-    with (
-        path.open("rb") as file,
-        pa.input_stream(file, compression="gzip" if path.suffix.lower() == ".gz" else None) as stream,
-    ):
-        content = bytearray()
-        while block := stream.read(_BLOCK):
-            content += block
-            if len(content) > MOST_TEXT_BYTES:
-                raise ValueError(f"more than the limit of {MOST_TEXT_BYTES:,} bytes of text")
-    encodings = [layout.encoding] if layout.encoding else ["utf_8", "utf_16", "cp1252"]
+def _content(path: Path) -> bytes:
+    """A file's bytes, unzipped. They are counted first, so that a file beyond the limit takes no memory."""
+    compression = "gzip" if path.suffix.lower() == ".gz" else None
+    size = path.stat().st_size
+    if compression:
+        with path.open("rb") as file, pa.input_stream(file, compression=compression) as stream:
+            size = 0
+            while size <= MOST_TEXT_BYTES and (block := stream.read(_BLOCK)):
+                size += len(block)
+    if size > MOST_TEXT_BYTES:
+        raise ValueError(f"more than the limit of {MOST_TEXT_BYTES:,} bytes of text")
+    with path.open("rb") as file, pa.input_stream(file, compression=compression) as stream:
+        return bytes(stream.read())
+
+
+def _decode(content: bytes, declared: str | None) -> tuple[str, bool]:
+    """The text, and whether it was taken for Windows-1252 for want of a declaration."""
+    encodings = [declared] if declared else ["utf_8", "utf_16", "cp1252"]
     # The library's measure of likely text is made for prose, and would turn down a table of codes and symbols.
     fitting = charset_normalizer.from_bytes(content, cp_isolation=encodings, threshold=100, preemptive_behaviour=False)
     match = min(fitting, key=lambda each: "utf_8" not in each.could_be_from_charset, default=None)
     if match is None:
-        raise ValueError("not a table in a known format; if it is text, declare its `encoding` under [table]")
-    return str(match)
+        cause = f"not text in the encoding {declared!r}" if declared else "not a table in a known format"
+        raise ValueError(f"{cause}; if it is text, {NAME_THE_ENCODING}")
+    return str(match), not declared and match.encoding == "cp1252"
 
 
 def _first_rows(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
@@ -73,14 +85,25 @@ def _first_rows(text: str, separator: str) -> Iterator[tuple[list[str], int]]:
     lines = io.StringIO(text, newline="")
     # Under the wrong separator, a wide table's line is one cell that is too long for the reader.
     with suppress(csv.Error):
-        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=True), FIRST_ROWS):
+        for row in islice(csv.reader(lines, delimiter=separator, skipinitialspace=separator != " "), FIRST_ROWS):
             yield row, lines.tell()
 
 
-def _fit(rows: list[list[str]], expected: Set[str]) -> tuple[int, int]:
+def _fit(rows: list[list[str]], separator: str, expected: Set[str]) -> tuple[int, int]:
     """How well a separator fits: the names that it brings out, then the rows that it gives one width."""
     widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(matches(rows, expected), default=0), max(widths.values(), default=0)
+    # Spaces are within cells of all kinds, so they separate only where the header shows it.
+    return max(matches(rows, expected), default=0), -1 if separator == " " else max(widths.values(), default=0)
+
+
+def _has_row_names(header: list[str], rows: list[list[str]], body: str) -> bool:
+    """Whether each row starts with a name that has no heading, as R's `write.table` writes them."""
+    rows = [row for row in rows if any(row)]
+    longer = {len(row) for row in rows} == {len(header) + 1} and any(row[-1] for row in rows)
+    names = [row[0] for row in rows]
+    # Bare numbers could as well be ids, under a header that has lost its last name.
+    numbered = names == [str(row + 1) for row in range(len(rows))] and not re.search(r"(?i)id|n[or]\b", header[0])
+    return longer and len(set(names)) == len(names) and (body.startswith('"') or numbered)
 
 
 def _as_wide_as(header: list[str], rows: list[list[str]]) -> list[str]:
@@ -100,7 +123,7 @@ def _split(body: bytes, separator: str, width: int, name: str, first: int) -> tu
         return "skip"
 
     quoted = b'"' in body
-    if quoted and f'{separator} "'.encode() in body[:100_000]:
+    if quoted and separator != " " and f'{separator} "'.encode() in body[:100_000]:
         # Arrow takes a quotation mark after a space for text. Quoted cells are matched first, and kept as they are.
         body = re.sub(b' *("[^"]*")', rb"\1", body)
     names = [str(position) for position in range(width)]

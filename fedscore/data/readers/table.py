@@ -15,6 +15,7 @@ from fedscore.study.spelling import fold_name
 
 FRACTION = r"[+-]?(?:0?{0}\d+|\d{{4,}}{0}\d+|\d+{0}(?:\d\d?|\d{{4,}}))"
 """A number whose mark can only be a decimal one."""
+NAME_THE_ENCODING = "name its encoding with --encoding, or `encoding` under [table]"
 _SAMPLED = 200
 """The rows, and the columns, in which the decimal mark is looked for."""
 
@@ -42,6 +43,8 @@ class Table:
     """A fault for each line of a text file that has too many cells or too few, and so is not among the rows."""
     unended: int | None = None
     """The number of a text file's last line, if no line break follows it."""
+    encoding_assumed: bool = False
+    """Whether a text file that is not Unicode was read as Windows-1252. Its bytes fit other alphabets as well."""
 
     def __len__(self) -> int:
         return len(self.rows)

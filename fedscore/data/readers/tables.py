@@ -12,6 +12,7 @@ from fedscore.arrays import Flags
 from fedscore.data.readers.data_frames import Frame, pandas_frame
 from fedscore.data.readers.delimited import read_delimited
 from fedscore.data.readers.formats import READERS
+from fedscore.data.readers.selection import selected_rows
 from fedscore.data.readers.table import Table, check_size
 from fedscore.errors import InputError
 from fedscore.records import explained
@@ -60,7 +61,7 @@ def read_table(
             frame = pandas_frame(source, name)
             table = Table(name, tuple(map(str, frame.columns)), frame, frame.index, layout)
         check_size(len(table), len(table.header))
-    return table
+    return selected_rows(table, strict=strict)
 
 
 def _read_file(path: Path, name: str, layout: Layout, expected: Set[str], strict: bool) -> Table:

@@ -1,6 +1,6 @@
 """One column's cells, and the faults that are found in them."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -8,8 +8,8 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from fedscore.arrays import Flags, Integers
-from fedscore.data.readers.table import Table
+from fedscore.arrays import Flags, Floats, Integers
+from fedscore.data.readers.table import NAME_THE_ENCODING, Table
 from fedscore.data.values.precision import as_written, widened
 from fedscore.errors import InputError
 from fedscore.records import suggestion
@@ -83,8 +83,20 @@ class Reading:
             places = " and ".join(str(position + 1) for position in positions)
             self.faults.append(f"{table.name}, column {name!r}: the header repeats this name, in columns {places}")
         else:
-            self.faults.append(f"{table.name}: no column {name!r}{suggestion(name, list(table.header))}")
+            hint = suggestion(name, list(table.header))
+            if table.encoding_assumed and not name.isascii():
+                hint += f"; the file was read as Windows-1252, so {NAME_THE_ENCODING}"
+            self.faults.append(f"{table.name}: no column {name!r}{hint}")
         return Column(Reading(table), name, pd.Series(np.full(len(table), np.nan)), local)
+
+    def table_columns(self) -> dict[int, "Column"]:
+        """Every named column by its position, also where the header repeats a name. None counts as read."""
+        named = ((at, name) for at, name in enumerate(self.table.header) if name.strip())
+        return {at: Column(self, name, widened(self.table.cells.iloc[:, at]), LocalColumn()) for at, name in named}
+
+    def computed(self, name: str, values: Floats) -> "Column":
+        """A column that is worked out from others, so that its faults can be recorded as any other's."""
+        return Column(self, name, pd.Series(values), LocalColumn())
 
     def finish(self) -> None:
         """Raise the faults, if there are any."""
@@ -168,6 +180,12 @@ class Column:
     def counts(self) -> Integers:
         """How many rows hold each of `texts`."""
         return np.bincount(self.codes, minlength=len(self.texts))
+
+    def holds(self, values: Iterable[str]) -> Flags:
+        """Which rows hold any of these values, in any spelling, or a code that has one as its label."""
+        wanted = set(map(fold, values))
+        found = [not wanted.isdisjoint(map(fold, set(each))) for each in zip(self.texts, self.names, strict=True)]
+        return np.asarray(np.array(found)[self.codes])
 
     def spellings(self) -> tuple[Integers, list[str]]:
         """The distinct values, each in its commonest spelling, and each row's place among them."""
