@@ -69,16 +69,10 @@ def fit_scales(context: StudyContext, subset: Subset, scores: Sequence[Score]) -
 
 
 def evaluate(
-    context: StudyContext,
-    subset: Subset,
-    scores: Sequence[Score],
-    baseline: Baseline | None = None,
-    population: bool = False,
+    context: StudyContext, subset: Subset, scores: Sequence[Score], baseline: Baseline | None = None
 ) -> Procedure[list[Solution]]:
     """Each score's loss as it stands, in `objective`, and the Hessian in its calibration intercept and slope."""
-    return fit_slopes(
-        context, (Scored(subset=subset, scores=tuple(scores)),), 1, baseline, spare_rounds=0, population=population
-    )
+    return fit_slopes(context, (Scored(subset=subset, scores=tuple(scores)),), 1, baseline, spare_rounds=0)
 
 
 def rescaled(context: StudyContext, score: Score, slope: float) -> Score:

@@ -15,9 +15,7 @@ from fedscore.scores.score import Score, Uncertainty
 def uncertainties(context: StudyContext, scores: Sequence[Score]) -> Procedure[list[Uncertainty | None]]:
     """For each score, on all patients. There is none where its predictions do not vary."""
     outcome, found = context.outcome, []
-    lines, errors = yield from both(
-        evaluate(context, EVERYONE, scores, "common", population=True), projection_errors(context, scores)
-    )
+    lines, errors = yield from both(evaluate(context, EVERYONE, scores, "common"), projection_errors(context, scores))
     for score, line, error in zip(scores, lines, errors, strict=True):
         dispersion = outcome.dispersion(line.objective, line.patients)
         known = outcome.uncertainty(line.hessian / dispersion)

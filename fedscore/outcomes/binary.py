@@ -60,12 +60,16 @@ class Binary(Outcome):
         """
         if not self.is_weighted:
             return self.likelihood(cohort, rows, baseline)
-        events, (of_others, of_events) = cohort.outcome[rows], self._balancing
-        weights = self.weights(cohort, rows) * np.where(events > 0, of_events, of_others)
-        offset, own = math.log(of_events / of_others), baseline == "site"
+        events, (weights, offset), own = cohort.outcome[rows], self._balanced(cohort, rows), baseline == "site"
         return lambda eta, nuisance: BERNOULLI.terms(
             eta + nuisance[0] + offset, events, own_intercept=own, weights=weights
         )
+
+    def _balanced(self, cohort: Cohort, rows: Integers) -> tuple[Floats, float]:
+        """The search's weights, and what they add to the log odds. Without sampling weights they are 1, and add 0."""
+        of_others, of_events = self._balancing
+        factors = np.where(cohort.outcome[rows] > 0, of_events, of_others)
+        return self.weights(cohort, rows) * factors, math.log(of_events / of_others)
 
     @cached_property
     def _balancing(self) -> Floats:
@@ -85,9 +89,10 @@ class Binary(Outcome):
         return Logistic()
 
     def intercept_sums(self, cohort: Cohort, rows: Integers, eta: Floats) -> NamedSums:
-        weights = self.weights(cohort, rows) / self.design_effect
+        # Matched in the population, a case-control card's risks come out a tenth too high: its controls are overfitted.
+        weights, offset = self._balanced(cohort, rows)
         events = weights @ cohort.outcome[rows]
-        return {"patients": weights.sum(), "events": events, "expected": expected_events(eta, weights)}
+        return {"patients": weights.sum(), "events": events, "expected": expected_events(eta + offset, weights)}
 
     def fit_intercept(self, sums: NamedSums) -> tuple[float, Logistic]:
         return matching_shift(sums["patients"], sums["events"], sums["expected"]), Logistic()
