@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedscore.arrays import Flags, Floats
+from fedscore.arrays import Flags, Floats, NamedSums
 from fedscore.errors import RefusalError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, ask, both, together
@@ -13,6 +13,7 @@ from fedscore.fitting.scored import Predictions
 from fedscore.outcomes.means import Means, mean_sums
 from fedscore.outcomes.prediction_scales import threshold_edges
 from fedscore.scores.performance import Estimate
+from fedscore.scores.score import Z95
 from fedscore.study.bins import SMALL_CELL
 from fedscore.validation.findings import NetBenefit
 from fedscore.validation.strata.queries import StratumSums
@@ -37,29 +38,33 @@ class NetBenefitSums(AboutPredictions[OutcomeTotals]):
         sums = []
         for threshold, edge in zip(self.thresholds, threshold_edges(np.array(self.thresholds)), strict=True):
             policies = [(lines[0], everyone), *((line, line.height >= edge) for line in lines)]
-            gains = [_gains(site, *each, threshold) if known else sampling[:0] for each in policies]
-            sums.append(mean_sums(gains, sampling if known else sampling[:0]))
+            gains, errors = zip(*(_gains(site, line, who & known, threshold) for line, who in policies), strict=True)
+            counted = slice(None if known else 0)
+            sums.append(
+                mean_sums([each[counted] for each in gains], sampling[counted]) | {"shared_error": np.array(errors)}
+            )
         return OutcomeTotals.of(sums)
 
 
-def _gains(site: Site, line: Placed, treated: Flags, threshold: float) -> Floats:
-    """Each patient's outcome less the threshold, if they are treated.
+def _gains(site: Site, line: Placed, treated: Flags, threshold: float) -> tuple[Floats, float]:
+    """Each patient's outcome less the threshold, if they are treated; and the error in their sum that sites share.
 
     Censoring is estimated among the treated, so that their mean outcome is their own Kaplan–Meier risk (Vickers et
     al., BMC Med Inform Decis Mak 2008). A censored patient counts at that risk, which keeps the interval narrow.
     """
     gains, outcome = np.zeros(len(treated)), site.context.outcome
     if not treated.any():
-        return gains
+        return gains, 0.0
     own = line.take(np.flatnonzero(treated))
-    events, weights, _ = outcome.completed(site.cohort, own.grouped())
+    events, weights, errors = outcome.completed(site.cohort, own.grouped())
     if weights.any():
         risk = np.average(events, weights=weights)
     else:
-        events, weights, _ = outcome.completed(site.cohort, line.grouped())
-        risk, events, weights = np.average(events, weights=weights), events[treated], weights[treated]
+        everyone = outcome.completed(site.cohort, line.grouped())
+        risk = np.average(everyone.outcomes, weights=everyone.weights)
+        events, weights, errors = (each[treated] for each in everyone)
     gains[treated] = weights / site.weights[own.rows] * (events - risk) + risk - threshold
-    return gains
+    return gains, float(errors.sum())
 
 
 def net_benefits(context: StudyContext, predictions: Predictions) -> Procedure[tuple[NetBenefit, ...]]:
@@ -78,13 +83,19 @@ def net_benefits(context: StudyContext, predictions: Predictions) -> Procedure[t
     found = {each: NetBenefit(threshold=each) for each in thresholds}
     if asked := tuple(each for each, few in zip(thresholds, too_few, strict=True) if not few):
         totals = yield from ask(NetBenefitSums(predictions=projected, thresholds=asked))
-        found |= {each: _net_benefit(each, Means(sums)) for each, sums in zip(asked, totals.lines(), strict=True)}
+        found |= {each: _net_benefit(each, sums) for each, sums in zip(asked, totals.lines(), strict=True)}
     return tuple(found.values())
 
 
-def _net_benefit(threshold: float, means: Means) -> NetBenefit:
+def _net_benefit(threshold: float, sums: NamedSums) -> NetBenefit:
+    means = Means(sums)
+
     def of(contrast: Floats) -> Estimate:
-        return means.around(float(contrast @ means.values), contrast)
+        own = means.around(float(contrast @ means.values), contrast)
+        if own.value is None or own.high is None:
+            return own
+        shared = float(contrast @ sums["shared_error"] / sums["totals"][0])
+        return Estimate.around(own.value, ((own.high - own.value) / Z95) ** 2 + shared**2)
 
     everyone, score, *rivals = np.eye(len(means.values)) / (1 - threshold)
     return NetBenefit(

@@ -68,7 +68,7 @@ WITHIN_RISK_SETS = {
     "hazard shape": ["sites", "short_sites", "sums.expected"],
     "baseline hazard": ["sums.events", "sums.residual_squares", "sums.shared_error"],
     "contrast": ["squared_error*"],
-    "net benefit": ["sums.totals", "sums.products"],
+    "net benefit": ["sums.totals", "sums.products", "sums.shared_error"],
     "tallying": ["observed", "predicted", "squares", "products", *CENSORING_WEIGHTED],
 }
 """With a time to an event, risk sets and censoring weights are a site's own. These fields rest on them."""

@@ -60,6 +60,23 @@ def test_sampling_weights_count_as_so_many_patients(draw, deciding, formula):
     assert [row.columns[0].mean for row in found.table_1.rows] == [row.columns[0].mean for row in expected.table_1.rows]
 
 
+@pytest.mark.parametrize("epsilon", [None, 8])
+def test_with_delayed_entry_they_are_as_if_these_patients_had_been_followed_from_the_start(
+    draw, deciding, formula, epsilon
+):
+    frame, score, declared = draw(12000, 4), formula(**HAZARDS), deciding("survival", 0.3)
+    frame = frame.assign(entered=np.random.default_rng(0).uniform(-100, 300, len(frame)).clip(0)).query(
+        "days > entered"
+    )
+    delayed = declared.model_copy(update={"outcome": declared.outcome.model_copy(update={"entry": "entered"})})
+    found = validate(score, with_privacy(delayed, epsilon), frame).validation
+    said = score.predict(frame)
+    true = -np.expm1(-0.9 * np.exp(1.3) * (np.log1p(-said) / np.log(0.3)) ** 0.8)
+    assert found.net_benefit[0].score.value == pytest.approx(np.mean((said >= 0.3) * (true - 0.3)) / 0.7, abs=0.02)
+    scaled = 1 - np.mean(true * (1 - 2 * said) + said**2) / (true.mean() * (1 - true.mean()))
+    assert found.external.pooled["scaled_brier"].value == pytest.approx(scaled, abs=0.08)
+
+
 def test_a_threshold_that_sets_a_few_patients_apart_is_not_estimable(draw, deciding, formula):
     frame = draw(500, 1)
     risks = np.sort(formula().predict(frame))

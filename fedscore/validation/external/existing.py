@@ -37,9 +37,7 @@ def study_against(study: Study, score: Score, note: Note = ignore_note) -> Study
         note(f"{name!r} is read for {score.name!r} alone. The search does not use it.")
     taken = {"horizon": own.horizon or declared.horizon[:1], "main": declared.main, "start": declared.start}
     changes = {
-        "outcome": own.model_copy(
-            update={"horizon": own.horizon or declared.horizon[:1], "main": declared.main, "start": declared.start}
-        ),
+        "outcome": own.model_copy(update=taken),
         "predictors": study.predictors | added,
         "search": study.search.model_copy(update={"forbidden": (*study.search.forbidden, *added)}),
     }
