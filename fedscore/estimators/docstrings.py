@@ -32,7 +32,7 @@ baseline : {"site", "common"}, default="site"
     the consortium's intercept unless they are given `sites`.
 select : {"validated", "best"}, default="validated"
     "validated" recommends by cross-validation. "best" takes the lowest training loss, with no folds and no
-    shrinkage. `form="linear"` runs folds only if `search={"select": "validated"}` asks for them.
+    shrinkage. `form="linear"` runs folds only for `against`, `evidence` or `search={"select": "validated"}`.
 epsilon : float, optional
     Fit with (ε, δ)-differential privacy, as a private study does. Held-out patients then take the place of folds. By
     default the fit is exact.
@@ -44,6 +44,12 @@ predictors : dict, optional
     What a study file would declare of a column, such as `{"age": {"direction": "increasing"}}`.
 search : dict, optional
     Any other keys of a study file's `[search]` table, such as `{"required": ["age"]}`.
+outcome : dict, optional
+    The outcome's `label`, `unit` and `thresholds` for net benefit, such as `{"label": "death", "thresholds": [0.1]}`.
+against : Score, str or Path, optional
+    An existing score, to measure beside the out-of-fold or held-out predictions. It brings `evidence` with it.
+evidence : bool, default=False
+    Also gather what a report shows: the regressions beside the front, calibration, thresholds and Table 1.
 """,
     "attributes": """
 model_ : Score
@@ -55,6 +61,8 @@ front_ : Front
     Every score worth choosing from. Print it, loop over it, or take `front_["card-3"].score`.
 validation_ : Validation
     The out-of-fold metrics. With `epsilon` they are held-out ones, and its `privacy` states the guarantee.
+result_ : Result
+    The score, the front and the validation together. `result_.save(folder)` writes them with their report.
 n_rounds_ : int
     The rounds that a consortium would have needed.
 coef_, standard_errors_ : pandas.Series

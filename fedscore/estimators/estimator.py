@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -24,6 +25,7 @@ from fedscore.estimators.public_levels import note_on_levels, with_common_levels
 from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
+from fedscore.scores.files import load
 from fedscore.scores.links import Identity, Link
 from fedscore.scores.links.link import LARGEST_EXPONENT
 from fedscore.scores.predicting.table import count_missing, read_patients, tabulate
@@ -35,8 +37,10 @@ from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
 from fedscore.terms import Term
+from fedscore.validation.external.existing import study_against
 
 _FLOATS = [np.float64, np.float32, np.float16]
+_OUTCOME_KEYS = "label", "unit", "thresholds"
 
 
 class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
@@ -57,6 +61,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
+        outcome: Mapping[str, Any] | None = None,
+        against: Score | str | Path | None = None,
+        evidence: bool = False,
     ) -> None:
         self.form = form
         self.max_size = max_size
@@ -70,6 +77,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.random_state = random_state
         self.predictors = predictors
         self.search = search
+        self.outcome = outcome
+        self.against = against
+        self.evidence = evidence
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -105,7 +115,11 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         frame = self._frame(X, fitting=True)
         check_consistent_length(frame, outcome)
         site_of, names = _read_sites(np.zeros(len(frame)) if sites is None else sites, frame)
-        study, read = self._study(frame, declared, len(names))
+        study, read = self._study(frame, declared | _outcome_keys(self.outcome or {}, declared), len(names))
+        against = self.against if self.against is None or isinstance(self.against, Score) else load(self.against)
+        on_against: list[str] = []
+        if against:
+            study = study_against(study, against, on_against.append)
         self._common_levels = {name: study.predictors[name] for name in read}
         frame, _ = without_other_levels(frame, self._common_levels)
         from_zero, is_regression = None if study.outcome.entry else time, study.search.regression_only
@@ -116,7 +130,15 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         }
         given = self.random_state
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
-        result = develop(LocalConsortium(study, cohorts, seed), study, seed, compare=False, pooled=True)
+        result = develop(
+            LocalConsortium(study, cohorts, seed),
+            study,
+            seed,
+            compare=bool(self.evidence or against),
+            pooled=True,
+            against=against,
+        )
+        self.result_ = result
         self.model_: Score = result.score
         self._average = result.without_predictors or result.score
         named = () if sites is None else names
@@ -128,7 +150,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         useless = () if result.useful else (same,)
         unused = unused_parameters(self.get_params(deep=False), study, len(names))
         on_levels = [note_on_levels(read)] * bool(read) + list(notes_on_codes(study.predictors, self.predictors or {}))
-        for note in (*unused, *on_levels, *result.validation.notes, *useless):
+        for note in (*unused, *on_levels, *on_against, *result.validation.notes, *useless):
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
@@ -226,6 +248,16 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
         shown = {without_unscored(each.term, self.model_.predictors): each for each in self.model_.terms}
         return pd.Series({_label(term): getattr(each, field) for term, each in shown.items()}, dtype=float)
+
+
+def _outcome_keys(given: Mapping[str, Any], declared: Mapping[str, Any]) -> dict[str, Any]:
+    """What `outcome` adds to a declaration. It may not say how `y` is read."""
+    for key, value in given.items():
+        if key not in _OUTCOME_KEYS:
+            raise InputError(f"outcome: {key!r} is none of {listed(_OUTCOME_KEYS)}")
+        if declared.get(key) not in (None, value):
+            raise InputError(f"{key}={declared[key]!r} contradicts {key!r} in `outcome`; give one of them")
+    return dict(given)
 
 
 def _read_sites(sites: Any, frame: pd.DataFrame) -> tuple[Integers, list[Any]]:

@@ -47,7 +47,7 @@ def search_of(given: Mapping[str, Any], defaults: Mapping[str, Any], sites: int)
 
     take("form", "forms", [given["form"]])
     forms = Search(forms=search["forms"]).forms
-    if forms == ("linear",) and given["select"] == defaults["select"]:
+    if forms == ("linear",) and given["select"] == defaults["select"] and not (given["against"] or given["evidence"]):
         # With one regression there is nothing for folds to choose from.
         search.setdefault("select", "best")
     for key in _SHARED:
@@ -73,6 +73,8 @@ def unused_parameters(given: Mapping[str, Any], study: Study, sites: int) -> Ite
         yield f"`max_size` has {on_form}, which uses every column."
     if search.forms == ("linear",) and (cut := [name for name, each in study.predictors.items() if each.cuts]):
         yield f"The `cuts` of {listed(cut)} have {on_form}."
+    if study.outcome.thresholds and search.select == "best":
+        yield '`thresholds` have no effect without folds; give `search={"select": "validated"}`.'
     if not study.is_private and given["delta"] != DEFAULT_DELTA:
         yield "`delta` has no effect without `epsilon`: the fit is exact."
     if study.outcome.time and sites > 1 and search.baseline == "common":

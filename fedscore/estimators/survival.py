@@ -1,6 +1,7 @@
 """A score for the time to an event."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
@@ -16,6 +17,7 @@ from fedscore.outcomes.delayed_follow_up import DelayedFollowUp
 from fedscore.outcomes.time_intervals import entry_times, follow_up_times
 from fedscore.records import explained
 from fedscore.scores.links import Hazards
+from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.time_units import known_unit
@@ -85,6 +87,9 @@ class ScoreSurvival(ScoreEstimator):
         random_state: int | np.random.RandomState | None = 0,
         predictors: Mapping[str, Mapping[str, Any]] | None = None,
         search: Mapping[str, Any] | None = None,
+        outcome: Mapping[str, Any] | None = None,
+        against: Score | str | Path | None = None,
+        evidence: bool = False,
     ) -> None:
         super().__init__(
             form,
@@ -99,6 +104,9 @@ class ScoreSurvival(ScoreEstimator):
             random_state=random_state,
             predictors=predictors,
             search=search,
+            outcome=outcome,
+            against=against,
+            evidence=evidence,
         )
         self.horizon = horizon
         self.unit = unit
