@@ -51,6 +51,8 @@ def develop(
 def take_steps(steps: Steps, against: Score | None = None) -> Result:
     """The whole method."""
     study = steps.study
+    if against and against.name in (study.name, Score.model_fields["name"].default):
+        against = against.model_copy(update={"name": "the existing score"})
     with one_thread():
         agreement = steps.agree_binning()
         context = study_context(study, agreement.binning)

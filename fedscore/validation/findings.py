@@ -399,7 +399,11 @@ class Validation(Record):
         return performance_table(performance, self.within_sites)
 
     def __str__(self) -> str:
-        figures = [self.table(self.performance), *comparison_text(self, "the score")] if self.performance else []
+        figures = (
+            [self.table(self.performance), *comparison_text(self, "the score" if self.external else "the new score")]
+            if self.performance
+            else []
+        )
         return "\n\n".join([self.basis, *figures, *filter(None, [self.projection]), *self.on_privacy, *self.notes])
 
     @property

@@ -45,7 +45,8 @@ def difference_rows(name: str, figures: Performance, rival: "Rival") -> list[tup
         )
         for figure, each in rival.difference.items()
     ]
-    return [("figure", name, rival.name, "difference (95% interval)"), *rows]
+    table = [("figure", name, rival.name, "difference (95% interval)"), *rows]
+    return table if any(row[1] for row in rows) else [(row[0], row[-1]) for row in table]
 
 
 def net_benefit_rows(name: str, benefits: Sequence["NetBenefit"], rival: "Rival | None") -> list[tuple[str, ...]]:
@@ -76,7 +77,7 @@ def comparison_text(validation: "Validation", name: str) -> list[str]:
             rival.name,
             validation.table(rival.external),
             f"{name} less {rival.name}{pooled}",
-            aligned(rows, "<>><"),
+            aligned(rows, "<" * len(rows[0])),
         ]
     if benefits := validation.net_benefit:
         paragraphs.append(aligned(net_benefit_rows(name, benefits, rival), "<" * (len(benefits) + 1)))
