@@ -10,6 +10,7 @@ from fedscore.binning.weighting import WeightSums
 from fedscore.development.objective_queries import Classification, Distillation
 from fedscore.federation.query import Query
 from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
+from fedscore.fitting.causes import CompetingDerivatives
 from fedscore.fitting.derivatives import Derivatives, Recalibration
 from fedscore.fitting.intercept import InterceptSums
 from fedscore.monitoring.queries import DeploymentStatus, DriftStatus
@@ -56,6 +57,7 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     Recalibration,
     InterceptSums,
     HazardShapeSums,
+    CompetingDerivatives,
     BaselineSums,
     Relevance,
     Redundancy,

@@ -29,9 +29,6 @@ from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.refitting import Refitted, refit_weights
 from fedscore.terms import Program, Term
 
-_MOST_NOISE = 0.25
-"""In standard units. A regression whose weights would be less sure than this keeps them near the synthetic ones."""
-
 
 def refit_score(
     synthetic: SyntheticPatients, score: Score, points: Sequence[tuple[Term, int]], allowance: Allowance
@@ -44,8 +41,7 @@ def refit_score(
     start = Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
     refitted = yield from refit_weights(synthetic, start, allowance)
     form = FORMS[score.form]
-    unbiased = form.has_standard_errors and np.sqrt(refitted.covariance.diagonal().mean()) < _MOST_NOISE
-    weights = refitted.unbiased if unbiased else refitted.weights
+    weights = refitted.weights_for(form)
     if not form.has_standard_errors:
         signs = np.array([constraints_of(context).sign(term) or 0 for term in terms])
         weights = np.where(weights * signs < 0, start.weights * (start.weights * signs > 0), weights)

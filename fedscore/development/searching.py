@@ -8,12 +8,15 @@ from fedscore.development.objectives import objectives
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import Subset
+from fedscore.fitting.causes import fit_competing
 from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.forms import FORMS
 from fedscore.fitting.intercept import fit_intercept
 from fedscore.fitting.model import null_model
 from fedscore.fitting.rounding import with_mean_kept
 from fedscore.fitting.weights import NULL_ROUNDS, fit_weights
+from fedscore.outcomes.cause_parts import joined, part_of
+from fedscore.outcomes.follow_up import COMPETING, EVENT
 from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget, Pool, cost_weights
 from fedscore.search.mrmr import select_predictors
@@ -54,6 +57,19 @@ def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed:
 
 def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
     """Make scores ready to publish: round constants, and the consortium's intercept."""
+    if not context.outcome.has_causes:
+        return (yield from _finish_sums(context, subset, scores))
+
+    def for_cause(cause: int, parts: list[Score]) -> Procedure[list[Score]]:
+        return _finish_sums(context.of_cause(cause), subset.model_copy(update={"cause": cause}), parts)
+
+    events = yield from for_cause(EVENT, list(map(part_of, scores)))
+    competing = yield from for_cause(COMPETING, (yield from fit_competing(context, subset, events)))
+    horizons = context.study.outcome.horizon or (context.outcome.horizon or 0,)
+    return [joined(*parts, horizons) for parts in zip(events, competing, strict=True)]
+
+
+def _finish_sums(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
     rounded = [with_mean_kept(context, score, FORMS[score.form].with_round_weights(score)) for score in scores]
     fitted = yield from fit_intercept(context, subset, rounded)
     return [FORMS[score.form].with_round_intercept(context, score) for score in fitted]

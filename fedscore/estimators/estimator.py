@@ -25,6 +25,7 @@ from fedscore.estimators.public_levels import note_on_levels, with_common_levels
 from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
+from fedscore.scores.batch import Scores
 from fedscore.scores.files import load
 from fedscore.scores.links import Identity, Link
 from fedscore.scores.links.link import LARGEST_EXPONENT
@@ -213,11 +214,17 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, sites: Any) -> Floats:
         return self._by_site(X, sites, lambda link, eta: link.predict(eta))
 
-    def _by_site(self, X: Any, sites: Any, predict: Callable[[Link, Floats], Floats]) -> Floats:
+    def _by_site(
+        self,
+        X: Any,
+        sites: Any,
+        predict: Callable[[Link, Floats], Floats],
+        view: Callable[[Score], Score] = lambda score: score,
+    ) -> Floats:
         """What `predict` makes of each row's link and linear predictor, from its site's own score if it has one."""
         frame = self._frame(X)
         frame, unknown_levels = without_other_levels(frame, self._common_levels)
-        eta, notes = _linear_predictor(self.model_, frame, self._average)
+        eta, notes = _linear_predictor(view(self.model_), frame, view(self._average))
         predicted = predict(self.model_.link, eta)
         if unknown_levels:
             notes.append(f"Some levels of {listed(unknown_levels)} are not the score's, and count as missing values.")
@@ -230,7 +237,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             site_of, names = _read_sites(sites, frame)
             for code, name in enumerate(names):
                 if own := self.own_scores_.get(name):
-                    own_eta, _ = _linear_predictor(own, frame[site_of == code], self._average)
+                    own_eta, _ = _linear_predictor(view(own), frame[site_of == code], view(self._average))
                     predicted[site_of == code] = predict(own.link, own_eta)
             if unknown := [str(name) for name in names if name not in self.own_scores_]:
                 notes.append(f"No patient in training was from {listed(unknown)}, so the shared score is used there.")
@@ -246,6 +253,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
     def _by_term(self, field: str) -> "pd.Series[float]":
         if self.model_.form != "linear":
             raise AttributeError('only form="linear" has coefficients; see model_ for a card or a formula')
+        if field.startswith("competing") and not self.model_.link.needs_competing:
+            raise AttributeError('only hazards="cause-specific" has coefficients for competing events')
         shown = {without_unscored(each.term, self.model_.predictors): each for each in self.model_.terms}
         return pd.Series({_label(term): getattr(each, field) for term, each in shown.items()}, dtype=float)
 
@@ -280,10 +289,11 @@ def _linear_predictor(score: Score, frame: pd.DataFrame, average: Score) -> tupl
     plain = score.model_copy(update={"link": Identity(), "bands": ()})
     tabulated = tabulate(plain, frame)
     eta = tabulated.frame[Identity.quantity].to_numpy(copy=True)
-    if causes := [cause for cause in tabulated.unscored if not cause.endswith(NOTHING_KNOWN)]:
+    causes = [cause for cause in tabulated.unscored if not cause.endswith(NOTHING_KNOWN)]
+    if causes or score.link.needs_competing:
         columns = unscored_as_missing(score.predictors, read_patients(score, frame).columns)
-        eta = score.linear_predictor(score.totals(columns, np.arange(len(frame))))
-        eta[count_missing(columns, len(frame)) == len(columns)] = np.nan
+        (eta,) = Scores([score]).linear_predictors(columns, np.arange(len(frame)))
+        eta[score.needs_a_value & (count_missing(columns, len(frame)) == len(columns))] = np.nan
     if (empty := np.isnan(eta)).any():
         eta[empty] = _predicting_as(score.link, average)
     return eta, [f"{cause} The estimator counts it as a missing value." for cause in causes]
@@ -293,7 +303,7 @@ def _predicting_as(link: Link, average: Score) -> float:
     """The linear predictor at which a link gives what a score with no terms does."""
     if link.quantity != "risk":
         return average.intercept
-    (risk,) = average.link.predict(np.array([average.intercept]))
+    (risk,) = average.link.predict(average.linear_predictor(np.zeros(1)))
     return float(brentq(lambda eta: link.predict(np.array([eta]))[0] - risk, -LARGEST_EXPONENT, LARGEST_EXPONENT))
 
 

@@ -1,10 +1,12 @@
 """A score for the time to an event."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from fedscore.arrays import Floats
@@ -16,7 +18,7 @@ from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.delayed_follow_up import DelayedFollowUp
 from fedscore.outcomes.time_intervals import entry_times, follow_up_times
 from fedscore.records import explained
-from fedscore.scores.links import Hazards
+from fedscore.scores.links import CauseHazards, Hazards
 from fedscore.scores.score import Score
 from fedscore.study.outcome import Declaration
 from fedscore.study.privacy import DEFAULT_DELTA
@@ -54,6 +56,8 @@ class ScoreSurvival(ScoreEstimator):
     ----------
     horizons_ : tuple of float
         The times by which the score gives risks.
+    competing_coef_, competing_standard_errors_ : pandas.Series
+        With cause-specific hazards and `form="linear"`: as `coef_` and `standard_errors_`, for the competing events.
     $attributes
 
     Examples
@@ -134,7 +138,9 @@ class ScoreSurvival(ScoreEstimator):
         {'pnodes': 0.056, 'progrec': -0.003, 'horTh=yes': -0.338}
         """
         declared, rows = read_follow_up(y, self._declared())
-        return self._fit(X, sites, declared.model_dump(exclude_defaults=True), rows.outcome, rows.time)
+        return self._fit(
+            X, sites, declared.model_dump(exclude_defaults=True), rows.outcome, rows.time, entry=rows.entry
+        )
 
     def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the log hazard ratio, which rises with risk.
@@ -147,7 +153,8 @@ class ScoreSurvival(ScoreEstimator):
         Returns
         -------
         ndarray of shape (n_patients,)
-            The score's linear predictor.
+            The score's linear predictor. With cause-specific hazards, which have two, the complementary log-log of the
+            risk by the first horizon.
 
         Examples
         --------
@@ -181,6 +188,8 @@ class ScoreSurvival(ScoreEstimator):
         if horizon is not None and horizon not in self.horizons_:
             raise InputError(f"the score was fitted for the horizons {list(self.horizons_)}, not for {horizon}")
         place = 0 if horizon is None else self.horizons_.index(horizon)
+        if isinstance(self.model_.link, CauseHazards):
+            return self._by_site(X, sites, lambda link, eta: link.predict(eta), partial(_by_one_horizon, place))
         return self._by_site(X, sites, lambda link, eta: list(link.columns(eta).values())[place])
 
     def score(self, X: Any, y: Any) -> float:
@@ -213,6 +222,16 @@ class ScoreSurvival(ScoreEstimator):
         """The times by which the score gives risks."""
         return cast(Hazards, self.model_.link).horizons
 
+    @property
+    def competing_coef_(self) -> "pd.Series[float]":
+        """As `coef_`, for the competing events of a regression with cause-specific hazards."""
+        return self._by_term("competing")
+
+    @property
+    def competing_standard_errors_(self) -> "pd.Series[float]":
+        """The standard errors of `competing_coef_`."""
+        return self._by_term("competing_error")
+
     def _declared(self) -> Declaration:
         competing, horizon = _listed(self.competing), _listed(self.horizon)
         given: dict[str, Any] = {"column": "event", "time": "time", "event": 1, "non_event": 0, "horizon": horizon}
@@ -222,6 +241,11 @@ class ScoreSurvival(ScoreEstimator):
             return Declaration.model_validate(
                 given | {"kind": "competing" if competing else "survival", "competing": competing}
             )
+
+
+def _by_one_horizon(place: int, score: Score) -> Score:
+    horizons = cast(CauseHazards, score.link).horizons[place : place + 1]
+    return score.model_copy(update={"link": score.link.model_copy(update={"horizons": horizons})})
 
 
 def _listed(given: Any) -> list[Any]:

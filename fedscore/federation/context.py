@@ -1,6 +1,7 @@
 """The study context: what the coordinator and each site derive from the study and its binning, and from no patient."""
 
 from collections.abc import Callable, Container
+from copy import copy
 from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar
 
@@ -16,6 +17,12 @@ class StudyContext:
         self.study, self.binning = study, binning
         self.outcome = outcome_class(study.outcome)(study.outcome, binning)
         self.cache: dict[object, Any] = {}
+
+    def of_cause(self, cause: int) -> "StudyContext":
+        """The context whose outcome is one cause of this one's."""
+        context = copy(self)
+        context.outcome = self.outcome.of_cause(cause)
+        return context
 
     def within(self, names: Container[str]) -> "StudyContext":
         """The context with only some of the predictors. Their terms are standardised just as before."""

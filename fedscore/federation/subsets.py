@@ -1,6 +1,6 @@
 """Subsets of the patients that a query is about: cross-validation folds, and sites left out."""
 
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -21,6 +21,8 @@ class Subset(Record):
     fold: int | None = Field(None, ge=0, lt=FOLDS)
     sites: tuple[str, ...] = ()
     held_out: bool = False
+    cause: Literal[1, 2] | None = None
+    """With cause-specific hazards: the code of the one kind of event that a baseline's sums are about."""
 
     @property
     def rest(self) -> Self:

@@ -30,7 +30,7 @@ class HazardShapeSums(AboutPredictions[Shapes]):
     """Whether each site first fits a slope, as scores need that were not fitted on these patients."""
 
     def answer(self, site: Site) -> Shapes:
-        outcome = site.context.outcome
+        outcome = self.outcome(site)
         rows, lines = linear_predictors(site, self.predictions)
         sums = [outcome.shape_sums(site.cohort, rows, eta, self.own_slope) for eta in lines]
         short = outcome.stops_short(site.cohort, rows)
@@ -44,7 +44,7 @@ class BaselineSums(AboutPredictions[OutcomeTotals]):
     Answer = OutcomeTotals
 
     def answer(self, site: Site) -> OutcomeTotals:
-        outcome = site.context.outcome
+        outcome = self.outcome(site)
         links = (score.link for score in self.predictions[0].scores)
         lines = zip(placed(site, self.predictions), links, strict=True)
         return OutcomeTotals.of(outcome.matching_sums(site.cohort, line.grouped(), link) for line, link in lines)

@@ -33,7 +33,7 @@ class Curvatures(NamedTuple):
     """Of each patient's part in the gradient, for a sandwich variance. Each is empty unless that is wanted."""
 
 
-class _Tried(NamedTuple):
+class Tried(NamedTuple):
     """One model's likelihood at a site."""
 
     line: int
@@ -64,12 +64,12 @@ class Derivatives(Query[Curvatures]):
         line = {term: index for index, term in enumerate(terms)}
         designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
         likelihoods = (
-            _Tried(line, at(model.weights @ own, model.nuisance), own, site.rows(self.subset))
+            Tried(line, at(model.weights @ own, model.nuisance), own, site.rows(self.subset))
             for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
             if values.shape[1]
         )
         sizes = [len(model.parameters) for model in self.models]
-        return _curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
+        return curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
 
     def demands(self) -> Demands:
         return self.subset.demands(self._terms(), len(self.models))
@@ -91,7 +91,7 @@ class Recalibration(Query[Curvatures]):
     """As for `Derivatives`."""
 
     def answer(self, site: Site) -> Curvatures:
-        rows, eta = linear_predictors(site, self.predictions)
+        rows, eta = linear_predictors(site, self.predictions, as_fitted=True)
         at = site_likelihood(site, tuple(scored.subset for scored in self.predictions), self.baseline, self.population)
         return recalibration_sums(
             site, self.trials, {line: (at, own, rows) for line, own in enumerate(eta) if len(rows)}, len(rows)
@@ -109,16 +109,17 @@ def recalibration_sums(
     A line that has no patients here is left out, and its trials get zeros.
     """
 
-    def tried(place: int, line: int, parameters: tuple[float, ...]) -> _Tried:
+    def tried(place: int, line: int, parameters: tuple[float, ...]) -> Tried:
         at, eta, rows = lines[line]
-        return _Tried(place, at(parameters[-1] * eta, np.array(parameters[:-1])), eta[None], rows)
+        return Tried(place, at(parameters[-1] * eta, np.array(parameters[:-1])), eta[None], rows)
 
     likelihoods = (tried(place, *trial) for place, trial in enumerate(trials) if trial[0] in lines)
     sizes = [len(parameters) for _, parameters in trials]
-    return _curvatures(site, likelihoods, sizes, patients, site.context.outcome.robust)
+    return curvatures(site, likelihoods, sizes, patients, site.context.outcome.robust)
 
 
-def _curvatures(site: Site, likelihoods: Iterable[_Tried], sizes: list[int], patients: int, robust: bool) -> Curvatures:
+def curvatures(site: Site, likelihoods: Iterable[Tried], sizes: list[int], patients: int, robust: bool) -> Curvatures:
+    """The answer, given each model's number of parameters. A model that is not among the likelihoods gets zeros."""
     count, most = len(sizes), max(sizes)
     matrices = (np.zeros((count, size, size)) for size in (most, most * robust))
     sums = Curvatures(np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), *matrices)

@@ -27,7 +27,7 @@ class InterceptSums(AboutPredictions[OutcomeTotals]):
 
     def answer(self, site: Site) -> OutcomeTotals:
         rows, lines = linear_predictors(site, self.predictions)
-        return OutcomeTotals.of(site.context.outcome.intercept_sums(site.cohort, rows, eta) for eta in lines)
+        return OutcomeTotals.of(self.outcome(site).intercept_sums(site.cohort, rows, eta) for eta in lines)
 
 
 def fit_intercept(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:

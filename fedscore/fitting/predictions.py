@@ -10,16 +10,22 @@ from fedscore.federation.query import Demands, Query, Total
 from fedscore.federation.site import Site
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes.hazard_projection import HazardShape
-from fedscore.outcomes.outcome import Predicted
+from fedscore.outcomes.outcome import Outcome, Predicted
 
 _LARGEST_PREDICTION = 40.0
 """No prediction counts as further out than this, in standard units, so that one wild value cannot overflow a sum."""
 
 
-def linear_predictors(site: Site, predictions: Predictions) -> tuple[Integers, Floats]:
-    """The rows that are predicted, and their linear predictors in standard units."""
+def linear_predictors(site: Site, predictions: Predictions, *, as_fitted: bool = False) -> tuple[Integers, Floats]:
+    """The rows that are predicted, and their linear predictors in standard units.
+
+    A likelihood needs them `as_fitted`, which differs only for cause-specific hazards.
+    """
     outcome = site.context.outcome
-    lines = [scored.batch.linear_predictors(site.cohort.columns, site.rows(scored.subset)) for scored in predictions]
+    lines = [
+        scored.batch.linear_predictors(site.cohort.columns, site.rows(scored.subset), as_fitted=as_fitted)
+        for scored in predictions
+    ]
     for scored, values in zip(predictions, lines, strict=True):
         for line, score in enumerate(scored.scores):
             values[line] = outcome.eta_of(score.link, score.link.within_range(values[line]))
@@ -82,6 +88,10 @@ class AboutPredictions(Query[Total]):
     """A query about what some finished scores predict."""
 
     predictions: Predictions
+
+    def outcome(self, site: Site) -> Outcome:
+        """The study's outcome, or the one cause of it that the query is about."""
+        return site.context.outcome.of_cause(self.predictions[0].subset.cause)
 
     def demands(self) -> Demands:
         return demands_of(self.predictions)

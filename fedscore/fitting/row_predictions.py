@@ -47,7 +47,8 @@ def row_totals(score: Score, rows: Cohort) -> Floats:
 
 def row_predictions(score: Score, rows: Cohort) -> Floats:
     """Each row's linear predictor, in the score's own units; NaN where the score cannot be worked out."""
-    return score.link.within_range(score.linear_predictor(row_totals(score, rows)))
+    competing = row_totals(score.competing_sum, rows) if score.link.needs_competing else None
+    return score.link.within_range(score.linear_predictor(row_totals(score, rows), competing))
 
 
 def _can_be_scored(score: Score, rows: Cohort) -> Flags:

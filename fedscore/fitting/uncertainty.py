@@ -14,6 +14,9 @@ from fedscore.scores.score import Score, Uncertainty
 
 def uncertainties(context: StudyContext, scores: Sequence[Score]) -> Procedure[list[Uncertainty | None]]:
     """For each score, on all patients. There is none where its predictions do not vary."""
+    if context.outcome.has_causes:
+        # The error of one total's line would leave out that of the competing hazard.
+        return [None] * len(scores)
     outcome, found = context.outcome, []
     lines, errors = yield from both(evaluate(context, EVERYONE, scores, "common"), projection_errors(context, scores))
     for score, line, error in zip(scores, lines, errors, strict=True):

@@ -60,8 +60,8 @@ class DelayedEntry(Survival):
         return {}
 
     def _ratios(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> Floats:
-        """The site's slope is that up to the horizon, since a score's effect may fade later."""
-        return self._since_start(cohort, rows, self.timeline.horizons[0]).ratios(eta, own_slope)
+        """The site's slope is that up to the last horizon, since a score's effect may fade later."""
+        return self._since_start(cohort, rows, max(self.timeline.horizons)).ratios(eta, own_slope)
 
     def _since_start(self, cohort: Cohort, rows: Integers, end: float = math.inf) -> DelayedFollowUp:
         whole = self._follow_up(cohort, rows)

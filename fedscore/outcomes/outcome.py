@@ -87,6 +87,8 @@ class Outcome(ABC):
     """The standard deviation of a measurement in its own units."""
     hazard_intervals: tuple[float, ...] = ()
     """The ends of the intervals of time in which the consortium estimates a baseline hazard, if there is one."""
+    has_causes: ClassVar[bool] = False
+    """Whether a score has a second sum, for the hazard of competing events."""
     is_standardised: ClassVar[bool] = False
     """Whether observed risks always rest on the shape of that baseline, and not only where follow-up stops short."""
     horizon: float | None = None
@@ -194,6 +196,12 @@ class Outcome(ABC):
     def rows(self) -> "RowModel":
         """The outcome a row at a time, for a private study."""
         raise InputError(f"a {self.declared.kind} outcome needs an exact study")
+
+    def of_cause(self, cause: int | None) -> "Outcome":
+        """One cause's own outcome, by the code of its event, if the outcome `has_causes`; with None, the whole."""
+        if cause:
+            raise RefusalError("the outcome has no cause-specific hazards")
+        return self
 
     def linked(self, levels: Floats) -> tuple[float, Link]:
         """The shift of `eta`, and the link, that predict as `rows` does with these levels."""

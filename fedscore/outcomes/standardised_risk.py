@@ -51,6 +51,18 @@ def shared_shape(ends: Floats, sums: NamedSums) -> HazardShape:
     )
 
 
+def site_risks(follow_up: FollowUp, times: Floats, ratios: Floats, shape: HazardShape) -> Floats | None:
+    """Each patient's risk by each time, at the site's level up to the last; None if it has too little follow-up."""
+    events, shares = follow_up.by(times.max()).events, _shares(follow_up, times.max(), shape)
+    if shares.sum() < max(_LEAST_FOLLOWED, _LEAST_SHARE * len(shares)):
+        return None
+    passed, count = np.interp(times, shape.times, shape.shares), events.sum()
+    step = follow_up.weights @ events / max(count, 1) / (follow_up.weights @ (ratios * shares))
+    # Like Kaplan and Meier's product, this is unbiased however few the events are; an exponential would not be.
+    event_free = (1 - np.outer(passed / (passed.max() or 1), step * ratios).clip(max=1)) ** count
+    return np.asarray((1 - event_free).clip(1e-12, _NEARLY_ONE))
+
+
 def standardised(follow_up: FollowUp, horizon: float, ratios: Floats, shape: HazardShape) -> Completed:
     """Reweight the outcomes that were seen, to stand for these patients followed from 0 to the horizon.
 
@@ -58,27 +70,28 @@ def standardised(follow_up: FollowUp, horizon: float, ratios: Floats, shape: Haz
     patients of like scores had.
     """
     events, sampling, nothing = follow_up.by(horizon).events, follow_up.weights, np.zeros(len(ratios))
-    whole, variance, all_events = (
-        float(np.interp(horizon, shape.times, each)) for each in (shape.shares, shape.variances, shape.events)
-    )
-    shares = follow_up.shares(np.interp(follow_up.times.clip(max=horizon), shape.times, shape.shares) / (whole or 1))
-    if shares.sum() < max(_LEAST_FOLLOWED, _LEAST_SHARE * len(shares)):
+    if (by_horizon := site_risks(follow_up, np.array([horizon]), ratios, shape)) is None:
         return Completed(events, nothing, nothing)
     if not 0 < (count := events.sum()) < len(events):
         return Completed(events, sampling, nothing)
-    # Like Kaplan and Meier's product, this is unbiased however few the events are; an exponential would not be.
-    steps = ratios * (sampling @ events / count) / (sampling @ (ratios * shares))
-    risks = (1 - (1 - steps.clip(max=1)) ** count).clip(1e-12, _NEARLY_ONE)
-    chances = risks * _smoothed_ratio(np.log(ratios), sampling * count * steps * shares, sampling * risks)
+    risks, expected = by_horizon[0], sampling * ratios * _shares(follow_up, horizon, shape)
+    chances = risks * _smoothed_ratio(np.log(ratios), expected * (sampling @ events) / expected.sum(), sampling * risks)
     weights = sampling * np.where(events > 0, risks / chances, (1 - risks) / (1 - np.minimum(chances, risks)))
     for side, chance in ((events > 0, risks), (events == 0, 1 - risks)):
         weights[side] *= sampling @ chance / weights[side].sum()
 
     # A sandwich on these weights misses the shape's error, and some of the level's where few are followed for long.
     risk, slope = (np.average(each, weights=sampling) for each in (risks, (risks - 1) * np.log1p(-risks)))
+    variance, all_events = (float(np.interp(horizon, shape.times, each)) for each in (shape.variances, shape.events))
     covered = (risk * (1 - risk) / slope) ** 2 / (1 - count / len(events))
     error = math.sqrt(variance + max(1 - covered, 0) / max(all_events, 1))
     return Completed(events, weights, events * weights * error * slope / risk)
+
+
+def _shares(follow_up: FollowUp, horizon: float, shape: HazardShape) -> Floats:
+    """Each patient's share of the baseline hazard up to the horizon. Where there is none, time stands for it."""
+    whole, times = float(np.interp(horizon, shape.times, shape.shares)), follow_up.times.clip(max=horizon)
+    return follow_up.shares(np.interp(times, shape.times, shape.shares) / whole if whole else times / horizon)
 
 
 def _smoothed_ratio(eta: Floats, parts: Floats, wholes: Floats) -> Floats:

@@ -130,7 +130,7 @@ class Survival(Outcome):
 
     def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
         """For each horizon: the patients who count, their events, two errors of those, and their risks at `SHIFTS`."""
-        link = _hazards_link(link)
+        link = hazards_link(link)
         count, ratios = len(link.horizons), np.exp(np.add.outer(SHIFTS, predicted.eta))
         sums = {name: np.zeros(count) for name in ("patients", "events", "residual_squares", "shared_error")}
         sums["expected"] = np.zeros((count, len(SHIFTS)))
@@ -153,7 +153,7 @@ class Survival(Outcome):
         return math.sqrt(max(first["residual_squares"], 0) + first["shared_error"] ** 2) / slope
 
     def matched(self, link: Link, sums: NamedSums) -> Hazards:
-        link = _hazards_link(link)
+        link = hazards_link(link)
         shifts = [matching_shift(each["patients"], each["events"], each["expected"]) for each in unstacked(sums)]
         reached, order = -np.log(link.event_free) * np.exp(shifts), np.argsort(link.horizons)
         reached[order] = np.maximum.accumulate(reached[order])
@@ -235,7 +235,7 @@ class Survival(Outcome):
     @classmethod
     def stream(cls, score: Score, cohort: Cohort) -> Stream:
         """A score is monitored up to its shortest horizon."""
-        eta, horizon = cls.monitored_eta(score, cohort), min(_hazards_link(score.link).horizons)
+        eta, horizon = cls.monitored_eta(score, cohort), min(hazards_link(score.link).horizons)
         follow_up = FollowUp(follow_up_times(cohort) / horizon, cohort.outcome)
         return Stream(cls.family, eta, follow_up.by(1).events, follow_up.hazard_shares(np.exp(eta)))
 
@@ -249,7 +249,7 @@ class Survival(Outcome):
                 return Stream(cls.family, eta, 0 * events, 0 * events, cohort.weight)
             return Stream(cls.family, eta, events, follow_up.hazard_shares(np.exp(eta)), cohort.weight)
 
-        link = _hazards_link(link)
+        link = hazards_link(link)
         follow_ups = [cls._up_to(cohort, link, horizon) for horizon in link.horizons]
         offsets = np.log(-np.log(link.event_free))
         return [partial(at, own, own.by(1).events, offset) for own, offset in zip(follow_ups, offsets, strict=True)]
@@ -305,7 +305,8 @@ class Survival(Outcome):
         return known[key]
 
 
-def _hazards_link(link: Link) -> Hazards:
+def hazards_link(link: Link) -> Hazards:
+    """The link, which a query may have brought from another kind of outcome."""
     if not isinstance(link, Hazards):
         raise RefusalError("the score gives no risk by a time")
     return link

@@ -3,6 +3,7 @@
 import numpy as np
 
 from fedscore.data.cohort import Cohort
+from fedscore.outcomes.cause_parts import seen_for
 from fedscore.recalibration.patients import Patients
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
@@ -12,7 +13,7 @@ def observed_and_expected(shared: Score, own: Score, cohort: Cohort, study: Stud
     """A sentence on the patients whom the own score was fitted on. There is none unless both are regressions."""
     if not (shared.link.from_regression and own.link.from_regression):
         return []
-    fits = [Patients(score, cohort, study).fits(score)[0] for score in (shared, own)]
+    fits = [Patients(*seen).fits(seen[0])[0] for seen in (seen_for(each, cohort, study) for each in (shared, own))]
     if not fits[0].is_informative:
         return []
     streams = [fit.stream_at(fit.eta) for fit in fits]

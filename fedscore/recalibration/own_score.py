@@ -6,11 +6,13 @@ from scipy.special import expit, logit
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
 from fedscore.fitting.forms import FORMS
+from fedscore.outcomes.cause_parts import joined, seen_for
+from fedscore.outcomes.follow_up import COMPETING, EVENT
 from fedscore.recalibration.baseline import line_uncertainty, own_shifts, own_slope
 from fedscore.recalibration.local_fit import LocalFit, leading
 from fedscore.recalibration.partial_pooling import pooled_weights
 from fedscore.recalibration.patients import Patients
-from fedscore.scores.links import Logistic, Tabled
+from fedscore.scores.links import CauseHazards, Logistic, Tabled
 from fedscore.scores.ownership import Change, Own
 from fedscore.scores.same_event import check_same_event
 from fedscore.scores.score import Score
@@ -34,6 +36,11 @@ def own_score(shared: Score, cohort: Cohort, study: Study, site: str, *, move_po
     move only where the data show that they differ. Nothing that leaves the site may rest on the result.
     """
     check_same_event(shared, study.outcome)
+    if isinstance(shared.link, CauseHazards):
+        event, competing = (
+            own_score(*seen_for(shared, cohort, study, cause), site, move_points=False) for cause in (EVENT, COMPETING)
+        )
+        return joined(event, competing, shared.link.horizons)
     patients = Patients(shared, cohort, study)
     if isinstance(shared.link, Tabled):
         score, changed = _own_table(shared, shared.link, patients)

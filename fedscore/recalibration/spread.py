@@ -13,6 +13,7 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.scored import Scored, demands_of
+from fedscore.outcomes.cause_parts import seen_for
 from fedscore.recalibration.baseline import intercept_evidence
 from fedscore.recalibration.departures import Departures
 from fedscore.recalibration.local_fit import leading
@@ -54,8 +55,8 @@ class SpreadEvidence(Query[Evidence]):
         pairs = [(each.subset, score) for each in self.scored for score in each.scores]
         sums = Evidence(np.zeros((len(pairs), len(_INTERCEPT_SPREADS))), np.zeros((len(pairs), len(_WEIGHT_SPREADS))))
         for line, (subset, score) in enumerate(pairs):
-            patients = Patients(score, site.cohort.take(site.rows(subset)), site.study)
-            if lead := leading(patients.fits(score)):
+            patients = Patients(*seen_for(score, site.cohort.take(site.rows(subset)), site.study))
+            if lead := leading(patients.fits(patients.shared)):
                 unit, most = site.context.outcome.unit / lead.unit, _MOST_EVIDENCE * len(patients.cohort)
                 sums.intercept[line] = intercept_evidence(lead, unit * _INTERCEPT_SPREADS).clip(-most, most)
                 sums.weights[line] = Departures(patients, lead).evidence(unit * _WEIGHT_SPREADS).clip(-most, most)

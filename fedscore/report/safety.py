@@ -44,7 +44,9 @@ def _range(score: Score, edges: dict[str, dict[str, float]]) -> str:
 
     if (totals := total_range(score, {})) is None:
         return "The score has no proven bound: some inputs are held to no range, so a wild value gives a wild result."
-    bounds = between(score.link.predict(score.linear_predictor(np.array(totals))))
+    # The risk falls as the competing total rises.
+    competing = np.array(total_range(score.competing_sum, {}) or ())[::-1] if score.link.needs_competing else None
+    bounds = between(score.link.predict(score.linear_predictor(np.array(totals), competing)))
     if score.has_points:
         return f"Whatever its inputs, the score gives {bounds}."
     proof = f"Whatever its allowed inputs, interval arithmetic proves that the score is finite and lies {bounds}."
@@ -56,7 +58,9 @@ def _range(score: Score, edges: dict[str, dict[str, float]]) -> str:
 
 def _predictions(score: Score, values: dict[str, list[float]]) -> Floats:
     """What the score gives for every combination of these values."""
-    return score.link.predict(score.linear_predictor(sum_of(score.terms, score, combinations(values))))
+    columns = combinations(values)
+    competing = sum_of(score.competing_sum.terms, score, columns) if score.link.needs_competing else None
+    return score.link.predict(score.linear_predictor(sum_of(score.terms, score, columns), competing))
 
 
 def _imputed(declared: Variable) -> float:

@@ -22,9 +22,12 @@ class Scores:
         """Σ weight × term, a line a score."""
         return self._sums.totals(columns, rows)
 
-    def linear_predictors(self, columns: Columns, rows: Integers) -> Floats:
-        """What each score's link is applied to, a line a score."""
+    def linear_predictors(self, columns: Columns, rows: Integers, *, as_fitted: bool = False) -> Floats:
+        """What each score's link is applied to, a line a score. `as_fitted` leaves any competing hazard out."""
         values = self.totals(columns, rows)
         for line, score in enumerate(self._scores):
-            values[line] = score.linear_predictor(values[line])
+            if as_fitted:
+                values[line] = score.intercept + score.scale * values[line]
+            else:
+                values[line] = score.linear_predictor(values[line], score.competing_totals(columns, rows))
         return values

@@ -9,10 +9,11 @@ import numpy as np
 from pydantic import model_validator
 
 from fedscore.arrays import Columns, Floats, Integers
-from fedscore.errors import FedscoreWarning
+from fedscore.errors import FedscoreWarning, InputError
 from fedscore.notebook import ShownAsText
 from fedscore.records import Record, explained
-from fedscore.scores.links import AnyLink, Logistic
+from fedscore.scores.links import AnyLink, CauseHazards, Logistic
+from fedscore.scores.links.cause_hazards import TWO_TOTALS
 from fedscore.scores.ownership import Own, Spread
 from fedscore.scores.risk_bands import Band, check_bands
 from fedscore.scores.shapes import is_test, nodes
@@ -60,6 +61,9 @@ class Weighted(Record):
     weight: float
     error: float | None = None
     """The weight's standard error."""
+    competing: float | None = None
+    """With cause-specific hazards, the term's weight or points for the competing events."""
+    competing_error: float | None = None
 
 
 class Uncertainty(Record):
@@ -109,7 +113,8 @@ class Score(Record, ShownAsText):
     scale : float, default=1
         What one unit of the total adds to the linear predictor.
     terms : sequence of dict
-        Each has a `term` as text, its `weight` and perhaps its standard `error`.
+        Each has a `term` as text, its `weight` and perhaps its standard `error`. With cause-specific hazards it also
+        has a `competing` weight.
     predictors : dict
         By name, how each is read: such as its `label`, `unit` and `levels`, and the `typical` value that is imputed
         where it is missing.
@@ -200,6 +205,8 @@ class Score(Record, ShownAsText):
             raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
         if bare := [name for name in imputed.variables if self.predictors[name].typical is None]:
             raise ValueError(f"{min(bare)!r} is in `imputation`, so it needs a `typical` value too")
+        if not self.link.needs_competing and any(each.competing for each in self.terms):
+            raise ValueError('a `competing` weight needs a link of the kind "cause-specific hazards"')
         if self.bands:
             check_bands(self.bands, [self.link.quantity, *(["points"] if self.has_points else [])])
         return self
@@ -297,18 +304,43 @@ class Score(Record, ShownAsText):
         totals: Floats = WeightedSums([self.weighted_sum]).totals(columns, rows)[0]
         return totals
 
-    def linear_predictor(self, totals: Floats) -> Floats:
-        """The linear predictor at these totals, which the link is applied to."""
-        return self.intercept + self.scale * totals
+    @property
+    def competing_sum(self) -> Self:
+        """Of a cause-specific score: the same terms with their competing weights, as a score to take totals from."""
+        if not isinstance(link := self.link, CauseHazards) or any(each.competing is None for each in self.terms):
+            raise InputError("with cause-specific hazards, each of a score's terms needs a `competing` weight")
+        terms = (
+            Weighted(term=each.term, weight=each.competing or 0, error=each.competing_error) for each in self.terms
+        )
+        line = {"intercept": link.competing_intercept, "scale": link.competing_scale}
+        return self.with_shifts({}).model_copy(update={"terms": tuple(terms), **line})
+
+    def competing_totals(self, columns: Columns, rows: Integers) -> Floats | None:
+        """The second total for these rows, if the score has cause-specific hazards."""
+        return self.competing_sum.totals(columns, rows) if self.link.needs_competing else None
+
+    def linear_predictor(self, totals: Floats, competing: Floats | None = None) -> Floats:
+        """What the link is applied to at these totals. Cause-specific hazards need the `competing` totals too."""
+        x = self.intercept + self.scale * totals
+        return self.link.joint_predictor(x, self._given(competing)) if isinstance(self.link, CauseHazards) else x
+
+    def _given(self, competing: Floats | None) -> Floats:
+        if competing is None and self.terms:
+            raise InputError(TWO_TOTALS)
+        return np.zeros(1) if competing is None else competing
 
     def points(self, totals: Floats) -> Floats:
         """Totals as a card prints them: where they add up to the prediction, in the outcome's own units."""
         return np.round(totals * self.scale, 12) if self.link.additive else totals
 
-    def results(self, totals: Floats) -> dict[str, Floats]:
+    def results(self, totals: Floats, competing: Floats | None = None) -> dict[str, Floats]:
         """What the score gives at these totals, by the name of its column."""
         points = {"points": self.points(totals)} if self.has_points else {}
-        return self.link.columns(self.linear_predictor(totals)) | points
+        if not isinstance(self.link, CauseHazards):
+            return self.link.columns(self.linear_predictor(totals)) | points
+        competing = self._given(competing) + 0 * totals
+        risks = self.link.risks(self.intercept + self.scale * totals, competing)
+        return risks | points | ({"competing_points": competing} if self.has_points else {})
 
     @property
     def thresholds(self) -> tuple[str, list[float]]:
@@ -316,10 +348,11 @@ class Score(Record, ShownAsText):
         starts = [each for band in self.bands for each in band.starts.items()]
         return starts[0][0] if starts else self.link.quantity, [start for _, start in starts]
 
-    def band_places(self, totals: Floats) -> Integers:
+    def band_places(self, totals: Floats, competing: Floats | None = None) -> Integers:
         """The index in `bands` of the risk band that each total falls in."""
         column, starts = self.thresholds
-        return np.searchsorted(np.array(starts) - BAND_TOLERANCE, self.results(totals)[column], side="right")
+        banded = self.points(totals) if column == "points" else self.results(totals, competing)[column]
+        return np.searchsorted(np.array(starts) - BAND_TOLERANCE, banded, side="right")
 
     def with_bands(self, bands: Sequence[Band | Mapping[str, object]]) -> Self:
         """Give the score risk bands, in place of any that it has.

@@ -100,6 +100,11 @@ class Declaration(Record):
         """Whether one sub-distribution hazard allows for competing events."""
         return bool(self.competing) and not self.is_cause_specific
 
+    def as_one_cause(self) -> Self:
+        """The outcome in which any competing event is a censoring."""
+        changes = {"kind": "survival", "non_event": self.other_codes, "competing": (), "hazards": None}
+        return self.model_copy(update=changes)
+
     @property
     def implementation(self) -> str:
         """Its `Outcome` class, as "module:name"."""

@@ -106,7 +106,7 @@ def calibrate_scores(
     level = _Level(0.0, _LEVEL_ERROR**2)
     if like and like.uncertainty:
         error = like.uncertainty.at_centre / synthetic.real.outcome.unit
-        level = _Level(_shift_of(synthetic, like), _LEVEL_DIFFERENCE**2 + error**2)
+        level = _Level(shift_of(synthetic, like), _LEVEL_DIFFERENCE**2 + error**2)
     leading, level = planned[0].calibrated(synthetic, totals[0], allowance.variance, level)
     level = _Level(level.shift, level.variance + _LEVEL_DIFFERENCE**2)
     rest = zip(planned[1:], totals[1:], strict=True)
@@ -168,7 +168,7 @@ class _Planned(NamedTuple):
         return levelled(synthetic, score, level.shift).model_copy(update={"uncertainty": known}), level
 
 
-def _shift_of(synthetic: SyntheticPatients, calibrated: Score) -> float:
+def shift_of(synthetic: SyntheticPatients, calibrated: Score) -> float:
     """How far calibration has moved a score from where `levelled` puts it, whatever its link holds of the level."""
     outcome, shifts = synthetic.real.outcome, np.linspace(-3 * _LEVEL_ERROR, 3 * _LEVEL_ERROR, 9)
 

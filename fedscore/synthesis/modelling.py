@@ -19,6 +19,8 @@ ON_TRAINING_ALONE = 1 - _DEPENDENCE
 """The share that the held-out patients do not pay, since the correlations are measured on everyone."""
 _BASELINE = 0.15
 """Of the gradients' shares, for measuring the baseline hazard again, where the census's is not a baseline."""
+COMPETING_SHARE = 0.3
+"""With cause-specific hazards, of each step's allowance, for the competing events. They move a risk less."""
 _CHOICES = 0.25
 """Of the second of those later gradients, for the sites' own offspring, where the sites are large enough."""
 _LEAST_FOR_CHOICES = 40
@@ -31,6 +33,20 @@ def model_patients(
     context: StudyContext, allowance: Allowance, seed: int, sites: int, holding_out: bool
 ) -> Procedure[tuple[SyntheticModel, dict[str, float]]]:
     """The model that synthetic patients are drawn from, and the z-score of each ordered predictor's trend."""
+    if len(curves := context.binning.curves or ()) < 2:
+        return (yield from _model_event(context, allowance, seed, sites, holding_out))
+    of_competing = StudyContext(context.study, context.binning.model_copy(update={"curves": curves[1:]}))
+    (model, trends), (competing, _) = yield from both(
+        _model_event(context, allowance * (1 - COMPETING_SHARE), seed, sites, holding_out),
+        _model_event(of_competing, allowance * COMPETING_SHARE, seed, sites, holding_out),
+    )
+    competing = competing.model_copy(update={"curve": competing.curve or curves[1]})
+    return model.model_copy(update={"competing": competing}), trends
+
+
+def _model_event(
+    context: StudyContext, allowance: Allowance, seed: int, sites: int, holding_out: bool
+) -> Procedure[tuple[SyntheticModel, dict[str, float]]]:
     fit, random = AdditiveFit(context, sites, holding_out), Random(seed)
     if not len(fit.every_shape):
         nothing = Features(mixing=((),))

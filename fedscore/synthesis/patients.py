@@ -12,6 +12,7 @@ from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.rounds import Procedure
 from fedscore.records import Record
+from fedscore.scores.batch import Scores
 from fedscore.scores.score import Score
 from fedscore.study.bins import BinCounts, Binning, RiskCurve
 from fedscore.synthesis.basis import Basis
@@ -45,6 +46,8 @@ class SyntheticModel(Record):
     """Whether the totals show that the predictors bear on the outcome at all."""
     curve: RiskCurve | None = None
     """With delayed entry or cause-specific hazards: the mean risk under these effects, which replaces the census's."""
+    competing: "SyntheticModel | None" = None
+    """With cause-specific hazards, the model of the competing events."""
     error_variance: float | None = None
     """How much sampling and noise together make an average patient's linear predictor vary from study to study."""
 
@@ -92,13 +95,20 @@ class SyntheticPatients:
         """The study as an exact one of these patients, at one site."""
         study = self.real.study
         search = study.search.model_copy(update={"baseline": "common"})
-        return study_context(
-            study.model_copy(update={"privacy": None, "search": search}), _scaled(self.real.binning, self.size)
-        )
+        changes: dict[str, object] = {"privacy": None, "search": search}
+        if study.outcome.is_cause_specific:
+            changes["outcome"] = study.outcome.as_one_cause()
+        return study_context(study.model_copy(update=changes), _scaled(self.real.binning, self.size))
+
+    @cached_property
+    def competing(self) -> "SyntheticPatients | None":
+        """With cause-specific hazards, other patients whose only events are the competing ones."""
+        model = self.model.competing
+        return model and SyntheticPatients(self.real, model, self._seed, self.drawn_on)
 
     def eta(self, score: Score) -> Floats:
         """A score's linear predictor for each of them, in standard units."""
-        predictions = score.linear_predictor(score.totals(self.cohort.columns, np.arange(self.size)))
+        predictions = Scores([score]).linear_predictors(self.cohort.columns, np.arange(self.size))[0]
         return (predictions - self.real.outcome.centre) / self.real.outcome.unit
 
     def dispersion_of(self, eta: Floats) -> float:

@@ -9,6 +9,7 @@ from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.privacy.contributions import lengths, products_of
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.design import designs_of
+from fedscore.fitting.forms import ScoreForm
 from fedscore.fitting.model import Model
 from fedscore.synthesis.features import Features, as_matrix
 from fedscore.synthesis.patients import SyntheticPatients
@@ -21,6 +22,8 @@ _HESSIAN, _GRADIENTS = 0.15, (0.3, 0.55)
 """Shares of the allowance."""
 _TIME_TREND = 0.12
 """Taken off first, where the baseline hazard was measured beside the additive model."""
+_MOST_NOISE = 0.25
+"""In standard units. A regression whose weights would be less sure than this keeps them near the synthetic ones."""
 _UNCLIPPED = 0.8
 """The share of the information that lies with patients whom the Hessian's bound leaves as they are."""
 _HELD_OUT_ERROR = 0.25
@@ -40,6 +43,11 @@ class Refitted:
     unbiased: Floats
     covariance: Floats
     """Of `unbiased`, from sampling and noise together."""
+
+    def weights_for(self, form: ScoreForm) -> Floats:
+        """The weights that a score of this form gets."""
+        is_sure = form.has_standard_errors and np.sqrt(self.covariance.diagonal().mean()) < _MOST_NOISE
+        return self.unbiased if is_sure else self.weights
 
 
 def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowance) -> Procedure[Refitted]:

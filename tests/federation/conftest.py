@@ -36,6 +36,14 @@ OUTCOMES = {
     "ordinal": {"column": "grade", "levels": [0, 1, 2]},
     "survival": {"column": "ended", **TIMED},
     "competing": {"column": "cause", "competing": 2, **TIMED},
+    "causes": {
+        "kind": "competing",
+        "column": "cause",
+        "competing": 2,
+        "hazards": "cause-specific",
+        "entry": "came",
+        **TIMED,
+    },
 }
 OBJECTIVES = {"binary": ["f1"], "continuous": ["wasserstein"]}
 NOISE = [f"noise {place}" for place in range(80)]
@@ -93,6 +101,7 @@ def patients():
     cause, urea = times.argmin(axis=0), np.where(random.random(count) < 0.1, np.nan, urea)
     outcomes = {"died": 1 * (latent > 0), "stay": (20 + 3 * latent).round(1), "grade": np.digitize(latent, [-1, 1])}
     outcomes |= {"days": times.min(axis=0).round(1) + 0.1, "cause": cause, "ended": 1 * (cause == 1)}
+    outcomes["came"] = np.floor(outcomes["days"] * (np.arange(count) % 4) / 4)
     table["sampled"] = random.integers(1, 4, count)
     return table.assign(site=np.array(["a", "b", "c"])[site], age=age, urea=urea, ward=ward, **outcomes)
 
@@ -117,7 +126,8 @@ def recorded(kind):
     cohorts = read_sites(study, table)
     result = develop(Recording(study, cohorts, examples), study, 0, leave_sites_out=True)
     wide = study_of(kind, NOISE, forms=["formula"], max_nodes=9, select="best")
-    develop(Recording(wide, read_sites(wide, table), examples), wide, 0, compare=False)
+    if not study.outcome.entry:
+        develop(Recording(wide, read_sites(wide, table), examples), wide, 0, compare=False)
     evidence = SpreadEvidence(scored=(Scored(subset=EVERYONE, scores=(result.score,)),))
     examples.append(Example(evidence, study, result.binning, cohorts))
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[0].score))
@@ -127,7 +137,8 @@ def recorded(kind):
 
     version = Version(number=1, score=result.score, reason="first")
     request = MonitorRequest(decision=1, version=version)
-    examples += [Example(query(request=request), study, None, cohorts) for query in (DriftStatus, DeploymentStatus)]
+    statuses = () if study.outcome.entry else (DriftStatus, DeploymentStatus)
+    examples += [Example(query(request=request), study, None, cohorts) for query in statuses]
 
     by_name = {}
     for example in examples:
@@ -143,10 +154,14 @@ def recorded_privately(kind):
     cohorts, examples = read_sites(study, patients()), []
     result = develop(Recording(study, cohorts, examples), study, 0)
     validate_across(Recording(study, cohorts, examples), study, (result.score, result.front.members[-1].score))
-    consortium, shadow = Recording(study, cohorts, examples), Shadow.of(result.score)
-    for number in 1, 2:
-        batch = Batch(number=number, until=date(2020, number, 1))
-        shadow = consortium.run(learn(shadow, batch, 4, study, consortium.allowance(study)), "")
+    if study.outcome.entry:
+        fine_gray = study.model_copy(update={"outcome": study.outcome.model_copy(update={"hazards": None})})
+        develop(Recording(fine_gray, cohorts, examples), fine_gray, 0, compare=False)
+    else:
+        consortium, shadow = Recording(study, cohorts, examples), Shadow.of(result.score)
+        for number in 1, 2:
+            batch = Batch(number=number, until=date(2020, number, 1))
+            shadow = consortium.run(learn(shadow, batch, 4, study, consortium.allowance(study)), "")
 
     by_name = {}
     for example in examples:

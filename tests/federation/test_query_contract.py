@@ -59,13 +59,16 @@ CENSORING_WEIGHTED = [
     "sums.*events",
 ]
 WITHIN_RISK_SETS = {
-    **dict.fromkeys(["derivatives", "recalibration", "bin screen", "term screen", "proportionality"], LIKELIHOOD),
+    **dict.fromkeys(
+        ["derivatives", "competing derivatives", "recalibration", "bin screen", "term screen", "proportionality"],
+        LIKELIHOOD,
+    ),
     **dict.fromkeys(["measurement", "stratum measurement", "following"], CENSORING_WEIGHTED),
     "refit": LIKELIHOOD,
     "contest": ["*"],
     "relevance": ["residuals", "weights"],
     "anchoring": ["sums.exposure"],
-    "hazard shape": ["sites", "short_sites", "sums.expected"],
+    "hazard shape": ["sites", "short_sites", "sums.expected", "sums.crossed"],
     "baseline hazard": ["sums.events", "sums.residual_squares", "sums.shared_error"],
     "contrast": ["squared_error*"],
     "net benefit": ["sums.totals", "sums.products", "sums.shared_error"],

@@ -12,7 +12,7 @@ from fedscore.study.bins import Weighting
 
 COUNTS_OF_PATIENTS = {
     **dict.fromkeys(["sizing", "gaps", "spreading", "applicability", "redundancy"], ("*",)),
-    **dict.fromkeys(["derivatives", "recalibration", "stratum recalibration"], ("patients",)),
+    **dict.fromkeys(["derivatives", "competing derivatives", "recalibration", "stratum recalibration"], ("patients",)),
     **dict.fromkeys(["measurement", "stratum measurement", "contrast", "net benefit"], ("*patients",)),
     "term screen": ("sum_of_*",),
     "tallying": ("patients", "events"),

@@ -74,6 +74,17 @@ IMPUTATION = {
     "shifts": {"N": -0.21, "class": 0.13},
 }
 KNOWN = {"centre": -1, "at_centre": 0.1, "of_slope": 0.05}
+
+
+def with_competing(score):
+    """With cause-specific hazards, of which one period has no events and one no competing events."""
+    link = {"kind": "cause-specific hazards", "horizons": [365, 90], "ends": [30, 60, 90, 365]}
+    link |= {"hazards": [0.05, 0, 0.1, 0.4], "competing_hazards": [0.2, 0.1, 0, 0.3], "competing_scale": 0.4}
+    weights = (place % 3 - 1 if score.has_points else -each.weight for place, each in enumerate(score.terms))
+    terms = [dict(each) | {"competing": weight} for each, weight in zip(score.terms, weights, strict=True)]
+    return Score.model_validate(dict(score) | {"link": link | {"competing_intercept": -0.3}, "terms": terms})
+
+
 SCORES = {
     "card": make("card", ROWS, intercept=-3.9, scale=0.35, bands=BANDS, uncertainty=KNOWN),
     "formula": make("formula", TERMS, intercept=-1.83, bands=BANDS, uncertainty=KNOWN),
@@ -90,6 +101,8 @@ SCORES = {
     "survival": make(
         "formula", TERMS, intercept=-1, link={"kind": "hazards", "horizons": [365, 90], "event_free": [0.6, 0.9]}
     ),
+    "causes": with_competing(make("card", ROWS, intercept=-2, scale=0.2, bands=BANDS)),
+    "causes formula": with_competing(make("formula", TERMS, intercept=-1, imputation=IMPUTATION)),
     "ordinal": make(
         "card",
         ROWS,

@@ -6,10 +6,13 @@ from fedscore.development.editing.refitting import Draft, Edit, fit_draft, inher
 from fedscore.development.private_refitting import refit_score
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure
+from fedscore.outcomes.cause_parts import part_of
+from fedscore.outcomes.follow_up import COMPETING
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.scores.score import Score
 from fedscore.study.spelling import listed
 from fedscore.synthesis.calibration import calibrate_scores, levelled, with_scatter_of
+from fedscore.synthesis.causes import with_competing
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.validation.private.score import measure_score
 
@@ -50,6 +53,7 @@ def calibrate_and_measure(
     (score,) = yield from calibrate_scores(
         synthetic, [levelled(synthetic, score)], allowance * _CALIBRATION_SHARE, first_slope=True, like=like
     )
+    score = with_competing(synthetic, score, part_of(like, COMPETING))
     rest = allowance * (1 - _CALIBRATION_SHARE)
     fields = yield from measure_score(
         synthetic.real, rest, synthetic.cohort, score, part="all", adjusted=adjusted, brief=True

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.notebook import ShownAsText
 from fedscore.scores.bedside.patient import read_patient
@@ -31,6 +32,8 @@ class Contribution:
     """On a card, the rows that are true."""
     points: float | None
     """None where a value is unknown and the score cannot impute it."""
+    competing: float | None = None
+    """With cause-specific hazards, what it adds to the competing total."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,10 @@ class Explanation(ShownAsText):
     crossings : tuple
         For each neighbouring `band`: whether it lies `upward`, its `distance`, and the smallest `changes` that reach
         it.
+    competing_total : float or None
+        With cause-specific hazards, the second total. Such a score lists no `crossings`.
+    competing_possible : tuple or None
+        As `possible`, for that total.
     notes : tuple of str
         Remarks on how the values were read.
 
@@ -90,6 +97,8 @@ class Explanation(ShownAsText):
     possible: PossibleTotals | None
     crossings: tuple[Crossing, ...]
     notes: tuple[str, ...]
+    competing_total: float | None = None
+    competing_possible: PossibleTotals | None = None
 
     @property
     def prediction(self) -> float | None:
@@ -99,7 +108,7 @@ class Explanation(ShownAsText):
     @property
     def interval(self) -> tuple[float, float] | None:
         """The 95% confidence interval of a risk, or the 95% prediction interval of a measurement."""
-        if self.total is None:
+        if self.total is None or self.score.link.needs_competing:
             return None
         score, totals = self.score, np.array([self.total])
         ends = score.link.patient_interval(score.linear_predictor(totals), score.interval(totals))
@@ -115,13 +124,29 @@ class Explanation(ShownAsText):
         """The unknown predictor that can move the total furthest."""
         return next(iter(self.possible.swings)) if self.possible else None
 
-    def at(self, total: float) -> float:
-        """The prediction at some total."""
-        return float(self.score.link.predict(self.score.linear_predictor(np.array([total])))[0])
+    @property
+    def ends(self) -> list[tuple[float, float | None]]:
+        """The lowest and the highest possible total, each with the competing total that takes the risk furthest."""
+        own, other = self.possible, self.competing_possible
+        return [(own.low, other and other.high), (own.high, other and other.low)] if own else []
 
-    def band_at(self, total: float) -> Band | None:
-        """The band at some total."""
-        return self.score.bands[self.score.band_places(np.array([total]))[0]] if self.score.bands else None
+    def results(self, total: float, competing: float | None = None) -> dict[str, float]:
+        """What the score gives at some total, and at some competing total or else the patient's own."""
+        return {name: float(each[0]) for name, each in self.score.results(*self._totals(total, competing)).items()}
+
+    def at(self, total: float, competing: float | None = None) -> float:
+        """The prediction there."""
+        return float(self.score.link.predict(self.score.linear_predictor(*self._totals(total, competing)))[0])
+
+    def band_at(self, total: float, competing: float | None = None) -> Band | None:
+        """The band there."""
+        return (
+            self.score.bands[self.score.band_places(*self._totals(total, competing))[0]] if self.score.bands else None
+        )
+
+    def _totals(self, total: float, competing: float | None) -> tuple[Floats, Floats | None]:
+        competing = self.competing_total if competing is None else competing
+        return np.array([total]), None if competing is None else np.array([competing])
 
     def __str__(self) -> str:
         from fedscore.scores.bedside.explanation_text import explanation_blocks
@@ -132,6 +157,17 @@ class Explanation(ShownAsText):
 
 def explain(score: Score, given: Mapping[str, object]) -> Explanation:
     """Work a score out from values by name. One that is not given is unknown."""
+    if not score.link.needs_competing:
+        return _explain_sum(score, given)
+    own, other = (_explain_sum(each.model_copy(update={"bands": ()}), given) for each in (score, score.competing_sum))
+    adds = {each.item: each.points for each in other.contributions}
+    contributions = tuple(replace(each, competing=adds.get(each.item, 0)) for each in own.contributions)
+    return replace(
+        own, score=score, contributions=contributions, competing_total=other.total, competing_possible=other.possible
+    )
+
+
+def _explain_sum(score: Score, given: Mapping[str, object]) -> Explanation:
     notes: list[str] = []
     coded, stated = read_patient(score, given, notes)
     missing = {name for name, value in coded.items() if math.isnan(value)}

@@ -119,6 +119,7 @@ def _program(template: str, score: Score, language: Language, lookup: str, liter
         imputed=score.used_imputation.variables if score.used_imputation else set(),
         choices={each.name: terms.choice(each) for each in choices},
         summands=terms.summands(weighted),
+        competing=terms.summands(imputed_terms(score.competing_sum)[1]) if score.link.needs_competing else None,
         nothing_known=NOTHING_KNOWN,
         results={name: link.number(term) for name, term in score.link.terms().items()},
         point=digits(score.points(np.ones(1))[0]),

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, SerializeAsAny
 
+from fedscore.scores.links.cause_hazards import CauseHazards
 from fedscore.scores.links.grades import Grades
 from fedscore.scores.links.hazards import Hazards
 from fedscore.scores.links.link import Link
@@ -19,6 +20,7 @@ LINKS: dict[str, type[Link]] = {
     "points": Points,
     "table": Tabled,
     "hazards": Hazards,
+    "cause-specific hazards": CauseHazards,
     "grades": Grades,
 }
 """By the `kind` that a score file gives. A new link is a subclass of `Link`, and a line here."""
@@ -36,4 +38,4 @@ def _registered(given: Any) -> Link:
 AnyLink = Annotated[SerializeAsAny[Link], BeforeValidator(_registered)]
 """A record's field that holds any of the `LINKS`."""
 
-__all__ = ["LINKS", "AnyLink", "Grades", "Hazards", "Identity", "Link", "Logistic", "Points", "Tabled"]
+__all__ = ["LINKS", "AnyLink", "CauseHazards", "Grades", "Hazards", "Identity", "Link", "Logistic", "Points", "Tabled"]

@@ -1,7 +1,8 @@
 """The proportional-hazards link, for the time to an event."""
 
 import math
-from typing import Annotated, Literal, Self
+from abc import abstractmethod
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, model_validator
@@ -18,61 +19,34 @@ _CERTAIN_HAZARD = 40
 """From this cumulative hazard on, a float holds the risk as exactly 1."""
 
 
-class Hazards(Link):
-    """The linear predictor is a log hazard ratio: Cox's, or with competing events Fine and Gray's."""
+class RisksByTime(Link):
+    """A link that gives the risks by some horizons. Each subclass declares its keys, in the order of its files."""
 
-    kind: Literal["hazards"] = "hazards"
-    horizons: tuple[PositiveFloat, ...] = Field(min_length=1)
-    """`risk` is the risk by the first."""
-    event_free: tuple[Annotated[float, Field(gt=0, lt=1)], ...]
-    """For each horizon, the probability of not having had the event when x is 0."""
-    unit: str | None = None
-    competing: bool = False
-    start: PositiveFloat | None = None
-    """The time from which the risks count, for a patient who has had no event by then, if that is not 0."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if not len(self.horizons) == len(set(self.horizons)) == len(self.event_free):
-            raise ValueError("give each horizon once, and one `event_free` for each")
-        if (np.diff(np.array(self.event_free)[np.argsort(self.horizons)]) > 0).any():
-            raise ValueError("`event_free` cannot rise with the horizon")
-        if min(self.horizons) <= (self.start or 0):
-            raise ValueError("each horizon must come after `start`")
-        return self
+    if TYPE_CHECKING:
+        horizons: tuple[float, ...]
+        unit: str | None = None
+        start: float | None = None
 
     @property
-    def offset(self) -> float:
-        return math.log(-math.log(max(self.event_free)))
+    @abstractmethod
+    def allows_for_competing(self) -> bool:
+        """Whether the risks are cumulative incidences beside competing events."""
 
-    def predict(self, eta: Floats) -> Floats:
-        return _risk_by(self.event_free[0], eta)
-
-    def columns(self, eta: Floats) -> dict[str, Floats]:
-        return {name: _risk_by(free, eta) for name, free in self._by_column().items()}
-
-    def terms(self) -> dict[str, Term]:
-        # Some databases raise an error on underflow, so the power stays within what a float holds.
-        return {
-            name: parse(f"1 - {digits(free)}^exp(min(max(x, -{LARGEST_EXPONENT}), {_saturation(free)}))")
-            for name, free in self._by_column().items()
-        }
-
-    def equation(self) -> str:
-        return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._by_column().items())
-
-    def shifted(self, shifts: Floats) -> Self:
-        reached, order = -np.log(self.event_free) * np.exp(shifts), np.argsort(self.horizons)
-        reached[order] = np.sort(reached)
-        return self.model_copy(update={"event_free": event_free_at(reached)}) if shifts.any() else self
+    def by_column(self) -> dict[str, float]:
+        """Each horizon, by the name of its column."""
+        names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
+        return dict(zip(names, self.horizons, strict=True))
 
     def title(self, outcome: str, event: str | None = None) -> str:
         when = self._when(self.horizons[0])
         since = f" if event-free at {self._when(self.start)}" if self.start else ""
-        return f"{super().title(outcome, event)} by {when}{since}" + ", allowing for competing events" * self.competing
+        return (
+            f"{super().title(outcome, event)} by {when}{since}"
+            + ", allowing for competing events" * self.allows_for_competing
+        )
 
     def heading(self, column: str) -> str:
-        horizon = dict(zip(self._by_column(), self.horizons, strict=True))[column]
+        horizon = self.by_column()[column]
         return f"risk by {self._when(horizon)}" if self.horizons[1:] else column
 
     def declaring(self, declared: Declaration) -> Declaration:
@@ -96,9 +70,61 @@ class Hazards(Link):
         spelt = spelt_unit(self.unit)
         return f"{digits(horizon)} {spelt.removesuffix('s') if spelt and horizon == 1 else spelt or self.unit}"
 
-    def _by_column(self) -> dict[str, float]:
-        names = [self.quantity, *(f"risk_by_{digits(horizon)}" for horizon in self.horizons[1:])]
-        return dict(zip(names, self.event_free, strict=True))
+
+class Hazards(RisksByTime):
+    """The linear predictor is a log hazard ratio: Cox's, or with competing events Fine and Gray's."""
+
+    kind: Literal["hazards"] = "hazards"
+    horizons: tuple[PositiveFloat, ...] = Field(min_length=1)
+    """`risk` is the risk by the first."""
+    event_free: tuple[Annotated[float, Field(gt=0, lt=1)], ...]
+    """For each horizon, the probability of not having had the event when x is 0."""
+    unit: str | None = None
+    competing: bool = False
+    start: PositiveFloat | None = None
+    """The time from which the risks count, for a patient who has had no event by then, if that is not 0."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not len(self.horizons) == len(set(self.horizons)) == len(self.event_free):
+            raise ValueError("give each horizon once, and one `event_free` for each")
+        if (np.diff(np.array(self.event_free)[np.argsort(self.horizons)]) > 0).any():
+            raise ValueError("`event_free` cannot rise with the horizon")
+        if min(self.horizons) <= (self.start or 0):
+            raise ValueError("each horizon must come after `start`")
+        return self
+
+    @property
+    def allows_for_competing(self) -> bool:
+        return self.competing
+
+    @property
+    def offset(self) -> float:
+        return math.log(-math.log(max(self.event_free)))
+
+    def predict(self, eta: Floats) -> Floats:
+        return _risk_by(self.event_free[0], eta)
+
+    def columns(self, eta: Floats) -> dict[str, Floats]:
+        return {name: _risk_by(free, eta) for name, free in self._event_free_by_column().items()}
+
+    def terms(self) -> dict[str, Term]:
+        # Some databases raise an error on underflow, so the power stays within what a float holds.
+        return {
+            name: parse(f"1 - {digits(free)}^exp(min(max(x, -{LARGEST_EXPONENT}), {_saturation(free)}))")
+            for name, free in self._event_free_by_column().items()
+        }
+
+    def equation(self) -> str:
+        return "; ".join(f"{name} = 1 - {digits(free)}^exp(x)" for name, free in self._event_free_by_column().items())
+
+    def shifted(self, shifts: Floats) -> Self:
+        reached, order = -np.log(self.event_free) * np.exp(shifts), np.argsort(self.horizons)
+        reached[order] = np.sort(reached)
+        return self.model_copy(update={"event_free": event_free_at(reached)}) if shifts.any() else self
+
+    def _event_free_by_column(self) -> dict[str, float]:
+        return dict(zip(self.by_column(), self.event_free, strict=True))
 
 
 def event_free_at(reached: Floats) -> tuple[float, ...]:

@@ -52,12 +52,15 @@ def tabulate(
     read = read_patients(score, patients, layout)
     table, totals = read.table, score.totals(read.columns, np.arange(len(read.table)))
     _refuse(table, ~np.isfinite(totals), "the formula has no finite value here")
-    given: dict[str, Any] = score.results(totals)
+    competing = score.competing_totals(read.columns, np.arange(len(table)))
+    given: dict[str, Any] = score.results(totals, competing)
+    if "competing_points" in given and not any((each.competing or 0) % 1 for each in score.terms):
+        given["competing_points"] = given["competing_points"].round().astype(int)
     if "points" in given and not (score.points(np.array([each.weight for each in score.terms])) % 1).any():
         given["points"] = given["points"].round().astype(int)
     if score.bands:
         names = pd.Index([band.name for band in score.bands])
-        given["band"] = pd.Categorical.from_codes(score.band_places(totals), names, ordered=True)
+        given["band"] = pd.Categorical.from_codes(score.band_places(totals, competing), names, ordered=True)
     if scale:
         given["scale"] = scale.of(given[score.link.quantity], score.link.quantity)
     results = list(given)

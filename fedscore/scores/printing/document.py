@@ -5,7 +5,8 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fedscore.scores.links import Identity
+from fedscore.scores.links import CauseHazards, Identity
+from fedscore.scores.printing.causes import PERIODS_LEGEND, period_rows, risk_tables
 from fedscore.scores.printing.layout import (
     heading,
     if_missing,
@@ -88,7 +89,7 @@ def body(score: Score) -> list[Block]:
 
 def band_ranges(score: Score) -> list[str]:
     """Each band's range in words: on a card in points, since those are what a reader has in hand."""
-    if score.has_points:
+    if _is_banded_by_total(score):
         totals = attainable(score)
         places = score.band_places(totals)
         reached = (totals[places == place] for place in range(len(score.bands)))
@@ -105,25 +106,33 @@ def band_ranges(score: Score) -> list[str]:
     ]
 
 
+def _is_banded_by_total(score: Score) -> bool:
+    return score.has_points and (not score.link.needs_competing or score.thresholds[0] == "points")
+
+
 def _card(card: Score) -> list[Block]:
-    rows = [("item", "answer", "points")]
+    rows: list[tuple[str, ...]] = [("item", "answer", "points")]
     for item in printed_items(card):
         rows += [
             ("" if index else item.title, label, points_text(card, row.weight))
             for index, (label, row) in enumerate(item.rows)
         ]
+    if card.link.needs_competing:
+        second = (digits(row.weight) for item in printed_items(card.competing_sum) for _, row in item.rows)
+        rows = [(*row, cell) for row, cell in zip(rows, ["competing", *second], strict=True)]
     held = [
         f"{label_of(name, card.predictors)} {' to '.join(map(digits, ends))}"
         for name in card.variables
         if (ends := card.predictors[name].fitted) and _is_changed_by_clipping(card, name, ends)
     ]
     return [
-        Table(rows, "<<>", "items"),
+        Table(rows, "<<>>"[: len(rows[0])], "items"),
         "Add the points of every row that is true."
+        + " Add its points for competing events too, as a second total." * card.link.needs_competing
         + _gaps_in_joint_rows(card)
         + (f" A value beyond its range counts as the nearer end: {'; '.join(held)}." if held else ""),
         *_definitions(card),
-        *(_additive_prediction(card) if card.link.additive else [_risks(card)]),
+        *(_additive_prediction(card) if card.link.additive else _risks(card)),
     ]
 
 
@@ -178,7 +187,14 @@ def _has_table(card: Score) -> bool:
     return not card.link.additive and len(attainable(card)) <= _LONGEST_TABLE
 
 
-def _risks(card: Score) -> Block:
+def _risks(card: Score) -> list[Block]:
+    if not isinstance(card.link, CauseHazards):
+        return [_risks_by_total(card)]
+    tables = risk_tables(card, card.link).items()
+    return [block for title, rows in tables for block in (title, Table(rows, ">" * len(rows[0]), "risks"))]
+
+
+def _risks_by_total(card: Score) -> Block:
     totals, shown = attainable(card), card.link.shown
     if not _has_table(card):
         return Formula([f"x = {digits(card.intercept)} + {digits(card.scale)}*total", *_equations(card)])
@@ -192,8 +208,17 @@ def _risks(card: Score) -> Block:
 
 
 def _formula(formula: Score) -> list[Block]:
+    lines = _sum_lines("x", formula) + (_sum_lines("z", formula.competing_sum) if formula.link.needs_competing else [])
+    return [Formula([*lines, *_equations(formula)]), *_periods(formula), *_inputs(formula)]
+
+
+def _sum_lines(name: str, formula: Score) -> list[str]:
     first, *others = summands(formula)
-    return [Formula([f"x = {first}", *(f"    {part}" for part in others), *_equations(formula)]), *_inputs(formula)]
+    return [f"{name} = {first}", *(f"    {part}" for part in others)]
+
+
+def _periods(score: Score) -> list[Block]:
+    return [PERIODS_LEGEND, Table(period_rows(score.link), ">>>")] if isinstance(score.link, CauseHazards) else []
 
 
 def _equations(score: Score) -> list[str]:
@@ -201,6 +226,20 @@ def _equations(score: Score) -> list[str]:
 
 
 def _regression(score: Score) -> list[Block]:
+    if not score.link.needs_competing:
+        return [_weights(score), f"x is the sum of weight*term, and {score.link.equation()}.", *_inputs(score)]
+    return [
+        "For the event, x is the sum of weight*term:",
+        _weights(score),
+        "For competing events, z is the sum of weight*term:",
+        _weights(score.competing_sum),
+        Formula(_equations(score)),
+        *_periods(score),
+        *_inputs(score),
+    ]
+
+
+def _weights(score: Score) -> Table:
     rows = [("term", "weight", "standard error", "95% interval")]
     weights = [
         (str(without_unscored(each.term, score.predictors)), each.weight * score.scale, each.error)
@@ -210,8 +249,7 @@ def _regression(score: Score) -> list[Block]:
         spread = (f"{error:.3g}", f"{weight - Z95 * error:.3g} to {weight + Z95 * error:.3g}") if error else ("", "")
         rows.append((term, f"{weight:.6g}", *spread))
     has_errors = any(row[2] for row in rows[1:])
-    table = Table(rows, "<>>>") if has_errors else Table([row[:2] for row in rows], "<>")
-    return [table, f"x is the sum of weight*term, and {score.link.equation()}.", *_inputs(score)]
+    return Table(rows, "<>>>") if has_errors else Table([row[:2] for row in rows], "<>")
 
 
 def _inputs(score: Score) -> list[Block]:
@@ -256,6 +294,6 @@ def _bands(score: Score) -> list[Block]:
     if not score.bands:
         return []
     width = 3 if any(band.action for band in score.bands) else 2
-    rows = [("band", "total" if score.has_points else score.link.quantity, "action")]
+    rows = [("band", "total" if _is_banded_by_total(score) else score.link.quantity, "action")]
     rows += [(band.name, ends, band.action or "") for band, ends in zip(score.bands, band_ranges(score), strict=True)]
     return [Table([row[:width] for row in rows], "<" * width, "bands")]

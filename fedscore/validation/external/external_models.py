@@ -43,11 +43,15 @@ class ExternalModel:
     @property
     def card(self) -> Score | None:
         """The score as given, if patients can be grouped by its totals."""
-        return self.given if self.given.has_points and self.given.scale > 0 else None
+        return (
+            self.given
+            if self.given.has_points and self.given.scale > 0 and not self.given.link.needs_competing
+            else None
+        )
 
     def card_eta(self, outcome: Outcome) -> Floats:
         """What is measured, in standard units, at each total that a card can give; nothing for another form."""
-        if not self.given.has_points:
+        if not self.given.has_points or self.given.link.needs_competing:
             return np.zeros(0)
         if self.predicts and not self.given.link.from_regression:
             return _log_odds(self.given)

@@ -53,7 +53,8 @@ def _fault(site: Site, score: Score) -> str | None:
     if not np.isfinite(totals).all():
         return f"{score.name!r} has no finite value for some patients; give its predictors a `fitted` range"
     # Predictions beyond the histogram's bins cannot be ranked.
-    wild = np.abs(outcome.eta_of(score.link, score.linear_predictor(totals))) > HISTOGRAM_EDGES[-1]
+    competing = score.competing_totals(site.cohort.columns, np.arange(len(site.cohort)))
+    wild = np.abs(outcome.eta_of(score.link, score.linear_predictor(totals, competing))) > HISTOGRAM_EDGES[-1]
     if score.link.from_regression and wild.sum() > max(SMALL_CELL, len(wild) * MOST_WILD):
         return absurd_predictions(score)
     return None

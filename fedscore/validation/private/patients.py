@@ -39,7 +39,7 @@ def describe_patients(
     outcome = context.outcome
     measuring = Measuring(context, score, Reference.of(outcome, score, synthetic), "all")
     marks = Marks.of_predictions(outcome, score)
-    if score.has_points and score.scale > 0:
+    if score.has_points and score.scale > 0 and not score.link.needs_competing:
         marks = Marks.of_totals(
             outcome, score, (score.linear_predictor(attainable(score)) - outcome.centre) / outcome.unit
         )

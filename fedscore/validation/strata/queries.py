@@ -9,7 +9,7 @@ from fedscore.arrays import Floats, Integers
 from fedscore.federation.query import Demands, Query, Total
 from fedscore.federation.site import Site
 from fedscore.fitting.derivatives import Curvatures, Trials, recalibration_sums
-from fedscore.fitting.predictions import OutcomeTotals, Placed, placed
+from fedscore.fitting.predictions import OutcomeTotals, Placed, linear_predictors, placed
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes.prediction_scales import StratumTotals
 from fedscore.validation.strata.splits import AnySplit, ByPrediction, BySite
@@ -87,9 +87,10 @@ class StratumRecalibration(Stratified[Curvatures]):
 
     def answer(self, site: Site) -> Curvatures:
         outcome, tried = site.context.outcome, {stratum for stratum, _ in self.trials}
-        filled = {stratum: line for stratum, line in self._filled(site) if stratum in tried}
+        strata, (rows, (eta, *_)) = self._placed(site)[1], linear_predictors(site, self.predictions, as_fitted=True)
         lines = {
-            place: (outcome.likelihood(site.cohort, line.rows, "site"), line.eta, line.rows)
-            for place, line in filled.items()
+            stratum: (outcome.likelihood(site.cohort, rows[own], "site"), eta[own], rows[own])
+            for stratum in tried
+            if (own := strata == stratum).any()
         }
         return recalibration_sums(site, self.trials, lines, 0)

@@ -154,7 +154,7 @@ class Neighbours:
         order = generator.permutation(len(rows))
         cohort, patient = replace(source.take(rows[order]), patient=patient[order]), patient[order]
         chance = np.where(patient == 0, random.choice([0, 0.3, 1]), random.choice([0, 0, 1 / (others + 9)]))
-        for values in (*cohort.columns.values(), cohort.outcome, cohort.time):
+        for values in (*cohort.columns.values(), cohort.outcome, cohort.time, cohort.entry):
             if values is not None:
                 odd = generator.random(len(values)) < chance
                 values[odd] = generator.choice(OUTLANDISH, odd.sum())

@@ -44,7 +44,8 @@ def score_query(score: Score, keep: Sequence[str] = (), dialect: str | None = No
     for choice in choices:
         values[choice.name] = _chosen(terms, choice)
     total = _total(weighted, terms, checks)
-    shown = _results(steps, score, total)
+    competing = _total(imputed_terms(score.competing_sum)[1], terms, checks) if score.link.needs_competing else None
+    shown = _results(steps, score, total, competing)
     if score.bands:
         shown["band"] = _band(steps, score, shown)
     shown["missing"] = steps.add("result", f"CASE WHEN {readable} THEN {gaps} END")
@@ -120,13 +121,11 @@ def _total(rows: Sequence[Weighted], terms: Arithmetic, checks: list[str]) -> Nu
     return replace(total, sql=terms.steps.add("total", sql))
 
 
-def _results(steps: Steps, score: Score, total: Number) -> dict[str, str]:
+def _results(steps: Steps, score: Score, total: Number, competing: Number | None) -> dict[str, str]:
     """The working column of each number that the score gives, by its name."""
-    double = replace(total, sql=f"CAST({total.sql} AS DOUBLE PRECISION)")
-    scaled = Arithmetic(steps, {}).times(Number.constant(score.scale), double)
-    x = plus(Number.constant(score.intercept), scaled)
-    x = replace(x, sql=steps.add("x", x.sql))
-    link = Arithmetic(steps, {"x": x})
+    double, scaled, x = _linear_predictor(steps, score, total)
+    z = {"z": _linear_predictor(steps, score.competing_sum, competing)[2]} if competing else {}
+    link = Arithmetic(steps, {"x": x} | z)
     results = {name: link.number(term).sql for name, term in score.link.terms().items()}
     if score.has_points:
         results["points"] = scaled.sql if score.link.additive else double.sql
@@ -137,7 +136,17 @@ def _results(steps: Steps, score: Score, total: Number) -> dict[str, str]:
         and (score.scale == 1 or not score.link.additive)
     ):
         results["points"] = total.sql
+    if score.has_points and competing:
+        results["competing_points"] = competing.sql
     return {name: steps.add("result", f"CASE WHEN {x.sql} IS NOT NULL THEN {sql} END") for name, sql in results.items()}
+
+
+def _linear_predictor(steps: Steps, score: Score, total: Number) -> tuple[Number, Number, Number]:
+    """The total in double precision, that times the scale, and that plus the intercept."""
+    double = replace(total, sql=f"CAST({total.sql} AS DOUBLE PRECISION)")
+    scaled = Arithmetic(steps, {}).times(Number.constant(score.scale), double)
+    x = plus(Number.constant(score.intercept), scaled)
+    return double, scaled, replace(x, sql=steps.add("x", x.sql))
 
 
 def _band(steps: Steps, score: Score, results: Mapping[str, str]) -> str:
