@@ -92,6 +92,11 @@ def test_an_event_is_never_guessed(init, refusal, tmp_path, name, values, option
     assert not (tmp_path / "study.toml").exists()
 
 
+def test_follow_up_needs_no_censored_patient(init):
+    study, cohort = init(BASE.assign(death=1, days=DAYS), "--outcome death --time days")
+    assert study.outcome.non_event == ("0",) and cohort.outcome.all()
+
+
 def test_adam(init, refusal):
     start = 21000 + ROWS
     one = pd.DataFrame(
@@ -367,9 +372,9 @@ def test_one_message_holds_all_that_must_be_settled(init, refusal):
     table = BASE.assign(death=DIED + 1, sbp=sometimes(AGE + 60, 888, 999), q7=drawn(1, 2, 3), q8=drawn(1, 2, 3, 4))
     table = table.assign(sampling_weight=DAYS / 7)
     message = refusal(init, table, "--outcome death")
-    wanted = ["--event 2", "--missing sbp=888,999", "--category q7,q8", "--weight sampling_weight"]
-    assert all(each in message for each in wanted)
-    study, cohort = init(table, " ".join(["--outcome death", *wanted]))
+    wanted = ["--missing sbp=888,999", "--category q7,q8", "--weight sampling_weight"]
+    assert all(each in message for each in ("--event", *wanted))
+    study, cohort = init(table, " ".join(["--outcome death --event 2", *wanted]))
     assert study.predictors["q7"].levels == ("1", "2", "3") and np.nanmax(cohort.columns["sbp"]) < 150
     kept = "--outcome death --event 2 --not-missing sbp=888,999 --number q7,q8,sampling_weight"
     assert init(table, kept)[1].columns["sbp"].max() == 999

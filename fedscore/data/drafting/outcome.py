@@ -54,6 +54,9 @@ def draft_outcome(reading: Reading, options: OutcomeOptions, missing: Sequence[s
     values = in_order(column, [name for name in column.spellings()[1] if not is_unknown(name)])
     # As for a predictor, a code for every column is no such code among two values.
     values = [each for each in values if len(values) == 2 or each not in reading.table.layout.missing or each in real]
+    if options.time and len(values) == 1 and reads_as_event(column.name, values[0]) and fold(values[0]) in ("0", "1"):
+        # Where nobody is censored, another site may still have some.
+        values = ["0", "1"]
     if len(values) < 2:
         raise InputError(f"{column.place}: an outcome needs at least two different values")
     _refuse_idle_options(column, options)
@@ -163,7 +166,7 @@ def _events(column: Column, values: list[str], options: OutcomeOptions, *, may_c
         also = ", and which mean censoring with --censored" if may_compete and not censored else ""
         return Doubt(
             f"{column.place}: nothing shows which of {listed(values)} is the event",
-            f"name it with --event, as in {option('event', values[-1])}{also}",
+            f"name it with --event{also}",
         )
     rest = [value for value in values if value not in event]
     if not (may_compete or censored) or (len(rest) == 1 and not censored):

@@ -27,7 +27,7 @@ _AMOUNT = (
     r"\b(grade|stage|class|score|scale|index|rank|level|severity|degree|intensity|frequency|size|thickness|total|sum|"
     r"count|number|num|nbr|n|times?|age|years?|months?|weeks?|days?|hours?|minutes?|duration|delay|stay|los|dose|"
     r"(quart|quint|dec|tert)ile|order|performance|ps|kps|asa|mrs|who|eyes?|motor|verbal|income|"
-    r"mm|cm|kg|mg|ml|s|pct|percent)\b"
+    r"ca|mm|cm|kg|mg|ml|s|pct|percent)\b"
     r"|ecog|nyha|killip|gcs|rankin|karno|gleason|apgar|sofa|charlson|nihss|parity|gravid|educ|nodes|visitnumber|hhsiz"
 )
 _PLURAL = r"\b(?!diabetes)\w+[^\Wsui]s\b"

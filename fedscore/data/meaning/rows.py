@@ -34,7 +34,7 @@ def repeated_id(columns: Iterable[Column], sites: Integers | None) -> Column | N
     ranks = [rank for each in ids if (rank := names.patient_rank(each.name)) is not None]
     ids = [each for each in ids if names.patient_rank(each.name) == min(ranks, default=None)]
     # A patient has several stays, so the id with the fewest values is the patient's.
-    ids.sort(key=lambda each: len(each.distinct))
+    ids = sorted((each for each in ids if len(each.distinct) < len(each.cells)), key=lambda each: len(each.distinct))
     return next((each for each in ids if pd.Index(patient_numbers(each, sites)).has_duplicates), None)
 
 
@@ -42,10 +42,12 @@ def _may_be_patients(column: Column) -> bool:
     name = column.name
     if not (names.names_an_id(name) or names.may_name_an_id(name)) or names.names_a_place(name):
         return False
+    if names.patient_rank(name) is not None and len(column.distinct) > SMALL_CELL:
+        return True
     rows = column.counts[~column.is_missing]
     few_each = bool(len(rows) > 1 and np.median(rows) <= _MOST_ROWS_PER_PATIENT)
     if names.patient_rank(name) is not None:
-        return few_each or len(rows) > SMALL_CELL
+        return few_each
     return few_each and rows.sum() == len(column.cells) and is_id(name, column.texts[~column.is_missing])
 
 
