@@ -50,6 +50,7 @@ def _frame(y: Any) -> pd.DataFrame:
     # A first field that is true or false is the event whatever it is called. Otherwise names that say so come first.
     if y.dtype[0].kind != "b" and {"time", "event"} <= set(names):
         return pd.DataFrame(y)
-    if is_adam_flag(names[0]) or re.fullmatch(r"(is )?(censored|alive)", name_words(names[0])):
-        raise InputError(f"y: {names[0]!r} may be true for no event; make it true for the event, and name it 'event'")
+    first: str = y.dtype.names[0]
+    if is_adam_flag(first) or re.fullmatch(r"(is )?(censored|alive)", name_words(first)):
+        raise InputError(f"y: {first!r} may be true for no event; make it true for the event, and name it 'event'")
     return pd.DataFrame(y).set_axis(["event", "time", *names[2:]], axis=1)

@@ -79,6 +79,11 @@ def test_follow_up_may_be_a_timedelta_and_not_a_date(refusal):
     assert "'entry'" in refusal(ScoreSurvival("linear").fit, X.assign(tstart=DAYS // 2), y)
 
 
+def test_a_structured_array_may_not_start_with_censoring(refusal):
+    y = np.rec.fromarrays([~DIED, DAYS], names=["censored", "days"])
+    assert "true for no event" in refusal(ScoreSurvival("linear").fit, X, y)
+
+
 def test_a_private_score_has_no_level_that_the_table_lacks():
     table = X.assign(sex=np.resize(["f", "m"], 400))
     with warnings.catch_warnings(record=True) as given:
