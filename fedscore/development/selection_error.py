@@ -6,6 +6,7 @@ makes the folds' figures depend on each other, and none of those scores is the o
 
 import math
 
+from fedscore.federation.subsets import FOLDS
 from fedscore.scores.performance import TRANSFORMED, Estimate, Performance
 
 _VARIANCE_FOR_OVERFIT = 3.0
@@ -23,6 +24,14 @@ _LIMITS = {
 """The figures that measure a score against using no predictor, with their possible values."""
 
 
+def slope_on_everyone(slope: float) -> float:
+    """The calibration slope to expect of a score that is fitted on all patients, given the folds' scores'.
+
+    Overfitting is in inverse proportion to the patients, and a fold's score has fewer.
+    """
+    return slope + max(1 - slope, 0) / FOLDS
+
+
 def with_selection_error(performance: Performance, slope: float) -> Performance:
     """A searched score's out-of-fold figures, given its out-of-fold calibration slope."""
     factor = math.sqrt(1 + _VARIANCE_FOR_OVERFIT * min(max(1 - slope, 0), 1))
@@ -31,6 +40,8 @@ def with_selection_error(performance: Performance, slope: float) -> Performance:
         if name not in _LIMITS or figure.value is None or figure.low is None or figure.high is None:
             return figure
         low, high = (figure.value + factor * (end - figure.value) for end in (figure.low, figure.high))
+        if name == "calibration_slope":
+            high += slope_on_everyone(figure.value) - figure.value
         return figure.model_copy(update={"low": max(low, _LIMITS[name][0]), "high": min(high, _LIMITS[name][1])})
 
     within_site, pooled = (

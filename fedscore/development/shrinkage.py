@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from statistics import median
 
 from fedscore.development.searching import finish
+from fedscore.development.selection_error import slope_on_everyone
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
-from fedscore.federation.subsets import EVERYONE, FOLDS
+from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.slopes import LEAST_SLOPE, rescaled
 from fedscore.fitting.uncertainty import uncertainties
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
 from fedscore.search.budgets import COMPARATOR, Budget
 from fedscore.validation.prediction_intervals import with_scatter
-
-_FOLD_SHARE = 1 - 1 / FOLDS
-"""A fold's score is fitted on this share of the patients, and overfitting is in inverse proportion to their number."""
 
 
 def calibrate(
@@ -24,7 +22,7 @@ def calibrate(
     """Shrink each card and formula by its out-of-fold slope, and give every score its uncertainty."""
     scores = {budget: member.score for budget, member in members.items()}
     shrunk = {
-        budget: rescaled(context, scores[budget], max(1 - _FOLD_SHARE * (1 - slope), LEAST_SLOPE))
+        budget: rescaled(context, scores[budget], max(slope_on_everyone(slope), LEAST_SLOPE))
         for budget, slope in slopes.items()
         if slope < 1 and budget.is_searched
     }

@@ -22,4 +22,4 @@ def instability_from_model(synthetic: SyntheticPatients, score: Score) -> Instab
     difference = 2 * model.error_variance + np.var(modelled - eta)
     heights = outcome.scale.heights(score.link.predict(outcome.centre + outcome.unit * eta), eta)
     found, patients = np.unique(heights.clip(*HISTOGRAM_EDGES[[0, -1]]).round(3), return_counts=True)
-    return instability(outcome, found, patients.astype(float), max(float(1 - difference / (2 * eta.var())), 0))
+    return instability(outcome, score, found, patients.astype(float), max(float(1 - difference / (2 * eta.var())), 0))

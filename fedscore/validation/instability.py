@@ -24,7 +24,7 @@ from fedscore.validation.queries import HISTOGRAM_EDGES, PredictionHistogram
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
 
-_COHORT_OVER_FOLD = 3.0
+_COHORT_OVER_FOLD = 3.5
 """How much further a score from other patients departs from the published one than a fold's does, in variance.
 
 It would be 8 if only weights were fitted, and is 2 for a choice that a fold makes as freely as another cohort would.
@@ -78,7 +78,7 @@ def instability_from_folds(context: StudyContext, score: Score, by_fold: list[Sc
         [HISTOGRAM_EDGES[:1], (HISTOGRAM_EDGES[1:] + HISTOGRAM_EDGES[:-1]) / 2, HISTOGRAM_EDGES[-1:]]
     )
     patients = yield from _in_population(context, score, counts.patients[0].round())
-    return instability(context.outcome, middles, patients, with_folds**_COHORT_OVER_FOLD)
+    return instability(context.outcome, score, middles, patients, with_folds**_COHORT_OVER_FOLD)
 
 
 def _in_population(context: StudyContext, score: Score, counts: Floats) -> Procedure[Floats]:
@@ -91,15 +91,17 @@ def _in_population(context: StudyContext, score: Score, counts: Floats) -> Proce
     return np.asarray(counts * (totals.population / totals.patients.clip(1))[group])
 
 
-def instability(outcome: Outcome, heights: Floats, patients: Floats, correlation: float) -> Instability:
+def instability(outcome: Outcome, score: Score, heights: Floats, patients: Floats, correlation: float) -> Instability:
     """From the patients at each of some rising heights, and the correlation of two scores from different cohorts.
 
-    The other score has the same mean and spread, and is normal about its regression on this one.
+    The other score is normal about its regression on this one. Each also has the error of its own calibration line.
     """
     scale, heights, shares = outcome.scale, heights[patients > 0], patients[patients > 0] / patients.sum()
     mean = shares @ heights
     expected = mean + correlation * (heights - mean)
-    spread = max(math.sqrt(shares @ (heights - mean) ** 2 * (1 - correlation**2)), 1e-9)
+    variance, line = float(shares @ (heights - mean) ** 2), score.uncertainty
+    of_line = (line.at_centre / outcome.unit) ** 2 + line.of_slope**2 * variance if line else 0.0
+    spread = max(math.sqrt(variance * (1 - correlation**2) + 2 * of_line), 1e-9)
     predicted = scale.predictions(heights)
     changes = np.abs(scale.predictions(expected[:, None] + spread * _QUANTILES) - predicted[:, None]).mean(axis=1)
     lows, highs = (scale.predictions(expected + side * Z95 * spread) for side in (-1, 1))

@@ -22,6 +22,8 @@ from fedscore_simulations.results_file import Measures, ResultsFile
 _SIZES, _EPSILONS = (500, 3000), (None, 4.0)
 _KEYS = ("form", "column", "population", "study")
 
+_FIRST_DESIGN = 2000
+"""No constant was chosen on the designs from here on."""
 _DRAWN = 4
 """Times a study's patients. A design has four times as many again to test on, so the truth errs by a quarter."""
 _LEAST_RISK = 0.1
@@ -59,7 +61,7 @@ def measure_all(out: Path, populations: int, form: str) -> pd.DataFrame:
 
 def measure_pair(method: WholeStudy, number: int, patients: int) -> list[Measures]:
     """Two studies of one population, on different patients."""
-    design = Design.numbered(number)
+    design = Design.numbered(_FIRST_DESIGN + number)
     drawn, test, _, risks = replace(design, patients=_DRAWN * patients, risk=max(design.risk, _LEAST_RISK)).draw()
     study = generated_study(method, drawn)
     cohort, new_patients, results = cohort_of(study, test), NewPatients(study, test, risks), []
