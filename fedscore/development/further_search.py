@@ -22,6 +22,7 @@ class FurtherSteps(PrivateSteps):
     ) -> None:
         super().__init__(consortium, study, first.seed, True, allowance)
         self._first, self._model, self._calibrated = first, model, first.score
+        self._adjusted = bool(first.validation.site_adjusted)
         self._for_front, self._for_refit = allowance * _FRONT, allowance * (_REFIT + _FRONT * (not self._validated))
         self._for_calibration, self._for_description = allowance * _CALIBRATION, allowance * _DESCRIPTION
 

@@ -13,7 +13,7 @@ from fedscore.development.steps import Finished, Steps
 from fedscore.errors import TooNoisyError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
-from fedscore.federation.rounds import Consortium, Procedure, metered
+from fedscore.federation.rounds import Consortium, Procedure, both, metered, together
 from fedscore.federation.subsets import EVERYONE
 from fedscore.scores.front import Member
 from fedscore.scores.score import Score
@@ -28,8 +28,9 @@ from fedscore.validation.evidence import Fields
 from fedscore.validation.external.external_models import ExternalModel
 from fedscore.validation.external.private_procedure import survey_existing
 from fedscore.validation.private.comparison import Existing
-from fedscore.validation.private.front import measure_front
+from fedscore.validation.private.front import is_worth_adjusting, measure_front
 from fedscore.validation.private.patients import describe_patients
+from fedscore.validation.private.site_levels import keep_site_levels
 from fedscore.validation.sample_size import sample_size
 
 Outcome = TypeVar("Outcome")
@@ -38,6 +39,8 @@ _CENSUS, _MODEL, _REFIT, _CALIBRATION, _DESCRIPTION = 0.13, 0.65, 0.14, 0.04, 0.
 """Shares of development's budget. What the held-out patients do not pay of the model's measures the front."""
 _SURVEY = 0.03
 """From the model, to learn what an existing score predicts, if there is one to compare."""
+_SITE_LEVELS = 0.03
+"""Of the model's share, for each site's mean prediction, where the held-out figures are adjusted for site."""
 _MOVED_TO_REFIT = 0.35
 """From the model, where only a regression is asked for, since its weights are then the result."""
 
@@ -53,6 +56,10 @@ class PrivateSteps(Steps):
     _synthetic: SyntheticPatients
     _found: Found
     _for_front: Allowance
+    _adjusted = False
+    """Whether the held-out figures are adjusted for site."""
+    _for_levels: Allowance | None = None
+    """For the sites' levels, if they are needed and not kept already."""
     _existing: Existing | None = None
     _calibrated: Score | None = None
     """A score that has been calibrated on these patients already, if there is one."""
@@ -105,8 +112,12 @@ class PrivateSteps(Steps):
 
     def synthetic_patients(self, context: StudyContext) -> SyntheticPatients:
         """Patients drawn from a model of the training patients, or of everyone if none is held out."""
-        self._for_front = self._for_model * ON_TRAINING_ALONE
-        modelling = model_patients(context, self._for_model, self.seed, len(self.consortium.sites), self._validated)
+        sites, for_model = len(self.consortium.sites), self._for_model
+        self._for_front = for_model * ON_TRAINING_ALONE
+        self._adjusted = self._validated and sites > 1 and is_worth_adjusting(context, self._for_front)
+        if self._adjusted:
+            self._for_levels, for_model = for_model * _SITE_LEVELS, for_model * (1 - _SITE_LEVELS)
+        modelling = model_patients(context, for_model, self.seed, sites, self._validated)
         model, trends = self._run(context, modelling, "Searching")
         self._notes = tuple(contradicted_trends(context, trends))
         if not model.beyond_chance and (self.study.search.regression_only or not self._validated):
@@ -147,15 +158,20 @@ class PrivateSteps(Steps):
         measured = [budget for budget, each in members.items() if each.score.terms]
         if not measured:
             return dict(members), {}
-        figures, evidence = yield from measure_front(
+        scores, synthetic = [members[budget].score for budget in measured], self._synthetic
+        keeping = (
+            [keep_site_levels(synthetic.real, self._for_levels, synthetic.cohort, scores)] if self._for_levels else []
+        )
+        measuring = measure_front(
             self._synthetic.real,
             self._for_front,
-            self._synthetic.cohort,
-            [members[budget].score for budget in measured],
+            synthetic.cohort,
+            scores,
             measured.index(final) if final in measured else None,
-            adjusted=len(self.consortium.sites) > 1,
+            adjusted=self._adjusted,
             existing=self._existing,
         )
+        _, (figures, evidence) = yield from both(together(keeping), measuring)
         if self.rival and (found := evidence.get("rival")):
             pooled = (
                 found.external.model_copy(update={"within_site": {}}) if evidence["site_adjusted"] else found.external

@@ -50,8 +50,7 @@ class AdditiveFit:
     def __init__(self, context: StudyContext, sites: int, holding_out: bool) -> None:
         self.context, study = context, context.study
         self.own_intercepts = sites > 1 and (study.search.baseline == "site" or bool(study.outcome.time))
-        """Whether effects are fitted within sites. The figures within sites need each one's intercept in any case."""
-        self._keeps_intercepts = self.own_intercepts or (sites > 1 and holding_out)
+        """Whether effects are fitted within sites."""
         self.part: Part = "training" if holding_out else "all"
         self.every_shape = Basis.of(context.binning)
         self.measurements: list[Measurement] = []
@@ -124,7 +123,7 @@ class AdditiveFit:
         population, rows, leniency = self.population, self.context.outcome.rows, leniency_at(noise)
         eta, model = weights @ population.values, population.basis.features(weights)
         nuisance = rows.nuisance(eta, leniency, self.dispersion)
-        for_intercepts = allowance * (_OWN_INTERCEPT * self._keeps_intercepts)
+        for_intercepts = allowance * (_OWN_INTERCEPT * self.own_intercepts)
         for_sizes = allowance * (_RESIDUAL_SIZES * rows.has_dispersion)
         for_gradient = replace(allowance, rho=allowance.rho - for_intercepts.rho - for_sizes.rho)
         at: dict[str, Any] = {"part": self.part, "model": model, "own_intercept": self.own_intercepts}

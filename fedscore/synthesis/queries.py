@@ -130,7 +130,6 @@ class OwnIntercept(AtAdditiveModel[Sums], KeptQuery):
             "model": before + np.clip(gain * residual, -_LONGEST_STEP, _LONGEST_STEP),
             "variance": variance * (1 - gain * weight),
         }
-        found |= {} if self.own_intercept else {"null": found["model"]}
         return {named(name): value for name, value in found.items()}
 
     @property

@@ -21,14 +21,15 @@ def texts(study, frame, folder):
     return result, str(result), (folder / "report.html").read_text("utf-8")
 
 
-@pytest.mark.parametrize("kind", ["continuous", "competing"])
-def test_it_says_what_was_held_out_and_noised_and_nothing_of_folds(draw, study, kind, tmp_path):
+@pytest.mark.parametrize(("kind", "patients"), [("continuous", 10_000), ("competing", 4000)])
+def test_it_says_what_was_held_out_and_noised_and_nothing_of_folds(draw, study, kind, patients, tmp_path):
     private = study(kind, privacy={"epsilon": 4}, search=SEARCH, subgroups={"smoking": []})
-    result, *shown = texts(private, draw(4000, 1), tmp_path)
-    assert result.validation.measured == pytest.approx(800, abs=120)
+    result, *shown = texts(private, draw(patients, 1), tmp_path)
+    assert result.validation.measured == pytest.approx(patients / 5, rel=0.15)
     assert result.front[result.front.recommended].cross_validation == result.validation.cross_validation
     for text in shown:
-        assert all(words in text for words in ("held-out", "adjusted for site", "ε = 4", "protects nobody", "about "))
+        assert all(words in text for words in ("held-out", "ε = 4", "protects nobody", "about ", "Developed again"))
+        assert ("adjusted for site" in text) == (patients > 4000)
         assert not FALSE_HERE.findall(text)
         assert "smoothed along the front" in text
     assert "fitted under the same noise" in shown[1]

@@ -263,3 +263,14 @@ def test_intervals_cover_the_truth(sites, draw, formula, kind, patients):
     # Two standard errors of the simulation under 93%.
     assert all(np.mean(each) >= 0.93 - 2 * np.sqrt(0.05 * 0.95 / len(each)) for each in hits.values())
     assert len(hits[names[0]]) > 0.8 * repeats
+
+
+def test_rare_grades_do_not_flatten_the_slope(sites, draw, formula):
+    frame = draw(800, 1, 1)
+    frame["grade"] = np.select([frame.index % 100 < 1, frame.index % 100 < 2], [0, 3], frame.grade.clip(1, 2))
+    own, score = sites("ordinal", 0, frame=frame), formula(**LINKS["ordinal"])
+    cells = plan_table(own.context, 1, HELD_OUT.sd, 1).cells
+    assert (cells.lowest, cells.count) == (1, 2)
+    slopes = [own.measured(score, HELD_OUT, seed=seed)["cross_validation"].pooled for seed in range(8)]
+    exact = own.exact(score).pooled["calibration_slope"].value
+    assert np.mean([each["calibration_slope"].value for each in slopes]) == pytest.approx(exact, abs=0.08)

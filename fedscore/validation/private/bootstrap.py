@@ -76,7 +76,14 @@ def estimate(replicates: Floats, name: str = "") -> Estimate:
     undefined = np.isnan(replicates[1:])
     low = np.quantile(np.where(undefined, -math.inf, replicates[1:]), _TAIL, method="lower")
     high = np.quantile(np.where(undefined, math.inf, replicates[1:]), 1 - _TAIL, method="higher")
-    return bounded(replicates[0], low, high, name)
+    return bounded(replicates[0] + _pull_within(replicates[1:][~undefined], name), low, high, name)
+
+
+def _pull_within(repeats: Floats, name: str) -> float:
+    """How far the median moves when impossible values are left out. Clipping would report a noisy AUC as perfect."""
+    least, most = _LIMITS.get(name, (-math.inf, math.inf))
+    possible = repeats[(repeats >= least) & (repeats <= most)]
+    return float(np.median(possible) - np.median(repeats)) if 0 < possible.size < repeats.size else 0.0
 
 
 def bounded(value: float, low: float, high: float, name: str) -> Estimate:

@@ -14,8 +14,8 @@ _UNSETTLED = 0.05
 """A fit whose last step was longer has no solution."""
 _LONGEST_STEP = 1.0
 """In the linear predictor, for a patient one standard deviation from the mean. A full step overshoots in few events."""
-_HALF_WEIGHT = 5.0
-"""A cell whose patients are so many times the noise's `sd` counts half, so that an empty one has no leverage."""
+_NOISE_VARIANCE = 2.0
+"""In a cell's events less those expected, over `sd` squared, where the risk is low or high and noise matters most."""
 _FEWEST_EVENTS = 0.5
 """A threshold or an interval with fewer, as noise can leave it, says nothing of the slope."""
 
@@ -56,14 +56,15 @@ def fit_line(
     """
     total, everyone = events.sum(axis=1), patients.sum(axis=1)
     usable = (total > _FEWEST_EVENTS) & (everyone > _FEWEST_EVENTS) & (model.most * everyone - total > _FEWEST_EVENTS)
-    squares = patients[0].clip(0) ** 2 + 1e-9
-    weights = usable[:, None] * squares / (squares + (_HALF_WEIGHT * sd) ** 2)
     intercepts = model.link(np.where(usable, ratio(total, everyone), 0.5))
-    # Noise can leave a replicate's cell with fewer than no patients, where the equations would have no solution.
-    events, patients = events * weights, patients.clip(0) * weights
     centre, spread = points[0].mean(), points[0].std()
     centred = (points - centre).reshape(*points.shape[:2], -1, points.shape[-1])
     means = centred.mean(axis=3)
+    # As in generalised least squares, a cell counts by the share of its variance that is not noise, at a slope of 1.
+    sampling = patients[0].clip(0) * model.variance(model.mean(intercepts[0] + means[0])) + 1e-9
+    weights = usable[:, None] * sampling / (sampling + _NOISE_VARIANCE * sd**2)
+    # Noise can leave a replicate's cell with fewer than no patients, where the equations would have no solution.
+    events, patients = events * weights, patients.clip(0) * weights
     slope = np.full(len(events), 0.0 if free_slope else 1.0)
     for _ in range(_MOST_STEPS):
         fitted = model.mean(intercepts[:, None, :, None] + slope[:, None, None, None] * centred)

@@ -10,6 +10,7 @@ from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
+from fedscore.federation.privacy.bounded import HELD_OUT_ONE_IN
 from fedscore.federation.rounds import Procedure, both, together
 from fedscore.outcomes import Outcome
 from fedscore.outcomes.outcome import Predicted
@@ -19,9 +20,10 @@ from fedscore.validation.evidence import Fields
 from fedscore.validation.private.bands import Marks
 from fedscore.validation.private.bootstrap import Figures, bounded, estimate, variance
 from fedscore.validation.private.comparison import Existing, compared, paired_errors
+from fedscore.validation.private.planning import relative_noise
 from fedscore.validation.private.query import SiteAdjustment
 from fedscore.validation.private.reference import Reference
-from fedscore.validation.private.score import Measured, measure_tables
+from fedscore.validation.private.score import ADJUSTED_SHARE, Measured, measure_tables
 from fedscore.validation.private.smoothing import smooth
 from fedscore.validation.private.splits import ByScore, standard_predictions
 from fedscore.validation.private.table import Measuring, Table
@@ -30,6 +32,10 @@ _CHOSEN_SHARE = 0.75
 """The other scores' figures follow the chosen one's closely, so they need little of their own."""
 _EXISTING_SHARE, _PAIRING_SHARE = 0.36, 0.3
 """For an existing score, whose table then has about the noise of the chosen one's; and of that, for pairing the two."""
+_NOISY_CHOSEN_SHARE = 0.9
+"""Where the others could not have even their fewest tables without being mostly noise."""
+_MOST_NOISE_TO_ADJUST = 0.045
+"""A table's `relative_noise`, at which its AUC errs by about 0.015: as much as adjusting for site may change it."""
 _EVENTS_A_TABLE = 3.0
 """Times the noise's variance. With fewer, a table's figure is mostly noise, so fewer scores get a table."""
 _FEWEST_TABLES = 2
@@ -48,7 +54,7 @@ def measure_front(
 ) -> Procedure[tuple[list[Performance], Fields]]:
     """One round, for each score's figures and the chosen one's fields of a `Validation`.
 
-    If `adjusted`, the sites have kept their intercepts beside a model that is about as strong as the strongest score.
+    If `adjusted`, the sites have kept their levels under the score whose predictions vary most.
     The chosen score is set against any `existing` one, on the patients for whom that can be worked out.
     """
     existing = None if chosen is None else existing
@@ -66,10 +72,10 @@ def measure_front(
         )
 
     others = [place for place in np.argsort(expected).tolist() if place != chosen]
-    own = allowance * (0 if chosen is None else _CHOSEN_SHARE if others else 1)
-    rest = allowance * (0 if not others else 1 if chosen is None else 1 - _CHOSEN_SHARE)
-    count = measuring(0).clarity(rest) / max(rest.sd, 1e-6) / _EVENTS_A_TABLE
-    count = int(min(max(count, _FEWEST_TABLES), len(others)))
+    is_noisy = _clear_tables(measuring(0), allowance * (1 - _CHOSEN_SHARE)) < _FEWEST_TABLES
+    share = 0 if chosen is None else 1 if not others else _NOISY_CHOSEN_SHARE if is_noisy else _CHOSEN_SHARE
+    own, rest = allowance * share, allowance * (1 - share)
+    count = int(min(max(_clear_tables(measuring(0), rest), _FEWEST_TABLES), len(others)))
     tabled = [others[round(each)] for each in np.linspace(0, len(others) - 1, count)]
     measuring_front = both(
         together(
@@ -109,6 +115,20 @@ def _measure_existing(
     tabling = measure_tables(own, allowance * (1 - _PAIRING_SHARE * len(pairing)), existing.marks, None, brief=True)
     measured, paired = yield from both(tabling, together(pairing))
     return measured, next(iter(paired), None)
+
+
+def is_worth_adjusting(context: StudyContext, allowance: Allowance) -> bool:
+    """Whether a table that is adjusted for site would differ from the pooled one by more than their noise.
+
+    If not, the pooled table gets the share of both.
+    """
+    each = allowance * (_CHOSEN_SHARE * ADJUSTED_SHARE)
+    return relative_noise(context, 1 / HELD_OUT_ONE_IN, each.sd) <= _MOST_NOISE_TO_ADJUST
+
+
+def _clear_tables(measuring: Measuring, allowance: Allowance) -> float:
+    """How many tables an allowance pays for."""
+    return measuring.clarity(allowance) / max(allowance.sd, 1e-6) / _EVENTS_A_TABLE
 
 
 def _synthetic_figure(outcome: Outcome, synthetic: Cohort, score: Score, eta: Floats) -> float:

@@ -25,6 +25,10 @@ _LEAST_LATE = 0.08
 """Follow-up after the horizon gets intervals if the root of the share that is still followed falls by this much."""
 _LEAST_BEYOND = 1.1
 """And if it reaches this multiple of the horizon. Where a trial closes just after it, many leave without events."""
+_SQUARES_NOISE = 3.0
+"""A measurement's squared residuals reach far beyond their mean, so their sums are noisier than counts."""
+_CLEAR_GRADE = 2.0
+"""Times the noise in its count. A grade with fewer patients adds more noise than pairs, and flattens the slope."""
 _LEAST_CLIP, _MOST_CLIP = 2.8, 60.0
 """In root mean squares of the residuals. The least loses 1% of a normal's variance."""
 _LIGHT_TAIL = 3.2
@@ -68,8 +72,24 @@ def plan_table(context: StudyContext, share: float, sd: float, residual_scale: f
         return Plan(
             Moments(scale=residual_scale, clip=_clip(binning, math.sqrt(patients) / sd)), groups(_MEASURED_GROUPS)
         )
-    classes = len(binning.outcome.counts)
-    return Plan(Classes(count=classes), groups(_GROUPS / math.cbrt(classes / 2)))
+    classes = _classes(context, _CLEAR_GRADE * sd * math.sqrt(groups(_GROUPS)) / share)
+    return Plan(classes, groups(_GROUPS / math.cbrt(classes.count / 2)))
+
+
+def _classes(context: StudyContext, fewest: float) -> Classes:
+    """Grades at either end are joined until they hold so many of all patients, but never across the main one."""
+    counts, main = np.array(context.binning.outcome.counts), int(counts_as_event(context.outcome).argmax())
+    lowest = min(int(np.sum(counts.cumsum() < fewest)), max(main - 1, 0))
+    highest = max(len(counts) - 1 - int(np.sum(counts[::-1].cumsum() < fewest)), main)
+    return Classes(count=highest - lowest + 1, lowest=lowest)
+
+
+def relative_noise(context: StudyContext, share: float, sd: float) -> float:
+    """The noise in all of a table's cells together, over the patients on whom its precision rests."""
+    cells, groups = plan_table(context, share, sd, 1)
+    size = _SQUARES_NOISE if context.outcome.link_type.has_scatter else 1
+    noise = size * sd * math.sqrt(sum(each.size for each in cells.histograms(groups)))
+    return noise / (share * deciding_patients(context))
 
 
 def _clip(binning: Binning, precision: float) -> float:

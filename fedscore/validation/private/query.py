@@ -30,14 +30,14 @@ _MOST_CELLS = 100_000
 
 
 class SiteAdjustment(Record):
-    """Takes each site's own level out of predictions and outcomes, by two noised intercepts that the site has kept.
+    """Takes each site's own level out of predictions and outcomes, by two noised levels that the site has kept.
 
-    `null` is the site's intercept with no predictors, and `model` the same beside the score, each less the
+    `null` is the site's level with no predictors, and `model` the same beside the score, each less the
     consortium's. The linear predictor plus `model` less `null` then says how a patient stands within their site.
     """
 
-    model: str = "model"
-    null: str = "null"
+    model: str = "development model"
+    null: str = "development null"
     share: float = 1.0
     """How much of their difference applies to this score, if they were fitted beside a stronger one."""
 

@@ -18,7 +18,7 @@ from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.table import Measuring, Table
 
 _SUBGROUP_SHARE = 0.25
-_ADJUSTED_SHARE = 0.5
+ADJUSTED_SHARE = 0.5
 """Of the rest, for the table that is adjusted for site. The other gives the calibration and the pooled figures."""
 _WITHIN_SITE = {"c_index", "uno_c", "auc", "rmse", "r2", "calibration_slope"}
 
@@ -63,7 +63,7 @@ def measure_score(
     adjusted: bool,
     brief: bool = False,
 ) -> Procedure[Fields]:
-    """One round. If `adjusted`, the sites have kept their intercepts; if `brief`, no subgroup is measured."""
+    """One round. If `adjusted`, the sites have kept their levels; if `brief`, no subgroup is measured."""
     measuring = Measuring(context, score, Reference.of(context.outcome, score, synthetic), part)
     marks, adjustment = Marks.of_predictions(context.outcome, score), SiteAdjustment() if adjusted else None
     return (yield from measure_tables(measuring, allowance, marks, adjustment, brief=brief)).fields()
@@ -75,8 +75,8 @@ def measure_tables(
     """The tables of one round. Subgroups that the noise would swamp are not asked for."""
     clear = [] if brief else clear_subgroups(measuring, allowance * _SUBGROUP_SHARE)
     overall = allowance * (1 - _SUBGROUP_SHARE * bool(clear))
-    pooling = banded(measuring, overall * (1 - _ADJUSTED_SHARE * bool(adjustment)), marks, decides=True)
-    adjusting = [replace(measuring, adjustment=adjustment).ranked(overall * _ADJUSTED_SHARE)] if adjustment else []
+    pooling = banded(measuring, overall * (1 - ADJUSTED_SHARE * bool(adjustment)), marks, decides=True)
+    adjusting = [replace(measuring, adjustment=adjustment).ranked(overall * ADJUSTED_SHARE)] if adjustment else []
     dividing = subgroups(measuring, allowance * _SUBGROUP_SHARE, clear)
     pooled, (adjusted, strata) = yield from both(pooling, both(together(adjusting), dividing))
     return Measured(pooled, adjusted[0][0] if adjusted else pooled.table, strata)

@@ -24,26 +24,29 @@ class Classes(MeasuringCells):
 
     kind: Literal["classes"] = "classes"
     count: int = Field(ge=1, le=256)
+    lowest: int = Field(0, ge=0, le=255)
+    """The grade that the first class stands for, with those below it. The last stands for all that remain."""
 
     def histograms(self, groups: int) -> list[Histogram]:
         return [Histogram(groups * self.count, 1)]
 
     def entries(self, rows: Cohort, group: Integers, residual: Floats) -> Entries:
-        return [(group * self.count + rows.outcome.clip(0, self.count - 1).astype(np.intp), 1.0)]
+        return [(group * self.count + (rows.outcome - self.lowest).clip(0, self.count - 1).astype(np.intp), 1.0)]
 
     def outcomes(self, noised: Sequence[Noised], bootstrap: Bootstrap, outcome: Outcome) -> "ClassCounts":
         counts = bootstrap.counts(noised[0])
-        return ClassCounts(counts.reshape(len(counts), -1, self.count), noised[0].sd, outcome)
+        is_event = counts_as_event(outcome)[self.lowest :][: self.count]
+        return ClassCounts(counts.reshape(len(counts), -1, self.count), noised[0].sd, outcome, is_event)
 
 
 class ClassCounts(Outcomes):
     """Replicates of the patients in each group and class."""
 
-    def __init__(self, counts: Floats, sd: float, outcome: Outcome) -> None:
+    def __init__(self, counts: Floats, sd: float, outcome: Outcome, is_event: Floats) -> None:
         self._counts, self._graded = counts, bool(outcome.declared.levels)
         self._sd = sd * math.sqrt(counts.shape[2] / 4)
         """Of the noise in a group's events less those expected, at a risk of a half."""
-        self.patients, self._had = counts.sum(axis=2), counts @ counts_as_event(outcome)
+        self.patients, self._had = counts.sum(axis=2), counts @ is_event
         self.events = self._had[0]
 
     def observed(self, points: Floats) -> Floats:
