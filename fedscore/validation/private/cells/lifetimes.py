@@ -14,6 +14,7 @@ from fedscore.outcomes import Outcome
 from fedscore.outcomes.follow_up import CENSORED, COMPETING, EVENT
 from fedscore.outcomes.time_intervals import exit_intervals, follow_up_times
 from fedscore.scores.performance import Estimate
+from fedscore.study.bins import Rising
 from fedscore.validation.private.bootstrap import Bootstrap, Figures, Noised, ratio, share, shrunk_mean
 from fedscore.validation.private.calibration_line import POISSON, Line, fit_line
 from fedscore.validation.private.cells.cells import Entries, Histogram, MeasuringCells, Outcomes
@@ -34,7 +35,7 @@ class Lifetimes(MeasuringCells):
     """A row counts in its group, by its status and the interval in which its follow-up ends, or as outlasting all."""
 
     kind: Literal["lifetimes"] = "lifetimes"
-    ends: Annotated[tuple[float, ...], Field(min_length=1, max_length=64)]
+    ends: Annotated[Rising, Field(min_length=1, max_length=64)]
     """Of the intervals. The horizon is among them."""
     statuses: int = Field(ge=2, le=3)
 
