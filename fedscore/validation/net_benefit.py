@@ -79,7 +79,7 @@ def net_benefits(context: StudyContext, predictions: Predictions) -> Procedure[t
     counting = together(ask(StratumSums(predictions=own, split=split, outcomes=False)) for own in alone)
     counted, projected = yield from both(counting, projecting(context, predictions))
     sides = np.array([(each.patients.cumsum()[:-1], each.patients[::-1].cumsum()[-2::-1]) for each in counted]).round()
-    too_few = ((sides > 0) & (sides < SMALL_CELL)).any(axis=(0, 1))
+    too_few = np.asarray(((sides > 0) & (sides < SMALL_CELL)).any(axis=(0, 1)))
     found = {each: NetBenefit(threshold=each) for each in thresholds}
     if asked := tuple(each for each, few in zip(thresholds, too_few, strict=True) if not few):
         totals = yield from ask(NetBenefitSums(predictions=projected, thresholds=asked))

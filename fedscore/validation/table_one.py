@@ -57,14 +57,16 @@ class CharacteristicSums(Query[CharacteristicTotals]):
         slot = self.sites.slot(site) if self.sites else 0
         column = np.full(len(cohort), slot) if self.sites else 1 * OutcomeSplit.of(context.outcome).holds(cohort)
         fewest = SMALL_CELL if self.sites and len(self.sites.slots[slot]) == 1 else 0
-        sums = [np.zeros((4, count, 0))]
+        sums: list[Floats] = [np.zeros((4, count, 0))]
         for name in self.names:
             known = ~np.isnan(cohort.columns[name])
             rows = np.flatnonzero(known & (known.sum() >= fewest))
             entry, entries, values = _entries(context, name, cohort.columns[name][rows])
             weights, cell = site.weights[rows], column[rows] * entries + entry
             summed = None, weights, weights * values, weights * values**2
-            sums.append(np.array([np.bincount(cell, each, count * entries) for each in summed]).reshape(4, count, -1))
+            sums.append(
+                np.array([np.bincount(cell, each, count * entries) for each in summed], float).reshape(4, count, -1)
+            )
         return CharacteristicTotals(np.bincount(column, minlength=count) * 1.0, *np.concatenate(sums, axis=2))
 
     def demands(self) -> Demands:

@@ -144,7 +144,7 @@ def _measure(
         together(scoring), both(profiling, together(pairing))
     )
 
-    fields = described(measured.pooled) | measured.fields() | {"profiles": found}
+    fields: Fields = described(measured.pooled) | measured.fields() | {"profiles": found}
     fields["external"] = fields.pop("cross_validation")
     if models[0].given.has_points and not measured.pooled.marks.totals:
         fields |= {"distribution": (), "incidence": ()}
