@@ -3,6 +3,7 @@
 from typing import Any
 
 from fedscore.binning.census import Census
+from fedscore.binning.gaps import GapSpread, NoisedGapSpread, OwnGaps
 from fedscore.binning.life_table import NoisedLifeTable, OwnFollowUp
 from fedscore.binning.noised_census import NoisedCensus
 from fedscore.binning.noised_hazards import NoisedExposure
@@ -13,6 +14,7 @@ from fedscore.fitting.baseline_queries import BaselineSums, HazardShapeSums
 from fedscore.fitting.causes import CompetingDerivatives
 from fedscore.fitting.derivatives import Derivatives, Recalibration
 from fedscore.fitting.intercept import InterceptSums
+from fedscore.imputation.moments import TermProducts
 from fedscore.monitoring.queries import DeploymentStatus, DriftStatus
 from fedscore.monitoring.shadow.queries import BatchSummary, ShadowGradient, ShadowHessian
 from fedscore.recalibration.out_of_fold import OwnScoreSums
@@ -40,6 +42,9 @@ from fedscore.validation.table_one import CharacteristicSums
 
 _REGISTERED: tuple[type[Query[Any]], ...] = (
     Census,
+    GapSpread,
+    OwnGaps,
+    NoisedGapSpread,
     WeightSums,
     NoisedCensus,
     OwnFollowUp,
@@ -53,6 +58,7 @@ _REGISTERED: tuple[type[Query[Any]], ...] = (
     OwnIntercept,
     ChooseOffspring,
     NoisedCalibration,
+    TermProducts,
     Derivatives,
     Recalibration,
     InterceptSums,

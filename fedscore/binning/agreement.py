@@ -7,6 +7,7 @@ import numpy as np
 
 from fedscore.binning.census import EVENT_TIMES, FOLLOW_UP_TIMES
 from fedscore.binning.counting import Counting, count_columns
+from fedscore.binning.gaps import notes_on_gaps, place_gaps
 from fedscore.binning.imputation import allows_indicator, notes_on_lacking_sites
 from fedscore.binning.level_bins import rare_levels
 from fedscore.binning.noised_counting import count_with_noise
@@ -22,6 +23,9 @@ from fedscore.study.level_order import plain_order
 from fedscore.study.study import Study
 from fedscore.terms.grammar import digits
 
+_GAPS_SHARE = 0.25
+"""What finding where the gaps lie costs, beside the census."""
+
 
 @dataclass(frozen=True)
 class Agreement:
@@ -33,11 +37,14 @@ class Agreement:
     """For each category, the levels that some patients had, but too few for their outcomes to be looked at."""
 
 
-def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | None = None) -> Procedure[Agreement]:
+def agree_binning(
+    study: Study, *, pooled: bool = False, allowance: Allowance | None = None, sites: int = 1
+) -> Procedure[Agreement]:
     """A study's binning. A bin holds at least ten patients, unless the user holds the `pooled` rows anyway.
 
     Then a rare level, or the rare value of a flag, may have a smaller one. With an `allowance` the counts are noised,
-    and a bin must also hold enough patients to stand out from the noise.
+    and a bin must also hold enough patients to stand out from the noise. Such counts do not show how many
+    `sites` there are. Where several have gaps, a further share of the allowance goes to finding where those lie.
     """
     pooled = pooled and not allowance
     fewest = 1 if pooled and study.search.regression_only else SMALL_CELL
@@ -72,7 +79,18 @@ def agree_binning(study: Study, *, pooled: bool = False, allowance: Allowance | 
         else:
             binned_predictors[name] = binned
             notes += _notes_on_bins(name, binned)
-            notes += notes_on_lacking_sites(name, binned, counted.sites_lacking, counting.sites)
+            notes += notes_on_lacking_sites(name, binned, study.search, counted.sites_lacking, counting.sites)
+
+    if study.search.imputes:
+        for_gaps = allowance * _GAPS_SHARE if allowance else None
+        # An ordinary regression on one baseline is the fit to the pooled rows, which knows of no sites.
+        as_pooled = study.search.regression_only and study.search.baseline == "common" and not declared.time
+        sites = 1 if as_pooled else sites if allowance else counting.sites
+        gaps = yield from place_gaps(counting, list(binned_predictors), sites, for_gaps)
+        binned_predictors |= {
+            name: binned_predictors[name].model_copy(update={"gaps": own}) for name, own in gaps.items()
+        }
+        notes += notes_on_gaps(binned_predictors, study.search, counting)
 
     def spread(name: str) -> BinCounts:
         own = histograms.get(name)

@@ -49,7 +49,7 @@ class BinTerms:
         lines = iter(codes)
         for name, binned in self._binning.predictors.items():
             next(lines)[:] = assign_bins(binned, columns[name])
-            if binned.informative:
+            if binned.informative or binned.often_missing:
                 next(lines)[:] = np.isnan(columns[name])
         return np.ascontiguousarray(codes.T)
 
@@ -65,6 +65,18 @@ class BinTerms:
         sums: Floats = reached[self._last[asked]] - reached[self._first[asked]]
         return sums
 
+    def asked(self, strips: Integers) -> Integers:
+        """The places among `terms` of those of these strips."""
+        return np.flatnonzero(np.isin(self._strip, strips))
+
+    def where_missing(self, by_bin: Floats, strips: Integers) -> Floats:
+        """For each term of these strips, the sums of the patients who lack its predictor, if that is often imputed."""
+        own = self._strip[self.asked(strips)]
+        imputed = np.array([self._binning.predictors[name].often_missing for name in self._owners], bool)[own]
+        sums = np.zeros((len(own), by_bin.shape[1]))
+        sums[imputed] = by_bin[self.starts[own[imputed] + 1] + 1]
+        return sums
+
 
 def _strips(name: str, binned: PredictorBins, binning: Binning) -> Iterator[tuple[int, list[tuple[Term, int, int]]]]:
     """For a predictor and then its indicator: the number of bins, and each term with the bins that it is true on."""
@@ -77,8 +89,8 @@ def _strips(name: str, binned: PredictorBins, binning: Binning) -> Iterator[tupl
     else:
         count = bin_count(binned)
         yield count, [(apply(">=", variable(name), number(cut)), i + 1, count) for i, cut in enumerate(binned.cuts)]
-    for indicator in indicator_terms(name, binned):
-        yield 2, [(indicator, 1, 2)]
+    if binned.informative or binned.often_missing:
+        yield 2, [(indicator, 1, 2) for indicator in indicator_terms(name, binned)]
 
 
 @compiled

@@ -1,8 +1,7 @@
-"""Imputation of missing values while a score is developed.
+"""A predictor's typical value, agreed from counts: a number's median, or a category's commonest level.
 
-A missing value takes one imputed value, agreed from counts: a number's median, or a category's commonest level. It is
-stored as `Variable.typical`, from which `fedscore.terms.Program` fills it in wherever a term is computed. With
-`missing = "informative"`, a predictor may also have a missing-value indicator as a term of its own.
+It is what a missing value counts as with `missing = "typical"`. With "informative", a predictor may also have a
+missing-value indicator as a term of its own. By default a score has more: see `fedscore.imputation`.
 """
 
 from collections.abc import Iterator, Mapping
@@ -56,9 +55,11 @@ def lacks_column(is_missing: Flags) -> bool:
     return bool(is_missing.mean() > _LACKING_SHARE)
 
 
-def notes_on_lacking_sites(name: str, binned: PredictorBins, sites_lacking: int, sites: int) -> Iterator[str]:
-    """A note for the run, if some sites lack a column that others have."""
-    if 0 < sites_lacking < sites:
+def notes_on_lacking_sites(
+    name: str, binned: PredictorBins, search: Search, sites_lacking: int, sites: int
+) -> Iterator[str]:
+    """A note for the run, if some sites lack a column that others have, and it counts as the typical value there."""
+    if 0 < sites_lacking < sites and not search.imputes:
         effect = (
             "points for a missing value may only mark the site"
             if binned.informative

@@ -1,6 +1,7 @@
 """One site's patients, checked and turned into numbers."""
 
 import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -29,6 +30,10 @@ class Cohort:
 
     def __len__(self) -> int:
         return len(self.outcome)
+
+    def lacks_any(self, names: Iterable[str]) -> Flags:
+        """Whether each row lacks one or more of these predictors."""
+        return np.asarray(np.any([np.isnan(self.columns[name]) for name in names], axis=0))
 
     def take(self, rows: Integers | Flags) -> "Cohort":
         """Some of the rows."""

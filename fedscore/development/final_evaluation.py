@@ -76,7 +76,9 @@ def final_evaluation(
     if out_of_fold and site_groups:
         measuring += [
             cross_validated(),
-            by_stratum(context, site_groups, out_of_fold, at_unseen_sites or out_of_fold, SLOPE_ROUNDS + 1),
+            by_stratum(
+                context, site_groups, member.score, out_of_fold, at_unseen_sites or out_of_fold, SLOPE_ROUNDS + 1
+            ),
         ]
     elif out_of_fold:
         measuring.append(field("cross_validation", measure(context, out_of_fold)))

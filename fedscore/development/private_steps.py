@@ -75,7 +75,7 @@ class PrivateSteps(Steps):
 
     def agree_binning(self) -> Agreement:
         census = self._allowance * _CENSUS
-        agreeing = metered(agree_binning(self.study, allowance=census))
+        agreeing = metered(agree_binning(self.study, allowance=census, sites=len(self.consortium.sites)))
         agreement, spent = self.consortium.run(agreeing, "Agreeing on cut points")
         for name in sorted(set(self.study.search.required) - agreement.binning.predictors.keys()):
             raise TooNoisyError(f"whether the required predictor {name!r} varies")

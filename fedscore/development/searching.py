@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from typing import TypeAlias
 
 from fedscore.development.forms import SEARCHED_FORMS, spline_comparator
+from fedscore.development.imputing import for_later_gaps, refit_on_imputed
 from fedscore.development.objectives import objectives
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
@@ -44,7 +45,7 @@ def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed:
     fitting_references = _fit_references(context, subset, forms)
     searched, (references, notes) = yield from both(searching, fitting_references)
     drafts, places = _distinct_drafts(context, searched | references)
-    finished = yield from _finish_drafts(context, subset, drafts)
+    finished = yield from _finish_drafts(context, subset, (yield from refit_on_imputed(context, subset, drafts)))
     figures = yield from objectives(context, subset, finished)
     chosen = _best_by_objective(context, places, figures)
     return Found(
@@ -56,7 +57,7 @@ def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed:
 
 
 def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
-    """Make scores ready to publish: round constants, and the consortium's intercept."""
+    """Make scores ready to publish: round constants, the consortium's intercept, and an imputation."""
     if not context.outcome.has_causes:
         return (yield from _finish_sums(context, subset, scores))
 
@@ -71,8 +72,17 @@ def finish(context: StudyContext, subset: Subset, scores: list[Score]) -> Proced
 
 def _finish_sums(context: StudyContext, subset: Subset, scores: list[Score]) -> Procedure[list[Score]]:
     rounded = [with_mean_kept(context, score, FORMS[score.form].with_round_weights(score)) for score in scores]
-    fitted = yield from fit_intercept(context, subset, rounded)
-    return [FORMS[score.form].with_round_intercept(context, score) for score in fitted]
+    fitted, imputing = yield from both(
+        fit_intercept(context, subset, rounded), for_later_gaps(context, subset, rounded)
+    )
+    return [
+        FORMS[score.form].with_round_intercept(context, _imputing_as(score, other))
+        for score, other in zip(fitted, imputing, strict=True)
+    ]
+
+
+def _imputing_as(score: Score, other: Score) -> Score:
+    return score.model_copy(update={"imputation": other.imputation})
 
 
 def _search_forms(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Pool]:
@@ -80,10 +90,17 @@ def _search_forms(context: StudyContext, subset: Subset, forms: tuple[Form, ...]
     searched = [SEARCHED_FORMS[form] for form in forms if form in SEARCHED_FORMS]
     if not searched:
         return {}
-    narrowed = yield from select_predictors(context, subset)
+    narrowed = _widely_measured((yield from select_predictors(context, subset)))
     weights = cost_weights(context.study.search)
     pools = yield from together(form.search(narrowed, subset, weight, seed) for form in searched for weight in weights)
     return {budget: own for pool in pools for budget, own in pool.items()}
+
+
+def _widely_measured(context: StudyContext) -> StudyContext:
+    """The context without the predictors that most sites hardly measure, unless the study requires them."""
+    required, predictors = context.study.search.required, context.binning.predictors
+    kept = [name for name, each in predictors.items() if each.gaps != "at most sites" or name in required]
+    return context.within(kept) if 0 < len(kept) < len(predictors) else context
 
 
 def _fit_references(
@@ -116,7 +133,7 @@ def _distinct_drafts(context: StudyContext, pool: Pool) -> tuple[list[Fitted], d
 def _finish_drafts(context: StudyContext, subset: Subset, drafts: list[Fitted]) -> Procedure[list[Fitted]]:
     scores = yield from finish(context, subset, [fitted.score for fitted in drafts])
     return [
-        fitted if fitted.has_intercept else replace(fitted, score=score)
+        replace(fitted, score=_imputing_as(fitted.score, score) if fitted.has_intercept else score)
         for fitted, score in zip(drafts, scores, strict=True)
     ]
 

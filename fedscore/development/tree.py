@@ -25,7 +25,7 @@ from fedscore.scores.trees.risk_tree import Node, Tree
 from fedscore.search.score_test import Screening, offers
 from fedscore.search.screening import BinScreen, TermScreen
 from fedscore.study.bins import SMALL_CELL
-from fedscore.terms import Term
+from fedscore.terms import Imputation, Term
 from fedscore.validation.measuring import measure
 
 DEPTH = 3
@@ -76,7 +76,8 @@ def choose_splits(context: StudyContext, depth: int = DEPTH, weight: float = 1.0
     """
     binning = context.binning
     (plain,) = yield from fit_weights(context, EVERYONE, [null_model(context)], ridge=0, rounds=NULL_ROUNDS)
-    null = Model(terms=(), parameters=tuple(plain.parameters.tolist()))
+    # A flowchart sends a missing value the way of the typical one.
+    null = Model(terms=(), parameters=tuple(plain.parameters.tolist()), imputation=Imputation())
     root = yield from ask(BinScreen(subset=EVERYONE, model=null, active_terms=(), predictors=tuple(binning.predictors)))
     ranked = (bin_terms_of(context).terms[place] for place in np.argsort(-_gains(root), kind="stable"))
     tests = [
@@ -121,9 +122,9 @@ def _gains(sums: Screening) -> Floats:
 def fit_leaves(context: StudyContext, splits: Splits) -> Procedure[Model]:
     """The leaves' weights, fitted beside the sites' own intercepts as any score's are."""
     terms = tuple(map(path, splits.leaves[1:]))
-    start = Model(terms=terms, parameters=(*splits.null.parameters, *[0.0] * len(terms)))
+    start = splits.null.on(terms)
     (solution,) = yield from fit_weights(context, EVERYONE, [start], ridge=_LEAF_RIDGE, rounds=_LEAF_ROUNDS)
-    return Model(terms=terms, parameters=tuple(solution.parameters.tolist()))
+    return start.at(solution.parameters)
 
 
 def tree_of(context: StudyContext, splits: Splits, score: Score, figures: Performance) -> Tree:

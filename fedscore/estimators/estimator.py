@@ -54,7 +54,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         max_size: int | None = None,
         max_variables: int | None = None,
         max_points: int = 5,
-        missing: str = "typical",
+        missing: str = "imputed",
         baseline: str = "site",
         select: str = "validated",
         epsilon: float | None = None,

@@ -59,7 +59,7 @@ class CompetingDerivatives(Query[Curvatures]):
         return curvatures(site, likelihoods, list(map(len, self.weights)), len(rows), outcome.robust)
 
     def demands(self) -> Demands:
-        return self.subset.demands(tuple(each.term for score in self.scores for each in score.terms), len(self.scores))
+        return self.subset.demands(tuple(term for score in self.scores for term in score.all_terms), len(self.scores))
 
 
 def weighed_terms(score: Score) -> tuple[Term, ...]:

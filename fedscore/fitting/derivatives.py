@@ -15,7 +15,6 @@ from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.fitting.site_likelihood import site_likelihood, term_values
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms, score_products
 from fedscore.study.search import Baseline
-from fedscore.terms import Term
 
 Trials: TypeAlias = tuple[tuple[int, tuple[float, ...]], ...]
 """Each is a line of predictions or a stratum, with the nuisance parameters and the slope at which it is tried."""
@@ -58,11 +57,17 @@ class Derivatives(Query[Curvatures]):
     """Whether the likelihood is the one that is weighted to the population, and not the search's."""
 
     def answer(self, site: Site) -> Curvatures:
-        terms = self._terms()
+        terms = tuple(dict.fromkeys(term for model in self.models if not model.imputation for term in model.terms))
         values = term_values(site, terms, self.subset, self.held)
         at = site_likelihood(site, (self.subset,), population=self.population)
         line = {term: index for index, term in enumerate(terms)}
-        designs = (values if model.terms == terms else values[[line[t] for t in model.terms]] for model in self.models)
+
+        def design(model: Model) -> Floats:
+            if model.imputation:
+                return term_values(site, model.terms, self.subset, self.held, model.imputation)
+            return values if model.terms == terms else values[[line[term] for term in model.terms]]
+
+        designs = map(design, self.models)
         likelihoods = (
             Tried(line, at(model.weights @ own, model.nuisance), own, site.rows(self.subset))
             for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
@@ -72,10 +77,8 @@ class Derivatives(Query[Curvatures]):
         return curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
 
     def demands(self) -> Demands:
-        return self.subset.demands(self._terms(), len(self.models))
-
-    def _terms(self) -> tuple[Term, ...]:
-        return tuple(dict.fromkeys(term for model in self.models for term in model.terms))
+        terms = tuple(term for model in self.models for term in (*model.terms, *model.imputed_terms))
+        return self.subset.demands(terms, len(self.models))
 
 
 class Recalibration(Query[Curvatures]):

@@ -1,16 +1,18 @@
 """Design matrices of standardised terms. Every party derives the scaling from the binning, so it costs no round."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
 from fedscore.arrays import Columns, Flags, Floats, Integers
 from fedscore.federation.context import StudyContext, derived
+from fedscore.fitting.row_predictions import program_of
 from fedscore.scores.shapes import is_test
-from fedscore.study.bins import Binning, PredictorBins
-from fedscore.terms import Program, Term
+from fedscore.study.bins import Binning, PredictorBins, Variable
+from fedscore.terms import Imputation, Program, Term
+from fedscore.terms.imputation import ImputedTerm
 from fedscore.terms.intervals import Intervals
 
 _SYNTHETIC_ROWS = np.arange(512)
@@ -52,21 +54,23 @@ class Design:
 
 
 class Designs:
-    """Makes designs on one binning, scaled on synthetic patients: each predictor is drawn by itself from its bins."""
+    """Makes designs on one binning, scaled on synthetic patients: each predictor is drawn by itself from its bins.
+
+    A term whose predictor has imputed gaps takes its mean there. So it is judged on the patients who have it alone,
+    and owes nothing to any other predictor, which a score might not ask for.
+    """
 
     def __init__(self, binning: Binning, intervals: Intervals) -> None:
         self._binning, self._intervals = binning, intervals
-        self.synthetic = {
-            name: np.random.default_rng(list(name.encode())).permutation(
-                quantiles(binned, binning.patients, len(_SYNTHETIC_ROWS))
-            )
-            for name, binned in binning.predictors.items()
-        }
+        self.synthetic = {name: _drawn(name, binned, binning.patients) for name, binned in binning.predictors.items()}
+        lacked = {name: binned for name, binned in binning.predictors.items() if binned.gaps}
+        self._measured = {name: _drawn(name, binned, sum(binned.spread.counts)) for name, binned in lacked.items()}
         self.of = lru_cache(maxsize=256)(self.make)
 
     def make(self, terms: tuple[Term, ...], held: bool = True) -> Design:
         """The design for these terms, with variables `held` to their fitted ranges or not. `of` caches it."""
-        program = Program.of(terms, self._binning.variables if held else self._binning.free_variables)
+        held = held or bool(self._binning.noised)
+        program = Program.of(terms, self._variables(held), self.mean_imputation(terms, held))
         values = program.run(self.synthetic, _SYNTHETIC_ROWS)
         expected, scale = values.mean(axis=1), values.std(axis=1)
         tests = np.array([*map(is_test, terms)], dtype=bool)
@@ -82,6 +86,45 @@ class Designs:
         least = np.abs(bounds - centre[:, None]).max(axis=1) / _LARGEST_STANDARD_VALUE
         widened = np.where(held & np.isfinite(least), np.maximum(scale, least), scale)
         return Design(program, centre, widened, tests, expected, least <= scale)
+
+    def imputed(self, terms: tuple[Term, ...], imputation: Imputation | None, held: bool = True) -> Design:
+        """The same design, with its missing terms imputed in this way if one is given."""
+        design = self.of(terms, held)
+        return replace(design, program=program_of(terms, self._variables(held), imputation)) if imputation else design
+
+    def mean_imputation(self, terms: Iterable[Term], held: bool = True) -> Imputation | None:
+        """Each part of the terms that has gaps, at its mean among the patients who have it. None if none has gaps."""
+        lacked = self._measured.keys()
+        gapped = (term for term in terms if not lacked.isdisjoint(term.variables))
+        # A product or a ratio takes the typical value. At its mean, it would give the other predictor a second slope.
+        plain = (part for part in imputable_parts(gapped) if len(part.variables) == 1 or is_test(part))
+        if not (parts := [part for part in plain if not lacked.isdisjoint(part.variables)]):
+            return None
+        values = Program.of(parts, self._variables(held)).run(self.synthetic | self._measured, _SYNTHETIC_ROWS)
+        means = np.nan_to_num(values.mean(axis=1), posinf=0, neginf=0).tolist()
+        return Imputation(terms={part: ImputedTerm(mean=mean) for part, mean in zip(parts, means, strict=True)})
+
+    def _variables(self, held: bool) -> dict[str, Variable]:
+        return self._binning.variables if held else self._binning.free_variables
+
+
+def imputable_parts(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """What an imputation estimates: each term, or each addend of a sum over several predictors.
+
+    A part that asks whether a value is missing has dealt with that itself.
+    """
+
+    def parts(term: Term) -> Iterator[Term]:
+        if term.op in ("+", "-") and len(term.variables) > 1:
+            yield from (part for arg in term.args for part in parts(arg))
+        elif term.variables and all(each.op != "missing" for each in term.walk()):
+            yield term
+
+    return tuple(dict.fromkeys(part for term in terms for part in parts(term)))
+
+
+def _drawn(name: str, binned: PredictorBins, patients: int) -> Floats:
+    return np.random.default_rng(list(name.encode())).permutation(quantiles(binned, patients, len(_SYNTHETIC_ROWS)))
 
 
 def _counts_tests(term: Term) -> bool:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from fedscore.federation.context import StudyContext
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.forms import FORMS
@@ -21,6 +23,16 @@ class Fitted:
     """Whether the fit itself gave the consortium's intercept, so that `fit_intercept` could only make it less exact."""
     points: tuple[tuple[Term, int], ...] = ()
     """Of a card: the yes/no terms that its bands were made from."""
+
+
+def model_of(context: StudyContext, score: Score, terms: tuple[Term, ...] | None = None) -> Model:
+    """A score's terms that carry weight, in standard units. `terms` are the same ones, written another way."""
+    outcome, rows = context.outcome, [each for each in score.terms if each.weight]
+    terms = terms or tuple(each.term for each in rows)
+    design, nuisance = designs_of(context).of(terms), outcome.nuisance(score.link)
+    weights = np.array([each.weight for each in rows]) * score.scale
+    nuisance[:1] += (score.intercept - outcome.centre + weights @ design.centre) / outcome.unit
+    return Model(terms=terms, parameters=(*nuisance, *(weights * design.scale / outcome.unit)))
 
 
 def score_of(context: StudyContext, model: Model, form: Form, held: bool = False) -> Score:

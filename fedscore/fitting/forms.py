@@ -15,6 +15,8 @@ class ScoreForm:
 
     held = True
     """Whether each predictor is held within the range that the score was fitted on."""
+    has_equations = True
+    """Whether a missing term is estimated from the others."""
     has_standard_errors = False
     """Whether the fit gives each weight its standard error, so that none needs refitting for an interval."""
 
@@ -39,6 +41,8 @@ class ScoreForm:
 
 class _Card(ScoreForm):
     """A card keeps its whole points. Only the worth of a point is rescaled."""
+
+    has_equations = False
 
     def scaled(self, score: Score, factor: float) -> tuple[Score, float]:
         scale = score.link.step(score.scale * factor)

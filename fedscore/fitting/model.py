@@ -1,11 +1,13 @@
 """A model: terms and their parameters in standard units, as they are while being fitted."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from fedscore.arrays import Floats
 from fedscore.federation.context import StudyContext
 from fedscore.records import Record
-from fedscore.terms import Term, TermField
+from fedscore.terms import Imputation, Term, TermField
 
 
 class Model(Record):
@@ -13,6 +15,17 @@ class Model(Record):
 
     terms: tuple[TermField, ...]
     parameters: tuple[float, ...]
+    imputation: Imputation | None = None
+    """Without one, a term with imputed gaps takes its mean. An empty one leaves it to the typical values."""
+
+    @property
+    def imputed_terms(self) -> tuple[Term, ...]:
+        """The terms that its imputation works out."""
+        return tuple(self.imputation.terms) if self.imputation else ()
+
+    def at(self, parameters: Iterable[float]) -> "Model":
+        """The model with other parameters."""
+        return Model(terms=self.terms, parameters=tuple(map(float, parameters)), imputation=self.imputation)
 
     @property
     def nuisance(self) -> Floats:
@@ -36,7 +49,8 @@ class Model(Record):
 
     def on(self, terms: tuple[Term, ...]) -> "Model":
         """The model along some other list of terms."""
-        return Model(terms=terms, parameters=(*self.nuisance.tolist(), *self.weights_on(terms).tolist()))
+        parameters = (*self.nuisance.tolist(), *self.weights_on(terms).tolist())
+        return Model(terms=terms, parameters=parameters, imputation=self.imputation)
 
 
 def null_model(context: StudyContext) -> Model:

@@ -32,5 +32,5 @@ Predictions: TypeAlias = tuple[Scored, ...]
 def demands_of(predictions: Predictions) -> Demands:
     """The demands of a query about predictions."""
     scores = [score for scored in predictions for score in scored.scores]
-    terms = tuple(dict.fromkeys(each.term for score in scores for each in score.terms))
+    terms = tuple(dict.fromkeys(term for score in scores for term in score.all_terms))
     return Demands(terms, len(scores), leaves_sites_out=any(scored.subset.sites for scored in predictions))

@@ -8,7 +8,7 @@ from fedscore.fitting.design import designs_of
 from fedscore.fitting.model import Model
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms
 from fedscore.study.search import Baseline
-from fedscore.terms import Term
+from fedscore.terms import Imputation, Term
 
 
 def site_likelihood(
@@ -28,14 +28,16 @@ def site_likelihood(
     return known[key]
 
 
-def term_values(site: Site, terms: tuple[Term, ...], subset: Subset, held: bool = True) -> Floats:
+def term_values(
+    site: Site, terms: tuple[Term, ...], subset: Subset, held: bool = True, imputation: Imputation | None = None
+) -> Floats:
     """The terms as standardised columns, a line a term."""
-    return designs_of(site.context).of(terms, held).values(site.cohort.columns, site.rows(subset))
+    return designs_of(site.context).imputed(terms, imputation, held).values(site.cohort.columns, site.rows(subset))
 
 
 def likelihood_at(site: Site, subset: Subset, model: Model, terms: tuple[Term, ...]) -> tuple[LikelihoodTerms, Floats]:
     """The likelihood at a model, and the columns of some terms, which include the model's."""
-    values = term_values(site, terms, subset)
+    values = term_values(site, terms, subset, imputation=model.imputation)
     return site_likelihood(site, (subset,))(model.weights_on(terms) @ values, model.nuisance), values
 
 

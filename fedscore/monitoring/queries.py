@@ -57,7 +57,7 @@ class AboutDeployment(Query[Status]):
         return Status(unreadable_export=(site.name,) * _monitored(site).unreadable)
 
     def demands(self) -> Demands:
-        return Demands(tuple(each.term for each in self.request.version.score.terms), scores=1)
+        return Demands(self.request.version.score.all_terms, scores=1)
 
 
 class DeploymentStatus(AboutDeployment):

@@ -86,11 +86,7 @@ def methods_section(subject: Subject) -> Section:
         found = {member.score.form for member in subject.front.listed}
         searches = "".join(f"{_SEARCHES[form]} " for form in search.forms if form in found)
         balance = ", with no correction for class imbalance" * subject.has_events
-        informative = ", and may earn points of its own" if search.missing == "informative" else ""
-        paragraphs.append(
-            f"{searches}Terms were fitted {baseline}{balance}. A missing value counts as the "
-            f"consortium's median or commonest level{informative}."
-        )
+        paragraphs.append(f"{searches}Terms were fitted {baseline}{balance}. {_on_missing_values(subject)}")
     elif subject.has_events:
         paragraphs.append("The score was tested as it stands, with no correction for class imbalance.")
     listed = list(study.predictors.items())[:_MOST_PREDICTORS]
@@ -102,6 +98,24 @@ def methods_section(subject: Subject) -> Section:
     )
     table = without_empty_columns([("predictor", "label", "unit", "values", "direction"), *rows], "<<<<<")
     return Section("methods", "Methods", [*paragraphs, table, *more, *subject.validation.notes])
+
+
+def _on_missing_values(subject: Subject) -> str:
+    search = subject.study.search
+    if not search.imputes:
+        informative = ", and may earn points of its own" if search.missing == "informative" else ""
+        return f"A missing value counts as the consortium's median or commonest level{informative}."
+    marking = "unless the gaps tell the sites apart, when it is what imputation expects"
+    if subject.score.has_points:
+        return (
+            f"Each variable has a row for “not measured”. Its worth was fitted to the outcomes, {marking}. Where "
+            "hardly any patient lacked the variable, it is that of the median or the commonest level."
+        )
+    folds = ", anew in each fold" * bool(subject.validation.repeats)
+    return (
+        f"A missing term is imputed by its regression on the score's other terms, without the outcome{folds}. A shift "
+        f"for “not measured” was fitted to the outcomes, {marking}."
+    )
 
 
 def _on_privacy(subject: Subject) -> list[str]:

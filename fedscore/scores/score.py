@@ -16,7 +16,7 @@ from fedscore.scores.links import AnyLink, CauseHazards, Logistic
 from fedscore.scores.links.cause_hazards import TWO_TOTALS
 from fedscore.scores.ownership import Own, Spread
 from fedscore.scores.risk_bands import Band, check_bands
-from fedscore.scores.shapes import is_test, nodes
+from fedscore.scores.shapes import is_test, nodes, reads_a_value
 from fedscore.scores.short_json import short_json
 from fedscore.scores.weighted_sums import WeightedSum, WeightedSums
 from fedscore.storage import write_files
@@ -268,7 +268,7 @@ class Score(Record, ShownAsText):
     @property
     def needs_a_value(self) -> bool:
         """Whether a patient who lacks every variable gets no result, as on any score that reads a value."""
-        return any(term.op in ("variable", "level") for each in self.terms for term in each.term.walk())
+        return any(reads_a_value(each.term) for each in self.terms)
 
     @property
     def used_imputation(self) -> Imputation | None:
@@ -288,6 +288,11 @@ class Score(Record, ShownAsText):
     def weighted_terms(self) -> tuple[Weighted, ...]:
         """All that the total is the sum of: the terms, and then each shift as the weight of `missing(x)`."""
         return (*self.terms, *(Weighted(term=missing(name), weight=shift) for name, shift in self.shifts.items()))
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        """Every term that is worked out for the score: its own, and those of its imputation."""
+        return (*(each.term for each in self.terms), *(self.imputation.terms if self.imputation else ()))
 
     def program(self, terms: Iterable[Term]) -> Program:
         """What works out terms on the score's variables as the score does: imputed, and held to their ranges."""

@@ -9,6 +9,11 @@ def is_test(term: Term) -> bool:
     return term.binding <= TEST or term.op == "missing"
 
 
+def reads_a_value(term: Term) -> bool:
+    """Whether the term asks more of its predictors than whether they are missing."""
+    return any(part.op in ("variable", "level") for part in term.walk())
+
+
 def nodes(term: Term) -> int:
     """What a term adds to a formula's size, with its sign and weight. The weight takes the place of the 1 in `1/x`."""
     return term.size + (1 if is_reciprocal(term) else 3)

@@ -67,6 +67,10 @@ class Candidates(ABC):
         """Whether the term is one of a predictor's steps, whose weights may change sign only once along it."""
         return False
 
+    def as_fitted(self, model: Model) -> Model:
+        """A finalist's model, with any terms that come free with those that were chosen."""
+        return model
+
     @abstractmethod
     def start(self) -> list[Term]:
         """The terms that the study wants the search to begin with."""

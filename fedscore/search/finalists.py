@@ -60,7 +60,7 @@ def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, 
             terms = selection.terms(support)
             entered[budget][terms] = None
             if terms not in models:
-                models[terms] = selection.quadratic.model_with(support)
+                models[terms] = source.as_fitted(selection.quadratic.model_with(support))
 
     dispersion, ridge = last.quadratic.dispersion, last.quadratic.ridge
     fit = partial(fit_weights, source.context, source.subset, ridge=ridge, rounds=source.finalist_rounds)
@@ -69,11 +69,11 @@ def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, 
     )
     # A start that is this far off was foreseen wrongly. Such a support is fitted to the end only if it has no rival.
     alone = {next(iter(own)): None for own in entered.values() if not any(solutions[terms].converged for terms in own)}
-    afresh = [null_model(source.context).on(terms) for terms in alone]
+    afresh = [null_model(source.context).on(models[terms].terms) for terms in alone]
     solutions.update(zip(alone, (yield from fit(afresh, spare_rounds=ENOUGH_ROUNDS)), strict=True))
     fitted = {
         terms: Finalist(
-            Quadratic.at_optimum(terms, solution, dispersion, ridge),
+            Quadratic.at_optimum(models[terms].terms, solution, dispersion, ridge),
             selection_penalty=dispersion * sum(map(source.selection_penalty, terms)),
             signs=tuple(np.where(models[terms].weights < 0, -1, 1).tolist()),
         )

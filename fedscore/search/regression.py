@@ -7,13 +7,15 @@ import numpy as np
 from fedscore.arrays import Floats
 from fedscore.binning.bin_terms import plain_terms
 from fedscore.federation.context import StudyContext
-from fedscore.federation.rounds import Procedure
+from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import EVERYONE, Subset
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.fitted import Fitted, score_of
-from fedscore.fitting.model import Model
+from fedscore.fitting.model import Model, null_model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
-from fedscore.fitting.weights import fit_weights
+from fedscore.fitting.weights import fit_weights, ridges
+from fedscore.imputation.models import has_gaps, imputation_variances, imputed_score, on_imputed_terms, with_own_slope
+from fedscore.imputation.moments import Moments, term_moments
 from fedscore.search.penalties import RIDGE
 from fedscore.terms import Term
 
@@ -46,8 +48,7 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
     start, held = context.outcome.start, bool(curved)
     tolerance = _REGRESSION_TOLERANCE if subset.fold is None and not curved else _FOLD_TOLERANCE
 
-    def fit(terms: tuple[Term, ...], rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
-        model = Model(terms=terms, parameters=(*start, *[0.0] * len(terms)))
+    def fit(model: Model, rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
         spare = ENOUGH_ROUNDS if ridge else 0
         return fit_weights(
             context,
@@ -63,24 +64,31 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
         )
 
     offered = plain_terms(context.binning) + curved
-    (solution,) = yield from fit(offered, 1)
+    imputing = together([term_moments(context, subset, offered, held)] if has_gaps(context, offered) else [])
+    (solution,), found = yield from both(fit(null_model(context).on(offered), 1), imputing)
+    moments = next(iter(found), None)
     independent = _independent(solution.hessian)[len(start) :]
     terms = tuple(term for term, kept in zip(offered, independent, strict=True) if kept)
     notes = [
         f"The regression leaves out {term}: the other terms determine it." for term in offered if term not in terms
     ]
-    (solution,) = yield from fit(terms, _ROUNDS_ALONE if context.study.search.regression_only else _REGRESSION_ROUNDS)
-    moving = np.abs(solution.step[len(start) :])
+    model = on_imputed_terms(moments, null_model(context).on(terms)) if moments else null_model(context).on(terms)
+    (solution,) = yield from fit(model, _ROUNDS_ALONE if context.study.search.regression_only else _REGRESSION_ROUNDS)
+    moving = np.abs(solution.step[len(start) :][: len(terms)])
     ridge = 0.0
     if moving.max(initial=0) > _SEPARATED * tolerance:
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
-        (solution,) = yield from fit(terms, _RIDGE_ROUNDS, ridge)
-    fitted = _with_errors(context, terms, solution, ridge, held)
+        (solution,) = yield from fit(model, _RIDGE_ROUNDS, ridge)
+    if moments and subset == EVERYONE and not curved:
+        sloped = with_own_slope(moments, model.at(solution.parameters))
+        if sloped.terms != model.terms:
+            model, (solution,) = sloped, (yield from fit(sloped, _RIDGE_ROUNDS, ridge))
+    model = model.at(solution.parameters)
+    fitted = _with_errors(context, model, solution, ridge, held, moments)
     if context.outcome.is_weighted:
         # Its loss must be the search's, to be set beside the other scores'.
-        model = Model(terms=terms, parameters=tuple(solution.parameters))
         (searched,) = yield from fit_weights(context, subset, [model], ridge=0, rounds=1, held=held, spare_rounds=0)
         fitted = replace(fitted, loss=searched.first_loss)
     return Regression(fitted, tuple(notes))
@@ -97,14 +105,15 @@ def _independent(hessian: Floats) -> list[bool]:
 
 
 def _with_errors(
-    context: StudyContext, terms: tuple[Term, ...], solution: Solution, ridge: float, held: bool
+    context: StudyContext, model: Model, solution: Solution, ridge: float, held: bool, moments: Moments | None
 ) -> Fitted:
-    outcome, design = context.outcome, designs_of(context).of(terms, held)
+    outcome, design = context.outcome, designs_of(context).of(model.terms, held)
     count = len(outcome.start)
-    score = score_of(context, Model(terms=terms, parameters=tuple(solution.parameters)), "linear", held)
+    score = imputed_score(moments, model, "linear") if moments else score_of(context, model, "linear", held)
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(solution.parameters))
-    covariance = outcome.unit**2 * solution.covariance(dispersion, np.repeat([0, ridge], [count, len(terms)]))
-    errors = np.sqrt(np.abs(covariance.diagonal()[count:])) / design.scale
+    covariance = outcome.unit**2 * solution.covariance(dispersion, ridges(model, ridge))
+    of_imputation = outcome.unit**2 * imputation_variances(moments, model) if moments else 0
+    errors = (np.sqrt(np.abs(covariance.diagonal()[count:]) + of_imputation) / design.scale)[: len(score.terms)]
     level_of = np.concatenate([np.arange(count) == 0, -design.centre / design.scale])
     # Beside the sites' own intercepts, the one fitted here is not the one that is published.
     shared = count and context.study.search.baseline == "common"
@@ -114,4 +123,4 @@ def _with_errors(
         ),
         "intercept_error": float(np.sqrt(abs(level_of @ covariance @ level_of))) if shared else None,
     }
-    return Fitted(score.model_copy(update=update), solution.loss, has_intercept=bool(shared))
+    return Fitted(score.model_copy(update=update), solution.loss, has_intercept=bool(shared) and not moments)

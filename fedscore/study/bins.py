@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Annotated, Self, TypeAlias
+from typing import Annotated, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, model_validator
 
@@ -48,12 +48,15 @@ def _distinct(values: tuple[float, ...]) -> tuple[float, ...]:
 Edges: TypeAlias = Annotated[Rising, AfterValidator(_distinct)]
 """The start of the first of some intervals of time, and the end of each."""
 
+Gaps: TypeAlias = Literal["few", "scattered", "by site", "at most sites"]
+"""A predictor's missing values: too few for sums of their own; alike at all sites; or gathered at some, or at most."""
+
 
 class Variable(Predictor):
     """A predictor as a score uses it."""
 
     typical: float | str | None = None
-    """The imputed value: what a missing value counts as."""
+    """What a missing value counts as, unless the score's `imputation` or a row for "not measured" covers it."""
     fitted: tuple[float, float] | None = None
     """The round range that the score was fitted on. A value beyond it counts as the nearer end."""
     whole: bool = False
@@ -108,6 +111,13 @@ class PredictorBins(Record):
     """A category's bins are groups of levels."""
     informative: bool = False
     """Whether "not measured" may be a term of its own."""
+    gaps: Gaps | None = None
+    """Where its missing values lie, if it has any and they are imputed from the other predictors."""
+
+    @property
+    def often_missing(self) -> bool:
+        """Whether enough of its values are imputed for the patients who lack it to have sums of their own."""
+        return self.gaps not in (None, "few")
 
     @property
     def ranked_bins(self) -> int:

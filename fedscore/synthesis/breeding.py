@@ -62,7 +62,7 @@ class ChooseOffspring(AtAdditiveModel[Choice], ChoiceQuery):
         return Largest(np.vstack([merits, -merits]))
 
     def demands(self) -> Demands:
-        return Demands(self.model.terms + self.parents, scores=1)
+        return Demands(self.model.all_terms + self.parents, scores=1)
 
 
 @lru_cache(maxsize=4)

@@ -71,7 +71,7 @@ class NoisedCalibration(SummedQuery):
         return Vectors(np.nan_to_num(values, nan=0.0))
 
     def demands(self) -> Demands:
-        return Demands(tuple(each.term for line in self.lines for each in line.score.terms), len(self.lines))
+        return Demands(tuple(term for line in self.lines for term in line.score.all_terms), len(self.lines))
 
 
 def levelled(synthetic: SyntheticPatients, score: Score, shift: float = 0.0) -> Score:

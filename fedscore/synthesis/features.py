@@ -12,7 +12,7 @@ from fedscore.federation.privacy.contributions import row_product
 from fedscore.fitting.row_predictions import program_of
 from fedscore.records import Record
 from fedscore.study.bins import Binning, PredictorBins
-from fedscore.terms import TermField
+from fedscore.terms import Imputation, Term, TermField
 
 _DECIMALS = 6
 """Enough for a standardised value. A term's weight is in the predictors' own units, and keeps every figure."""
@@ -39,9 +39,16 @@ class Features(Record):
     shapes: dict[str, Matrix] = {}  # noqa: RUF012
     """For some predictors, functions of them: a line each, with a value for each cell."""
     terms: tuple[TermField, ...] = Field((), max_length=_MOST_LINES)
+    imputation: Imputation | None = None
+    """Of the terms."""
     mixing: Matrix | None = None
     """None leaves each shape and term as it is."""
     centre: tuple[float, ...] = (0.0,)
+
+    @property
+    def all_terms(self) -> tuple[Term, ...]:
+        """Its terms, and those of their imputation."""
+        return (*self.terms, *(self.imputation.terms if self.imputation else ()))
 
     def values(self, binning: Binning, columns: Columns, rows: int) -> Floats:
         """A line for each feature, and a column for each row."""
@@ -50,7 +57,7 @@ class Features(Record):
             for name, shapes in self._shapes.items()
         ]
         if self.terms:
-            lines.append(program_of(self.terms, binning.variables).run(columns, np.arange(rows)))
+            lines.append(program_of(self.terms, binning.variables, self.imputation).run(columns, np.arange(rows)))
         raw = np.concatenate([np.zeros((0, rows)), *lines])
         return np.asarray(
             (raw if self.mixing is None else row_product(self._mixing, raw)) - np.array(self.centre)[:, None]

@@ -42,7 +42,7 @@ class AtAdditiveModel(BoundedQuery[Total]):
         return np.asarray(eta + known.kept.get(self.nuisance.kept("model"), 0.0) * self.own_intercept)
 
     def demands(self) -> Demands:
-        return Demands(self.model.terms, scores=1)
+        return Demands(self.model.all_terms, scores=1)
 
 
 class NoisedGradient(AtAdditiveModel[Sums], SummedQuery):
@@ -63,7 +63,7 @@ class NoisedGradient(AtAdditiveModel[Sums], SummedQuery):
         return np.asarray(values / np.maximum(lengths(values) * context.outcome.rows.reach(eta, self.nuisance), 1))
 
     def demands(self) -> Demands:
-        return Demands(self.model.terms + self.features.terms, scores=1)
+        return Demands(self.model.all_terms + self.features.all_terms, scores=1)
 
 
 class NoisedResidualSizes(AtAdditiveModel[Sums], SummedQuery):
@@ -98,7 +98,7 @@ class NoisedProducts(SummedQuery):
         return np.asarray(values * np.sqrt(context.outcome.rows.information(eta, self.nuisance)))
 
     def demands(self) -> Demands:
-        return Demands(self.features.terms + (self.model.terms if self.model else ()), scores=1)
+        return Demands(self.features.all_terms + (self.model.all_terms if self.model else ()), scores=1)
 
 
 class OwnIntercept(AtAdditiveModel[Sums], KeptQuery):

@@ -92,7 +92,8 @@ class _WhitenedFit:
     def __init__(self, synthetic: SyntheticPatients, start: Model, allowance: Allowance) -> None:
         self._synthetic, self._start, rows = synthetic, start, synthetic.real.outcome.rows
         self._each = synthetic.real.binning.patients / synthetic.size
-        self._design = designs_of(synthetic.context).of(start.terms)
+        self._imputation = start.imputation or designs_of(synthetic.context).mean_imputation(start.terms)
+        self._design = designs_of(synthetic.context).imputed(start.terms, start.imputation)
         values = self._design.values(synthetic.cohort.columns, np.arange(synthetic.size))
         self.eta = eta = start.weights @ values
         self._dispersion = synthetic.dispersion_of(eta)
@@ -139,7 +140,12 @@ class _WhitenedFit:
     def _features(self, combinations: Floats, constant: Floats) -> Features:
         on_terms = np.atleast_2d(combinations) / self._design.scale
         centre = on_terms @ self._design.centre - constant
-        return Features(terms=self._start.terms, mixing=as_matrix(on_terms, rounded=0), centre=tuple(centre.tolist()))
+        return Features(
+            terms=self._start.terms,
+            imputation=self._imputation,
+            mixing=as_matrix(on_terms, rounded=0),
+            centre=tuple(centre.tolist()),
+        )
 
 
 def _correction(expected: Floats, noised: Floats, variance: float) -> Floats:

@@ -19,6 +19,8 @@ _CURVE_LENGTH = 1.2
 """In normal scores. A curve bends about once over the range of the patients."""
 _UNMEASURED = 0.5
 """The prior variance of an informative missing value's effect, beside 1 for the measured values'."""
+_GAP = 1.0
+"""The prior variance of what an imputed gap adds beyond the mean effect, beside 1 for the measured values'."""
 _LEAST_VARIANCE = 1e-4
 """A shape with less of the prior's variance is dropped."""
 
@@ -41,14 +43,20 @@ def marginal(binned: PredictorBins, patients: int) -> tuple[Floats, Floats]:
 
 
 def shapes_of(binned: PredictorBins, patients: int) -> Shapes:
-    """The shapes of one predictor. A missing value has the effect of the imputed one, unless it is informative."""
+    """The shapes of one predictor. A missing value has the typical or the mean effect, and perhaps one of its own."""
     values, shares = marginal(binned, patients)
     bins = np.append(np.arange(bin_count(binned)), imputed_bin(binned))
     kernel = _kernel(binned, values, shares[:-1])[np.ix_(bins, bins)]
+    if binned.often_missing:
+        measured = shares[:-1] / shares[:-1].sum()
+        kernel = np.pad(_standard(kernel[:-1, :-1], measured), (0, 1))
     # A rare flag's effect is larger than a common one's, but not by enough to explain as much.
     kernel = _standard(kernel, shares) * np.sqrt(np.clip(2 * (1 - np.sum(np.bincount(bins, shares) ** 2)), 0, 1))
+    unmeasured = _standard(np.diag(np.arange(len(bins)) == len(bins) - 1) * 1.0, shares)
     if binned.informative:
-        kernel += _UNMEASURED * _standard(np.diag(np.arange(len(bins)) == len(bins) - 1) * 1.0, shares)
+        kernel += _UNMEASURED * unmeasured
+    elif binned.often_missing:
+        kernel = (1 - shares[-1]) * (kernel + _GAP * shares[-1] * unmeasured)
     root = np.sqrt(shares)
     variances, vectors = np.linalg.eigh(kernel * np.outer(root, root))
     kept = np.flatnonzero(variances > _LEAST_VARIANCE)[::-1]

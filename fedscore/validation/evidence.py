@@ -14,6 +14,7 @@ from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Calibration
 from fedscore.validation.grouping import groups, showable
 from fedscore.validation.measuring import measure
+from fedscore.validation.missing_values import by_missing
 from fedscore.validation.sites import SiteGroups, cohorts, forest
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import ByPrediction
@@ -52,15 +53,25 @@ def measure_with_calibration(
 
 
 def by_stratum(
-    context: StudyContext, site_groups: SiteGroups, predictions: Predictions, sites_left_out: Predictions, rounds: int
+    context: StudyContext,
+    site_groups: SiteGroups,
+    score: Score,
+    predictions: Predictions,
+    sites_left_out: Predictions,
+    rounds: int,
 ) -> Procedure[Fields]:
-    """The figures of `predictions` in the study's subgroups, and those of `sites_left_out` at each site."""
+    """The figures of `predictions` by subgroup and by gaps in the score's variables; of `sites_left_out`, by site."""
     names = list(context.study.subgroups)
     # Two rounds go to finding subgroups that are large enough.
-    subgroups = together(subgroup(context, predictions, name, max(_FEWEST_SLOPE_ROUNDS, rounds - 2)) for name in names)
+    left = max(_FEWEST_SLOPE_ROUNDS, rounds - 2)
+    subgroups = together(subgroup(context, predictions, name, left) for name in names)
     forests = together([forest(context, site_groups.slots, sites_left_out, rounds)] if site_groups.slots else [])
-    strata, by_site = yield from both(subgroups, forests)
-    return {"subgroups": dict(zip(names, strata, strict=True)), "by_site": next(iter(by_site), None)}
+    (strata, by_site), gaps = yield from both(both(subgroups, forests), by_missing(context, predictions, score, left))
+    return {
+        "subgroups": dict(zip(names, strata, strict=True)),
+        "by_site": next(iter(by_site), None),
+        "by_missing": gaps,
+    }
 
 
 def describe(context: StudyContext, site_groups: SiteGroups, score: Score) -> Procedure[Fields]:

@@ -318,6 +318,8 @@ class Validation(Record):
     """From leaving sites out where that was done."""
     own_scores: OwnScores | None = None
     subgroups: dict[str, tuple[Stratum, ...]] = {}  # noqa: RUF012
+    by_missing: tuple[Stratum, ...] | None = None
+    """For the patients who have all of the score's variables, and then the others. Empty if they cannot be shown."""
     overall: Group | None = None
     cohort: tuple[SiteCohort, ...] = ()
     mostly_missing: dict[str, tuple[str, ...]] = {}  # noqa: RUF012

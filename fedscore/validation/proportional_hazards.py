@@ -13,7 +13,7 @@ from fedscore.federation.site import Site
 from fedscore.federation.subsets import EVERYONE
 from fedscore.records import Record
 from fedscore.scores.score import Score
-from fedscore.terms import Program, Term
+from fedscore.terms import Term
 
 _NO_INFORMATION = 1e-8
 """A smaller variance is only the rounding of masked sums."""
@@ -47,7 +47,7 @@ class Proportionality(Query[Trends]):
 
     def answer(self, site: Site) -> Trends:
         rows = site.rows(EVERYONE)
-        columns = Program.of(self.weights, self.score.predictors).run(site.cohort.columns, rows)
+        columns = self.score.program(self.weights).run(site.cohort.columns, rows)
         columns *= np.array(list(self.weights.values()))[:, None]
         columns -= np.median(columns, axis=1, keepdims=True)
         return Trends(
@@ -55,7 +55,7 @@ class Proportionality(Query[Trends]):
         )
 
     def demands(self) -> Demands:
-        return EVERYONE.demands(tuple(each.term for each in self.score.terms), 1)
+        return EVERYONE.demands(self.score.all_terms, 1)
 
 
 class Trend(Record):

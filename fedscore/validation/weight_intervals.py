@@ -6,9 +6,10 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
+from fedscore.fitting.fitted import model_of
 from fedscore.fitting.forms import FORMS
-from fedscore.fitting.model import Model
-from fedscore.fitting.weights import fit_weights
+from fedscore.fitting.weights import fit_weights, ridges
+from fedscore.imputation.models import has_gaps, with_indicators
 from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
 from fedscore.terms import Term, apply, missing
@@ -17,6 +18,8 @@ _RIDGE = 1e-6
 """Only enough to keep the Hessian invertible."""
 _CONVERGED_STEP = 0.05
 """A weight that Newton's method would still move by more, as under separation, is not estimable."""
+_UNKNOWN_VARIANCE = 0.01 / _RIDGE
+"""Nor is one that little but the ridge holds, such as that of a gap which a whole site has."""
 
 
 def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[str, Estimate]]:
@@ -24,20 +27,21 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     rows, outcome = [each for each in score.terms if each.weight], context.outcome
     if not rows or FORMS[score.form].has_standard_errors:
         return {each.term: Estimate.around(each.weight, each.error**2) for each in rows if each.error}
-    terms = tuple(_as_binned(score, each.term) for each in rows)
-    design, nuisance = designs_of(context).of(terms), outcome.nuisance(score.link)
-    weights = np.array([each.weight for each in rows]) * score.scale
-    nuisance[:1] += (score.intercept - outcome.centre + weights @ design.centre) / outcome.unit
-    model = Model(terms=terms, parameters=(*nuisance, *(weights * design.scale / outcome.unit)))
+    model = model_of(context, score, tuple(_as_binned(score, each.term) for each in rows))
+    if FORMS[score.form].has_equations and score.imputation and has_gaps(context, model.terms):
+        model = with_indicators(context, model.model_copy(update={"imputation": score.imputation.with_shifts({})}))
     (solution,) = yield from fit_weights(
         context, EVERYONE, [model], ridge=_RIDGE, rounds=rounds, with_errors=True, population=True
     )
     dispersion = outcome.dispersion(solution.loss, solution.patients - len(model.parameters))
-    covariance = solution.covariance(dispersion, _RIDGE)
-    fitted = (each[len(nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
+    covariance = solution.covariance(dispersion, np.maximum(ridges(model, _RIDGE), _RIDGE))
+    units = outcome.unit / designs_of(context).of(model.terms).scale
+    fitted = (each[len(model.nuisance) :] for each in (solution.parameters, covariance.diagonal(), solution.step))
     return {
-        str(row.term): Estimate.around(value * unit, variance * unit**2) if abs(step) < _CONVERGED_STEP else Estimate()
-        for row, unit, value, variance, step in zip(rows, outcome.unit / design.scale, *fitted, strict=True)
+        str(row.term): Estimate.around(value * unit, variance * unit**2)
+        if abs(step) < _CONVERGED_STEP and variance < _UNKNOWN_VARIANCE
+        else Estimate()
+        for row, unit, value, variance, step in zip(rows, units, *fitted, strict=False)
     }
 
 

@@ -78,7 +78,7 @@ def _boosting(context: StudyContext, sites: list[Site], score: Score, seed: int)
     ):
         return None
     columns = np.vstack([np.column_stack([site.cohort.columns[name] for name in binned_predictors]) for site in sites])
-    if context.study.search.missing == "typical":
+    if context.study.search.missing != "informative":
         # The scores may not use missingness to tell the hospitals apart, so neither may this.
         columns = np.where(np.isnan(columns), np.nanmedian(columns, axis=0), columns)
     folds, eta = np.concatenate([site.folds for site in sites]), np.zeros(len(values))

@@ -60,12 +60,21 @@ def test_the_best_card_is_the_same_however_rows_are_split(patients, estimator):
     assert cards[0].to_json() == cards[1].to_json() == cards[2].to_json()
 
 
+def test_a_column_that_one_site_lacks_is_imputed_as_in_the_pooled_rows(patients):
+    X, eta = patients
+    X.loc[X.index % 3 == 2, "lactate"] = np.nan
+    with pytest.warns(FedscoreWarning, match="'lactate' is mostly missing at 1 of 3 sites"):
+        apart = ScoreClassifier("linear", baseline="common").fit(X, eta + NOISE > 0, X.index % 3)
+    pooled = ScoreClassifier("linear").fit(X, eta + NOISE > 0)
+    np.testing.assert_allclose(apart.predict_proba(X), pooled.predict_proba(X), atol=1e-8)
+
+
 def test_a_level_or_a_column_that_one_site_lacks(patients):
     X, eta = patients
     sites = np.where(X["smoking"] == "ever", 0, X.index % 3)
     X.loc[sites == 2, "lactate"] = np.nan
     with pytest.warns(FedscoreWarning, match="'lactate' is mostly missing at 1 of 3 sites"):
-        model = ScoreClassifier("linear", baseline="common").fit(X, eta + NOISE > 0, sites)
+        model = ScoreClassifier("linear", baseline="common", missing="typical").fit(X, eta + NOISE > 0, sites)
     typical = model.model_.predictors["lactate"].typical
     assert typical == pytest.approx(X["lactate"].median(), abs=0.05)
     reference = sm.Logit(eta + NOISE > 0, sm.add_constant(design(X.fillna(typical)))).fit(disp=0)

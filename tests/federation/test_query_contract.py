@@ -36,6 +36,7 @@ from fedscore_simulations.flower_grid import InProcessGrid
 PAIRS = ["sums.auc.*", "sums.c_index.*", "sums.uno_c.*", "sums.within_site.*"]
 ABOUT_THE_SITE = {
     "census": ["signature", "sites", "sites_lacking"],
+    "gap spread": ["*"],
     "sizing": ["*"],
     "gaps": ["*"],
     "evolve": ["*"],

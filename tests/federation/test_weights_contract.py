@@ -11,7 +11,7 @@ from fedscore.federation.site import Site
 from fedscore.study.bins import Weighting
 
 COUNTS_OF_PATIENTS = {
-    **dict.fromkeys(["sizing", "gaps", "spreading", "applicability", "redundancy"], ("*",)),
+    **dict.fromkeys(["sizing", "gaps", "gap spread", "spreading", "applicability", "redundancy"], ("*",)),
     **dict.fromkeys(["derivatives", "competing derivatives", "recalibration", "stratum recalibration"], ("patients",)),
     **dict.fromkeys(["measurement", "stratum measurement", "contrast", "net benefit"], ("*patients",)),
     "term screen": ("sum_of_*",),

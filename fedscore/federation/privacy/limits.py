@@ -53,7 +53,7 @@ def within_binning(term: Term, binning: Binning) -> bool:
             for group in binning.predictors[term.name].groups
         )
     if term.op == "missing":
-        return binning.predictors[term.name].informative
+        return binning.predictors[term.name].informative or binning.predictors[term.name].often_missing
     if term.op == "number":
         return significant(term.value, FIGURES) == term.value
     if term.op in (">=", "<", "min", "max") and term.args[1].op == "number":

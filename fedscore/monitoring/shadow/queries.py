@@ -29,7 +29,7 @@ class AboutShadow(BatchQuery[Sums]):
     nuisance: tuple[float, ...]
 
     def demands(self) -> Demands:
-        return Demands(tuple(each.term for each in self.score.terms), scores=1)
+        return Demands(self.score.all_terms, scores=1)
 
     def eta(self, rows: Cohort) -> Floats:
         """Each row's linear predictor; NaN, so that it adds nothing, where that cannot be worked out."""

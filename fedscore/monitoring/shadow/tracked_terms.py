@@ -46,6 +46,8 @@ class TrackedTerms(Record):
         terms: list[Term] = []
         for name, binned in binning.predictors.items():
             own = [term for term in steps_of(score) if name in term.variables]
+            if binned.gaps == "at most sites" and not own:
+                continue
             if name in forbidden or (own and not (score.has_points and all(map(is_step, own)))):
                 continue
             if binned.groups:

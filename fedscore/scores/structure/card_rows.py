@@ -21,8 +21,12 @@ def bands(
     rows: list[Weighted] = []
     used, lowered = {}, 0
     for name, declared in variables.items():
-        own = {term: worth for term, worth in points.items() if worth and term.variables == {name}}
-        if not own:
+        own = {
+            term: worth
+            for term, worth in points.items()
+            if (worth or term.op == "missing") and term.variables == {name}
+        }
+        if not any(worth for term, worth in points.items() if name in term.variables) or not own:
             continue
         unmeasured = own.pop(missing(name), None)
         split, imputed = _levels(name, declared, own) if declared.levels else _intervals(name, declared, own)

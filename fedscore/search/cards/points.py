@@ -10,6 +10,8 @@ import numpy as np
 from fedscore.arrays import Floats, Integers
 from fedscore.compiled import compiled
 from fedscore.federation.context import StudyContext
+from fedscore.imputation.moments import Moments
+from fedscore.search.cards.unmeasured_points import on_card_terms
 from fedscore.search.finalists import Finalist
 from fedscore.terms import Term
 
@@ -18,6 +20,9 @@ _GAIN_FOR_FEWER_POINTS = 5e-4
 
 _MOST_PENALISED_POINTS = 20
 """Beyond so many points, a card is no harder to add up for having more."""
+
+_MOST_GAP_STEPS = 4
+"""How far "not measured" may lie from the typical value's points, in the largest steps: as far as any band can."""
 
 _STEPS_A_DECADE = 60
 """The worths of a point that are tried in each factor of ten. They are 4% apart, finer than rounding can tell."""
@@ -38,7 +43,9 @@ class Rounded:
 class Rounding:
     """Rounds weights to points within a study's limits, with a worth of a point that its outcome allows."""
 
-    def __init__(self, context: StudyContext) -> None:
+    def __init__(self, context: StudyContext, moments: Moments | None = None) -> None:
+        """`moments` are those of `moments_for_points`."""
+        self._context, self._moments = context, moments
         outcome = context.outcome
         link = context.outcome.link(context.outcome.start)
         self._search = context.study.search
@@ -47,20 +54,25 @@ class Rounding:
     def of(self, finalist: Finalist, keep_terms: bool = False) -> Rounded:
         """The best points for a support. They keep its signs, and a required predictor, or every term, keeps one."""
         quadratic, most = finalist.quadratic, self._search.max_points
-        terms, weights = quadratic.model.terms, quadratic.model.weights
-        everything = np.arange(len(terms))
+        terms, everything = quadratic.model.terms, np.arange(len(quadratic.model.terms))
+        problem = on_card_terms(self._context, quadratic, self._moments)
         least = np.full(len(terms), int(keep_terms))
         for name in self._search.required:
-            if own := [index for index, term in enumerate(terms) if name in term.variables]:
-                least[max(own, key=lambda index: abs(weights[index]))] = 1
+            if own := [
+                index for index, term in enumerate(terms) if name in term.variables and not problem.is_gap[index]
+            ]:
+                least[max(own, key=lambda index: abs(problem.weights[index]))] = 1
         ends = np.sort(np.array(finalist.signs, int) * np.array([least, np.full(len(terms), most)]), axis=0)
-        gain, step, points = nearest_points(*quadratic.profile, weights, ends, most, self._step)
+        ends[:, problem.is_gap] = _MOST_GAP_STEPS * most * np.array([[-1], [1]])
+        gain, step, points = nearest_points(problem.hessian, problem.target, problem.weights, ends, most, self._step)
+        asked = {name for at in np.flatnonzero(points * ~problem.is_gap) for name in terms[at].variables}
+        kept = np.where(problem.is_gap, [term.variables <= asked for term in terms], points != 0)
         return Rounded(
-            round(finalist.loss + finalist.selection_penalty + quadratic.gain(everything) - gain, 4),
-            tuple((term, worth) for term, worth in zip(terms, points.tolist(), strict=True) if worth),
+            round(finalist.loss + finalist.selection_penalty + problem.gain - gain, 4),
+            tuple((terms[at], int(points[at])) for at in np.flatnonzero(kept)),
             finalist.selection_penalty,
             step,
-            tuple(quadratic.model_with(everything, step * points).nuisance.tolist()),
+            tuple(quadratic.model_with(everything, problem.to_fitted @ (step * points)).nuisance.tolist()),
         )
 
 

@@ -16,6 +16,7 @@ from fedscore.federation.subsets import Subset
 from fedscore.fitting.fitted import score_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.slopes import fit_scales
+from fedscore.imputation.models import with_indicators
 from fedscore.scores.score import Score
 from fedscore.scores.structure.card_rows import bands
 from fedscore.search.budgets import Budget, Pool, budgets_of, complete, finalist_count
@@ -24,12 +25,13 @@ from fedscore.search.cards.interactions import interactions
 from fedscore.search.cards.level_sets import crossing, level_sets
 from fedscore.search.cards.points import Rounded, Rounding
 from fedscore.search.cards.starting import card_start
+from fedscore.search.cards.unmeasured_points import moments_for_points
 from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import finalists
 from fedscore.search.penalties import CARD_LEVEL_PENALTY, CARD_RIDGE, CUT_PENALTY, INTERACTION_PENALTY
 from fedscore.search.screening import BinScreen, TermScreen
 from fedscore.study.bins import SMALL_CELL
-from fedscore.terms import Term
+from fedscore.terms import Imputation, Term
 from fedscore.terms.grammar import roundness
 
 _CARD_SIZES = (*range(1, 13), *range(14, 40, 2))
@@ -83,6 +85,9 @@ class _CardCandidates(Candidates):
             return INTERACTION_PENALTY if term.op == "and" else CARD_LEVEL_PENALTY * len(term.levels[1:])
         return self._cut_penalties[term.args[0].name][term.args[1].value]
 
+    def as_fitted(self, model: Model) -> Model:
+        return with_indicators(self.context, model)
+
     def start(self) -> list[Term]:
         return card_start(self.context)
 
@@ -124,7 +129,8 @@ def search_cards(context: StudyContext, subset: Subset, cost_weight: float, seed
     """
     search = context.study.search
     entered = yield from finalists(_CardCandidates(context, subset), cost_weight)
-    rounded = cache(Rounding(context).of)
+    moments = yield from moments_for_points(context, subset, [each for own in entered.values() for each in own])
+    rounded = cache(Rounding(context, moments).of)
     count = finalist_count(search)
     tried = {budget: sorted(dict.fromkeys(map(rounded, own)))[:count] for budget, own in entered.items()}
     cards = {each: card_of(context, each) for each in dict.fromkeys(each for own in tried.values() for each in own)}
@@ -143,4 +149,6 @@ def card_of(context: StudyContext, rounded: Rounded) -> Score:
     rows, predictors, lowered = bands(dict(rounded.points), context.binning.variables)
     scale = plain.link.step(rounded.step * context.outcome.unit)
     update = {"terms": rows, "predictors": predictors, "scale": scale, "intercept": plain.intercept + scale * lowered}
-    return plain.model_copy(update=update)
+    # Rows for "not measured" that the search did not choose do not count toward the card's size.
+    imputed = any(row.term.op == "missing" and context.binning.predictors[row.term.name].gaps for row in rows)
+    return plain.model_copy(update=update | {"imputation": Imputation() if imputed else None})

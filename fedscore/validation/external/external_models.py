@@ -93,6 +93,7 @@ class ExternalModel:
             "external": self.figures(validation.external),
             "calibration": Calibration(thresholds=calibration.thresholds) if calibration and self.card else None,
             "by_site": forest and forest.model_copy(update={"sites": ranked(forest.sites), "pooled": pooled}),
+            "by_missing": validation.by_missing and ranked(validation.by_missing),
             "subgroups": {name: ranked(strata) for name, strata in validation.subgroups.items()},
             "distribution": tuple(map(observed, validation.distribution)) if self.card else (),
             "incidence": validation.incidence if self.card else (),

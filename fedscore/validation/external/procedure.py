@@ -46,7 +46,7 @@ def validate_externally(consortium: Consortium, study: Study, scores: Sequence[S
 
     procedures = [
         _measure(context, first),
-        by_stratum(context, site_groups, predictions, predictions, SLOPE_ROUNDS),
+        by_stratum(context, site_groups, first.score, predictions, predictions, SLOPE_ROUNDS),
         describe(context, site_groups, first.score),
         weigh_up(context, predictions, next(iter(others), None), predicts=first.predicts),
     ]

@@ -17,8 +17,9 @@ from fedscore.validation.evidence import MOST_PROFILES
 from fedscore.validation.findings import Profile, Stratum
 from fedscore.validation.grouping import runs
 from fedscore.validation.loess import smooth_curve
+from fedscore.validation.missing_values import GAP_LABELS, missing_shares
 from fedscore.validation.private.reference import POINTS, Reference
-from fedscore.validation.private.splits import ByColumn
+from fedscore.validation.private.splits import AnySplit, ByColumn, ByGaps
 from fedscore.validation.private.table import Measuring
 from fedscore.validation.strata.measuring import LEVELS
 from fedscore.validation.strata.splits import bins_of
@@ -26,6 +27,10 @@ from fedscore.validation.subgroups import Strata, thirds
 
 _CLEAR_SUBGROUP, _CLEAR_BIN = 6.0, 8.0
 """The `clarity` that a subgroup needs for its figures, and a bin of a profile for its mean outcome."""
+_CLEAR_GAPS = 3.0
+"""That which the patients with gaps need, for whom the level of the predictions is what matters."""
+_PLAIN_GAPS = 0.2
+"""A share of missing values that noise in the census would hardly give."""
 _MOST_BINS = 10
 """Of a profile."""
 
@@ -42,7 +47,9 @@ def subgroups(
     measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]
 ) -> Procedure[dict[str, tuple[Stratum, ...]]]:
     """The score's figures in each of the study's subgroups; none in those that are not `clear`."""
-    found = yield from together(_subgroup(measuring, allowance * (1 / len(clear)), strata) for strata in clear)
+    found = yield from together(
+        _subgroup(measuring, allowance * (1 / len(clear)), column_split(strata), strata.labels) for strata in clear
+    )
     measured = {strata.name: own for strata, own in zip(clear, found, strict=True)}
     return {name: measured.get(name, ()) for name in measuring.context.study.subgroups}
 
@@ -77,10 +84,31 @@ def profiles(measuring: Measuring, allowance: Allowance, clear: Sequence[Strata]
     return tuple((yield from together(_profile(unscored, allowance * (1 / len(clear)), strata) for strata in clear)))
 
 
-def _subgroup(measuring: Measuring, allowance: Allowance, strata: Strata) -> Procedure[tuple[Stratum, ...]]:
+def clear_gaps(measuring: Measuring, allowance: Allowance) -> bool:
+    """Whether the patients who lack some of the score's variables, and the others, would stand out from the noise."""
+    shares = np.array([0, *missing_shares(measuring.context.binning, measuring.score).values()])
+    # Gaps tend to come together, so the truth lies between their being independent and their being nested.
+    lacking = (1 - np.prod(1 - shares) + shares.max()) / 2
+    return bool(min(lacking, 1 - lacking) * measuring.clarity(allowance) > _CLEAR_GAPS)
+
+
+def by_missing(measuring: Measuring, allowance: Allowance, clear: bool) -> Procedure[tuple[Stratum, ...] | None]:
+    """The score's figures in those two groups; none unless they are `clear`, and None if nothing is plainly missing."""
+    binning = measuring.context.binning
+    shares = missing_shares(binning, measuring.score)
+    if not clear:
+        return (
+            () if any(binning.predictors[name].gaps or share > _PLAIN_GAPS for name, share in shares.items()) else None
+        )
+    return (yield from _subgroup(measuring, allowance, ByGaps(names=tuple(measuring.score.variables)), GAP_LABELS))
+
+
+def _subgroup(
+    measuring: Measuring, allowance: Allowance, split: AnySplit, labels: Sequence[str]
+) -> Procedure[tuple[Stratum, ...]]:
     found = []
-    tables = yield from replace(measuring, strata=column_split(strata)).ranked(allowance)
-    for label, table in zip(strata.labels, tables, strict=True):
+    tables = yield from replace(measuring, strata=split).ranked(allowance)
+    for label, table in zip(labels, tables, strict=True):
         counts = table.noised[0]
         if table.patients > PLAIN_COUNT * counts.sd * math.sqrt(len(counts.sums)):
             figures, group = table.figures(), table.group(label, range(len(table.expected)))

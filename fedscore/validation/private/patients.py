@@ -16,7 +16,7 @@ from fedscore.validation.evidence import Fields
 from fedscore.validation.findings import Group, Incidence
 from fedscore.validation.private.bands import Banded, Marks, banded
 from fedscore.validation.private.bootstrap import variance
-from fedscore.validation.private.columns import clear_profiles, profiles
+from fedscore.validation.private.columns import by_missing, clear_gaps, clear_profiles, profiles
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.scatter import with_scatter
 from fedscore.validation.private.table import Measuring
@@ -26,8 +26,10 @@ from fedscore.validation.proportional_hazards import ProportionalHazards, Trend,
 Counted = TypeVar("Counted", Group, Incidence)
 
 _SCATTER_SHARE = 0.5
+_GAPS_SHARE = 0.35
+"""Of what the scatter leaves, if the patients with and without gaps would stand out from the noise."""
 _TABLE_ONE_SHARE = 0.35
-"""Of what the scatter leaves, if any predictor by outcome would stand out from the noise."""
+"""Of what those leave, if any predictor by outcome would stand out from the noise."""
 _PROFILE_SHARE = 0.4
 """Of the rest, if any profile would stand out from the noise."""
 
@@ -44,21 +46,26 @@ def describe_patients(
             outcome, score, (score.linear_predictor(attainable(score)) - outcome.centre) / outcome.unit
         )
     rest = allowance * (1 - _SCATTER_SHARE * outcome.link_type.has_scatter)
+    for_gaps = rest * _GAPS_SHARE
+    with_gaps = clear_gaps(measuring, for_gaps)
+    rest *= 1 - _GAPS_SHARE * with_gaps
     for_table = rest * _TABLE_ONE_SHARE
     characteristics = clear_characteristics(context, score, for_table)
     rest *= 1 - _TABLE_ONE_SHARE * bool(characteristics)
     clear = clear_profiles(measuring, rest * _PROFILE_SHARE)
     banding = banded(measuring, rest * (1 - _PROFILE_SHARE * bool(clear)), marks)
-    (finished, tables), (bands, found) = yield from both(
+    (finished, tables), (bands, (found, gaps)) = yield from both(
         both(
             with_scatter(context, allowance * _SCATTER_SHARE, synthetic, score),
             by_outcome(context, score, for_table, characteristics),
         ),
-        both(banding, profiles(measuring, rest * _PROFILE_SHARE, clear)),
+        both(
+            banding, both(profiles(measuring, rest * _PROFILE_SHARE, clear), by_missing(measuring, for_gaps, with_gaps))
+        ),
     )
     fields = _with_total(described(bands), context.binning.patients)
     table = private_table_one(context, score, for_table, tables, fields["overall"])
-    return finished, fields | {"profiles": found, "table_1": table}
+    return finished, fields | {"profiles": found, "table_1": table, "by_missing": gaps}
 
 
 def _with_total(fields: Fields, patients: int) -> Fields:

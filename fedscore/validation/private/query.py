@@ -112,4 +112,4 @@ class NoisedTable(SummedQuery):
 
     def demands(self) -> Demands:
         scores = self.score, *self.groups.scores, *self.strata.scores
-        return Demands(tuple(dict.fromkeys(each.term for score in scores for each in score.terms)), len(scores))
+        return Demands(tuple(dict.fromkeys(term for score in scores for term in score.all_terms)), len(scores))

@@ -77,7 +77,7 @@ class SiteLevels(KeptQuery):
         return {self.adjustment.model: error, self.adjustment.null: error + higher}
 
     def demands(self) -> Demands:
-        return Demands(tuple(each.term for each in self.score.terms), 1)
+        return Demands(self.score.all_terms, 1)
 
 
 def keep_site_levels(

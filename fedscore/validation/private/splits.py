@@ -77,4 +77,25 @@ class ByColumn(Record):
         )
 
 
-AnySplit: TypeAlias = Annotated[ByScore | ByColumn, Field(discriminator="kind")]
+class ByGaps(Record):
+    """By whether any of some predictors is missing."""
+
+    kind: Literal["gaps"] = "gaps"
+    names: tuple[str, ...] = Field(min_length=1)
+
+    @property
+    def count(self) -> int:
+        """How many groups there are."""
+        return 2
+
+    @property
+    def scores(self) -> tuple[Score, ...]:
+        """The scores that it works out."""
+        return ()
+
+    def of(self, rows: Cohort, eta: Floats, outcome: Outcome) -> Integers:
+        """Each row's group."""
+        return rows.lacks_any(self.names).astype(np.intp)
+
+
+AnySplit: TypeAlias = Annotated[ByScore | ByColumn | ByGaps, Field(discriminator="kind")]

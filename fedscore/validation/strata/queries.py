@@ -29,7 +29,7 @@ class Stratified(Query[Total]):
     def demands(self) -> Demands:
         demands = replace(demands_of(self.predictions), site_level=isinstance(self.split, BySite))
         if isinstance(self.split, ByPrediction) and self.split.card:
-            return replace(demands, terms=(*demands.terms, *(each.term for each in self.split.card.terms)))
+            return replace(demands, terms=(*demands.terms, *self.split.card.all_terms))
         return demands
 
     def _placed(self, site: Site) -> tuple[Placed, Integers]:

@@ -101,6 +101,20 @@ class ByPredictor(Split):
         return np.interp(impute(declared, values), declared.fitted, (0, 1))
 
 
+class ByGaps(Split):
+    """By whether any of some predictors is missing."""
+
+    kind: Literal["gaps"] = "gaps"
+    names: tuple[str, ...] = Field(min_length=1)
+
+    @property
+    def count(self) -> int:
+        return 2
+
+    def strata(self, site: Site, line: Placed) -> Integers:
+        return site.cohort.lacks_any(self.names)[line.rows].astype(np.intp)
+
+
 class ByPrediction(Split):
     """By the height of the prediction or, given a card, by its total points."""
 
@@ -117,4 +131,4 @@ class ByPrediction(Split):
         return np.searchsorted(self.edges, heights, side="right")
 
 
-AnySplit = Annotated[BySite | ByPredictor | ByPrediction, Field(discriminator="kind")]
+AnySplit = Annotated[BySite | ByPredictor | ByGaps | ByPrediction, Field(discriminator="kind")]
