@@ -2,8 +2,13 @@ import os
 import shutil
 import subprocess
 import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
+import httpx
 import numpy as np
 import pytest
 from hypothesis import settings
@@ -42,6 +47,81 @@ def page(browser):
     yield tab
     tab.close()
     assert not errors
+
+
+class Visitor:
+    """Someone at a browser tab, which it otherwise stands for."""
+
+    def __init__(self, page):
+        self._page = page
+        page.set_default_timeout(180_000)
+
+    def __getattr__(self, name):
+        return getattr(self._page, name)
+
+    def field(self, label):
+        return self._page.get_by_label(label, exact=True)
+
+    def enter(self, texts):
+        for label, text in texts.items():
+            self.field(label).fill(text)
+
+    def holds(self, texts):
+        return {label: self.field(label).input_value() for label in texts} == texts
+
+    def press(self, name):
+        with self._page.expect_navigation():
+            self._page.get_by_role("button", name=name).click()
+
+    def follow(self, name):
+        with self._page.expect_navigation():
+            self._page.get_by_role("link", name=name, exact=True).first.click()
+
+    def reads(self, selector="main"):
+        return " ".join(" ".join(self._page.locator(selector).all_inner_texts()).split())
+
+    def double_click(self, name):
+        """Have the form reach the server twice at once. Two real clicks do that only if their timing is right."""
+
+        def twice(route):
+            if (request := route.request).method == "POST":
+                keys = {"content": request.post_data_buffer, "headers": request.headers, "timeout": 180}
+                sent.append(threads.submit(httpx.post, request.url, trust_env=False, **keys))
+            route.continue_()
+
+        sent = []
+        with ThreadPoolExecutor(1) as threads:
+            self._page.route("**", twice)
+            self.press(name)
+            self._page.unroute("**")
+        assert [each.result().status_code for each in sent] == [303]
+
+
+@pytest.fixture
+def visitor(page):
+    return Visitor(page)
+
+
+@pytest.fixture
+def serve():
+    """Serves a folder as `fedscore review` does, and gives the address."""
+    from fedscore_server.review.app import listen, server_of
+    from fedscore_simulations.reviewing import open_review
+
+    with ExitStack() as stack:
+
+        def serve(folder):
+            listener = stack.enter_context(listen(0))
+            server, address = server_of(*open_review(folder, (), None, lambda text: None), listener)
+            thread = threading.Thread(target=server.run, args=([listener],))
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(setattr, server, "should_exit", True)
+            while thread.is_alive() and not server.started:
+                time.sleep(0.01)
+            return address
+
+        yield serve
 
 
 class Trial:

@@ -25,6 +25,10 @@ from fedscore.scores.printing.text import visible
 BLUE, ORANGE, GREEN, PURPLE, GREY, PALE = "#0b5fa5", "#c8500a", "#00795a", "#8a3d8f", "#5c6670", "#c3ccd4"
 WIDTH = 3.7
 """Inches: a journal's column, and about a phone's screen."""
+_LABEL_LINES = 4
+"""Room for the full name of nearly any hospital."""
+_LINE_INCHES = 0.14
+"""A line of a tick's label, with a share of the space between rows."""
 
 _DRAWING = threading.RLock()
 """Matplotlib's settings are global, and the review draws from several threads."""
@@ -72,6 +76,19 @@ def wrapped(text: str, width: int, lines: int = 2) -> str:
     """A user's text, wrapped and if need be cut short."""
     rows = textwrap.wrap(visible(text), width)
     return "\n".join(rows[:lines]) + ("…" if len(rows) > lines else "")
+
+
+def row_labels(names: Sequence[str], width: int) -> list[str]:
+    """Names for the rows of a plot, wrapped. Very long ones are cut short, but never so that two read alike."""
+    for lines in range(_LABEL_LINES, max([_LABEL_LINES, *map(len, names)]) + 1):
+        if len(set(labels := [wrapped(name, width, lines) for name in names])) == len(set(names)):
+            break
+    return labels
+
+
+def row_height(labels: Sequence[str], least: float) -> float:
+    """The inches that each row needs for these labels."""
+    return max([least, *(_LINE_INCHES * (label.count("\n") + 1) for label in labels)])
 
 
 def ends(estimates: Sequence[Estimate]) -> Floats:

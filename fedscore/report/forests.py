@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, GREY, ORANGE, as_svg, ends, panels, wrapped
+from fedscore.report.drawing import BLUE, GREY, ORANGE, as_svg, ends, panels, row_height, row_labels
 from fedscore.report.subject import Figure, Section, Subject, counts, sentence_case, without_empty_columns
 from fedscore.scores.performance import Estimate, metric_title
 from fedscore.scores.printing.document import Block, Table
@@ -89,8 +89,8 @@ def _table(title: str, strata: Sequence[Stratum]) -> Table:
 def _plot(forest: Forest, name: str) -> Figure:
     sites, pooling, title = forest.sites, forest.pooled.get(name), sentence_case(metric_title(name))
     (value, low, high), places = ends([site.figures[name] for site in sites]), [*map(float, range(len(sites)))]
-    labels, patients = [wrapped(site.label, 18) for site in sites], np.array([site.patients for site in sites])
-    (axes,) = panels(1.3 + len(sites) * (0.27 if any("\n" in label for label in labels) else 0.17))
+    labels, patients = row_labels([site.label for site in sites], 20), np.array([site.patients for site in sites])
+    (axes,) = panels(1.3 + len(sites) * row_height(labels, 0.17))
     axes.hlines(places, low, high, colors="black", linewidths=0.8)
     axes.scatter(value, places, 6 + 30 * patients / patients.max(), "black", marker="s", linewidths=0)
     for place in np.flatnonzero(np.isnan(value)).tolist():

@@ -4,7 +4,19 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, GREY, ORANGE, PALE, as_percent, as_svg, ends, legend_below, panels, wrapped
+from fedscore.report.drawing import (
+    BLUE,
+    GREY,
+    ORANGE,
+    PALE,
+    as_percent,
+    as_svg,
+    ends,
+    legend_below,
+    panels,
+    row_height,
+    row_labels,
+)
 from fedscore.report.subject import Figure, Section, Subject, counts, without_empty_columns
 from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.findings import OwnScores, OwnSite
@@ -74,9 +86,9 @@ def _table(subject: Subject, sites: Sequence[OwnSite]) -> Table:
 
 
 def _plot(subject: Subject, sites: Sequence[OwnSite]) -> Figure:
-    labels, places = [wrapped(each.group.label, 18) for each in sites], np.arange(len(sites))
+    labels, places = row_labels([each.group.label for each in sites], 20), np.arange(len(sites))
     value, low, high = ends([each.group.observed for each in sites])
-    (axes,) = panels(1.5 + len(sites) * (0.27 if any("\n" in label for label in labels) else 0.19))
+    (axes,) = panels(1.5 + len(sites) * row_height(labels, 0.19))
     axes.hlines(places, low, high, colors=PALE, linewidths=5, zorder=1)
     axes.plot(value, places, "|", color=GREY, markersize=9, label="Observed")
     shared, own = np.array([(each.group.predicted, each.own) for each in sites], float).T

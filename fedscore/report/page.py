@@ -4,8 +4,6 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from jinja2 import FileSystemLoader
-
 from fedscore.report.cohort import cohort_section
 from fedscore.report.comparison import comparison_section
 from fedscore.report.distribution import distribution_section
@@ -21,7 +19,7 @@ from fedscore.report.summary import summary
 from fedscore.report.table_one import table_one_section
 from fedscore.report.uncertainty import uncertainty_section
 from fedscore.report.variables import variables_section
-from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
+from fedscore.scores.exports.documents import fragment, html_of, templates_in
 from fedscore.scores.printing.document import title
 from fedscore.storage import write_files
 from fedscore.validation.findings import VALIDATION_FILE
@@ -58,7 +56,7 @@ def report_files(subject: Subject) -> dict[str, str]:
         makers = _ON_THE_STUDY if subject.useless else _ON_THE_SCORE + _ON_THE_STUDY
         sections = [section for make in makers if (section := make(subject))]
     titles = {"summary": "Summary", "score": "The score"} | {section.anchor: section.title for section in sections}
-    templates = TEMPLATES.overlay(loader=FileSystemLoader(Path(__file__).with_name("templates")))
+    templates = templates_in(Path(__file__).with_name("templates"))
     page = templates.get_template(REPORT_FILE).render(
         subject=subject,
         summary=summary(subject),

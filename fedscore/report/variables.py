@@ -2,7 +2,18 @@
 
 import numpy as np
 
-from fedscore.report.drawing import BLUE, ORANGE, as_percent, as_svg, ends, error_bars, panels, wrapped
+from fedscore.report.drawing import (
+    BLUE,
+    ORANGE,
+    as_percent,
+    as_svg,
+    ends,
+    error_bars,
+    panels,
+    row_height,
+    row_labels,
+    wrapped,
+)
 from fedscore.report.subject import Figure, Section, Subject, in_words
 from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
@@ -65,11 +76,12 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         axes.set(xlabel=wrapped(title, 50), ylabel=quantity)
         scale, from_zero = axes.yaxis, axes.set_ylim
     else:
-        (axes,) = panels(max(1.5, 0.7 + 0.3 * len(profile.labels)))
+        labels = row_labels(profile.labels, 20)
+        (axes,) = panels(max(1.5, 0.7 + row_height(labels, 0.3) * len(labels)))
         (value, low, high), places = ends(profile.observed), np.arange(len(profile.labels))
         axes.hlines(places, low, high, colors="black", linewidths=0.8)
         axes.plot(value, places, "o", color="black")
-        axes.set_yticks(places, [wrapped(label, 20) for label in profile.labels])
+        axes.set_yticks(places, labels)
         axes.set(xlabel=quantity, ylabel=wrapped(title, 20), ylim=(len(places) - 0.5, -0.5))
         scale, from_zero = axes.xaxis, axes.set_xlim  # type: ignore[assignment]
     scale.grid(True)

@@ -1,15 +1,10 @@
 import shutil
-import threading
-import time
-from contextlib import ExitStack
 
 import numpy as np
 import pytest
 
 from fedscore.study.search import Search
-from fedscore_server.review.app import listen, server_of
 from fedscore_simulations.development import develop
-from fedscore_simulations.reviewing import open_review
 from fedscore_simulations.sepsis import STUDY, SimulatedSite
 
 AWKWARD = {"sodium": "Na <b>(mmol/L)</b>"}
@@ -32,22 +27,3 @@ def developed(tmp_path_factory):
 @pytest.fixture
 def folder(developed, tmp_path):
     return shutil.copytree(developed, tmp_path / "result")
-
-
-@pytest.fixture
-def serve():
-    """Serves a folder as `fedscore review` does, and gives the address."""
-    with ExitStack() as stack:
-
-        def serve(folder):
-            listener = stack.enter_context(listen(0))
-            server, address = server_of(*open_review(folder, (), None, lambda text: None), listener)
-            thread = threading.Thread(target=server.run, args=([listener],))
-            thread.start()
-            stack.callback(thread.join)
-            stack.callback(setattr, server, "should_exit", True)
-            while thread.is_alive() and not server.started:
-                time.sleep(0.01)
-            return address
-
-        yield serve

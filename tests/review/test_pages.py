@@ -11,56 +11,44 @@ from sklearn.metrics import roc_auc_score
 import fedscore
 from fedscore.development.result import Result
 from fedscore.errors import InputError
-from fedscore.monitoring.versions import Alarm, Signal, Version
-from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_simulations.reviewing import open_review
 
 SODIUM = "Na <b>(mmol/L)</b>"
 
 
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name).click()
-
-
-def follow(page, name):
-    with page.expect_navigation():
-        page.get_by_role("link", name=name, exact=True).click()
-
-
-def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
+def test_from_the_front_to_a_chosen_edited_card(visitor, serve, folder):
     address, fetched = serve(folder), []
-    page.on("request", lambda request: fetched.append(request.url))
-    page.goto(address)
-    page.get_by_label("compare card-2", exact=True).check()
-    page.get_by_label("compare card-6", exact=True).check()
-    press(page, "Compare")
-    assert "Only card-6 asks for" in page.inner_text("main")
-    follow(page, "card-6")
-    follow(page, "Reshape")
+    visitor.on("request", lambda request: fetched.append(request.url))
+    visitor.goto(address)
+    visitor.get_by_label("compare card-2", exact=True).check()
+    visitor.get_by_label("compare card-6", exact=True).check()
+    visitor.press("Compare")
+    assert "Only card-6 asks for" in visitor.inner_text("main")
+    visitor.follow("card-6")
+    visitor.follow("Reshape")
 
-    cut = page.get_by_label("cut point 1 of age")
+    cut = visitor.get_by_label("cut point 1 of age")
     cut.select_option(index=cut.evaluate("select => select.selectedIndex") - 1)
     moved = float(cut.input_value())
-    page.get_by_label("drop sex").check()
-    page.get_by_label("add a variable").select_option(SODIUM)
-    press(page, "Apply and refit")
-    assert page.inner_text("h1").split(maxsplit=1) == ["edit-1", "not cross-validated"]
-    assert page.locator("main b").count() == 0
-    page.get_by_label("points 3 of smoking").fill("9")
-    press(page, "Apply with my points")
-    shown = float(page.locator("tr", has_text="AUC, pooled").locator("strong").first.inner_text())
+    visitor.get_by_label("drop sex").check()
+    visitor.get_by_label("add a variable").select_option(SODIUM)
+    visitor.press("Apply and refit")
+    assert visitor.inner_text("h1").split(maxsplit=1) == ["edit-1", "not cross-validated"]
+    assert visitor.locator("main b").count() == 0
+    visitor.get_by_label("points 3 of smoking").fill("9")
+    visitor.press("Apply with my points")
+    shown = float(visitor.locator("tr", has_text="AUC, pooled").locator("strong").first.inner_text())
 
-    follow(page, "Score")
+    visitor.follow("Score")
     for label, text in {"name of band 1": "ward", "name of band 2": "ICU", "start of band 2": "62.5%"}.items():
-        page.get_by_label(label).fill(text)
-    page.get_by_label("action of band 2").fill("Call <now>")
-    press(page, "Set the bands")
-    press(page, "Grow the tree")
-    assert page.locator(".flow .leaf").count() >= 4
-    page.get_by_label("Your name").fill("The committee")
-    page.get_by_label("Reason").fill("Sex should not count")
-    press(page, "Choose edit-2")
+        visitor.get_by_label(label).fill(text)
+    visitor.get_by_label("action of band 2").fill("Call <now>")
+    visitor.press("Set the bands")
+    visitor.press("Grow the tree")
+    assert visitor.locator(".flow .leaf").count() >= 4
+    visitor.get_by_label("Your name").fill("The committee")
+    visitor.get_by_label("Reason").fill("Sex should not count")
+    visitor.press("Choose edit-2")
 
     card, patients = fedscore.load(folder / "chosen.json"), pd.concat(map(pd.read_csv, folder.glob("tables/*.csv")))
     points = {str(row.term): row.weight for row in card.terms}
@@ -71,33 +59,34 @@ def test_from_the_front_to_a_chosen_edited_card(page, serve, folder):
     assert shown == pytest.approx(roc_auc_score(patients["death"], card.predict(patients)), abs=0.002)
     assert card.predict(patients).mean() == pytest.approx(patients["death"].mean(), abs=0.002)
 
-    follow(page, "One patient")
-    press(page, "Work it out")
-    assert "there is no result" in page.inner_text("main")
-    assert page.locator(".result").count() == 0
-    page.get_by_label("age (years)").fill("95")
-    page.get_by_label("smoking", exact=True).select_option("current")
-    press(page, "Work it out")
-    expected = card.explain({"age": 95, "smoking": "current"})
+    visitor.follow("One patient")
+    visitor.press("Work it out")
+    assert "there is no result" in visitor.inner_text("main")
+    assert visitor.locator(".result").count() == 0
+    visitor.get_by_label("age (years)").fill("95.25")
+    visitor.get_by_label("smoking", exact=True).select_option("current")
+    visitor.press("Work it out")
+    expected = card.explain({"age": 95.25, "smoking": "current"})
     ends = (card.link.shown(expected.at(total)) for total in expected.possible[:2])
-    assert page.inner_text(".large") == " to ".join(ends)
-    assert "Band: ICU. Call <now>" in page.inner_text(".result")
-    assert all(url.startswith(address) and "95" not in url.removeprefix(address) for url in fetched)
+    assert visitor.inner_text(".large") == " to ".join(ends)
+    assert "Band: ICU. Call <now>" in visitor.inner_text(".result")
+    assert all(url.startswith(address) and "95.25" not in url.removeprefix(address) for url in fetched)
 
-    page.goto(serve(folder))
+    visitor.goto(serve(folder))
     assert re.match(
-        r"Chosen: edit-2 \(not cross-validated\), by The committee .* Sex should not count", page.inner_text(".chosen")
+        r"Chosen: edit-2 \(not cross-validated\), by The committee .* Sex should not count",
+        visitor.inner_text(".chosen"),
     )
 
 
-def test_each_point_of_the_front_links_to_its_score_within_the_security_policy(page, serve, folder):
+def test_each_point_of_the_front_links_to_its_score_within_the_security_policy(visitor, serve, folder):
     address, complaints = serve(folder), []
-    page.on("console", lambda message: complaints.append(message.text))
+    visitor.on("console", lambda message: complaints.append(message.text))
     for member in Result.load(folder).front:
-        assert "unsafe" not in page.goto(address).headers["content-security-policy"]
-        with page.expect_navigation():
-            page.get_by_role("link", name=f"{member.label}: ").click()
-        assert page.url == f"{address}scores/{member.label}"
+        assert "unsafe" not in visitor.goto(address).headers["content-security-policy"]
+        with visitor.expect_navigation():
+            visitor.get_by_role("link", name=f"{member.label}: ").click()
+        assert visitor.url == f"{address}scores/{member.label}"
     assert complaints == []
 
 
@@ -109,70 +98,59 @@ def test_a_form_may_have_thousands_of_fields_but_no_file(serve, folder):
     assert "by Åse on" in httpx.post(address, data=choice | others, trust_env=False, follow_redirects=True).text
 
 
-def test_a_mistyped_formula_is_marked_and_loses_nothing(page, serve, folder):
-    page.goto(serve(folder) + "scores/card-6/edit")
-    page.get_by_label("points 2 of smoking").fill("7")
+def test_a_mistyped_formula_is_marked_and_loses_nothing(visitor, serve, folder):
+    visitor.goto(serve(folder) + "scores/card-6/edit")
+    visitor.get_by_label("points 2 of smoking").fill("7")
     for typed, marked in {
         "age +\nlog(lactat)": "lactat)",
         "age + * lactate": "*",
         "age + log(lactate - 5)": "log(lactate",
     }.items():
-        page.get_by_label("formula").fill(typed)
-        press(page, "Fit the formula")
-        assert page.inner_text("mark") == marked
-        assert page.get_by_label("formula").input_value() == typed
-        assert page.get_by_label("points 2 of smoking").input_value() == "7"
-    page.get_by_label("formula").fill("age + log(lactate)")
-    press(page, "Fit the formula")
-    assert re.search(r"\+ [\d.]+\*age\s+\+ [\d.]+\*log\(lactate\)", page.inner_text("pre"))
+        visitor.get_by_label("formula").fill(typed)
+        visitor.press("Fit the formula")
+        assert visitor.inner_text("mark") == marked
+        assert visitor.get_by_label("formula").input_value() == typed
+        assert visitor.get_by_label("points 2 of smoking").input_value() == "7"
+    visitor.get_by_label("formula").fill("age + log(lactate)")
+    visitor.press("Fit the formula")
+    assert re.search(r"\+ [\d.]+\*age\s+\+ [\d.]+\*log\(lactate\)", visitor.inner_text("pre"))
 
 
-def test_searching_again_under_an_edits_constraints(page, serve, folder):
-    page.goto(serve(folder) + "scores/card-6/edit")
-    page.get_by_label("drop smoking").check()
-    page.get_by_label("add a variable").select_option("height")
-    press(page, "Apply and refit")
-    follow(page, "Search again under these constraints")
-    page.get_by_label("direction of height").select_option("decreasing")
-    page.get_by_label("Most rows").fill("3")
-    page.get_by_role("button", name="Search").click()
-    page.wait_for_url("**/?search=2", timeout=180_000)
+def test_searching_again_under_an_edits_constraints(visitor, serve, folder):
+    visitor.goto((address := serve(folder)) + "scores/card-6/edit")
+    visitor.get_by_label("drop smoking").check()
+    visitor.get_by_label("add a variable").select_option("height")
+    visitor.press("Apply and refit")
+    visitor.follow("Search again under these constraints")
+    visitor.get_by_label("direction of height").select_option("decreasing")
+    visitor.get_by_label("Most rows").fill("3")
+    visitor.get_by_label("begin from the terms").check()
+    visitor.double_click("Search")
+    visitor.wait_for_selector("figure, .problem")
+    assert visitor.url == f"{address}?search=2", visitor.reads(".problem")
     front = Result.load(next(folder.glob("review/*/search-2"))).front
-    assert len(front)
+    assert len(front) and not list(folder.glob("review/*/search-3"))
     for member in front:
         assert member.cross_validation
         assert "smoking" not in member.score.variables
         heights = [row.weight for row in member.score.terms if "height" in row.term.variables]
         assert heights[0] > heights[-1]
-    follow(page, f"search-2.{front[0].label}")
-    assert page.inner_text("h1 .badge") == "cross-validated"
+    visitor.follow(f"search-2.{front[0].label}")
+    assert visitor.inner_text("h1 .badge") == "only partly cross-validated"
+    assert "began from the terms of edit-1" in visitor.reads(".caution")
+    assert "began from the terms of edit-1" in next(folder.glob("review/*/search-2/report.html")).read_text("utf-8")
 
-
-def test_an_update_is_approved_rolled_back_and_another_rejected(page, serve, folder, tmp_path):
-    score, path = fedscore.load(folder), registry_path(tmp_path / "replay", "study")
-    update = Version(number=1, score=score.model_copy(update={"intercept": -1.0}), reason="drift", step="intercept")
-
-    def decide(act):
-        form = page.locator("form", has=page.get_by_role("button", name=act))
-        form.get_by_label("Your name").fill("The committee")
-        form.get_by_label("Reason").fill(f"We {act}")
-        press(page, act)
-
-    with Registry(path) as registry:
-        registry.deploy(score, "The committee", "first")
-        registry.propose(update)
-        signal = Signal(site="north", fault="predictions too low")
-        registry.record(Alarm(number=1, version=1, time="today", signals=[signal], state="waiting", candidate=2))
-        page.goto(serve(tmp_path / "replay"))
-        assert "predictions too low at north" in page.inner_text(".caution")
-        decide("Approve")
-        assert registry.deployed().score.intercept == -1
-        decide("Roll back")
-        registry.propose(update)
-        page.reload()
-        decide("Reject")
-        assert [entry.state for entry in registry.entries()] == ["deployed", "retired", "rejected"]
-        assert {"We Approve", "We Roll back", "We Reject"} <= {decision.reason for decision in registry.history()}
+    visitor.goto(f"{address}?search=2")
+    assert visitor.reads(".descent") == (
+        "Against search 1, this one requires height; leaves out smoking; makes height decreasing; "
+        "sets “Most rows with points” to 3, from 6."
+    )
+    assert not visitor.field("compare edit-1").is_visible()
+    visitor.field(f"compare search-2.{front[0].label}").check()
+    visitor.locator("summary", has_text="Search 1").click()
+    visitor.field("compare card-2").check()
+    visitor.press("Compare")
+    assert visitor.reads("h1") == f"card-2 beside search-2.{front[0].label}"
 
 
 def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, folder):
@@ -202,18 +180,28 @@ def test_a_request_without_the_token_or_from_elsewhere_is_refused(serve, folder)
     [
         ("scores/card-6/edit", {"cut-0-1": "61.234"}, "not one of the agreed cut points"),
         ("scores/card-6/edit", {"points-0-0": "40"}, "are not increasing"),
-        ("scores/card-6/edit", {"points-0-1": "nan"}, "whole numbers"),
+        ("scores/card-6/edit", {"points-0-1": "nan"}, "must be a number"),
         ("scores/card-6/edit", {f"drop-{place}": "on" for place in range(9)}, "is left"),
         ("scores/card-6/edit", {"test": "age >= 70"}, "two or more variables"),
         ("scores/card-6", {"do": "bands", "band-0": "a", "band-1": "b", "from-1": "120"}, "between 0 and 100"),
-        ("scores/card-6", {"do": "choose", "by": "The committee", "reason": " "}, "and a reason"),
+        ("scores/card-6", {"do": "choose", "by": "The committee", "reason": " "}, "give a reason"),
+        ("scores/card-6", {"do": "bands", "band-0": "a", "band-1": "a", "from-1": "20"}, "bands are named"),
+        ("scores/card-6", {"do": "bands", "band-1": "b", "from-1": "20"}, "in the first row"),
+        ("scores/card-6/edit", {"test": "age >= 200 and height >= 170"}, "true for nobody"),
+        ("scores/card-6/edit", {"test": "age >= 70 and height >= 170", "drop-0": "on"}, "ticked to be dropped"),
+        ("scores/card-6/edit", {"test-points": "2"}, "belong to no row"),
+        ("scores/card-6/patient", {"value-age": "old"}, "is not a number"),
+        ("search", {"card": ""}, "Tick cards, formulas or both"),
+        ("search", {"max_terms": "99"}, "from 1 to 40"),
         ("scores/card-6/patient", {"value-age": "300"}, "outside the range"),
         ("search", {"card": "on", "max_terms": "1", "use-age": "required", "use-sex": "required"}, "do not fit"),
     ],
 )
 def test_a_slip_gets_its_cause(serve, folder, path, fields, message):
-    response = httpx.post(serve(folder) + path, data=fields, trust_env=False)
-    assert (response.status_code, message in response.text) == (422, True)
+    response = httpx.post(serve(folder) + path, data={"do": "keep"} | fields, trust_env=False, follow_redirects=True)
+    problem = re.search(r'role="alert">(.*?)</p>', response.text, re.DOTALL)[1]
+    assert (response.status_code, message in problem) == (422, True)
+    assert not re.search(r"`|<code>|_|Tuple|Input should|declare ", problem)
     assert not list(folder.glob("review/*/minutes.json"))
 
 
@@ -222,7 +210,7 @@ def test_other_tables_are_refused_and_none_leave_the_pages_readable(serve, folde
         open_review(folder, sorted(folder.glob("tables/*.csv"))[:2], None, print)
     run = json.loads((folder / "run.json").read_text())
     (folder / "run.json").write_text(json.dumps(run | {"tables": [str(folder / "gone.csv")]}))
-    with httpx.Client(base_url=serve(folder), trust_env=False) as client:
+    with httpx.Client(base_url=serve(folder), trust_env=False, follow_redirects=True) as client:
         assert "def score(" in client.get("scores/card-6/export/python").text
         assert "sites cannot be asked" in client.post("scores/card-6/edit", data={"do": "refit"}).text
 

@@ -14,7 +14,9 @@ from fedscore.errors import InputError
 from fedscore.federation.privacy.accounting import study_rho
 from fedscore.study.study import Study
 from fedscore.terms import parse
-from fedscore_server.review.forms import card_draft, constrained_study, search_fields
+from fedscore_server.review.forms.constraints import constrained_study, search_fields
+from fedscore_server.review.forms.editor import card_draft, editor_parts
+from fedscore_server.review.forms.fields import first_shown
 from fedscore_simulations.reviewing import open_review
 
 OUTCOMES = {
@@ -70,8 +72,12 @@ def patients(folder):
     return pd.concat(map(pd.read_csv, sorted(folder.glob("tables/*.csv"))), ignore_index=True)
 
 
+def draft_of(card, fields=(), refit=True):
+    return card_draft(card, first_shown(editor_parts(card)) | dict(fields), refit=refit)
+
+
 def without(name, card):
-    return card_draft(card, {f"drop-{card.score.variables.index(name)}": "on", "do": "refit"})
+    return draft_of(card, {f"drop-{card.score.variables.index(name)}": "on"})
 
 
 def searched(review, **fields):
@@ -114,18 +120,37 @@ def test_a_draft_that_cannot_be_fitted_is_free_and_what_is_spent_outlives_the_re
     assert set(further.score.variables) == {"age", "pulse"} and further.validation.cross_validation
     assert further.score.predictors["age"].direction == "increasing" and review.budget().edits == 4
     parent = review.candidates()[f"search-2.{further.front.recommended}"]
-    for _ in range(4):
-        review.edit(parent, card_draft(parent, {}))
+    for points in range(4):
+        review.edit(parent, draft_of(parent, {"points-0-0": str(-points)}, refit=False))
     assert sum(review.log_file.read().charges) == pytest.approx(0.1 * study_rho(further.study), rel=1e-4)
 
     with httpx.Client(base_url=serve(folder)) as browser:
         for path in ("", "?search=2", "scores/edit-1", "scores/edit-1/edit", "search", "tree", "deployed"):
             assert "no room for more edits" in browser.get(path).text
         assert "on synthetic patients" in browser.get(f"compare?score=edit-1&score={card.label}").text
-        refused = browser.post(f"scores/{card.label}/edit", data={"do": "refit"})
+        refused = browser.post(f"scores/{card.label}/edit", data={"do": "refit"}, follow_redirects=True)
         assert refused.status_code == 422 and refused.text.count("simulate the study again") == 1
         chosen = browser.post("scores/edit-1", data={"do": "choose", "by": "Ada", "reason": "short"})
         assert chosen.status_code == 303
+
+
+def test_neither_a_double_click_nor_the_same_work_again_is_paid_for_twice(folder, serve, visitor):
+    address, card = serve(folder), opened(folder)[1].label
+    for press in (visitor.double_click, visitor.press):
+        visitor.goto(f"{address}scores/{card}/edit")
+        visitor.field("drop sex").check()
+        press("Apply and refit")
+        assert visitor.reads("h1").startswith("edit-1") and "9 more edits" in visitor.reads(".budget")
+    assert "not asked again" in visitor.reads("[role=status]")
+    visitor.follow("Score")
+    visitor.double_click("Grow the tree")
+    assert "7 more edits" in visitor.reads(".budget") and not visitor.reads(".problem")
+    visitor.follow("Search again")
+    visitor.field("use of pulse").select_option("left out")
+    visitor.double_click("Search")
+    visitor.wait_for_url("**/?search=2")
+    again = httpx.post(f"{address}search", data={"use-pulse": "forbidden"}, trust_env=False, follow_redirects=True)
+    assert "not run again" in again.text and "3 more edits" in again.text
 
 
 def test_other_tables_leave_the_review_without_sites(folder):
@@ -141,7 +166,7 @@ def test_every_kind_is_edited_with_a_refit_grown_and_searched_again(tmp_path, ki
     folder = develop(tmp_path, kind, epsilon=60, select="best" if kind == "ordinal" else "validated")
     (review, card), table = opened(folder), patients(folder)
     typed = Draft("formula", {parse("age"): 0, parse('sex == "male"'): 0}, {"age": "increasing"})
-    labels = [review.edit(card, draft) for draft in (card_draft(card, {"do": "refit"}), typed)]
+    labels = [review.edit(card, draft) for draft in (draft_of(card), typed)]
     assert len(review.log_file.read().charges) == 8
     scores = [review.candidates()[label].score for label in labels]
     expected = card.score.predict(table)

@@ -151,3 +151,11 @@ def test_further_grades_are_headed_in_words():
     for text in (str(card), str(card.explain({"age": 60}))):
         assert "at least in_ICU" in text
         assert "at_least" not in text
+
+
+def test_only_an_unknown_value_runs_without_limit():
+    terms, predictors = [{"term": "age^3", "weight": 1e-5}], {"age": {"typical": 60}, "urea": {"typical": 5}}
+    cubic = Score(outcome="death", form="formula", intercept=-3, terms=terms, predictors=predictors)
+    assert "5.120" in str(cubic.explain({"age": 80}))
+    both = Score.model_validate(dict(cubic) | {"terms": [*terms, {"term": "urea >= 9", "weight": 1e-3}]})
+    assert [line.split()[0] for line in str(both.explain({})).splitlines() if "without limit" in line] == ["age"]

@@ -31,16 +31,14 @@ class CardItem:
     @classmethod
     def new(cls, name: str, binned: PredictorBins) -> Self:
         """A predictor that has no points yet. A number starts with the middle one of its agreed cuts."""
-        if not binned.cuts and len(binned.groups) < 2:
-            raise InputError(f"{name!r} has too few patients on either side of any cut point")
         cuts = binned.cuts[len(binned.cuts) // 2 :][:1]
         return cls(name, binned, cuts, (0,) * (len(binned.groups) or 2))
 
-    def with_cut(self, cut: float) -> Self:
-        """With one band split in two that have the same points."""
+    def with_cut(self, cut: float, worth: int) -> Self:
+        """With one band split in two, of which the upper has so many points."""
         place = int(np.searchsorted(self.cuts, cut))
-        cuts, points = (*self.cuts[:place], cut, *self.cuts[place:]), (*self.points[: place + 1], *self.points[place:])
-        return self if cut in self.cuts else replace(self, cuts=cuts, points=points)
+        cuts = (*self.cuts[:place], cut, *self.cuts[place:])
+        return replace(self, cuts=cuts, points=(*self.points[: place + 1], worth, *self.points[place + 1 :]))
 
     def steps(self, direction: str | None) -> dict[Term, int]:
         """The yes/no terms that give these points but for a constant, as the search for cards has them."""
@@ -81,7 +79,7 @@ class CardItem:
         if off := [cut for cut in self.cuts if cut not in self.binned.cuts]:
             raise InputError(f"{digits(off[0])} is not one of the agreed cut points of {self.name!r}")
         if any(low >= high for low, high in pairwise(self.cuts)):
-            raise InputError(f"the cut points of {self.name!r} must rise from top to bottom, with none given twice")
+            raise InputError(f"the cut points of {self.name!r} must rise from first to last, with none given twice")
 
 
 def card_items(card: Score, binning: Binning) -> list[CardItem]:
@@ -97,6 +95,16 @@ def card_items(card: Score, binning: Binning) -> list[CardItem]:
             scored = any(part.op == "missing" for part in parts)
             found.append(CardItem(name, binned, tuple(cuts), tuple(points), unmeasured if scored else None))
     return found
+
+
+def addable_items(card: Score, binning: Binning) -> list[CardItem]:
+    """The predictors that have no rows of their own on the card, and enough patients on both sides of some cut."""
+    on_card = {name for row in card.terms if len(row.term.variables) == 1 for name in row.term.variables}
+    return [
+        CardItem.new(name, binned)
+        for name, binned in binning.predictors.items()
+        if name not in on_card and (binned.cuts or len(binned.groups) > 1)
+    ]
 
 
 def compounds(card: Score) -> dict[Term, int]:

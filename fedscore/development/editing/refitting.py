@@ -204,7 +204,10 @@ def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
         _check_joint_directions(context, draft)
         # Only the proportions of the points count, so the fit starts with the largest worth one standard unit.
         card = _card(context, draft.points, 1 / max(map(abs, draft.points.values())))
-        return FittedDraft(card, tuple(draft.points.items()), [])
+        flat = [term for term, worth in draft.points.items() if term.op == ">=" and not worth]
+        words = "; ".join(in_words(term, context.binning.variables) for term in flat)
+        notes = [f"Left out, since both sides of the cut have the same points: {words}."] * bool(flat)
+        return FittedDraft(card, tuple(draft.points.items()), notes)
     finalist, notes = yield from _fitted_along_directions(context, draft)
     terms, predictors = finalist.quadratic.model.terms, context.binning.variables
     # A predictor with rows of its own keeps a point. A row that joins several must earn one.

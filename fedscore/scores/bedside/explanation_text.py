@@ -1,9 +1,11 @@
 """An explanation as paragraphs and tables."""
 
+import math
+
 import numpy as np
 
 from fedscore.scores.bedside.explanation import Crossing, Explanation
-from fedscore.scores.bedside.possibilities import MOST_CHANGES, PossibleTotals, is_unbounded
+from fedscore.scores.bedside.possibilities import MOST_CHANGES, PossibleTotals, largest_bounded
 from fedscore.scores.printing.document import Block, Table
 from fedscore.scores.printing.layout import label_of, points_text
 from fedscore.scores.score import Score
@@ -41,7 +43,7 @@ def _amount(score: Score, total: float | None) -> str:
         return "?"
     if score.has_points:
         return points_text(score, total)
-    return "without limit" if is_unbounded(total, score) else f"{total * score.scale:.3f}"
+    return f"{total * score.scale:.3f}"
 
 
 def _items(explained: Explanation) -> Table:
@@ -62,9 +64,10 @@ def _items(explained: Explanation) -> Table:
 
 def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
+    largest = math.inf if score.has_points else largest_bounded(score, possible.swings)
     spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.has_points else []
     unclipped = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
-    if score.link.additive and any(is_unbounded(end, score) for end in unclipped):
+    if score.link.additive and any(abs(end) > largest for end in unclipped):
         spans.append(f"the {score.link.quantity} could be anything")
     elif score.link.quantity != "points":
         low, high = sorted(map(explained.at, ends))
@@ -78,7 +81,7 @@ def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
         )
     if len(possible.swings) == 1:
         return [text]
-    rows = [(name, _amount(score, swing)) for name, swing in swings.items()]
+    rows = [(name, "without limit" if swing > largest else _amount(score, swing)) for name, swing in swings.items()]
     header = ("unknown", "can move the total by" if score.has_points else "can move x by")
     return [f"{text} {next(iter(swings))} would tell most.", Table([header, *rows], "<>")]
 

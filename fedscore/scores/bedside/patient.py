@@ -1,6 +1,7 @@
 """Reading one patient's values, given by name."""
 
 import difflib
+import re
 from collections.abc import Iterable, Mapping
 
 import pandas as pd
@@ -14,6 +15,9 @@ from fedscore.study.spelling import fold_name
 
 _MISTYPED = 0.8
 """A name this similar to a predictor's is taken for a slip, and not for a value that the score does not use."""
+
+_ADVICE_ON_FILES = re.compile(r"; (if it marks a missing value, )?declare .*")
+"""How a study file could make a table's cell readable. Whoever types one patient's values has no such file."""
 
 
 def _asked(score: Score) -> list[str]:
@@ -60,7 +64,8 @@ def read_patient(score: Score, given: Mapping[str, object], notes: list[str]) ->
     try:
         columns = read_columns(read_table(frame, name="the patient"), predictors, note=notes.append)
     except InputError as error:
-        raise InputError(str(error).replace("the patient, column ", "").replace(", row 1:", ":")) from None
+        faults = str(error).replace("the patient, column ", "").replace(", row 1:", ":")
+        raise InputError(_ADVICE_ON_FILES.sub("", faults)) from None
     notes[:] = [each.replace("the patient, column ", "").replace("1 rows count", "counts") for each in notes]
     stated = {name for name, each in predictors.items() if name in cells or cells.keys() >= set(each.sources or [name])}
     return {name: float(column[0]) for name, column in columns.items()}, stated

@@ -30,6 +30,8 @@ _MOST_GRID_POINTS = 5 * MOST_CASES
 """Beyond so many combinations of unknown values, the terms' own bounds are added up."""
 _UNBOUNDED = 1e9
 """Stands for the ends of a predictor that has no range."""
+_BEYOND_ORDINARY = 100
+"""A total that is so many times what ordinary values give has come from those ends."""
 
 
 class PossibleTotals(NamedTuple):
@@ -52,11 +54,16 @@ class Change(NamedTuple):
     total: float
 
 
-def possible_totals(score: Score, patient: Mapping[str, float], unknown: Collection[str]) -> PossibleTotals:
-    """The totals that unknown values allow. For a card the ends are exact; for a formula, found on a fine grid."""
+def possible_totals(
+    score: Score, patient: Mapping[str, float], unknown: Collection[str], far: bool = True
+) -> PossibleTotals:
+    """The totals that unknown values allow. For a card the ends are exact; for a formula, found on a fine grid.
+
+    A predictor that has no range runs very `far`, or else stays near its typical value.
+    """
     ends, swings = np.zeros(2), dict.fromkeys(unknown, 0.0)
     for names, rows in connected_groups(score.terms, unknown):
-        values = {name: _candidate_values(score, name, len(names), far=True) for name in names}
+        values = {name: _candidate_values(score, name, len(names), far) for name in names}
         # An unknown value may turn out not to have been measured, and meanwhile counts as that.
         values |= {name: np.append(values[name], np.nan) for name in score.scored_when_missing & values.keys()}
         if math.prod(map(len, values.values())) <= _MOST_GRID_POINTS:
@@ -128,8 +135,9 @@ def _words(score: Score, name: str, value: float, now: float) -> str:
     return f"{name} {'at' if math.isnan(now) else 'up to' if value > now else 'down to'} {digits(value)}"
 
 
-def is_unbounded(total: float, score: Score) -> bool:
-    """Whether a total was reached only by letting a predictor that has no range run without limit."""
-    if all(score.predictors[name].fitted or score.predictors[name].levels for name in score.variables):
-        return False
-    return abs(total) > math.sqrt(_UNBOUNDED) * sum(abs(row.weight) for row in score.terms) * 10
+def largest_bounded(score: Score, unknown: Collection[str]) -> float:
+    """The size beyond which a total is reached only by letting an unknown predictor run without limit."""
+    if all(score.predictors[name].fitted or score.predictors[name].levels for name in unknown):
+        return math.inf
+    ordinary = np.abs(possible_totals(score, {}, score.variables, far=False)[:2])
+    return _BEYOND_ORDINARY * (1 / abs(score.scale or 1) + float(ordinary[np.isfinite(ordinary)].sum()))

@@ -21,6 +21,11 @@ TEMPLATES = Environment(
 )
 
 
+def templates_in(*folders: Path) -> Environment:
+    """The templates of these folders, which may include a score's."""
+    return TEMPLATES.overlay(loader=FileSystemLoader([*folders, TEMPLATE_FOLDER]))
+
+
 def html_of(blocks: Iterable[Block]) -> Markup:
     """Blocks as part of a page."""
     return Markup(TEMPLATES.get_template("blocks.html").render(blocks=blocks))

@@ -7,11 +7,13 @@ from pathlib import Path
 
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse, RedirectResponse
 from starlette.exceptions import HTTPException
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore_server.review import deployed_pages, editing_pages, score_pages
+from fedscore_server.review.forms.state import Submissions
 from fedscore_server.review.rendering import page, stylesheet
 from fedscore_server.review.review import Review
 
@@ -34,6 +36,7 @@ def build(review: Review | None, registries: Path, token: str) -> FastAPI:
     """
     app, root = FastAPI(openapi_url=None, redirect_slashes=False), f"/{token}"
     app.state.root, app.state.review, app.state.registries = root, review, registries
+    app.state.submissions = Submissions()
     app.state.name = review.results()[0].study.name if review else registries.resolve().name
     app.state.tabs = {"": "Front", "search": "Search again"} if review else {}
     app.state.tabs["deployed"] = "Deployed"
@@ -52,7 +55,11 @@ def build(review: Review | None, registries: Path, token: str) -> FastAPI:
     @app.exception_handler(HTTPException)
     def explain(request: Request, error: Exception) -> Response:
         status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, error)
-        return page(request, "page", status, problem=text)
+        return page(request, "page", status=status, problem=text)
+
+    @app.exception_handler(RequestValidationError)
+    def not_found(request: Request, error: Exception) -> Response:
+        return page(request, "page", status=404, problem="there is no such page")
 
     return app
 

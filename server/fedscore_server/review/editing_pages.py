@@ -3,13 +3,15 @@
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from fedscore.development.editing.card_items import card_items, compounds
+from fedscore.development.editing.card_items import addable_items, compounds
 from fedscore.errors import FedscoreError
-from fedscore.scores.printing.layout import summands
-from fedscore_server.review.forms import Fields, card_draft, constrained_study, formula_draft, search_fields
-from fedscore_server.review.rendering import Posted, page, submit
+from fedscore_server.review.forms.constraints import LIMITS, constrained_study, search_fields
+from fedscore_server.review.forms.editor import USED_BY, card_draft, editor_parts, formula_draft, shown_items
+from fedscore_server.review.forms.fields import Fields, Parts
+from fedscore_server.review.forms.state import Done, Posted, form_state, refuse_later, submit
+from fedscore_server.review.rendering import page
 from fedscore_server.review.review import NO_SITES, Candidate, Review
-from fedscore_server.review.score_pages import Named, Reviewed, candidate
+from fedscore_server.review.score_pages import Named, Reviewed, candidate, front_address
 
 router = APIRouter()
 
@@ -17,72 +19,76 @@ router = APIRouter()
 @router.get("/scores/{label}/edit")
 def editor(request: Request, review: Reviewed, one: Named) -> Response:
     """The form for editing a score."""
-    return _editor(request, review, one, {}, None)
-
-
-@router.post("/scores/{label}/edit")
-def edit(request: Request, review: Reviewed, one: Named, fields: Posted) -> Response:
-    """Refit an edited score across the sites, and open the edit."""
-
-    def action() -> str:
-        draft = formula_draft if fields.get("do") == "formula" or not one.score.has_points else card_draft
-        return f"scores/{review.edit(one, draft(one, fields))}/edit"
-
-    return submit(request, action, lambda error: _editor(request, review, one, fields, error))
-
-
-def _editor(
-    request: Request, review: Review, one: Candidate, fields: Fields, problem: FedscoreError | None
-) -> Response:
     score, binning, is_card = one.score, one.result.binning, one.score.has_points
+    form, conditions = form_state(request, editor_parts(one)), compounds(score) if is_card else {}
     return page(
         request,
         "edit",
+        form,
         one=one,
         binning=binning,
-        card_items=card_items(score, binning) if is_card else [],
-        compounds=compounds(score) if is_card else {},
-        formula="" if is_card else "\n".join(summands(score)),
-        fields=fields,
-        problem=problem,
+        card_items=shown_items(one, form.fields) if is_card else {},
+        addable=addable_items(score, binning) if is_card else [],
+        compounds=conditions,
+        joined={name for term in conditions for name in term.variables},
         unasked=None if review.sites else NO_SITES,
     )
+
+
+@router.post("/scores/{label}/edit")
+def edit(request: Request, review: Reviewed, one: Named, posted: Posted) -> Response:
+    """Refit an edited score across the sites, and open the edit."""
+
+    def action(pressed: str, fields: Fields) -> Done:
+        if pressed == "formula" or not one.score.has_points:
+            draft, used = formula_draft(one, fields), USED_BY["formula"]
+        else:
+            draft = card_draft(one, fields, refit=pressed == "refit")
+            used = USED_BY["refit" if draft.refit else "keep"]
+        earlier, label = review.candidates(), review.edit(one, draft)
+        notes = [f"That is the same as {label}, so the hospitals were not asked again."] * (label in earlier)
+        return Done(f"scores/{label}/edit", used, notes)
+
+    return submit(request, posted, editor_parts(one), action)
+
+
+def _search_parts(review: Review, parent: Candidate | None) -> Parts:
+    study = (parent.result if parent else review.results()[-1]).study
+    return {"the constraints": search_fields(parent, study, parent.origin if parent else None)}
 
 
 @router.get("/search")
 def search_page(request: Request, review: Reviewed, score: str | None = None) -> Response:
     """The form for a further search."""
-    if review.searching and not review.searching.over:
-        return RedirectResponse(f"{request.app.state.root}/searching")
-    parent = origin = candidate(review, score) if score else None
-    while origin and origin.edit:
-        origin = candidate(review, origin.edit.parent)
-    study = (parent.result if parent else review.results()[-1]).study
-    return page(request, "search", study=study, parent=parent, fields=search_fields(parent, study, origin))
+    parent = candidate(review, score) if score else None
+    form = form_state(request, _search_parts(review, parent))
+    study, searching = review.results()[0].study, review.searching
+    return page(request, "search", form, study=study, parent=parent, limits=LIMITS, searching=searching)
 
 
 @router.post("/search")
-def search(request: Request, review: Reviewed, fields: Posted, score: str | None = None) -> Response:
-    """Start a further search."""
+def search(request: Request, review: Reviewed, posted: Posted, score: str | None = None) -> Response:
+    """Start a further search, or open the one that has been run under the same constraints."""
     parent = candidate(review, score) if score else None
-    study = (parent.result if parent else review.results()[-1]).study
 
-    def action() -> str:
-        review.search_again(constrained_study(parent, study, fields))
-        return "searching"
+    def action(pressed: str, fields: Fields) -> Done:
+        study = constrained_study(parent, review.results()[0].study, fields)
+        if (earlier := review.search_under(study)) is not None:
+            return Done(front_address(earlier), notes=["This search has been run already, so it was not run again."])
+        review.search_again(study, parent.label if parent and fields["start"] else None)
+        return Done("searching")
 
-    return submit(
-        request, action, lambda error: page(request, "search", study=study, parent=parent, fields=fields, problem=error)
-    )
+    return submit(request, posted, _search_parts(review, parent), action)
 
 
 @router.get("/searching")
 def progress(request: Request, review: Reviewed) -> Response:
-    """How far the search has come, until its front or its error can be shown."""
-    root, searching = request.app.state.root, review.searching
+    """How far the search has come, until its front can be shown, or its form again with the reason why it stopped."""
+    searching, form = review.searching, form_state(request, {})
     if not searching or searching.found:
-        return RedirectResponse(f"{root}/?search={len(review.results())}")
+        return RedirectResponse(f"{request.app.state.root}/{front_address(len(review.results()) - 1)}")
+    searching.ticket = searching.ticket or form.ticket
     if searching.problem:
-        fields = search_fields(None, searching.study, None)
-        return page(request, "search", study=searching.study, parent=None, fields=fields, problem=searching.problem)
+        problem = FedscoreError(f"the search stopped. {searching.problem[:1].upper()}{searching.problem[1:]}")
+        return refuse_later(request, searching.ticket, problem) or page(request, "page", problem=problem)
     return page(request, "searching", searching=searching)

@@ -1,7 +1,7 @@
 """Asking the hospitals from another of the operator's processes, by way of the running coordinator."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from fedscore.errors import FedscoreError, RefusalError
@@ -10,14 +10,18 @@ from fedscore.federation.frames import Frame
 from fedscore.federation.messages import Proposal, Question, Refusal, Reply, Standing
 from fedscore.federation.rounds import Progress
 from fedscore.storage import write_files
-from fedscore_server.consortium import AskedConsortium, MaskedConsortium
+from fedscore_server.consortium import AskedConsortium, MaskedConsortium, SitesRefusedError
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import queued_jobs
 from fedscore_server.roll import last_roll
-from fedscore_server.transport.link import Link, give_up_after
+from fedscore_server.transport.link import Link, Waiting
 
 PATIENCE_SECONDS = 60
 """Somebody is waiting at a screen, so a silent site is an error here and not a pause."""
+OFFLINE_SECONDS = 10
+"""How long new work waits for a site that is offline. Nobody is asked meanwhile, so giving up costs nothing."""
+_COORDINATOR_PATIENCES = 4
+"""A coordinator waits for a round at most three times over. If it says nothing for longer, it is itself stuck."""
 _POLL_SECONDS = 0.005
 """Short, since an edit takes many rounds and each waits for a file."""
 
@@ -41,8 +45,11 @@ class RelayedConsortium(AskedConsortium):
         if busy := [one.number for one in queued_jobs(coordinator_dir) if not one.state().over]:
             raise FedscoreError(f"the coordinator is busy with job {busy[0]}; try again when that is over")
         write_files({asked: unsigned.seal(coordinator_dir.keys)}, private=True)
+        deadline = time.monotonic() + _COORDINATOR_PATIENCES * PATIENCE_SECONDS
         try:
             while not answered.exists():
+                if time.monotonic() > deadline:
+                    raise FedscoreError("the coordinator is running, but does not reply")
                 if not coordinator_dir.is_running():
                     raise FedscoreError("the coordinator is not running; start it with `fedscore server start`")
                 time.sleep(_POLL_SECONDS)
@@ -66,9 +73,28 @@ def pass_on(coordinator_dir: CoordinatorDirectory, link: Link, write_roll: Calla
                 question = frame.open(Question, coordinator_dir.keys.identity)
                 proposal = coordinator_dir.proposal(question.proposal)
                 coordinator_dir.check_roster(proposal)
-                total, words = MaskedConsortium(link, proposal, give_up_after(PATIENCE_SECONDS)).collect(question)
+                consortium = MaskedConsortium(link, proposal, _giving_up(link, PATIENCE_SECONDS))
+                link.await_online(
+                    consortium.sites, _giving_up(link, OFFLINE_SECONDS if question.round == 1 else PATIENCE_SECONDS)
+                )
+                total, words = consortium.collect(question)
                 answer = Frame.of(total, words.tobytes())
             except FedscoreError as error:
                 answer = Frame.of(Refusal.of(frame.digest, error))
             write_roll()
             write_files({asked.with_suffix(".total"): answer.seal(coordinator_dir.keys)}, private=True)
+
+
+def _giving_up(link: Link, seconds: float) -> Waiting:
+    """Gives up after so many seconds, with what is known of each site that has not replied."""
+
+    def cause(site: str) -> str:
+        if site not in link.online:
+            return "it is offline"
+        return "it has a fault; see its own log" if site in link.failing else f"no reply after {seconds:g} seconds"
+
+    def waiting(sites: Sequence[str], waited: float) -> None:
+        if waited > seconds:
+            raise SitesRefusedError({site: cause(site) for site in sites})
+
+    return waiting

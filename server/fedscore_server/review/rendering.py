@@ -1,25 +1,27 @@
-"""Rendering pages from templates, and receiving their forms."""
+"""Rendering pages from templates."""
 
-import math
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from typing import Any
 
-from fastapi import Depends, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import FileSystemLoader
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup, escape
 
-from fedscore.errors import FedscoreError
-from fedscore.scores.exports.documents import TEMPLATE_FOLDER, TEMPLATES, html_of
+from fedscore.scores.exports.documents import html_of, templates_in
 from fedscore.scores.performance import Estimate, Performance, metric_title
+from fedscore.scores.printing.differences import change_phrases, marked_differences
 from fedscore.scores.printing.document import body, title
 from fedscore.scores.printing.front import recommendation_text
-from fedscore.scores.printing.layout import heading, in_words
+from fedscore.scores.printing.layout import heading, in_words, label_of
 from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
 from fedscore_server.review.budget import EDIT, SEARCH, TREE
+from fedscore_server.review.forms.state import FormState, form_state
+from fedscore_server.review.review import begun_from_caveat
 
-_PAGES = TEMPLATES.overlay(loader=FileSystemLoader([Path(__file__).with_name("templates"), TEMPLATE_FOLDER]))
+_PAGES = templates_in(Path(__file__).with_name("templates"))
 
 
 def difference(own: Performance, other: Performance) -> str:
@@ -31,31 +33,38 @@ def difference(own: Performance, other: Performance) -> str:
     return f"{round(first.value, decimals) - round(second.value, decimals):+z.{decimals}f}"
 
 
+def with_code(message: object) -> Markup:
+    """A message that was written for a terminal, with what it has in backticks set as code."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(str(message)))))
+
+
+def sentence(message: object) -> str:
+    """A message with a capital and a full stop."""
+    text = str(message)
+    return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?")))
+
+
 _TEMPLATE_FUNCTIONS = {
     each.__name__: each
     for each in (
+        begun_from_caveat,
         body,
+        change_phrases,
         counted,
         difference,
         digits,
         heading,
         html_of,
         in_words,
+        label_of,
+        marked_differences,
         metric_title,
         recommendation_text,
+        sentence,
         title,
+        with_code,
     )
 }
-
-
-async def _fields(request: Request) -> dict[str, str]:
-    # A form has fields for every predictor, so it is bounded by the request's size and not by their number.
-    form = await request.form(max_files=0, max_fields=math.inf)
-    # A browser sends each line break as two characters, which would shift the place of a mistake.
-    return {key: str(value).replace("\r\n", "\n") for key, value in form.items()}
-
-
-Posted: TypeAlias = Annotated[dict[str, str], Depends(_fields)]
 
 
 def stylesheet() -> Response:
@@ -63,25 +72,18 @@ def stylesheet() -> Response:
     return Response(_PAGES.get_template("review.css").render(), media_type="text/css")
 
 
-def page(request: Request, template: str, status: int = 200, /, **shown: Any) -> Response:
-    """Render a page. It may be given the `fields` of a form to fill in again, and the `problem` with them."""
-    state = request.app.state
+def page(request: Request, template: str, form: FormState | None = None, status: int = 200, **shown: Any) -> Response:
+    """Render a page. It shows the `problem` that it is given, or else that of its form."""
+    state, form = request.app.state, form or form_state(request, {})
     usual: Mapping[str, Any] = {
         "root": state.root,
         "name": state.name,
         "tabs": state.tabs,
         "budget": state.review.budget() if state.review else None,
         "costs": {"edit": EDIT, "tree": TREE, "search": SEARCH},
-        "fields": {},
-        "problem": None,
+        "form": form,
+        "fields": form.fields,
+        "problem": shown.pop("problem", None) or form.problem,
     }
     text = _PAGES.get_template(f"{template}.html").render({**_TEMPLATE_FUNCTIONS, **usual, **shown})
-    return HTMLResponse(text, 422 if shown.get("problem") and status == 200 else status)
-
-
-def submit(request: Request, action: Callable[[], str], again: Callable[[FedscoreError], Response]) -> Response:
-    """Do what a form asks, and go to the page that the action names; or show the form again, with its problem."""
-    try:
-        return RedirectResponse(f"{request.app.state.root}/{action()}", 303)
-    except FedscoreError as error:
-        return again(error)
+    return HTMLResponse(text, 422 if usual["problem"] and status == 200 else status)

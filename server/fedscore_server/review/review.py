@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
@@ -11,17 +11,19 @@ from typing import TypeAlias
 
 from fedscore.development.editing.refitting import Draft, Edit
 from fedscore.development.result import Result
-from fedscore.errors import FedscoreError, InputError
+from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.context import StudyContext, study_context
+from fedscore.federation.privacy.policy import NO_TYPED_TERMS
 from fedscore.federation.rounds import Progress
+from fedscore.federation.service import log_failure
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.scores.trees.risk_tree import Tree
 from fedscore.study.study import Study
 from fedscore_server.consortium import AskedConsortium
-from fedscore_server.review.budget import ReviewBudget
-from fedscore_server.review.review_log import Choice, ReviewLogFile
+from fedscore_server.review.budget import SEARCH, ReviewBudget
+from fedscore_server.review.review_log import Choice, ReviewLog, ReviewLogFile
 from fedscore_server.review.work import work_on
 
 Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
@@ -30,6 +32,11 @@ Sites: TypeAlias = Callable[[Progress | None], AskedConsortium]
 NO_SITES = (
     "the sites cannot be asked; start the review with their tables (`fedscore review DIR TABLE...`), "
     "or with `--coordinator DIR`"
+)
+FAILED = "it failed, and the reason is in the terminal that runs the review"
+_NO_TYPED_TERMS = (
+    "it allows only the agreed cut points, and conditions of two tests on up to three variables. Keep to those, or ask "
+    "that hospital to allow more (`typed_terms` in its policy)"
 )
 
 
@@ -40,8 +47,20 @@ class Candidate:
     label: str
     score: Score
     result: Result
+    search: int
+    """The search that it comes from, counted from 0."""
     cross_validation: Performance | None = None
+    begun_from: str | None = None
+    """The score from whose terms its search began, which flatters its figures."""
+    is_recommended: bool = False
     edit: Edit | None = None
+    parent: "Candidate | None" = None
+    is_put_away: bool = False
+
+    @property
+    def origin(self) -> "Candidate":
+        """The member of a front that it began as."""
+        return self.parent.origin if self.parent else self
 
     @property
     def context(self) -> StudyContext:
@@ -52,11 +71,12 @@ class Candidate:
 class Searching:
     """How far a further search has come."""
 
-    study: Study
     text: str = "Starting"
     found: int | None = None
     """Its number among the review's results, once it has finished."""
     problem: str | None = None
+    ticket: str = ""
+    """Of the form that started it, to which a problem leads back."""
 
     @property
     def over(self) -> bool:
@@ -71,6 +91,7 @@ class Review:
         self.work = work_on(result, self.log_file)
         self.searching: Searching | None = None
         self._first, self._load, self._busy = result, cache(Result.load), threading.Lock()
+        self._starting = threading.Lock()
 
     def results(self) -> list[Result]:
         """The result, and then those of further searches."""
@@ -88,28 +109,52 @@ class Review:
             return score.model_copy(update={"bands": review_log.bands.get(label, score.bands)})
 
         for number, result in enumerate(self.results()):
+            begun_from = self._begun_from(review_log, number, result)
             for member in result.front.listed:
-                label = labelled(number, member.label)
-                found[label] = Candidate(label, banded(label, member.score), result, member.cross_validation)
+                label, is_recommended = labelled(number, member.label), member.label == result.front.recommended
+                score = banded(label, member.score)
+                found[label] = Candidate(
+                    label, score, result, number, member.cross_validation, begun_from, is_recommended
+                )
         for label, edit in review_log.edits.items():
-            found[label] = Candidate(label, banded(label, edit.score), found[edit.parent].result, edit=edit)
+            parent, score, is_put_away = found[edit.parent], banded(label, edit.score), label in review_log.put_away
+            found[label] = Candidate(
+                label, score, parent.result, parent.search, edit=edit, parent=parent, is_put_away=is_put_away
+            )
         return found
 
+    def _begun_from(self, review_log: ReviewLog, search: int, result: Result) -> str | None:
+        if set(result.study.search.start) <= set(self._first.study.search.start):
+            return None
+        return review_log.begun_from.get(review_log.searches[search - 1], "an earlier score")
+
     def edit(self, parent: Candidate, draft: Draft) -> str:
-        """Refit a draft across the sites, and give the label that it is kept under."""
+        """Refit a draft across the sites, and give its label. One that has been fitted already is not fitted again."""
         with self._asking() as sites:
+            for label, earlier in self.log_file.read().edits.items():
+                if earlier.draft == draft.digest and parent.label in (earlier.parent, label):
+                    self.put_away(label, False)
+                    return label
             edit = self.work.edit(sites, parent.context, draft, parent.label, parent.score)
-        with self.log_file.amended() as review_log:
-            review_log.edits[label := f"edit-{len(review_log.edits) + 1}"] = edit
+            with self.log_file.amended() as review_log:
+                label = f"edit-{len(review_log.edits) + 1}"
+                review_log.edits[label] = edit.model_copy(update={"draft": draft.digest})
         return label
+
+    def put_away(self, label: str, away: bool) -> None:
+        """Take an edit off the front's list, or bring it back. It is kept either way."""
+        with self.log_file.amended() as review_log:
+            if label not in review_log.edits:
+                raise InputError(f"there is no edit {label!r}")
+            review_log.put_away[:] = [each for each in review_log.put_away if each != label] + [label] * away
 
     def tree(self) -> Tree:
         """Grow the risk tree, and keep it."""
         with self._asking() as sites:
             tree = self.work.tree(sites)
-        with self.log_file.amended() as review_log:
-            if tree not in review_log.trees:
-                review_log.trees.append(tree)
+            with self.log_file.amended() as review_log:
+                if tree not in review_log.trees:
+                    review_log.trees.append(tree)
         return tree
 
     def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
@@ -120,9 +165,8 @@ class Review:
 
     def choose(self, candidate: Candidate, by: str, reason: str) -> None:
         """Record a decision for a score, which also writes it as the chosen score's file."""
-        if not (by.strip() and reason.strip()):
-            raise InputError("a choice needs the name of who made it, and a reason")
-        time, validated = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"), bool(candidate.cross_validation)
+        time = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+        validated = bool(candidate.cross_validation) and not candidate.begun_from
         with self.log_file.amended() as review_log:
             review_log.choices.append(
                 Choice(
@@ -135,12 +179,19 @@ class Review:
                 )
             )
 
-    def search_again(self, study: Study) -> None:
-        """Start a further search, under a study that holds the clinicians' constraints."""
-        self._check_free()
+    def search_under(self, study: Study) -> int | None:
+        """The further search that has been run under this very study, if one has."""
+        return next((number for number, each in enumerate(self.results()) if number and each.study == study), None)
+
+    def search_again(self, study: Study, begun_from: str | None = None) -> None:
+        """Start a further search, under a study that holds the clinicians' constraints and perhaps a score's terms."""
         if self.sites is None:
             raise InputError(NO_SITES)
-        searching = self.searching = Searching(study)
+        if budget := self.budget():
+            budget.rho(SEARCH)
+        with self._starting:
+            self._check_free()
+            searching = self.searching = Searching()
 
         def progress(number: int, stage: str) -> None:
             searching.text = f"{stage}: round {number}"
@@ -149,17 +200,25 @@ class Review:
             try:
                 with self._asking(progress) as sites:
                     result = self.work.search(sites, study)
-                with self.log_file.amended() as review_log:
-                    result.save(self.log_file.folder / (name := f"search-{len(review_log.searches) + 2}"))
-                    review_log.searches.append(name)
-                searching.found = len(review_log.searches)
+                searching.found = self._keep_search(result, begun_from)
             except FedscoreError as error:
                 searching.problem = str(error)
-            finally:
-                if not searching.over:
-                    searching.problem = "it failed; the reason is in the terminal that runs the review"
+            except Exception as error:
+                log_failure("the search", error)
+                searching.problem = FAILED
 
         threading.Thread(target=work, daemon=True).start()
+
+    def _keep_search(self, result: Result, begun_from: str | None) -> int:
+        with self.log_file.amended() as review_log:
+            name = f"search-{len(review_log.searches) + 2}"
+            if begun_from:
+                review_log.begun_from[name] = begun_from
+                notes = (*result.validation.notes, begun_from_caveat(begun_from))
+                result = replace(result, validation=result.validation.model_copy(update={"notes": notes}))
+            result.save(self.log_file.folder / name)
+            review_log.searches.append(name)
+        return len(review_log.searches)
 
     def _check_free(self) -> None:
         if self.searching and not self.searching.over:
@@ -172,7 +231,19 @@ class Review:
         if progress is None:
             self._check_free()
         with self._busy:
-            yield self.sites(progress)
+            try:
+                yield self.sites(progress)
+            except RefusalError as refusal:
+                reasons = str(refusal).replace(NO_TYPED_TERMS, _NO_TYPED_TERMS)
+                raise RefusalError(f"nothing was changed, since not every hospital answered.\n{reasons}") from None
+
+
+def begun_from_caveat(label: str) -> str:
+    """Why the figures of a search that began from this score's terms are too good."""
+    return (
+        f"This search began from the terms of {label}. Those were chosen in the light of all the patients, also the "
+        "ones who then measured it, so its figures are somewhat too good."
+    )
 
 
 def labelled(search: int, label: str) -> str:

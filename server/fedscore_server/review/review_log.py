@@ -32,7 +32,7 @@ class Choice(Record):
 
 
 class ReviewLog(Record):
-    """What was done in a review. Nothing is ever taken out, but for a score's bands when it is given new ones."""
+    """What was done in a review. No edit, search or choice is ever taken out."""
 
     format: Literal[1] = 1
     edits: dict[str, Edit] = Field(default_factory=dict)
@@ -41,6 +41,10 @@ class ReviewLog(Record):
     trees: list[Tree] = Field(default_factory=list)
     searches: list[str] = Field(default_factory=list)
     """The result folders of further searches, beside the log."""
+    begun_from: dict[str, str] = Field(default_factory=dict)
+    """For each of those that began from a score's terms, that score's label."""
+    put_away: list[str] = Field(default_factory=list)
+    """The edits that the front does not list."""
     charges: list[float] = Field(default_factory=list)
     """In a private study, the ρ of each round that the review has asked."""
 

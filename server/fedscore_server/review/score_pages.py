@@ -1,6 +1,7 @@
 """The pages for the front, one score, two scores side by side, and one patient."""
 
 from typing import Annotated, Any, TypeAlias
+from urllib.parse import urlencode
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from fastapi.responses import RedirectResponse
@@ -11,14 +12,18 @@ from fedscore.scores.bedside.explanation_text import explanation_blocks, result_
 from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs
-from fedscore_server.review.forms import MOST_BANDS, Fields, bands_of
+from fedscore_server.review.forms.bands import MOST_BANDS, band_fields, bands_of, empty_bands
+from fedscore_server.review.forms.constraints import constraint_phrases
+from fedscore_server.review.forms.fields import Fields, Parts, is_changed, signature_fields, signature_in
+from fedscore_server.review.forms.state import Done, Posted, form_state, submit
 from fedscore_server.review.front_figures import linked_figures
-from fedscore_server.review.rendering import Posted, page, submit
+from fedscore_server.review.rendering import page
 from fedscore_server.review.review import Candidate, Review, labelled
 
 router = APIRouter()
 
 _SUFFIXES = {"text": "txt", "markdown": "md", "latex": "tex", "python": "py", "r": "R"}
+_BANDS, _SIGNATURE = "the bands", "the name and reason"
 
 
 def _review(request: Request) -> Review:
@@ -39,71 +44,104 @@ def candidate(review: Reviewed, label: str) -> Candidate:
 Named: TypeAlias = Annotated[Candidate, Depends(candidate)]
 
 
+def front_address(search: int) -> str:
+    """The front of a search, counted from 0, below the root."""
+    return f"?search={search + 1}"
+
+
+def _front_parts(review: Review) -> Parts:
+    return {"the ticks": {f"compare-{label}": "" for label in review.candidates()}}
+
+
 @router.get("/")
 def front(request: Request, review: Reviewed, search: int = 1) -> Response:
-    """The front of one search, as figures and a table, with the edits and the choices so far."""
-    results = review.results()
+    """The front of one search, as figures and a table, with its edits and the choices so far."""
+    results, review_log = review.results(), review.log_file.read()
     if not 1 <= search <= len(results):
         raise HTTPException(404, f"there is no search {search}")
-    result, edits = results[search - 1], [each for each in review.candidates().values() if each.edit]
-    labels = {each.label: labelled(search - 1, each.label) for each in result.front.listed}
-    addresses = {label: f"{request.app.state.root}/scores/{name}" for label, name in labels.items()}
-    shown = {"result": result, "labels": labels, "figures": linked_figures(result, addresses), "edits": edits}
-    return page(request, "front", **shown, search=search, searches=len(results), choices=review.log_file.read().choices)
+    result, root = results[search - 1], request.app.state.root
+    addresses = {each.label: f"{root}/scores/{labelled(search - 1, each.label)}" for each in result.front.listed}
+    return page(
+        request,
+        "front",
+        form_state(request, _front_parts(review)),
+        result=result,
+        search=search - 1,
+        figures=linked_figures(result, addresses),
+        candidates=list(review.candidates().values()),
+        constraints=[constraint_phrases(results[0].study, each.study) for each in results],
+        choices=review_log.choices,
+        searching=review.searching,
+    )
+
+
+@router.post("/")
+def front_form(request: Request, review: Reviewed, posted: Posted) -> Response:
+    """Compare the two scores that are ticked, or put an edit away or bring it back."""
+
+    def action(pressed: str, fields: Fields) -> Done:
+        act, _, label = pressed.rpartition(" ")
+        if act in ("put away", "bring back"):
+            review.put_away(label, act == "put away")
+            return Done()
+        if len(ticked := [label for label in review.candidates() if fields.get(f"compare-{label}")]) != 2:
+            raise InputError(f"tick two scores to compare; you have ticked {len(ticked) or 'none'}")
+        return Done(f"compare?{urlencode({'score': ticked}, doseq=True)}")
+
+    return submit(request, posted, _front_parts(review), action)
 
 
 @router.get("/compare")
 def compare(request: Request, review: Reviewed, score: Annotated[list[str], Query(default_factory=list)]) -> Response:
     """Two scores side by side."""
     if len(score) != 2:
-        raise InputError("go back, and tick two scores to compare")
+        raise InputError("tick two scores on the front to compare them")
     pair = [candidate(review, label) for label in score]
     return page(request, "compare", pair=pair, on_synthetic=review.work.on_synthetic([one.score for one in pair]))
+
+
+def _score_parts(one: Candidate) -> Parts:
+    return {_BANDS: band_fields(one.score), _SIGNATURE: signature_fields()}
 
 
 @router.get("/scores/{label}")
 def score_page(request: Request, review: Reviewed, one: Named) -> Response:
     """One score, with its bands and its exports."""
-    return _score_page(request, review, one, {})
-
-
-def _score_page(request: Request, review: Review, one: Candidate, typed: Fields, **shown: Any) -> Response:
     review_log = review.log_file.read()
-    percent = 100 if one.score.link.quantity == "risk" else 1
-    fields: dict[str, str] = {}
-    for place, band in enumerate(one.score.bands):
-        start = "".join(f"{percent * value:.10g}" for value in band.starts.values())
-        fields |= {f"band-{place}": band.name, f"from-{place}": start, f"action-{place}": band.action or ""}
     return page(
         request,
         "score",
+        form_state(request, _score_parts(one)),
         one=one,
-        fields=fields | dict(typed),
         shares=importance(one.score, designs_of(one.context).synthetic),
         tree=review_log.trees[-1] if review_log.trees else None,
         first=review.results()[0],
         choice=review_log.choices[-1] if review_log.choices else None,
         targets=TARGETS,
         most_bands=MOST_BANDS,
-        **shown,
+        empty_bands=empty_bands(one.score),
     )
 
 
 @router.post("/scores/{label}")
-def score_form(request: Request, review: Reviewed, one: Named, fields: Posted) -> Response:
-    """Set a score's bands, choose it, or grow the tree."""
+def score_form(request: Request, review: Reviewed, one: Named, posted: Posted) -> Response:
+    """Set a score's bands, choose it with the bands that the page holds, or grow the tree."""
+    parts = _score_parts(one)
 
-    def action() -> str:
-        match fields.get("do"):
-            case "bands":
-                review.set_bands(one, bands_of(one.score, fields))
-            case "choose":
-                review.choose(one, fields.get("by", ""), fields.get("reason", ""))
-            case "tree":
-                review.tree()
-        return f"scores/{one.label}"
+    def action(pressed: str, fields: Fields) -> Done:
+        if pressed == "tree":
+            review.tree()
+            return Done(used=())
+        signature = signature_in(fields) if pressed == "choose" else None
+        notes = []
+        if is_changed(parts[_BANDS], fields):
+            review.set_bands(one, bands := bands_of(one.score, fields))
+            notes.append(f"The bands are now: {', '.join(band.name for band in bands) or 'none'}.")
+        if signature:
+            review.choose(review.candidates()[one.label], *signature)
+        return Done(used=list(parts) if signature else [_BANDS], notes=notes)
 
-    return submit(request, action, lambda error: _score_page(request, review, one, fields, problem=error))
+    return submit(request, posted, parts, action)
 
 
 @router.get("/scores/{label}/export/{to}")
@@ -123,21 +161,35 @@ def tree_card(request: Request, review: Reviewed, download: bool = False) -> Res
     return page(request, "tree", tree=trees[-1], card=card, first=review.results()[0])
 
 
-@router.api_route("/scores/{label}/patient", methods=["GET", "POST"])
-def patient(request: Request, one: Named, fields: Posted) -> Response:
-    """A patient's values come in a form's body, so that they stay out of the browser's history."""
-    shown = {"one": one, "fields": fields, "inputs": inputs(one.score)}
-    unmeasured = {name: "NA" for name in one.score.scored_when_missing if fields.get(f"unmeasured-{name}")}
-    given = {
-        key.removeprefix("value-"): text for key, text in fields.items() if key.startswith("value-") and text.strip()
-    }
+def _patient_parts(one: Candidate) -> Parts:
+    values = {f"value-{each.name}": "" for each in inputs(one.score)}
+    return {"the patient": values | {f"unmeasured-{name}": "" for name in one.score.scored_when_missing}}
+
+
+@router.get("/scores/{label}/patient")
+def patient(request: Request, one: Named) -> Response:
+    """The score worked out for the patient in the form."""
+    form = form_state(request, _patient_parts(one))
+    shown: dict[str, Any] = {"one": one, "inputs": inputs(one.score), "explained": None}
+    given = {each.name: text for each in inputs(one.score) if (text := form.fields[f"value-{each.name}"].strip())}
+    unmeasured = {name: "NA" for name in one.score.scored_when_missing if form.fields[f"unmeasured-{name}"]}
     try:
-        explained = one.score.explain(given | unmeasured)
+        if both := sorted(given.keys() & unmeasured.keys()):
+            raise InputError(f"{both[0]} has a value, but is ticked as not measured")
+        if form.pressed:
+            explained = one.score.explain(given | unmeasured)
+            verdict = result_sentences(explained)
+            blocks = [block for block in explanation_blocks(explained) if block not in verdict]
+            shown |= {"explained": explained, "verdict": verdict, "blocks": blocks}
     except FedscoreError as error:
-        return page(request, "patient", **shown, problem=error, explained=None)
-    verdict = result_sentences(explained)
-    blocks = [block for block in explanation_blocks(explained) if block not in verdict]
-    return page(request, "patient", **shown, explained=explained, verdict=verdict, blocks=blocks)
+        shown["problem"] = error
+    return page(request, "patient", form, **shown)
+
+
+@router.post("/scores/{label}/patient")
+def patient_form(request: Request, one: Named, posted: Posted) -> Response:
+    """A patient's values come in a form's body, so that they stay out of the browser's history."""
+    return submit(request, posted, _patient_parts(one), lambda pressed, fields: Done())
 
 
 def _file(text: str, name: str) -> Response:

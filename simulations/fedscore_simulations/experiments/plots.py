@@ -8,7 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter
 
-from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PURPLE, legend_below, panels, styled, wrapped
+from fedscore.report.drawing import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    PURPLE,
+    legend_below,
+    panels,
+    row_height,
+    row_labels,
+    styled,
+    wrapped,
+)
 from fedscore_simulations.experiments.comparing import EVERYONE, TRUTH, WITHIN
 from fedscore_simulations.experiments.design import Experiment
 from fedscore_simulations.experiments.summary import headline, over_seeds
@@ -69,10 +81,12 @@ def _by_site(means: pd.DataFrame, lead: str, varied: str) -> Axes:
     """From the largest site to the smallest, skipping some if there are many."""
     sizes = means[means["measure"] == "patients"].groupby("site")["mean"].first().sort_values(ascending=False)
     sizes = sizes.iloc[np.unique(np.linspace(0, len(sizes) - 1, _MOST_SITES_SHOWN).round().astype(int))]
-    (axes,) = panels(1.6 + 0.5 * len(sizes))
+    names = row_labels(list(map(str, sizes.index)), 20)
+    labels = [f"{name}\n{size:,.0f} patients" for name, size in zip(names, sizes, strict=True)]
+    (axes,) = panels(1.6 + row_height(labels, 0.5) * len(sizes))
     for style, places, own in _series(means[means["measure"] == lead], "site", list(sizes.index), 0.14):
         axes.errorbar(own["mean"], places, xerr=own["error"], linestyle="", elinewidth=0.7, **style)
-    axes.set_yticks(range(len(sizes)), [f"{wrapped(str(site), 16, 1)}\n{n:,.0f} patients" for site, n in sizes.items()])
+    axes.set_yticks(range(len(sizes)), labels)
     axes.set_yticks(np.arange(len(sizes) - 1) + 0.5, minor=True)
     axes.tick_params(axis="y", which="both", length=0)
     axes.grid(axis="y", which="minor")

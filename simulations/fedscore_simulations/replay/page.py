@@ -3,14 +3,13 @@
 from pathlib import Path
 
 import numpy as np
-from jinja2 import FileSystemLoader
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
 
 from fedscore import report
 from fedscore.report.drawing import BLUE, GREEN, GREY, ORANGE, PALE, as_svg, ends, legend_below, panels, styled
 from fedscore.report.subject import Figure
-from fedscore.scores.exports.documents import TEMPLATES, fragment, html_of
+from fedscore.scores.exports.documents import fragment, html_of, templates_in
 from fedscore.scores.printing.document import Table, title
 from fedscore.scores.printing.text import counted
 from fedscore_simulations.replay.timeline import STRATEGIES, Timeline
@@ -29,7 +28,7 @@ def page(timeline: Timeline) -> str:
     shown = [timeline.versions[0], *timeline.new_points, timeline.versions[-1]]
     folders = [Path(module).with_name("templates") for module in (__file__, report.__file__)]
     return (
-        TEMPLATES.overlay(loader=FileSystemLoader(folders))
+        templates_in(*folders)
         .get_template(PAGE_FILE)
         .render(
             timeline=timeline,

@@ -10,7 +10,7 @@ from fedscore.development.editing.refitting import Draft
 from fedscore.errors import FedscoreError, InputError
 from fedscore.terms import parse
 from fedscore_server.coordinator import Coordinator
-from fedscore_server.review.forms import constrained_study, search_fields
+from fedscore_server.review.forms.constraints import constrained_study, search_fields
 from fedscore_simulations.reviewing import open_review
 
 
@@ -26,9 +26,9 @@ def test_a_review_spends_what_was_kept_and_a_copy_of_the_result_gets_no_more(wor
     review, _ = open_review(world.coordinator_dir.path, (), None, print)
     copy = shutil.copytree(review.folder, tmp_path / "copy")
     card, study = next(iter(review.candidates().values())), review.results()[0].study
-    typed = Draft("formula", {parse("min(age, 71.5)"): 0}, {})
+    typed = (Draft("formula", {parse(f"min(age, {71.5 + step})"): 0}, {}) for step in range(20))
     with pytest.raises(FedscoreError, match="not running"):
-        review.edit(card, typed)
+        review.edit(card, next(typed))
     assert review.budget().edits == 10
 
     coordinator = Coordinator(world.coordinator_dir, world.flower_grid())
@@ -40,9 +40,9 @@ def test_a_review_spends_what_was_kept_and_a_copy_of_the_result_gets_no_more(wor
                 time.sleep(0.02)
             assert review.searching.found, review.searching.problem
             while review.budget().edits:
-                review.edit(card, typed)
+                review.edit(card, next(typed))
             with pytest.raises(InputError, match="propose --again"):
-                review.edit(card, typed)
+                review.edit(card, next(typed))
         finally:
             coordinator.stop.set()
     assert 0.09 * budget < world.spent() - developed <= 0.1 * budget * (1 + 1e-9)

@@ -8,7 +8,8 @@ from fedscore.development.editing.refitting import Draft
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.terms import parse
 from fedscore_server.coordinator import Coordinator
-from fedscore_server.review.forms import card_draft
+from fedscore_server.review.forms.editor import card_draft, editor_parts
+from fedscore_server.review.forms.fields import first_shown
 from fedscore_simulations.reviewing import open_review
 
 
@@ -16,7 +17,10 @@ def test_an_edit_goes_through_the_coordinator_and_a_term_off_the_agreed_bins_is_
     world.perform(world.submit())
     review, registries = open_review(world.coordinator_dir.path, (), None, print)
     card = next(iter(review.candidates().values()))
-    draft, typed = card_draft(card, {"do": "refit"}), Draft("formula", {parse("min(age, 61.5)"): 0}, {})
+    draft, typed = (
+        card_draft(card, first_shown(editor_parts(card)), refit=True),
+        Draft("formula", {parse("min(age, 61.5)"): 0}, {}),
+    )
     assert registries == world.coordinator_dir.path
     with pytest.raises(FedscoreError, match="not running"):
         review.edit(card, draft)
