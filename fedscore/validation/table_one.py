@@ -52,7 +52,9 @@ class CharacteristicSums(Query[CharacteristicTotals]):
 
     def answer(self, site: Site) -> CharacteristicTotals:
         context, cohort, count = site.context, site.cohort, self.sites.count if self.sites else 2
-        if not set(self.names) <= set(_describable(context)):
+        # A review's further search may leave out a category that the approved study does not forbid.
+        categories = {name for name, each in context.study.predictors.items() if each.levels}
+        if not set(self.names) <= categories | context.binning.predictors.keys():
             raise RefusalError("Table 1 holds only the agreed predictors, and categories")
         slot = self.sites.slot(site) if self.sites else 0
         column = np.full(len(cohort), slot) if self.sites else 1 * OutcomeSplit.of(context.outcome).holds(cohort)
