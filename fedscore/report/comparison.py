@@ -1,7 +1,7 @@
 """The section that sets the score against another, on the same patients."""
 
 from fedscore.report.performance import figures_table, thresholds_table
-from fedscore.report.subject import Figure, Section, Subject, sentence_case
+from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.printing.document import Block, Table
 from fedscore.validation.text import difference_rows
 
@@ -19,8 +19,8 @@ def comparison_section(subject: Subject) -> Section | None:
         )
     if subject.front is not None:
         about += (
-            f" The new score predicts only patients whom its search did not see, before its calibration. "
-            f"{sentence_case(rival.name)} is taken as it stands, "
+            " The new score predicts only patients whom its search did not see, before its calibration. "
+            "The other is taken as it stands, "
             "without recalibration, and is flattered if any of these patients helped to develop it."
         )
     rows = difference_rows(subject.short_name, validation.performance, rival)

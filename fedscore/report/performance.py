@@ -157,6 +157,10 @@ def thresholds_table(calibration: Calibration) -> Table:
     return Table([header, *rows], "<>>>>>>")
 
 
+def _own_name(subject: Subject) -> str:
+    return wrapped(subject.score.name, 22, 1) if subject.front is None else sentence_case(subject.short_name)
+
+
 def _rival(subject: Subject) -> tuple[str, Calibration]:
     rival = subject.validation.rival
     return (wrapped(rival.name, 22, 1), rival.calibration or Calibration()) if rival else ("", Calibration())
@@ -179,7 +183,7 @@ def _calibration(subject: Subject, calibration: Calibration) -> Figure:
         axes.plot(
             *np.transpose(calibration.curve),
             color=BLUE,
-            label=wrapped(sentence_case(subject.short_name), 22, 1) if name else "LOESS",
+            label=_own_name(subject) if name else "LOESS",
         )
     if rival.curve:
         axes.plot(*np.transpose(rival.curve), color=ORANGE, linestyle="-.", label=name)
@@ -218,7 +222,7 @@ def _decision_curve(subject: Subject, calibration: Calibration) -> Figure:
         marker="o",
         markersize=2.5,
         markevery=slice(1, None),
-        label=wrapped(sentence_case(subject.short_name), 22, 1) if name else "The score",
+        label=_own_name(subject) if name else "The score",
     )
     if rival.net_benefit:
         axes.plot(*np.transpose([(0, risk), *rival.net_benefit]), color=ORANGE, linestyle="-.", label=name)
