@@ -15,15 +15,12 @@ from fedscore.report.drawing import (
     wrapped,
 )
 from fedscore.report.subject import Figure, Section, Subject, in_words
-from fedscore.scores.printing.layout import heading
 from fedscore.terms.grammar import digits
 from fedscore.validation.external.adapting import name_in
 from fedscore.validation.findings import Profile
 
 _CUT_OFFSETS = {">=": -0.5, "<": -0.5, ">": 0.5, "<=": 0.5, "min": 0.0, "max": 0.0}
 """How far to one side of a whole number a cut is drawn, by its operator."""
-_WORDS = "label", "unit"
-"""What the study supplies for a predictor, if a score from elsewhere does not."""
 _MOST_LINEAR_GROUPS = 5
 _SKEWED = 10
 """With more groups than that, the axis is logarithmic if the highest lies so many times above the median."""
@@ -45,10 +42,7 @@ def variables_section(subject: Subject) -> Section | None:
 
 def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
     own = name_in(subject.score.predictors, profile.name) or profile.name
-    declared, read = subject.score.predictors[own], subject.study.predictors[profile.name]
-    title = heading(
-        own, declared.model_copy(update={key: getattr(declared, key) or getattr(read, key) for key in _WORDS})
-    )
+    title = subject.heading(profile.name)
     quantity = wrapped(f"Observed {subject.quantity}" if subject.has_events else f"Mean {subject.quantity}", 30)
     caption = f"{'Observed' if subject.has_events else 'Mean'} {subject.quantity} by {title}."
     if profile.places:
