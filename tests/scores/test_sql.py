@@ -5,6 +5,7 @@ import re
 import sqlite3
 from contextlib import closing
 from decimal import Decimal
+from functools import reduce
 
 import duckdb
 import numpy as np
@@ -201,6 +202,16 @@ def test_arithmetic_at_its_limits(engine, term):
         totals = formula.totals({name: patients[name].to_numpy() for name in patients}, np.arange(len(patients)))
     expected = np.where(np.isfinite(totals), formula.results(totals)["risk"], np.nan)
     np.testing.assert_allclose(engine.run(formula, patients)["risk"].astype(float), expected, rtol=1e-11, atol=1e-300)
+
+
+def test_long_sums_and_deep_terms(engine):
+    deep = reduce(lambda inner, _: f"abs({inner}*0.9 - (a > 3))", range(12), "a")
+    table = {"kind": "table", "risks": {total: total / 100 for total in range(70)}}
+    score = make(
+        {deep: 1, " or ".join(f"a == {each}" for each in range(35)): 2}, {"a": {}}, "formula", link=table, scale=1
+    )
+    patients = pd.DataFrame({"a": [0, 2.5, 34, 100, 900]})
+    assert_same(engine.run(score, patients), score.tabulate(patients))
 
 
 def test_an_infinite_value_does_not_pass_for_a_false_test(engine):

@@ -1,14 +1,17 @@
 """Terms in SQL. What is undefined or too large for a double gives NULL, where an engine would stop the whole query."""
 
 import math
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
 
 from fedscore.scores.exports.sql.steps import Steps
 from fedscore.scores.shapes import is_test
+from fedscore.scores.structure.conditions import parts
 from fedscore.terms import Program, Term
 from fedscore.terms.grammar import digits
 
@@ -18,6 +21,8 @@ _CELL_LIMIT = 461
 """That of a cell, as a dialect's `number` reads it."""
 _CANCELLATION = 37
 """That of 2^53: how much smaller than its parts a sum can be, unless it is 0."""
+_DEEPEST = 5
+"""Brackets and cases within each other in an operand. SQL Server allows ten cases, and SQLite's parser little more."""
 
 
 @dataclass(frozen=True)
@@ -58,10 +63,10 @@ def literal(value: float) -> str:
     return digits(value) if float(value).is_integer() else Number.constant(value).sql
 
 
-def plus(*parts: Number) -> Number:
+def plus(*addends: Number) -> Number:
     """The sum, from left to right."""
-    least, most = min(part.least for part in parts), max(part.most for part in parts)
-    return Number(f"({' + '.join(part.sql for part in parts)})", least - _CANCELLATION, most + math.log(len(parts)))
+    least, most = min(part.least for part in addends), max(part.most for part in addends)
+    return Number(f"({' + '.join(part.sql for part in addends)})", least - _CANCELLATION, most + math.log(len(addends)))
 
 
 @dataclass
@@ -87,7 +92,9 @@ class Arithmetic:
             return value
         if term.op == "^" and term.args[1] == "2":
             return self._square(self.number(term.args[0]))
-        return self._operators[term.op](*map(self.number, term.args))
+        if term.op in ("+", "-"):
+            return self._sum(term)
+        return self._operators[term.op](*(self._shallow(self.number(arg)) for arg in term.args))
 
     def test(self, term: Term) -> str:
         """The term as a condition. A comparison with NULL is false, also under `not`."""
@@ -98,11 +105,11 @@ class Arithmetic:
             assert isinstance(value, Category)
             return value.among(term.levels)
         if term.op in ("and", "or"):
-            return f"({f' {term.op.upper()} '.join(map(self.test, term.args))})"
+            return f"({f' {term.op.upper()} '.join(map(self.test, parts(term, term.op)))})"
         if term.op == "not":
             return f"CASE WHEN {self.test(term.args[0])} THEN 1 ELSE 0 END = 0"
         start, compared = len(self._infinities), term.args if is_test(term) else (term,)
-        sides = [literal(arg.value) if arg.op == "number" else self.number(arg).sql for arg in compared]
+        sides = [literal(arg.value) if arg.op == "number" else self._shallow(self.number(arg)).sql for arg in compared]
         self.hidden_infinities += self._infinities[start:]
         return f" {term.op.replace('==', '=')} ".join(sides) if is_test(term) else f"COALESCE({sides[0]}, 1) <> 0"
 
@@ -125,8 +132,6 @@ class Arithmetic:
     @property
     def _operators(self) -> dict[str, Callable[..., Number]]:
         return {
-            "+": plus,
-            "-": lambda left, right: plus(left, _negative(right)),
             "negative": _negative,
             "abs": lambda operand: replace(operand, sql=f"ABS({operand.sql})"),
             "*": self.times,
@@ -139,6 +144,20 @@ class Arithmetic:
             "min": lambda left, right: self._either("<=", left, right),
             "max": lambda left, right: self._either(">=", left, right),
         }
+
+    def _sum(self, term: Term) -> Number:
+        """A run of + and -, in one pair of brackets however long it is."""
+        later = []
+        while term.op in ("+", "-"):
+            part = self._shallow(self.number(term.args[1]))
+            later.append(part if term.op == "+" else _negative(part))
+            term = term.args[0]
+        return plus(self._shallow(self.number(term)), *reversed(later))
+
+    def _shallow(self, operand: Number) -> Number:
+        """The operand, as a working column if it is nested deeply."""
+        depths = accumulate(1 if each in ("(", "CASE") else -1 for each in re.findall(r"[()]|CASE|END", operand.sql))
+        return replace(operand, sql=self._named(operand)) if max(depths, default=0) > _DEEPEST else operand
 
     def _square(self, operand: Number) -> Number:
         named = replace(operand, sql=self._named(operand))
