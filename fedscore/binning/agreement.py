@@ -21,6 +21,7 @@ from fedscore.scores.structure.rare_levels import rare_level_sentences
 from fedscore.study.bins import SMALL_CELL, BinCounts, Binning, PredictorBins
 from fedscore.study.level_order import plain_order
 from fedscore.study.study import Study
+from fedscore.study.weight_bounds import control_weight
 from fedscore.terms.grammar import digits
 
 _GAPS_SHARE = 0.25
@@ -108,8 +109,9 @@ def agree_binning(
         follow_up=counting.follow_up,
         curves=counting.curves,
         weighting=weighting,
+        control_weight=control_weight(study.max_weight) if allowance else None,
     )
-    notes += notes_on_weighting(weighting, binning.outcome.counts)
+    notes += notes_on_weighting(study, binning)
     rare = {name: rare_levels(study.predictors[name], counting.columns[name].counts, fewest) for name in allowed}
     return Agreement(
         binning, tuple(notes), {name: own for name, own in rare.items() if own and not (pooled or allowance)}

@@ -10,7 +10,7 @@ from fedscore.errors import RefusalError
 from fedscore.federation.query import Demands, Query
 from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.site import Site
-from fedscore.study.bins import Weighting
+from fedscore.study.bins import Binning, Weighting
 from fedscore.study.study import Study
 from fedscore.terms.grammar import significant
 
@@ -22,6 +22,8 @@ _FIGURES = 6
 
 _FEWEST_EFFECTIVE = 30
 """With fewer effective patients, a sandwich interval is well known to be too narrow."""
+_FEWEST_UNDER_NOISE = 100
+"""With fewer in a class of the outcome, a private study seldom finds a useful score."""
 
 
 class WeightTotals(NamedTuple):
@@ -74,8 +76,17 @@ def agree_weighting(study: Study) -> Procedure[Weighting | None]:
     return Weighting(mean=float(np.ldexp(mean, exponent)), totals=totals, squares=squares)
 
 
-def notes_on_weighting(weighting: Weighting | None, counts: tuple[int, ...]) -> Iterator[str]:
-    """A note if a few heavy weights rule the patients, or those of one class of the outcome. `counts` are by bin."""
+def notes_on_weighting(study: Study, binning: Binning) -> Iterator[str]:
+    """A note if a few heavy weights rule the patients, or if their bound leaves a private study little to go on."""
+    weighting, counts = binning.weighting, binning.outcome.counts
+    if study.weight and binning.noised and min(counts if study.outcome.codes else [sum(counts)]) < _FEWEST_UNDER_NOISE:
+        apart = study.outcome.kind == "binary" and not binning.control_weight
+        yield (
+            "Under privacy a patient counts as their weight over `max_weight`, which leaves little to go on here. Give "
+            "the lowest bound that the design allows"
+            + ", and for cases and controls one each, as in `{ event = 1, non_event = 50 }`" * apart
+            + "."
+        )
     if weighting is None:
         return
     patients = counts if len(weighting.totals) > 1 else (sum(counts),)

@@ -38,6 +38,7 @@ def init(
     ] = None,
     horizon: Annotated[list[float] | None, typer.Option(help="A time by which to give the risk.")] = None,
     unit: Annotated[str | None, typer.Option(help="The unit of the time, or of a continuous outcome.")] = None,
+    scale: Annotated[str | None, typer.Option(help="Fit a continuous outcome on the scale log or sqrt.")] = None,
     label: Annotated[str | None, typer.Option(help='What scores call the outcome, such as "death".')] = None,
     patient: Annotated[str | None, typer.Option(metavar="COL", help="The patient's id.")] = None,
     date: Annotated[str | None, typer.Option(metavar="COL", help="The date, for monitoring.")] = None,
@@ -80,6 +81,7 @@ def init(
         entry=entry,
         hazards=hazards,
         origin=origin,
+        scale=scale,
         censored=items(censored),
     )
     of_one = [text for text in missing or () if "=" in text]

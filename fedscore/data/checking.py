@@ -20,6 +20,7 @@ from fedscore.study.outcome import Declaration
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import MISSING_MARKERS
 from fedscore.study.study import Study
+from fedscore.study.weight_bounds import ClassBounds, bounds_text, row_bounds
 
 
 def check_cohort(study: Study, reading: Reading, measured: Reading | None = None) -> Cohort:
@@ -31,7 +32,7 @@ def check_cohort(study: Study, reading: Reading, measured: Reading | None = None
     entry = read_entry(reading, study.outcome, outcome, time)
     date = read_dates(reading.column(study.date)) if study.date else None
     patient = read_patients(reading.column(study.patient)) if study.patient else None
-    weight = read_weights(reading.column(study.weight), study.max_weight) if study.weight else None
+    weight = read_weights(reading.column(study.weight), study.max_weight, outcome) if study.weight else None
     cohort = Cohort(columns, outcome, time, patient, date, weight, entry)
     check_meaning(study, reading, cohort)
     reading.finish()
@@ -70,13 +71,16 @@ def read_entry(reading: Reading, declared: Declaration, status: Floats, time: Fl
     return entry
 
 
-def read_weights(column: Column, most: float | None) -> Floats:
+def read_weights(column: Column, most: float | ClassBounds | None, outcome: Floats) -> Floats:
     """Each row's sampling weight, trimmed at `most`. Faults go to the column's reading."""
     weights = _read_required(column)
     column.refuse(weights < 0, "is a negative weight")
-    if most and (trimmed := np.count_nonzero(weights > most)):
-        column.reading.note(f"{column.place}: {trimmed:,} of the weights are above `max_weight`, and count as {most:g}")
-    return weights.clip(max=most or np.inf)
+    if most is None:
+        return weights
+    bounds = row_bounds(most, outcome)
+    if trimmed := np.count_nonzero(weights > bounds):
+        column.reading.note(f"{column.place}: `max_weight` trims {trimmed:,} of the weights, to {bounds_text(most)}")
+    return np.minimum(weights, bounds)
 
 
 def _read_time(column: Column, declared: Declaration) -> Floats:

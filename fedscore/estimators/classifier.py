@@ -63,7 +63,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         tags.classifier_tags.multi_class = False
         return tags
 
-    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> Self:
         """Develop the score.
 
         Parameters
@@ -72,6 +72,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         y : column of shape (n_patients,)
             The outcome, with two classes and no missing value.
         $sites
+        $sample_weight
 
         Returns
         -------
@@ -96,7 +97,7 @@ class ScoreClassifier(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
             "event": labels[self._event],
             "non_event": labels[1 - self._event],
         }
-        return self._fit(X, sites, declared, (places == self._event).astype(float))
+        return self._fit(X, sites, declared, (places == self._event).astype(float), sample_weight=sample_weight)
 
     def predict_proba(self, X: Any, sites: Any = None) -> Floats:
         """Predict the probability of each class.

@@ -46,10 +46,14 @@ search : dict, optional
     Any other keys of a study file's `[search]` table, such as `{"required": ["age"]}`.
 outcome : dict, optional
     The outcome's `label`, `unit` and `thresholds` for net benefit, such as `{"label": "death", "thresholds": [0.1]}`.
+    `{"scale": "log"}` or `"sqrt"` fits a continuous outcome on that scale, and predicts its median in its own units.
 against : Score, str or Path, optional
     An existing score, to measure beside the out-of-fold or held-out predictions. It brings `evidence` with it.
 evidence : bool, default=False
     Also gather what a report shows: the regressions beside the front, calibration, thresholds and Table 1.
+max_weight : float or dict, optional
+    The most that a `sample_weight` counts for. A fit with `epsilon` needs it, and takes it as public. For cases and
+    controls, give one each, as in `{"event": 1, "non_event": 50}`.
 """,
     "attributes": """
 model_ : Score
@@ -82,6 +86,11 @@ X : data frame or array of shape (n_patients, n_predictors)
     "sites": """
 sites : column of shape (n_patients,), optional
     Each patient's hospital. By default all are from one.
+""",
+    "sample_weight": """
+sample_weight : column of shape (n_patients,), optional
+    Sampling weights: how many of the population each patient stands for, in any unit. Errors are then sandwich ones,
+    and a row of weight 0 is left out.
 """,
     "own_sites": """
 sites : column of shape (n_patients,), optional

@@ -3,6 +3,7 @@
 import inspect
 import warnings
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from fedscore.errors import FedscoreWarning, InputError
 from fedscore.estimators.columns import notes_on_codes, read_frame
 from fedscore.estimators.parameters import search_of, unused_parameters
 from fedscore.estimators.public_levels import note_on_levels, with_common_levels, without_other_levels
+from fedscore.estimators.sample_weights import read_sample_weight, with_copies_as_weights
 from fedscore.federation.local import LocalConsortium
 from fedscore.recalibration.own_score import own_score
 from fedscore.records import explained, suggestion
@@ -37,11 +39,12 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.spelling import listed
 from fedscore.study.study import Study
+from fedscore.study.weight_bounds import row_bounds
 from fedscore.terms import Term
 from fedscore.validation.external.existing import study_against
 
 _FLOATS = [np.float64, np.float32, np.float16]
-_OUTCOME_KEYS = "label", "unit", "thresholds"
+_OUTCOME_KEYS = "label", "unit", "thresholds", "scale"
 
 
 class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
@@ -65,6 +68,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         outcome: Mapping[str, Any] | None = None,
         against: Score | str | Path | None = None,
         evidence: bool = False,
+        max_weight: float | Mapping[str, float] | None = None,
     ) -> None:
         self.form = form
         self.max_size = max_size
@@ -81,6 +85,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.outcome = outcome
         self.against = against
         self.evidence = evidence
+        self.max_weight = max_weight
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -111,21 +116,34 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         time: Floats | None = None,
         *,
         entry: Floats | None = None,
+        sample_weight: Any = None,
     ) -> Self:
         """Fit to an outcome that is declared as in a study file, and coded as in a cohort."""
         frame = self._frame(X, fitting=True)
         check_consistent_length(frame, outcome)
         site_of, names = _read_sites(np.zeros(len(frame)) if sites is None else sites, frame)
-        study, read = self._study(frame, declared | _outcome_keys(self.outcome or {}, declared), len(names))
+        weight = None if sample_weight is None else read_sample_weight(sample_weight, len(frame))
+        if self.epsilon is None:
+            # Under privacy no row's part may rest on another row.
+            others = [each for each in (outcome, time, entry, site_of.astype(float)) if each is not None]
+            weight = with_copies_as_weights(frame, others, weight)
+        cohort = Cohort({}, outcome, time, weight=weight, entry=entry)
+        if weight is not None and not weight.all():
+            frame, cohort, site_of = frame[weight > 0], cohort.take(weight > 0), site_of[weight > 0]
+            present, site_of = np.unique(site_of, return_inverse=True)
+            names = [names[place] for place in present]
+        study, read = self._study(
+            frame, declared | _outcome_keys(self.outcome or {}, declared), len(names), weight is not None
+        )
         against = self.against if self.against is None or isinstance(self.against, Score) else load(self.against)
         on_against: list[str] = []
         if against:
             study = study_against(study, against, on_against.append)
         self._common_levels = {name: study.predictors[name] for name in read}
         frame, _ = without_other_levels(frame, self._common_levels)
-        from_zero, is_regression = None if study.outcome.entry else time, study.search.regression_only
+        from_zero, is_regression = None if study.outcome.entry else cohort.time, study.search.regression_only
         columns = read_frame(frame, study.predictors, self.predictors or {}, from_zero, is_regression=is_regression)
-        cohort = Cohort(columns, outcome, time, entry=entry)
+        cohort = _checked(study, replace(cohort, columns=columns))
         cohorts = {
             str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
         }
@@ -155,7 +173,9 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
-    def _study(self, frame: pd.DataFrame, declared: dict[str, Any], sites: int) -> tuple[Study, list[str]]:
+    def _study(
+        self, frame: pd.DataFrame, declared: dict[str, Any], sites: int, weighted: bool
+    ) -> tuple[Study, list[str]]:
         """The study that the parameters and the columns amount to, and the columns whose rare levels it leaves out."""
         described, given = describe_predictors(frame, self.predictors), self.predictors or {}
         for name in given:
@@ -172,10 +192,14 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         for key in ("column", "time", "entry"):
             while declared.get(key) in predictors:
                 declared = declared | {key: declared[key] + "_"}
+        keys = {"name": "score", "outcome": declared, "predictors": predictors, "search": search, "privacy": privacy}
+        if weighted:
+            weight = "sample_weight"
+            while weight in (*predictors, declared["column"]):
+                weight += "_"
+            keys |= {"weight": weight, "max_weight": self.max_weight}
         with explained(type(self).__name__):
-            study = Study.model_validate(
-                {"name": "score", "outcome": declared, "predictors": predictors, "search": search, "privacy": privacy}
-            )
+            study = Study.model_validate(keys)
         return study, read
 
     def _predictor(self, name: str, found: Predictor, declared: Mapping[str, Any]) -> dict[str, Any]:
@@ -267,6 +291,18 @@ def _outcome_keys(given: Mapping[str, Any], declared: Mapping[str, Any]) -> dict
         if declared.get(key) not in (None, value):
             raise InputError(f"{key}={declared[key]!r} contradicts {key!r} in `outcome`; give one of them")
     return dict(given)
+
+
+def _checked(study: Study, cohort: Cohort) -> Cohort:
+    """The cohort with its weights trimmed, if its outcomes suit the study's scale."""
+    if (scale := study.outcome.scale) and (least := cohort.outcome.min()) <= 0 and (least < 0 or scale == "log"):
+        raise InputError(f"y is {least:g} at its lowest, which has no place on the scale {scale!r}")
+    if cohort.weight is None or study.max_weight is None:
+        return cohort
+    bounds = row_bounds(study.max_weight, cohort.outcome)
+    if trimmed := np.count_nonzero(cohort.weight > bounds):
+        warnings.warn(f"`max_weight` trims {trimmed:,} of the weights.", FedscoreWarning, stacklevel=4)
+    return replace(cohort, weight=np.minimum(cohort.weight, bounds))
 
 
 def _read_sites(sites: Any, frame: pd.DataFrame) -> tuple[Integers, list[Any]]:

@@ -60,7 +60,7 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         tags.classifier_tags.poor_score = True
         return tags
 
-    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> Self:
         """Develop the score.
 
         Parameters
@@ -70,6 +70,7 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
             The grades: numbers, or an ordered category such as pandas' Categorical or polars' Enum. With
             `epsilon`, prefer the category: the numbers that occur are taken as public, however rare.
         $sites
+        $sample_weight
 
         Returns
         -------
@@ -95,7 +96,7 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
                 raise InputError("y holds text, which has no order; give numbers, an ordered Categorical or an Enum")
             warn(f"The grades are taken as {' < '.join(self.classes_)}.", FedscoreWarning, stacklevel=2)
         declared = {"kind": "ordinal", "column": column_name(y), "levels": list(map(as_text, self.grades_.tolist()))}
-        return self._fit(X, sites, declared, grades.astype(float))
+        return self._fit(X, sites, declared, grades.astype(float), sample_weight=sample_weight)
 
     def predict_proba(self, X: Any, sites: Any = None) -> Floats:
         """Predict the probability of each grade.
@@ -117,7 +118,10 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         0   0.1       0.2   0.7
         1   0.7       0.2   0.0
         """
-        by_grade = self._by_site(X, sites, lambda link, eta: cast(Grades, link).probabilities(eta))
+        fitted = self._by_site(X, sites, lambda link, eta: cast(Grades, link).probabilities(eta))
+        # A grade that only patients of weight 0 had is not among the score's.
+        by_grade, names = np.zeros((len(fitted), len(self.grades_))), list(map(as_text, self.grades_.tolist()))
+        by_grade[:, np.isin(names, cast(Grades, self.model_.link).grades)] = fitted
         return by_grade[:, np.argsort(self.grades_)]
 
     def predict(self, X: Any, sites: Any = None) -> NDArray[Any]:

@@ -75,6 +75,8 @@ def unused_parameters(given: Mapping[str, Any], study: Study, sites: int) -> Ite
         yield f"The `cuts` of {listed(cut)} have {on_form}."
     if study.outcome.thresholds and search.select == "best":
         yield '`thresholds` have no effect without folds; give `search={"select": "validated"}`.'
+    if given["max_weight"] is not None and not study.weight:
+        yield "`max_weight` has no effect without `sample_weight`."
     if not study.is_private and given["delta"] != DEFAULT_DELTA:
         yield "`delta` has no effect without `epsilon`: the fit is exact."
     if study.outcome.time and sites > 1 and search.baseline == "common":

@@ -40,7 +40,7 @@ class ScoreRegressor(RegressorMixin, ScoreEstimator):  # type: ignore[misc]
     Predicted progression: a card of ...
     """
 
-    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> Self:
         """Develop the score.
 
         Parameters
@@ -49,6 +49,7 @@ class ScoreRegressor(RegressorMixin, ScoreEstimator):  # type: ignore[misc]
         y : column of shape (n_patients,)
             The outcome, as numbers with no missing value.
         $sites
+        $sample_weight
 
         Returns
         -------
@@ -62,7 +63,9 @@ class ScoreRegressor(RegressorMixin, ScoreEstimator):  # type: ignore[misc]
         """
         y = one_column(y, "y")
         values = check_array(column_or_1d(y, warn=True), dtype=float, ensure_2d=False, input_name="y")
-        return self._fit(X, sites, {"kind": "continuous", "column": column_name(y)}, values)
+        return self._fit(
+            X, sites, {"kind": "continuous", "column": column_name(y)}, values, sample_weight=sample_weight
+        )
 
     def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the outcome.

@@ -13,6 +13,7 @@ from fedscore.arrays import Floats
 from fedscore.errors import InputError
 from fedscore.estimators.docstrings import with_shared_passages
 from fedscore.estimators.estimator import ScoreEstimator
+from fedscore.estimators.sample_weights import read_sample_weight
 from fedscore.estimators.survival_outcomes import read_follow_up
 from fedscore.outcomes.concordance import concordance, concordance_sums
 from fedscore.outcomes.delayed_follow_up import DelayedFollowUp
@@ -94,6 +95,7 @@ class ScoreSurvival(ScoreEstimator):
         outcome: Mapping[str, Any] | None = None,
         against: Score | str | Path | None = None,
         evidence: bool = False,
+        max_weight: float | Mapping[str, float] | None = None,
     ) -> None:
         super().__init__(
             form,
@@ -111,6 +113,7 @@ class ScoreSurvival(ScoreEstimator):
             outcome=outcome,
             against=against,
             evidence=evidence,
+            max_weight=max_weight,
         )
         self.horizon = horizon
         self.unit = unit
@@ -118,7 +121,7 @@ class ScoreSurvival(ScoreEstimator):
         self.hazards = hazards
         self.start = start
 
-    def fit(self, X: Any, y: Any, sites: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sites: Any = None, sample_weight: Any = None) -> Self:
         """Develop the score.
 
         Parameters
@@ -126,6 +129,7 @@ class ScoreSurvival(ScoreEstimator):
         $X
         $follow_up
         $sites
+        $sample_weight
 
         Returns
         -------
@@ -138,9 +142,8 @@ class ScoreSurvival(ScoreEstimator):
         {'pnodes': 0.056, 'progrec': -0.003, 'horTh=yes': -0.338}
         """
         declared, rows = read_follow_up(y, self._declared())
-        return self._fit(
-            X, sites, declared.model_dump(exclude_defaults=True), rows.outcome, rows.time, entry=rows.entry
-        )
+        keys = declared.model_dump(exclude_defaults=True)
+        return self._fit(X, sites, keys, rows.outcome, rows.time, entry=rows.entry, sample_weight=sample_weight)
 
     def predict(self, X: Any, sites: Any = None) -> Floats:
         """Predict the log hazard ratio, which rises with risk.
@@ -192,13 +195,15 @@ class ScoreSurvival(ScoreEstimator):
             return self._by_site(X, sites, lambda link, eta: link.predict(eta), partial(_by_one_horizon, place))
         return self._by_site(X, sites, lambda link, eta: list(link.columns(eta).values())[place])
 
-    def score(self, X: Any, y: Any) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Compute Harrell's concordance index over all pairs of these patients.
 
         Parameters
         ----------
         $X
         $follow_up
+        sample_weight : column of shape (n_patients,), optional
+            Sampling weights. A pair counts for the product of its two.
 
         Returns
         -------
@@ -213,7 +218,11 @@ class ScoreSurvival(ScoreEstimator):
         rows = read_follow_up(y, self._declared())[1]
         eta = self.predict(X)
         check_consistent_length(eta, rows.outcome)
-        follow_up = DelayedFollowUp(follow_up_times(rows), rows.outcome, None, entry_times(rows))
+        weights = None
+        if sample_weight is not None:
+            given = read_sample_weight(sample_weight, len(eta))
+            rows, eta, weights = rows.take(given > 0), eta[given > 0], given[given > 0] / given.mean()
+        follow_up = DelayedFollowUp(follow_up_times(rows), rows.outcome, weights, entry_times(rows))
         value = concordance(concordance_sums(*follow_up.placements(eta), 1)).value
         return np.nan if value is None else value
 

@@ -16,6 +16,7 @@ from fedscore.federation.query import Query
 from fedscore.federation.subsets import Subset, assign_folds
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
+from fedscore.study.weight_bounds import row_bounds
 
 
 def one_thread() -> Any:
@@ -32,7 +33,8 @@ def bounded_weights(study: Study, cohort: Cohort) -> Floats:
         return np.ones(len(cohort))
     if study.max_weight is None:
         raise RefusalError("the study gives its sampling weights no `max_weight`")
-    return np.asarray(np.nan_to_num(cohort.weight.clip(0, study.max_weight) / study.max_weight))
+    bounds = row_bounds(study.max_weight, cohort.outcome)
+    return np.asarray(np.nan_to_num(cohort.weight.clip(0, bounds) / bounds))
 
 
 class Site:

@@ -101,6 +101,10 @@ class Binary(Outcome):
     def rows(self) -> GradedRows:
         return GradedRows(self.binning.outcome.counts)
 
+    def linked(self, levels: Floats) -> tuple[float, Logistic]:
+        # Sampling by outcome moves only the intercept (Prentice and Pyke, Biometrika 1979).
+        return float(levels[0]) - math.log(self.binning.control_weight or 1), Logistic()
+
     def observed(self, cohort: Cohort, rows: Integers) -> Observed:
         return Observed(cohort.outcome[rows], self.weights(cohort, rows))
 

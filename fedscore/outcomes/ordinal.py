@@ -78,7 +78,9 @@ class Ordinal(Outcome):
         super().__init__(declared, binning)
         self._seen = np.flatnonzero(binning.outcome.counts)
         if len(self._seen) < 2:
-            raise InputError(f"every patient has the same {declared.column!r}, so nothing can be predicted")
+            raise InputError(
+                f"every patient has the same {declared.column!r}: with one class, nothing can be predicted"
+            )
         below = np.cumsum(self.class_totals[self._seen])
         thresholds = np.log(below[:-1] / (below[-1] - below[:-1]))
         self._main = int(np.abs(thresholds).argmin())

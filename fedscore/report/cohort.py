@@ -35,7 +35,11 @@ def cohort_section(subject: Subject) -> Section:
     if validation.overall and (scale := subject.score.link.scale_name):
         remarks.append(f"What was observed is a mean on the {scale} scale, turned back.")
     if validation.overall and subject.study.weight:
-        counted_by = "So are the counts" if subject.private else "The counts, and the shares that are missing, are not"
+        counted_by = (
+            "In a count, each weight is a share of its bound"
+            if subject.private
+            else "The counts, and the shares that are missing, are not"
+        )
         remarks.append(f"What was observed is weighted to the population that was sampled. {counted_by}.")
     if validation.overall and subject.study.outcome.levels:
         remarks.append("The event is to reach the grade in the title.")

@@ -1,6 +1,7 @@
 """What the report says of sampling weights, and of an outcome that is fitted on a log or a square-root scale."""
 
 from fedscore.report.subject import Subject
+from fedscore.study.weight_bounds import bounds_text
 
 
 def on_weights(subject: Subject) -> list[str]:
@@ -8,15 +9,15 @@ def on_weights(subject: Subject) -> list[str]:
     study = subject.study
     if not study.weight:
         return []
-    trimmed = f", up to {study.max_weight:g}" if study.max_weight else ""
+    trimmed = f", up to {bounds_text(study.max_weight)}" if study.max_weight else ""
     text = (
         f"Each patient counts by the sampling weight in the column {study.weight}{trimmed}, so the score and its "
         "figures are for the population that was sampled. "
     )
     if subject.private:
         text += (
-            f"Counts are sums of weights in units of {study.max_weight:g}, and so are lower than the numbers of "
-            "patients. Intervals take those counts as patients, which makes them wider than they need be."
+            "In a count, a patient's weight is taken as a share of that bound, so lighter patients count for less than "
+            "one. Intervals rest on those counts, which makes them wider than they need be."
         )
     else:
         text += (

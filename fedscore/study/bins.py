@@ -213,6 +213,9 @@ class Binning(Record):
     """In place of `follow_up`: one for the event, and with cause-specific hazards one for those that compete."""
     weighting: Weighting | None = None
     """Of an exact study with sampling weights. Every count above is of patients, whatever their weights."""
+    control_weight: float | None = None
+    """Of a private study that bounds cases' and controls' weights apart. Its totals count a case and a control alike,
+    although the control stands for so many times more patients."""
 
     @property
     def curve(self) -> RiskCurve:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 import tomlkit
-from pydantic import Field, PositiveFloat, ValidationInfo, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from fedscore.errors import InputError
 from fedscore.records import Record, explained, suggestion
@@ -21,6 +21,7 @@ from fedscore.study.search import Search
 from fedscore.study.spelling import listed, repeated
 from fedscore.study.time_units import spelt_unit, unknown_unit
 from fedscore.study.toml_limits import check_nesting
+from fedscore.study.weight_bounds import MaxWeight, control_weight
 
 CODE_KEYS = ("event", "non_event", "competing", "levels", "missing")
 
@@ -39,8 +40,9 @@ class Study(Record):
         The columns that hold each row's site, patient id and date.
     weight : str or None
         The column that holds each row's sampling weight.
-    max_weight : float or None
-        The most that a weight counts for. A private study with weights needs it.
+    max_weight : float, record or None
+        The most that a weight counts for, or for a yes/no outcome the most with the `event` and for a `non_event`. A
+        private study with weights needs it.
     outcome : Declaration
         The outcome's kind, column and codes.
     predictors : dict of str to Predictor
@@ -68,7 +70,7 @@ class Study(Record):
     patient: str | None = None
     date: str | None = None
     weight: str | None = None
-    max_weight: PositiveFloat | None = None
+    max_weight: MaxWeight | None = None
     table: Layout = Layout()
     measurements: Measurements | None = None
     outcome: Declaration
@@ -114,8 +116,11 @@ class Study(Record):
         if self.weight and self.is_private and not self.max_weight:
             raise ValueError(
                 "a private study with sampling weights needs `max_weight`, which bounds a patient's part in a sum: "
-                "give the largest weight that the sampling design allows"
+                "give the largest weight that the sampling design allows, or for cases and controls one each, as in "
+                "`max_weight = { event = 1, non_event = 50 }`"
             )
+        if control_weight(self.max_weight) and self.outcome.kind != "binary":
+            raise ValueError(f"`max_weight` is one number for a {self.outcome.kind} outcome")
         if self.weight and "weighted_squared_error" in self.search.objectives:
             raise ValueError("the objective 'weighted_squared_error' has weights of its own, and cannot take `weight`")
 

@@ -6,6 +6,7 @@ from fedscore.scores.score import Score
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.validation.findings import Instability
 from fedscore.validation.instability import instability
+from fedscore.validation.private.population import population_shares
 from fedscore.validation.queries import HISTOGRAM_EDGES
 
 
@@ -21,5 +22,6 @@ def instability_from_model(synthetic: SyntheticPatients, score: Score) -> Instab
     (modelled,) = model.effects.values(synthetic.drawn_on, synthetic.cohort.columns, synthetic.size)
     difference = 2 * model.error_variance + np.var(modelled - eta)
     heights = outcome.scale.heights(score.link.predict(outcome.centre + outcome.unit * eta), eta)
-    found, patients = np.unique(heights.clip(*HISTOGRAM_EDGES[[0, -1]]).round(3), return_counts=True)
+    found, places = np.unique(heights.clip(*HISTOGRAM_EDGES[[0, -1]]).round(3), return_inverse=True)
+    patients = np.bincount(places, population_shares(outcome.binning, synthetic.cohort.outcome))
     return instability(outcome, score, found, patients.astype(float), max(float(1 - difference / (2 * eta.var())), 0))

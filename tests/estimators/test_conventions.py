@@ -19,8 +19,8 @@ from fedscore.estimators.survival import ScoreSurvival
 class SurvivalOnOneColumn(ScoreSurvival):
     """scikit-learn's checks give one column of outcomes, which this reads as times."""
 
-    def fit(self, X, y):
-        return super().fit(X, _as_times(y))
+    def fit(self, X, y, sample_weight=None):
+        return super().fit(X, _as_times(y), sample_weight=sample_weight)
 
     def score(self, X, y):
         return super().score(X, _as_times(y))

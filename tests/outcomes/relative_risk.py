@@ -14,7 +14,7 @@ from fedscore.terms import parse
 
 
 class Log(Link):
-    kind: Literal["log"] = "log"
+    kind: Literal["relative"] = "relative"
 
     def predict(self, eta):
         return np.exp(np.minimum(eta, 0))

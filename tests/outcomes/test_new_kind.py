@@ -30,7 +30,7 @@ def registered(monkeypatch):
     monkeypatch.setitem(
         OUTCOME_KINDS, "relative risk", OutcomeKind("relative_risk:RelativeRisk", ("event", "non_event"))
     )
-    monkeypatch.setitem(LINKS, "log", resolve_name("relative_risk:Log"))
+    monkeypatch.setitem(LINKS, "relative", resolve_name("relative_risk:Log"))
 
 
 def study_of(form):
@@ -51,7 +51,7 @@ def test_a_kind_or_link_that_is_not_registered_is_refused():
     with pytest.raises(ValidationError, match="'relative risk' is none of"):
         Declaration(**OUTCOME)
     with pytest.raises(ValidationError, match="a link needs a `kind`, which is one of 'logistic'"):
-        Score(outcome="y", form="linear", link={"kind": "log"})
+        Score(outcome="y", form="linear", link={"kind": "relative"})
 
 
 @pytest.mark.usefixtures("registered")
@@ -74,7 +74,7 @@ def test_it_is_developed_reported_validated_and_monitored(form, tmp_path):
     study, unseen = study_of(form), patients(4500, 1)
     fedscore.develop(study, patients(2000, 0)).save(tmp_path / "developed")
     score = fedscore.load(tmp_path / "developed")
-    assert (score.form, score.link.kind, score.variables) == (form, "log", ["a", "b"])
+    assert (score.form, score.link.kind, score.variables) == (form, "relative", ["a", "b"])
     assert "Calibration" in (tmp_path / "developed" / "report.html").read_text(encoding="utf-8")
 
     validated = fedscore.validate(score, study, unseen)

@@ -33,7 +33,10 @@ def timed(random, eta, share):
 MODELS = {
     "binary": lambda random, eta: graded(random, eta, [1.5]),
     "ordinal": lambda random, eta: graded(random, eta, [-1, 0.5, 2]),
-    "continuous": lambda random, eta: (MeasuredRows(10, 2), Cohort({}, 10 + 2 * (eta + random.normal(size=COUNT)))),
+    "continuous": lambda random, eta: (
+        MeasuredRows(lambda value: (value - 10) / 2, lambda standard: 10 + 2 * standard),
+        Cohort({}, 10 + 2 * (eta + random.normal(size=COUNT))),
+    ),
     "survival": lambda random, eta: timed(random, eta, 1.0),
     "competing": lambda random, eta: timed(random, eta, 0.5),
 }

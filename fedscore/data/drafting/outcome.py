@@ -42,6 +42,7 @@ class OutcomeOptions:
     hazards: str | None = None
     origin: str | None = None
     censored: Sequence[str] = ()
+    scale: str | None = None
 
 
 def draft_outcome(reading: Reading, options: OutcomeOptions, missing: Sequence[str] = ()) -> Declaration | list[Doubt]:
@@ -71,7 +72,7 @@ def draft_outcome(reading: Reading, options: OutcomeOptions, missing: Sequence[s
     kind, codes = drafted
     with explained(column.place):
         given = {"kind": kind, "column": options.column, "time": options.time, "horizon": options.horizon}
-        given |= {"entry": options.entry, "hazards": options.hazards, "origin": options.origin}
+        given |= {"entry": options.entry, "hazards": options.hazards, "origin": options.origin, "scale": options.scale}
         declared = Declaration.model_validate(given | codes | {"unit": time_unit(reading, options)})
     chosen = "".join(f"; {key.replace('_', '-')}: {listed(values)}" for key, values in codes.items())
     flag = "--event" if "event" in codes else "--levels" if codes else "--kind"
@@ -120,7 +121,9 @@ def _refuse_idle_options(column: Column, options: OutcomeOptions) -> None:
 
 
 def _kind_and_codes(column: Column, values: list[str], options: OutcomeOptions) -> tuple[str, _Codes] | Doubt:
-    kind = options.kind or _kind(column, values, options)
+    kind = (
+        options.kind or ("continuous" if options.scale and not options.time else "") or _kind(column, values, options)
+    )
     if not kind:
         return Doubt(
             f"{column.place}: {listed(values)} may be kinds of event, grades or a measurement",

@@ -33,8 +33,6 @@ class Link(Record):
     """Whether it holds the `scatter` of outcomes around predictions, for prediction intervals."""
     interval_name: ClassVar[str] = "95% interval"
 
-    average: ClassVar[str] = "mean"
-    """Which average of like patients' outcomes a prediction is."""
     scale_name: ClassVar[str | None] = None
     """The scale on which a measurement is fitted, in words, unless that is its own."""
 

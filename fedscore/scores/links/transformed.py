@@ -17,7 +17,6 @@ class Transformed(Identity):
     """The linear predictor is a mean on another scale. Turned back it is a median, where errors there are symmetric."""
 
     additive = False
-    average = "median"
 
     def title(self, outcome: str, event: str | None = None) -> str:
         return super().title(f"median {outcome}")

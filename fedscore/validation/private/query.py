@@ -21,6 +21,7 @@ from fedscore.validation.private.cells.halves import Halves
 from fedscore.validation.private.cells.lifetimes import Lifetimes
 from fedscore.validation.private.cells.moments import Moments
 from fedscore.validation.private.cells.residual_bins import ResidualBins
+from fedscore.validation.private.population import population_shares
 from fedscore.validation.private.splits import NOWHERE, AnySplit, ByScore, standard_predictions
 
 _OFFSET_SHARE = 0.15
@@ -88,8 +89,13 @@ class NoisedTable(SummedQuery):
         group, stratum = self.groups.of(rows, eta, outcome), self.strata.of(rows, eta, outcome)
         counts = np.isfinite(eta) & (group != NOWHERE) & (stratum != NOWHERE)
         entries = self.cells.entries(rows, group, outcome.standardised(rows.outcome) - level - eta)
+        shares = population_shares(known.context.binning, rows.outcome)
+        if not isinstance(self.cells, Classes | Halves):
+            # Counts by class are weighted once they are released, so that the noise does not swamp the cases.
+            entries = [(cell, shares * value) for cell, value in entries]
         if self.centres:
-            entries.append((group, ((eta - np.take(self.centres, group)) / np.take(self.reaches, group)).clip(-1, 1)))
+            apart = (eta - np.take(self.centres, group)) / np.take(self.reaches, group)
+            entries.append((group, shares * apart.clip(-1, 1)))
         lines = list(zip(self._histograms, entries, strict=True))
         return Cells(
             tuple(self.strata.count * each.size for each in self._histograms),

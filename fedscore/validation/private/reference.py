@@ -13,6 +13,7 @@ from fedscore.data.cohort import Cohort
 from fedscore.outcomes import Outcome
 from fedscore.scores.score import Score
 from fedscore.validation.grouping import runs
+from fedscore.validation.private.population import population_shares
 from fedscore.validation.private.splits import places, standard_predictions
 
 POINTS = 4
@@ -46,7 +47,12 @@ class Reference:
         """From public synthetic patients."""
         eta = standard_predictions(outcome, score, synthetic)
         residuals = outcome.standardised(synthetic.outcome) - eta
-        return cls(np.sort(eta[np.isfinite(eta)]).round(9), max(math.sqrt(np.nanmean(residuals**2)), _LEAST_SCALE))
+        order = np.argsort(eta)[: np.isfinite(eta).sum()]
+        # Oversampled patients are thinned out evenly.
+        reached = np.floor(population_shares(outcome.binning, synthetic.outcome[order]).cumsum())
+        return cls(
+            eta[order][np.diff(reached, prepend=0) > 0].round(9), max(math.sqrt(np.nanmean(residuals**2)), _LEAST_SCALE)
+        )
 
     def shares(self, edges: Sequence[float]) -> Floats:
         """The share of the patients in each group."""

@@ -19,6 +19,7 @@ from fedscore.validation.findings import Group
 from fedscore.validation.private.bootstrap import Bootstrap, Noised, estimates, ratio, shrunk_mean
 from fedscore.validation.private.cells.cells import MeasuringCells, Outcomes
 from fedscore.validation.private.planning import Plan, deciding_patients, plan_table
+from fedscore.validation.private.population import class_weights
 from fedscore.validation.private.query import NoisedTable, SiteAdjustment
 from fedscore.validation.private.reference import Reference
 from fedscore.validation.private.splits import AnySplit, ByScore
@@ -129,7 +130,11 @@ class Table:
         """The linear predictors that stand for each group: the expected ones, moved to the group's measured mean."""
         centres, spreads = self.expected.mean(axis=1), self.expected.std(axis=1)
         prior = _CENTRE_PRIOR * spreads / self.reaches + _LEAST_CENTRE_PRIOR
-        means = centres + self.reaches * shrunk_mean(self.noised[-1], self.outcomes.patients[0], prior, self._bootstrap)
+        patients = self.outcomes.patients[0] / class_weights(self.measuring.context.binning).max()
+        means = centres + self.reaches * shrunk_mean(self.noised[-1], patients, prior, self._bootstrap)
+        if self.measuring.context.binning.control_weight:
+            # A group's mean rests on its controls, who may be fewer than its cases.
+            means += self._bootstrap.errors(spreads**2 / patients.clip(1))
         stretch = np.ones(len(centres))
         for end, side in ((0, -1), (-1, 1)) if self.edges else ():
             moved = ratio(side * (means[0, end] - self.edges[end]), side * (centres[end] - self.edges[end]))
@@ -154,7 +159,7 @@ class Table:
     @property
     def patients(self) -> int:
         """How many there are, with the noise."""
-        return max(round(float(self.outcomes.patients[0].sum())), 0)
+        return max(round(float(self.outcomes.counted.sum())), 0)
 
     def only(self, *, sampling: bool = False, noise: bool = False) -> "Table":
         """The same table, whose replicates have one source of error."""
@@ -173,7 +178,7 @@ class Table:
         """Some of its groups as one, as it is shown. No count is shown as less than none, or more than all."""
         outcome, outcomes, own = self.measuring.context.outcome, self.outcomes, list(places)
         patients, sizes = outcomes.patients[:, own].sum(axis=1), outcomes.patients[0, own].clip(1e-9)
-        count = max(round(float(patients[0])), 0)
+        count = max(round(float(outcomes.counted[own].sum())), 0)
         return Group(
             label=label,
             patients=count,

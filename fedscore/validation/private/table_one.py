@@ -17,6 +17,7 @@ from fedscore.validation.outcome_split import OutcomeSplit
 from fedscore.validation.private.cells.halves import Halves
 from fedscore.validation.private.columns import column_split, shown_strata
 from fedscore.validation.private.planning import deciding_patients
+from fedscore.validation.private.population import class_weights
 from fedscore.validation.private.query import NoisedTable
 from fedscore.validation.subgroups import Strata, thirds
 from fedscore.validation.table_one import ALL, decimals, described_predictors, rounded_shares
@@ -54,14 +55,18 @@ def private_table_one(
 ) -> TableOne:
     """The table, whose columns add up to the `overall` counts. Shares are among the patients who have a value."""
     binned, counted = context.binning.predictors, {strata.name: (strata, counts) for strata, counts in tables}
-    rows = []
+    # A private case-control study's census is of the sample, and says nothing of the population.
+    rows, from_census = [], not context.binning.control_weight
     for name in (name for name in described_predictors(context, score) if name in binned):
         spread, groups = binned[name].spread, binned[name].groups
-        summary = Summary() if groups else _quartiles(context, name)
+        summary = _quartiles(context, name) if from_census and not groups else Summary()
         if name in counted:
             strata, counts = counted[name]
             levels, sides = strata.labels[: len(strata.measured)], counts[:, : len(strata.measured)]
-            everyone, apart = sides.sum(axis=0), [Summary(shares=_shares(side)) for side in sides]
+            everyone = (class_weights(context.binning)[:, None] * sides).sum(axis=0)
+            apart = [Summary(shares=_shares(side)) for side in sides]
+        elif not from_census:
+            continue
         else:
             by_level = dict(zip(binned[name].variable.all_levels, spread.counts, strict=False))
             levels, apart = list(map(", ".join, groups)), [Summary()] * (2 * bool(tables))

@@ -22,6 +22,7 @@ from fedscore.federation.privacy.noise import simulated_source
 from fedscore.federation.query import Demands
 from fedscore.federation.site import Site
 from fedscore.queries import QUERIES
+from fedscore.study.weight_bounds import ClassBounds
 from fedscore_simulations.simulate import Simulation
 
 NUMBERS = [0.0, -1.0, 0.5, 40.0, -800.0, 1e9, -1e17, 1e154, 1e308, -1e308, 5e-324]
@@ -43,6 +44,8 @@ TERMS = [
 LINKS = [
     {"kind": "logistic"},
     {"kind": "identity"},
+    {"kind": "log"},
+    {"kind": "sqrt", "range": [0, 50]},
     {"kind": "hazards", "horizons": [3], "event_free": [0.5], "competing": True},
     {"kind": "grades", "grades": ["0", "1", "2"], "thresholds": [0, 1], "main": "1"},
 ]
@@ -159,10 +162,16 @@ class Neighbours:
                 odd = generator.random(len(values)) < chance
                 values[odd] = generator.choice(OUTLANDISH, odd.sum())
         share = {"all": 0.5, "training": 0.1, "held-out": 0.9}[example.query.part]
-        return cls(cohort, (generator.random(patient.max() + 1) < share)[patient], patient == 0)
+        held_out = (generator.random(patient.max() + 1) < share)[patient]
+        if generator.random() < 0.3:
+            cohort = replace(cohort, weight=generator.choice([*OUTLANDISH, 2.0, 7.0, 7.0], len(cohort)))
+        return cls(cohort, held_out, patient == 0)
 
     def site(self, example, rows, kept):
-        site = Site("a", self.cohort.take(rows), example.study, 0, self.held_out[rows])
+        most = ClassBounds(event=2, non_event=7) if len(self.cohort) % 2 else 7.0
+        weighting = {"weight": "w", "max_weight": most if example.study.outcome.kind == "binary" else 7.0}
+        study = example.study if self.cohort.weight is None else example.study.model_copy(update=weighting)
+        site = Site("a", self.cohort.take(rows), study, 0, self.held_out[rows])
         site.kept = dict(kept)
         return site
 

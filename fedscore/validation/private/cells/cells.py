@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.outcomes import Outcome
@@ -32,6 +34,11 @@ class Outcomes(ABC):
     patients: Floats
     events: Floats | None = None
     """As they were released, with no weights and no replicates."""
+
+    @property
+    def counted(self) -> Floats:
+        """Each group's patients, likewise."""
+        return np.asarray(self.patients[0])
 
     @abstractmethod
     def observed(self, points: Floats) -> Floats:

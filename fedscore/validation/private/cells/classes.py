@@ -16,6 +16,7 @@ from fedscore.validation.private.bootstrap import Bootstrap, Figures, Noised, sh
 from fedscore.validation.private.calibration_line import LOGISTIC, fit_line
 from fedscore.validation.private.cells.cells import Entries, Histogram, MeasuringCells, Outcomes
 from fedscore.validation.private.pairs import grouped_concordance, ordered_pairs
+from fedscore.validation.private.population import class_weights
 from fedscore.validation.private.risk_figures import led_by, risk_figures
 
 
@@ -43,11 +44,17 @@ class ClassCounts(Outcomes):
     """Replicates of the patients in each group and class."""
 
     def __init__(self, counts: Floats, sd: float, outcome: Outcome, is_event: Floats) -> None:
-        self._counts, self._graded = counts, bool(outcome.declared.levels)
-        self._sd = sd * math.sqrt(counts.shape[2] / 4)
+        weights, self._counted = class_weights(outcome.binning), counts[0].sum(axis=1)
+        self.events = counts[0] @ counts_as_event(outcome)
+        self._counts = counts = counts * weights
+        self._graded = bool(outcome.declared.levels)
+        self._sd = sd * weights.max() * math.sqrt(counts.shape[2] / 4)
         """Of the noise in a group's events less those expected, at a risk of a half."""
         self.patients, self._had = counts.sum(axis=2), counts @ is_event
-        self.events = self._had[0]
+
+    @property
+    def counted(self) -> Floats:
+        return np.asarray(self._counted)
 
     def observed(self, points: Floats) -> Floats:
         return self._had
