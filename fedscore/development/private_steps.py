@@ -1,6 +1,6 @@
 """The steps of a private study: a few noised totals give synthetic patients, and the search runs on those."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
 
@@ -16,14 +16,17 @@ from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Consortium, Procedure, both, metered, together
 from fedscore.federation.subsets import EVERYONE
 from fedscore.scores.front import Member
+from fedscore.scores.performance import Estimate
 from fedscore.scores.score import Score
 from fedscore.search.budgets import NULL, Budget
 from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.synthesis.calibration import calibrate_scores, levelled, with_scatter_of
-from fedscore.synthesis.modelling import ON_TRAINING_ALONE, model_patients
+from fedscore.synthesis.causes import refit_competing, with_competing
+from fedscore.synthesis.modelling import COMPETING_SHARE, ON_TRAINING_ALONE, model_patients
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.redevelopment import instability_from_model
+from fedscore.terms import Term
 from fedscore.validation.evidence import Fields
 from fedscore.validation.external.external_models import ExternalModel
 from fedscore.validation.external.private_procedure import survey_existing
@@ -138,11 +141,12 @@ class PrivateSteps(Steps):
         if self._validated:
             members, evidence = self._run(context, self._measure(context, members, final), "Validating")
         scores = {final: members[final].score} | {budget: each.score for budget, each in members.items()}
+        competing: list[Score] = []
         if scores[final].terms:
-            refitting = refit_score(synthetic, scores[final], self._found.scores[final].points, self._for_refit)
-            scores[final], evidence["weights"] = self._run(context, refitting, "Refitting")
+            refitting = self._refit(scores[final], self._found.scores[final].points)
+            (scores[final], evidence["weights"]), competing = self._run(context, refitting, "Refitting")
         described, evidence_on_all = self._run(
-            context, self._calibrate_and_describe(list(scores.values())), "Calibrating"
+            context, self._calibrate_and_describe(list(scores.values()), competing), "Calibrating"
         )
         scores, evidence = dict(zip(scores, described, strict=True)), evidence | evidence_on_all
         if (overall := evidence.get("overall")) and (gain := members[final].gain):
@@ -158,7 +162,8 @@ class PrivateSteps(Steps):
         measured = [budget for budget, each in members.items() if each.score.terms]
         if not measured:
             return dict(members), {}
-        scores, synthetic = [members[budget].score for budget in measured], self._synthetic
+        synthetic = self._synthetic
+        scores = [with_competing(synthetic, members[budget].score) for budget in measured]
         keeping = (
             [keep_site_levels(synthetic.real, self._for_levels, synthetic.cohort, scores)] if self._for_levels else []
         )
@@ -182,13 +187,33 @@ class PrivateSteps(Steps):
             budget: members[budget].model_copy(update={"cross_validation": own}) for budget, own in updated
         }, evidence
 
-    def _calibrate_and_describe(self, scores: list[Score]) -> Procedure[tuple[list[Score], Fields]]:
+    def _refit(
+        self, score: Score, points: Sequence[tuple[Term, int]]
+    ) -> Procedure[tuple[tuple[Score, dict[str, Estimate]], list[Score]]]:
+        """The refitted score with its rows' weights; and its competing part, if it has one."""
+        others = [each for each in [self._synthetic.competing] if each]
+        share = COMPETING_SHARE * len(others)
+        return both(
+            refit_score(self._synthetic, score, points, self._for_refit * (1 - share)),
+            together(refit_competing(each, score, self._for_refit * share) for each in others),
+        )
+
+    def _calibrate_and_describe(
+        self, scores: list[Score], competing: list[Score]
+    ) -> Procedure[tuple[list[Score], Fields]]:
         """The scores as they are published, and the patients by the first of them."""
         synthetic, allowance = self._synthetic, self._for_calibration
         describes = self.compare or synthetic.real.outcome.link_type.has_scatter
         if not describes:
             allowance = replace(allowance, rho=allowance.rho + self._for_description.rho)
-        scores = yield from calibrate_scores(synthetic, scores, allowance, like=self._calibrated)
+        share = COMPETING_SHARE * len(competing)
+        scores, parts = yield from both(
+            calibrate_scores(synthetic, scores, allowance * (1 - share), like=self._calibrated),
+            together(
+                calibrate_scores(synthetic.competing or synthetic, [each], allowance * share) for each in competing
+            ),
+        )
+        scores = [with_competing(synthetic, each, parts[0][0] if parts else None) for each in scores]
         if not describes:
             return scores, {}
         first, fields = yield from describe_patients(synthetic.real, self._for_description, synthetic.cohort, scores[0])

@@ -6,7 +6,7 @@ from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar
 
 from fedscore.outcomes import outcome_class
-from fedscore.study.bins import Binning
+from fedscore.study.bins import Binning, RiskCurve
 from fedscore.study.study import Study
 
 
@@ -23,6 +23,10 @@ class StudyContext:
         context = copy(self)
         context.outcome = self.outcome.of_cause(cause)
         return context
+
+    def with_curve(self, curve: RiskCurve) -> "StudyContext":
+        """The context of a private study in which this is the curve of the event that is modelled."""
+        return StudyContext(self.study, self.binning.model_copy(update={"curves": (curve,)}))
 
     def within(self, names: Container[str]) -> "StudyContext":
         """The context with only some of the predictors. Their terms are standardised just as before."""

@@ -12,6 +12,7 @@ from fedscore.federation.privacy.bounded import HELD_OUT_ONE_IN, Part
 from fedscore.federation.query import Query
 from fedscore.federation.rounds import Procedure
 from fedscore.outcomes.row_models import Nuisance
+from fedscore.study.bins import RiskCurve
 from fedscore.synthesis.allocation import allocate
 from fedscore.synthesis.basis import Basis
 from fedscore.synthesis.dependence import Dependence, draw_predictors, measure_dependence
@@ -105,6 +106,11 @@ class AdditiveFit:
         if len(basis) > len(self.population.basis):
             self.population = replace(self.population, basis=basis)
             self.posterior = Posterior.of(self.population, self.measurements, self.posterior.weights, self.dispersion)
+
+    def rebase(self, curve: RiskCurve) -> None:
+        """Go on with another baseline hazard."""
+        self.context = self.context.with_curve(curve)
+        self.population = replace(self.population, context=self.context)
 
     def trends(self) -> dict[str, float]:
         """For each number and ordered category: the z-score of its effect's first shape, positive if that rises."""

@@ -17,8 +17,8 @@ _SCREENING, _DEPENDENCE, _GRADIENTS = 0.2, 0.16, (0.14, 0.2, 0.3)
 """Shares of the allowance: for the first gradient, for the correlations, and for each later gradient."""
 ON_TRAINING_ALONE = 1 - _DEPENDENCE
 """The share that the held-out patients do not pay, since the correlations are measured on everyone."""
-_BASELINE = 0.15
-"""Of the gradients' shares, for measuring the baseline hazard again, where the census's is not a baseline."""
+_BASELINE = 0.2
+"""Of the gradients' shares, where the census gives no baseline hazard: to measure one before and after them."""
 COMPETING_SHARE = 0.3
 """With cause-specific hazards, of each step's allowance, for the competing events. They move a risk less."""
 _CHOICES = 0.25
@@ -35,10 +35,9 @@ def model_patients(
     """The model that synthetic patients are drawn from, and the z-score of each ordered predictor's trend."""
     if len(curves := context.binning.curves or ()) < 2:
         return (yield from _model_event(context, allowance, seed, sites, holding_out))
-    of_competing = StudyContext(context.study, context.binning.model_copy(update={"curves": curves[1:]}))
     (model, trends), (competing, _) = yield from both(
         _model_event(context, allowance * (1 - COMPETING_SHARE), seed, sites, holding_out),
-        _model_event(of_competing, allowance * COMPETING_SHARE, seed, sites, holding_out),
+        _model_event(context.with_curve(curves[1]), allowance * COMPETING_SHARE, seed, sites, holding_out),
     )
     competing = competing.model_copy(update={"curve": competing.curve or curves[1]})
     return model.model_copy(update={"competing": competing}), trends
@@ -57,12 +56,15 @@ def _model_event(
     first, second, third = (allowance * (share * (1 - moved)) for share in _GRADIENTS)
     yield from fit.screen(allowance * _SCREENING)
     yield from fit.learn_dependence(allowance * _DEPENDENCE)
+    for_baseline = allowance * (moved * sum(_GRADIENTS) / 2)
+    if moved:
+        fit.rebase((yield from measure_baseline(fit, for_baseline)))
     yield from fit.step(first)
     fit.widen(with_offspring(fit.population, fit.posterior, (), random))
     proposed = yield from _step_with_choices(fit, second, seed, sites)
     fit.widen(with_offspring(fit.population, fit.posterior, proposed, random))
     yield from fit.step(third)
-    curve = (yield from measure_baseline(fit, allowance * (moved * sum(_GRADIENTS)))) if moved else None
+    curve = (yield from measure_baseline(fit, for_baseline)) if moved else None
     posterior, basis = fit.posterior, fit.population.basis
     model = SyntheticModel(
         effects=basis.features(posterior.weights),

@@ -58,7 +58,7 @@ class SyntheticPatients:
     def __init__(self, real: StudyContext, model: SyntheticModel, seed: int, drawn_on: Binning | None = None) -> None:
         """`drawn_on` is the binning that the model was fitted on, if the study has since dropped predictors."""
         if model.curve:
-            real = StudyContext(real.study, real.binning.model_copy(update={"curves": (model.curve,)}))
+            real = real.with_curve(model.curve)
         self.real, self.model, self._seed = real, model, seed
         self.drawn_on = drawn_on or real.binning
 

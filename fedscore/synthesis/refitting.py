@@ -30,6 +30,8 @@ _HELD_OUT_ERROR = 0.25
 """How far everyone's estimate lies from that of the training patients, in sampling variances."""
 _MODEL_ERROR = 0.02
 """How far the synthetic patients put a standardised weight out, as a share of the linear predictor's spread."""
+_MOVING_BASELINE_ERROR = 0.12
+"""The same where their model was fitted while its baseline hazard was still being measured."""
 _LEAST_VARIANCE_RATIO = 0.2
 """Of a combination of terms among the real patients to that among the synthetic ones, however the noise has fallen."""
 
@@ -62,8 +64,9 @@ def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowan
     inverse, sampling = fit.inverse_and_sampling(at_start, products.total, allowance * _HESSIAN)
 
     # How far everyone's estimate may lie from the start. The constant is free.
+    model_error = _MOVING_BASELINE_ERROR if synthetic.model.curve else _MODEL_ERROR
     prior = (synthetic.model.noise_ratio + _HELD_OUT_ERROR) * sampling
-    prior += np.diag([1, *[_MODEL_ERROR**2 * np.var(fit.eta)] * len(start.terms)])
+    prior += np.diag([1, *[model_error**2 * np.var(fit.eta)] * len(start.terms)])
     early, early_noise = inverse @ early_total.total, first.variance * inverse @ inverse.T
     step = prior @ np.linalg.solve(prior + early_noise, early)
     late, late_noise = (

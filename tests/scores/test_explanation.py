@@ -107,8 +107,12 @@ def test_the_range_is_that_of_every_completion(score, patients):
     completions = itertools.product(np.linspace(0, 20, 201), [True, False], score.predictors["class"].all_levels)
     predicted = score.predict(pd.DataFrame(completions, columns=["N", "risk", "class"]).assign(**known))
     explained = score.explain(known)
-    ends = explained.at(explained.possible.low), explained.at(explained.possible.high)
-    assert ends == pytest.approx((predicted.min(), predicted.max()), rel=1e-3)
+    low, high = (explained.at(*each) for each in explained.ends)
+    if score.link.needs_competing:
+        # No one patient need have the lowest total together with the highest competing one.
+        assert predicted.min() - 0.1 < low <= predicted.min() + 1e-9 and predicted.max() - 1e-9 <= high
+    else:
+        assert (low, high) == pytest.approx((predicted.min(), predicted.max()), rel=1e-3)
 
 
 def test_a_predictor_with_no_range_leaves_the_prediction_open():

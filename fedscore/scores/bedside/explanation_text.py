@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from fedscore.scores.bedside.explanation import Crossing, Explanation
 from fedscore.scores.bedside.possibilities import MOST_CHANGES, PossibleTotals, largest_bounded
 from fedscore.scores.printing.document import Block, Table
@@ -27,8 +25,9 @@ def result_sentences(explained: Explanation) -> list[str]:
     score, sentences = explained.score, []
     if explained.total is None:
         return []
-    results = score.link.columns(score.linear_predictor(np.array([explained.total])))
-    shown = {name: score.link.shown(values[0]) for name, values in results.items()}
+    results = explained.results(explained.total)
+    totals = {"points", "competing_points"} - {score.link.quantity}
+    shown = {name: score.link.shown(value) for name, value in results.items() if name not in totals}
     text = f"{score.gives}: {shown.pop(score.link.quantity)}"
     if ends := explained.interval:
         text += f" ({score.link.interval_name} {' to '.join(map(score.link.shown, ends))})"
@@ -59,22 +58,33 @@ def _items(explained: Explanation) -> Table:
             ("constant", "", "", f"{score.intercept:.3f}"),
             ("x", "", "", x),
         ]
-    return Table(rows, "<<<>", "sum")
+    if not score.link.needs_competing:
+        return Table(rows, "<<<>", "sum")
+    second, total = score.competing_sum, explained.competing_total
+    cells = [_amount(second, each.competing) for each in explained.contributions]
+    if score.has_points:
+        cells = ["competing", *cells, _amount(second, total)]
+    else:
+        z = "?" if total is None else f"z = {second.intercept + second.scale * total:.3f}"
+        cells = ["to competing", *cells, f"{second.intercept:.3f}", z]
+    return Table([(*row, cell) for row, cell in zip(rows, cells, strict=True)], "<<<>>", "sum")
 
 
 def _possible(explained: Explanation, possible: PossibleTotals) -> list[Block]:
     score, ends = explained.score, (possible.low, possible.high)
     largest = math.inf if score.has_points else largest_bounded(score, possible.swings)
     spans = [f"the total could be {' to '.join(_amount(score, end) for end in ends)}"] if score.has_points else []
-    unclipped = (end for end in ends if explained.at(end) == score.intercept + score.scale * end)
+    unclipped = (
+        end for end, other in explained.ends if explained.at(end, other) == score.intercept + score.scale * end
+    )
     if score.link.additive and any(abs(end) > largest for end in unclipped):
         spans.append(f"the {score.link.quantity} could be anything")
     elif score.link.quantity != "points":
-        low, high = sorted(map(explained.at, ends))
+        low, high = sorted(explained.at(*each) for each in explained.ends)
         spans.append(f"the {score.link.quantity} could be {score.link.shown(low)} to {score.link.shown(high)}")
     swings = {label_of(name, score.predictors): swing for name, swing in possible.swings.items()}
     text = f"With {', '.join(swings)} unknown, {' and '.join(spans)}."
-    bands = list(dict.fromkeys(band.name for end in ends if (band := explained.band_at(end))))
+    bands = list(dict.fromkeys(band.name for each in explained.ends if (band := explained.band_at(*each))))
     if bands:
         text += (
             f" The band could be {bands[0]} to {bands[1]}." if bands[1:] else f" The band is {bands[0]} in any case."
