@@ -63,8 +63,8 @@ class _Reader:
             level: [self._among(self.word, _cases(words))] for level, words in spellings.items()
         }
         spellings[None], tests[None] = self.each.missing_spellings, [self._is_missing()]
-        for level, test in self._numeral_tests(spellings):
-            tests[level].append(test)
+        for meant, test in self._numeral_tests(spellings):
+            tests[meant].append(test)
         missing = " OR ".join(tests.pop(None))
         cases = [f"WHEN {self._among(self.text, [level])} THEN {place}" for place, level in enumerate(levels)]
         cases += [
