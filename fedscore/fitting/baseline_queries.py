@@ -6,7 +6,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, NamedSums, stacked
 from fedscore.federation.site import Site
-from fedscore.fitting.predictions import AboutPredictions, OutcomeTotals, linear_predictors, placed
+from fedscore.fitting.predictions import AboutPredictions, OutcomeTotals, placed
 
 
 class Shapes(NamedTuple):
@@ -31,8 +31,10 @@ class HazardShapeSums(AboutPredictions[Shapes]):
 
     def answer(self, site: Site) -> Shapes:
         outcome = self.outcome(site)
-        rows, lines = linear_predictors(site, self.predictions)
-        sums = [outcome.shape_sums(site.cohort, rows, eta, self.own_slope) for eta in lines]
+        rows = site.rows(*(scored.subset for scored in self.predictions))
+        sums = [
+            outcome.shape_sums(site.cohort, line.grouped(), self.own_slope) for line in placed(site, self.predictions)
+        ]
         short = outcome.stops_short(site.cohort, rows)
         return Shapes(stacked(sums), np.array(len(rows) > 0, float), np.array(short, float))
 

@@ -11,6 +11,7 @@ from fedscore.federation.site import Site
 from fedscore.fitting.scored import Predictions, demands_of
 from fedscore.outcomes.hazard_projection import HazardShape
 from fedscore.outcomes.outcome import Outcome, Predicted
+from fedscore.scores.batch import Scores
 
 _LARGEST_PREDICTION = 40.0
 """No prediction counts as further out than this, in standard units, so that one wild value cannot overflow a sum."""
@@ -44,16 +45,19 @@ class Placed(NamedTuple):
     """Where the prediction lies on the scale of `HISTOGRAM_EDGES`."""
     shape: HazardShape | None = None
     among: tuple[Predicted, Integers] | None = None
+    by_cause: Floats | None = None
 
     def take(self, places: Integers) -> "Placed":
         """Some of the patients."""
         own = self.rows[places], self.eta[places], self.value[places], self.height[places]
-        return Placed(*own, self.shape, (self.grouped(), places))
+        return Placed(
+            *own, self.shape, (self.grouped(), places), None if self.by_cause is None else self.by_cause[:, places]
+        )
 
     def grouped(self, edges: tuple[float, ...] = ()) -> Predicted:
         """The patients in groups that start at these heights."""
         group = np.searchsorted(edges, self.height, side="right")
-        return Predicted(self.rows, self.eta, self.value, group, len(edges) + 1, self.shape, self.among)
+        return Predicted(self.rows, self.eta, self.value, group, len(edges) + 1, self.shape, self.among, self.by_cause)
 
 
 def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
@@ -65,7 +69,18 @@ def placed(site: Site, predictions: Predictions) -> Iterator[Placed]:
         pieces = zip(predictions, np.split(eta, ends[:-1]), strict=True)
         value = np.concatenate([outcome.predicted(scored.scores[line].link, piece) for scored, piece in pieces])
         height = outcome.scale.heights(value, eta)
-        yield Placed(rows, eta, value, height, predictions[0].shapes[line] if predictions[0].shapes else None)
+        shape = predictions[0].shapes[line] if predictions[0].shapes else None
+        yield Placed(rows, eta, value, height, shape, by_cause=_by_cause(site, predictions, line))
+
+
+def _by_cause(site: Site, predictions: Predictions, line: int) -> Floats | None:
+    """Both log hazard ratios of one line, where observed risks rest on them."""
+    if not (site.context.outcome.is_standardised and predictions[0].scores[line].link.needs_competing):
+        return None
+    sums = [(Scores([each.scores[line], each.scores[line].competing_sum]), each.subset) for each in predictions]
+    return np.hstack(
+        [own.linear_predictors(site.cohort.columns, site.rows(rows), as_fitted=True) for own, rows in sums]
+    )
 
 
 class OutcomeTotals(NamedTuple):

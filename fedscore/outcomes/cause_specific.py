@@ -4,16 +4,17 @@ from functools import cached_property
 
 import numpy as np
 
-from fedscore.arrays import Floats, Integers, NamedSums
+from fedscore.arrays import Floats, Integers, NamedSums, nested, subsums
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.outcomes.binary import SHIFTS
 from fedscore.outcomes.delayed_entry import DelayedEntry
 from fedscore.outcomes.follow_up import COMPETING, EVENT
+from fedscore.outcomes.hazard_projection import Completed, HazardShape
 from fedscore.outcomes.likelihood_terms import Likelihood
 from fedscore.outcomes.outcome import Outcome, Predicted
 from fedscore.outcomes.row_models import RowModel
-from fedscore.outcomes.standardised_risk import site_risks
+from fedscore.outcomes.standardised_risk import standardised
 from fedscore.outcomes.survival import Survival, hazards_link
 from fedscore.scores.links import CauseHazards, Hazards, Link
 from fedscore.scores.links.cause_hazards import TWO_TOTALS
@@ -35,12 +36,9 @@ class OneCause(DelayedEntry):
 
     def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
         """A site has one level for all periods, so the baseline keeps the shape that the sites share."""
-        link, follow_up = hazards_link(link), self._since_start(cohort, predicted.rows)
-        times, ratios = (
-            np.array(link.horizons) - self._origin,
-            self._ratios(cohort, predicted.rows, predicted.eta, False),
-        )
-        risks = site_risks(follow_up, times, ratios, predicted.shape) if predicted.shape else None
+        link = hazards_link(link)
+        times = np.array(link.horizons) - self._origin
+        risks = self.at_site(cohort, predicted, own_slope=False).risks(times)
         sampling = self.weights(cohort, predicted.rows) * (risks is not None)
         shifted = np.exp(np.add.outer(SHIFTS, predicted.eta))
         return {
@@ -90,7 +88,25 @@ class CauseSpecific(Survival):
 
 
 class DelayedCauseSpecific(CauseSpecific, DelayedEntry):
-    """The same, with delayed entry."""
+    """The same, with delayed entry. Observed risks then rest on each site's level and slope for each of the causes."""
+
+    def shape_sums(self, cohort: Cohort, predicted: Predicted, own_slope: bool) -> NamedSums:
+        event, competing = (each.shape_sums(cohort, own, own_slope) for each, own in self._each_cause(predicted))
+        return event | nested("competing", competing)
+
+    def shape(self, sums: NamedSums) -> HazardShape:
+        return super().shape(sums).model_copy(update={"competing": super().shape(subsums("competing", sums))})
+
+    def _completed(self, cohort: Cohort, predicted: Predicted, horizon: float) -> Completed:
+        event, competing = (each.at_site(cohort, own) for each, own in self._each_cause(predicted))
+        return standardised(event, horizon - self._origin, competing)
+
+    def _each_cause(self, predicted: Predicted) -> list[tuple[OneCause, Predicted]]:
+        """Each cause, with its own linear predictor and shape. A score with one total has that for both."""
+        lines = (predicted.eta,) * 2 if predicted.by_cause is None else predicted.by_cause
+        shapes = predicted.shape, predicted.shape and predicted.shape.competing
+        own = (predicted._replace(eta=eta, shape=shape) for eta, shape in zip(lines, shapes, strict=True))
+        return list(zip(self._causes.values(), own, strict=True))
 
 
 def _period_ends(timeline: Timeline) -> tuple[float, ...]:

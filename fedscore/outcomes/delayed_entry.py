@@ -10,7 +10,7 @@ from fedscore.outcomes.delayed_rows import DelayedRows
 from fedscore.outcomes.hazard_projection import Completed, HazardShape
 from fedscore.outcomes.outcome import Observed, Predicted
 from fedscore.outcomes.row_models import RowModel
-from fedscore.outcomes.standardised_risk import crossed_sums, shared_shape, standardised
+from fedscore.outcomes.standardised_risk import SiteHazard, crossed_sums, shared_shape, standardised
 from fedscore.outcomes.survival import Survival
 from fedscore.outcomes.time_intervals import entry_times, follow_up_times
 from fedscore.scores.links import Hazards
@@ -28,7 +28,8 @@ class DelayedEntry(Survival):
     def rows(self) -> RowModel:
         return DelayedRows(self.binning.curve, self.timeline.horizons[0], self.binning.patients)
 
-    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
+    def shape_sums(self, cohort: Cohort, predicted: Predicted, own_slope: bool) -> NamedSums:
+        rows, eta = predicted.rows, predicted.eta
         return crossed_sums(*self._by_interval(cohort, rows, self._ratios(cohort, rows, eta, own_slope)))
 
     def shape(self, sums: NamedSums) -> HazardShape:
@@ -40,14 +41,18 @@ class DelayedEntry(Survival):
     def observed(self, cohort: Cohort, rows: Integers, horizon: float | None = None) -> Observed:
         return self._since_start(cohort, rows).by((horizon or self.timeline.horizons[0]) - self._origin)
 
+    def at_site(self, cohort: Cohort, predicted: Predicted, own_slope: bool = True) -> SiteHazard:
+        """The hazard of these patients. Without the consortium's shape, it takes the site's own."""
+        ratios = self._ratios(cohort, predicted.rows, predicted.eta, own_slope)
+        shape = predicted.shape or self.shape(crossed_sums(*self._by_interval(cohort, predicted.rows, ratios)))
+        return SiteHazard(self._since_start(cohort, predicted.rows), ratios, shape)
+
     @property
     def _level_times(self) -> tuple[float, ...]:
         return self.binning.curve.edges
 
     def _completed(self, cohort: Cohort, predicted: Predicted, horizon: float) -> Completed:
-        ratios = self._ratios(cohort, predicted.rows, predicted.eta, True)
-        shape = predicted.shape or self.shape(crossed_sums(*self._by_interval(cohort, predicted.rows, ratios)))
-        return standardised(self._since_start(cohort, predicted.rows), horizon - self._origin, ratios, shape)
+        return standardised(self.at_site(cohort, predicted), horizon - self._origin)
 
     def _by_interval(self, cohort: Cohort, rows: Integers, ratio: Floats) -> tuple[Floats, Floats]:
         follow_up, ends = self._since_start(cohort, rows), self._ends - self._origin

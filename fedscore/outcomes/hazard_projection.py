@@ -45,6 +45,8 @@ class HazardShape(Record):
     """Of each share's logarithm."""
     events: tuple[NonNegativeFloat, ...] = ()
     """The consortium's by each of the times, where observed risks are standardised."""
+    competing: "HazardShape | None" = None
+    """With cause-specific hazards and delayed entry, that of the competing events."""
 
     @classmethod
     def from_sums(cls, ends: Floats, sums: NamedSums) -> Self:

@@ -51,6 +51,8 @@ class Predicted(NamedTuple):
     """Without it, a site whose follow-up stops short of the horizon does not count in the figures there."""
     among: "tuple[Predicted, Integers] | None" = None
     """If these are a stratum: all of the site's patients, and the places of these among them."""
+    by_cause: Floats | None = None
+    """Of a cause-specific score: a line for the event's log hazard ratio, and one for the competing events'."""
 
     def nobody(self) -> "Predicted":
         """The same groups, with no patients."""
@@ -227,7 +229,7 @@ class Outcome(ABC):
         weight for each column and then in that weight's change with time. All are empty without a time."""
         return np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0))
 
-    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
+    def shape_sums(self, cohort: Cohort, predicted: Predicted, own_slope: bool) -> NamedSums:
         """One site's share of what `shape` needs."""
         raise RefusalError(_NO_TIME)
 

@@ -6,6 +6,7 @@ direct standardisation, and needs entry and censoring to be unrelated to the eve
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -51,31 +52,48 @@ def shared_shape(ends: Floats, sums: NamedSums) -> HazardShape:
     )
 
 
-def site_risks(follow_up: FollowUp, times: Floats, ratios: Floats, shape: HazardShape) -> Floats | None:
-    """Each patient's risk by each time, at the site's level up to the last; None if it has too little follow-up."""
-    events, shares = follow_up.by(times.max()).events, _shares(follow_up, times.max(), shape)
-    if shares.sum() < max(_LEAST_FOLLOWED, _LEAST_SHARE * len(shares)):
-        return None
-    passed, count = np.interp(times, shape.times, shape.shares), events.sum()
-    step = follow_up.weights @ events / max(count, 1) / (follow_up.weights @ (ratios * shares))
-    # Like Kaplan and Meier's product, this is unbiased however few the events are; an exponential would not be.
-    event_free = (1 - np.outer(passed / (passed.max() or 1), step * ratios).clip(max=1)) ** count
-    return np.asarray((1 - event_free).clip(1e-12, _NEARLY_ONE))
+class SiteHazard(NamedTuple):
+    """One kind of event at a site: its follow-up, its patients' hazard ratios, and the shape of its baseline."""
+
+    follow_up: FollowUp
+    ratios: Floats
+    shape: HazardShape
+
+    def shares(self, horizon: float) -> Floats:
+        """Each patient's share of the baseline hazard up to the horizon. Where there is none, time stands for it."""
+        whole, times = float(self._passed(np.array(horizon))), self.follow_up.times.clip(max=horizon)
+        return self.follow_up.shares(self._passed(times) / whole if whole else times / horizon)
+
+    def risks(self, times: Floats) -> Floats | None:
+        """Each patient's risk by each time, at the site's level up to the last; None with too little follow-up."""
+        events, shares = self.follow_up.by(times.max()).events, self.shares(times.max())
+        if shares.sum() < max(_LEAST_FOLLOWED, _LEAST_SHARE * len(shares)):
+            return None
+        passed, count, sampling = self._passed(times), events.sum(), self.follow_up.weights
+        steps = self.ratios * (sampling @ events / max(count, 1)) / (sampling @ (self.ratios * shares))
+        # Like Kaplan and Meier's product, this is unbiased however few the events are; an exponential would not be.
+        return np.asarray(1 - (1 - np.outer(passed / (passed.max() or 1), steps).clip(max=1)) ** count)
+
+    def _passed(self, times: Floats) -> Floats:
+        return np.asarray(np.interp(times, self.shape.times, self.shape.shares))
 
 
-def standardised(follow_up: FollowUp, horizon: float, ratios: Floats, shape: HazardShape) -> Completed:
+def standardised(hazard: SiteHazard, horizon: float, competing: SiteHazard | None = None) -> Completed:
     """Reweight the outcomes that were seen, to stand for these patients followed from 0 to the horizon.
 
     A patient counts by the chance of their outcome under whole follow-up over its chance under the follow-up that
-    patients of like scores had.
+    patients of like risks had.
     """
+    follow_up, ratios, shape = hazard
     events, sampling, nothing = follow_up.by(horizon).events, follow_up.weights, np.zeros(len(ratios))
-    if (by_horizon := site_risks(follow_up, np.array([horizon]), ratios, shape)) is None:
+    if (risks := _absolute_risks(hazard, horizon, competing)) is None:
         return Completed(events, nothing, nothing)
     if not 0 < (count := events.sum()) < len(events):
         return Completed(events, sampling, nothing)
-    risks, expected = by_horizon[0], sampling * ratios * _shares(follow_up, horizon, shape)
-    chances = risks * _smoothed_ratio(np.log(ratios), expected * (sampling @ events) / expected.sum(), sampling * risks)
+    risks, expected = risks.clip(1e-12, _NEARLY_ONE), sampling * ratios * hazard.shares(horizon)
+    chances = risks * _smoothed_ratio(
+        np.log(-np.log1p(-risks)), expected * (sampling @ events) / expected.sum(), sampling * risks
+    )
     weights = sampling * np.where(events > 0, risks / chances, (1 - risks) / (1 - np.minimum(chances, risks)))
     for side, chance in ((events > 0, risks), (events == 0, 1 - risks)):
         weights[side] *= sampling @ chance / weights[side].sum()
@@ -88,10 +106,14 @@ def standardised(follow_up: FollowUp, horizon: float, ratios: Floats, shape: Haz
     return Completed(events, weights, events * weights * error * slope / risk)
 
 
-def _shares(follow_up: FollowUp, horizon: float, shape: HazardShape) -> Floats:
-    """Each patient's share of the baseline hazard up to the horizon. Where there is none, time stands for it."""
-    whole, times = float(np.interp(horizon, shape.times, shape.shares)), follow_up.times.clip(max=horizon)
-    return follow_up.shares(np.interp(times, shape.times, shape.shares) / whole if whole else times / horizon)
+def _absolute_risks(hazard: SiteHazard, horizon: float, competing: SiteHazard | None) -> Floats | None:
+    """With a competing hazard, each interval's risk counts by the chance of escaping that until its middle."""
+    times = np.array([*(each for each in hazard.shape.times if each < horizon and competing), horizon])
+    if (own := hazard.risks(times)) is None:
+        return None
+    if competing is None or (other := competing.risks(times)) is None:
+        return np.asarray(own[-1])
+    return np.asarray(np.sum(np.diff(own, axis=0) * (1 - (other[1:] + other[:-1]) / 2), axis=0))
 
 
 def _smoothed_ratio(eta: Floats, parts: Floats, wholes: Floats) -> Floats:

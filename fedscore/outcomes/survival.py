@@ -119,7 +119,8 @@ class Survival(Outcome):
             raise RefusalError("the binning has no life table")
         return self.binning.follow_up
 
-    def shape_sums(self, cohort: Cohort, rows: Integers, eta: Floats, own_slope: bool) -> NamedSums:
+    def shape_sums(self, cohort: Cohort, predicted: Predicted, own_slope: bool) -> NamedSums:
+        rows, eta = predicted.rows, predicted.eta
         return shape_sums(*self._by_interval(cohort, rows, self._follow_up(cohort, rows).ratios(eta, own_slope)))
 
     def shape(self, sums: NamedSums) -> HazardShape:

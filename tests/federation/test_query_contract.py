@@ -69,7 +69,7 @@ WITHIN_RISK_SETS = {
     "contest": ["*"],
     "relevance": ["residuals", "weights"],
     "anchoring": ["sums.exposure"],
-    "hazard shape": ["sites", "short_sites", "sums.expected", "sums.crossed"],
+    "hazard shape": ["sites", "short_sites", "sums.expected", "sums.*crossed"],
     "baseline hazard": ["sums.events", "sums.residual_squares", "sums.shared_error"],
     "contrast": ["squared_error*"],
     "net benefit": ["sums.totals", "sums.products", "sums.shared_error"],

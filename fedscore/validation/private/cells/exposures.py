@@ -76,14 +76,17 @@ class Exposures(MeasuringCells):
         at_risk = [each.sums + bootstrap.errors(noise=np.full(len(each.sums), each.sd**2)) for each in noised[1:]]
         shape = np.diff(self._passed(np.array(self.edges))).clip(1e-12)
         tables = counts.sum(axis=2), ended, np.stack(at_risk, axis=2)
-        return HazardTables(self.edges[1:], outcome.horizon or 0, *tables, shape, noised[0].sd)
+        return HazardTables(self.edges[1:], outcome.horizon or 0, *tables, shape, noised[0].sd, not outcome.has_causes)
 
     def _passed(self, time: Floats) -> Floats:
         return np.asarray(np.interp(time, self.times, self.hazards))
 
 
 class HazardTables(Outcomes):
-    """Replicates of each group's events and mean number at risk. Arrays are by replicate, group and interval."""
+    """Replicates of each group's events and mean number at risk. Arrays are by replicate, group and interval.
+
+    `is_hazard` is as in `LifeTables`.
+    """
 
     def __init__(
         self,
@@ -94,6 +97,7 @@ class HazardTables(Outcomes):
         at_risk: Floats,
         shape: Floats,
         sd: float,
+        is_hazard: bool,
     ) -> None:
         self._ends, self._by_horizon, self._sd = ends, sum(end <= horizon for end in ends), sd
         (self._failed, self._competing), self._at_risk = ended, at_risk
@@ -104,7 +108,7 @@ class HazardTables(Outcomes):
         gone = (event_free * competing).cumsum(axis=2) - event_free * competing / 2
         self._staying = at_risk * (1 + gone / event_free)
         """Fine and Gray's risk set, in which patients stay after a competing event."""
-        self.patients = patients
+        self.patients, self._is_hazard = patients, is_hazard
         self.events = self._failed[0, :, : self._by_horizon].sum(axis=1)
 
     def observed(self, points: Floats) -> Floats:
@@ -116,7 +120,8 @@ class HazardTables(Outcomes):
 
     def figures(self, points: Floats, predicted: Floats) -> Figures:
         at_horizon = risk_figures(self.patients, self.observed(points), points, predicted, self._sd)
-        return led_by(self.headline(points)[1], self._cox(points).slope, at_horizon)
+        slope = self._cox(points).slope if self._is_hazard else at_horizon["calibration_slope"]
+        return led_by(self.headline(points)[1], slope, at_horizon)
 
     def mean(self, observed: Floats, patients: Floats) -> Estimate:
         return share(observed, patients)
@@ -126,8 +131,8 @@ class HazardTables(Outcomes):
         risks = ratio(patients @ self._incidence[0, groups, : self._by_horizon], patients.sum())
         return incidence_curve(self._ends, risks)
 
-    def trend(self, points: Floats) -> Floats:
-        return trend_over_time(self._cox(points), self._failed[0])
+    def trend(self, points: Floats) -> Floats | None:
+        return trend_over_time(self._cox(points), self._failed[0]) if self._is_hazard else None
 
     def _cox(self, points: Floats) -> Line:
         """A group's patients of highest risk spend the least time at risk. Ignoring that would flatten the slope."""

@@ -63,22 +63,33 @@ class Lifetimes(MeasuringCells):
         timing = shrunk_mean(noised[1], counts[0, :, :-1].sum(axis=0), _TIMING_PRIOR, bootstrap)
         censoring, events = np.split(timing[:, None], self.statuses, axis=2)[:2]
         earlier = (0.5 + (events - censoring) / 2).clip(0, 1)
-        return LifeTables(self.ends, outcome.horizon or 0, counts.sum(axis=2), exits, earlier, noised[0].sd)
+        return LifeTables(
+            self.ends, outcome.horizon or 0, counts.sum(axis=2), exits, earlier, noised[0].sd, not outcome.has_causes
+        )
 
 
 class LifeTables(Outcomes):
     """Replicates of each group's life table. Arrays are by replicate, group and interval.
 
     `earlier` is the chance that a censoring comes before an event of the same interval. Follow-up beyond the last
-    interval, where few pairs are left to compare, does not count.
+    interval, where few pairs are left to compare, does not count. Unless the linear predictor `is_hazard`, a log
+    hazard ratio, its slope is that of the risks at the horizon, and hazards are not tested.
     """
 
     def __init__(
-        self, ends: Sequence[float], horizon: float, patients: Floats, exits: Floats, earlier: Floats, sd: float
+        self,
+        ends: Sequence[float],
+        horizon: float,
+        patients: Floats,
+        exits: Floats,
+        earlier: Floats,
+        sd: float,
+        is_hazard: bool,
     ) -> None:
         self._ends, self._by_horizon = ends, sum(end <= horizon for end in ends)
         self._censored, self._failed, self._competing = exits[CENSORED], exits[EVENT], exits[COMPETING]
         self._earlier, self._sd, self._borrowed = earlier, sd, _BORROWED * (1 + sd)
+        self._is_hazard = is_hazard
         leaving = exits.sum(axis=0)
         self._entering = patients[..., None] - leaving.cumsum(axis=2) + leaving
 
@@ -108,7 +119,8 @@ class LifeTables(Outcomes):
 
     def figures(self, points: Floats, predicted: Floats) -> Figures:
         at_horizon = risk_figures(self.patients, self.observed(points), points, predicted, self._sd)
-        return led_by(self.headline(points)[1], self._cox(points).slope, {"uno_c": self._uno(points), **at_horizon})
+        slope = self._cox(points).slope if self._is_hazard else at_horizon["calibration_slope"]
+        return led_by(self.headline(points)[1], slope, {"uno_c": self._uno(points), **at_horizon})
 
     def mean(self, observed: Floats, patients: Floats) -> Estimate:
         return share(observed, patients)
@@ -117,8 +129,8 @@ class LifeTables(Outcomes):
         risks = ratio(self._weighted[0, groups].sum(axis=0).cumsum(), self.patients[0, groups].sum())
         return incidence_curve(self._ends, risks)
 
-    def trend(self, points: Floats) -> Floats:
-        return trend_over_time(self._cox(points), self._failed[0])
+    def trend(self, points: Floats) -> Floats | None:
+        return trend_over_time(self._cox(points), self._failed[0]) if self._is_hazard else None
 
     @cached_property
     def _followed(self) -> Floats:
