@@ -24,8 +24,10 @@ _COARSE = np.concatenate([-_FAR[::-1], np.arange(-12.0, 13), _FAR])
 _SIZES = 2.0 ** np.arange(-10, 9)
 _RESIDUALS = np.concatenate([-_SIZES[::-1], _SIZES])
 """Likewise, for a measured outcome's residuals."""
-_CERTAIN_COUNT, _LIKELY_COUNT = 4.5, 1.0
-"""Standard deviations of noise from which a cell is taken to hold patients: anywhere, and beside one that does."""
+_CERTAIN_COUNT, _LIKELY_COUNT = 5.5, 1.0
+"""Standard deviations of noise from which a cell is taken to hold patients: anywhere, and beside one that does.
+
+An empty far cell that passed the first would get a sound score refused as absurd. One survey in a million has one."""
 _PATIENTS_A_CELL, _FEWEST_CELLS, _MOST_CELLS = 5, 8, 200
 """Of the second histogram; the patients are for each unit of the noise."""
 _QUANTILES = (np.arange(2000) + 0.5) / 2000
