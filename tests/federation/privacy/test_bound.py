@@ -167,11 +167,14 @@ class Neighbours:
             cohort = replace(cohort, weight=generator.choice([*OUTLANDISH, 2.0, 7.0, 7.0], len(cohort)))
         return cls(cohort, held_out, patient == 0)
 
-    def site(self, example, rows, kept):
+    def study(self, example):
+        """The example's, with a bound on the weights if there are any."""
         most = ClassBounds(event=2, non_event=7) if len(self.cohort) % 2 else 7.0
         weighting = {"weight": "w", "max_weight": most if example.study.outcome.kind == "binary" else 7.0}
-        study = example.study if self.cohort.weight is None else example.study.model_copy(update=weighting)
-        site = Site("a", self.cohort.take(rows), study, 0, self.held_out[rows])
+        return example.study if self.cohort.weight is None else example.study.model_copy(update=weighting)
+
+    def site(self, example, rows, kept):
+        site = Site("a", self.cohort.take(rows), self.study(example), 0, self.held_out[rows])
         site.kept = dict(kept)
         return site
 
@@ -346,7 +349,7 @@ def test_a_hospitals_reply_has_one_layout_and_one_refusal_on_neighbouring_cohort
     random, first = Random(kind), bounded_examples["noised gradient"][0]
     pair = Neighbours.draw(first, random, 40)
     cohorts = [pair.cohort.take(rows) for rows in (pair.added | ~pair.added, ~pair.added, np.zeros(0, int))]
-    consortia = [Simulation(first.study, {"a": cohort}).open() for cohort in cohorts]
+    consortia = [Simulation(pair.study(first), {"a": cohort}).open() for cohort in cohorts]
 
     def seen(consortium, example):
         query = example.query.model_copy(update={"rho": min(example.query.rho, 1.0)})
