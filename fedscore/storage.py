@@ -9,19 +9,26 @@ from fedscore.errors import InputError
 
 
 def write_files(contents: Mapping[Path, str | bytes], *, private: bool = False) -> None:
-    """Replace the files only once every one of them is safely on disk. Only the owner can read `private` files."""
+    """Replace the files only once every one of them is safely on disk. Only the owner can read `private` files.
+
+    A link is followed, and a device or a pipe is written to, so neither is replaced.
+    """
     drafts: dict[Path, Path] = {}
     mode = 0o600 if private else 0o666
     try:
         for path, content in contents.items():
+            data = content.encode() if isinstance(content, str) else content
+            if path.exists() and not path.is_file():
+                path.write_bytes(data)
+                continue
             path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
-            drafts[path] = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+            drafts[path] = path.resolve().with_name(f".{path.name}.{secrets.token_hex(4)}")
             with open(drafts[path], "xb", opener=lambda name, flags: os.open(name, flags, mode)) as draft:
-                draft.write(content.encode() if isinstance(content, str) else content)
+                draft.write(data)
                 draft.flush()
                 os.fsync(draft.fileno())
-        for path in contents:
-            drafts[path].replace(path)
+        for path, written in drafts.items():
+            written.replace(path.resolve())
     except OSError as error:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from None
     finally:
