@@ -4,13 +4,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
-from itertools import zip_longest
+from datetime import UTC, date, datetime
+from itertools import takewhile, zip_longest
 from pathlib import Path
 from typing import Literal
 
 from fedscore.errors import InputError
-from fedscore.federation.directory import Directory, read_record
+from fedscore.federation.backups import write_archive
+from fedscore.federation.directory import Directory, read_record, write_record
 from fedscore.federation.fixed_point import words_of
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.messages import Question, Refusal, Reply, printable
@@ -47,6 +48,7 @@ class AuditLog:
     def __init__(self, folder: Directory) -> None:
         self._folder = folder
         self._head = folder.path / "audit" / "head.json"
+        self._archived = self._head.with_name("archived.json")
 
     def _path(self, number: int) -> Path:
         return self._head.with_name(f"{number:08}.entry")
@@ -74,7 +76,29 @@ class AuditLog:
             head = Head(number=entry.number, digest=hashlib.sha256(content).hexdigest())
             write_files({self._path(entry.number): content, self._head: head.to_json()}, private=True)
 
+    def archived(self) -> Head:
+        """The last entry that has been moved to an archive, from which the chain here goes on."""
+        return read_record(Head, self._archived) if self._archived.exists() else Head()
+
+    def archive(self, before: date, out: Path) -> Head | None:
+        """Check the entries from before a day, and move them to a new file. Return the last, if there are any."""
+        with self._folder.lock("archive"):
+            numbers = [each.number for each in takewhile(lambda each: each.time.date() < before, self.verified())]
+            if not numbers:
+                return None
+            last = Head(number=numbers[-1], digest=self._read(numbers[-1])[2])
+            write_archive(self._folder.path, map(self._path, numbers), out)
+            self.add(f"archived entries {numbers[0]} to {last.number} in {out.absolute()}; they end in {last.digest}")
+            write_record(last, self._archived)
+            with explained(self._head.parent):
+                for path in self._head.parent.glob("*.entry"):
+                    if int(path.stem) <= last.number:
+                        path.unlink()
+        return last
+
     def _read(self, number: int) -> tuple[Entry, bytes, str]:
+        if not self._path(number).exists() and 0 < number <= self.archived().number:
+            raise InputError(f"audit entry {number} has been moved to an archive")
         with explained(f"audit entry {number}"):
             content = self._path(number).read_bytes()
             line, _, exchanged = content.partition(b"\n")
@@ -82,8 +106,9 @@ class AuditLog:
 
     def verified(self) -> Iterator[Entry]:
         """The entries in order. It raises where the chain is broken."""
-        head, previous = self.head(), ""
-        for number in range(1, head.number + 1):
+        head, archived = self.head(), self.archived()
+        previous = archived.digest
+        for number in range(archived.number + 1, head.number + 1):
             entry, _, digest = self._read(number)
             if (entry.number, entry.previous) != (number, previous):
                 raise InputError(f"the audit log has been altered at or just before entry {number}")

@@ -1,7 +1,6 @@
 """A deployed score at a hospital: its files, its monitor, and the batches of patients that it answers for."""
 
 from datetime import UTC, date, datetime, timedelta
-from fractions import Fraction
 from functools import cached_property
 from pathlib import Path
 
@@ -9,10 +8,8 @@ import numpy as np
 
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.directory import read_record
+from fedscore.federation.directory import read_record, write_record
 from fedscore.federation.messages import Proposal
-from fedscore.federation.privacy.accounts import ALL, account_name
-from fedscore.federation.privacy.ledger import Charge
 from fedscore.federation.service import log, log_failure
 from fedscore.monitoring.batches import EARLIER, Batch, SearchRun
 from fedscore.monitoring.batching import Batching
@@ -21,10 +18,12 @@ from fedscore.monitoring.messages import MonitorRequest
 from fedscore.monitoring.outcome_windows import check_monitorable, window
 from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.state import MonitorState
+from fedscore.monitoring.versions import Fault
 from fedscore.records import explained
 from fedscore.scores.files import SCORE_FILE
 from fedscore.storage import write_files
-from fedscore_client.directory import SiteDirectory
+from fedscore_client.deployment_state import FINDINGS_FILE, Findings
+from fedscore_client.directory import SHARED_FILE, WATCH_FILE, SiteDirectory
 from fedscore_client.followed_exports import FollowedExports
 from fedscore_client.released_patients import ReleasedPatients
 from fedscore_client.snapshot import PARTS, Snapshot
@@ -44,13 +43,14 @@ class Deployment:
         self.exports = FollowedExports(site_dir, proposal)
         self.released = ReleasedPatients(site_dir.ledger, proposal.deployment)
         self.path = self.exports.folder
-        self._saved = read_record(MonitorState, path) if (path := self.path / "watch.json").exists() else None
+        self._saved = read_record(MonitorState, path) if (path := self.path / WATCH_FILE).exists() else None
         self.monitor = self._saved and self._monitor(self._saved)
         self._shown: tuple[object, ...] = ()
         """What the monitor and the score file were last worked out from."""
         self._eligibility: tuple[object, Eligibility] | None = None
         self._search: Snapshot | None = None
-        self._alarm: object = None
+        self._alarm: Fault | None = None
+        self._implausible = False
 
     @property
     def request(self) -> MonitorRequest:
@@ -66,7 +66,7 @@ class Deployment:
 
     def last_heard(self) -> datetime:
         """When the coordinator's last request came."""
-        return datetime.fromtimestamp((self.path / "watch.json").stat().st_mtime, UTC)
+        return datetime.fromtimestamp((self.path / WATCH_FILE).stat().st_mtime, UTC)
 
     def receive(self, request: MonitorRequest) -> SiteMonitor:
         """Take the coordinator's request: store its version, and close its batch."""
@@ -84,7 +84,7 @@ class Deployment:
                 self._close(request.closed)
         self.save()
         with explained(self.path):
-            (self.path / "watch.json").touch()
+            (self.path / WATCH_FILE).touch()
         with self._site_dir.lock("record"):
             for stale in (*self.path.glob("*.npz"), *self.path.glob(f"{'?' * 32}.parquet")):
                 if not (request.search and stale.name.startswith(request.search.run)):
@@ -96,12 +96,6 @@ class Deployment:
         if self.monitor and self._study.date:
             self.exports.refresh()
             self.save()
-
-    def check_budget(self) -> None:
-        """Refuse if the ledger would take no charge for a batch. It rests on no patient."""
-        if self._study.is_private and self._study.date:
-            nothing = Charge(account_name(self._proposal.deployment, deployment=True), {ALL: Fraction()})
-            self._site_dir.ledger.check(nothing, self._site_dir.policy().most_epsilon)
 
     def batch(self, batch: Batch) -> Cohort:
         """The patients of the latest batch. No refusal rests on them."""
@@ -158,17 +152,33 @@ class Deployment:
             write_files({self.path / SCORE_FILE: self._bedside_score(self.monitor)}, private=True)
             self._shown = shown
         if (state := self.monitor.state) != self._saved:
-            write_files({self.path / "watch.json": state.to_json()}, private=True)
+            shared = {self.path / SHARED_FILE: request.version.score.to_json()}
+            write_files({**shared, self.path / WATCH_FILE: state.to_json()}, private=True)
             if not self._saved or self._saved.request.version != request.version:
                 log.info("version %d of %s is in %s", request.version.number, self._proposal.label, self.path)
             self._saved = state
+        if self._study.date and (findings := self.findings()) != Findings.stored(self.path):
+            write_record(findings, self.path / FINDINGS_FILE)
+
+    def findings(self) -> Findings:
+        """What the last look at the exports found."""
+        exports = self.exports
+        written = exports.record.last_written.astype("datetime64[D]").item()
+        return Findings(
+            since=self.batching.since,
+            last_export=written if len(exports.record.patients) else None,
+            readable=bool(set(exports.files()) - exports.unreadable.keys()),
+            unreadable=bool(exports.unreadable),
+            alarm=self._alarm,
+            implausible=self._implausible,
+        )
 
     def _bedside_score(self, monitor: SiteMonitor) -> str:
         try:
             self.update_monitor()
             if (alarm := monitor.report().fault) and alarm != self._alarm:
                 log.warning("alarm on %s: %s", self._proposal.label, alarm)
-            self._alarm = alarm
+            self._alarm, self._implausible = alarm, bool(len(monitor.passed_over))
             return monitor.score.to_json()
         except Exception as error:
             log_failure("the hospital's own score could not be worked out, so it uses the shared one", error)

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
@@ -13,12 +13,11 @@ from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.scores.files import SCORE_FILE
 from fedscore.scores.printing.text import counted
 from fedscore_client.deployment import Deployment
-from fedscore_client.directory import SiteDirectory
+from fedscore_client.deployment_state import check_budget
+from fedscore_client.directory import SHARED_FILE, SiteDirectory
 
 SILENCE = timedelta(minutes=10)
 """The coordinator asks every few seconds. After this long it has stopped, or no longer asks this hospital."""
-STALE = timedelta(days=45)
-"""After this long with no new export, even a monthly one is overdue."""
 
 
 def deployed(
@@ -30,11 +29,13 @@ def deployed(
         deployment.exports.look()
     deployment.update_monitor()
     yield f"{monitor.score}\n\nVersion {version.number}: {printable(version.reason)}"
-    yield f"The score file is {deployment.path / SCORE_FILE}"
-    if not is_dated:
+    yield f"The score file is {deployment.path / SCORE_FILE}, and the shared one {deployment.path / SHARED_FILE}"
+    if not is_dated and not site_dir.is_retired(proposal):
         yield "It is not monitored, since the study names no `date` column."
         return
     yield from (f"Not watched: {reason}." for reason in _not_watched(site_dir, proposal, deployment))
+    if site_dir.is_retired(proposal):
+        return
     latest = site_dir.rosters(proposal)[-1]
     if latest.continues and site_dir.decision(latest.digest).stance == "undecided":
         yield f"The new roster {latest.label} waits for your approval; read it with `fedscore client show`."
@@ -57,12 +58,15 @@ def deployed(
 
 
 def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deployment) -> Iterator[str]:
-    exports, heard = deployment.exports, deployment.last_heard()
+    heard = deployment.last_heard()
+    if site_dir.is_retired(proposal):
+        yield "the coordinator has retired this study, so ask whether its score should still be used"
+        return
     if site_dir.monitoring_decision(proposal).stance != "approved":
         yield "this hospital has withdrawn, so it gets no new version"
         return
     try:
-        deployment.check_budget()
+        check_budget(site_dir, proposal)
     except RefusalError as refusal:
         yield f"this hospital takes no part in the batches, since {refusal}"
     if not site_dir.is_running():
@@ -71,11 +75,8 @@ def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deploy
         yield f"the coordinator has not asked about this score since {heard:%Y-%m-%d %H:%M} UTC"
     elif deployment.request.paused:
         yield f"the consortium pools no evidence, since {printable(deployment.request.paused)}"
-    written = exports.record.last_written.astype("datetime64[D]").item()
-    if not set(exports.files()) - exports.unreadable.keys():
-        yield "no export can be read"
-    elif date.today() - max(written, deployment.batching.since) > STALE:
-        yield f"no export has been written since {written}"
+    if fault := deployment.findings().export_fault():
+        yield fault
 
 
 def _counts(deployment: Deployment) -> Iterator[str]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from fedscore.errors import FedscoreError
+from fedscore.federation.amendments import amendment
+from fedscore.federation.health import in_minutes
 from fedscore.federation.identity import fingerprint
 from fedscore.federation.messages import Proposal, printable
 from fedscore.federation.privacy.accounts import accounts_of, deployment_label, opened
@@ -17,6 +19,7 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
 from fedscore_client.budget import guarantee
 from fedscore_client.directory import SiteDirectory
+from fedscore_client.health import SiteHealth
 
 _WIDTH = 110
 _FORMS = {"card": "a points card", "formula": "a formula", "linear": "an ordinary regression"}
@@ -31,11 +34,29 @@ def fingerprints(site_dir: SiteDirectory) -> str:
     )
 
 
-def status(site_dir: SiteDirectory) -> str:
-    """Whether the client is running, and the hospital's decision on each study."""
-    running = "running" if site_dir.is_running() else "not running, so it gets no studies and answers nothing"
-    studies = [f"  {one.label}: {site_dir.decision(digest).stance}" for digest, one in site_dir.proposals().items()]
-    return "\n".join([fingerprints(site_dir), f"The client is {running}.", "", "Studies", *(studies or ["  none yet"])])
+def status(site_dir: SiteDirectory, found: SiteHealth) -> str:
+    """The hospital's health, for a reader."""
+    heard = f"It last heard the coordinator at {in_minutes(found.last_heard)}" if found.last_heard else ""
+    ends = (
+        f", whose certificate is valid until {found.certificate_expires:%Y-%m-%d}" if found.certificate_expires else ""
+    )
+    lines = [
+        fingerprints(site_dir),
+        f"The client, fedscore {found.version}, is {'' if found.running else 'not '}running.",
+    ]
+    lines += [f"{heard}{ends}."] * bool(heard)
+    lines += ["", "Studies", *(["  none yet"] * (not found.studies))]
+    for study in found.studies:
+        proposal = site_dir.proposal(study.code)
+        deployed = f"; version {study.deployed_version} is deployed" * bool(study.deployed_version)
+        exported = f", with exports up to {study.last_export}" * bool(study.last_export)
+        lines.append(f"  {proposal.label}: {'retired' if study.retired else study.stance + deployed + exported}")
+        lines += [f"    {line}" for line in amendment(site_dir, proposal) if not study.retired]
+    lines += ["", "Privacy budget"]
+    for each in found.budgets:
+        whose = f"the population {each.population!r}" if each.population else "your patients"
+        lines.append(f"  {whose}: ε = {each.spent:.2f} spent, {each.committed:.2f} approved, of {each.most_epsilon:g}")
+    return "\n".join([*lines, *found.event_lines()])
 
 
 def describe(site_dir: SiteDirectory, proposal: Proposal) -> str:
@@ -46,6 +67,7 @@ def describe(site_dir: SiteDirectory, proposal: Proposal) -> str:
 def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     study, decision = proposal.study, site_dir.decision(proposal.digest)
     yield f"Study {proposal.label}, proposed by {site_dir.charter.name}: {decision.stance}"
+    yield from amendment(site_dir, proposal) or [f"Proposed on {in_minutes(site_dir.proposed_at(proposal))}."]
     yield ""
     if proposal.continues:
         yield from textwrap.wrap(_new_roster(site_dir, proposal), _WIDTH)

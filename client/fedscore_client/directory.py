@@ -15,7 +15,7 @@ from fedscore.data.sites import read_site
 from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import FedscoreError, InputError, RefusalError
 from fedscore.federation.directory import Directory, read_record, write_record
-from fedscore.federation.enrolment import Application, Invitation
+from fedscore.federation.enrolment import Application, Charter, CharterChange, Invitation
 from fedscore.federation.identity import Keys, fingerprint
 from fedscore.federation.messages import Proposal, Stance
 from fedscore.federation.privacy.accounts import AFRESH, accounts_of
@@ -31,7 +31,7 @@ from fedscore_client.policy_file import load_policy
 from fedscore_client.released_patients import ReleasedPatients
 from fedscore_client.snapshot import PARTS, Snapshot
 
-OPT_OUTS_FILE = "opt-outs.json"
+OPT_OUTS_FILE, WATCH_FILE, SHARED_FILE = "opt-outs.json", "watch.json", "shared.json"
 
 
 class Decision(Record):
@@ -56,8 +56,10 @@ class OptOuts(Record):
 class SiteDirectory(Directory):
     """A hospital's folder, which its staff's commands change. The running client obeys from its next message."""
 
+    record, made_by, new_key_by = "invitation.json", "client join", "client join --new-key"
+
     def __init__(self, path: Path) -> None:
-        super().__init__(path, "client join")
+        super().__init__(path)
         self.invitation = read_record(Invitation, path / "invitation.json")
         self.name, self.charter = self.invitation.site, self.invitation.charter
         self.log = AuditLog(self)
@@ -70,7 +72,7 @@ class SiteDirectory(Directory):
         """Make the hospital's keys and its default policy, unless this invitation has made them already."""
         if (path / "key.pem").exists() and read_record(Invitation, path / "invitation.json") == invitation:
             return cls(path)
-        if (path / "key.pem").exists() and cls(path).is_for(invitation):
+        if (path / cls.record).exists() and cls(path).is_for(invitation):
             raise InputError(f"{path}: has joined already; to replace its key and keep its records, give --new-key")
         policy = files("fedscore_client").joinpath("policy.toml").read_bytes()
         contents = {"invitation.json": invitation.to_json(), "audit/head.json": Head().to_json()}
@@ -94,7 +96,51 @@ class SiteDirectory(Directory):
 
     def is_for(self, invitation: Invitation) -> bool:
         """Whether an invitation is to this hospital, from its own consortium."""
-        return (invitation.site, invitation.charter) == (self.name, self.charter)
+        return (invitation.site, invitation.charter.identity) == (self.name, self.charter.identity)
+
+    def accept(self, change: CharterChange, expected: str | None = None) -> Charter:
+        """Take the coordinator's new charter. For a new key, `expected` is the fingerprint that it has read out."""
+        charter, last = change.charter, self.path / "change.json"
+        if not change.is_genuine():
+            raise InputError("the change is not signed by the key that it names, so it was altered on its way")
+        if expected is not None and expected.lower() != charter.fingerprint:
+            raise InputError(f"the fingerprint in the change is not {expected}")
+        if charter.identity != self.charter.identity and expected is None:
+            raise InputError(
+                "the change is signed by a new key, which anyone could have made. Phone the coordinator, and give the "
+                "consortium's new fingerprint that they read out with --fingerprint"
+            )
+        if last.exists() and change.issued < read_record(CharterChange, last).issued:
+            raise InputError("the change is older than one that this hospital has accepted")
+        self.log.add(f"accepted the coordinator at {charter.address}, with the fingerprint {charter.fingerprint}")
+        invitation = self.invitation.model_copy(update={"charter": charter})
+        write_files({self.path / self.record: invitation.to_json(), last: change.to_json()}, private=True)
+        return charter
+
+    def deployment_path(self, proposal: Proposal) -> Path:
+        """Where a study's deployed score and its record of patients are kept."""
+        return self.path / "deployed" / proposal.deployment
+
+    def is_deployed(self, proposal: Proposal) -> bool:
+        return (self.deployment_path(proposal) / WATCH_FILE).exists()
+
+    def scores_path(self, proposal: Proposal) -> Path:
+        """Where a finished study's score is kept."""
+        return self.path / "scores" / proposal.digest
+
+    def has_score(self, proposal: Proposal) -> bool:
+        return self.scores_path(proposal).exists()
+
+    def is_undecided(self, proposal: Proposal) -> bool:
+        return self.decision(proposal.digest).stance == "undecided"
+
+    def retire(self, proposal: Proposal) -> None:
+        """End a study as a withdrawal does, and for good."""
+        self.log.add(f"study {proposal.label} retired by the coordinator")
+        for each in self.rosters(proposal):
+            if self.decision(each.digest).stance == "approved":
+                self.decline(each)
+        super().retire(proposal)
 
     def opt_outs(self) -> Integers:
         """The hashed ids of the patients who have been forgotten."""
@@ -247,6 +293,7 @@ class SiteDirectory(Directory):
 
     def check_proposal(self, proposal: Proposal, new_keys: tuple[str, ...] = ()) -> None:
         """Refuse a roster that cannot be trusted, or a proposal that the policy rules out."""
+        self.check_not_retired(proposal)
         if _identities(proposal).get(self.name) != self.keys.identity:
             raise RefusalError(f"the roster does not hold the key of {self.name}")
         for other in self.rosters(proposal):

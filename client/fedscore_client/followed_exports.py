@@ -55,7 +55,7 @@ class FollowedExports:
 
     def __init__(self, site_dir: SiteDirectory, proposal: Proposal) -> None:
         self._site_dir, self._proposal = site_dir, proposal
-        self.folder = site_dir.path / "deployed" / proposal.deployment
+        self.folder = site_dir.deployment_path(proposal)
         self.record = self._stored = PatientRecord.empty(proposal.study)
         self.unreadable: dict[Path, str] = {}
         """Why each followed path or file cannot be read at present."""

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import lru_cache
 
-from fedscore.errors import RefusalError
+from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys
-from fedscore.federation.messages import Presence, Proposal, Question, RollCall, Stance
+from fedscore.federation.messages import Held, OtherVersion, Presence, Proposal, Question, RollCall, Stance, version_of
 from fedscore.federation.privacy.ledger import Ledger
 from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
@@ -16,8 +16,16 @@ from fedscore.federation.privacy.release import OpenedQuestion, Session, release
 from fedscore.federation.secure_aggregation import Masks
 from fedscore.federation.site import Site
 from fedscore.queries import QUERIES
+from fedscore.version import __version__
 from fedscore_client.runs import StudySession
 from fedscore_client.snapshot import Snapshot
+
+
+class UnknownCoordinatorError(FedscoreError):
+    """A roll call comes from a key that the hospital has not accepted. It gets no reply."""
+
+    def __init__(self) -> None:
+        super().__init__("the coordinator signs with another key; if it has a new one, see `fedscore client accept`")
 
 
 class Hospital(ABC):
@@ -52,6 +60,13 @@ class Hospital(ABC):
         """Store finished studies' scores, and give the digest of each that is held. By default none is kept."""
         return {}
 
+    def take_notice(self, call: RollCall) -> None:  # noqa: B027
+        """Act on what a roll call says of the coordinator, and of the studies that it has retired."""
+
+    def held(self) -> dict[str, Held]:
+        """What it was last told of each deployment."""
+        return {}
+
     def monitoring_session(self, proposal: Proposal, asked: OpenedQuestion) -> Session:
         """The session for a question about a deployed score."""
         raise RefusalError("it monitors no score")
@@ -70,14 +85,27 @@ class Hospital(ABC):
         """The signed reply to a message. The reply to a roll call rests on no patient."""
         with suppress(WireError):
             if (frame := _read(received)).holds(RollCall):
-                call = frame.open(RollCall, self.coordinator)
-                stances, scores = self.stances(call.proposals), self.receive_scores(call.scores)
-                epoch, standings = self.ledger.standings()
-                presence = Presence(
-                    site=self.name, nonce=call.nonce, stances=stances, scores=scores, epoch=epoch, standings=standings
-                )
-                return Frame.of(presence).seal(self.keys)
+                if not frame.is_from(self.coordinator):
+                    raise UnknownCoordinatorError
+                return Frame.of(self._presence(frame)).seal(self.keys)
         return release(self, received)
+
+    def _presence(self, frame: Frame) -> Presence | OtherVersion:
+        if (version := version_of(frame)) != __version__:
+            self.take_notice(RollCall(nonce="0" * 32, version=version))
+            return OtherVersion()
+        self.take_notice(call := frame.claim(RollCall))
+        stances, scores = self.stances(call.proposals), self.receive_scores(call.scores)
+        epoch, standings = self.ledger.standings()
+        return Presence(
+            site=self.name,
+            nonce=call.nonce,
+            stances=stances,
+            scores=scores,
+            epoch=epoch,
+            standings=standings,
+            held=self.held(),
+        )
 
     def open(self, received: bytes) -> OpenedQuestion:
         """The question in a message, if the coordinator signed it and its queries are registered."""

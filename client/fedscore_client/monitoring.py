@@ -15,6 +15,7 @@ from fedscore.federation.site import Site
 from fedscore.monitoring.batches import BatchQuery
 from fedscore.monitoring.queries import AboutDeployment, MonitoredSite
 from fedscore_client.deployment import Deployment
+from fedscore_client.deployment_state import check_budget
 from fedscore_client.directory import SiteDirectory
 
 EXPORT_CHECK_SECONDS = 1.0
@@ -49,7 +50,7 @@ class Deployments:
             if isinstance(first, AboutDeployment) and not others:
                 monitor = deployment.receive(first.request)
                 # Said here, it keeps the hospital out of a batch. Said there, it would cost the others theirs.
-                deployment.check_budget()
+                check_budget(self._site_dir, proposal)
                 site = MonitoredSite(monitor, unreadable=bool(deployment.exports.unreadable))
                 return StatusSession(proposal, deployment, site, ())
             if not isinstance(first, BatchQuery) or len(batches) > 1 or not proposal.study.date:
@@ -73,7 +74,7 @@ class Deployments:
         return DeploymentSession(proposal, deployment, self._searching[1], numbers)
 
     def _is_deployed(self, proposal: Proposal) -> bool:
-        return (self._site_dir.path / "deployed" / proposal.deployment).exists()
+        return self._site_dir.deployment_path(proposal).exists()
 
     def _deployment(self, proposal: Proposal) -> Deployment:
         if proposal.deployment not in self._deployments or not self._is_deployed(proposal):

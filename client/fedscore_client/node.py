@@ -1,6 +1,5 @@
 """The hospital's end of Flower's Fleet API. It dials out, downloads no code, and runs only the installed ClientApp."""
 
-import ssl
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -20,10 +19,13 @@ from flwr.supernode.node_auth_http_interceptor import NodeAuthHttpInterceptor
 from fedscore.errors import FedscoreError
 from fedscore.federation.enrolment import Charter
 from fedscore.federation.identity import Keys
+from fedscore.federation.notifying import notifying
 from fedscore.federation.service import log
 from fedscore.records import explained
 from fedscore_client.client_app import client_app
 from fedscore_client.directory import SiteDirectory
+from fedscore_client.health import health
+from fedscore_client.proxy import PASSWORD_VARIABLE, Proxy
 from fedscore_client.real_hospital import RealHospital
 from fedscore_client.restores import notice_restore
 
@@ -33,17 +35,19 @@ PERIODIC_TASKS: list[PeriodicTask] = [lambda hospital: hospital.deployments.read
 """Run between messages and at least every few seconds, also while the coordinator is down."""
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS, _PAUSE_GROWTH = 0.1, 5.0, 1.3
 """The back-off after a failure to connect: brief while the coordinator restarts, and gentle while it is down."""
+_DIRECT = Proxy()
 
 
 class FleetClient(FleetHttpClient):
     """Flower's client, made to reach the coordinator alone: it follows no redirect, and no proxy unless told."""
 
-    def __init__(self, charter: Charter, keys: Keys, proxy: str | None = None) -> None:
-        trust = ssl.create_default_context(cadata=charter.authority)
+    def __init__(self, charter: Charter, keys: Keys, proxy: Proxy = _DIRECT) -> None:
+        trust = proxy.trust(charter.authority)
         signer = NodeAuthHttpInterceptor(keys.signing, keys.signing.public_key())
         super().__init__(f"https://{charter.address}", interceptors=[signer], verify=trust)
         self._client.close()
-        self._client = httpx.Client(verify=trust, timeout=httpx.Timeout(60, connect=10), trust_env=False, proxy=proxy)
+        timeout = httpx.Timeout(60, connect=10)
+        self._client = httpx.Client(verify=trust, timeout=timeout, trust_env=False, proxy=proxy.for_httpx())
         self._key = public_key_to_bytes(keys.signing.public_key())
 
     def activate(self) -> NodeId:
@@ -56,10 +60,10 @@ class Node:
     """The hospital's Flower node. It pulls and answers messages, and reconnects after any failure."""
 
     def __init__(
-        self, site_dir: SiteDirectory, proxy: str | None = None, tasks: Sequence[PeriodicTask] = PERIODIC_TASKS
+        self, site_dir: SiteDirectory, proxy: Proxy = _DIRECT, tasks: Sequence[PeriodicTask] = PERIODIC_TASKS
     ) -> None:
         self.stop = threading.Event()
-        self._hospital, self._tasks = RealHospital(site_dir), tasks
+        self._hospital, self._tasks, self._proxy = RealHospital(site_dir), tasks, proxy
         self._app = client_app(lambda _: self._hospital)
         with explained(f"cannot set up the connection to {site_dir.charter.address}"):
             self._fleet = FleetClient(site_dir.charter, site_dir.keys, proxy)
@@ -69,7 +73,8 @@ class Node:
         """Serve until `stop` is set."""
         site_dir = self._hospital.site_dir
         site_dir.policy()
-        with site_dir.running_lock(), self._fleet:
+        watched = SiteDirectory(site_dir.path)
+        with site_dir.running_lock(), self._fleet, notifying(watched.path, lambda: health(watched)):
             notice_restore(site_dir)
             heartbeats = threading.Thread(target=self._send_heartbeats, daemon=True)
             heartbeats.start()
@@ -92,7 +97,8 @@ class Node:
                 self._answer(self._id)
                 trouble, pause = "", _FIRST_PAUSE_SECONDS
             except (httpx.HTTPError, ValueError) as error:
-                if trouble != (trouble := explain(error)):
+                if trouble != (trouble := explain(error, self._proxy)):
+                    self._hospital.contact.note_trouble(trouble)
                     log.warning("%s: %s; trying again", charter.address, trouble)
                 self._id, pause = None, min(_LONGEST_PAUSE_SECONDS, pause * _PAUSE_GROWTH)
                 self.stop.wait(pause)
@@ -118,7 +124,7 @@ class Node:
                     self._fleet.SendNodeHeartbeat(beat)
 
 
-def explain(error: Exception) -> str:
+def explain(error: Exception, proxy: Proxy = _DIRECT) -> str:
     """Why the coordinator cannot be reached, in words that say what to do."""
     if isinstance(error, httpx.HTTPStatusError):
         if error.response.status_code == httpx.codes.UNAUTHORIZED:
@@ -127,6 +133,14 @@ def explain(error: Exception) -> str:
                 "or this machine's clock is over 5 seconds ahead or 5 minutes behind"
             )
         return f"the coordinator answered {error.response.status_code} {error.response.reason_phrase}"
+    if isinstance(error, httpx.ProxyError):
+        needs = f"; give it as http://USER@HOST:PORT, with the password in {PASSWORD_VARIABLE}" * ("407" in str(error))
+        return f"the proxy refuses the connection ({error}){needs}"
+    if "certificate has expired" in str(error):
+        return "the certificate there has expired, unless this machine's clock is wrong; the coordinator must renew it"
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return f"the certificate there is not one that the invitation vouches for ({error})"
-    return f"cannot reach the coordinator ({error or type(error).__name__})"
+        return (
+            f"the certificate there is not one that the invitation vouches for ({error}). If the coordinator has sent "
+            "a change, use `fedscore client accept`; if a proxy inspects TLS, give --proxy-authority"
+        )
+    return f"cannot reach the coordinator ({str(error) or type(error).__name__}){proxy.hint()}"

@@ -1,7 +1,6 @@
 """The score that a finished study sends a hospital, and the hospital's own score, which is fitted from it."""
 
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore.federation.messages import Proposal, text_digest
@@ -10,9 +9,7 @@ from fedscore.recalibration.comparison import observed_and_expected
 from fedscore.recalibration.own_score import own_score
 from fedscore.scores.files import SCORE_FILE, load
 from fedscore.storage import write_files
-from fedscore_client.directory import SiteDirectory
-
-_SCORES, _SHARED_FILE = "scores", "shared.json"
+from fedscore_client.directory import SHARED_FILE, SiteDirectory
 
 
 def receive_scores(site_dir: SiteDirectory, arrived: Mapping[str, str]) -> dict[str, str]:
@@ -21,29 +18,27 @@ def receive_scores(site_dir: SiteDirectory, arrived: Mapping[str, str]) -> dict[
         proposal = site_dir.proposals().get(digest)
         if proposal and site_dir.decision(digest).stance == "approved":
             site_dir.log.add(f"study {proposal.label} sent its finished score", text.encode())
-            write_files({_folder(site_dir, proposal) / _SHARED_FILE: text}, private=True)
-            log.info("study %s has a score: see it with `fedscore client score %s`", proposal.label, digest[:8])
-    held = (site_dir.path / _SCORES).glob(f"{'[0-9a-f]' * 64}/{_SHARED_FILE}")
-    return {path.parent.name: text_digest(path.read_bytes()) for path in held}
+            write_files({site_dir.scores_path(proposal) / SHARED_FILE: text}, private=True)
+            log.info(
+                "study %s has a score: see it with `fedscore client score --study %s`", proposal.label, proposal.code
+            )
+    paths = {digest: site_dir.scores_path(each) / SHARED_FILE for digest, each in site_dir.proposals().items()}
+    return {digest: text_digest(path.read_bytes()) for digest, path in paths.items() if path.exists()}
 
 
 def studied(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     """Fit and save the hospital's own score from the approved table, and give what `fedscore client score` prints."""
-    folder, decision, study = _folder(site_dir, proposal), site_dir.decision(proposal.digest), proposal.study
-    if not (folder / _SHARED_FILE).exists() or not decision.table:
+    folder, decision, study = site_dir.scores_path(proposal), site_dir.decision(proposal.digest), proposal.study
+    if not (folder / SHARED_FILE).exists() or not decision.table:
         raise FedscoreError(f"{proposal.label} has sent no score yet; the running client gets it once the study ends")
-    shared = load(folder / _SHARED_FILE)
+    shared = load(folder / SHARED_FILE)
     try:
         cohort = site_dir.cohort(study, decision.table, decision.mapping)
     except InputError as error:
-        advice = f"The own score needs the approved table. The shared score is {folder / _SHARED_FILE}"
+        advice = f"The own score needs the approved table. The shared score is {folder / SHARED_FILE}"
         raise InputError(f"{error}\n{advice}") from None
     own = own_score(shared, cohort, study, site_dir.name)
     write_files({folder / SCORE_FILE: own.to_json()}, private=True)
     yield f"{own}\n"
     yield from observed_and_expected(shared, own, cohort, study)
-    yield f"The score file is {folder / SCORE_FILE}, and the shared one {folder / _SHARED_FILE}"
-
-
-def _folder(site_dir: SiteDirectory, proposal: Proposal) -> Path:
-    return site_dir.path / _SCORES / proposal.digest
+    yield f"The score file is {folder / SCORE_FILE}, and the shared one {folder / SHARED_FILE}"

@@ -6,14 +6,17 @@ from typing import cast
 
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError, RefusalError
-from fedscore.federation.messages import Proposal, Stance
+from fedscore.federation.messages import Held, Proposal, RollCall, Stance
 from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import OpenedQuestion, Session
 from fedscore.federation.service import log
 from fedscore.storage import file_stamp
 from fedscore.study.mapping import load_mapping
+from fedscore.version import __version__, who_must_upgrade
 from fedscore_client.audit import LoggedPolls, summary
+from fedscore_client.contact import ContactFile
+from fedscore_client.deployment_state import held
 from fedscore_client.directory import OPT_OUTS_FILE, SiteDirectory
 from fedscore_client.hospital import Hospital
 from fedscore_client.monitoring import Deployments
@@ -28,6 +31,7 @@ class RealHospital(Hospital):
         super().__init__(site_dir.name, site_dir.keys, site_dir.charter.identity, site_dir.ledger)
         self.site_dir = site_dir
         self.deployments = Deployments(site_dir)
+        self.contact = ContactFile(site_dir.path)
         self._logged_polls = LoggedPolls()
         self._unanswered: bytes | None = None
         self._read: tuple[object, Cohort] | None = None
@@ -43,11 +47,29 @@ class RealHospital(Hospital):
                 log.info("new study %s: read it with `fedscore client show %s`", proposal.label, proposal.digest[:8])
         return {digest: self.site_dir.decision(digest).stance for digest in self.site_dir.proposals()}
 
+    def take_notice(self, call: RollCall) -> None:
+        upgrade = who_must_upgrade(call.version, self.name, __version__)
+        if upgrade and call.version != self.contact.contact.version:
+            log.warning("%s", upgrade)
+        self.contact.note_heard(version=call.version, certificate_expires=call.certificate_expires)
+        for digest in set(call.retired).difference(self.site_dir.retired()):
+            if proposal := next(
+                (each for each in self.site_dir.proposals().values() if each.deployment == digest), None
+            ):
+                self.site_dir.retire(proposal)
+                log.warning("study %s is retired, so any score of it is no longer watched", proposal.label)
+
+    def held(self) -> dict[str, Held]:
+        folders = {each.deployment: self.site_dir.deployment_path(each) for each in self.site_dir.proposals().values()}
+        return {digest: holding for digest, folder in folders.items() if (holding := held(folder))}
+
     def receive_scores(self, arrived: Mapping[str, str]) -> dict[str, str]:
         return receive_scores(self.site_dir, arrived)
 
     def approved(self, digest: str) -> Proposal:
         proposal, stance = self.site_dir.proposals().get(digest), self.site_dir.decision(digest).stance
+        if proposal and self.site_dir.is_retired(proposal):
+            raise RefusalError("the study is retired")
         if stance == "withdrawn":
             raise RefusalError("it has withdrawn from this study")
         if proposal is None or stance != "approved":
@@ -80,8 +102,8 @@ class RealHospital(Hospital):
             if self._read is None or self._read[0] != version:
                 self._read = version, self.site_dir.cohort(proposal.study, cast(Path, decision.table), decision.mapping)
         except InputError as error:
-            log.error("%s", error)
-            raise RefusalError("its table can no longer be used; the reason is in its own log") from None
+            # Not a refusal: the coordinator asks again, so an export that is being written only pauses the job.
+            raise InputError(f"{proposal.label} waits until its table can be read again: {error}") from None
         return self._read[1]
 
     def source(self, proposal: Proposal, purpose: str) -> Source:
@@ -91,6 +113,7 @@ class RealHospital(Hospital):
         return self.deployments.session(proposal, asked)
 
     def audit(self, received: bytes, sent: bytes) -> None:
+        self.contact.note_heard()
         # The coordinator repeats a question that got no reply every few seconds.
         if self._logged_polls.holds(received, sent) or (not sent and received == self._unanswered):
             return

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 
 from fedscore.errors import InputError
+from fedscore.federation.backups import restoring
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.messages import Proposal, Question, Reply
 from fedscore.federation.privacy.accounts import Account, accounts_of
@@ -11,6 +13,13 @@ from fedscore.federation.privacy.release import series_of
 from fedscore.federation.service import log
 from fedscore.queries import QUERIES
 from fedscore_client.directory import SiteDirectory
+
+
+def restore(backup: Path, folder: Path) -> SiteDirectory:
+    """Unpack a backup into a new folder, which cannot be used before the restore is recorded in it."""
+    with restoring(backup, folder, SiteDirectory.record) as draft:
+        record_restore(SiteDirectory(draft))
+    return SiteDirectory(folder)
 
 
 def record_restore(site_dir: SiteDirectory, approved_since: Iterable[Proposal] = ()) -> None:
@@ -42,7 +51,7 @@ def _unrecorded(site_dir: SiteDirectory) -> list[Account]:
 
 def _is_behind_the_log(site_dir: SiteDirectory) -> bool:
     """Whether the last nonce that was sent is one that the ledger has yet to make."""
-    for number in range(site_dir.log.head().number, 0, -1):
+    for number in range(site_dir.log.head().number, site_dir.log.archived().number, -1):
         with suppress(WireError, InputError):
             received, sent = site_dir.log.exchange(number)
             if standing := Frame.read(sent).claim(Reply).standing:

@@ -9,6 +9,7 @@ import typer.core
 
 from fedscore.cli.options import make_strict
 from fedscore.errors import FedscoreError
+from fedscore.version import __version__
 
 _MODULES = (
     "studies",
@@ -21,6 +22,7 @@ _MODULES = (
     "server",
     "client",
     "monitoring",
+    "operation",
     "research",
     "audit",
 )
@@ -41,9 +43,7 @@ def build() -> typer.Typer:
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        typer.echo(f"fedscore {version('fedscore')}")
+        typer.echo(f"fedscore {__version__}")
         raise typer.Exit
 
 

@@ -60,23 +60,21 @@ def join(
 
 @client.command()
 def start(
-    proxy: Annotated[str | None, typer.Option(metavar="URL", help="An HTTP proxy to tunnel through.")] = None,
+    proxy: Annotated[
+        str | None, typer.Option(metavar="URL", help="An HTTP proxy. Its password goes in FEDSCORE_PROXY_PASSWORD.")
+    ] = None,
+    proxy_authority: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The certificate authority of a proxy that inspects TLS.")
+    ] = None,
     folder: Directory = HOME,
 ) -> None:
     """Receive studies, and answer the approved ones, until stopped."""
     from fedscore.federation.service import as_service
     from fedscore_client.node import Node
+    from fedscore_client.proxy import Proxy
 
     with as_service():
-        Node(open_site_dir(folder), proxy).run()
-
-
-@client.command()
-def status(folder: Directory = HOME) -> None:
-    """Show the fingerprints, and each proposed study with this hospital's decision."""
-    from fedscore_client.description import status
-
-    typer.echo(status(open_site_dir(folder)))
+        Node(open_site_dir(folder), Proxy(proxy, proxy_authority)).run()
 
 
 @client.command()
@@ -85,7 +83,7 @@ def show(study: Study = None, folder: Directory = HOME) -> None:
     from fedscore_client.description import describe
 
     site_dir = _with_sound_ledger(folder)
-    typer.echo(describe(site_dir, site_dir.proposal(study, latest=True)))
+    typer.echo(describe(site_dir, site_dir.proposal(study, latest=True, preferring=[site_dir.is_undecided])))
 
 
 @client.command("map")
@@ -167,7 +165,7 @@ def restored(
     ] = None,
     folder: Directory = HOME,
 ) -> None:
-    """After restoring this folder from a backup, and before `start`: count its open studies as fully spent."""
+    """After putting this folder back without `restore`, and before `start`: count its open studies as spent."""
     from fedscore_client.budget import budget
     from fedscore_client.restores import record_restore
 
@@ -188,4 +186,6 @@ def audit(
     if entry is not None:
         typer.echo("\n".join(log.detail(entry)))
     head = log.head()
-    typer.echo(f"The chain of {head.number:,} entries is whole. It ends in {head.digest}")
+    if archived := log.archived().number:
+        typer.echo(f"The first {archived:,} entries were archived. Their chain ends in {log.archived().digest}")
+    typer.echo(f"The chain of {head.number - archived:,} entries is whole. It ends in {head.digest}")

@@ -82,7 +82,7 @@ def deploy(
     from fedscore_server.monitoring.deployments import decider, deploy
 
     coordinator_dir = open_coordinator_dir(folder)
-    proposal = coordinator_dir.proposal(study)
+    proposal = coordinator_dir.proposal(study, option="--study")
     version = deploy(coordinator_dir, proposal, score, member, decider(by), reason, since.date() if since else None)
     typer.echo(f"Version {version.number} is deployed.")
     _note_if_unsent(folder)
@@ -96,7 +96,7 @@ def versions(study: Study = None, folder: Directory = HOME) -> None:
     from fedscore_server.monitoring.deployments import open_registry, overview
 
     coordinator_dir = open_coordinator_dir(folder)
-    with open_registry(coordinator_dir, proposal := coordinator_dir.proposal(study)) as registry:
+    with open_registry(coordinator_dir, proposal := coordinator_dir.deployed_proposal(study)) as registry:
         typer.echo("\n".join(overview(coordinator_dir, registry, proposal)))
 
 
@@ -202,7 +202,7 @@ def score(study: Study = None, folder: hospital.Directory = hospital.HOME) -> No
     from fedscore_client.own_scores import studied
 
     site_dir = hospital.open_site_dir(folder)
-    deployment = Deployment(site_dir, proposal := site_dir.proposal(study))
+    deployment = Deployment(site_dir, proposal := site_dir.deployed_proposal(study, site_dir.has_score))
     monitor = deployment.monitor
     typer.echo("\n".join(deployed(site_dir, proposal, deployment, monitor) if monitor else studied(site_dir, proposal)))
 
@@ -211,7 +211,7 @@ def _exports(folder: Path, study: str | None) -> "FollowedExports":
     from fedscore_client.followed_exports import FollowedExports
 
     site_dir = hospital.open_site_dir(folder)
-    return FollowedExports(site_dir, site_dir.proposal(study))
+    return FollowedExports(site_dir, site_dir.deployed_proposal(study))
 
 
 def _note_if_unsent(folder: Path) -> None:
@@ -224,5 +224,5 @@ def _registry(folder: Path, study: str | None) -> Iterator["Registry"]:
     from fedscore_server.monitoring.deployments import open_registry
 
     coordinator_dir = open_coordinator_dir(folder)
-    with open_registry(coordinator_dir, coordinator_dir.proposal(study)) as registry:
+    with open_registry(coordinator_dir, coordinator_dir.deployed_proposal(study)) as registry:
         yield registry

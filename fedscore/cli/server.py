@@ -8,6 +8,7 @@ import typer
 from fedscore.cli.terminal import progress
 
 if TYPE_CHECKING:
+    from fedscore_server.certificates import Credentials
     from fedscore_server.directory import CoordinatorDirectory
     from fedscore_server.jobs.queue import QueuedJob
 
@@ -22,6 +23,18 @@ Directory = Annotated[
 Site = Annotated[str, typer.Argument(help="The hospital's name.")]
 Number = Annotated[int | None, typer.Argument(help="The job's number; by default the latest.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="A folder to copy the result to.")]
+Certificate = Annotated[Path | None, typer.Option(help="Your own TLS certificate chain, in PEM.")]
+Key = Annotated[Path | None, typer.Option(help="Its private key.")]
+Authority = Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")]
+
+
+def own_credentials(certificate: Path | None, key: Path | None, authority: Path | None) -> "Credentials | None":
+    """The certificate that the options name, if they name one."""
+    from fedscore_server.certificates import Credentials
+
+    if (certificate or key or authority) and not (certificate and key):
+        raise typer.BadParameter("your own certificate needs both --certificate and --key")
+    return Credentials.from_files(certificate, key, authority) if certificate and key else None
 
 
 def open_coordinator_dir(folder: Path) -> "CoordinatorDirectory":
@@ -35,20 +48,15 @@ def open_coordinator_dir(folder: Path) -> "CoordinatorDirectory":
 def create(
     name: Annotated[str, typer.Argument(help="The consortium's name.")],
     address: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where the hospitals will reach the coordinator.")],
-    certificate: Annotated[Path | None, typer.Option(help="Your own TLS certificate chain, in PEM.")] = None,
-    key: Annotated[Path | None, typer.Option(help="Its private key.")] = None,
-    authority: Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")] = None,
+    certificate: Certificate = None,
+    key: Key = None,
+    authority: Authority = None,
     folder: Directory = HOME,
 ) -> None:
     """Create a consortium, with its keys and certificate."""
-    from fedscore_server.certificates import Credentials
     from fedscore_server.directory import CoordinatorDirectory
 
-    if (certificate or key or authority) and not (certificate and key):
-        raise typer.BadParameter("your own certificate needs both --certificate and --key")
-    coordinator_dir = CoordinatorDirectory.create(
-        folder, name, address, Credentials.from_files(certificate, key, authority) if certificate and key else None
-    )
+    coordinator_dir = CoordinatorDirectory.create(folder, name, address, own_credentials(certificate, key, authority))
     typer.echo(f"{name} is in {folder}. Its fingerprint is {coordinator_dir.charter.fingerprint}")
 
 
@@ -114,6 +122,7 @@ def propose(
     folder: Directory = HOME,
 ) -> None:
     """Put a study to the hospitals for approval. It is private, with epsilon = 4, unless it says otherwise."""
+    from fedscore.federation.amendments import amendment
     from fedscore.federation.privacy.policy import Policy
     from fedscore.study.study import load_study
 
@@ -123,6 +132,8 @@ def propose(
         load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures, again=again
     )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
+    for line in amendment(coordinator_dir, proposal):
+        typer.echo(line)
     if proposal.digest in earlier:
         typer.echo("It had been proposed before, and what it has spent stays spent. For a fresh budget, give --again.")
     if len(proposal.roster) < (fewest := Policy().fewest_sites):
@@ -145,7 +156,7 @@ def change_roster(
 ) -> None:
     """Propose a new roster for a deployed score, with each hospital's present key. Monitoring goes on meanwhile."""
     coordinator_dir = open_coordinator_dir(folder)
-    proposal = coordinator_dir.change_roster(coordinator_dir.proposal(study), add or (), remove or ())
+    proposal = coordinator_dir.change_roster(coordinator_dir.deployed_proposal(study), add or (), remove or ())
     typer.echo(f"The new roster {proposal.label} is proposed to {', '.join(proposal.members)}. Each must approve it.")
 
 
@@ -180,14 +191,6 @@ def cancel(number: Number = None, folder: Directory = HOME) -> None:
 
     (cancelled := queued_job(open_coordinator_dir(folder), number)).cancel()
     typer.echo(f"Job {cancelled.number} is cancelled.")
-
-
-@server.command()
-def status(folder: Directory = HOME) -> None:
-    """Show who is online, who has approved what, and the jobs."""
-    from fedscore_server.status import status
-
-    typer.echo("\n".join(status(open_coordinator_dir(folder))))
 
 
 def follow_job(coordinator_dir: "CoordinatorDirectory", queued_job: "QueuedJob", out: Path | None) -> None:

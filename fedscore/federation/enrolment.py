@@ -1,12 +1,13 @@
-"""Enrolment: the invitation and the application, two files that are exchanged by hand when a hospital joins."""
+"""Enrolment: the invitation, the application and a change of the charter: files that are exchanged by hand."""
 
 import re
-from typing import Literal
+from datetime import datetime
+from typing import Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import AwareDatetime, Field, field_validator
 
 from fedscore.errors import InputError
-from fedscore.federation.identity import Identity, Member, fingerprint
+from fedscore.federation.identity import Identity, Keys, Member, fingerprint, is_signed
 from fedscore.records import Record
 
 
@@ -38,6 +39,26 @@ class Charter(Record):
     def fingerprint(self) -> str:
         """A hash to compare by phone. Defaults are left out, so that a new optional key does not change it."""
         return fingerprint(self.model_dump_json(exclude_defaults=True))
+
+
+class CharterChange(Record):
+    """A charter with a new address, authority or key, signed by the key that it names."""
+
+    format: Literal[1] = 1
+    charter: Charter
+    issued: AwareDatetime
+    signature: str = Field(pattern="^([0-9a-f]{2})*$")
+
+    @classmethod
+    def signed(cls, charter: Charter, issued: datetime, keys: Keys) -> Self:
+        return cls(charter=charter, issued=issued, signature=keys.sign(_change_claim(charter, issued)).hex())
+
+    def is_genuine(self) -> bool:
+        return is_signed(self.charter.identity, _change_claim(self.charter, self.issued), bytes.fromhex(self.signature))
+
+
+def _change_claim(charter: Charter, issued: datetime) -> bytes:
+    return f"fedscore charter {issued.isoformat()} {charter.model_dump_json(exclude_defaults=True)}".encode()
 
 
 class Invitation(Record):

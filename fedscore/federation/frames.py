@@ -90,8 +90,12 @@ class Frame:
         except ValidationError:
             raise WireError("the message is malformed") from None
 
+    def is_from(self, sender: str) -> bool:
+        """Whether the identity `sender` signed it."""
+        return is_signed(sender, _FORMAT + self.digest, self.signature)
+
     def open(self, kind: type[Kind], sender: str) -> Kind:
         """The record, if the identity `sender` signed it."""
-        if not is_signed(sender, _FORMAT + self.digest, self.signature):
+        if not self.is_from(sender):
             raise WireError("the message is not signed by its supposed sender")
         return self.claim(kind)

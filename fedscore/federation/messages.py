@@ -2,18 +2,28 @@
 
 import hashlib
 from collections.abc import Mapping, Sequence
+from datetime import date
 from functools import cached_property, lru_cache
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import Field, NonNegativeInt, SerializerFunctionWrapHandler, field_validator, model_serializer
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    Field,
+    NonNegativeInt,
+    SerializerFunctionWrapHandler,
+    field_validator,
+    model_serializer,
+)
 
 from fedscore.errors import FedscoreError, RefusalError
-from fedscore.federation.frames import Message, WireError
+from fedscore.federation.frames import Frame, Message, WireError
 from fedscore.federation.identity import Digest, Member
 from fedscore.federation.query import Query
 from fedscore.records import Record, stored_as
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
+from fedscore.version import FIRST_RELEASE, __version__
 
 RunId: TypeAlias = Annotated[str, Field(pattern="^[0-9a-f]{32}$")]
 Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
@@ -22,6 +32,8 @@ Stance: TypeAlias = Literal["undecided", "approved", "refused", "withdrawn"]
 _LONGEST_REASON = 2000
 """Characters of a refusal's text, so that a site cannot flood the coordinator's log."""
 _LONGEST_NONCE = 100
+_Version: TypeAlias = Annotated[str, Field(pattern=r"^[0-9A-Za-z.+]{1,40}$")]
+_Number: TypeAlias = Annotated[int, Field(ge=0, lt=2**30)]
 
 
 def printable(text: str) -> str:
@@ -66,9 +78,14 @@ class Proposal(Record):
         return self.continues or self.digest
 
     @property
+    def code(self) -> str:
+        """Enough of the digest to tell a study's proposals apart."""
+        return self.digest[:8]
+
+    @property
     def label(self) -> str:
-        """What people call it: the study's name, and enough of the digest to tell versions apart."""
-        return f"{printable(self.study.name)} ({self.digest[:8]})"
+        """What people call it: the study's name and the code."""
+        return f"{printable(self.study.name)} ({self.code})"
 
     @cached_property
     def members(self) -> dict[str, Member]:
@@ -87,6 +104,39 @@ class Standing(Record):
     """The ρ that a query on everyone may still spend. An exact study has none."""
 
 
+class Held(Record):
+    """What a site was last told of a deployment. A coordinator that was restored learns from it what it has lost."""
+
+    decision: _Number
+    version: _Number
+    digest: Digest
+    """Of that version."""
+    latest: _Number
+    """The highest number that any version has had."""
+    batch: _Number | None = None
+    until: date | None = None
+
+
+class OtherVersion(Message):
+    """A site's answer to a roll call from another version of fedscore."""
+
+    kind = b"OtherVersion"
+
+    version: _Version = __version__
+
+
+class _Versioned(BaseModel):
+    version: _Version = FIRST_RELEASE
+
+
+def version_of(frame: Frame) -> str:
+    """The version that sent a roll call or its answer. Every version keeps this key, whatever others it has."""
+    try:
+        return _Versioned.model_validate_json(frame.header).version
+    except ValueError:
+        raise WireError("the message is malformed") from None
+
+
 class RollCall(Message):
     """Asks a node which site it is, and brings it the proposals and the finished scores that it has not seen."""
 
@@ -96,6 +146,10 @@ class RollCall(Message):
     proposals: tuple[Proposal, ...] = ()
     scores: dict[Digest, str] = {}  # noqa: RUF012
     """By proposal, the text of a score file."""
+    retired: tuple[Digest, ...] = ()
+    """The studies that have ended for good, each by its first proposal."""
+    version: _Version = __version__
+    certificate_expires: AwareDatetime | None = None
 
 
 class Presence(Message):
@@ -111,6 +165,9 @@ class Presence(Message):
     epoch: RunId
     """Also the nonce of any series of questions that has no standing yet."""
     standings: dict[str, Standing]
+    held: dict[Digest, Held] = {}  # noqa: RUF012
+    """By deployment."""
+    version: _Version = __version__
 
 
 class Question(Message):

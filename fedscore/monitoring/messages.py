@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat
 
+from fedscore.federation.messages import Held
 from fedscore.monitoring.batches import EARLIER, Batch, SearchRun
 from fedscore.monitoring.versions import Fault, InputDrift, Version
 from fedscore.records import Record
@@ -35,6 +36,8 @@ class MonitorRequest(Record):
     deployed_after: int = EARLIER
     """The last batch before the version came into use."""
     version: Version
+    latest: int = 0
+    """The highest number that any version has had, deployed or not."""
     since: date | None = None
     """The deployment's first day."""
     closed: Batch | None = None
@@ -54,6 +57,18 @@ class MonitorRequest(Record):
     """What the consortium's earlier patients needed added to that score."""
     levels: tuple[Level, ...] = Field((), max_length=MOST_LEVELS)
     """A site's own intercept is its distance from these."""
+
+    def held(self) -> Held:
+        """What a site that holds this request says in a roll call."""
+        version, closed = self.version, self.closed
+        return Held(
+            decision=self.decision,
+            version=version.number,
+            digest=version.digest,
+            latest=max(self.latest, version.number),
+            batch=closed and closed.number,
+            until=closed and closed.until,
+        )
 
 
 class DriftReport(Record):

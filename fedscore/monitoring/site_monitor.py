@@ -65,6 +65,8 @@ class SiteMonitor:
             raise RefusalError("the request is older than one that it has already had")
         if request.decision == before.decision and request.version != before.version:
             raise RefusalError("the version has changed without a new decision")
+        if request.version.number == before.version.number and request.version != before.version:
+            raise RefusalError(f"it holds another score as version {before.version.number}")
         if request != before:
             self.state = MonitorState(request=request)
             self._forget()

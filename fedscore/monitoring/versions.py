@@ -4,6 +4,7 @@ from typing import Literal, TypeAlias
 
 from pydantic import Field, PositiveInt
 
+from fedscore.federation.messages import text_digest
 from fedscore.records import Record, stored_as
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.text import aligned, counted
@@ -79,6 +80,11 @@ class Version(Record):
     """Where a new search would start."""
     run: str | None = Field(None, pattern="^[0-9a-f]{32}$")
     """In the first release, the run of the job that made it."""
+
+    @property
+    def digest(self) -> str:
+        """A hash of its score, by which two parties can tell whether a number means the same to both."""
+        return text_digest(self.score.model_dump_json(exclude_defaults=True).encode())
 
 
 class Signal(Record):

@@ -118,7 +118,7 @@ def _regression(
 ) -> tuple[Floats, Floats]:
     """The levels and weights that give a predictor its shares, and its shapes their correlations with earlier ones."""
     count, shares = earlier.shape[1], np.maximum(shares, 1e-30)
-    levels, weights = np.log(shares), np.zeros(wanted.shape)
+    levels, weights = np.log(shares), np.zeros_like(wanted)
     centred = earlier - earlier.mean(axis=1, keepdims=True)
     covariance, move, last_pull, pace = centred @ centred.T / count, weights, weights, 1.0
     for step in range(_STEPS * bool(len(earlier))):

@@ -18,6 +18,7 @@ from fedscore.records import explained
 
 LIFETIME = timedelta(days=3653)
 """Ten years, since the authority's key is discarded and so cannot renew the certificate."""
+CERTIFICATE_FILE, KEY_FILE = "tls-certificate.pem", "tls-key.pem"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class Credentials:
     certificate: bytes
     key: bytes
     authority: str | None
+
+    @property
+    def files(self) -> dict[str, bytes]:
+        """As the coordinator's folder holds them."""
+        return {CERTIFICATE_FILE: self.certificate, KEY_FILE: self.key}
 
     @classmethod
     def issue(cls, host: str) -> Self:
@@ -63,7 +69,19 @@ class Credentials:
             raise InputError(
                 f"{certificate}: expected PEM certificates, and the matching key with no password"
             ) from None
+        if (ends := expiry(contents[0].encode(), trusted)) < datetime.now(UTC):
+            raise InputError(
+                f"{certificate}: it or its authority expired on {ends:%Y-%m-%d}, so no hospital would connect"
+            )
         return cls(contents[0].encode(), contents[1].encode(), trusted)
+
+
+def expiry(chain: bytes, authority: str | None) -> datetime:
+    """When the first of a PEM chain's certificates ends, or the last of its trusted authorities if that is sooner."""
+    ends = [each.not_valid_after_utc for each in x509.load_pem_x509_certificates(chain)]
+    if authority:
+        ends.append(max(each.not_valid_after_utc for each in x509.load_pem_x509_certificates(authority.encode())))
+    return min(ends)
 
 
 def _draft(name: str, holder: Keys, issuer: Keys) -> x509.CertificateBuilder:

@@ -12,10 +12,13 @@ from flwr.serverapp import Grid, ServerApp
 from fedscore.errors import FedscoreError, RefusalError
 from fedscore.federation.directory import write_record
 from fedscore.federation.messages import Proposal
+from fedscore.federation.notifying import notifying
 from fedscore.federation.service import log, log_failure
+from fedscore.version import __version__, who_must_upgrade
 from fedscore_server.consortium import Observer
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.finished_scores import finished_scores
+from fedscore_server.health import health
 from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.queue import QueuedJob, State, queued_jobs
 from fedscore_server.monitoring.monitor_service import MonitorService
@@ -40,6 +43,7 @@ class Coordinator:
         self.stop = threading.Event()
         self._coordinator_dir, self._report = coordinator_dir, report
         self._link = Link(grid, coordinator_dir.keys, {})
+        self._link.certificate_expires = coordinator_dir.certificate_expires()
         self._monitoring = MonitorService(coordinator_dir, self._link)
         self._roll = last_roll(coordinator_dir)
         self._state = State()
@@ -48,7 +52,7 @@ class Coordinator:
         """Run queued jobs, and monitor deployed scores, until `stop` is set."""
         done: set[QueuedJob] = set()
         while not self.stop.wait(0.02):
-            self._poll_sites(every=_ROLL_CALL_SECONDS)
+            self.poll_sites(every=_ROLL_CALL_SECONDS)
             pass_on(self._coordinator_dir, self._link, self._write_roll)
             for queued_job in queued_jobs(self._coordinator_dir):
                 if queued_job not in done and not queued_job.state().over:
@@ -67,6 +71,8 @@ class Coordinator:
         """Run a job to its result, from wherever its journal ends."""
         order, self._state = queued_job.order(), State()
         proposal = self._coordinator_dir.proposal(order.proposal)
+        self._coordinator_dir.check_not_retired(proposal)
+        queued_job.check_version()
         participants = queued_job.job().participants()
         whole_roster = None if participants else proposal
         if whole_roster:
@@ -109,19 +115,21 @@ class Coordinator:
             time.sleep(0.05)
 
     def _check(self, queued_job: QueuedJob, proposal: Proposal | None, every: float = math.inf) -> None:
-        self._poll_sites(every)
+        self.poll_sites(every)
         if queued_job.cancelled or self.stop.is_set():
             raise FedscoreError("it was cancelled")
         if proposal:
             self._coordinator_dir.check_roster(proposal)
 
     def _pause(self, queued_job: QueuedJob, sites: Sequence[str], wanted: str) -> None:
-        faults = dict.fromkeys(self._link.failing, " (it has a fault; see its log)")
-        names = ", ".join(
-            site + (faults.get(site, "") if site in self._link.online else " (offline)") for site in sites
-        )
+        names = ", ".join(f"{site} ({cause})" if (cause := self._hindrance(site)) else site for site in sites)
         text = " ".join(filter(None, ("waiting for", wanted, names)))
         self._set_state(queued_job, State(phase="paused", round=self._state.round, text=text))
+
+    def _hindrance(self, site: str) -> str:
+        if site in self._link.online:
+            return "it has a fault; see its log" if site in self._link.failing else ""
+        return who_must_upgrade(__version__, site, self._link.versions.get(site, __version__)) or "offline"
 
     def _set_state(self, queued_job: QueuedJob, state: State) -> None:
         if state != self._state:
@@ -130,11 +138,19 @@ class Coordinator:
             self._state = state
         self._report(state)
 
-    def _poll_sites(self, every: float) -> None:
-        self._link.members = self._coordinator_dir.register().members
-        proposals = self._coordinator_dir.proposals().values()
+    def poll_sites(self, every: float) -> None:
+        """Call the roll, if that is due `every` so many seconds, and attend to the deployed scores."""
+        self._link.members, self._link.retired = (
+            self._coordinator_dir.register().members,
+            self._coordinator_dir.retired(),
+        )
+        proposals = [
+            each for each in self._coordinator_dir.proposals().values() if each.deployment not in self._link.retired
+        ]
         self._link.call_roll(proposals, every, lambda: finished_scores(self._coordinator_dir))
         self._write_roll()
+        if self._link.members.keys() <= self._link.presences.keys():
+            self._coordinator_dir.confirm()
         self._monitoring.poll()
 
     def _write_roll(self) -> None:
@@ -150,5 +166,6 @@ app = ServerApp()
 def main(grid: Grid, context: Context) -> None:
     """Coordinate from the folder that the run's configuration names, on fedscore's own grid or a stock SuperLink's."""
     coordinator_dir = CoordinatorDirectory(Path(str(context.run_config["folder"])))
-    with coordinator_dir.running_lock():
+    watched = CoordinatorDirectory(coordinator_dir.path)
+    with coordinator_dir.running_lock(), notifying(watched.path, lambda: health(watched)):
         Coordinator(coordinator_dir, grid).serve()

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,14 +11,19 @@ from typing import Any, Literal, Self
 from pydantic import Field
 
 from fedscore.errors import InputError
+from fedscore.federation.backups import restoring
 from fedscore.federation.directory import Directory, read_record, write_record
 from fedscore.federation.enrolment import Application, Charter, Invitation, host_and_port
 from fedscore.federation.identity import Keys, Member
 from fedscore.federation.messages import Proposal
 from fedscore.records import Record, explained, suggestion
+from fedscore.storage import file_stamp, write_files
 from fedscore.study.privacy import DEFAULT_EPSILON, Privacy
 from fedscore.study.study import Study
-from fedscore_server.certificates import Credentials
+from fedscore_server.certificates import CERTIFICATE_FILE, Credentials, expiry
+
+REGISTRIES = "registry"
+_CONFIRMED = "confirmed"
 
 
 class Register(Record):
@@ -35,8 +41,10 @@ _parse = lru_cache(maxsize=1)(Register.model_validate_json)
 class CoordinatorDirectory(Directory):
     """The coordinator's folder, which its operator's commands change. The running process obeys at once."""
 
+    record, made_by, new_key_by = "charter.json", "server create", "server replace-key"
+
     def __init__(self, path: Path) -> None:
-        super().__init__(path, "server create")
+        super().__init__(path)
         self.charter = read_record(Charter, path / "charter.json")
 
     @classmethod
@@ -46,8 +54,41 @@ class CoordinatorDirectory(Directory):
         with explained("the consortium"):
             charter = Charter(name=name, address=address, identity=keys.identity, authority=tls.authority)
         records = {"charter.json": charter.to_json(), "register.json": Register().to_json()}
-        cls.initialise(path, keys, {**records, "tls-certificate.pem": tls.certificate, "tls-key.pem": tls.key})
+        cls.initialise(path, keys, {**records, **tls.files})
+        (made := cls(path)).confirm()
+        return made
+
+    @classmethod
+    def restore(cls, backup: Path, path: Path) -> Self:
+        """Unpack a backup into a new folder, which is `unconfirmed` until every member has been heard."""
+        with restoring(backup, path, cls.record) as draft:
+            write_files({draft / _CONFIRMED: "restored"}, private=True)
         return cls(path)
+
+    def unconfirmed(self) -> str:
+        """What to do if the folder was restored or copied, and may be behind a hospital; else empty.
+
+        A copy is known by its key's file, which is no longer the one that was there when all were last heard.
+        """
+        if not (path := self.path / _CONFIRMED).exists() or path.read_text() == file_stamp(self.path / "key.pem"):
+            return ""
+        return (
+            "this folder was restored or copied, so it makes no new version until the running coordinator has heard "
+            "what every member holds. Revoke a member that will not come back"
+        )
+
+    def confirm(self) -> None:
+        """Record that every member has been heard from this very folder."""
+        if self.unconfirmed() or not (self.path / _CONFIRMED).exists():
+            write_files({self.path / _CONFIRMED: file_stamp(self.path / "key.pem")}, private=True)
+
+    def certificate_expires(self) -> datetime:
+        """When the hospitals will stop accepting the TLS certificate."""
+        with explained(path := self.path / CERTIFICATE_FILE):
+            return expiry(path.read_bytes(), self.charter.authority)
+
+    def is_deployed(self, proposal: Proposal) -> bool:
+        return any((self.path / REGISTRIES).glob(f"{proposal.deployment}.*"))
 
     def register(self) -> Register:
         """The register of members, read afresh."""
@@ -99,7 +140,8 @@ class CoordinatorDirectory(Directory):
         return members[site]
 
     def check_roster(self, proposal: Proposal) -> None:
-        """Refuse a proposal whose roster holds a revoked key."""
+        """Refuse a proposal whose roster holds a revoked key, or that is retired."""
+        self.check_not_retired(proposal)
         members = self.register().members
         if gone := [site for site, member in proposal.members.items() if members.get(site) != member]:
             raise InputError(f"{', '.join(gone)}: revoked, so the study must be proposed again")
@@ -134,12 +176,14 @@ class CoordinatorDirectory(Directory):
                 study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
             )
         alike = [one for one in self.proposals().values() if one.digest == _repeated(proposal, one.repeat).digest]
-        proposal = _repeated(proposal, max((one.repeat + again for one in alike), default=0))
-        self.store_proposals([proposal])
+        proposal = _repeated(proposal, max((one.repeat + (again or self.is_retired(one)) for one in alike), default=0))
+        if proposal.digest not in self.proposals():
+            self.store_proposals([proposal])
         return proposal
 
     def change_roster(self, proposal: Proposal, add: Sequence[str] = (), remove: Sequence[str] = ()) -> Proposal:
         """Propose another roster for a deployment: the latest, less revoked sites, with everyone's present key."""
+        self.check_not_retired(proposal)
         with self.lock("register"):
             rosters, members = self.rosters(proposal), self.register().members
             first, latest = rosters[0], rosters[-1]

@@ -1,45 +1,50 @@
-"""What `fedscore server status` prints: the hospitals, the studies and the jobs."""
+"""What `fedscore server status` prints: the coordinator's health, for a reader."""
 
 from collections.abc import Iterator
 
+from fedscore.federation.amendments import amendment
+from fedscore.federation.health import in_minutes
 from fedscore.federation.messages import Proposal
-from fedscore.federation.privacy.accounting import study_rho
-from fedscore_server.consortium import least_left
+from fedscore.scores.printing.text import aligned
 from fedscore_server.directory import CoordinatorDirectory
-from fedscore_server.jobs.queue import queued_jobs
-from fedscore_server.roll import Roll, last_roll
+from fedscore_server.health import CoordinatorHealth, StudyHealth, health
 
 
-def status(coordinator_dir: CoordinatorDirectory) -> Iterator[str]:
-    """The hospitals, the studies and the jobs, a line each."""
-    charter, register = coordinator_dir.charter, coordinator_dir.register()
-    proposals = coordinator_dir.proposals()
-    running = coordinator_dir.is_running()
-    roll = last_roll(coordinator_dir)
-    yield f"{charter.name} at {charter.address}: {'running' if running else 'not running'}"
-    yield f"fingerprint {charter.fingerprint}"
+def status(coordinator_dir: CoordinatorDirectory, found: CoordinatorHealth | None = None) -> Iterator[str]:
+    """The hospitals, the studies, the jobs and what needs attention, a line each."""
+    found = found or health(coordinator_dir)
+    yield f"{found.consortium} at {found.address}: {'running' if found.running else 'not running'}"
+    yield f"fingerprint {found.fingerprint}"
+    yield f"fedscore {found.version}; its certificate is valid until {found.certificate_expires:%Y-%m-%d}"
     yield "\nHospitals"
-    width = max(map(len, [*register.members, *register.tokens]), default=0)
-    for site, member in sorted(register.members.items()):
-        state = "online" if running and site in roll.online else "offline"
-        yield f"  {site:<{width}}  {state:<7}  {member.fingerprint}"
-    yield from (f"  {site:<{width}}  invited" for site in sorted(register.tokens))
+    rows = [
+        (
+            each.name,
+            "online" if each.online else "offline",
+            each.fingerprint,
+            f"last heard {in_minutes(each.last_heard)}" if each.last_heard else "",
+        )
+        for each in found.hospitals
+    ]
+    rows += [(site, "invited", "", "") for site in found.invited]
+    yield aligned(rows, "<<<<") if rows else "  none yet"
     yield "\nStudies"
-    for digest, proposal in proposals.items():
-        continued = proposal.continues and f"a new roster for the deployment of {proposal.continues[:8]}"
-        yield f"  {proposal.label}: {continued or _budget(proposal, roll)}"
-        stances = {site: roll.stances.get(site, {}).get(digest, "not heard from") for site in proposal.members}
-        for stance in sorted(set(stances.values())):
-            yield f"    {stance}: {', '.join(site for site in stances if stances[site] == stance)}"
+    for study in found.studies:
+        proposal = coordinator_dir.proposal(study.code)
+        yield f"  {proposal.label}: {_state(proposal, study)}"
+        if not study.retired:
+            yield from (f"    {line}" for line in amendment(coordinator_dir, proposal))
+            for stance in sorted(set(study.stances.values())):
+                yield f"    {stance}: {', '.join(site for site, own in study.stances.items() if own == stance)}"
     yield "\nJobs"
-    for queued_job in queued_jobs(coordinator_dir):
-        order = queued_job.order()
-        yield f"  {queued_job.number}  {order.kind} of study {order.proposal[:8]}: {queued_job.state()}"
+    yield from (f"  {job.number}  {job.kind} of study {job.study}: {job.text}" for job in found.jobs)
+    yield from found.event_lines()
 
 
-def _budget(proposal: Proposal, roll: Roll) -> str:
-    study = proposal.study
-    if not (study.is_private and study.privacy):
-        return "exact"
-    share = least_left(proposal, proposal.members, roll.standings) / study_rho(study)
-    return f"ε = {study.privacy.epsilon:g}, with {share:.0%} of its budget left"
+def _state(proposal: Proposal, study: StudyHealth) -> str:
+    if study.retired:
+        return "retired"
+    if proposal.continues:
+        return f"a new roster for the deployment of {proposal.continues[:8]}"
+    budget = f"ε = {study.epsilon:g}, with {study.budget_left:.0%} of its budget left" if study.epsilon else "exact"
+    return budget + (f"; version {study.deployed_version} is deployed" if study.deployed_version else "")

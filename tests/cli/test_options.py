@@ -22,7 +22,8 @@ def leaves(command, path=()):
 
 COMMANDS = dict(leaves(typer.main.get_command(build())))
 INIT = "init patients.csv --out study.toml --outcome"
-TWO_VALUES = {"--share": ("0.1", "0.2"), "--since": ("2024-01-01", "2024-01-02")}
+DAYS = ("2024-01-01", "2024-01-02")
+TWO_VALUES = {"--share": ("0.1", "0.2"), "--since": DAYS, "--before": DAYS}
 
 
 @pytest.fixture(autouse=True)

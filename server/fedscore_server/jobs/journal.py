@@ -70,7 +70,9 @@ class JournalledConsortium(MaskedConsortium):
         digest = Frame.of(question).digest.hex()
         if self._path.exists():
             frame = Frame.read(self._path.read_bytes())
-            total = frame.open(Reply, self._link.keys.identity)
+            if not frame.is_from(self._link.keys.identity):
+                raise FedscoreError("the job's journal is not signed by the present key, so it must be run afresh")
+            total = frame.claim(Reply)
             if total.question != digest:
                 raise FedscoreError("the job no longer asks what its journal records, so it must be run afresh")
             words = words_of(total, frame)

@@ -14,6 +14,7 @@ from fedscore.federation.messages import Proposal
 from fedscore.federation.rounds import Progress
 from fedscore.records import Record, explained
 from fedscore.storage import write_files
+from fedscore.version import FIRST_RELEASE, __version__
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.kinds import JOBS, Job
 
@@ -26,6 +27,8 @@ class Order(Record):
     run: str
     kind: str
     job: JsonValue
+    version: str = FIRST_RELEASE
+    """Of the fedscore that queued it."""
 
 
 class State(Record):
@@ -63,6 +66,18 @@ class QueuedJob:
     @property
     def cancelled(self) -> bool:
         return (self.path / "cancelled").exists()
+
+    @property
+    def changed(self) -> float:
+        """When its state was last written, in seconds since the epoch."""
+        return (self.path / "state.json").stat().st_mtime
+
+    def check_version(self) -> None:
+        """Refuse to go on from rounds that another version asked, since this one asks other questions."""
+        if (version := self.order().version) != __version__ and any(self.path.glob("journal/*")):
+            raise FedscoreError(
+                f"it was begun under fedscore {version}, and {__version__} asks other questions, so run it again"
+            )
 
     def order(self) -> Order:
         return read_record(Order, self.path / "order.json")
@@ -109,10 +124,10 @@ def queued_job(coordinator_dir: CoordinatorDirectory, number: int | None) -> Que
 
 def submit(coordinator_dir: CoordinatorDirectory, proposal: Proposal, job: Job, run: str | None = None) -> QueuedJob:
     """Add a job to the end of the queue."""
+    coordinator_dir.check_not_retired(proposal)
     kind = {kind: name for name, kind in JOBS.items()}[type(job)]
-    order = Order(
-        proposal=proposal.digest, run=run or secrets.token_hex(16), kind=kind, job=job.model_dump(mode="json")
-    )
+    run, arguments = run or secrets.token_hex(16), job.model_dump(mode="json")
+    order = Order(proposal=proposal.digest, run=run, kind=kind, job=arguments, version=__version__)
     with coordinator_dir.lock("jobs"):
         last = max((one.number for one in queued_jobs(coordinator_dir)), default=0)
         write_record(order, (path := coordinator_dir.path / "jobs" / f"{last + 1:06}") / "order.json")

@@ -111,6 +111,7 @@ class Alarms:
             decided_after=watch.decided_after,
             deployed_after=watch.deployed_after,
             version=version,
+            latest=self.registry.last_number("versions"),
             since=watch.since,
             closed=watch.closed,
             search=watch.search,
@@ -138,6 +139,13 @@ class Alarms:
         with self.registry.transaction():
             watch = self.watch()
             self._keep(watch, closed=Batch(number=watch.closed.number + 1 if watch.closed else EARLIER, until=until))
+
+    def skip_to(self, batch: Batch) -> None:
+        """Go on after a batch that the sites have closed already, if it is later. What they sent for it is lost."""
+        with self.registry.transaction():
+            if not (watch := self.watch()).closed or batch.number > watch.closed.number:
+                self._keep(watch, closed=batch, taken=batch.number, search=None, wanted=None, searched=batch.number)
+                self.registry.remember(_ASKING, "")
 
     def asking(self) -> Asking | None:
         """How the last batch is being asked about, if that has begun and not ended."""

@@ -20,8 +20,10 @@ from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.holdings import Rollout
 from fedscore_server.monitoring.registry import Registry, registry_path
+from fedscore_server.monitoring.restores import catch_up, held_at_sites, lost_version
 from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.monitoring.schedule import batch_days, days_late
+from fedscore_server.roll import last_roll
 
 
 def open_registry(coordinator_dir: CoordinatorDirectory, proposal: Proposal) -> Registry:
@@ -46,6 +48,9 @@ def deploy(
     since: date | None = None,
 ) -> Version:
     """Deploy a score file, or a score from a result folder. Patients from the day `since` on are monitored."""
+    coordinator_dir.check_not_retired(proposal)
+    if unconfirmed := coordinator_dir.unconfirmed():
+        raise InputError(unconfirmed)
     score, folder = load(source, member), source if source.is_dir() else source.parent
     front = read(source / FRONT_FILE) if (source / FRONT_FILE).exists() else None
     check_monitorable(proposal.study, score)
@@ -62,6 +67,7 @@ def deploy(
         if since and registry.current_decision():
             raise InputError("--since is for a study's first deployment; its batches have begun, and go on")
         alarms = Alarms(registry, proposal.study)
+        catch_up(alarms, held_at_sites(coordinator_dir, last_roll(coordinator_dir), proposal))
         return alarms.deploy(
             score, by, reason, since or date.today(), front if isinstance(front, Front) else None, binning
         )
@@ -69,6 +75,11 @@ def deploy(
 
 def standing(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal: Proposal) -> str:
     """Whether the score is being watched, in a line."""
+    if coordinator_dir.is_retired(proposal):
+        return "Not watched: the study is retired."
+    held = held_at_sites(coordinator_dir, last_roll(coordinator_dir), proposal)
+    if restored := coordinator_dir.unconfirmed() or lost_version(registry, held):
+        return f"Not watched: {restored}."
     if not proposal.study.date:
         return "Not watched: the study names no `date` column."
     if not coordinator_dir.is_running():

@@ -24,8 +24,10 @@ from fedscore_server.jobs.queue import queued_jobs, submit
 from fedscore_server.monitoring.alarms import Alarms
 from fedscore_server.monitoring.holdings import SILENT, Holding
 from fedscore_server.monitoring.registry import Registry, registry_paths
+from fedscore_server.monitoring.restores import catch_up, held_at_sites, lost_version
 from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.monitoring.schedule import days_late, next_end
+from fedscore_server.roll import last_roll
 from fedscore_server.transport.link import Link, give_up_after
 
 REGISTRY_CHECK_SECONDS = 0.5
@@ -86,16 +88,17 @@ class MonitorService:
 
     def _monitor(self, path: Path) -> bool:
         """Return whether a batch was pooled, so that another may be due."""
-        if not (proposal := self._coordinator_dir.proposals().get(path.stem)):
+        coordinator_dir = self._coordinator_dir
+        if not (proposal := coordinator_dir.proposals().get(path.stem)) or coordinator_dir.is_retired(proposal):
             return False
         with Registry(path) as registry:
-            if not registry.current_decision():
+            alarms, rosters = Alarms(registry, proposal.study), Rosters.live(coordinator_dir, proposal, self._link)
+            held = held_at_sites(coordinator_dir, last_roll(coordinator_dir).updated(self._link), proposal)
+            catch_up(alarms, held)
+            if not registry.current_decision() or lost_version(registry, held):
                 return False
-            alarms, rosters = (
-                Alarms(registry, proposal.study),
-                Rosters.live(self._coordinator_dir, proposal, self._link),
-            )
-            is_watched = bool(proposal.study.date) and not rosters.shortfall()
+            is_confirmed = not coordinator_dir.unconfirmed()
+            is_watched = bool(proposal.study.date) and is_confirmed and not rosters.shortfall()
             has_closed = is_watched and self._close_if_due(proposal, alarms)
             request = alarms.request(rosters.shortfall() if proposal.study.date else "")
             online = {site for _, sites in rosters.reachable() for site in sites}
@@ -106,7 +109,7 @@ class MonitorService:
             self._sent[path.stem] = time.monotonic(), request, online
             if request.search:
                 self._search(alarms, rosters, request.search, answered)
-            is_pooled = bool(proposal.study.date) and self._pool(proposal, alarms, rosters, answered)
+            is_pooled = bool(proposal.study.date) and is_confirmed and self._pool(proposal, alarms, rosters, answered)
             if (alarm := registry.open_alarm()) and alarm != before:
                 log.warning("%s: %s", proposal.label, alarm)
             return is_pooled

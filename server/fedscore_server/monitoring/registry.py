@@ -14,6 +14,7 @@ from fedscore.errors import InputError
 from fedscore.monitoring.versions import Alarm, Version
 from fedscore.scores.front import Front
 from fedscore.scores.score import Score
+from fedscore_server.directory import REGISTRIES
 
 Act: TypeAlias = Literal["proposed", "deployed", "rejected", "overtaken", "restored", "kept"]
 
@@ -167,8 +168,7 @@ class Registry:
     def propose(self, draft: Version, by: str = AUTOMATIC) -> Version:
         """Store a candidate update of the deployed version, under the next number."""
         with self.transaction():
-            ((number,),) = self._run("SELECT COUNT(*) + 1 FROM versions")
-            current = self.current_decision()
+            number, current = self.last_number("versions") + 1, self.current_decision()
             version = draft.model_copy(update={"number": number, "parent": current and current.version})
             self._run("INSERT INTO versions VALUES (?, ?)", number, version.model_dump_json())
             self._decide("proposed", number, by, version.reason)
@@ -194,7 +194,7 @@ class Registry:
             if (to := deployed.parent if to is None else to) is None:
                 raise InputError(f"version {deployed.number} is the first, so there is none to go back to")
             version = self.version(to)
-            if (state := self.entries()[to - 1].state) != "retired":
+            if (state := self._state(to)) != "retired":
                 raise InputError(f"version {to} is {state}; only a retired version can be gone back to")
             self._settle("restored", to, by, reason, f"rolled back to version {to}")
         return version
@@ -204,12 +204,25 @@ class Registry:
         with self.transaction():
             self._settle("kept", self.deployed().number, by, reason, reason)
 
+    def last_number(self, table: Literal["versions", "decisions"]) -> int:
+        """The highest number that has been used, here or before a restore."""
+        ((stored,),) = self._run(f"SELECT MAX(number) FROM {table}")
+        return max(stored or 0, int(self.recall(f"last of {table}") or 0))
+
+    def number_after(self, version: int, decision: int) -> None:
+        """Never use these numbers, nor lower ones."""
+        if version > self.last_number("versions"):
+            self.remember("last of versions", str(version))
+        if decision > self.last_number("decisions"):
+            self.remember("last of decisions", str(decision))
+
+    def _state(self, number: int) -> str:
+        return next(each.state for each in self.entries() if each.version.number == number)
+
     def _waiting(self, number: int) -> None:
         self.version(number)
         if number not in self._waiting_versions():
-            raise InputError(
-                f"version {number} is not waiting for a decision: it is {self.entries()[number - 1].state}"
-            )
+            raise InputError(f"version {number} is not waiting for a decision: it is {self._state(number)}")
 
     def _waiting_versions(self) -> list[int]:
         decided = "SELECT version FROM decisions WHERE act IN ('deployed', 'rejected', 'overtaken')"
@@ -226,7 +239,8 @@ class Registry:
     def _decide(self, act: Act, number: int, by: str, reason: str) -> None:
         if not by.strip():
             raise InputError("a decision needs the name of who made it")
-        self._run("INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?)", self.now(), act, number, by, reason)
+        row = self.last_number("decisions") + 1, self.now(), act, number, by, reason
+        self._run("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", *row)
 
     def alarms(self) -> list[Alarm]:
         return [Alarm.model_validate_json(row[0]) for row in self._run("SELECT record FROM alarms ORDER BY number")]
@@ -258,12 +272,12 @@ class Registry:
 
 def registry_path(folder: Path, study: str) -> Path:
     """Where a coordinator keeps a proposal's registry, by its digest, or a replay keeps its own."""
-    return folder / "registry" / f"{study}.sqlite"
+    return folder / REGISTRIES / f"{study}.sqlite"
 
 
 def registry_paths(folder: Path) -> list[Path]:
     """The registries in a coordinator's folder, or a replay's."""
-    return sorted(folder.glob("registry/*.sqlite"))
+    return sorted((folder / REGISTRIES).glob("*.sqlite"))
 
 
 def terms_of(front: Front | None) -> tuple[str, ...]:

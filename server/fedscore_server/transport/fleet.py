@@ -37,6 +37,7 @@ from fedscore.federation.enrolment import host_and_port
 from fedscore.federation.frames import MOST_BYTES
 from fedscore.federation.identity import public_key
 from fedscore.records import explained
+from fedscore_server.certificates import CERTIFICATE_FILE, KEY_FILE
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.transport.fleet_grid import FleetGrid
 
@@ -137,8 +138,8 @@ def serving(coordinator_dir: CoordinatorDirectory, listener: socket.socket) -> I
     app, grid = fleet_app(coordinator_dir)
     config = uvicorn.Config(
         app,
-        ssl_certfile=coordinator_dir.path / "tls-certificate.pem",
-        ssl_keyfile=coordinator_dir.path / "tls-key.pem",
+        ssl_certfile=coordinator_dir.path / CERTIFICATE_FILE,
+        ssl_keyfile=coordinator_dir.path / KEY_FILE,
         ws="none",
         lifespan="off",
         proxy_headers=False,

@@ -5,6 +5,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from typing import TypeAlias
 
@@ -15,7 +16,8 @@ from fedscore.errors import FedscoreError
 from fedscore.federation.flower.message import unwrap, wrap
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys, Member
-from fedscore.federation.messages import Presence, Proposal, RollCall, Standing, text_digest
+from fedscore.federation.messages import Presence, Proposal, RollCall, Standing, text_digest, version_of
+from fedscore.version import __version__
 
 Waiting: TypeAlias = Callable[[Sequence[str], float], None]
 """Told, again and again, which sites have not replied and for how many seconds. It may raise to give up."""
@@ -24,6 +26,8 @@ RETRY_SECONDS = 2.0
 """The pause after a failure that may pass, such as a full disk."""
 RESEND_SECONDS = 120.0
 """The wait before a message is sent again: a stock SuperNode that restarts loses it, and tells nobody."""
+OTHER_VERSION_SECONDS = 60.0
+"""Between roll calls to a site with another version of fedscore, which may enter each in its audit log."""
 
 
 def give_up_after(seconds: float) -> Waiting:
@@ -49,6 +53,11 @@ class Link:
         """By site and series: the latest that its roll calls and replies have said of its nonces and budgets."""
         self.heard: dict[str, float] = {}
         """By site: when it last answered, in seconds since the epoch."""
+        self.versions: dict[str, str] = {}
+        """Of fedscore, by site. One with another version does not count as online."""
+        self.retired: tuple[str, ...] = ()
+        self.certificate_expires: datetime | None = None
+        """What each roll call tells the sites."""
         self._grid = grid
         self._calls: dict[str, tuple[int, str]] = {}
         self._called: dict[int, float] = {}
@@ -74,7 +83,13 @@ class Link:
                 continue
             seen = self.presences.get(sites.get(node, ""))
             unseen = (new for new in proposals if seen and seen.site in new.members and new.digest not in seen.stances)
-            call = RollCall(nonce=secrets.token_hex(16), proposals=tuple(unseen), scores=_unsent(scores(), seen))
+            call = RollCall(
+                nonce=secrets.token_hex(16),
+                proposals=tuple(unseen),
+                scores=_unsent(scores(), seen),
+                retired=self.retired if seen else (),
+                certificate_expires=self.certificate_expires,
+            )
             self._called[node] = now
             self._calls = {sent: called for sent, called in self._calls.items() if called[0] != node}
             if sent := self._send(node, Frame.of(call).seal(self.keys)):
@@ -86,15 +101,22 @@ class Link:
                     self._note(Frame.read(unwrap(reply)), node, nonce)
 
     def _note(self, frame: Frame, node: int, nonce: str) -> None:
-        if member := self.members.get(frame.claim(Presence).site):
+        if (version := version_of(frame)) != __version__:
+            self._note_other_version(frame, node, version)
+        elif member := self.members.get(frame.claim(Presence).site):
             presence = frame.open(Presence, member.identity)
             if presence.nonce == nonce:
                 self.online[member.name], self.presences[member.name] = node, presence
-                self.heard[member.name] = time.time()
+                self.heard[member.name], self.versions[member.name] = time.time(), version
                 known = self.standings.get(member.name, {})
                 self.standings[member.name] = {key: old for key, old in known.items() if old.epoch == presence.epoch}
                 for series, standing in presence.standings.items():
                     self.note_standing(member.name, series, standing)
+
+    def _note_other_version(self, frame: Frame, node: int, version: str) -> None:
+        for site in (site for site, member in self.members.items() if frame.is_from(member.identity)):
+            self.versions[site], self._called[node] = version, time.monotonic() + OTHER_VERSION_SECONDS
+            self.online.pop(site, None)
 
     def note_standing(self, site: str, series: str, standing: Standing) -> None:
         """Keep a site's standing, unless a later one has overtaken it.

@@ -1,9 +1,11 @@
 from importlib.resources import files
 
 import pytest
+from flwr.app import Message, MessageType
 
 from fedscore.binning.census import Census
-from fedscore.errors import InputError, RefusalError
+from fedscore.errors import FedscoreError, InputError, RefusalError
+from fedscore.federation.flower.message import wrap
 from fedscore.federation.frames import Frame
 from fedscore.federation.identity import Keys
 from fedscore.federation.messages import Proposal, Question, RollCall
@@ -45,7 +47,8 @@ def test_a_retry_gets_the_stored_bytes_and_an_earlier_round_is_refused(world, bi
 def test_only_the_coordinator_is_answered(world):
     posing = world.site_dirs["Modena"].keys
     assert "not signed" in world.refusal(Frame.read(world.question(CENSUS)).seal(posing))
-    assert "not signed" in world.refusal(Frame.of(RollCall(nonce="0" * 32)).seal(posing))
+    with pytest.raises(FedscoreError, match="signs with another key"):
+        world.reply(Frame.of(RollCall(nonce="0" * 32)).seal(posing))
 
 
 def test_malformed_messages_and_unknown_queries_are_refused(world):
@@ -185,8 +188,11 @@ def test_no_error_s_text_leaves_the_hospital(world, tables, monkeypatch, caplog)
     assert b"Quill" not in (sent := world.reply(world.question(CENSUS)))
     assert b"own log" in sent
     tables["Leeds"].astype(str).replace({"age": {"65.0": "see Bo Wren"}}).to_csv(world.table("Leeds"), index=False)
-    assert b"Wren" not in (sent := world.reply(world.question(CENSUS)))
-    assert b"own log" in sent
+    grid = world.flower_grid()
+    (reply,) = grid.send_and_receive(
+        [Message(wrap(world.question(CENSUS)), min(grid.get_node_ids()), MessageType.QUERY)]
+    )
+    assert (reply.has_content(), reply.error.reason) == (False, "the reason is in the hospital's own log")
     assert "Ada Quill" in caplog.text
     assert "Bo Wren" in caplog.text
 

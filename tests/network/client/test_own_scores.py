@@ -14,7 +14,7 @@ def call_roll(world):
     """From a coordinator that has only just started, until nothing is left to deliver."""
     serving = Coordinator(world.coordinator_dir, world.flower_grid())
     for _ in range(4):
-        serving._poll_sites(every=0)
+        serving.poll_sites(every=0)
 
 
 def held(world, site, name):

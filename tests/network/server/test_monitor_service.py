@@ -196,3 +196,12 @@ def test_a_hospital_that_refuses_every_query_still_receives_each_version(world, 
     assert Holding.stored(alarms.registry, "Leeds").faults == (
         "refuses: its policy refuses the query 'deployment status'",
     )
+
+
+def test_a_restored_registry_goes_on_after_the_batches_that_it_has_lost(world, alarms, start):
+    assert pooled(alarms, start(), 2) == {1: 4}
+    earlier = {key: alarms.registry.recall(key) for (key,) in alarms.registry._run("SELECT key FROM memory")}
+    assert pooled(alarms, start(), 2) == {1: 4, 2: 4, 3: 4}
+    for key, text in earlier.items():
+        alarms.registry.remember(key, text)
+    assert pooled(alarms, start()) == {1: 4, 4: 4}
