@@ -16,6 +16,7 @@ def save_mapping_draft(study: Study, path: Path) -> None:
     outcome = study.outcome
     levels = {name: each.all_levels for name, each in study.inputs.items()} | {outcome.column: tuple(outcome.codes)}
     units = {name: each.unit for name, each in study.inputs.items()} | {outcome.time or outcome.column: outcome.unit}
+    units |= {outcome.entry: outcome.unit} if outcome.entry else {}
     sections = [
         "# `name` is the column's name in your table. Under `values`, your spelling is on the left.\n"
         "# The study's value is yours × `factor` + `offset`. `missing` lists codes for a missing value, as [-9].\n"

@@ -6,7 +6,7 @@ import pandas as pd
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.data.columns import read_predictor
-from fedscore.data.delayed_entry import check_entry, check_intervals
+from fedscore.data.delayed_entry import check_entry, check_intervals, check_same_clock
 from fedscore.data.meaning.declared import check_meaning
 from fedscore.data.patient_ids import hashed_column
 from fedscore.data.repeated_measurements import read_history
@@ -68,6 +68,7 @@ def read_entry(reading: Reading, declared: Declaration, status: Floats, time: Fl
     column = reading.column(declared.entry)
     entry = _read_time(column, declared)
     check_entry(column, entry, time, status)
+    check_same_clock(reading, declared.time or "", declared.entry)
     return entry
 
 

@@ -19,6 +19,17 @@ def check_entry(column: Column, entry: Floats, time: Floats, status: Floats) -> 
     )
 
 
+def check_same_clock(reading: Reading, time: str, entry: str) -> None:
+    """A mapping that converts only one of the two columns has most likely forgotten the other."""
+    converted = [name for name in (time, entry) if reading.mapping.column(name).model_fields_set & {"factor", "offset"}]
+    if len(converted) == 1 and ((own := reading.mapping.column(converted[0])).factor, own.offset) != (1, 0):
+        other = entry if converted == [time] else time
+        reading.faults.append(
+            f"the mapping converts {converted[0]!r} but not {other!r}, and both must be in one unit; give {other!r} "
+            "its `factor` and `offset` too, or `factor = 1` if it needs none"
+        )
+
+
 def check_intervals(study: Study, reading: Reading, cohort: Cohort) -> None:
     """One patient's rows at a site must not overlap, and only the last may end in an event."""
     if cohort.entry is None or cohort.time is None or cohort.patient is None:

@@ -44,20 +44,25 @@ def check_unweighted(study: Study) -> None:
         )
 
 
-def check_monitorable(study: Study, score: Score) -> None:
-    """Refuse a score that the study's tables would not give the right inputs or outcome for."""
-    declared, outcome = study.outcome, outcome_class(study.outcome)
-    check_unweighted(study)
+def check_follow_up(declared: Declaration) -> None:
+    """Refuse to monitor follow-up that does not start on the patient's date, or a score with two totals."""
     if declared.is_delayed:
         raise InputError(
             "a study with `entry` or `start` cannot be monitored, since a patient's date does not tell when their "
             "outcome is final; check the score on new patients with `fedscore validate`"
         )
-    if declared.is_cause_specific or score.link.needs_competing:
+    if declared.is_cause_specific:
         raise InputError(
             "cause-specific hazards cannot be monitored, since a monitor follows one total; check the score on new "
             'patients with `fedscore validate`, or develop it with `hazards = "fine-gray"`'
         )
+
+
+def check_monitorable(study: Study, score: Score) -> None:
+    """Refuse a score that the study's tables would not give the right inputs or outcome for."""
+    declared, outcome = study.outcome, outcome_class(study.outcome)
+    check_unweighted(study)
+    check_follow_up(declared)
     if not score.link.from_regression:
         raise InputError("a score that gives only points, or a table of risks, has no intercept to monitor or update")
     if not outcome.is_predicted_by(score.link) or score.outcome != declared.column:

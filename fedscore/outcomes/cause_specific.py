@@ -37,7 +37,7 @@ class OneCause(DelayedEntry):
     def matching_sums(self, cohort: Cohort, predicted: Predicted, link: Link) -> NamedSums:
         """A site has one level for all periods, so the baseline keeps the shape that the sites share."""
         link = hazards_link(link)
-        times = np.array(link.horizons) - self._origin
+        times = np.array(link.horizons) - self.risk_start
         risks = self.at_site(cohort, predicted, own_slope=False).risks(times)
         sampling = self.weights(cohort, predicted.rows) * (risks is not None)
         shifted = np.exp(np.add.outer(SHIFTS, predicted.eta))
@@ -99,7 +99,7 @@ class DelayedCauseSpecific(CauseSpecific, DelayedEntry):
 
     def _completed(self, cohort: Cohort, predicted: Predicted, horizon: float) -> Completed:
         event, competing = (each.at_site(cohort, own) for each, own in self._each_cause(predicted))
-        return standardised(event, horizon - self._origin, competing)
+        return standardised(event, horizon - self.risk_start, competing)
 
     def _each_cause(self, predicted: Predicted) -> list[tuple[OneCause, Predicted]]:
         """Each cause, with its own linear predictor and shape. A score with one total has that for both."""

@@ -33,13 +33,13 @@ class DelayedEntry(Survival):
         return crossed_sums(*self._by_interval(cohort, rows, self._ratios(cohort, rows, eta, own_slope)))
 
     def shape(self, sums: NamedSums) -> HazardShape:
-        return shared_shape(self._ends - self._origin, sums)
+        return shared_shape(self._ends - self.risk_start, sums)
 
     def stops_short(self, cohort: Cohort, rows: Integers) -> bool:
         return False
 
     def observed(self, cohort: Cohort, rows: Integers, horizon: float | None = None) -> Observed:
-        return self._since_start(cohort, rows).by((horizon or self.timeline.horizons[0]) - self._origin)
+        return self._since_start(cohort, rows).by((horizon or self.timeline.horizons[0]) - self.risk_start)
 
     def at_site(self, cohort: Cohort, predicted: Predicted, own_slope: bool = True) -> SiteHazard:
         """The hazard of these patients. Without the consortium's shape, it takes the site's own."""
@@ -52,10 +52,10 @@ class DelayedEntry(Survival):
         return self.binning.curve.edges
 
     def _completed(self, cohort: Cohort, predicted: Predicted, horizon: float) -> Completed:
-        return standardised(self.at_site(cohort, predicted), horizon - self._origin)
+        return standardised(self.at_site(cohort, predicted), horizon - self.risk_start)
 
     def _by_interval(self, cohort: Cohort, rows: Integers, ratio: Floats) -> tuple[Floats, Floats]:
-        follow_up, ends = self._since_start(cohort, rows), self._ends - self._origin
+        follow_up, ends = self._since_start(cohort, rows), self._ends - self.risk_start
         # Risk sets at the times of events do not add up over sites, so only a site on its own can use Breslow's.
         if len(cohort) == self.binning.patients:
             return follow_up.events_within(ends), follow_up.breslow_at_risk(ratio, ends)
@@ -71,7 +71,7 @@ class DelayedEntry(Survival):
     def _since_start(self, cohort: Cohort, rows: Integers, end: float = math.inf) -> DelayedFollowUp:
         whole = self._follow_up(cohort, rows)
         assert isinstance(whole, DelayedFollowUp)
-        return whole.within(self._origin, end)
+        return whole.within(self.risk_start, end)
 
     def _new_follow_up(self, cohort: Cohort, rows: Integers) -> DelayedFollowUp:
         time, entry = follow_up_times(cohort)[rows], entry_times(cohort)[rows]

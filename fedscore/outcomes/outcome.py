@@ -93,6 +93,8 @@ class Outcome(ABC):
     """Whether a score has a second sum, for the hazard of competing events."""
     is_standardised: ClassVar[bool] = False
     """Whether observed risks always rest on the shape of that baseline, and not only where follow-up stops short."""
+    risk_start = 0.0
+    """The time from which a score's risk counts."""
     horizon: float | None = None
     """The time by which a score gives its risk, if the outcome has a time."""
     start: Floats

@@ -65,8 +65,8 @@ class Survival(Outcome):
         self.horizon = binning.timeline.horizons[0]
         self.hazard_intervals = binning.timeline.ends
         self.robust |= declared.is_fine_gray
-        self._origin, self._ends = binning.timeline.start or 0.0, np.array(binning.timeline.ends)
-        self._lengths = np.diff(self._ends, prepend=self._origin)
+        self.risk_start, self._ends = binning.timeline.start or 0.0, np.array(binning.timeline.ends)
+        self._lengths = np.diff(self._ends, prepend=self.risk_start)
         self._known: WeakKeyDictionary[Cohort, dict[bytes, FollowUp]] = WeakKeyDictionary()
 
     def likelihood(self, cohort: Cohort, rows: Integers, baseline: Baseline) -> Likelihood:
@@ -171,7 +171,7 @@ class Survival(Outcome):
         return Observed(events, self.design_effect * weights)
 
     def incidence_times(self, steps: int) -> list[float]:
-        return [*np.linspace(self._origin, self.timeline.horizons[0], steps + 1)[1:].tolist()]
+        return [*np.linspace(self.risk_start, self.timeline.horizons[0], steps + 1)[1:].tolist()]
 
     def incidence(self, cohort: Cohort, predicted: Predicted, time: float) -> tuple[Completed, Observed]:
         return self.completed(cohort, predicted, time), self.observed(cohort, predicted.rows, time)
@@ -206,8 +206,8 @@ class Survival(Outcome):
     def over_time(self, cohort: Cohort, rows: Integers, columns: Floats) -> tuple[Floats, Floats, Floats]:
         follow_up, eta = self._follow_up(cohort, rows), columns.sum(axis=0)
         # Like the times' ranks this is bounded, but it is the same function at every site.
-        since = (follow_up.event_times - self._origin).clip(0)
-        clock = since / (since + self.timeline.median - self._origin)
+        since = (follow_up.event_times - self.risk_start).clip(0)
+        clock = since / (since + self.timeline.median - self.risk_start)
         powers = [cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3)]
         gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in powers), strict=True)
         products = np.zeros((0, 0))
@@ -259,7 +259,7 @@ class Survival(Outcome):
         if information[0, 0] < 1e-6:
             return None
         events = np.interp(
-            self.horizon or 0, np.append(self._origin, self._ends), np.cumsum([0, *self.timeline.events])
+            self.horizon or 0, np.append(self.risk_start, self._ends), np.cumsum([0, *self.timeline.events])
         )
         return Uncertainty(
             centre=0, at_centre=round(max(events, 1) ** -0.5, 6), of_slope=round(information[0, 0] ** -0.5, 6)
@@ -268,7 +268,7 @@ class Survival(Outcome):
     def _link(self, hazards: Floats) -> Hazards:
         """The link, from the baseline's cumulative hazard within each interval."""
         return self._link_at(
-            np.interp(self.timeline.horizons, np.append(self._origin, self._ends), np.append(0, hazards.cumsum()))
+            np.interp(self.timeline.horizons, np.append(self.risk_start, self._ends), np.append(0, hazards.cumsum()))
         )
 
     def _link_at(self, reached: Floats) -> Hazards:
@@ -278,7 +278,7 @@ class Survival(Outcome):
             event_free=event_free_at(reached),
             unit=self.declared.time_unit,
             competing=bool(self.declared.competing),
-            start=self._origin or None,
+            start=self.risk_start or None,
         )
 
     def _by_interval(self, cohort: Cohort, rows: Integers, ratio: Floats) -> tuple[Floats, Floats]:

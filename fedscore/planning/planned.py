@@ -38,6 +38,11 @@ class Planned:
                 "the forecast is for patients who count alike, so leave `weight` out. For a private study, give as "
                 "--patients and --events the sums of their weights over `max_weight`"
             )
+        if study.outcome.is_delayed or study.outcome.is_cause_specific:
+            raise InputError(
+                "the forecast was not measured with `entry`, `start` or cause-specific `hazards`, which cost more. "
+                "Leave them out for a lower bound, or try `fedscore simulate --epsilon` on a table like yours"
+            )
         kind, headline = study.outcome.kind, HEADLINES[study.outcome.kind]
         expected, sites = headline.usual if expected is None else expected, USUAL_SITES if sites is None else sites
         if headline.has_events and events is None:

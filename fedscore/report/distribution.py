@@ -103,14 +103,16 @@ def _bars(subject: Subject) -> Figure:
 def _incidence(subject: Subject) -> Figure:
     (axes,), bands, declared = panels(3.6), subject.validation.incidence, subject.study.outcome
     unit = " points" if subject.score.has_points else ""
+    named = declared.time_unit or (None if declared.is_delayed else declared.time)
+    unit_of_time = f" ({named})" if named else ""
     styles = [(GREEN, "o"), (BLUE, "s"), (PURPLE, "^"), (ORANGE, "D")][-len(bands) :]
     for band, (colour, marker) in zip(bands, styles, strict=True):
         label = f"{_short(band.label)}{unit} (n = {band.patients:,})"
         axes.plot(*np.transpose(band.curve), color=colour, marker=marker, markersize=3, label=label, clip_on=False)
     axes.set(
-        xlabel=wrapped(f"Follow-up ({declared.time_unit or declared.time})", 50),
+        xlabel=wrapped(f"{declared.time if declared.is_delayed else 'Follow-up'}{unit_of_time}", 50),
         ylabel="Cumulative incidence",
-        xlim=(0, subject.validation.horizon),
+        xlim=(bands[0].curve[0][0], subject.validation.horizon),
         ylim=(0, None),
     )
     as_percent(axes.yaxis)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from fedscore.records import Record
+from fedscore.report.follow_up import on_follow_up
 from fedscore.report.sampling import on_weights
 from fedscore.report.subject import Section, Subject, without_empty_columns
 from fedscore.study.predictor import Predictor
@@ -76,7 +77,7 @@ def methods_section(subject: Subject) -> Section:
         f"The outcome is {named}{declared.column} ({declared.kind}{'; ' * bool(codes)}{codes}).{horizon} "
         f"The score's figures come from sums over sites. {noised if subject.private else _SMALL_CELLS}"
     ]
-    paragraphs += on_weights(subject)
+    paragraphs += on_follow_up(subject) + on_weights(subject)
     if subject.private:
         paragraphs += _on_privacy(subject)
     if subject.front is not None:
@@ -132,7 +133,7 @@ def _on_privacy(subject: Subject) -> list[str]:
         "Metrics are worked out from noised tables of predictions by outcome, and their intervals from a parametric "
         "bootstrap of sampling error and noise together."
     )
-    if subject.validation.horizon:
+    if subject.validation.horizon and not subject.study.outcome.is_delayed:
         tables += " Weights for censoring come from the same tables, over all sites."
     return [f"{guarantee} {method} {tables}"]
 

@@ -64,8 +64,13 @@ def performance_section(subject: Subject) -> Section | None:
         about += " A figure is not estimable where the noise, or too few events, would leave its interval too wide."
     if validation.horizon:
         span = "all but the last of follow-up" if subject.private else "all follow-up"
-        about += f" C and the slope are over {span}; the rest, Uno's C too, are up"
-        about += " to the horizon and weighted for censoring."
+        if subject.study.outcome.is_delayed:
+            about += (
+                " C is over all follow-up; the risks' figures are at the horizon, and allow for entry and censoring."
+            )
+        else:
+            about += f" C and the slope are over {span}; the rest, Uno's C too, are up"
+            about += " to the horizon and weighted for censoring."
         about += f" {validation.projection}".rstrip()
     if "scaled_brier" in performance.pooled:
         about += " The scaled Brier score is the share of error saved against giving everyone the observed risk."

@@ -75,8 +75,11 @@ def distribute(context: StudyContext, score: Score, card: Score | None = None) -
         banded = risk_bands(totals.patients)
         bands, sizes = _nested(cells, banded), joined(totals, banded).patients
         tables = yield from ask(LifeTable(predictions=predictions, split=split(bands), steps=steps))
+        start = outcome.risk_start
         lines = zip(labels(bands), sizes, *tables, strict=True)
-        incidence = tuple(_incidence(times, label, size, LifeTableCounts._make(own)) for label, size, *own in lines)
+        incidence = tuple(
+            _incidence(start, times, label, size, LifeTableCounts._make(own)) for label, size, *own in lines
+        )
     points = attainable(card) if card else ()
     return Distribution(found, totals, tuple(points[run[0]] for run in cells if card), incidence)
 
@@ -110,10 +113,10 @@ def with_interval(score: Score, group: Group) -> Group:
     return group.model_copy(update={"interval": ends and (float(ends[0][0]), float(ends[1][0]))})
 
 
-def _incidence(times: list[float], label: str, patients: float, table: LifeTableCounts) -> Incidence:
+def _incidence(start: float, times: list[float], label: str, patients: float, table: LifeTableCounts) -> Incidence:
     """A point wherever ten more events have come."""
     counted = table.weighted_patients
     risk = np.fmax.accumulate(table.weighted_events / np.where(counted > 1e-6, counted, np.nan))
     ends = [run[-1] for run in runs(np.diff(table.events, prepend=0))]
     points = ((times[end], round(float(risk[end]), 4)) for end in ends if np.isfinite(risk[end]))
-    return Incidence(label=label, patients=round(patients), curve=((0, 0), *points))
+    return Incidence(label=label, patients=round(patients), curve=((start, 0), *points))

@@ -130,7 +130,8 @@ class Banded:
             own = list(range(starts[run[0]], starts[run[-1] + 1]))
             group = self.table.group(label, own)
             if group.observed.value is not None and (curve := outcomes.incidence(own)):
-                found.append(Incidence(label=label, patients=group.patients, curve=((0, 0), *curve)))
+                start = self.table.measuring.context.outcome.risk_start, 0
+                found.append(Incidence(label=label, patients=group.patients, curve=(start, *curve)))
         return tuple(found)
 
     def _curve(self) -> Curve:

@@ -96,3 +96,5 @@ def _alter(pool: Cohort, row: int, secret: Secret, donors: Cohort, generator: np
         pool.outcome[row] = donors.outcome[donor]
         if pool.time is not None and donors.time is not None:
             pool.time[row] = donors.time[donor]
+        if pool.entry is not None and donors.entry is not None:
+            pool.entry[row] = donors.entry[donor]

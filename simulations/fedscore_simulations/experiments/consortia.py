@@ -55,6 +55,11 @@ def _from_table(experiment: Experiment, data: Data, study: Study, seed: int) -> 
     reading, sites = Reading(read_table(data.table, study.table, expected=study.columns)), experiment.sites
     if study.weight:
         raise InputError(f"{data.study}: an experiment counts every patient once, so its study can have no `weight`")
+    if study.outcome.is_delayed or study.outcome.is_cause_specific:
+        raise InputError(
+            f"{data.study}: an experiment measures one total from time 0, so its study can have no `entry`, `start` or "
+            "cause-specific `hazards`"
+        )
     if not (sites.dealt or study.site):
         raise InputError(f"{data.study} names no site column, so [sites] needs a `count` or `sizes`")
     named = [reading.column(name) if name else None for name in (None if sites.dealt else study.site, data.test_column)]

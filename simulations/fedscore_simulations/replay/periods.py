@@ -14,7 +14,7 @@ from fedscore.data.values.cells import Column, Note, Reading
 from fedscore.data.values.dates import look_like_dates, read_dates
 from fedscore.data.values.numbers import read_numbers
 from fedscore.errors import InputError
-from fedscore.monitoring.outcome_windows import days_in_unit, require_time_unit
+from fedscore.monitoring.outcome_windows import check_follow_up, days_in_unit, require_time_unit
 from fedscore.study.predictor import Predictor
 from fedscore.study.study import Study
 
@@ -65,6 +65,7 @@ class Calendar:
 
 def read_calendar(study: Study, source: Source, period: str, seed: int, note: Note) -> Calendar:
     """Read a table, and order each site's patients by the `period` column."""
+    check_follow_up(study.outcome)
     table = read_table(source, study.table, expected=[*study.columns, period])
     reading = Reading(table)
     column = reading.column(period)
