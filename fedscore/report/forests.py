@@ -20,6 +20,8 @@ _RATIOS = (
 """Ticks for a logarithmic axis, from the finest."""
 _MOST_TICKS = 7
 """Labels that fit along that axis."""
+_SUMMARY_ROWS = 3
+"""Below the sites: the pooled figure, that for a new hospital, and the space around them."""
 _FEW_SITES = 4
 """From so few, the prediction interval is so wide that it would squeeze the rest out of sight, so it is cut off."""
 
@@ -90,7 +92,7 @@ def _plot(forest: Forest, name: str) -> Figure:
     sites, pooling, title = forest.sites, forest.pooled.get(name), sentence_case(metric_title(name))
     (value, low, high), places = ends([site.figures[name] for site in sites]), [*map(float, range(len(sites)))]
     labels, patients = row_labels([site.label for site in sites], 20), np.array([site.patients for site in sites])
-    (axes,) = panels(1.3 + len(sites) * row_height(labels, 0.17))
+    (axes,) = panels(0.8 + (len(sites) + _SUMMARY_ROWS) * row_height(labels, 0.17))
     axes.hlines(places, low, high, colors="black", linewidths=0.8)
     axes.scatter(value, places, 6 + 30 * patients / patients.max(), "black", marker="s", linewidths=0)
     for place in np.flatnonzero(np.isnan(value)).tolist():

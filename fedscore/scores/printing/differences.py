@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from fedscore.scores.printing.document import Block, Formula, Table, body, title
 from fedscore.scores.printing.layout import in_words, label_of
-from fedscore.scores.score import Score
+from fedscore.scores.score import Score, Weighted
 from fedscore.terms import Term
 
 OLD, NEW = "-", "+"
@@ -44,12 +44,16 @@ def change_phrases(old: Score, new: Score) -> list[str]:
     ]
 
 
-def _own_rows(score: Score, name: str) -> dict[Term, float]:
-    return {row.term: row.weight for row in score.terms if row.term.variables == {name}}
+def _own_rows(score: Score, name: str) -> dict[Term, Weighted]:
+    return {row.term: _bare(row) for row in score.terms if row.term.variables == {name}}
 
 
-def _joint_rows(score: Score) -> dict[Term, float]:
-    return {row.term: row.weight for row in score.terms if len(row.term.variables) > 1}
+def _joint_rows(score: Score) -> dict[Term, Weighted]:
+    return {row.term: _bare(row) for row in score.terms if len(row.term.variables) > 1}
+
+
+def _bare(row: Weighted) -> Weighted:
+    return Weighted(term=row.term, weight=row.weight, competing=row.competing)
 
 
 def marked_differences(old: Score, new: Score, names: tuple[str, str]) -> list[Block]:

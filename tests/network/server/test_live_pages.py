@@ -35,6 +35,7 @@ OUTCOMES = {
     "survival": {"column": "died", "time": "days", "event": "yes", "non_event": "no", "horizon": 20},
     "competing": {"column": "grade", "time": "days", "event": 2, "non_event": 0, "competing": [1], "horizon": 20},
 }
+OUTCOMES["cause-specific"] = OUTCOMES["competing"] | {"kind": "competing", "hazards": "cause-specific"}
 SIGNED = {"Your name": "The committee", "Reason": "As agreed on Monday"}
 SCORE = fedscore.Score(
     outcome="died",
@@ -342,9 +343,16 @@ def test_every_kind_of_outcome_from_an_edit_to_a_roll_back(world, network, serve
     middle = float(np.median(result.score.predict(tables["Leeds"])))
     start = f"{middle:.0%}" if result.score.link.quantity == "risk" else f"{middle:.1f}"
     address = serve(world.coordinator_dir.path)
+    for site in world.site_dirs:
+        world.policy("typed_terms = true", site)
     with network.running():
         visitor.goto(f"{address}scores/{result.front.recommended}/edit")
-        visitor.enter({"formula": "age + log(creatinine)*age*age*age*age*age*age*age/creatinine"})
+        visitor.enter({"formula": "age + (min(age, 200) + creatinine + sqrt(age))/sqrt(creatinine)"})
+        visitor.press("Fit the formula")
+        assert "becomes a formula" in visitor.reads(".descent") and is_whole_on_a_phone()
+        visitor.follow("Score")
+        assert is_whole_on_a_phone()
+        visitor.goto(f"{address}scores/{result.front.recommended}/edit")
         visitor.field("add a variable").select_option("sex")
         visitor.press("Apply and refit")
         assert "adds sex" in visitor.reads(".descent") and is_whole_on_a_phone()
@@ -357,6 +365,8 @@ def test_every_kind_of_outcome_from_an_edit_to_a_roll_back(world, network, serve
         visitor.press("Work it out")
         assert "Band: high" in visitor.reads(".result") and is_whole_on_a_phone()
 
+        if result.score.link.needs_competing:
+            return  # A score with two totals is not monitored.
         chosen = deploy(world.coordinator_dir, world.proposal, job.result / "chosen.json", None, "Ada", "chosen").score
         with Registry(registry_path(world.coordinator_dir.path, world.proposal.digest)) as registry:
             until(world, registry, **everyone("has version 1"))

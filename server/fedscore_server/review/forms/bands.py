@@ -64,8 +64,8 @@ def _risks(starts: Fields) -> list[float]:
 
 
 def empty_bands(score: Score) -> list[str]:
-    """The names of the bands in which no patient can fall."""
-    if not score.bands:
+    """The names of the bands in which no patient can fall. Where a risk rests on two totals, that is not worked out."""
+    if not score.bands or score.link.needs_competing:
         return []
     if score.has_points:
         reached = set(score.band_places(attainable(score)).tolist())
