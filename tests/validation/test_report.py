@@ -13,6 +13,7 @@ from fedscore.development.result import Result
 from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
 from fedscore.federation.privacy.policy import Policy
+from fedscore.report.drawing import row_labels
 from fedscore.validation.strata.queries import Stratified
 from fedscore_simulations.comparators import with_comparators
 from fedscore_simulations.simulate import simulate
@@ -148,3 +149,11 @@ def test_default_policies_get_figures_by_site_without_leaving_any_out(draw, stud
     ).validation
     assert validation.leaving_sites_out is None
     assert len(validation.by_site.sites) == 3
+
+
+def test_long_names_that_differ_only_at_their_ends_stay_apart_in_a_plot():
+    trust = "St Bartholomew's University Hospitals NHS Foundation Trust"
+    for start in (trust, trust * 3):
+        labels = row_labels([f"{start} North", f"{start} South", "West"], 20)
+        assert [label.split()[-1] for label in labels] == ["North", "South", "West"]
+    assert row_labels([trust * 3, "West"], 20)[0].endswith("…")

@@ -191,7 +191,7 @@ def _risks(card: Score) -> list[Block]:
     if not isinstance(card.link, CauseHazards):
         return [_risks_by_total(card)]
     tables = risk_tables(card, card.link).items()
-    return [block for title, rows in tables for block in (title, Table(rows, ">" * len(rows[0]), "risks"))]
+    return [block for title, rows in tables for block in (title, Table(rows, ">" * len(rows[0]), "risks-by-two"))]
 
 
 def _risks_by_total(card: Score) -> Block:
