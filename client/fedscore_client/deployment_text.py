@@ -41,8 +41,11 @@ def deployed(
         yield f"The new roster {latest.label} waits for your approval; read it with `fedscore client show`."
     yield from _counts(deployment)
     if len(stream := monitor.stream):
+        link = version.score.link
+        observed, expected = link.off_scale(np.array([stream.observed.mean(), stream.expected.mean()]))
+        on_scale = f" (taken on the {link.scale_name} scale)" if link.scale_name else ""
         yield (
-            f"Mean outcome {stream.observed.mean():.3g}, against {stream.expected.mean():.3g} expected here, "
+            f"Mean outcome {observed:.3g}{on_scale}, against {expected:.3g} expected here, "
             f"in the {counted(len(stream), 'patient')} since the last decision on the score"
         )
     report = monitor.report()

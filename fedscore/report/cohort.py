@@ -33,7 +33,7 @@ def cohort_section(subject: Subject) -> Section:
         remarks.append("Events are those by the horizon, and the observed risk allows for censoring.")
         remarks += filter(None, [validation.projection])
     if validation.overall and (scale := subject.score.link.scale_name):
-        remarks.append(f"What was observed is a mean on the {scale} scale, turned back.")
+        remarks.append(f"The outcome's mean is taken on the {scale} scale, and turned back.")
     if validation.overall and subject.study.weight:
         counted_by = (
             "In a count, each weight is a share of its bound"

@@ -43,6 +43,8 @@ def distribution_section(subject: Subject) -> Section | None:
         about += "stands out from the noise. The counts hold noise, and so need not add up to those elsewhere"
     else:
         about += "holds ten patients" + " with the event and ten without" * subject.has_events
+    if subject.study.weight:
+        about += ". The counts are of the sample, and what was observed and predicted is weighted to the population"
     fitted_here = " These are the patients that the score was fitted on, so the agreement flatters it."
     # The noise may leave only the start and the horizon, and a line between those would pass for a curve.
     has_curves = any(len(each.curve) > 1 + subject.private for each in validation.incidence)

@@ -109,7 +109,7 @@ class Study(Record):
         """The variables that are taken from repeated measurements."""
         return [each.measure for each in self.inputs.values() if each.measure]
 
-    def check_weight(self) -> None:
+    def _check_weight(self) -> None:
         """Refuse sampling weights that the study's other settings cannot honour."""
         if self.max_weight and not self.weight:
             raise ValueError("`max_weight` has no effect without `weight`")
@@ -139,7 +139,7 @@ class Study(Record):
                 f"{listed(roles)} has two roles; a column is only one of site, patient, date, weight, outcome, time, "
                 "entry, predictor"
             )
-        self.check_weight()
+        self._check_weight()
         if not all(name.strip() for name in self.columns):
             raise ValueError("a column's name is empty")
         if self.measures and not (self.measurements and self.patient):
@@ -223,7 +223,7 @@ def with_privacy(study: Study, epsilon: float | None, delta: float | None = None
     with explained("options"):
         study = study.model_copy(update={"privacy": Privacy.model_validate(own | given)})
     with explained(study.name):
-        study.check_weight()
+        study._check_weight()
     return study
 
 

@@ -97,6 +97,7 @@ def replay_calendar(
     return Timeline(
         name=study.name,
         family=outcome_class(study.outcome).family.name,
+        scale=result.score.link.scale_name,
         sites=len(known),
         epsilon=study.privacy.epsilon if study.privacy else None,
         lag=lag,

@@ -85,6 +85,8 @@ class Timeline(Record):
     format: Literal[1] = 1
     name: str
     family: str
+    scale: str | None = None
+    """That on which a continuous outcome is fitted and monitored, unless it is its own."""
     sites: int
     epsilon: float | None = None
     lag: float = 0
@@ -104,11 +106,16 @@ class Timeline(Record):
 
     @property
     def loss_title(self) -> str:
-        return {"binary": "log loss", "continuous": "squared error", "survival": "Poisson loss"}[self.family]
+        titles = {"binary": "log loss", "continuous": "squared error", "survival": "Poisson loss"}
+        return titles[self.family] + self._on_scale
+
+    @property
+    def _on_scale(self) -> str:
+        return f" ({self.scale} scale)" if self.scale else ""
 
     @property
     def calibration_title(self) -> str:
-        return "observed − predicted" if self.family == "continuous" else "observed / expected"
+        return f"observed − predicted{self._on_scale}" if self.family == "continuous" else "observed / expected"
 
     def total(self, strategy: str) -> Figures:
         return sum((getattr(period, strategy) for period in self.periods), Figures())
