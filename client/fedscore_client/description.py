@@ -76,11 +76,17 @@ def _lines(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[str]:
     for paragraph in guarantee(site_dir, proposal):
         yield from ("", *textwrap.wrap(paragraph, _WIDTH))
     yield from ("", "It uses these columns of your table:")
-    yield from (f"  {name}: {_predictor(predictor)}" for name, predictor in study.inputs.items())
+    yield from (
+        f"  {name}{f' ({predictor.label})' * bool(predictor.label)}: {_predictor(predictor)}"
+        for name, predictor in study.inputs.items()
+    )
     if study.patient:
         yield f"  {study.patient}: the patient's id, which never leaves the hospital"
     if study.date:
         yield f"  {study.date}: the date, to put patients in order for monitoring"
+    if proposal.against and not proposal.continues:
+        yield from ("", f"It also measures the existing score {proposal.against.name!r} on your patients:", "")
+        yield from (f"  {line}".rstrip() for line in str(proposal.against).splitlines())
     yield from ("", "Your sums are masked together with those of this roster. Confirm the fingerprints with each site:")
     width = max(map(len, proposal.members))
     yield from (f"  {member.name:<{width}}  {member.fingerprint}" for member in proposal.roster)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedscore.cli.options import Delta, Epsilon
+from fedscore.cli.options import Against, Delta, Epsilon
 from fedscore.cli.terminal import note, progress
 
 commands = typer.Typer()
@@ -21,6 +21,7 @@ def simulate(
     form: Annotated[str | None, typer.Option(metavar="card|formula|linear", help="Search only this form.")] = None,
     seed: Seed = 0,
     start: Annotated[Path | None, typer.Option(metavar="SCORE", help="A score to begin the search from.")] = None,
+    against: Against = None,
     policy: Annotated[Path | None, typer.Option(metavar="FILE", help="A policy file for every site.")] = None,
     network: Annotated[bool, typer.Option("--network", help="Use real processes, over TLS on loopback.")] = False,
     epsilon: Epsilon = None,
@@ -41,6 +42,7 @@ def simulate(
             form=form,
             seed=seed,
             start=start,
+            against=against,
             policy=policy,
             network=network,
             epsilon=epsilon,

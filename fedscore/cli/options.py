@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Sheet = Annotated[str | None, typer.Option(help="The workbook's sheet.")]
 Names = Annotated[list[str] | None, typer.Option(metavar="A,B", help="The columns of a file with no header.")]
 Encoding = Annotated[str | None, typer.Option(help="The encoding of text that is not Unicode, such as cp1251.")]
+Against = Annotated[Path | None, typer.Option(metavar="SCORE", help="Another score to measure on the same patients.")]
 Epsilon = Annotated[float | None, typer.Option(metavar="E", help="Add the noise of differential privacy at this ε.")]
 Delta = Annotated[float | None, typer.Option(metavar="D", help="Its δ; by default the study's, or 1e-6.")]
 

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedscore.cli.terminal import progress
+from fedscore.cli.options import Against
+from fedscore.cli.terminal import note, progress
 
 if TYPE_CHECKING:
     from fedscore_server.certificates import Credentials
@@ -116,6 +117,7 @@ def propose(
         bool, typer.Option("--leave-sites-out", help="Also validate so; only for an exact study.")
     ] = False,
     site_figures: Annotated[bool, typer.Option(help="Give figures for single sites in the report.")] = True,
+    against: Against = None,
     again: Annotated[
         bool, typer.Option("--again", help="Make a fresh proposal of the same study, with a budget of its own.")
     ] = False,
@@ -124,12 +126,21 @@ def propose(
     """Put a study to the hospitals for approval. It is private, with epsilon = 4, unless it says otherwise."""
     from fedscore.federation.amendments import amendment
     from fedscore.federation.privacy.policy import Policy
+    from fedscore.scores.files import load
     from fedscore.study.study import load_study
+    from fedscore.validation.external.existing import study_against
 
+    declared, existing = load_study(study), load(against) if against else None
     coordinator_dir = open_coordinator_dir(folder)
     earlier = set(coordinator_dir.proposals())
     proposal = coordinator_dir.propose(
-        load_study(study), site or (), seed=seed, leave_sites_out=leave_sites_out, site_level=site_figures, again=again
+        study_against(declared, existing, note) if existing else declared,
+        site or (),
+        seed=seed,
+        leave_sites_out=leave_sites_out,
+        site_level=site_figures,
+        against=existing,
+        again=again,
     )
     typer.echo(f"{proposal.label} is proposed to {', '.join(proposal.members)}.")
     for line in amendment(coordinator_dir, proposal):
@@ -142,6 +153,8 @@ def propose(
         typer.echo(f"It is differentially private, with ε = {privacy.epsilon:g} and δ = {privacy.delta:g}.")
     else:
         typer.echo("It is exact, so each hospital's policy must set `allow_exact = true`.")
+        if existing:
+            typer.echo(f"For {existing.name!r} it must also set `typed_terms = true`.")
     if proposal.study.date:
         days = proposal.study.monitoring.patience_days
         typer.echo(f"Monitoring will expect every outcome {days:g} days after its window (`patience_days`).")

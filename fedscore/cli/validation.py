@@ -5,14 +5,12 @@ from typing import Annotated
 
 import typer
 
-from fedscore.cli.options import Delta, Epsilon
+from fedscore.cli.options import Against, Delta, Epsilon
 from fedscore.cli.scores import ScorePath
 from fedscore.cli.server import HOME, Directory, Out, follow_job, open_coordinator_dir, server
 from fedscore.cli.terminal import note
 
 commands = typer.Typer()
-
-Against = Annotated[Path | None, typer.Option(metavar="SCORE", help="A second score to compare on the same patients.")]
 
 
 @commands.command()

@@ -21,6 +21,7 @@ from fedscore.federation.frames import Frame, Message, WireError
 from fedscore.federation.identity import Digest, Member
 from fedscore.federation.query import Query
 from fedscore.records import Record, stored_as
+from fedscore.scores.score import Score
 from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.version import FIRST_RELEASE, __version__
@@ -55,6 +56,8 @@ class Proposal(Record):
     seed: NonNegativeInt = 0
     leave_sites_out: bool = False
     site_level: bool = True
+    against: Score | None = None
+    """An existing score that the development measures on the same patients."""
     repeat: NonNegativeInt = 0
     """Counts the proposals that are otherwise the same. Each is approved, and has a budget, of its own."""
     continues: Digest | None = None

@@ -17,6 +17,7 @@ from fedscore.federation.enrolment import Application, Charter, Invitation, host
 from fedscore.federation.identity import Keys, Member
 from fedscore.federation.messages import Proposal
 from fedscore.records import Record, explained, suggestion
+from fedscore.scores.score import Score
 from fedscore.storage import file_stamp, write_files
 from fedscore.study.privacy import DEFAULT_EPSILON, Privacy
 from fedscore.study.study import Study
@@ -154,6 +155,7 @@ class CoordinatorDirectory(Directory):
         seed: int = 0,
         leave_sites_out: bool = False,
         site_level: bool = True,
+        against: Score | None = None,
         again: bool = False,
     ) -> Proposal:
         """Propose a study to `sites`, or to every member. One that does not say otherwise gets the default guarantee.
@@ -173,7 +175,12 @@ class CoordinatorDirectory(Directory):
             raise InputError('--leave-sites-out has no effect on a study with select = "best", which has no folds')
         with explained("the proposal"):
             proposal = Proposal(
-                study=study, roster=roster, seed=seed, leave_sites_out=leave_sites_out, site_level=site_level
+                study=study,
+                roster=roster,
+                seed=seed,
+                leave_sites_out=leave_sites_out,
+                site_level=site_level,
+                against=against,
             )
         alike = [one for one in self.proposals().values() if one.digest == _repeated(proposal, one.repeat).digest]
         proposal = _repeated(proposal, max((one.repeat + (again or self.is_retired(one)) for one in alike), default=0))

@@ -16,6 +16,7 @@ from fedscore.storage import check_folder
 from fedscore.study.search import Search
 from fedscore.study.study import Study, load_study, with_privacy
 from fedscore.validation.external.adapting import adapted
+from fedscore.validation.external.existing import study_against
 from fedscore_client.policy_file import load_policy
 from fedscore_simulations.comparators import with_comparators
 from fedscore_simulations.simulate import POLICY, simulate
@@ -29,6 +30,7 @@ def develop(
     form: str | None = None,
     seed: int = 0,
     start: Score | str | Path | None = None,
+    against: Score | str | Path | None = None,
     policy: str | Path | None = None,
     network: bool = False,
     epsilon: float | None = None,
@@ -54,6 +56,8 @@ def develop(
         The same seed gives the same result.
     start : Score, str or Path, optional
         A score to begin the search from.
+    against : Score, str or Path, optional
+        An existing score, to measure beside the new one's out-of-fold or held-out predictions.
     policy : str or Path, optional
         A policy file for every site.
     network : bool, default=False
@@ -102,6 +106,9 @@ def develop(
         )
     with explained("options"):
         study = study.model_copy(update={"search": Search.model_validate(dict(study.search) | changes)})
+    existing = against if against is None or isinstance(against, Score) else load(against)
+    if existing:
+        study = study_against(study, existing, note)
     rules = load_policy(Path(policy)) if policy else POLICY
     if transcript:
         check_folder(Path(transcript).parent)
@@ -113,7 +120,15 @@ def develop(
     if network:
         from fedscore_simulations.loopback import simulate_on_loopback
     run, seen = simulate_on_loopback if network else simulate, Transcript()
-    result = run(study, cohorts, seed=seed, progress=progress, policy=rules, observer=seen if transcript else None)
+    result = run(
+        study,
+        cohorts,
+        seed=seed,
+        progress=progress,
+        policy=rules,
+        against=existing,
+        observer=seen if transcript else None,
+    )
     if transcript:
         seen.save(Path(transcript))
     for text in result.validation.notes:

@@ -15,6 +15,7 @@ from fedscore.development.result import Result
 from fedscore.errors import FedscoreError, InputError
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.rounds import Progress
+from fedscore.scores.score import Score
 from fedscore.storage import write_files
 from fedscore.study.study import Study
 from fedscore_server.consortium import Observer
@@ -37,6 +38,7 @@ def simulate_on_loopback(
     seed: int = 0,
     progress: Progress | None = None,
     policy: Policy = POLICY,
+    against: Score | None = None,
     observer: Observer | None = None,
 ) -> Result:
     """What `simulate` gives, by way of invitations, approvals, audit logs and the Fleet API."""
@@ -56,7 +58,7 @@ def simulate_on_loopback(
         ]
         roster = [coordinator_dir.admit(site_dir.application()) for site_dir in site_dirs]
         policy = simulated_policy(policy, study)
-        coordinator_dir.store_proposals([proposal := simulated_proposal(study, roster, seed, policy)])
+        coordinator_dir.store_proposals([proposal := simulated_proposal(study, roster, seed, policy, against=against)])
         grid = stack.enter_context(serving(coordinator_dir, listener))
         processes = {}
         for site_dir in site_dirs:

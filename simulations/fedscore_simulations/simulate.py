@@ -17,6 +17,7 @@ from fedscore.federation.privacy.ledger import Ledger
 from fedscore.federation.privacy.noise import Source, simulated_source
 from fedscore.federation.privacy.policy import FEWEST_MASKED, Policy
 from fedscore.federation.rounds import Progress
+from fedscore.scores.score import Score
 from fedscore.study.study import Study
 from fedscore_client.hospital import Hospital
 from fedscore_client.snapshot import PARTS, Snapshot
@@ -86,13 +87,16 @@ class Simulation:
         seed: int = 0,
         policy: Policy = POLICY,
         leave_sites_out: bool = True,
+        against: Score | None = None,
         spent: float = 0.0,
         hospital: Callable[..., SimulatedHospital] = SimulatedHospital,
     ) -> None:
         self._keys, policy = Keys.new(), simulated_policy(policy, study)
         keys = {name: Keys.new() for name in cohorts}
         roster = [own.member(name) for name, own in keys.items()]
-        self.proposal = simulated_proposal(study, roster, seed, policy, leave_sites_out=leave_sites_out)
+        self.proposal = simulated_proposal(
+            study, roster, seed, policy, leave_sites_out=leave_sites_out, against=against
+        )
         self.grid = InProcessGrid(
             [
                 hospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy, spent)
@@ -137,12 +141,23 @@ def simulated_policy(policy: Policy, study: Study) -> Policy:
 
 
 def simulated_proposal(
-    study: Study, roster: Sequence[Member], seed: int, policy: Policy, *, leave_sites_out: bool = True
+    study: Study,
+    roster: Sequence[Member],
+    seed: int,
+    policy: Policy,
+    *,
+    leave_sites_out: bool = True,
+    against: Score | None = None,
 ) -> Proposal:
     """The study with all the options that it, the policy and the number of sites allow."""
     leave_sites_out &= not study.is_private and len(roster) >= FEWEST_MASKED
     return Proposal(
-        study=study, roster=tuple(roster), seed=seed, leave_sites_out=leave_sites_out, site_level=policy.site_level
+        study=study,
+        roster=tuple(roster),
+        seed=seed,
+        leave_sites_out=leave_sites_out,
+        site_level=policy.site_level,
+        against=against,
     )
 
 
@@ -154,9 +169,10 @@ def simulate(
     progress: Progress | None = None,
     policy: Policy = POLICY,
     leave_sites_out: bool = True,
+    against: Score | None = None,
     observer: Observer | None = None,
 ) -> Result:
     """Develop a score across simulated hospitals, by the same messages as real ones exchange."""
-    simulation = Simulation(study, cohorts, seed=seed, policy=policy, leave_sites_out=leave_sites_out)
+    simulation = Simulation(study, cohorts, seed=seed, policy=policy, leave_sites_out=leave_sites_out, against=against)
     choices = {"leave_sites_out": simulation.proposal.leave_sites_out, "site_level": simulation.proposal.site_level}
-    return simulation.run(lambda sites: develop(sites, study, seed, **choices), progress, observer)
+    return simulation.run(lambda sites: develop(sites, study, seed, against=against, **choices), progress, observer)

@@ -56,6 +56,8 @@ class Policy(Record):
         if proposal.study.is_private and proposal.leave_sites_out:
             raise RefusalError("only an exact study can leave sites out")
         self._allow("site_level", proposal.site_level)
+        # A score from elsewhere splits patients where the agreed bins do not.
+        self._allow("typed_terms", bool(proposal.against) and not proposal.study.is_private)
 
     def judge(self, question: Question, needs: Needs, proposal: Proposal, deployed: Set[Term]) -> None:
         """Refuse a question that this policy, or the proposal as approved, does not allow.

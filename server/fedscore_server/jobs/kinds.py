@@ -45,7 +45,7 @@ class Development(Job):
     def perform(self, consortium: MaskedConsortium, out: Path) -> Result:
         proposal = consortium.proposal
         choices = {"leave_sites_out": proposal.leave_sites_out, "site_level": proposal.site_level}
-        result = develop(consortium, proposal.study, proposal.seed, **choices)
+        result = develop(consortium, proposal.study, proposal.seed, against=proposal.against, **choices)
         result.save(out)
         return result
 
