@@ -19,8 +19,8 @@ from fedscore.federation.messages import Proposal
 from fedscore.records import Record, explained, suggestion
 from fedscore.scores.score import Score
 from fedscore.storage import file_stamp, write_files
-from fedscore.study.privacy import DEFAULT_EPSILON, Privacy
-from fedscore.study.study import Study
+from fedscore.study.privacy import DEFAULT_EPSILON
+from fedscore.study.study import Study, with_privacy
 from fedscore_server.certificates import CERTIFICATE_FILE, Credentials, expiry
 
 REGISTRIES = "registry"
@@ -163,7 +163,7 @@ class CoordinatorDirectory(Directory):
         The same study and options give their latest proposal; `again` makes a new one, with a budget of its own.
         """
         if not study.privacy:
-            study = study.model_copy(update={"privacy": Privacy(epsilon=DEFAULT_EPSILON)})
+            study = with_privacy(study, DEFAULT_EPSILON)
         if study.date:
             study = study.model_copy(update={"monitoring": study.monitoring.as_proposed()})
         if leave_sites_out and study.is_private:
