@@ -60,8 +60,8 @@ def marked_differences(old: Score, new: Score, names: tuple[str, str]) -> list[B
     """Both scores as printed: what only the old one has is marked -, and the new one +. Risks stand side by side."""
     blocks: list[Block] = []
     before, after = ([title(score), *body(score)] for score in (old, new))
-    kinds = ([_kind(block) for block in each] for each in (before, after))
-    for tag, start, end, first, last in SequenceMatcher(None, *kinds, autojunk=False).get_opcodes():
+    matcher = SequenceMatcher(None, list(map(_kind, before)), list(map(_kind, after)), autojunk=False)
+    for tag, start, end, first, last in matcher.get_opcodes():
         if tag == "equal":
             for pair in zip(before[start:end], after[first:last], strict=True):
                 blocks += _compared(*pair, names)

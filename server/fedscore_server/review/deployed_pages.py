@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -19,7 +20,7 @@ from fedscore_server.review.rendering import page
 
 router = APIRouter()
 
-_SHOWN = {"step_titles": STEP_TITLES, "differences": differences}
+_SHOWN: dict[str, Any] = {"step_titles": STEP_TITLES, "differences": differences}
 _DECIDED = {"approve": "approved", "reject": "rejected"}
 _SIGNATURE = "the name and reason"
 
