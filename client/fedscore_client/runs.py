@@ -22,7 +22,7 @@ class StudySession(Session):
 
     def check_patients(self, policy: Policy) -> None:
         study, cohort, binning = self.proposal.study, self.site.cohort, self._question.binning
-        patients = f"{self.proposal.digest} {self.snapshot or cohort.digest.hex()}"
+        patients = f"{self.proposal.digest} {self.snapshot or cohort.whole_digest.hex()}"
         if self._ledger.pin(f"run {self._question.run}", lambda: patients) != patients:
             raise RefusalError("the study or the table has changed since this run began")
         if binning and study.is_private:

@@ -36,7 +36,7 @@ class Snapshot:
     def holds(self, cohort: Cohort) -> bool:
         """Whether these are the same rows of the same patients."""
         own = self.cohort
-        return own.digest == cohort.digest and np.array_equal(own.patient_numbers, cohort.patient_numbers)
+        return own.whole_digest == cohort.whole_digest and np.array_equal(own.patient_numbers, cohort.patient_numbers)
 
     def without(self, patients: Integers) -> Self:
         """The same snapshot, less the rows of these hashed ids. Everyone else keeps their part."""

@@ -64,3 +64,8 @@ class Cohort:
             if values is not None:
                 digest.update(np.where(np.isnan(values), np.inf, values + 0.0).tobytes())
         return digest.digest()
+
+    @cached_property
+    def whole_digest(self) -> bytes:
+        """The same, with any sampling weights. Folds rest on `digest`, so that the weights' unit cannot change them."""
+        return self.digest if self.weight is None else hashlib.sha256(self.digest + self.weight.tobytes()).digest()

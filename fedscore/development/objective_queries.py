@@ -81,7 +81,8 @@ class Distillation(AboutPredictions[DistillationTotals]):
         weight = sampling * _rarity(binning, site.cohort.outcome[rows])
         observed = outcome.standardised(site.cohort.outcome[rows])
         count = min(_MOST_MARKS, 2 + binning.patients // _PATIENTS_A_MARK)
-        marks = np.linspace(*outcome.standardised(np.take(binning.outcome.edges, [0, -1])), count)
+        low, high = outcome.standardised(np.take(binning.outcome.edges, [0, -1]))
+        marks = np.linspace(low, high, count)
         reached = _excess(observed, sampling, marks)
         sums = []
         for eta in lines:

@@ -92,7 +92,8 @@ class CoxTerms(LikelihoodTerms):
 def cox_terms(sets: RiskSets, eta: Floats, time_weights: Floats | None = None) -> CoxTerms:
     """The partial likelihood, in which each event time may have a weight."""
     eta = np.minimum(np.maximum(eta, -_LOG_HAZARD_LIMIT), _LOG_HAZARD_LIMIT)
-    hazard_ratio, counted = np.exp(eta), np.ones(len(sets.tied)) if time_weights is None else time_weights
+    hazard_ratio = np.exp(eta)
+    counted: Floats = np.ones(len(sets.tied)) if time_weights is None else time_weights
     seen = 1.0 * sets.event if time_weights is None else np.append(0, time_weights)[sets.passed] * sets.event
     if sets.weights is not None:
         # As in R's `coxph`, each of some tied events counts for their mean weight in the risk set's term.

@@ -59,5 +59,5 @@ def score_products(scores: Floats, cohort: Cohort, rows: Integers) -> Floats:
     """Σ score × scoreᵀ over patients: the middle of a sandwich variance. The rows of one patient count together."""
     if cohort.patient is not None:
         numbers = np.unique(cohort.patient[rows], return_inverse=True)[1]
-        scores = np.array([np.bincount(numbers, line) for line in scores]).reshape(len(scores), -1)
+        scores = np.array([np.bincount(numbers, line) for line in scores], float).reshape(len(scores), -1)
     return scores @ scores.T

@@ -48,7 +48,7 @@ class OrdinalTerms(LikelihoodTerms):
 
     def scores(self, columns: Floats) -> Floats:
         stacked = self.stacked.scores(self._design(columns))
-        scores = np.array([np.bincount(self.patient, line, len(self.grade)) for line in stacked])
+        scores = np.array([np.bincount(self.patient, line, len(self.grade)) for line in stacked], float)
         for grade, slope in enumerate(self.own[0], 1):
             scores[grade] += slope * self.shares * (self.grade == grade)
         return scores

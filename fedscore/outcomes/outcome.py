@@ -156,7 +156,7 @@ class Outcome(ABC):
 
     def _null_residuals(self, shares: Floats) -> Floats:
         """The residual of a patient in each class when no predictor is used, given the classes' shares."""
-        return 2 * shares.cumsum() - shares - 1
+        return np.asarray(2 * shares.cumsum() - shares - 1)
 
     @cached_property
     def class_totals(self) -> Floats:

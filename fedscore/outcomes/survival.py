@@ -210,7 +210,7 @@ class Survival(Outcome):
         clock = since / (since + self.timeline.median - self.risk_start)
         powers = [cox_terms(follow_up.risk_sets, eta, clock**power) for power in range(3)]
         gradients, hessians = zip(*(likelihood.derivatives(columns) for likelihood in powers), strict=True)
-        products = np.zeros((0, 0))
+        products: Floats = np.zeros((0, 0))
         if self.robust:
             products = score_products(np.vstack([each.scores(columns) for each in powers[:2]]), cohort, rows)
         return np.concatenate(gradients[:2]), np.block([list(hessians[:2]), list(hessians[1:])]), products

@@ -23,6 +23,7 @@ from fedscore.monitoring.outcome_windows import check_monitorable
 from fedscore.planning.planned import Planned
 from fedscore.scores.score import Z95
 from fedscore.study.study import Study, load_study, save_study, with_privacy
+from fedscore_client.snapshot import Snapshot
 
 TIMED = {"time": "days", "event": 1, "non_event": 0, "horizon": 10}
 OUTCOMES = {
@@ -232,6 +233,14 @@ def test_rows_of_weight_zero_are_no_patients():
 def test_faulty_weights_are_refused(weight, cause):
     with pytest.raises(InputError, match=cause):
         read_sites(study_of("binary"), sample(50, 1).assign(w=weight))
+
+
+def test_a_hospitals_snapshot_keeps_the_weights_and_notices_a_change(tmp_path):
+    study, table = study_of("binary"), sample(50, 1)
+    (cohort,), (changed,) = (read_sites(study, each).values() for each in (table, table.assign(w=table["w"] + 1)))
+    Snapshot(cohort).save(tmp_path / "snapshot.npz")
+    snapshot = Snapshot.load(tmp_path / "snapshot.npz", study)
+    assert (snapshot.holds(cohort), snapshot.holds(changed)) == (True, False)
 
 
 def test_a_hospitals_own_score_is_for_its_population():

@@ -20,4 +20,4 @@ def population_shares(binning: Binning, outcome: Floats) -> Floats:
     if not binning.control_weight:
         return np.ones(len(outcome))
     weights = class_weights(binning)
-    return np.where(outcome == 1, weights[1], weights[0]) / weights.max()
+    return np.asarray(np.where(outcome == 1, weights[1], weights[0]) / weights.max())
