@@ -6,7 +6,7 @@ from typing import Any
 
 from fedscore.federation.directory import Directory
 from fedscore.federation.health import in_minutes
-from fedscore.federation.messages import Proposal, printable
+from fedscore.federation.messages import Proposal, printable, text_digest
 
 
 def amendment(directory: Directory, proposal: Proposal) -> list[str]:
@@ -22,6 +22,8 @@ def amendment(directory: Directory, proposal: Proposal) -> list[str]:
 
 def _settings(proposal: Proposal) -> dict[str, Any]:
     options = proposal.model_dump(mode="json", exclude={"study", "roster", "repeat"})
+    if score := proposal.against:
+        options["against"] = f"{score.name} ({text_digest(score.to_json().encode())[:8]})"
     roster = {member.name: member.fingerprint for member in proposal.roster}
     return proposal.study.model_dump(mode="json") | options | {"roster": roster}
 

@@ -24,10 +24,12 @@ def test_hospitals_are_shown_it_approve_it_and_measure_it(world, study, tables, 
     (proposal,) = (each for each in world.coordinator_dir.proposals().values() if each.against)
     assert proposal.digest != world.proposal.digest
 
+    world.site_dirs["Leeds"].store_proposals([proposal])
     shown = describe(world.site_dirs["Leeds"], proposal)
     assert all(
         words in shown for words in ("existing score 'old rule'", "66.5 or more", "does not allow `typed_terms`")
     )
+    assert 'against: "old rule (' in shown
     with pytest.raises(RefusalError, match="typed_terms"):
         world.agree(proposal, "Leeds")
     for site in tables:
