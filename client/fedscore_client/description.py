@@ -142,7 +142,8 @@ def _outcome(outcome: Declaration) -> str:
     text = f"the {outcome.kind} outcome {outcome.column!r}"
     if outcome.event:
         text += f", where {' or '.join(outcome.event)} is an event and {' or '.join(outcome.non_event)} is none"
-    return text + (f", with the time in {outcome.time!r}" if outcome.time else "")
+    text += f", with the time in {outcome.time!r}" if outcome.time else ""
+    return text + (f" and the time of entry in {outcome.entry!r}" if outcome.entry else "")
 
 
 def _predictor(predictor: Predictor) -> str:

@@ -97,7 +97,9 @@ def fit_competing(context: StudyContext, subset: Subset, scores: Sequence[Score]
         centre, scale = (each[:, 0] for each in standardising(context, score))
         errors = np.sqrt(np.abs(fit.covariance(1, _LEAST_RIDGE).diagonal())) / scale if exact else None
         parts[id(score)] = competing_part(score, fit.parameters / scale, centre, fit.hessian, errors)
-    return [parts.get(id(score)) or competing_part(score, *np.zeros((2, 0)), np.zeros((0, 0))) for score in scores]
+    return [
+        parts.get(id(score)) or competing_part(score, np.zeros(0), np.zeros(0), np.zeros((0, 0))) for score in scores
+    ]
 
 
 def competing_part(

@@ -121,7 +121,8 @@ def _sums(
         leaving[place] += product
         competing[place] += product * competing_weight[row]
         failing[place] += product * event[row]
-    at_risk, later, earlier = np.empty(times), 0.0, 0.0
+    at_risk: Floats = np.empty(times)
+    later = earlier = 0.0
     if entered is None:
         for time in range(times - 1, -1, -1):
             later += leaving[time + 1]

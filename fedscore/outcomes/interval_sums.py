@@ -21,7 +21,7 @@ def covering(values: Floats, first: Integers, stop: Integers, times: int) -> Flo
             table[level, first[row]] += values[row]
             if level:
                 table[level, stop[row] - 1] += values[row]
-    found = table[0].copy()
+    found: Floats = table[0].copy()
     for level in range(1, len(table)):
         _accumulate(table[level], 1 << (level - 1), True)
         found += table[level]

@@ -104,11 +104,11 @@ class SyntheticPatients:
     def competing(self) -> "SyntheticPatients | None":
         """With cause-specific hazards, other patients whose only events are the competing ones."""
         model = self.model.competing
-        return model and SyntheticPatients(self.real, model, self._seed, self.drawn_on)
+        return SyntheticPatients(self.real, model, self._seed, self.drawn_on) if model else None
 
     def eta(self, score: Score) -> Floats:
         """A score's linear predictor for each of them, in standard units."""
-        predictions = Scores([score]).linear_predictors(self.cohort.columns, np.arange(self.size))[0]
+        predictions: Floats = Scores([score]).linear_predictors(self.cohort.columns, np.arange(self.size))[0]
         return (predictions - self.real.outcome.centre) / self.real.outcome.unit
 
     def dispersion_of(self, eta: Floats) -> float:

@@ -120,7 +120,7 @@ def test_classes_are_sorted_while_grades_keep_their_order(patients, library):
     assert cross_val_score(model, X, y, scoring="roc_auc_ovr").mean() == pytest.approx(expected, abs=0.02)
 
 
-@pytest.mark.parametrize("extra", ["entry", "weight"])
+@pytest.mark.parametrize("extra", ["start", "weight"])
 def test_no_column_of_y_is_dropped(patients, extra):
     X, eta = patients
     y = pd.DataFrame({"time": np.exp(-with_noise(eta)), "event": 1})

@@ -17,6 +17,8 @@ _MOST_GROUPS, _MOST_INTERVALS = 48, 16
 """With more, grouping loses nothing that shows in three decimals."""
 _GROUPS, _TIMED_GROUPS, _INTERVALS, _MEASURED_GROUPS = 2.3, 1.9, 1.2, 0.9
 """Times the cube root of the events over the noise's variance, where the two errors balance."""
+_COARSER = 0.65
+"""With delayed entry, for both groups and intervals, since time at risk has noise in every cell too."""
 _LAST_FOLLOWED = {2: 0.87, 3: 0.99}
 """The life table ends when this share of patients has left, and under 2% of the pairs are still to be compared.
 
@@ -64,8 +66,8 @@ def plan_table(context: StudyContext, share: float, sd: float, residual_scale: f
         statuses = 2 + bool(outcome.declared.competing)
         intervals = min(_INTERVALS * fineness / math.cbrt(statuses - 1), _MOST_INTERVALS)
         if outcome.declared.is_delayed:
-            cells = _exposures(binning.curve, outcome.horizon or 0, intervals, statuses - 1)
-            return Plan(cells, groups(_TIMED_GROUPS / math.cbrt(statuses - 1)))
+            cells = _exposures(binning.curve, outcome.horizon or 0, _COARSER * intervals, statuses - 1)
+            return Plan(cells, groups(_COARSER * _TIMED_GROUPS / math.cbrt(statuses - 1)))
         ends = _interval_ends(binning, outcome.horizon or 0, intervals, _LAST_FOLLOWED[statuses])
         return Plan(Lifetimes(ends=ends, statuses=statuses), groups(_TIMED_GROUPS / math.cbrt(statuses - 1)))
     if outcome.link_type.has_scatter:
