@@ -29,6 +29,8 @@ _POINT_WORTHS = np.geomspace(0.15, 4, 30)
 """The log hazard ratios that one competing point is tried at. A smaller one would hardly move a risk."""
 _WIDEST_TOTALS = 8
 """From the lowest competing total to the highest, since each is a column of the card's table of risks."""
+_FEWEST_EVENTS = 10
+"""Competing events among the unmeasured, from which they get competing points of their own."""
 _ROW_COST = 1.0
 """The log likelihood that a row must gain to have competing points, as by Akaike's criterion."""
 
@@ -109,6 +111,7 @@ def competing_part(
     terms, scale = weighed_terms(score), 1.0
     if score.has_points and terms:
         weights, scale = _whole_points(terms, weights, hessian)
+        weights = _with_unseen_gaps(score, weights, hessian)
     given = dict(
         zip(
             terms,
@@ -124,6 +127,17 @@ def competing_part(
     changes = {"terms": rows, "scale": scale, "intercept": -scale * float(weights @ means)}
     # A formula's form would round its constants again.
     return score.with_shifts({}).model_copy(update=changes | {"form": "card" if score.has_points else "linear"})
+
+
+def _with_unseen_gaps(card: Score, points: Floats, hessian: Floats) -> Floats:
+    """A row for "not measured" that too few patients had lies among its item's rows as it does for the event."""
+    found = dict(zip(weighed_terms(card), points.tolist(), strict=True))
+    for row, information in zip([each for each in card.terms if each.weight], hessian.diagonal(), strict=True):
+        item = [each for each in card.terms if each.term.variables == row.term.variables and each is not row]
+        if row.term.op == "missing" and information < _FEWEST_EVENTS and item:
+            own, competing = zip(*sorted((each.weight, found.get(each.term, 0.0)) for each in item), strict=True)
+            found[row.term] = float(np.round(np.interp(row.weight, own, competing)))
+    return np.array(list(found.values()))
 
 
 def _whole_points(terms: tuple[Term, ...], weights: Floats, hessian: Floats) -> tuple[Floats, float]:

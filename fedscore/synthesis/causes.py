@@ -14,6 +14,7 @@ from fedscore.scores.score import Score
 from fedscore.synthesis.calibration import levelled, shift_of
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.refitting import refit_weights
+from fedscore.validation.weight_intervals import as_binned
 
 _RIDGE = 1e-6
 """As a share of each term's own variance, for terms that the others determine."""
@@ -41,10 +42,13 @@ def with_competing(synthetic: SyntheticPatients, score: Score, like: Score | Non
 
 def refit_competing(competing: SyntheticPatients, score: Score, allowance: Allowance) -> Procedure[Score]:
     """Two rounds, for a competing part on the score's terms. Its weights are not rounded."""
-    terms, plain = weighed_terms(score), score.model_copy(update={"form": "linear"})
+    terms = tuple(as_binned(score, term) for term in weighed_terms(score))
+    imputation = None if score.has_points else score.with_shifts({}).used_imputation
+    plain = score.model_copy(update={"form": "linear"})
     weights, values, hessian = _projected(competing, _values(competing, score), _modelled(competing))
     scale = designs_of(competing.context).of(terms).scale
-    refitted = yield from refit_weights(competing, Model(terms=terms, parameters=tuple(weights * scale)), allowance)
+    start = Model(terms=terms, parameters=tuple(weights * scale), imputation=imputation)
+    refitted = yield from refit_weights(competing, start, allowance)
     errors = np.sqrt(refitted.covariance.diagonal()) / scale if FORMS[score.form].has_standard_errors else None
     weights = refitted.weights_for(FORMS[score.form]) / scale
     return levelled(competing, competing_part(plain, weights, values.mean(axis=1), hessian, errors))

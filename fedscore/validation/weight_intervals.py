@@ -27,7 +27,7 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     rows, outcome = [each for each in score.terms if each.weight], context.outcome
     if not rows or FORMS[score.form].has_standard_errors:
         return {each.term: Estimate.around(each.weight, each.error**2) for each in rows if each.error}
-    model = model_of(context, score, tuple(_as_binned(score, each.term) for each in rows))
+    model = model_of(context, score, tuple(as_binned(score, each.term) for each in rows))
     if FORMS[score.form].has_equations and score.imputation and has_gaps(context, model.terms):
         model = with_indicators(context, model.model_copy(update={"imputation": score.imputation.with_shifts({})}))
     (solution,) = yield from fit_weights(
@@ -45,7 +45,7 @@ def refit(context: StudyContext, score: Score, rounds: int) -> Procedure[dict[st
     }
 
 
-def _as_binned(score: Score, term: Term) -> Term:
+def as_binned(score: Score, term: Term) -> Term:
     """In the binning a missing value is imputed, but on a card that scores it, it falls into no other band."""
     for name in sorted(term.variables):
         if score.predictors[name].typical is None and all(part.op != "missing" for part in term.walk()):

@@ -123,6 +123,9 @@ def study_of(kind, others=(), **search):
 def recorded(kind):
     """A few examples of each query that is asked for this kind of outcome, from its first use to its last."""
     table, examples, study = patients(), [], study_of(kind, objectives=OBJECTIVES.get(kind, []))
+    if study.outcome.entry:
+        # The other kinds ask what folds ask, and two hazards make that slow.
+        study = study_of(kind, select="best", max_terms=2)
     cohorts = read_sites(study, table)
     result = develop(Recording(study, cohorts, examples), study, 0, leave_sites_out=True)
     wide = study_of(kind, NOISE, forms=["formula"], max_nodes=9, select="best")
