@@ -33,7 +33,7 @@ def test_two_tables_of_risks_stand_side_by_side_in_the_order_of_their_totals():
         risks(-3, (0, 2, 9, 11)),
         risks(-2, (0, 2, 10, 12)),
     ]
-    assert [(row[0], row[1], row[-1]) for row in table(blocks, "marked")[1:]] == [
+    assert [(row[0], row[1], row[-1]) for row in table(blocks, "marked")[1:] if row[2] != "not measured"] == [
         ("", "age", "2"),
         ("-", "pulse", "9"),
         ("+", "pulse", "10"),

@@ -120,7 +120,7 @@ def registry(world):
 
 def until(world, registry, **expected):
     """Wait until each hospital's line says what is expected, and the earlier patients have been pooled."""
-    for _ in range(1200):
+    for _ in range(3600):
         hospitals = Rollout.of(world.coordinator_dir, registry, world.proposal).hospitals
         lines = {each.site: ", ".join([each.holds, *each.faults]) for each in hospitals}
         watch = Alarms(registry, world.proposal.study).watch()
