@@ -1,4 +1,4 @@
-"""Giving formulas and regressions their imputation, which rests on their own terms and so comes after the search."""
+"""Giving scores their imputation, which rests on their own terms and so comes after the search."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,11 @@ _ROUNDS, _TOLERANCE = 3, 0.02
 
 def refit_on_imputed(context: StudyContext, subset: Subset, drafts: Sequence[Fitted]) -> Procedure[list[Fitted]]:
     """The drafts, of which each formula that met gaps is fitted again with those imputed from its other terms."""
-    places = [at for at, each in enumerate(drafts) if _awaits(each.score) and has_gaps(context, _terms([each.score]))]
+    places = [
+        at
+        for at, each in enumerate(drafts)
+        if FORMS[each.score.form].has_equations and _awaits(each.score) and has_gaps(context, _terms([each.score]))
+    ]
     if not places:
         return list(drafts)
     scores = [drafts[at].score for at in places]
@@ -41,7 +45,7 @@ def refit_on_imputed(context: StudyContext, subset: Subset, drafts: Sequence[Fit
 
 
 def for_later_gaps(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    """The scores, with an imputation for those that met no gaps. A fold's have no use for one."""
+    """The scores, with an imputation for the variables that met no gaps. A fold's have no use for one."""
     wanted = context.study.search.imputes and subset == EVERYONE
     by_held: dict[bool, list[Score]] = {}
     for score in filter(_awaits, scores) if wanted else ():
@@ -52,11 +56,14 @@ def for_later_gaps(context: StudyContext, subset: Subset, scores: Sequence[Score
 
 
 def _awaits(score: Score) -> bool:
-    return bool(score.terms) and FORMS[score.form].has_equations and score.imputation is None
+    """Whether some variable still counts as its typical value."""
+    return not (score.imputation and score.imputation.variables) and bool(
+        {*score.variables} - score.scored_when_missing
+    )
 
 
 def _is_held(score: Score) -> bool:
-    return any(each.fitted for each in score.predictors.values())
+    return score.has_points or any(each.fitted for each in score.predictors.values())
 
 
 def _terms(scores: Sequence[Score]) -> list[Term]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from fedscore.arrays import Floats
+from fedscore.development.imputing import for_later_gaps
 from fedscore.federation.context import StudyContext
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.rounds import Procedure, metered
@@ -74,7 +75,8 @@ def refit_score(
     elif moments:
         score = imputed_score(moments, model, score.form)
     else:
-        score = score_of(context, model, score.form).model_copy(update={"imputation": score.imputation})
+        score = score_of(context, model, score.form)
+    (score,) = synthetic.run(for_later_gaps(context, EVERYONE, [score]))
     estimates = _row_weights(synthetic, score, model, refitted)
     if form.has_standard_errors:
         if moments:

@@ -12,7 +12,7 @@ from fedscore.federation.subsets import Subset
 from fedscore.fitting.model import Model
 from fedscore.fitting.predictions import linear_predictors
 from fedscore.fitting.scored import Predictions, demands_of
-from fedscore.fitting.site_likelihood import site_likelihood, term_values
+from fedscore.fitting.site_likelihood import site_likelihood, stratum_likelihoods, term_values
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms, score_products
 from fedscore.study.search import Baseline
 
@@ -55,11 +55,13 @@ class Derivatives(Query[Curvatures]):
     """Whether the sums for a sandwich variance are wanted."""
     population: bool = False
     """Whether the likelihood is the one that is weighted to the population, and not the search's."""
+    apart: tuple[str, ...] = ()
+    """The patients who lack any of these predictors are a stratum, with a baseline of their own."""
 
     def answer(self, site: Site) -> Curvatures:
         terms = tuple(dict.fromkeys(term for model in self.models if not model.imputation for term in model.terms))
         values = term_values(site, terms, self.subset, self.held)
-        at = site_likelihood(site, (self.subset,), population=self.population)
+        rows, strata = site.rows(self.subset), stratum_likelihoods(site, self.subset, self.apart, self.population)
         line = {term: index for index, term in enumerate(terms)}
 
         def design(model: Model) -> Floats:
@@ -69,9 +71,9 @@ class Derivatives(Query[Curvatures]):
 
         designs = map(design, self.models)
         likelihoods = (
-            Tried(line, at(model.weights @ own, model.nuisance), own, site.rows(self.subset))
+            Tried(line, at(model.weights @ own[:, places], model.nuisance), own[:, places], rows[places])
             for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
-            if values.shape[1]
+            for places, at in strata
         )
         sizes = [len(model.parameters) for model in self.models]
         return curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
@@ -128,8 +130,10 @@ def curvatures(site: Site, likelihoods: Iterable[Tried], sizes: list[int], patie
     sums = Curvatures(np.array([float(patients)]), np.zeros(count), np.zeros((count, most)), *matrices)
     for line, likelihood, columns, rows in likelihoods:
         size = sizes[line]
-        sums.loss[line] = likelihood.loss
-        sums.gradient[line, :size], sums.hessian[line, :size, :size] = likelihood.derivatives(columns)
+        gradient, hessian = likelihood.derivatives(columns)
+        sums.loss[line] += likelihood.loss
+        sums.gradient[line, :size] += gradient
+        sums.hessian[line, :size, :size] += hessian
         if robust:
-            sums.products[line, :size, :size] = score_products(likelihood.scores(columns), site.cohort, rows)
+            sums.products[line, :size, :size] += score_products(likelihood.scores(columns), site.cohort, rows)
     return sums

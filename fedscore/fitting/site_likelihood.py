@@ -1,6 +1,6 @@
 """The likelihood of a site's patients at a model, for the queries that fit and search."""
 
-from fedscore.arrays import Floats
+from fedscore.arrays import Flags, Floats
 from fedscore.federation.context import derived
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
@@ -26,6 +26,20 @@ def site_likelihood(
         likelihood = outcome.likelihood if population else outcome.search_likelihood
         known[key] = likelihood(site.cohort, rows, key[1]) if len(rows) else _no_patients
     return known[key]
+
+
+def stratum_likelihoods(
+    site: Site, subset: Subset, lacking: tuple[str, ...], population: bool
+) -> list[tuple[slice | Flags, Likelihood]]:
+    """The places among a subset's rows, and the likelihood, of those who lack any of some predictors and of the rest.
+
+    A stratum with no rows is left out.
+    """
+    rows, outcome = site.rows(subset), site.context.outcome
+    if not lacking:
+        return [(slice(None), site_likelihood(site, (subset,), population=population))] * bool(len(rows))
+    likelihood, lacks = outcome.likelihood if population else outcome.search_likelihood, site.cohort.lacks_any(lacking)
+    return [(own, likelihood(site.cohort, rows[own], "site")) for own in (lacks[rows], ~lacks[rows]) if own.any()]
 
 
 def term_values(

@@ -46,6 +46,7 @@ def fit_weights(
     spare_rounds: int = SPARE_ROUNDS,
     with_errors: bool = False,
     population: bool = False,
+    apart: tuple[str, ...] = (),
 ) -> Procedure[list[Solution]]:
     """Fit every weight of each model, starting from those that it has. A `covariance` needs `with_errors`."""
 
@@ -61,6 +62,8 @@ def fit_weights(
 
     def question(trials: dict[int, tuple[float, ...]]) -> Derivatives:
         tried = tuple(models[index].at(trial) for index, trial in trials.items())
-        return Derivatives(subset=subset, models=tried, held=held, robust=with_errors and robust, population=population)
+        return Derivatives(
+            subset=subset, models=tried, held=held, robust=with_errors and robust, population=population, apart=apart
+        )
 
     return newton(question, [problem(model) for model in models], rounds, tolerance, spare_rounds)

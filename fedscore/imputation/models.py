@@ -19,12 +19,14 @@ from fedscore.arrays import Floats
 from fedscore.federation.context import StudyContext
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.fitted import score_of
+from fedscore.fitting.forms import FORMS
 from fedscore.fitting.model import Model
 from fedscore.imputation.equations import fit_imputation
 from fedscore.imputation.moments import Moments
 from fedscore.imputation.unmeasured import Unmeasured
 from fedscore.scores.score import Score
 from fedscore.scores.shapes import reads_a_value
+from fedscore.scores.structure.enumeration import sum_of, with_shifts_held
 from fedscore.study.search import Form
 from fedscore.terms import Imputation, Term, apply, missing
 from fedscore.terms.imputation import Equation, ImputedTerm, addends
@@ -98,8 +100,22 @@ def imputed_score(moments: Moments, model: Model, form: Form) -> Score:
 def with_imputation(moments: Moments, score: Score) -> Score:
     """A score whose patients had no gaps, with an imputation for the patients to come."""
     weighted = {each.term: each.weight * score.scale / moments.context.outcome.unit for each in score.terms}
+    if not FORMS[score.form].has_equations:
+        return _with_expected_points(moments, score, weighted)
     shifts = {name: Unmeasured.of(moments, name, weighted).shift() for name in score.variables}
     return _carrying(moments.context, score, fit_imputation(moments, weighted), shifts)
+
+
+def _with_expected_points(moments: Moments, card: Score, weighted: dict[Term, float]) -> Score:
+    """The card, on which a variable with no row for "not measured" is shifted from its typical points to its mean."""
+    shifts = {}
+    for name in set(card.variables) - card.scored_when_missing:
+        rows = [row for row in card.terms if row.term.variables == {name}]
+        mean = sum(row.weight * moments.everyone.means[moments.terms.index(row.term)] for row in rows)
+        spread = Unmeasured.of(moments, name, weighted).shift_from_mean() * moments.context.outcome.unit / card.scale
+        shifts[name] = float(round(mean + spread - sum_of(rows, card, {})[0]))
+    in_order = {name: shifts[name] for name in card.variables if name in shifts}
+    return with_shifts_held(card.model_copy(update={"imputation": Imputation(shifts=in_order)}))
 
 
 def imputation_variances(moments: Moments, model: Model) -> Floats:

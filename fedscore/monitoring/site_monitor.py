@@ -10,6 +10,7 @@ import numpy as np
 from fedscore.arrays import Flags, Integers
 from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
+from fedscore.fitting.design import imputable_parts
 from fedscore.monitoring.batches import EARLIER, NO_BATCH
 from fedscore.monitoring.bedside import Bedside, FirstFit
 from fedscore.monitoring.drift_detector import CalibrationMonitor
@@ -75,7 +76,7 @@ class SiteMonitor:
     def terms(self) -> set[Term]:
         """Those of the deployed score and of its shadow."""
         request = self.state.request
-        return {*(each.term for each in request.version.score.terms), *request.tracked}
+        return {*request.version.score.all_terms, *request.tracked, *imputable_parts(request.tracked)}
 
     @property
     def score(self) -> Score:

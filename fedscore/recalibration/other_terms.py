@@ -16,6 +16,7 @@ from fedscore.recalibration.local_fit import LocalFit
 from fedscore.recalibration.patients import Patients
 from fedscore.scores.score import Score, Weighted
 from fedscore.scores.structure.card_rows import band_tests, level_rows
+from fedscore.scores.structure.enumeration import with_shifts_held
 from fedscore.study.bins import Variable
 from fedscore.study.study import Study
 from fedscore.terms import Term, apply, level, missing
@@ -104,7 +105,9 @@ def tidied(score: Score) -> Score:
     terms = tuple(each for each in score.terms if each.weight or (score.has_points and each.term.variables in weighted))
     used = frozenset().union(*weighted)
     predictors = {name: each for name, each in score.predictors.items() if name in used}
-    return score.model_copy(update={"terms": terms, "predictors": predictors})
+    score = score.model_copy(update={"terms": terms, "predictors": predictors})
+    score = score.model_copy(update={"imputation": score.used_imputation})
+    return with_shifts_held(score) if score.has_points else score
 
 
 def _adding_points(row: Weighted) -> Weighted:

@@ -1,4 +1,4 @@
-"""The sections on how the score does at each site and in each subgroup."""
+"""The sections on how the score does at each site, in each subgroup, and where values are missing."""
 
 from collections.abc import Sequence
 
@@ -75,6 +75,24 @@ def subgroups_section(subject: Subject) -> Section | None:
     where = ", pooled over the sites" * (subject.validation.sites > 1) if subject.private else subject.within_sites
     about = f"{subject.basis}{where}, with 95% intervals. Groups that are too small to show are joined."
     return Section("subgroups", "Subgroups", [about, *parts]) if parts else None
+
+
+def missing_values_section(subject: Subject) -> Section | None:
+    """The patients who have all of the score's variables, beside those who lack some."""
+    strata, validation = subject.validation.by_missing, subject.validation
+    if strata is None:
+        return None
+    parts: list[Block | list[Figure]]
+    if strata:
+        basis = "In all patients" if subject.private and subject.front is not None else subject.basis
+        where = ", pooled over the sites" * (validation.sites > 1) if subject.private else subject.within_sites
+        parts = [f"{basis}{where}, with 95% intervals.", _table("the score's variables", strata)]
+        if validation.sites > 1:
+            parts.append("Where gaps gather at some sites, a difference between the two may be one between the sites.")
+    else:
+        too_few = "hidden by the noise" if subject.private else "too small to show"
+        parts = [f"Some patients lack a variable of the score. Either their group or that of the others is {too_few}."]
+    return Section("missing", "With and without missing values", parts)
 
 
 def _new_site(pooling: Pooling) -> str:

@@ -8,7 +8,7 @@ from fedscore.report.cohort import cohort_section
 from fedscore.report.comparison import comparison_section
 from fedscore.report.distribution import distribution_section
 from fedscore.report.drawing import styled
-from fedscore.report.forests import sites_section, subgroups_section
+from fedscore.report.forests import missing_values_section, sites_section, subgroups_section
 from fedscore.report.front import front_section
 from fedscore.report.methods import checklist, methods_section
 from fedscore.report.own_scores import own_scores_section
@@ -33,6 +33,7 @@ _ON_THE_SCORE = (
     sites_section,
     own_scores_section,
     subgroups_section,
+    missing_values_section,
     distribution_section,
 )
 _ON_THE_STUDY = (

@@ -120,7 +120,7 @@ class Score(Record, ShownAsText):
         where it is missing.
     imputation : dict, optional
         In `terms`, the equations that estimate a missing term from the others, in place of `typical`. In `shifts`, what
-        the total gains where each predictor is missing. A card's is empty, and leaves "not measured" out of its size.
+        the total gains where each predictor is missing. With it, a card's size leaves out "not measured".
     untested : dict, optional
         For predictors that the score does not ask for, the levels that too few patients had to test it on.
     bands : sequence of Band or dict, optional
@@ -199,8 +199,8 @@ class Score(Record, ShownAsText):
         check_labels(self.predictors)
         imputed = self.used_imputation or Imputation()
         Program.of((*(each.term for each in self.terms), *imputed.terms), self.predictors)
-        if self.has_points and (imputed.terms or imputed.shifts):
-            raise ValueError("a card is added up by hand, so it has rows such as `missing(age)` and no equations")
+        if self.has_points and imputed.terms:
+            raise ValueError("a card is added up by hand, so its `imputation` may have `shifts` but no `terms`")
         if self.has_points and (others := [each.term for each in self.terms if not is_test(each.term)]):
             raise ValueError(f"a card's terms are true or false, as `age >= 75` is, but {others[0]} is a number")
         if bare := [name for name in imputed.variables if self.predictors[name].typical is None]:

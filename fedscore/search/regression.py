@@ -48,7 +48,7 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
     start, held = context.outcome.start, bool(curved)
     tolerance = _REGRESSION_TOLERANCE if subset.fold is None and not curved else _FOLD_TOLERANCE
 
-    def fit(model: Model, rounds: int, ridge: float = 0.0) -> Procedure[list[Solution]]:
+    def fit(model: Model, rounds: int, ridge: float = 0.0, apart: tuple[str, ...] = ()) -> Procedure[list[Solution]]:
         spare = ENOUGH_ROUNDS if ridge else 0
         return fit_weights(
             context,
@@ -61,6 +61,7 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
             spare_rounds=spare,
             with_errors=subset == EVERYONE,
             population=not curved,
+            apart=apart,
         )
 
     offered = plain_terms(context.binning) + curved
@@ -81,11 +82,15 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE
         (solution,) = yield from fit(model, _RIDGE_ROUNDS, ridge)
-    if moments and subset == EVERYONE and not curved:
-        sloped = with_own_slope(moments, model.at(solution.parameters))
-        if sloped.terms != model.terms:
-            model, (solution,) = sloped, (yield from fit(sloped, _RIDGE_ROUNDS, ridge))
     model = model.at(solution.parameters)
+    if moments and subset == EVERYONE and not curved and (sloped := with_own_slope(moments, model)) != model:
+        # Imputation also bends a hazard over time. So the weights come from a fit in which it has a baseline apart.
+        lacking = tuple(sorted(sloped.terms[-1].variables))
+        strata = [(), lacking] if context.outcome.hazard_intervals else [()]
+        fits = [each for (each,) in (yield from together(fit(sloped, _RIDGE_ROUNDS, ridge, own) for own in strata))]
+        own = len(start) + len(terms)
+        model = sloped.at([*fits[-1].parameters[:own], *fits[0].parameters[own:]])
+        solution = replace(fits[-1], loss=fits[0].loss)
     fitted = _with_errors(context, model, solution, ridge, held, moments)
     if context.outcome.is_weighted:
         # Its loss must be the search's, to be set beside the other scores'.

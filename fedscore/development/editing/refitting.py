@@ -7,25 +7,28 @@ from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
+from fedscore.development.imputing import refit_on_imputed
 from fedscore.development.searching import finish
 from fedscore.errors import InputError
 from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure, both, together
 from fedscore.federation.subsets import EVERYONE
 from fedscore.fitting.design import designs_of
-from fedscore.fitting.fitted import score_of
+from fedscore.fitting.fitted import Fitted, score_of
 from fedscore.fitting.model import null_model
 from fedscore.fitting.newton import ENOUGH_ROUNDS
 from fedscore.fitting.scored import Scored
 from fedscore.fitting.slopes import SLOPE_RIDGE, fit_slopes, rescaled
 from fedscore.fitting.uncertainty import uncertainties
 from fedscore.fitting.weights import fit_weights
+from fedscore.imputation.models import with_indicators
 from fedscore.records import Record
 from fedscore.scores.performance import Performance
 from fedscore.scores.printing.layout import in_words, label_of
 from fedscore.scores.score import Score
 from fedscore.search.cards.points import Rounded, Rounding
 from fedscore.search.cards.search import card_of
+from fedscore.search.cards.unmeasured_points import moments_for_points
 from fedscore.search.constraints import constraints_of
 from fedscore.search.finalists import Finalist
 from fedscore.search.penalties import RIDGE
@@ -152,8 +155,9 @@ def fit_draft(context: StudyContext, draft: Draft, parent: Score, least_slope: f
     return FittedDraft(finished, points, notes)
 
 
-def _fitted(context: StudyContext, terms: tuple[Term, ...]) -> Procedure[Finalist]:
-    start = null_model(context).on(terms)
+def _fitted(context: StudyContext, terms: tuple[Term, ...], *, with_gaps: bool) -> Procedure[Finalist]:
+    start = with_indicators(context, null_model(context).on(terms)) if with_gaps else null_model(context).on(terms)
+    terms = start.terms
     (solution,) = yield from fit_weights(
         context,
         EVERYONE,
@@ -189,7 +193,7 @@ def _fitted_along_directions(context: StudyContext, draft: Draft) -> Procedure[t
         words = in_words(turning[0], context.binning.variables)
         raise InputError(f"the term {words} cannot keep the declared directions, whatever the sign of its weight")
     while terms:
-        finalist = yield from _fitted(context, tuple(terms))
+        finalist = yield from _fitted(context, tuple(terms), with_gaps=draft.form == "card")
         along = finalist.quadratic.model.weights * finalist.signs
         if along.min() >= 0:
             return finalist, notes
@@ -211,12 +215,15 @@ def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
     finalist, notes = yield from _fitted_along_directions(context, draft)
     terms, predictors = finalist.quadratic.model.terms, context.binning.variables
     # A predictor with rows of its own keeps a point. A row that joins several must earn one.
-    required = tuple(name for name in predictors if any(term.variables == {name} for term in terms))
-    rounded = Rounding(_searching(context, required=required)).of(finalist)
+    required = tuple(name for name in predictors if any(term.variables == {name} for term in draft.points))
+    moments = yield from moments_for_points(context, EVERYONE, [finalist])
+    rounded = Rounding(_searching(context, required=required), moments).of(finalist)
     points = dict(rounded.points)
-    if lost := [in_words(term, predictors) for term in terms if term.op != "level" and term not in points]:
+    if lost := [
+        in_words(term, predictors) for term in terms if term.op not in ("level", "missing") and term not in points
+    ]:
         notes.append(f"Left out, since the fit gives it no point: {'; '.join(lost)}.")
-    earning = {name for term, _ in Rounding(context).of(finalist).points for name in term.variables}
+    earning = {name for term, _ in Rounding(context, moments).of(finalist).points for name in term.variables}
     if granted := [label_of(name, predictors) for name in required if name not in earning]:
         notes.append(
             f"On the card only because it was asked for, since the fit gives it no point: {', '.join(granted)}."
@@ -236,7 +243,9 @@ def _check_joint_directions(context: StudyContext, draft: Draft) -> None:
 def _fit_formula(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
     """The draft as a formula, with notes on the terms that are left out."""
     finalist, notes = yield from _fitted_along_directions(context, draft)
-    return FittedDraft(score_of(context, finalist.quadratic.model, "formula"), (), notes)
+    fitted = Fitted(score_of(context, finalist.quadratic.model, "formula"), finalist.loss)
+    (imputed,) = yield from refit_on_imputed(context, EVERYONE, [fitted])
+    return FittedDraft(imputed.score, (), notes)
 
 
 _FIT_DRAFT = {"card": _fit_card, "formula": _fit_formula}

@@ -15,6 +15,7 @@ from fedscore.monitoring.shadow.tracked_terms import TrackedTerms, is_step, step
 from fedscore.scores.score import Score, Uncertainty, Weighted
 from fedscore.scores.shapes import nodes
 from fedscore.scores.structure.card_rows import bands
+from fedscore.scores.structure.enumeration import with_shifts_held
 from fedscore.search.budgets import Budget
 from fedscore.search.cards.level_sets import crossing
 from fedscore.search.cards.points import nearest_points
@@ -178,7 +179,7 @@ class Reweighting:
         rows, predictors, _ = bands(banded, self.tracked.predictors)
         # A row that a person wrote in some other shape, such as `age > 60`, keeps that shape.
         rows += tuple(Weighted(term=term, weight=own) for term, own in worths.items() if term not in banded)
-        return self._with(rows, predictors, link.step(step * self.unit)) if rows else self.deployed
+        return with_shifts_held(self._with(rows, predictors, link.step(step * self.unit))) if rows else self.deployed
 
     def _with(self, rows: tuple[Weighted, ...], predictors: dict[str, Variable], scale: float) -> Score:
         used = {name for row in rows for name in row.term.variables}

@@ -11,7 +11,7 @@ from fedscore.errors import InputError
 from fedscore.notebook import ShownAsText
 from fedscore.scores.bedside.patient import read_patient
 from fedscore.scores.bedside.possibilities import Change, PossibleTotals, possible_totals, smallest_changes
-from fedscore.scores.printing.layout import imputed_text, items
+from fedscore.scores.printing.layout import NOT_MEASURED, imputed_text, items
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.scores.structure.enumeration import attainable, combinations, evaluate, sum_of
@@ -198,6 +198,8 @@ def _explain_sum(score: Score, given: Mapping[str, object]) -> Explanation:
             for (label, row), true in zip(item.rows, holds, strict=True)
             if true or (not score.has_points and row in score.terms)
         )
+        if score.has_points and len(names) == 1 and names[0] in missing and _is_estimated(score, names[0]):
+            answer = NOT_MEASURED
         points = float(sum_of(rows, score, columns)[0])
         blank = unscored.intersection(names)
         contributions.append(
@@ -230,7 +232,9 @@ def _value(score: Score, name: str, value: float, unknown: bool) -> str:
 
 
 def _is_estimated(score: Score, name: str) -> bool:
-    return score.used_imputation is not None and name in score.used_imputation.variables
+    imputation = score.used_imputation
+    has_row = score.has_points and name not in score.scored_when_missing
+    return imputation is not None and (has_row or name in imputation.variables)
 
 
 def _imputed(score: Score, coded: Mapping[str, float]) -> dict[str, float]:

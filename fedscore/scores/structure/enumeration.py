@@ -70,18 +70,29 @@ def connected_groups(rows: Iterable[Weighted], among: Collection[str]) -> list[t
     return groups
 
 
+def with_shifts_held(card: Score) -> Score:
+    """The card with its shifts cut, so that none takes a missing value beyond the points that measured ones can get."""
+    shifts = {}
+    for name, shift in card.shifts.items():
+        rows = [row for row in card.terms if row.term.variables == {name}]
+        values = representative_values([row.term for row in rows], name, card.predictors[name])
+        *points, typical = sum_of(rows, card, {name: np.append(values, math.nan)})
+        shifts[name] = float(np.clip(shift, min(points) - typical, max(points) - typical))
+    return card.with_shifts(shifts)
+
+
 def attainable(card: Score) -> Floats:
     """Every total that some patient could have, in rising order.
 
     Where the rows interlock too much to enumerate, some totals that no patient can have are included.
     """
     totals = np.zeros(1)
-    for names, rows in connected_groups(card.terms, card.variables):
+    for names, rows in connected_groups(card.weighted_terms, card.variables):
         terms = [row.term for row in rows]
         values = {
             name: np.append(
                 representative_values(terms, name, card.predictors[name]),
-                [math.nan] * (name in card.scored_when_missing),
+                [math.nan] * (name in card.scored_when_missing or name in card.shifts),
             )
             for name in names
         }
