@@ -12,7 +12,7 @@ from fedscore_simulations.reliability import coverage, seeds
 def main(
     out: Annotated[Path, typer.Option(help="The folder for the results. What it holds is not run again.")],
     data: Annotated[Path | None, typer.Argument(help="A folder of data sets, with its datasets.json.")] = None,
-    populations: Annotated[int, typer.Option(min=1, help="Generated ones, each giving two studies a column.")] = 100,
+    populations: Annotated[int, typer.Option(min=1, help="Generated ones, each giving two studies a column.")] = 60,
     datasets: Annotated[str, typer.Option(help="Those with a yes/no outcome to vary the seed on.")] = "gusto",
     form: Annotated[str, typer.Option(help="card or formula.")] = "card",
 ) -> None:
