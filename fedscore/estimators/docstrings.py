@@ -25,8 +25,9 @@ max_variables : int, optional
     The most predictors that the score may ask for.
 max_points : int, default=5
     The most that one term of a card may add or take. The steps of one predictor add up, so a row can show more.
-missing : {"typical", "informative"}, default="typical"
-    "typical" imputes the median or the commonest level. "informative" also lets a missing value earn points.
+missing : {"imputed", "typical", "informative"}, default="imputed"
+    "imputed" estimates a missing value from the score's other variables, and gives a card rows for "not measured".
+    "typical" takes the median or the commonest level. "informative" also lets the search choose `missing(x)` as a term.
 baseline : {"site", "common"}, default="site"
     Whether the terms are fitted beside each site's own intercept, or beside one for all. Either way, predictions use
     the consortium's intercept unless they are given `sites`.

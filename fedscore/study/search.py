@@ -1,6 +1,6 @@
 """The `[search]` table: the forms and sizes of score to search for, clinicians' constraints, and extra objectives."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Generator
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import Field, NonNegativeFloat, SerializerFunctionWrapHandler, model_serializer, model_validator
@@ -78,6 +78,10 @@ class Search(Record):
     @model_serializer(mode="wrap")
     def _leaving_missing_unsaid(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in serialise(self).items() if key != "missing" or self.gives_missing}
+
+    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
+        # A table that is rebuilt from `dict(search)` must not come to state the default.
+        yield from (pair for pair in super().__iter__() if pair[0] != "missing" or self.gives_missing)
 
     @property
     def gives_missing(self) -> bool:

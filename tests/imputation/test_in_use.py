@@ -5,8 +5,10 @@ import html
 import numpy as np
 import pandas as pd
 import pytest
+from typer.testing import CliRunner
 
 from fedscore import ScoreClassifier, ScoreOrdinal, ScoreRegressor, load_study
+from fedscore.cli import build
 from fedscore.data.sites import read_sites
 from fedscore.development.editing.refitting import Draft, refit
 from fedscore.errors import FedscoreWarning
@@ -14,6 +16,7 @@ from fedscore.federation.context import study_context
 from fedscore.federation.local import LocalConsortium
 from fedscore.monitoring.shadow.tracked_terms import TrackedTerms
 from fedscore.recalibration.own_score import own_score
+from fedscore.study.search import Search
 from fedscore.study.study import Study, save_study
 from fedscore.terms import parse
 
@@ -27,7 +30,17 @@ def test_the_choice_survives_every_way_of_storing_a_study(stated, tmp_path):
     save_study(study, tmp_path / "study.toml")
     for each in study, load_study(tmp_path / "study.toml"), Study.model_validate_json(study.to_json()):
         assert each.search.imputes == (stated in (None, "imputed"))
+    assert Search.model_validate(dict(study.search)).imputes == study.search.imputes
     assert study.search.as_proposed().missing == (stated or "imputed")
+
+
+def test_the_command_imputes_by_default(draw, developed, tmp_path):
+    table = draw(gaps="at a site", count=600)
+    save_study(developed(table).study, tmp_path / "study.toml")
+    table.to_csv(tmp_path / "patients.csv", index=False)
+    files = [str(tmp_path / name) for name in ("study.toml", "patients.csv")]
+    ran = CliRunner().invoke(build(), ["simulate", *files, "--out", str(tmp_path / "result")])
+    assert "estimated from sign" in ran.output
 
 
 @pytest.mark.parametrize("epsilon", [None, 4])

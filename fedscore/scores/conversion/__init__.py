@@ -37,11 +37,11 @@ def convert(tree: "str | Path | Rules | Any", *, decimals: int | None = None) ->
     >>> X = pd.DataFrame({"age": [50, 50, 80, 80], "lactate": [1, 5, 1, 5]})
     >>> tree = DecisionTreeClassifier(random_state=0).fit(X, ["home", "home", "home", "ward"])
     >>> fedscore.convert(tree, decimals=0).tabulate(X)
-       points  band
-    0       0  home
-    1       1  home
-    2       1  home
-    3       2  ward
+       points  band  missing
+    0       0  home        0
+    1       1  home        0
+    2       1  home        0
+    3       2  ward        0
     """
     if decimals is not None and isinstance(tree, str | Path | Rules):
         raise InputError("`decimals` is for a fitted tree; rules keep the cut points that they state")
