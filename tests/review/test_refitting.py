@@ -96,7 +96,8 @@ def test_kept_points_are_calibrated_as_on_the_pooled_rows(binary, table):
     assert (card.intercept, card.scale) == pytest.approx(tuple(pooled.params), rel=0.02)
 
 
-def test_a_typed_formula_has_the_pooled_weights(binary, table):
+def test_a_typed_formula_has_the_pooled_weights(table):
+    binary = Developed(table, "binary", missing="typical")
     terms = formula_terms("3 - 2*age + log(urea)/4 + 0.1*(state == 'coma')", binary.binning)
     formula = binary.edit(Draft("formula", dict.fromkeys(terms, 0), {})).score
     urea = table["urea"].fillna(formula.predictors["urea"].typical).clip(*formula.predictors["urea"].fitted)
@@ -112,6 +113,7 @@ def test_a_declared_direction_is_kept_against_the_data(binary):
     edit = binary.edit(Draft("card", binary.steps(), against))
     assert edit.score.variables == ["age", "state"]
     assert "the data go against the declared direction: urea >=" in edit.notes[0]
+    assert not any("asked for" in note for note in edit.notes)
 
 
 def test_a_condition_that_no_patient_meets_gets_no_point_and_a_useless_variable_is_named(table):

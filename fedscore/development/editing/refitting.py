@@ -215,7 +215,8 @@ def _fit_card(context: StudyContext, draft: Draft) -> Procedure[FittedDraft]:
     finalist, notes = yield from _fitted_along_directions(context, draft)
     terms, predictors = finalist.quadratic.model.terms, context.binning.variables
     # A predictor with rows of its own keeps a point. A row that joins several must earn one.
-    required = tuple(name for name in predictors if any(term.variables == {name} for term in draft.points))
+    asked = [term.variables for term in terms if term in draft.points and term.op != "missing"]
+    required = tuple(name for name in predictors if {name} in asked)
     moments = yield from moments_for_points(context, EVERYONE, [finalist])
     rounded = Rounding(_searching(context, required=required), moments).of(finalist)
     points = dict(rounded.points)
