@@ -56,7 +56,7 @@ def relevant_share(context: StudyContext) -> Procedure[float]:
         own = slice(bins.starts[strip], bins.starts[strip + 1])
         ordered = not binned.groups or binned.ranked_bins > 0
         statistic, freedom = _score_test(sums.residuals[own], sums.weights[own].clip(1e-9), ordered)
-        p_values.append(chdtrc(freedom, statistic) if freedom else 0.5)
+        p_values.append(float(chdtrc(freedom, statistic)) if freedom else 0.5)
     return max(1 - 2 * float(np.mean(p_values)), 1 / len(p_values)) if p_values else 1.0
 
 

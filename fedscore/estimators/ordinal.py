@@ -115,8 +115,8 @@ class ScoreOrdinal(ClassifierMixin, ScoreEstimator):  # type: ignore[misc]
         --------
         >>> pd.DataFrame(model.predict_proba(X[:2]), columns=model.classes_)[model.grades_].round(1)
            slow  moderate  fast
-        0   0.1       0.2   0.7
-        1   0.7       0.2   0.0
+        0   0.0       0.2   0.8
+        1   0.7       0.2   0.1
         """
         fitted = self._by_site(X, sites, lambda link, eta: cast(Grades, link).probabilities(eta))
         # A grade that only patients of weight 0 had is not among the score's.

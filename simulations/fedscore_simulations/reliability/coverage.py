@@ -72,13 +72,13 @@ def measure_pair(method: WholeStudy, number: int, patients: int) -> list[Measure
         except TooNoisyError:
             continue
     useful = [each for each in results if each.useful]
-    measured = [{"useful": 1} | _figures(each, new_patients.truth(each.score), test) for each in useful]
+    measured = [{"useful": 1.0} | _figures(each, new_patients.truth(each.score), test) for each in useful]
     if test.task != "regression":
         totals = [each.score.totals(cohort.columns, np.arange(len(cohort))) for each in useful]
         for result, measures, own in zip(useful, measured, totals, strict=True):
             measures |= _table_of_risks(result.score, own, risks)
             measures |= _instability(result, useful, totals) if len(useful) == 2 else {}
-    return measured or [{"useful": 0}]
+    return measured or [{"useful": 0.0}]
 
 
 def _figures(result: Result, truth: Measures, test: Sample) -> Measures:
