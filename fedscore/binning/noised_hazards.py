@@ -30,6 +30,8 @@ _MOST_INTERVALS, _NOISE_AN_INTERVAL = 12, 10
 """Each interval holds so many standard deviations of noise in patients who leave."""
 _EXPOSURE_SHARE = 0.35
 """Of the charge. Time at risk far outnumbers events, but one row may add to it in every interval."""
+_LEAST_AT_RISK = 0.5
+"""In standard deviations of the noise. With less, an interval's events would say nothing of its hazard."""
 _LEAST_FOLLOWED = 0.05
 """Of the best-followed interval: the least chance of being under observation that a weight is made from."""
 
@@ -63,18 +65,18 @@ def with_hazards(declared: Declaration, census: Counting, allowance: Allowance) 
     query = NoisedExposure(rho=allowance.rho, edges=tuple(edges.tolist()))
     events, competing, at_risk = (yield from ask(query)).total.reshape(3, -1) / query.scales[:, None]
     noise, _, at_risk_noise = allowance.sd / query.scales
+    at_risk = at_risk.clip(_LEAST_AT_RISK * at_risk_noise + 1e-3)
 
     def hazards(counts: Floats) -> tuple[Floats, Smoothed]:
         lengths = np.diff(edges)
-        even = lengths * max(counts.sum(), 1) / max(at_risk.clip(0) @ lengths, 1e-9)
+        even = lengths * max(counts.sum(), 1) / max(at_risk @ lengths, 1e-9)
         smoothed = smoothed_ratios(edges, counts, even * at_risk, noise, even * at_risk_noise)
         return even * smoothed.ratios, smoothed
 
     def curve(status: int, own: Floats, smoothed: Smoothed, incidence: Floats, followed: Floats) -> RiskCurve:
         until_horizon = 1 + np.searchsorted(edges[1:], (declared.horizon or edges[-1:])[0])
-        return RiskCurve.of(
-            edges, status, incidence, own * at_risk.clip(1e-3), smoothed.error(own[:until_horizon]), followed
-        )
+        counts = np.maximum(own * at_risk, (events if status == EVENT else competing) - noise)
+        return RiskCurve.of(edges, status, incidence, counts, smoothed.error(own[:until_horizon]), followed)
 
     causes = {EVENT: hazards(events)} | ({COMPETING: hazards(competing)} if declared.competing else {})
     if declared.is_fine_gray:
@@ -90,7 +92,7 @@ def _aalen_johansen(own: Floats, competing: Floats, at_risk: Floats) -> tuple[Fl
     """The cumulative incidence, and each interval's chance of being under observation for whoever has had no event."""
     ending = own + competing
     event_free = np.exp(ending - ending.cumsum()) * exprel(-ending)
-    followed = at_risk.clip(1e-3) / event_free
+    followed = at_risk / event_free
     return (event_free * own).cumsum(), (followed / followed[: at_risk.argmax() + 1].max()).clip(_LEAST_FOLLOWED, 1)
 
 
@@ -100,9 +102,10 @@ def _edges(declared: Declaration, times: Histogram, entries: Histogram | None, s
         if times.patients - times.under(horizon) < PLAIN_COUNT * sd:
             raise TooNoisyError(f"whether any patient's {declared.time!r} reaches the horizon {digits(horizon)}")
     cuts = times.cuts(math.ceil(max(SMALL_CELL, _NOISE_AN_INTERVAL * sd, times.patients / _MOST_INTERVALS)))
-    ends = [*cuts, times.edges[-1]]
+    # In a long last interval the few at risk would be lost in the noise, so later follow-up does not count.
+    ends = [*cuts, min(times.edges[-1], 2 * cuts[-1] - cuts[-2] if cuts[1:] else math.inf)]
     start = agree_start(declared, entries, next((end for end in ends if end > (declared.start or 0)), math.inf))
     check_after_start(declared, start, times)
     horizons = (each for each in candidate_horizons(declared) if declared.horizon or each < times.edges[-1])
-    ends = sorted(each for each in {*ends, *horizons} if each > start)
+    ends = sorted(each for each in {*ends, *horizons} if each > start) or [times.edges[-1]]
     return np.unique([start, start + significant((ends[0] - start) / 2, 2), *ends])

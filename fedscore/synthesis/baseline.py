@@ -21,10 +21,8 @@ from fedscore.synthesis.queries import AtAdditiveModel
 
 _LENIENCY = 0.5
 """Follow-up counts up to two expected events, which nearly all of it is within."""
-_SPREAD = 0.4
+_SPREAD = 0.3
 """How much of the census's doubt about the hazard's shape is left."""
-_LEAST_EXPECTED = 0.25
-"""As a share of an interval's events, however the noise has fallen."""
 
 
 class NoisedBaseline(AtAdditiveModel[Sums], SummedQuery):
@@ -50,9 +48,9 @@ def measure_baseline(fit: AdditiveFit, allowance: Allowance) -> Procedure[RiskCu
     residuals = (yield from ask(query)).total * nuisance.limit
     share, noise = fit.population.patients / context.binning.patients, allowance.sd * nuisance.limit
     edges, events = np.array(curve.edges), share * np.array(curve.events)
-    expected = np.maximum(events - residuals, events * _LEAST_EXPECTED)
-    smoothed = smoothed_ratios(edges, expected + residuals, expected, 0, noise, _SPREAD)
-    hazards = np.diff(np.exp(nuisance.levels), prepend=0) * smoothed.ratios
+    # The expected events hold the noise, so they are the ones to smooth: as a divisor they would bias the ratios.
+    smoothed = smoothed_ratios(edges, events - residuals, events, noise, 0, _SPREAD)
+    hazards = np.diff(np.exp(nuisance.levels), prepend=0) / smoothed.ratios
     incidence = -np.expm1(-np.outer(hazards.cumsum(), bounded_hazard(eta))).mean(axis=1)
     error = smoothed.error(hazards[: 1 + np.searchsorted(edges[1:], context.outcome.horizon or 0)])
     found = RiskCurve.of(edges, curve.status, incidence, np.array(curve.events), error, np.array(curve.followed))

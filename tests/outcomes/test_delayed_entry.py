@@ -7,8 +7,10 @@ from lifelines import CoxPHFitter
 from lifelines.datasets import load_stanford_heart_transplants
 
 from fedscore import ScoreSurvival, recalibrate, validate
+from fedscore.binning.agreement import agree_binning
 from fedscore.data.sites import read_site, read_sites
 from fedscore.errors import InputError
+from fedscore.federation.local import SimulatedLocally
 from fedscore.monitoring.outcome_windows import check_monitorable
 from fedscore.outcomes.interval_sums import between, covering
 from fedscore.study.mapping import SiteMapping
@@ -172,6 +174,17 @@ def test_validation_and_an_own_score_find_a_level_that_is_wrong(epsilon):
     assert found.incidence[0].curve[0] == (50, 0)
     own = recalibrate(low, study, table.assign(site=0))
     assert own.predict(table).mean() == pytest.approx(table["risk"].mean(), abs=0.03)
+
+
+def test_a_private_census_finds_the_events_of_every_interval_beside_a_long_tail():
+    random = np.random.default_rng(0)
+    entry, time = random.uniform(0, 4, 4000), random.exponential(5 * np.exp(random.normal(size=4000)))
+    table = pd.DataFrame({"x": entry, "entry": entry, "time": time, "event": 1, "site": 1}).query("time > entry")
+    study = with_privacy(study_of(["x"], horizon=5), 4)
+    for seed in range(10):
+        sites = SimulatedLocally(study, read_sites(study, table), seed)
+        curve = sites.run(agree_binning(study, allowance=sites.allowance(study) * 0.1), "").binning.curve
+        np.testing.assert_allclose(curve.events, np.histogram(table["time"], curve.edges)[0], rtol=0.4, atol=25)
 
 
 @pytest.mark.parametrize("status", [1, 2])

@@ -76,7 +76,11 @@ class Exposures(MeasuringCells):
         at_risk = [each.sums + bootstrap.errors(noise=np.full(len(each.sums), each.sd**2)) for each in noised[1:]]
         shape = np.diff(self._passed(np.array(self.edges))).clip(1e-12)
         tables = counts.sum(axis=2), ended, np.stack(at_risk, axis=2)
-        return HazardTables(self.edges[1:], outcome.horizon or 0, *tables, shape, noised[0].sd, not outcome.has_causes)
+        # The census's shape is leant on, and the table cannot tell how far that is out.
+        curve, horizon = outcome.binning.curve, outcome.horizon or 0
+        events = np.interp(horizon, curve.edges, np.cumsum([0, *curve.events]))
+        doubt = np.exp(bootstrap.errors(noise=max(curve.error**2 - 1 / max(events, 1), 0)))
+        return HazardTables(self.edges[1:], horizon, *tables, shape, doubt, noised[0].sd, not outcome.has_causes)
 
     def _passed(self, time: Floats) -> Floats:
         return np.asarray(np.interp(time, self.times, self.hazards))
@@ -85,7 +89,7 @@ class Exposures(MeasuringCells):
 class HazardTables(Outcomes):
     """Replicates of each group's events and mean number at risk. Arrays are by replicate, group and interval.
 
-    `is_hazard` is as in `LifeTables`.
+    `doubt` multiplies each replicate's hazards. `is_hazard` is as in `LifeTables`.
     """
 
     def __init__(
@@ -96,12 +100,14 @@ class HazardTables(Outcomes):
         ended: Floats,
         at_risk: Floats,
         shape: Floats,
+        doubt: Floats,
         sd: float,
         is_hazard: bool,
     ) -> None:
         self._ends, self._by_horizon, self._sd = ends, sum(end <= horizon for end in ends), sd
         (self._failed, self._competing), self._at_risk = ended, at_risk
         own, competing = (self._hazards(each, shape) for each in ended)
+        own = own * doubt[:, None, None]
         ending = own + competing
         event_free = np.exp(ending - ending.cumsum(axis=2)) * exprel(-ending)
         self._incidence = (event_free * own).cumsum(axis=2)
