@@ -26,7 +26,12 @@ class Span:
 
     def add(self, row: int, column: int, cells: int = 1) -> None:
         """Count cells that hold a value, of which the last is in this row and column."""
-        self.rows, self.columns, self.filled = max(self.rows, row), max(self.columns, column), self.filled + cells
+        self.filled += cells
+        # This runs for every cell, and `max` takes twice as long.
+        if row > self.rows:
+            self.rows = row
+        if column > self.columns:
+            self.columns = column
 
     def check(self) -> None:
         """Refuse a sheet beyond the limits."""
