@@ -43,6 +43,8 @@ class Layout(Record):
     """Columns that are measurements, though their names or values suggest ids, dates, weights or codes."""
     not_missing: dict[str, Codes] | None = None
     """By column, real values that look like codes for a missing one."""
+    adam: Literal[False] | None = None
+    """False if a column named CNSR is not to be read as in ADaM, where 0 is the event."""
 
     def is_number(self, *names: str) -> bool:
         """Whether a column of any of these names is in `numbers`."""

@@ -126,14 +126,15 @@ def test_a_level_that_only_follows_the_event_is_pointed_out():
     assert [note.split("'")[1] for note in notes if "gives the outcome away" in note] == ["severe"]
 
 
-def test_a_zero_that_stands_for_a_missing_value_is_declared_or_pointed_out(study_of):
+def test_a_zero_that_stands_for_a_missing_value_is_declared_or_refused(study_of, refusal):
     rows, notes = np.arange(200), []
     columns = {"cholesterol": np.where(rows < 50, 0, 150 + rows % 90), "nodes": rows % 30, "death": rows % 2}
     frame = pd.DataFrame(columns | {"site": rows // 50})
     study = draft_study(frame, OutcomeOptions("death"), site="site")
     assert [each.missing for each in study.predictors.values()] == [("0",), ()]
-    read_sites(study_of({"cholesterol": {}}, site="site"), frame, note=notes.append)
-    assert "'0' may mark a missing value" in notes[0] and "0 for every patient at '0'" in notes[1]
+    assert "'0' may mark a missing value" in refusal(read_sites, study_of({"cholesterol": {}}, site="site"), frame)
+    read_sites(study_of({"cholesterol": {"range": [0, 600]}}, site="site"), frame, note=notes.append)
+    assert "0 for every patient at '0'" in notes[0]
 
 
 def test_small_hospitals_are_not_taken_for_patients(frame):

@@ -56,6 +56,8 @@ def init(tmp_path):
         ("CNSR", 0, [1], ""),
         ("CNSR", 0, [1, 2], ""),
         ("CNSR", 0, [1, 2], "--event 0"),
+        ("oscnsr", 0, [1], ""),
+        ("CNSR", 1, [0], "--event 1"),
         ("censor", 0, [1, 2], "--event 0"),
         ("cens", 1, [0], "--event 1"),
         ("OS_STATUS", "1:DECEASED", ["0:LIVING"], ""),
@@ -79,6 +81,8 @@ def test_the_event_is_the_one_that_the_table_means(init, name, event, others, op
     [
         ("censored", [0, 1], "--time days", "--event"),
         ("alive", ["yes", "no"], "", "--event"),
+        ("no_relapse", [0, 1], "--time days", "--event"),
+        ("status", [0, 0, 1, 2, 2, 2, 2], "--time days", "--event"),
         ("status", [1, 2], "--time days", "--event"),
         ("status", [1, 2, 3], "--time days --event 2", "--censored"),
         ("diagnosis", ["B", "B", "M"], "", "--event"),
@@ -355,6 +359,16 @@ def test_a_timedelta_is_counted_in_the_studys_unit(init):
         ("grade", sometimes(drawn(1, 2, 3), 9), ["9"]),
         ("triglycerides", sometimes(DAYS * 4, 999), ["999"]),
         ("base excess", sometimes(ROWS % 21 - 10, -999), ["-999"]),
+        ("predicted mortality", sometimes(DAYS / 400, -1), ["-1"]),
+        ("pulse", sometimes(AGE + 20, 555, 666), ["555", "666"]),
+        ("inr", sometimes(AGE / 40, 9.99), ["9.99"]),
+        ("age", sometimes(AGE % 55 + 30, 99), ["99"]),
+        ("serum_creatinine", sometimes(DAYS / 40, 0), ["0"]),
+        ("admissionheight", np.append(AGE + 110, 0), ["0"]),
+        ("chol", ROWS * 0, ["0"]),
+        ("creatinine rise", sometimes(DAYS / 40, 0), []),
+        ("creatinine", sometimes(DAYS / 400, 0), []),
+        ("stenosis", drawn(0, 30, 50, 70, 80, 90, 99), []),
         ("base excess", ROWS % 21 - 10, []),
         ("saturation", ROWS % 12 + 88, []),
         ("coma score", ROWS % 13 + 3, []),
@@ -390,6 +404,12 @@ def test_one_message_holds_all_that_must_be_settled(init, refusal):
         ("WTMEC2YR", DAYS * 10.5, "a sampling weight"),
         ("seen", SEEN.dt.strftime("%Y%m%d").astype(int), "a date"),
         ("OS_MONTHS", DAYS, "after follow-up starts"),
+        ("Disease Free (Months)", DAYS, "after follow-up starts"),
+        ("fu_days", DAYS, "length of follow-up"),
+        ("days_to_death", DAYS, "length of follow-up"),
+        ("admdt", 43_000 + DAYS, "a date"),
+        ("ptno", ROWS, "an id"),
+        ("finalwgt", DAYS * 10.5, "a sampling weight"),
     ],
 )
 def test_check_refuses_a_bare_number_that_is_no_measurement(study_of, refusal, name, values, cause):
@@ -406,6 +426,71 @@ def test_check_finds_codes_before_a_sites_conversion_and_in_a_formulas_inputs(st
     assert "'999' may mark" in refusal(read_site, study, table, SiteMapping(**mapping))
     assert read_site(study, table, SiteMapping(**mapping, table={"not_missing": {"Krea": 999}}))
     assert "'999' may mark" in refusal(read_sites, study_of({"ratio": {"formula": "Krea / age"}}), table)
+
+
+def test_check_refuses_a_frequent_zero(study_of, refusal):
+    table = BASE.assign(sbp=sometimes(AGE + 60, 0))
+    assert "'0' may mark a missing value" in refusal(read_sites, study_of({"sbp": {}}), table)
+    assert read_sites(study_of({"sbp": {"range": [0, 300]}}), table)
+
+
+def test_a_code_in_one_row_is_refused_where_a_regression_would_fit_it(study_of, refusal):
+    table, notes = BASE.assign(sbp=np.append(AGE[1:], 999)), []
+    assert "'999' may mark" in refusal(read_sites, study_of({"sbp": {}}, search={"forms": ["linear"]}), table)
+    read_sites(study_of({"sbp": {}}), table, note=notes.append)
+    assert "'999' may mark" in notes[0]
+
+
+def test_a_flag_that_leaves_no_blank_is_not_read_as_all_yes(study_of, refusal):
+    table, levels = BASE.assign(DIABFL=np.where(DIED, "Y", None)), {"levels": ["N", "Y"]}
+    study = study_of({"DIABFL": levels})
+    assert '`values = { "" = "N" }`' in refusal(read_sites, study, table)
+    mapped = read_site(study, table, SiteMapping(columns={"DIABFL": {"values": {"": "N"}}}))
+    np.testing.assert_equal(mapped.columns["DIABFL"], DIED)
+    unmeasured = read_site(study_of({"DIABFL": levels | {"missing": ""}}), table, SiteMapping())
+    np.testing.assert_equal(np.isnan(unmeasured.columns["DIABFL"]), DIED == 0)
+
+
+def test_a_study_with_cnsr_backwards_is_refused_unless_it_is_not_adam(init, refusal):
+    table = pd.DataFrame({"age": AGE, "AVAL": DAYS, "CNSR": DIED})
+    study, _ = init(table, "--outcome CNSR --time AVAL --event 1")
+    unsaid = study.model_copy(update={"table": study.table.model_copy(update={"adam": None})})
+    assert "`adam = false`" in refusal(read_sites, unsaid, table)
+
+
+def test_a_time_that_is_not_available_cannot_be_declared_missing(init, refusal):
+    table = BASE.assign(days=sometimes(DAYS, "[Not Available]"))
+    assert "is not a number; correct it, or remove the row" in refusal(init, table, "--outcome death --time days")
+
+
+def test_two_bands_are_levels(init):
+    study, _ = init(BASE.assign(AGEGR1=np.where(AGE < 65, "<65", ">=65")), "--outcome death")
+    assert study.predictors["AGEGR1"].levels == ("<65", ">=65")
+
+
+def test_a_column_of_time_is_no_predictor_unless_it_is_said_to_be(init, refusal):
+    table = BASE.assign(time=DAYS)
+    assert "--time time" in refusal(init, table, "--outcome death")
+    assert "--entry tstart" in refusal(init, intervals("tstart"), "--outcome death")
+    assert "time" in init(table, "--outcome death --number time")[0].predictors
+
+
+def test_long_random_numbers_are_ids_and_skewed_ones_are_not(init):
+    random = np.random.default_rng(1)
+    table = BASE.assign(Fallnummer=random.choice(10**7, 200), load=random.lognormal(14, 2, 200).round())
+    assert list(init(table, "--outcome death")[0].predictors) == ["age", "load"]
+
+
+def test_redcaps_labels_for_missing_values(init):
+    table = BASE.assign(smoker=sometimes(drawn("Yes", "No"), "Unknown (UNK)", "Not asked (NASK)"))
+    assert np.isnan(init(table, "--outcome death")[1].columns["smoker"]).sum() == 20
+
+
+def test_cbioportals_rows_above_the_header_may_repeat_its_names(init):
+    names = "AGE\tOS_STATUS\tOS_MONTHS\n"
+    table = pd.DataFrame({"AGE": AGE, "OS_STATUS": np.where(DIED, "1:DECEASED", "0:LIVING"), "OS_MONTHS": DAYS})
+    text = f"#{names}#{names}#NUMBER\tSTRING\tNUMBER\n#1\t1\t1\n" + table.to_csv(index=False, sep="\t")
+    np.testing.assert_equal(init(text.encode(), "--outcome OS_STATUS --time OS_MONTHS")[1].outcome, DIED)
 
 
 def test_a_catch_all_takes_no_code_for_a_missing_value(study_of):

@@ -1,5 +1,6 @@
 """The doubts that only `init` has, since nothing is declared yet: it must choose between two readings of a column."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,8 +19,10 @@ from fedscore.data.readers.table import Table
 from fedscore.data.values.cells import Column, Reading
 from fedscore.data.values.durations import read_durations
 from fedscore.study.outcome import Declaration
-from fedscore.study.spelling import listed
+from fedscore.study.spelling import fold_name, listed
 
+_FOLLOW_UP_OPTIONS = {"time": "--time", "tstart": "--time with --entry"}
+"""By a column's name, the options that would make it part of the outcome."""
 _HIGHEST_CODE = 12
 """Whole numbers up to here may number a few categories."""
 _FEWEST_ROWS_PER_CODE = 5
@@ -41,7 +44,8 @@ def follow_up_doubts(
 ) -> list[Doubt]:
     """The doubts about the time, and about following each row from 0 to it."""
     if not options.time:
-        return []
+        has_event = isinstance(outcome, Declaration) and bool(outcome.event)
+        return list(_unnamed_time_doubts(reading.table, drafts)) if has_event else []
     unrecorded = Reading(reading.table)
     time, status = unrecorded.column(options.time), unrecorded.column(options.column)
     doubts = [] if options.origin else list(time_doubts(options.time, time, has_entry=bool(options.entry)))
@@ -53,6 +57,18 @@ def follow_up_doubts(
     events = status.holds(outcome.event) if isinstance(outcome, Declaration) else status.codes != status.counts.argmax()
     bare = {name: values for name, values in drafts.values.items() if not reading.table.layout.is_number(name)}
     return doubts + interval_doubts(time, stops, events, patients, bare, others)
+
+
+def _unnamed_time_doubts(table: Table, drafts: Drafts) -> Iterator[Doubt]:
+    """A doubt if a predictor of an event may be the time to it."""
+    for name in drafts.values:
+        flag = _FOLLOW_UP_OPTIONS.get(fold_name(name))
+        if flag and not (drafts.predictors[name].levels or table.layout.is_number(name)):
+            yield Doubt(
+                f"{drafts.columns[name].place}: may be a time of follow-up, but would be a predictor",
+                f"if it is, give {flag} {shlex.quote(name)} or {option('ignore', name)}, "
+                f"and if not, {option('number', name)}",
+            )
 
 
 def column_doubts(table: Table, drafts: Drafts, said: ColumnOptions, *, is_weighted: bool) -> Iterator[Doubt]:

@@ -22,6 +22,8 @@ MOST_CODES = 20
 """An outcome with more distinct values than this is a measurement, and not events or grades."""
 _FEWEST_MEASURED = 6
 """Fewer whole numbers than this are as likely grades, or kinds of event."""
+_FAR_COMMONER = 3
+"""A competing event with so many times the rows of the code 1 may well be the event itself."""
 
 _Codes: TypeAlias = dict[str, Sequence[str]]
 
@@ -163,6 +165,7 @@ def _events(column: Column, values: list[str], options: OutcomeOptions, *, may_c
     elif not event and may_compete:
         plain = [value for value in open_values if reads_as_event(column.name, value, codes.get(value))]
         event = plain if len(plain) == 1 and (censored or plain_censoring(column.name, values, codes)) else []
+        event = [] if event and _is_rare_code(column, event[0], open_values) else event
     elif not event:
         event = plain_events(column.name, values, codes)
     if not event:
@@ -181,6 +184,12 @@ def _events(column: Column, values: list[str], options: OutcomeOptions, *, may_c
         )
     competing = [value for value in rest if value not in censored]
     return {"event": event, "non_event": censored} | ({"competing": competing} if competing else {})
+
+
+def _is_rare_code(column: Column, event: str, values: list[str]) -> bool:
+    """Whether a bare 1 is far rarer than a later code, as where 1 is a transplant and 2 is death."""
+    later = [column.holds([value]).sum() for value in values if fold(value).isdecimal() and int(fold(value)) > 1]
+    return fold(event) == "1" and max(later, default=0) >= _FAR_COMMONER * column.holds([event]).sum()
 
 
 def _among(column: Column, values: list[str], given: Sequence[str]) -> list[str]:

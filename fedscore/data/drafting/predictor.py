@@ -9,7 +9,13 @@ import pandas as pd
 
 from fedscore.arrays import Floats, Integers
 from fedscore.data.drafting.column_options import ColumnOptions
-from fedscore.data.meaning.missing_codes import plain_codes, spelt_codes, without_codes, without_likely_codes
+from fedscore.data.meaning.missing_codes import (
+    is_flag_with_blanks,
+    plain_codes,
+    spelt_codes,
+    without_codes,
+    without_likely_codes,
+)
 from fedscore.data.meaning.names import name_words, names_an_amount
 from fedscore.data.meaning.numbers import A_DATE, AN_ID, CODES, is_id, numbers_in, stands_for
 from fedscore.data.meaning.standards import standard_reason
@@ -39,6 +45,8 @@ _MOST_WORDS_PER_LEVEL = 5
 """In the median. Longer cells are free text."""
 _FEWEST_TO_JUDGE = 20
 """Distinct values needed to take a column for an id."""
+_LONG_NUMBER = 1e6
+"""A measurement as large as this is rounded, so that some values meet."""
 _SURE_TIES = 7
 """Where chance would give this many ties, a measurement has none once in a thousand times."""
 
@@ -111,9 +119,12 @@ def _why_not(column: Column, sites: Integers | None) -> str | None:
     texts, rows = column.texts[present], column.counts[present].sum()
     if column.counts[column.errors].sum() > rows / 2:
         return "most of its cells are errors, merged across columns, or formulas with no stored result"
+    reason = standard_reason(column.name, column.reading.table)
+    if len(texts) < 2 and not reason and is_flag_with_blanks(column):
+        return "it holds only yes and empty cells; if those mean no, fill them in"
     if len(texts) < 2:
         return "it is constant" if rows else "it is empty"
-    if reason := standard_reason(column.name, column.reading.table):
+    if reason:
         return reason
     if (
         re.fullmatch(BOOKKEEPING, words)
@@ -166,6 +177,9 @@ def is_numeric(column: Column) -> bool:
     if column.labels and set(column.texts[present]) <= column.labels.keys():
         return False
     numeric = column.texts.str.fullmatch(NUMBER).to_numpy(bool)
+    # Limits on both sides with no number among them, as in "<65" and ">=65", are bands.
+    if numeric.sum() == 2 and sorted(column.texts[numeric].str[0].replace({"≤": "<", "≥": ">"})) == ["<", ">"]:
+        return False
     slips = column.counts[present & ~numeric].sum()
     return bool(numeric.any() and (not slips or (numeric.sum() > SMALL_CELL and slips < column.counts[numeric].sum())))
 
@@ -243,6 +257,8 @@ def _are_serial_numbers(values: Floats) -> bool:
     if len(values) < _FEWEST_TO_JUDGE or (values % 1).any() or len(np.unique(values)) < len(values):
         return False
     expected_ties = len(values) ** 2 / (2 * np.ptp(values))
-    return bool(
-        expected_ties > _SURE_TIES or (np.diff(values) > 0).all() or values.min() >= max(1e6, values.max() / 10)
+    # Costs and viral loads are long too, but skewed.
+    long = values.min() >= max(_LONG_NUMBER, values.max() / 10) or np.median(values) >= max(
+        _LONG_NUMBER, values.max() / 3
     )
+    return bool(expected_ties > _SURE_TIES or (np.diff(values) > 0).all() or long)

@@ -15,6 +15,7 @@ from fedscore.data.drafting.doubts import column_doubts, encoding_doubts, follow
 from fedscore.data.drafting.labels import with_labels
 from fedscore.data.drafting.outcome import OutcomeOptions, draft_outcome
 from fedscore.data.drafting.predictor import draft_columns
+from fedscore.data.meaning.events import reverses_adam
 from fedscore.data.meaning.rows import mixed_row_doubts, patient_numbers, repeated_id
 from fedscore.data.readers.tables import Source, is_path, read_table
 from fedscore.data.sites import read_sites
@@ -87,7 +88,13 @@ def draft_study(
     if ids and not patient:
         patient = ids.name.strip()
         notes.append(f"{patient!r} is taken for the patient's id, so that a patient's rows stay in one fold")
-    for text in notes:
+    layout = table.layout
+    if reverses_adam(outcome.column, outcome):
+        layout = layout.under(Layout(adam=False))
+        notes.append(
+            f"in ADaM's CNSR 0 is the event, so this score would be for being censored if {table.name} is ADaM"
+        )
+    for text in dict.fromkeys(notes):
         note(text)
     if not drafts.predictors:
         raise InputError(f"{table.name}: no column is fit to be a predictor")
@@ -98,7 +105,7 @@ def draft_study(
             patient=patient,
             date=date,
             weight=weight,
-            table=table.layout,
+            table=layout,
             outcome=outcome,
             predictors=drafts.predictors,
         )

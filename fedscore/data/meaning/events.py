@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from fedscore.data.meaning.names import name_words
+from fedscore.study.outcome import Declaration
 from fedscore.study.spelling import ANSWERS, fold
 
 _EVENT = (
@@ -21,7 +22,12 @@ _NUMBERED = r"(\d)\s*[:_=,.)-]\s*(\D.*)"
 
 def is_adam_flag(name: str) -> bool:
     """Whether a column is ADaM's CNSR, in which 0 is the event and each other number a reason for censoring."""
-    return "cnsr" in name_words(name).split()
+    return bool(re.search(r"\bcnsr|cnsr\b", name_words(name)))
+
+
+def reverses_adam(name: str, declared: Declaration) -> bool:
+    """Whether a column is ADaM's CNSR, and yet its 0 is declared as no event."""
+    return is_adam_flag(name) and "0" in declared.non_event
 
 
 def names_censoring(name: str) -> bool:
@@ -32,7 +38,7 @@ def names_censoring(name: str) -> bool:
 def may_flag_no_event(name: str) -> bool:
     """Whether, in a column of this name, 1 or yes may mean that there was no event."""
     return names_censoring(name) or bool(
-        re.search(r"\b(alive|living|surviv\w+(?!\w| status)|free)\b", name_words(name))
+        re.search(r"\b(alive|living|surviv\w+(?!\w| status)|free)\b|^(no|not|without) ", name_words(name))
     )
 
 

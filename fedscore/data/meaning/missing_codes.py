@@ -17,13 +17,14 @@ from fedscore.study.spelling import ANSWERS, UNKNOWN, as_text, fold, listed
 _SPELT_OUT = (
     r"\[(not (available|applicable|evaluated|reported|submitted)|unknown|discrepancy|pending|completed)\]|'--"
     r"|unk|nask|asku|navu|no information|not (asked|reported|collected|measured|evaluated)|asked but unknown"
-    r"|temporarily unavailable"
+    r"|temporarily unavailable|(no information|(asked but )?unknown|not asked|not applicable|not available|masked"
+    r"|temporarily unavailable|invalid|not present) \([a-z]{2,4}\)"
 )
 """As cBioPortal, the Genomic Data Commons, REDCap and CDISC write them."""
 _AMONG_NUMBERS = r"ni|msk|inv|nav|np|nd|u|not applicable|masked|invalid|\.[a-z]"
 """Codes of REDCap, CDISC, SAS and Stata that could be a level, unless all else is numbers, or yes and no."""
 
-_HIGH_CODE = r"7{1,7}|8{1,7}|9{1,7}|9{1,6}[678]|9{2,4}\.9+"
+_HIGH_CODE = r"5{3,7}|6{3,7}|7{1,7}|8{1,7}|9{1,7}|9{1,6}[678]|9{2,4}\.9+|9\.99+"
 _LOW_CODE = r"-(?:[1-9]|7{2,7}|8{2,7}|9{2,7}|9{1,6}[678]|9{2,4}\.9+)"
 _MAY_BE_ZERO = (
     r"dos(e|age)|duration|days?|weeks?|months?|years?|age|count|number|score|cost|income|volume|output|intake|urine|"
@@ -31,15 +32,21 @@ _MAY_BE_ZERO = (
 )
 _SIGNED = r"\b(loss|gain|change|diff|difference|delta|excess|balance|offset|rass|z)\b"
 _NEVER_ZERO = (
-    r"\w*chol\w*|[hl]dlc?|glucose|bmi|height|weight|creat\w*|albumin|sodium|potassium|ha?emoglobin|hba1c|"
+    r"\w*chol\w*|[hl]dlc?|glucose|bmi|(admission|body)?[hw]eight|creat\w*|albumin|sodium|potassium|ha?emoglobin|hba1c|"
     r"ha?ematocrit|temperature|ph"
 )
+_ONLY_NEVER_ZERO = rf"((serum|plasma|blood|fasting|baseline|admission) )*({_NEVER_ZERO})( (mg|[mu]mol|g) d?l)?"
+"""With no other word in its name, a column is the measurement itself, and not its rise or a count of its tests."""
 _FEWEST_TO_JUDGE = 20
 """Distinct values needed to tell that a measurement never comes near 0."""
 _FEWEST_ZEROS, _MOST_ZEROS = 0.04, 0.5
 """The shares between which zeros pass for a code. A few are cardiac arrests, and most are doses that were not given."""
 _FEWEST_AT_EDGE, _EDGE_SHARE = 5, 0.02
 """With as many rows at its last value, a scale ends there. A count thins out first."""
+_BLANK_SHARE = 0.25
+"""With fewer empty cells beside yes, a site more likely has only such patients."""
+_WIDE_GAP = 10
+"""Many rows at a code are no part of a measurement that otherwise ends this far below it."""
 _SPIKE, _NEIGHBOURS = 5, 10
 """A code among real values is this many times as common as any of so many values on each side."""
 
@@ -60,6 +67,14 @@ def is_unknown(level: str) -> bool:
     return fold(level) in UNKNOWN or bool(re.fullmatch(_SPELT_OUT, fold(level)))
 
 
+def is_flag_with_blanks(column: Column) -> bool:
+    """Whether a column holds only yes, and is empty in so many rows that those may be no, as in CDISC's flags."""
+    blank = (column.texts == "").to_numpy(bool)
+    if {ANSWERS.get(fold(text)) for text in column.texts[~column.is_missing]} != {1}:
+        return False
+    return bool(column.counts[blank].sum() >= max(SMALL_CELL, _BLANK_SHARE * len(column.cells)))
+
+
 def without_codes(column: Column, codes: tuple[str, ...]) -> Column:
     """The column with these codes as missing values."""
     return replace(column, cells=column.cells.mask(column.holds(codes))) if codes else column
@@ -69,6 +84,8 @@ def likely_codes(name: str, values: Floats) -> list[str]:
     """The numbers among `values` that are written like a code for a missing value, and stand apart from the rest."""
     distinct, counts = np.unique(values[np.isfinite(values)], return_counts=True)
     high, low = _written_like(_HIGH_CODE, distinct), _written_like(_LOW_CODE, distinct)
+    if distinct.tolist() == [0] and counts[0] >= SMALL_CELL and _is_only_never_zero(name):
+        return ["0"]
     if np.sum(~high & ~low) < 2:
         return []
     first, last = np.flatnonzero(~high & ~low)[[0, -1]]
@@ -93,7 +110,7 @@ def without_likely_codes(name: str, values: Floats) -> Floats:
 
 def _written_like(pattern: str, distinct: Floats) -> Flags:
     found = np.zeros(len(distinct), bool)
-    short = (np.round(distinct, 3) == distinct) & np.isin(np.abs(np.trunc(distinct)) % 10, (6, 7, 8, 9))
+    short = (np.round(distinct, 3) == distinct) & np.isin(np.abs(np.trunc(distinct)) % 10, (5, 6, 7, 8, 9))
     short |= (distinct < 0) & (distinct % 1 == 0)
     found[short] = [bool(re.fullmatch(pattern, as_text(value))) for value in distinct[short]]
     return found
@@ -109,7 +126,11 @@ def _high_codes(distinct: Floats, counts: Integers, first: int, last: int) -> Fl
     far = (distinct > 2 * top + 1) | ((distinct > top + spread / 2) & (counts >= _FEWEST_AT_EDGE))
     # Beside 99, a lone 77 or 96 is far more often a value in a long tail.
     far &= (counts >= _FEWEST_AT_EDGE) | is_scale | (np.trunc(distinct) % 10 == 9) | (distinct > 700)
-    apart = (distinct > top) & np.where(distinct < 10, is_scale & (distinct >= top + 3), far & (distinct > 70))
+    if last - first >= _FEWEST_TO_JUDGE:
+        far |= (distinct >= top + _WIDE_GAP) & (counts >= max(SMALL_CELL, counts[last - _NEIGHBOURS : last + 1].max()))
+    digit = (distinct < 10) & (distinct % 1 == 0)
+    large = (distinct > 70) | (distinct % 1 > 0)
+    apart = (distinct > top) & np.where(digit, is_scale & (distinct >= top + 3), far & large)
     # Codes come in families, such as 7 for "refused" beside 9 for "don't know".
     family = np.floor(np.log10(np.maximum(distinct, 1)))
     return np.asarray((distinct > top) & np.isin(family, family[apart]))
@@ -122,12 +143,18 @@ def _low_codes(name: str, distinct: Floats, counts: Integers, first: int, last: 
     runs_on = bottom <= 1 and {-1, -2} <= set(distinct[below])
     if bottom < 0 or runs_on or re.search(_SIGNED, name_words(name)):
         return np.asarray(below & (distinct < min(bottom - (top - bottom), -70)))
-    minus_one = (bottom > 0 and top > 2) | ((counts >= _FEWEST_AT_EDGE) & (top > 2))
+    # A scale may be -1, 0 and 1, but a probability has many values below 2.
+    is_measured = top > 2 or last - first >= _FEWEST_TO_JUDGE
+    minus_one = is_measured & ((bottom > 0) | (counts >= _FEWEST_AT_EDGE))
     return np.asarray(below & ((distinct <= -7) | minus_one))
 
 
 def _is_never_zero(name: str) -> bool:
     return bool(re.search(rf"\b({_NEVER_ZERO})\b", name_words(name))) and not _may_be_zero(name)
+
+
+def _is_only_never_zero(name: str) -> bool:
+    return bool(re.fullmatch(_ONLY_NEVER_ZERO, name_words(name)))
 
 
 def _may_be_zero(name: str) -> bool:
@@ -136,8 +163,12 @@ def _may_be_zero(name: str) -> bool:
 
 def _zero_code(name: str, distinct: Floats, counts: Integers) -> Flags:
     """A measurement such as cholesterol never comes near 0, as a count or a dose does."""
-    if len(distinct) <= _FEWEST_TO_JUDGE or distinct[0] != 0 or distinct[1] <= np.median(distinct) / 4:
+    if len(distinct) <= _FEWEST_TO_JUDGE or distinct[0] != 0:
         return np.zeros(len(distinct), bool)
+    if distinct[1] <= np.median(distinct) / 4:
+        # A skewed one, such as creatinine, does come near. Values up to 1 may have been rescaled to start at 0.
+        piled = counts[0] >= max(_FEWEST_AT_EDGE, 2 * counts[1]) and distinct[-1] > 1
+        return np.asarray((distinct == 0) & (piled and _is_only_never_zero(name)))
     many = max(SMALL_CELL, _FEWEST_ZEROS * counts.sum()) <= counts[0] < _MOST_ZEROS * counts.sum()
     return np.asarray((distinct == 0) & (_is_never_zero(name) or (many and not _may_be_zero(name))))
 
@@ -168,6 +199,5 @@ def code_doubts(name: str, column: Column, values: Floats, *, required: bool = F
             f"if so, give {option('missing', *codes, of=name)}, and if not, {keep}",
             f"if so, declare it in `missing`, and if not, declare the predictor's `range`, or {declare} under [table]",
             f"if so, give predictors={{{name!r}: {{'missing': [{', '.join(codes)}]}}}}, and if not, its 'range' there",
-            is_fault=codes != ["0"] and not is_lone,
             is_lone=is_lone,
         )

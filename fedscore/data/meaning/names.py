@@ -10,15 +10,15 @@ _STAFF = r"inv|investigator|doctor|physician|surgeon|provider"
 _NUMBERED = r" ?(no|nr|nbr|num|number|code)"
 
 _ID = (
-    rf"(.* )?(id|uuid|mrn|seqn|ssn|identifier)( .*)?|id(pat|sub|num).*"
-    rf"|(.* )?({_PERSON}|{_RECORD}|{_OCCASION}|{_PLACE}|{_STAFF})id|({_PLACE}|pat|subj){_NUMBERED}"
+    rf"(.* )?(id|uuid|mrn|csn|seqn|ssn|identifier)( .*)?|id(pat|sub|num).*"
+    rf"|(.* )?({_PERSON}|{_RECORD}|{_OCCASION}|{_PLACE}|{_STAFF})id|({_PLACE}|pat|pt|subj|study){_NUMBERED}"
 )
 _MAY_BE_ID = rf"(patient|subject|record|case|row|index|nhs|hospital|participant|encounter)({_NUMBERED})?"
 
 _IDS_OF_PATIENTS = (
     r"usubjid|unique subject identifier",
-    rf"({_PERSON}) ?(id|identifier)|(patient|subject|participant)|(pat|patient|subj|subject|participant|nhs){_NUMBERED}"
-    r"|id ?(pat|sub).*|mrn|seqn|ssn",
+    rf"({_PERSON}) ?(id|identifier)|(patient|subject|participant)"
+    rf"|(pat|pt|patient|subj|subject|participant|nhs){_NUMBERED}|id ?(pat|sub).*|mrn|seqn|ssn",
     rf"(({_RECORD}) ?)?id",
 )
 """From the surest. CDISC's SUBJID starts again at each site, and a record may be one of a patient's several."""
@@ -45,8 +45,9 @@ _CODED = rf"(.* )?({_PLACE}|region|country|county|state|district|code|zip|zipcod
 _SURVEY_WEIGHT = (
     r"wt[a-z0-9]*(\dyr?|prp)|wtdr(d1|2d)(pp)?|wtfa( \w+)?|fnlwgt|llcpwt|s?ipt?w|pw(eight|t|gt)"
     r"|(.* )?(samp|sample|sampling|survey|svy|design|probability|analysis|ipt?w) ?(weights?|wt|wgt)"
-    r"|(per|disc|final)wt\w*"
+    r"|(per|disc|final)wg?t\w*"
 )
+_DATE = r"(.* )?(dob|timestamp|\w*date|\w*dt)|date .*"
 
 
 def name_words(name: str) -> str:
@@ -87,6 +88,11 @@ def names_an_amount(name: str) -> bool:
 def names_categories(name: str, *, many: bool) -> bool:
     """Whether a name, such as `race`, is that of categories with no order. Fewer names allow `many` of them."""
     return _is(_CODED if many else f"{_NOMINAL}|{_CODED}", name) and not names_an_amount(name)
+
+
+def names_a_date(name: str) -> bool:
+    """Whether a name, such as `admission_date` or `admdt`, is that of a date."""
+    return _is(_DATE, name)
 
 
 def names_a_survey_weight(name: str) -> bool:

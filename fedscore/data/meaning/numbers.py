@@ -53,7 +53,7 @@ def stands_for(name: str, values: Floats) -> str | None:
     distinct = pd.unique(values)
     if is_id(name, distinct):
         return AN_ID
-    if _are_calendar_days(distinct):
+    if _are_calendar_days(distinct) or (names.names_a_date(name) and values.min() > _SERIAL_DAYS):
         return A_DATE
     return CODES if len(distinct) > 2 and names.names_categories(name, many=len(distinct) > _MOST_CODES) else None
 

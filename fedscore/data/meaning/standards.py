@@ -19,12 +19,20 @@ class StandardColumns(NamedTuple):
 _LATER = "it is known only after follow-up starts"
 _CDISC = ("USUBJID", "STUDYID", "CNSR", "PARAMCD")
 _FRAMINGHAM = ("TIMEDTH", "TIMECVD", "TIMECHD", "TIMEMIFC")
+_ENDPOINT = r"(overall survival|((disease|relapse|progress\w*|event)[ -]free|disease-specific)( survival)?)"
+_LENGTH = r"(time|days|weeks|months|years)"
 
 STANDARD_COLUMNS = (
+    StandardColumns(
+        "it is the length of follow-up",
+        rf"(fu|follow[ _.-]?up|surv(ival)?)[ _.]?{_LENGTH}|tstop|"
+        rf"{_LENGTH}[ _.]to[ _.](death|event|last[ _.]follow[ _.-]?up)",
+    ),
     StandardColumns(f"{_LATER} (CDISC)", r"cnsr|evntdesc|cnsdtdsc|dth(fl|dy|caus|cgr\d)|eo[st]stt|dc[st]reasp?"),
     StandardColumns(
         f"{_LATER} (CDISC)",
-        r"avalc?|avalcat\d|p?chg|ady|aendy|trtdur[dmy]?|cumdose|avgdd|dcdecod|dcreascd|disconfl|dsraefl|comp\d*fl",
+        r"avalc?|avalcat\d|p?chg|ady|aendy|trtdur[dmy]?|cumdose|avgdd|dcdecod|dcreascd|disconfl|dsraefl|comp\d*fl|"
+        r"lstalvdy|(eo[st]|trte|dth[a-z])dy|dthcat",
         _CDISC,
     ),
     StandardColumns(
@@ -42,6 +50,11 @@ STANDARD_COLUMNS = (
     StandardColumns(f"{_LATER} (cBioPortal)", r"(os|dfs|pfs|dss|rfs|efs)_(status|months|days)"),
     StandardColumns(
         f"{_LATER} (cBioPortal)",
+        rf"{_ENDPOINT} (status|\(months\))|months of {_ENDPOINT}|patient's vital status",
+    ),
+    StandardColumns(f"{_LATER} (TCGA)", r"(os|dss|dfi|pfi)([._]time)?", ("OS.time", "OS_time", "PFI.time")),
+    StandardColumns(
+        f"{_LATER} (cBioPortal)",
         r"vital_status|days_(to_)?(death|last_follow_?up)|new_tumor_event\w*|(person_neoplasm_cancer|tumor)_status",
         ("OS_STATUS", "OS_MONTHS"),
     ),
@@ -51,7 +64,9 @@ STANDARD_COLUMNS = (
         f"{_LATER} (eICU)",
         r"(hospital|unit)discharge(offset|location|status)|actual(icu|hospital)(mortality|los)|diedinhospital",
     ),
-    StandardColumns(f"{_LATER} (eICU)", r"discharge(weight|location)", ("patientunitstayid", "uniquepid")),
+    StandardColumns(
+        f"{_LATER} (eICU)", r"discharge(weight|location)|(actual|unabridged)\w+", ("patientunitstayid", "uniquepid")
+    ),
     StandardColumns("it is a date (eICU)", r"(hospital|unit)(admit|discharge)(time24|year)"),
     StandardColumns(
         f"{_LATER} (Framingham)",

@@ -29,8 +29,9 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
     missing |= {code for code, label in column.labels.items() if fold(label) in UNKNOWN | missing}
     values = None if local.values else _plain_numbers(column)
     faulty = np.zeros(len(column.cells), bool)
+    remedy = "correct it, or remove the row" if required else "if it marks a missing value, declare it in `missing`"
     if values is None:
-        values, faulty = _written_numbers(column, predictor, missing)
+        values, faulty = _written_numbers(column, predictor, missing, remedy)
     values = as_written(values)
     if missing:
         values = np.where(np.isin(values, pd.to_numeric(pd.Series(list(missing)), errors="coerce")), np.nan, values)
@@ -41,7 +42,7 @@ def read_numbers(column: Column, predictor: Predictor, *, required: bool = False
     if predictor.range:
         low, high = predictor.range
         outside = np.isfinite(values) & ((values < low) | (values > high))
-        cause = f"is outside the range {low:g} to {high:g}; if it marks a missing value, declare it in `missing`"
+        cause = f"is outside the range {low:g} to {high:g}; {remedy}"
         column.refuse(outside, cause)
     if required:
         column.refuse(np.isnan(values) & ~faulty, "is a missing value, and every row needs one here")
@@ -66,7 +67,7 @@ def _plain_numbers(column: Column) -> Floats | None:
     return None
 
 
-def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) -> tuple[Floats, Flags]:
+def _written_numbers(column: Column, predictor: Predictor, missing: set[str], remedy: str) -> tuple[Floats, Flags]:
     texts = column.texts.replace(column.local.values) if column.local.values else column.texts
     if texts.str.contains(r"[^ -~]").any():
         texts = texts.str.normalize("NFKC").str.replace("−", "-").astype(texts.dtype)
@@ -87,7 +88,7 @@ def _written_numbers(column: Column, predictor: Predictor, missing: set[str]) ->
     ambiguous = doubtful & ~is_missing
     undeclared_limit = beyond & readable & (not meaning)
     faults = {
-        "is not a number; if it marks a missing value, declare it in `missing`": ~readable & ~doubtful & ~is_missing,
+        f"is not a number; {remedy}": ~readable & ~doubtful & ~is_missing,
         "is ambiguous: the mark may be for decimals or for thousands; declare `decimal` under [table]": ambiguous,
         "is beyond a laboratory's limit; declare what that counts as in `beyond_limit`": undeclared_limit,
     }
