@@ -198,9 +198,9 @@ def _explain_sum(score: Score, given: Mapping[str, object]) -> Explanation:
             for (label, row), true in zip(item.rows, holds, strict=True)
             if true or (not score.has_points and row in score.terms)
         )
-        if score.has_points and len(names) == 1 and names[0] in missing and _is_estimated(score, names[0]):
-            answer = NOT_MEASURED
         points = float(sum_of(rows, score, columns)[0])
+        if score.has_points and len(names) == 1 and names[0] in missing and _is_estimated(score, names[0]):
+            answer, points = NOT_MEASURED, points + score.shifts.get(names[0], 0)
         blank = unscored.intersection(names)
         contributions.append(
             Contribution(item.title, values, "" if blank else answer or "no row", None if blank else points)

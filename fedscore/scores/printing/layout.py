@@ -29,7 +29,7 @@ class Item:
 def items(score: Score) -> list[Item]:
     """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own."""
     gathered: dict[str, list[tuple[str, Weighted]]] = {}
-    for row in score.weighted_terms:
+    for row in score.terms if score.has_points else score.weighted_terms:
         term = without_unscored(row.term, score.predictors)
         names = [name for name in score.predictors if name in term.variables]
         title = ", ".join(heading(name, score.predictors[name]) for name in names)
@@ -50,7 +50,7 @@ def printed_items(card: Score) -> list[Item]:
             continue
         place = next((at for at, item in enumerate(found) if item.rows[0][1].term.variables == {name}), len(found))
         rows = found[place].rows if found[place:] else ()
-        points = float(sum_of([row for _, row in rows], card, {})[0])
+        points = float(sum_of([row for _, row in rows], card, {})[0]) + card.shifts.get(name, 0)
         measured = tuple((label, row) for label, row in rows if row.term != missing(name))
         unmeasured = NOT_MEASURED, Weighted(term=missing(name), weight=points)
         found[place : place + 1] = [Item(heading(name, card.predictors[name]), (*measured, unmeasured))]
