@@ -14,7 +14,7 @@ from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.bounded import Known
 from fedscore.federation.privacy.contributions import Vectors, row_product
 from fedscore.outcomes.time_intervals import ending_in
-from fedscore.study.bins import RiskCurve
+from fedscore.study.bins import Edges, RiskCurve
 from fedscore.synthesis.queries import NoisedGradient
 
 _MOST_EXPLAINED = 0.7
@@ -30,7 +30,7 @@ class NoisedTimeTrend(NoisedGradient):
 
     name = "noised time trend"
 
-    edges: tuple[float, ...]
+    edges: Edges
     lateness: tuple[float, ...]
     """For each interval between the edges, from −1 to 1."""
 

@@ -1,7 +1,7 @@
 """One column's cells, and the faults that are found in them."""
 
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -180,6 +180,11 @@ class Column:
     def counts(self) -> Integers:
         """How many rows hold each of `texts`."""
         return np.bincount(self.codes, minlength=len(self.texts))
+
+    def where(self, kept: Flags) -> "Column":
+        """Some of the rows. Their faults still go to this reading."""
+        reading = replace(self.reading, table=self.reading.table.where(kept))
+        return self if kept.all() else replace(self, reading=reading, cells=self.cells[kept])
 
     def holds(self, values: Iterable[str]) -> Flags:
         """Which rows hold any of these values, in any spelling, or a code that has one as its label."""

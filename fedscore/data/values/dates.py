@@ -38,11 +38,7 @@ def read_dates(column: Column) -> NDArray[np.datetime64]:
         column.refuse(np.isnat(dates), "is a missing date")
         return dates
     texts, doubtful = _year_first(column)
-    dates = _plain(
-        pd.to_datetime(
-            texts.where(texts.str.contains(r"^\d{4}(?:-|\d{4}|$)")), format="ISO8601", errors="coerce", utc=True
-        )
-    )
+    dates = _from_iso(texts.where(texts.str.contains(r"^\d{4}(?:-|\d{4}|$)")))
     rest = np.isnat(dates) & texts.str.fullmatch(f"(?:{YEAR_FIRST}|{MONTH_NAMED})").to_numpy(bool)
     # Left to itself, the parser would swap a day and a month that are impossible as written.
     rest &= ~texts.str.contains(r"^\d{4}[./-](?:1[3-9]|[2-9]\d)").to_numpy(bool)
@@ -62,6 +58,14 @@ def read_dates(column: Column) -> NDArray[np.datetime64]:
     column.refuse(column.is_missing[column.codes], "is a missing date")
     column.refuse((np.isnat(dates) & ~column.is_missing & ~bare)[column.codes], "is not a date")
     return dates[column.codes]
+
+
+def _from_iso(texts: pd.Series) -> NDArray[np.datetime64]:
+    """Those with an offset are read apart, since pandas gives a time that has none the offset of the one before it."""
+    dates, zoned = np.empty(len(texts), "datetime64[s]"), texts.str.contains(r"[T ].*[Z+-]", na=False).to_numpy(bool)
+    for part in zoned, ~zoned:
+        dates[part] = _plain(pd.to_datetime(texts[part], format="ISO8601", errors="coerce", utc=True))
+    return dates
 
 
 def _from_numbers(column: Column, texts: pd.Series, written: NDArray[np.datetime64]) -> NDArray[np.datetime64]:
@@ -121,4 +125,12 @@ def have_offset(column: Column) -> set[bool]:
     """Whether a column's times name their zone: all do, none does, or both."""
     if column.cells.dtype.kind == "M":
         return {column.cells.dt.tz is not None}
-    return set(column.texts[~column.is_missing].str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d*)$"))
+    return set(with_offset(column)[~column.is_missing[column.codes]].tolist())
+
+
+def with_offset(column: Column) -> Flags:
+    """The rows whose time names its zone."""
+    if column.cells.dtype.kind == "M":
+        return np.full(len(column.cells), column.cells.dt.tz is not None)
+    named = column.texts.str.contains(r":\d\d(?:\.\d+)? ?(?:Z|UTC|GMT|[+-]\d\d:?\d*)$")
+    return np.asarray(named.to_numpy(bool)[column.codes])

@@ -7,7 +7,10 @@ query from another, so a new query is checked as soon as `conftest.py` records i
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import getitem
 from random import Random
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -22,7 +25,9 @@ from fedscore.federation.privacy.noise import simulated_source
 from fedscore.federation.query import Demands
 from fedscore.federation.site import Site
 from fedscore.queries import QUERIES
+from fedscore.scores import links
 from fedscore.study.weight_bounds import ClassBounds
+from fedscore.validation.private.query import NoisedTable
 from fedscore_simulations.simulate import Simulation
 
 NUMBERS = [0.0, -1.0, 0.5, 40.0, -800.0, 1e9, -1e17, 1e154, 1e308, -1e308, 5e-324]
@@ -48,12 +53,19 @@ LINKS = [
     {"kind": "sqrt", "range": [0, 50]},
     {"kind": "hazards", "horizons": [3], "event_free": [0.5], "competing": True},
     {"kind": "grades", "grades": ["0", "1", "2"], "thresholds": [0, 1], "main": "1"},
+    {"kind": "points"},
+    {"kind": "table", "risks": {"30": 0.1, "15": 0.9, "25": 0.5, "20": 0.3, "10": 0.2}},
+    {"kind": "cause-specific hazards", "horizons": [3], "ends": [1, 3], "hazards": [1, 2], "competing_hazards": [0, 1]},
 ]
 """A score may claim to be for another kind of outcome."""
+NAMED = {"link": LINKS, "scale": ["log", "sqrt"]}
+"""Values that some keys take, and that chance would never give."""
 OUTLANDISH = [np.nan, np.inf, -np.inf, 1e308, -1e308, 1e-308, 0.0, -1.0, 0.5, 65.0, 1e6]
 KEPT = [0.0, 0.3, -40.0, 800.0, 1e308, -1e308]
 BLOCK_ROWS = 8
 """In place of the real thousands, so that small cohorts cross the ends of blocks."""
+MANY_ROWS = 200
+"""Enough that some follow each other across any two edges."""
 
 
 def places(value, path=()):
@@ -105,14 +117,41 @@ def with_hostile(record, paths, random):
     """The record as a hospital would decode it with these parts replaced; None if it would not."""
     value = json.loads(record.model_dump_json())
     for *parents, last in sorted(paths, key=len, reverse=True):
-        holder = value
-        for key in parents:
-            holder = holder[key]
-        holder[last] = random.choice(LINKS) if last == "link" else hostile(holder[last], random)
+        holder = at(value, parents)
+        is_named = last in NAMED and not isinstance(holder[last], float)
+        holder[last] = random.choice(NAMED[last]) if is_named else hostile(holder[last], random)
+    return decoded(record, value)
+
+
+def at(value, path):
+    return reduce(getitem, path, value)
+
+
+def decoded(record, value):
+    """A JSON value as a hospital would decode it in place of the record; None if it would not."""
     try:
         return type(record).model_validate_json(json.dumps(value))
     except (ValueError, FedscoreError):
         return None
+
+
+def disordered(record, seen):
+    """The record with each of its lists of numbers out of order in turn, but for the fields that have been `seen`."""
+    value = json.loads(record.model_dump_json())
+    for paths in fields_of(value):
+        lists = (path for path in paths if isinstance(at(value, path), list))
+        lists = [path for path in lists if all(isinstance(each, int | float) for each in at(value, path))]
+        path = max(lists, key=lambda path: len(at(value, path)), default=None)
+        if path and len(set(numbers := at(value, path))) > 1:
+            holder = at(value, path[:-1])
+            kind = holder.get("kind") if isinstance(holder, dict) else None
+            if (field := (kind, *(key for key in path if isinstance(key, str)))) not in seen:
+                # A short list may do no harm in any order, so a longer one is still tried.
+                seen.update([field] * (len(numbers) > 4))
+                holder[path[-1]] = numbers[1::2][::-1] + numbers[::2]
+                if changed := decoded(record, value):
+                    yield field, changed
+                holder[path[-1]] = numbers
 
 
 def variants(example, part, random, *, most=None, together=1):
@@ -223,6 +262,23 @@ def check_bound(example, random, others=None):
     return square**0.5 / SCALE
 
 
+def rest_on_the_order(examples):
+    """The lists of numbers, in some questions of one query, whose disorder makes a total rest on the rows' order.
+
+    A search among numbers that are out of order starts from the last row's place. No field is left to chance here.
+    """
+    found, seen = set(), {"query": set(), "binning": set()}
+    for example in examples[::-1]:
+        cohort, held_out = example.cohorts["a"], np.full(MANY_ROWS, example.query.part == "held-out")
+        orders = np.arange(MANY_ROWS), np.random.default_rng(0).permutation(MANY_ROWS)
+        sites = [Site("a", cohort.take(rows), example.study, 0, held_out) for rows in orders]
+        for part in filter(partial(getattr, example), seen):
+            for field, changed in disordered(getattr(example, part), seen[part]):
+                if not np.array_equal(*(total_or_error(replace(example, **{part: changed}), each) for each in sites)):
+                    found.add((part, *field))
+    return found
+
+
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(bounded, "_BLOCK_ROWS", BLOCK_ROWS)
@@ -231,6 +287,14 @@ def small_blocks(monkeypatch):
 def test_every_bounded_query_has_an_example(bounded_examples_of_every_kind):
     registered = {name for name, query in QUERIES.items() if issubclass(query, BoundedQuery)}
     assert registered == {name for examples in bounded_examples_of_every_kind for name in examples}
+
+
+def test_every_kind_of_link_cell_and_split_is_tried(bounded_examples_of_every_kind):
+    assert {link["kind"] for link in LINKS} == set(links.LINKS)
+    tables = [each.query for examples in bounded_examples_of_every_kind for each in examples["noised table"]]
+    tried = {type(part) for each in tables for part in (each.cells, each.groups, each.strata)}
+    assert tried == {kind for key in ("cells", "groups") for kind in get_args(NoisedTable.model_fields[key].annotation)}
+    assert any(term.equations for each in tables if (own := each.score.imputation) for term in own.terms.values())
 
 
 def test_no_query_replaces_the_clipping_or_the_noise():
@@ -244,7 +308,7 @@ def test_no_query_replaces_the_clipping_or_the_noise():
 @pytest.mark.parametrize(
     ("repeats", "sizes"),
     [
-        pytest.param(1, {"fields": 12, "binnings": 4, "mixed": 2}, id="quick"),
+        pytest.param(1, {"fields": 7, "binnings": 2, "mixed": 2}, id="quick"),
         pytest.param(2, {"fields": None, "binnings": None, "mixed": 20}, id="long", marks=pytest.mark.slow),
     ],
 )
@@ -254,6 +318,25 @@ def test_one_patient_moves_no_total_beyond_its_bound(kind, bounded_examples, sma
         asked = (each for _ in range(repeats) for each in questions(examples, random, **sizes))
         moves = [check_bound(each, random) for each in asked]
         assert any(moves), f"no patient had any effect on {name!r}, so nothing was checked"
+
+
+def test_no_list_out_of_order_makes_a_row_rest_on_another(bounded_examples):
+    assert {name: found for name, own in bounded_examples.items() if (found := rest_on_the_order(own))} == {}
+
+
+@pytest.mark.parametrize("kind", ["continuous"])
+@pytest.mark.parametrize("scale", [None, "log", "sqrt"])
+def test_the_bound_holds_for_any_link_on_any_scale(bounded_examples, small_blocks, scale):
+    """A score on another scale than the binning's is predicted, and not only added up."""
+    example, random = bounded_examples["noised table"][-1], Random(scale or "")
+    binning, value = example.binning.model_copy(update={"scale": scale}), json.loads(example.query.model_dump_json())
+    value["part"] = "all"
+    for link in LINKS:
+        value["score"] |= {"link": link, "uncertainty": None}
+        for term in value["score"]["terms"]:
+            term["competing"] = -term["weight"] / 9 if "competing_hazards" in link else None
+        asked = replace(example, query=NoisedTable.model_validate_json(json.dumps(value)), binning=binning)
+        assert check_bound(asked, random, others=2 * BLOCK_ROWS - 1) is not None
 
 
 def test_the_bound_holds_across_the_end_of_a_real_block(kind, bounded_examples):
@@ -342,6 +425,12 @@ def test_a_leaky_query_is_found_out(bounded_examples, small_blocks, leaky, fault
     asked = (each for _ in range(30) for each in questions([example], random, fields=None, binnings=0, mixed=0))
     with pytest.raises(AssertionError, match=fault):
         [check_bound(each, random) for each in asked]
+
+
+@pytest.mark.parametrize("kind", ["binary"])
+def test_edges_that_are_trusted_are_found_out_at_the_first_try(bounded_examples):
+    example = replace(bounded_examples["noised census"][0], query=TrustsTheEdges(rho=1))
+    assert rest_on_the_order([example]) == {("query", None, "edges")}
 
 
 def test_a_hospitals_reply_has_one_layout_and_one_refusal_on_neighbouring_cohorts(kind, bounded_examples):
