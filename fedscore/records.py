@@ -25,7 +25,7 @@ class Record(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _name_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict) and (others := given.keys() - cls.model_fields.keys()):
+        if isinstance(given, dict) and (others := given.keys() - cls.__pydantic_fields__.keys()):
             known = [field.serialization_alias or name for name, field in cls.model_fields.items()]
             if unknown := sorted(others.difference(known)):
                 raise ValueError("; ".join(f"unknown key {key!r}{suggestion(key, known)}" for key in unknown))

@@ -31,6 +31,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Run a whole federated study on this machine."""
+    from fedscore.cores import using_cores
     from fedscore.storage import check_folder
     from fedscore_simulations.development import develop
 
@@ -51,7 +52,8 @@ def simulate(
             progress=show,
             note=note,
         )
-    result.save(out)
+    with using_cores():
+        result.save(out)
     typer.echo(result)
     typer.echo(f"Saved in {out}; the report is {out / 'report.html'}", err=True)
 
@@ -63,8 +65,9 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Develop a score on a built-in consortium."""
+    from fedscore.cores import using_cores
     from fedscore_simulations.demos import run_demo
 
-    with progress() as show:
+    with progress() as show, using_cores():
         text = run_demo(name, out, seed, show, note)
     typer.echo(text)

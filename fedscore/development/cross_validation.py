@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from fedscore.development.gain_smoothing import Gains, relevant_share, smoothed_gains
+from fedscore.development.imputing import refit_on_imputed
 from fedscore.development.objectives import objectives
 from fedscore.development.recommendation import NEGLIGIBLE_GAIN, members_of
 from fedscore.development.searching import Found, finish
@@ -89,6 +90,8 @@ def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found
     fitted = yield from fit_scales(context, EVERYONE, [each.scores[one].score for one in budgets for each in searches])
     rivals = (fitted[start : start + len(searches)] for start in range(0, len(fitted), len(searches)))
     best = [min(own, key=lambda each: each.loss) for own in rivals]
+    # A fold's equations are only for the gaps that these patients have.
+    best = yield from refit_on_imputed(context, EVERYONE, list(map(_without_equations, best)))
     scores = yield from finish(context, EVERYONE, [each.score for each in best])
     finished = [Fitted(score, each.loss) for score, each in zip(scores, best, strict=True)]
     figures = yield from objectives(context, EVERYONE, finished)
@@ -97,3 +100,8 @@ def _with_folds_best(context: StudyContext, main: Found, by_fold: Sequence[Found
         scores=main.scores | dict(zip(budgets, finished, strict=True)),
         objectives=main.objectives | dict(zip(budgets, figures, strict=True)),
     )
+
+
+def _without_equations(fitted: Fitted) -> Fitted:
+    score = fitted.score
+    return replace(fitted, score=score.model_copy(update={"imputation": None})) if not score.has_points else fitted

@@ -1,6 +1,6 @@
 """The steps of an exact study: the search runs on the sites' own sums, and again in each fold."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fedscore.binning.agreement import Agreement, agree_binning
 from fedscore.development.between_sites import between_sites, with_spread
@@ -8,13 +8,13 @@ from fedscore.development.cross_validation import cross_validate
 from fedscore.development.directions import contradicted_directions
 from fedscore.development.final_evaluation import Repeats, final_evaluation
 from fedscore.development.recommendation import members_of, recommend
-from fedscore.development.searching import search
+from fedscore.development.searching import Found, search
 from fedscore.development.steps import Finished, Steps
 from fedscore.federation.context import StudyContext
-from fedscore.federation.rounds import Consortium, ask, both, together
+from fedscore.federation.rounds import Consortium, ask, both
 from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
 from fedscore.scores.front import Member
-from fedscore.search.budgets import Budget
+from fedscore.search.budgets import NULL, Budget
 from fedscore.study.search import Form
 from fedscore.study.study import Study
 from fedscore.validation.distribution import on_everyone
@@ -40,7 +40,7 @@ class ExactSteps(Steps):
         super().__init__(consortium, study, seed, compare)
         self._leave_sites_out, self._site_level, self._pooled = leave_sites_out, site_level, pooled
         self._site_groups = SiteGroups(consortium.sites)
-        self._repeats = Repeats(by_fold=(), by_sites=())
+        self._by_fold: list[Found] = []
         self._slopes: dict[Budget, float] = {}
         self._unseen_gains: tuple[float, ...] = ()
         self._notes: tuple[str, ...] = ()
@@ -55,18 +55,16 @@ class ExactSteps(Steps):
         return []
 
     def search(self, context: StudyContext, forms: tuple[Form, ...]) -> dict[Budget, Member]:
-        """Search on all patients and, in the same rounds, without each fold of patients and of sites."""
+        """Search on all patients and, in the same rounds, without each fold of them."""
         run, binning = self.consortium.run, context.binning
         if self.compare and self._site_level:
             self._site_groups = run(assign_slots(self.consortium.sites), "Sizing up the sites", binning)
         folds = [Subset(fold=fold) for fold in range(FOLDS)] if self.study.search.select == "validated" else []
-        site_folds = self._site_groups.folds if folds and self._leave_sites_out else []
-        searches = together(search(context, subset, forms, self.seed) for subset in (EVERYONE, *folds, *site_folds))
-        main, *others = run(searches, "Searching", binning)
-        self._repeats, self._notes = Repeats(by_fold=others[: len(folds)], by_sites=others[len(folds) :]), main.notes
+        main, *self._by_fold = self._search(context, [EVERYONE, *folds], forms, "Searching")
+        self._notes = main.notes
         if not folds:
             return members_of(context, main)
-        validated = run(cross_validate(context, main, self._repeats.by_fold), "Validating", binning)
+        validated = run(cross_validate(context, main, self._by_fold), "Validating", binning)
         self._slopes, self._unseen_gains = validated.slopes, validated.unseen_gains
         return validated.members
 
@@ -75,10 +73,18 @@ class ExactSteps(Steps):
 
     def finish(self, context: StudyContext, members: Mapping[Budget, Member], final: Budget) -> Finished:
         score, site_groups = members[final].score, self._site_groups if self.compare else None
-        evaluating = final_evaluation(context, members, self._slopes, final, self._repeats, site_groups, self.rival)
-        comparing = between_sites(context, len(self.consortium.sites), score, final, self._repeats, site_groups)
+        site_folds = self._site_groups.folds if self._leave_sites_out and self._by_fold and final != NULL else []
+        repeats = Repeats(self._by_fold, self._search(context, site_folds, (final.form,), "Leaving sites out"))
+        evaluating = final_evaluation(context, members, self._slopes, final, repeats, site_groups, self.rival)
+        comparing = between_sites(context, len(self.consortium.sites), score, final, repeats, site_groups)
         checking = contradicted_directions(context, score)
         ((calibrated, evidence), (spread, on_own_scores)), contradictions = self.consortium.run(
             both(both(evaluating, comparing), checking), "Calibrating", context.binning
         )
         return Finished(with_spread(calibrated, spread), evidence | on_own_scores, (*self._notes, *contradictions))
+
+    def _search(
+        self, context: StudyContext, subsets: Sequence[Subset], forms: tuple[Form, ...], stage: str
+    ) -> list[Found]:
+        searches = [search(context, subset, forms, self.seed) for subset in subsets]
+        return self.consortium.run_all(searches, stage, context.binning)

@@ -27,7 +27,7 @@ from fedscore.validation.weight_intervals import refit
 
 @dataclass(frozen=True)
 class Repeats:
-    """The whole search again: without each fold of patients, and without each fold of sites."""
+    """The search again: without each fold of patients and, for the final score's form, without each fold of sites."""
 
     by_fold: Sequence[Found]
     by_sites: Sequence[Found]

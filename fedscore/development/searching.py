@@ -110,8 +110,7 @@ def _fit_references(
     null = null_model(context)
     fitting = fit_weights(context, subset, [null], ridge=0, rounds=NULL_ROUNDS)
     curves: dict[Budget, tuple[Term, ...]] = {COMPARATOR: ()} if COMPARATOR.form in forms else {}
-    # Where sites are left out, only the recommended score is measured.
-    if not subset.sites and (curved := spline_comparator(context, forms)):
+    if curved := spline_comparator(context, forms):
         curves[SPLINES] = curved
     regressing = together(regress(context, subset, each) for each in curves.values())
     (solution,), regressions = yield from both(fitting, regressing)

@@ -18,7 +18,7 @@ from fedscore.study.study import Study
 Given = TypeVar("Given")
 Answer = TypeVar("Answer")
 
-_LARGE_SITE = 10_000
+LARGE_SITE = 10_000
 """From this many patients a site's time goes to array operations, which can run side by side."""
 
 _MOST_THREADS = 4
@@ -27,7 +27,7 @@ _MOST_THREADS = 4
 
 def each_site(answer: Callable[[Given], Answer], sites: Sequence[Given], mean_patients: float) -> Iterator[Answer]:
     """The sites' answers in order. Large sites answer a few at a time, a core each."""
-    threads = min(os.cpu_count() or 1, _MOST_THREADS, len(sites)) if mean_patients >= _LARGE_SITE else 1
+    threads = min(os.cpu_count() or 1, _MOST_THREADS, len(sites)) if mean_patients >= LARGE_SITE else 1
     if threads == 1:
         yield from map(answer, sites)
         return

@@ -100,6 +100,10 @@ class Consortium(ABC):
     def totals(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
         """One round: each query's total over every site. `binning` is None until one has been agreed."""
 
+    def run_all(self, procedures: Sequence[Procedure[Result]], stage: str, binning: Binning | None) -> list[Result]:
+        """Run exact procedures that do not depend on each other, in as many rounds as the longest needs."""
+        return self.run(together(procedures), stage, binning)
+
     @_rare_collections()
     def run(self, procedure: Procedure[Result], stage: str, binning: Binning | None = None) -> Result:
         """Run a procedure to its end, and return its result. `stage` names the work in reports of progress."""

@@ -65,12 +65,19 @@ class Designs:
         self.synthetic = {name: _drawn(name, binned, binning.patients) for name, binned in binning.predictors.items()}
         lacked = {name: binned for name, binned in binning.predictors.items() if binned.gaps}
         self._measured = {name: _drawn(name, binned, sum(binned.spread.counts)) for name, binned in lacked.items()}
-        self.of = lru_cache(maxsize=256)(self.make)
+        self._made = lru_cache(maxsize=256)(self.make)
+        self._imputed = lru_cache(maxsize=128)(self._imputing)
+        self._means: dict[bool, dict[Term, float]] = {True: {}, False: {}}
+
+    def of(self, terms: tuple[Term, ...], held: bool = True) -> Design:
+        """`make`, cached."""
+        return self._made(terms, held)
 
     def make(self, terms: tuple[Term, ...], held: bool = True) -> Design:
-        """The design for these terms, with variables `held` to their fitted ranges or not. `of` caches it."""
+        """The design for these terms, with variables `held` to their fitted ranges or not."""
         held = held or bool(self._binning.noised)
-        program = Program.of(terms, self._variables(held), self.mean_imputation(terms, held))
+        variables = self._variables(held)
+        program = Program(((term, variables) for term in terms), self._mean_of_parts(terms, held))
         values = program.run(self.synthetic, _SYNTHETIC_ROWS)
         expected, scale = values.mean(axis=1), values.std(axis=1)
         tests = np.array([*map(is_test, terms)], dtype=bool)
@@ -89,20 +96,26 @@ class Designs:
 
     def imputed(self, terms: tuple[Term, ...], imputation: Imputation | None, held: bool = True) -> Design:
         """The same design, with its missing terms imputed in this way if one is given."""
-        design = self.of(terms, held)
-        return replace(design, program=program_of(terms, self._variables(held), imputation)) if imputation else design
+        return self._imputed(terms, imputation, held) if imputation else self.of(terms, held)
 
     def mean_imputation(self, terms: Iterable[Term], held: bool = True) -> Imputation | None:
         """Each part of the terms that has gaps, at its mean among the patients who have it. None if none has gaps."""
-        lacked = self._measured.keys()
+        means = self._mean_of_parts(terms, held)
+        return Imputation(terms={part: ImputedTerm(mean=mean) for part, mean in means.items()}) if means else None
+
+    def _imputing(self, terms: tuple[Term, ...], imputation: Imputation, held: bool) -> Design:
+        return replace(self.of(terms, held), program=program_of(terms, self._variables(held), imputation))
+
+    def _mean_of_parts(self, terms: Iterable[Term], held: bool) -> dict[Term, float]:
+        lacked, known = self._measured.keys(), self._means[held]
         gapped = (term for term in terms if not lacked.isdisjoint(term.variables))
         # A product or a ratio takes the typical value. At its mean, it would give the other predictor a second slope.
         plain = (part for part in imputable_parts(gapped) if len(part.variables) == 1 or is_test(part))
-        if not (parts := [part for part in plain if not lacked.isdisjoint(part.variables)]):
-            return None
-        values = Program.of(parts, self._variables(held)).run(self.synthetic | self._measured, _SYNTHETIC_ROWS)
-        means = np.nan_to_num(values.mean(axis=1), posinf=0, neginf=0).tolist()
-        return Imputation(terms={part: ImputedTerm(mean=mean) for part, mean in zip(parts, means, strict=True)})
+        parts = [part for part in plain if not lacked.isdisjoint(part.variables)]
+        if new := [part for part in parts if part not in known]:
+            values = Program.of(new, self._variables(held)).run(self.synthetic | self._measured, _SYNTHETIC_ROWS)
+            known.update(zip(new, np.nan_to_num(values.mean(axis=1), posinf=0, neginf=0).tolist(), strict=True))
+        return {part: known[part] for part in parts}
 
     def _variables(self, held: bool) -> dict[str, Variable]:
         return self._binning.variables if held else self._binning.free_variables
@@ -113,14 +126,15 @@ def imputable_parts(terms: Iterable[Term]) -> tuple[Term, ...]:
 
     A part that asks whether a value is missing has dealt with that itself.
     """
+    return tuple(dict.fromkeys(part for term in terms for part in _parts(term)))
 
-    def parts(term: Term) -> Iterator[Term]:
-        if term.op in ("+", "-") and len(term.variables) > 1:
-            yield from (part for arg in term.args for part in parts(arg))
-        elif term.variables and all(each.op != "missing" for each in term.walk()):
-            yield term
 
-    return tuple(dict.fromkeys(part for term in terms for part in parts(term)))
+@lru_cache(maxsize=50_000)
+def _parts(term: Term) -> tuple[Term, ...]:
+    if term.op in ("+", "-") and len(term.variables) > 1:
+        return _parts(term.args[0]) + _parts(term.args[1])
+    asks = "missing(" in term and any(each.op == "missing" for each in term.walk())
+    return (term,) if term.variables and not asks else ()
 
 
 def _drawn(name: str, binned: PredictorBins, patients: int) -> Floats:

@@ -28,12 +28,14 @@ def program_of(
     named = {name for term in terms for name in term.variables} | (imputation.variables if imputation else set())
     used = sorted(variables.keys() & named)
     domains = (_Domain(variables[name].all_levels, variables[name].typical, variables[name].fitted) for name in used)
-    return _compiled(terms, tuple(zip(used, domains, strict=True)), imputation and imputation.model_dump_json())
+    return _compiled(terms, tuple(zip(used, domains, strict=True)), imputation)
 
 
 @lru_cache(maxsize=128)
-def _compiled(terms: tuple[Term, ...], domains: tuple[tuple[str, _Domain], ...], imputation: str | None) -> Program:
-    return Program.of(terms, dict(domains), Imputation.model_validate_json(imputation) if imputation else None)
+def _compiled(
+    terms: tuple[Term, ...], domains: tuple[tuple[str, _Domain], ...], imputation: Imputation | None
+) -> Program:
+    return Program.of(terms, dict(domains), imputation)
 
 
 def row_totals(score: Score, rows: Cohort) -> Floats:

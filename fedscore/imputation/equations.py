@@ -48,14 +48,21 @@ def fit_imputation(moments: Moments, terms: Iterable[Term]) -> Imputation:
     variables = binning.variables if moments.held else binning.free_variables
     named = {name: variables[name] for part in parts for name in part.variables}
     bounds = Intervals({n: each.model_copy(update={"fitted": each.fitted or each.range}) for n, each in named.items()})
+    found = {
+        part: _equations(moments, line, lines)
+        for part, line in zip(parts, lines, strict=True)
+        if moments.imputes(part.variables)
+    }
+    needed = found.keys() | {term for own in found.values() for equation in own for term in equation.slopes}
     imputed = {}
     for part, line in zip(parts, lines, strict=True):
-        ends = bounds.bounds(part)
-        imputed[part] = ImputedTerm(
-            mean=_rounded(moments.everyone.means[line], moments, line),
-            within=(ends.low, ends.high) if (equations := _equations(moments, line, lines)) and ends.finite else None,
-            equations=equations,
-        )
+        if part in needed:
+            ends, equations = bounds.bounds(part), found.get(part, ())
+            imputed[part] = ImputedTerm(
+                mean=_rounded(moments.everyone.means[line], moments, line),
+                within=(ends.low, ends.high) if equations and ends.finite else None,
+                equations=equations,
+            )
     return Imputation(terms=imputed)
 
 

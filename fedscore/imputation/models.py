@@ -87,7 +87,7 @@ def imputed_score(moments: Moments, model: Model, form: Form) -> Score:
     score = whole.model_copy(update={"terms": terms})
     slopes = {part: weight for term, weight in weighted.items() for part, _ in addends(term)}
     shifts = {}
-    for name in score.variables:
+    for name in (name for name in score.variables if moments.imputes([name])):
         unmeasured = Unmeasured.of(moments, name, weighted)
         if context.binning.predictors[name].gaps != "scattered":
             shifts[name] = unmeasured.shift()

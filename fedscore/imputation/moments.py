@@ -1,7 +1,7 @@
 """The means and covariances of terms that may be missing, each from the patients who have its values."""
 
 from collections.abc import Container, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -123,6 +123,11 @@ class Moments:
     everyone: Group
     apart: dict[str, tuple[Group, Group]]
     """For the predictors that are most often missing, in that order: those who have each, and those who lack it."""
+    for_new_patients: bool = True
+
+    def imputes(self, names: Iterable[str]) -> bool:
+        """Whether these predictors need an imputation. A fold's score meets no gaps but those of the cohort."""
+        return self.for_new_patients or any(self.context.binning.predictors[name].gaps for name in names)
 
     def sample_for(self, names: Container[str]) -> tuple[Group, Group]:
         """Those who have, and those who lack, the most often missing of these predictors; or else everyone twice."""
@@ -134,7 +139,8 @@ def term_moments(context: StudyContext, subset: Subset, terms: Iterable[Term], h
     parts = imputable_parts(terms)
     design = designs_of(context).of(parts, held)
     sums = yield from ask(TermProducts(subset=subset, terms=parts, held=held))
-    return moments_of(context, parts, held, sums.products, design.centre, design.scale)
+    moments = moments_of(context, parts, held, sums.products, design.centre, design.scale)
+    return replace(moments, for_new_patients=subset.fold is None and not subset.sites)
 
 
 def moments_of(

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
+from fedscore.cores import side_by_side
 from fedscore.report.cohort import cohort_section
 from fedscore.report.comparison import comparison_section
 from fedscore.report.distribution import distribution_section
@@ -55,7 +57,7 @@ def report_files(subject: Subject) -> dict[str, str]:
     """The page, its figures and its numbers, by their paths in a result folder."""
     with styled():
         makers = _ON_THE_STUDY if subject.useless else _ON_THE_SCORE + _ON_THE_STUDY
-        sections = [section for make in makers if (section := make(subject))]
+        sections = list(filter(None, side_by_side([partial(make, subject) for make in makers])))
     titles = {"summary": "Summary", "score": "The score"} | {section.anchor: section.title for section in sections}
     templates = templates_in(Path(__file__).with_name("templates"))
     page = templates.get_template(REPORT_FILE).render(

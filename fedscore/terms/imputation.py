@@ -58,6 +58,9 @@ class Imputation(Record):
                     raise ValueError(f"an equation for {term} uses {unknown[0]}, which is not among the imputed terms")
         return self
 
+    def __hash__(self) -> int:
+        return hash(tuple(self.terms))
+
     @property
     def variables(self) -> set[str]:
         """The predictors that it names."""

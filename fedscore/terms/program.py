@@ -1,7 +1,8 @@
 """Evaluating many terms at once on a table's columns, with missing values imputed and ranges applied."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from functools import reduce
+from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,7 +11,7 @@ from fedscore.arrays import Columns, Floats, Integers
 from fedscore.errors import InputError
 from fedscore.records import suggestion
 from fedscore.terms.domain import Domains
-from fedscore.terms.grammar import OPERATORS, Term, missing
+from fedscore.terms.grammar import OPERATORS, Term, apply, missing
 from fedscore.terms.imputation import Equations, Imputation, addends
 
 _BLOCK_VALUES = 1 << 19
@@ -134,12 +135,17 @@ def _power(base: Floats, exponent: Floats, out: Floats) -> None:
             compute(base, out=out, where=plain)
 
 
+@lru_cache(maxsize=1000)
+def _lacks_any(names: frozenset[str]) -> Term:
+    return reduce(partial(apply, "or"), map(missing, sorted(names)))
+
+
 class _Graph:
     """The distinct nodes of some terms. An operand is a node's number, or a constant as a float."""
 
     def __init__(self, means: Mapping[Term, float]) -> None:
-        self._means = means
-        self.steps: dict[_Step, dict[tuple[Any, ...], int]] = {}
+        self._means, self._lacked = means, {name for term in means for name in term.variables}
+        self.steps: dict[_Step, dict[tuple[Any, ...], int]] = defaultdict(dict)
         self._depths: list[int] = []
         self._known: dict[tuple[Term, int], int | float] = {}
 
@@ -148,20 +154,23 @@ class _Graph:
         return operand if isinstance(operand, int) else self._operation("number", operand)
 
     def _filled(self, term: Term, domains: Domains) -> int | float:
-        if term in self._means and term.variables:
-            lacking = (self._operand(missing(name), domains) for name in sorted(term.variables))
-            lacks_any = reduce(lambda first, second: self._operation("or", first, second), lacking)
-            return self._operation("fill", self._operand(term, domains), lacks_any, float(self._means[term]))
-        if self._means and term.op in ("+", "-"):
-            return self._operation(term.op, *(self._filled(arg, domains) for arg in term.args))
+        if self._lacked.isdisjoint(term.variables):
+            return self._operand(term, domains)
+        if term in self._means:
+            lacking = self._operand(_lacks_any(term.variables), domains)
+            return self._operation("fill", self._operand(term, domains), lacking, float(self._means[term]))
+        if term.op in ("+", "-"):
+            return self._operation(term.op, *[self._filled(arg, domains) for arg in term.args])
         return self._operand(term, domains)
 
     def _operand(self, term: Term, domains: Domains) -> int | float:
-        key = term, id(domains)
-        if key not in self._known:
-            args = [self._operand(arg, domains) for arg in term.args]
-            self._known[key] = self._operation(term.op, *args) if args else self._leaf(term, domains)
-        return self._known[key]
+        if (found := self._known.get(key := (term, id(domains)))) is None:
+            if term.args:
+                found = self._operation(term.op, *[self._operand(arg, domains) for arg in term.args])
+            else:
+                found = self._leaf(term, domains)
+            self._known[key] = found
+        return found
 
     def _leaf(self, term: Term, domains: Domains) -> int | float:
         if term.op == "number":
@@ -185,11 +194,16 @@ class _Graph:
         return tests[0] if tests else value
 
     def _operation(self, op: str, *operands: int | float) -> int:
-        depths = [self._depths[each] if isinstance(each, int) else -1 for each in operands]
-        return self._node((1 + max(0, *depths), op, tuple([depth < 0 for depth in depths])), operands)
+        depth = 0
+        constant: tuple[bool, ...] = ()
+        for each in operands:
+            if isinstance(each, int) and self._depths[each] > depth:
+                depth = self._depths[each]
+            constant += (not isinstance(each, int),)
+        return self._node((depth + 1, op, constant), operands)
 
     def _node(self, step: _Step, operands: tuple[Any, ...]) -> int:
-        node = self.steps.setdefault(step, {}).setdefault(operands, len(self._depths))
+        node = self.steps[step].setdefault(operands, len(self._depths))
         if node == len(self._depths):
             self._depths.append(step[0])
         return node

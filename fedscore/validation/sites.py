@@ -18,7 +18,7 @@ from fedscore.validation.strata.measuring import measure_strata
 from fedscore.validation.strata.queries import StratumSums
 from fedscore.validation.strata.splits import BySite
 
-MOST_SITE_FOLDS = 8
+MOST_SITE_FOLDS = 5
 """Each fold repeats the whole search, so many sites are left out several at a time."""
 
 

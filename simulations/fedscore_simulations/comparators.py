@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from fedscore.arrays import stacked
+from fedscore.cores import side_by_side
 from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
@@ -38,8 +40,11 @@ def with_comparators(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
     for site in sites:
         site.answers([], result.binning)
     able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
-    alone = tuple(filter(None, (_alone(context, result, site, sites) for site in able)))
-    comparators = {"boosting": _boosting(context, sites, result.score, result.seed), "alone": alone}
+    jobs = [partial(_alone, context, result, site, sites) for site in able]
+    # The second job falls to another process, so that this one never imports scikit-learn.
+    jobs.insert(place := min(1, len(jobs)), partial(_boosting, context, sites, result.score, result.seed))
+    found = side_by_side(jobs)
+    comparators = {"boosting": found.pop(place), "alone": tuple(filter(None, found))}
     return replace(result, validation=result.validation.model_copy(update=comparators))
 
 

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from fedscore.cores import using_cores
 from fedscore.data.sites import Sources, read_sites
 from fedscore.data.values.cells import Note
 from fedscore.development.result import Result
@@ -23,6 +24,7 @@ from fedscore_simulations.simulate import POLICY, simulate
 from fedscore_simulations.transcript import Transcript
 
 
+@using_cores()
 def develop(
     study: str | Path | Study,
     tables: Sources,
@@ -41,7 +43,8 @@ def develop(
 ) -> Result:
     """Develop a score across sites, by running a whole federated study on this machine.
 
-    This is `fedscore simulate`: the Flower apps, secure aggregation and the sites' policy, in one process.
+    This is `fedscore simulate`: the Flower apps, secure aggregation and the sites' policy, in one process. On
+    Linux, an exact study's searches are shared among the cores, unless there is a `policy` or a `transcript`.
 
     Parameters
     ----------

@@ -1,5 +1,6 @@
 """A whole consortium in one process: the real Flower apps, masks and rules, with no network between them."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import TypeVar
@@ -7,17 +8,20 @@ from typing import TypeVar
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from fedscore.cores import in_shares
 from fedscore.data.cohort import Cohort
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.federation.identity import Keys, Member
+from fedscore.federation.local import LARGE_SITE
 from fedscore.federation.messages import Proposal, Stance
 from fedscore.federation.privacy.accounts import ALL, accounts_of
 from fedscore.federation.privacy.ledger import Ledger
 from fedscore.federation.privacy.noise import Source, simulated_source
 from fedscore.federation.privacy.policy import FEWEST_MASKED, Policy
-from fedscore.federation.rounds import Progress
+from fedscore.federation.rounds import Procedure, Progress, together
 from fedscore.scores.score import Score
+from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore_client.hospital import Hospital
 from fedscore_client.snapshot import PARTS, Snapshot
@@ -73,6 +77,28 @@ class SimulatedHospital(Hospital):
         return site_source(self.name, proposal, purpose)
 
 
+class SimulatedConsortium(MaskedConsortium):
+    """Its hospitals live in this process, so a fork of it can put some of the questions to copies of them."""
+
+    simulated = True
+    shares_work = False
+    """Whether it may. A policy's limits, and an observer, then meet only a part of each round's queries."""
+
+    def run_all(self, procedures: Sequence[Procedure[Outcome]], stage: str, binning: Binning | None) -> list[Outcome]:
+        if not self.shares_work:
+            return super().run_all(procedures, stage, binning)
+        first = os.getpid()
+
+        def run_share(share: Sequence[Procedure[Outcome]]) -> list[tuple[Outcome, int]]:
+            if os.getpid() != first:
+                self._progress = None
+            return [(each, self.rounds) for each in self.run(together(share), stage, binning)]
+
+        done = in_shares(run_share, procedures)
+        self.rounds = max((rounds for _, rounds in done), default=self.rounds)
+        return [outcome for outcome, _ in done]
+
+
 class Simulation:
     """Simulated hospitals, each with its own cohort alone. They answer any number of runs, while the budget lasts.
 
@@ -91,6 +117,8 @@ class Simulation:
         spent: float = 0.0,
         hospital: Callable[..., SimulatedHospital] = SimulatedHospital,
     ) -> None:
+        mean_patients = sum(map(len, cohorts.values())) / len(cohorts)
+        self._shares_work = policy is POLICY and mean_patients < LARGE_SITE
         self._keys, policy = Keys.new(), simulated_policy(policy, study)
         keys = {name: Keys.new() for name in cohorts}
         roster = [own.member(name) for name, own in keys.items()]
@@ -102,17 +130,15 @@ class Simulation:
                 hospital(name, keys[name], self._keys.identity, self.proposal, cohort, policy, spent)
                 for name, cohort in cohorts.items()
             ],
-            mean_patients=sum(map(len, cohorts.values())) / len(cohorts),
+            mean_patients,
         )
 
     def open(
         self, progress: Progress | None = None, grid: Grid | None = None, participants: Iterable[str] | None = None
-    ) -> MaskedConsortium:
+    ) -> SimulatedConsortium:
         """A consortium to ask for as long as you like. It counts its `rounds`, `bytes_sent` and `bytes_received`."""
         link = Link(grid or self.grid, self._keys, self.proposal.members)
-        consortium = MaskedConsortium(link, self.proposal, give_up_after(0), progress, participants=participants)
-        consortium.simulated = True
-        return consortium
+        return SimulatedConsortium(link, self.proposal, give_up_after(0), progress, participants=participants)
 
     def run(
         self,
@@ -126,7 +152,7 @@ class Simulation:
         @app.main()
         def main(grid: Grid, _: Context) -> None:
             consortium = self.open(progress, grid)
-            consortium.observer = observer
+            consortium.observer, consortium.shares_work = observer, self._shares_work and not observer
             outcomes.append(work(consortium))
 
         app(self.grid, context())

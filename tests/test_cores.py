@@ -1,0 +1,51 @@
+import os
+import sys
+
+import numpy as np
+import pytest
+
+from fedscore.cores import in_shares, side_by_side, using_cores
+from fedscore.data.sites import read_sites
+from fedscore.errors import InputError
+from fedscore.study.study import Study
+from fedscore.terms import parse
+from fedscore_simulations.comparators import with_comparators
+from fedscore_simulations.sepsis import HOSPITALS, STUDY
+from fedscore_simulations.simulate import simulate
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+
+
+def places(share):
+    return [(item, os.getpid()) for item in share]
+
+
+@pytest.mark.parametrize(("cores", "items"), [(1, 4), (2, 5), (3, 3), (4, 2), (2, 0)])
+def test_results_keep_their_order_and_come_from_as_many_processes(cores, items):
+    with using_cores(cores):
+        found = in_shares(places, range(items))
+    assert [item for item, _ in found] == list(range(items))
+    assert len({process for _, process in found}) == min(cores, items)
+
+
+def test_nothing_forks_unasked_or_within_a_share():
+    assert {process for _, process in in_shares(places, range(3))} == {os.getpid()}
+    with using_cores(2):
+        nested = side_by_side([lambda: in_shares(places, range(3))] * 2)
+    assert [len({process for _, process in each}) for each in nested] == [1, 1]
+
+
+def test_an_error_in_another_process_is_raised_here():
+    with using_cores(2), pytest.raises(InputError):
+        side_by_side([lambda: parse("age"), lambda: parse("age +")])
+
+
+def test_a_study_is_the_same_on_any_number_of_cores():
+    study = Study.model_validate(STUDY.model_dump(exclude_unset=True) | {"search": {"forms": ["card"], "max_terms": 3}})
+    tables = {name: site.draw(np.random.default_rng(0))[:250] for name, site in list(HOSPITALS.items())[:3]}
+    cohorts, results = read_sites(study, tables), []
+    for cores in 1, 3:
+        with using_cores(cores):
+            results.append(with_comparators(simulate(study, cohorts), cohorts))
+    assert results[0].validation.leaving_sites_out
+    assert results[0] == results[1]
