@@ -13,7 +13,7 @@ from fedscore.search.penalties import (
 from fedscore.study.bins import Binning
 from fedscore.study.search import Search
 from fedscore.study.time_units import spelt_unit
-from fedscore.terms import Term
+from fedscore.terms import Term, apply
 from fedscore.terms.intervals import Intervals
 
 YES_NO, COUNT, MIXED, SWITCHED = "yes/no", "count", "mixed", "switched"
@@ -33,7 +33,7 @@ MOST_VARIABLES = 3
 
 
 class Constraints:
-    """Judges terms on one binning. No variable occurs twice in a term, so its bounds and trends are exact."""
+    """Judges terms on one binning. No variable occurs twice but in a count, so other bounds and trends are exact."""
 
     def __init__(self, binning: Binning, search: Search) -> None:
         self._search = search
@@ -47,6 +47,10 @@ class Constraints:
     def admits(self, term: Term) -> bool:
         """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
         return self.kind(term) is not None and self.intervals.bounds(term).finite and self.sign(term) is not None
+
+    def can_be_counted(self, term: Term) -> bool:
+        """Whether the term is a test that may share its weight with others."""
+        return self.kind(term) == YES_NO and self.kind(apply("+", term, term)) == COUNT
 
     def _selection_penalty(self, term: Term) -> float:
         """The log likelihood that a term of this shape gains by chance, from being the best of the many tried."""
@@ -90,7 +94,8 @@ class Constraints:
             fits = term.op == "/" and first.value == 1 and last.op not in ("/", *CURVES)
             kind = MIXED if fits and self.kind(last) not in (None, SWITCHED, *COUNTABLE) else None
         else:
-            kind = None if first.variables & last.variables else self._pair(term.op, first, last)
+            kind = self._pair(term.op, first, last)
+            kind = kind if kind == COUNT or first.variables.isdisjoint(last.variables) else None
         if kind == COUNT:
             return kind if term.size <= LARGEST_COUNT else None
         return kind if term.size <= LARGEST_TERM and len(term.variables) <= MOST_VARIABLES else None

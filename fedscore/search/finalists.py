@@ -1,5 +1,6 @@
 """Refitting the best supports exactly, since the quadratic approximation cannot rank close ones."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -12,6 +13,7 @@ from fedscore.fitting.weights import fit_weights
 from fedscore.search.budgets import Budget, finalist_count
 from fedscore.search.candidates import Candidates
 from fedscore.search.quadratic import Quadratic
+from fedscore.search.selection import Selection
 from fedscore.search.stepwise import stepwise_search
 from fedscore.terms import Term
 
@@ -31,7 +33,7 @@ class Finalist:
 
     quadratic: Quadratic
     selection_penalty: float
-    """The sum of its terms' selection penalties."""
+    """What it is taken to gain by chance."""
     signs: tuple[int, ...]
     """Those that the search gave the weights, which keep the declared directions."""
 
@@ -42,12 +44,19 @@ class Finalist:
 
 
 def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, list[Finalist]]]:
-    """Search, and then refit a few supports for each budget: more for the last, which has the study's own limits."""
+    """Search stepwise, and then refit the best supports."""
     budgets = source.budgets(cost_weight)
-    selections = yield from stepwise_search(source, budgets)
+    return (yield from refitted(source, budgets, (yield from stepwise_search(source, budgets))))
+
+
+def refitted(
+    source: Candidates, budgets: Sequence[Budget], selections: Sequence[Selection]
+) -> Procedure[dict[Budget, list[Finalist]]]:
+    """Refit a few supports for each budget: more for the last, which has the study's own limits."""
     last = selections[-1]
     count = finalist_count(source.context.study.search)
     models: dict[tuple[Term, ...], Model] = {}
+    penalties: dict[tuple[Term, ...], float] = {}
     entered: dict[Budget, dict[tuple[Term, ...], None]] = {budget: {} for budget in budgets}
     requests = [
         *((last, budget, count) for budget in budgets),
@@ -61,8 +70,10 @@ def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, 
             entered[budget][terms] = None
             if terms not in models:
                 models[terms] = source.as_fitted(selection.quadratic.model_with(support))
+                penalties[terms] = selection.selection_penalty(support)
 
-    dispersion, ridge = last.quadratic.dispersion, last.quadratic.ridge
+    dispersion = last.quadratic.dispersion
+    ridge = source.ridge * dispersion
     fit = partial(fit_weights, source.context, source.subset, ridge=ridge, rounds=source.finalist_rounds)
     solutions = dict(
         zip(models, (yield from fit(list(models.values()), spare_rounds=_FINALIST_SPARE_ROUNDS)), strict=True)
@@ -74,7 +85,7 @@ def finalists(source: Candidates, cost_weight: float) -> Procedure[dict[Budget, 
     fitted = {
         terms: Finalist(
             Quadratic.at_optimum(models[terms].terms, solution, dispersion, ridge),
-            selection_penalty=dispersion * sum(map(source.selection_penalty, terms)),
+            selection_penalty=penalties[terms],
             signs=tuple(np.where(models[terms].weights < 0, -1, 1).tolist()),
         )
         for terms, solution in solutions.items()

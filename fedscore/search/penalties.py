@@ -19,6 +19,15 @@ CURVE_PENALTY = 0.7
 CONSTANT_PENALTY = 0.7
 """For a constant within a term. Neighbouring constants fit much alike, so they count as few alternatives."""
 
+LEAST_NODE_PENALTY, NODE_SHARE, MOST_NODE_PENALTY = 0.015, 2.5e-4, TERM_PENALTY / 4
+"""For each node of a formula that is to match the reference model: the least, and a share of the reference's gain.
+
+It only keeps out what changes next to nothing, and a plain term never pays more than it would without a reference.
+"""
+
+JOINT_PENALTY = INTERACTION_PENALTY / 2
+"""For each further predictor in a product there. The reference shrinks it, but not for having been picked."""
+
 CUT_PENALTY = 0.75
 """For a card's cut, times the logarithm of the number of cuts that are as round. Under 1, since cuts are correlated."""
 

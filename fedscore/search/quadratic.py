@@ -1,10 +1,11 @@
 """The quadratic approximation of the loss, from one round's gradient and Hessian."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from fedscore.arrays import Flags, Floats, Integers
 from fedscore.fitting.model import Model
@@ -73,6 +74,14 @@ class Quadratic:
         """`profile` for some of the terms."""
         hessian, target = self.profile
         return hessian[support[:, None], support], target[support]
+
+    def on_combinations(self, terms: tuple[Term, ...], loadings: Floats, constants: Floats) -> Self:
+        """The same loss in other terms, which include those in use. Each is `loadings` of these, plus a constant."""
+        count = len(self.model.nuisance)
+        change = block_diag(np.eye(count), loadings)
+        change[: min(count, 1), count:] = constants
+        gradient, hessian = self.gradient @ change, change.T @ self.hessian @ change
+        return replace(self, model=self.model.on(terms), gradient=gradient, hessian=hessian)
 
     def gain(self, support: Integers) -> float:
         """How far the best weights on some of the terms lower the loss."""

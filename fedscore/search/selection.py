@@ -49,6 +49,17 @@ class Selection:
     archive: Archive
     empty_size: int
     """The size of a score with no terms."""
+    penalties: Floats
+    """Each term's selection penalty."""
+    fees: Mapping[str, float]
+    """What was taken off the gain for asking for each variable."""
+    unshrunk: Quadratic | None = None
+    """The real loss, if `quadratic` is the one that a reference model expects."""
+
+    def selection_penalty(self, support: Integers) -> float:
+        """What a support is taken to gain by chance."""
+        chance = self.unshrunk.gain(support) - self.quadratic.gain(support) if self.unshrunk else 0
+        return chance + float(self.penalties[support].sum())
 
     def supports(self, budget: Budget, count: int) -> list[Integers]:
         """The best supports within a budget, as places in the working set. There is always one."""
@@ -83,15 +94,9 @@ def select(source: TermRules, quadratic: Quadratic, largest: Budget, fees: Mappi
     `fees` are taken off the gain of a support that asks for those variables.
     """
     terms, search = quadratic.model.terms, source.search
-    names = sorted({name for term in terms for name in term.variables})
-    uses = np.array([[name in term.variables for name in names] for term in terms], bool).reshape(
-        len(terms), len(names)
-    )
+    names, uses, clashes = uses_and_clashes(search, terms)
     steps = [source.is_step(term) for term in terms]
-    clashes = quadratic.copies | np.eye(len(terms), dtype=bool) | source.clashes(terms)
-    for group in search.at_most_one_of:
-        within = uses[:, np.isin(names, group)]
-        clashes |= np.outer(within.any(axis=1), within.any(axis=1)) & ~(within @ within.T)
+    clashes |= quadratic.copies | np.eye(len(terms), dtype=bool) | source.clashes(terms)
     choices = Choices(
         *quadratic.profile,
         size=np.array([*map(source.size, terms)], int),
@@ -105,4 +110,15 @@ def select(source: TermRules, quadratic: Quadratic, largest: Budget, fees: Mappi
     )
     most = min(largest.variables or _COUNTED_VARIABLES, max(len(names), _COUNTED_VARIABLES))
     archive = beam(choices, largest.size - source.empty_size, most, largest.variables is not None, _BEAM_WIDTH)
-    return Selection(quadratic, archive, source.empty_size)
+    return Selection(quadratic, archive, source.empty_size, choices.selection_penalty, fees)
+
+
+def uses_and_clashes(search: Search, terms: tuple[Term, ...]) -> tuple[list[str], Flags, Flags]:
+    """The terms' variables, which of them each term asks for, and the pairs of terms that `at_most_one_of` parts."""
+    names = sorted({name for term in terms for name in term.variables})
+    uses = np.array([[name in term.variables for name in names] for term in terms], bool)
+    uses, clashes = uses.reshape(len(terms), len(names)), np.zeros((len(terms), len(terms)), bool)
+    for group in search.at_most_one_of:
+        within = uses[:, np.isin(names, group)]
+        clashes |= np.outer(within.any(axis=1), within.any(axis=1)) & ~(within @ within.T)
+    return names, uses, clashes

@@ -70,7 +70,7 @@ def stepwise_search(source: Candidates, budgets: Sequence[Budget]) -> Procedure[
         if step == 1:
             search.set_fees(selection)
         search.renew_working_set(selection, newcomers)
-    (quadratic,) = yield from _expand(source, [search.model], search.working)
+    (quadratic,) = yield from expand(source, [search.model], search.working)
     yield from search.select_supports(quadratic)
     return search.selections
 
@@ -101,7 +101,7 @@ class _Stepwise:
     def expand_and_screen(self, step: int) -> Procedure[tuple[Quadratic, dict[Term, float]]]:
         """One round: the quadratic model on the working set, and the best new terms with their weights."""
         active_terms = tuple(dict.fromkeys(term for leader in self.leaders for term in leader.terms))
-        expanding = _expand(self.source, [self.model], self.working)
+        expanding = expand(self.source, [self.model], self.working)
         screening = self.source.screen(step, self.model, active_terms, self.working, self.leaders[0].price)
         (quadratic,), screened = yield from both(expanding, screening)
         return quadratic, best_candidates(self.source, screened, quadratic, active_terms, self.leaders, self.fees)
@@ -136,10 +136,10 @@ class _Stepwise:
     def renew_working_set(self, selection: Selection, newcomers: dict[Term, float]) -> None:
         """Keep the terms that the best supports use, and add the newcomers."""
         room = (3 * self.source.newcomers + self.largest.size) // 2
-        self.working = list(dict.fromkeys([*_in_use(selection, self.budgets)[:room], *newcomers]))
+        self.working = list(dict.fromkeys([*in_use(selection, self.budgets)[:room], *newcomers]))
 
 
-def _expand(source: Candidates, models: Sequence[Model], working: Sequence[Term]) -> Procedure[list[Quadratic]]:
+def expand(source: Candidates, models: Sequence[Model], working: Sequence[Term]) -> Procedure[list[Quadratic]]:
     """The real loss at each model, and its quadratic model in the weights of the working set."""
     context = source.context
     place = {name: index for index, name in enumerate(context.binning.predictors)}
@@ -176,14 +176,14 @@ def _line_search(source: Candidates, before: Quadratic, end: Model) -> Procedure
     first, last = (np.array(model.on(terms).parameters) for model in (before.model, end))
     step = (last - first) / max(1, np.abs(last - first).max() / _LONGEST_RETRY)
     models = [Model(terms=terms, parameters=tuple((first + share * step).tolist())) for share in _RETRIES]
-    return min((yield from _expand(source, models, terms)), key=lambda quadratic: quadratic.objective)
+    return min((yield from expand(source, models, terms)), key=lambda quadratic: quadratic.objective)
 
 
 def _cut(term: Term) -> float:
     return term.args[-1].value if term.args else 0.0
 
 
-def _in_use(selection: Selection, budgets: Sequence[Budget]) -> list[Term]:
+def in_use(selection: Selection, budgets: Sequence[Budget]) -> list[Term]:
     """The terms of each budget's best support, the largest first, and then those of the runners-up."""
     return list(
         dict.fromkeys(term for rank in (0, 1) for each in budgets[::-1] for term in _nth(selection, each, rank))

@@ -1,7 +1,8 @@
 """Interval arithmetic: a term's bounds and monotonicity over the whole range of its variables."""
 
 import math
-from collections.abc import Mapping
+import operator
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -38,6 +39,16 @@ class Trend(NamedTuple):
 _UNBOUNDED = Interval(-math.inf, math.inf)
 _RISING, _FALLING = Interval(1, 1), Interval(-1, -1)
 
+_ARITHMETIC: dict[str, Callable[[float, float], float]] = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "/": operator.truediv,
+    "min": min,
+    "max": max,
+}
+"""Operators whose extremes are at the ends of their operands. On so few numbers, Python is far quicker than numpy."""
+
 
 class Intervals:
     """Bounds and trends for terms over given variables. Both are exact where no variable occurs twice."""
@@ -56,11 +67,14 @@ class Intervals:
         args = [self.bounds(arg) for arg in term.args]
         if not all(arg.finite for arg in args) or (term.op == "/" and args[1].low <= 0 <= args[1].high):
             return _UNBOUNDED
-        # Every operator is monotone in each operand on either side of zero, so its extremes are among these corners.
-        corners = [(low, high, min(max(0.0, low), high)) for low, high in args]
-        with np.errstate(all="ignore"):
-            compute = OPERATORS[term.op].compute
-            values = (compute(*corners) if len(args) == 1 else compute.outer(*corners).ravel()).tolist()
+        if plain := _ARITHMETIC.get(term.op):
+            values = [plain(first, last) for first in args[0] for last in args[1]]
+        else:
+            # Each is monotone in each operand on either side of zero, so its extremes are among these corners.
+            corners = [(low, high, min(max(0.0, low), high)) for low, high in args]
+            with np.errstate(all="ignore"):
+                compute = OPERATORS[term.op].compute
+                values = (compute(*corners) if len(args) == 1 else compute.outer(*corners).ravel()).tolist()
         if term.op == "^" and args[0].low < 0 and args[1].low != args[1].high:
             return _UNBOUNDED
         return Interval(min(values), max(values)) if math.isfinite(sum(values)) else _UNBOUNDED

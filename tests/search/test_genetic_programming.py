@@ -68,7 +68,7 @@ def test_one_term_has_one_canonical_form(context, one, other):
 
 def test_offspring_are_finite_on_the_binning_and_bounded_whatever_the_patient(context):
     random, terms = Random(0), list(vocabulary_of(context).plain)
-    for _ in range(4):
+    for _ in range(5):
         terms += variation_of(context).offspring(terms, terms, 150, set(terms), random)
     assert len(set(terms)) > 500
     assert all(within_binning(term, context.binning) for term in terms)

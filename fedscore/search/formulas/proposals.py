@@ -24,7 +24,7 @@ from fedscore.search.screening import AtModel
 from fedscore.study.bins import SMALL_CELL
 from fedscore.terms import Term
 
-BRED = 1600
+BRED = 800
 """Terms that the consortium breeds in a cycle, shared among the sites by their size."""
 
 _FEWEST_BRED = 60

@@ -119,7 +119,8 @@ class Variation:
         if term.variables & other.variables:
             return term
         if kinds[0] in COUNTABLE and kinds[1] in COUNTABLE:
-            ops = ["+", "+", "+", "-", "-", *(["and", "or"] if kinds == (YES_NO, YES_NO) else [])]
+            # Counts are not bred: `sharing` finds them from the tests' own sums.
+            ops = ["and", "or"]
         elif kinds[0] in COUNTABLE or kinds[1] in COUNTABLE:
             ops = ["*"]
         else:
