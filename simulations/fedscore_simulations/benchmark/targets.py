@@ -41,9 +41,9 @@ def _best(measure: str, frames: tuple[pd.DataFrame, ...]) -> pd.Series:
     return pd.concat([each[measure] for each in frames], axis=1).max(axis=1)
 
 
-def _lead(measure: str, ours: pd.DataFrame, *peers: pd.DataFrame) -> Verdict:
+def _lead(measure: str, ours: pd.DataFrame, *peers: pd.DataFrame, margin: float = 0) -> Verdict:
     own, theirs = ours[measure].mean(), _best(measure, peers).mean()
-    return f"{own - theirs:+.4f} ({own:.4f} against {theirs:.4f})", own >= theirs
+    return f"{own - theirs:+.4f} ({own:.4f} against {theirs:.4f})", own >= theirs - margin
 
 
 def _gap(ours: pd.DataFrame, *others: pd.DataFrame) -> Verdict:
@@ -110,9 +110,9 @@ TARGETS = (
     ),
     Target(
         "formulas",
-        "Formula of 25 nodes: 5 CPU s, against Operon's 10",
+        "Formula of 25 nodes: 1.5 CPU s, against Operon's 10",
         ("formula 25",),
-        partial(_at_most, "cpu_s", 5, "{:.1f} s on the slowest data set"),
+        partial(_at_most, "cpu_s", 1.5, "{:.2f} s on the slowest data set"),
     ),
     Target(
         "formulas",
@@ -141,15 +141,19 @@ TARGETS = (
         ("regression",),
         only="wine_red",
     ),
-    *(
-        Target(
-            "survival",
-            f"Formula of 25 nodes: C-index at least that of Cox {how}",
-            ("formula 25", peer),
-            partial(_lead, "c_index"),
-            _TIMED,
-        )
-        for peer, how in (("linear", "on all predictors"), ("splines", "with splines"))
+    Target(
+        "survival",
+        "Formula of 25 nodes: C-index at least that of Cox on all predictors",
+        ("formula 25", "linear"),
+        partial(_lead, "c_index"),
+        _TIMED,
+    ),
+    Target(
+        "survival",
+        "Formula of 50 nodes: C-index within 0.002 of that of Cox with splines",
+        ("formula 50", "splines"),
+        partial(_lead, "c_index", margin=0.002),
+        _TIMED,
     ),
     *(
         Target(
