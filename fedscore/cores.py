@@ -5,8 +5,9 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
+from operator import call
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -48,6 +49,11 @@ def in_shares(work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequenc
 def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     """The results of independent jobs, which are done `in_shares`."""
     return in_shares(lambda share: [job() for job in share], jobs)
+
+
+def in_background(job: Callable[[], None]) -> AbstractContextManager[object]:
+    """A context in which a spare core, if there is one, does a job that nothing waits for. It ends with the context."""
+    return _forked(call, job) if _cores.get() > 1 else nullcontext()
 
 
 @contextmanager

@@ -3,13 +3,18 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_breast_cancer
 
+from fedscore import ScoreClassifier
 from fedscore.cores import in_shares, side_by_side, using_cores
 from fedscore.data.sites import read_sites
 from fedscore.errors import InputError
+from fedscore.search import beam
+from fedscore.search.cards import points
 from fedscore.study.study import Study
 from fedscore.terms import parse
 from fedscore_simulations.comparators import with_comparators
+from fedscore_simulations.precompiling import precompile
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
 from fedscore_simulations.simulate import simulate
 
@@ -49,3 +54,10 @@ def test_a_study_is_the_same_on_any_number_of_cores():
             results.append(with_comparators(simulate(study, cohorts), cohorts))
     assert results[0].validation.leaving_sites_out
     assert results[0] == results[1]
+
+
+def test_precompiling_runs_the_loops_with_the_types_that_a_search_gives_them():
+    ScoreClassifier(max_size=2).fit(*load_breast_cancer(return_X_y=True))
+    before = [len(loop.signatures) for loop in (beam._search, points._whole_points)]
+    precompile()
+    assert before == [len(loop.signatures) for loop in (beam._search, points._whole_points)]

@@ -1,5 +1,6 @@
 """`fedscore simulate` and `fedscore demo`."""
 
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -33,10 +34,11 @@ def simulate(
     """Run a whole federated study on this machine."""
     from fedscore.cores import using_cores
     from fedscore.storage import check_folder
-    from fedscore_simulations.development import develop
 
     check_folder(out)
     with progress() as show:
+        from fedscore_simulations.development import develop
+
         result = develop(
             study,
             tables,
@@ -52,8 +54,9 @@ def simulate(
             progress=show,
             note=note,
         )
-    with using_cores():
-        result.save(out)
+        show(0, "Writing the report")
+        with using_cores():
+            result.save(out)
     typer.echo(result)
     typer.echo(f"Saved in {out}; the report is {out / 'report.html'}", err=True)
 
@@ -65,9 +68,13 @@ def demo(
     seed: Seed = 0,
 ) -> None:
     """Develop a score on a built-in consortium."""
-    from fedscore.cores import using_cores
-    from fedscore_simulations.demos import run_demo
+    from fedscore.cores import in_background, using_cores
 
-    with progress() as show, using_cores():
+    with progress() as show, using_cores(), ExitStack() as stack:
+        from fedscore_simulations.precompiling import precompile
+
+        stack.enter_context(in_background(precompile))
+        from fedscore_simulations.demos import run_demo
+
         text = run_demo(name, out, seed, show, note)
     typer.echo(text)
