@@ -12,6 +12,7 @@ from fedscore.fitting.forms import FORMS
 from fedscore.fitting.weights import fit_weights
 from fedscore.imputation.models import has_gaps, imputed_score, on_imputed_terms, with_imputation
 from fedscore.imputation.moments import term_moments
+from fedscore.outcomes.follow_up import EVENT
 from fedscore.scores.score import Score
 from fedscore.search.constraints import constraints_of
 from fedscore.search.penalties import RIDGE
@@ -45,8 +46,11 @@ def refit_on_imputed(context: StudyContext, subset: Subset, drafts: Sequence[Fit
 
 
 def for_later_gaps(context: StudyContext, subset: Subset, scores: Sequence[Score]) -> Procedure[list[Score]]:
-    """The scores, with an imputation for the variables that met no gaps. A fold's have no use for one."""
-    wanted = context.study.search.imputes and subset == EVERYONE
+    """The scores, with an imputation for the variables that met no gaps.
+
+    A fold's have no use for one, and the competing part of a cause-specific score shares the event's.
+    """
+    wanted = context.study.search.imputes and subset in (EVERYONE, Subset(cause=EVENT))
     by_held: dict[bool, list[Score]] = {}
     for score in filter(_awaits, scores) if wanted else ():
         by_held.setdefault(_is_held(score), []).append(score)
