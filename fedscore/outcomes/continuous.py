@@ -141,7 +141,7 @@ class Continuous(Outcome):
         lines = {
             "errors": [np.abs(error), residual, fitted],
             "pooled": _squares(error, own),
-            "within_site": _squares(*centred),
+            "within_site": [*_squares(*centred), error],
         }
         if self.binning.scale:
             above = (1 + np.sign(residual.round(9))) / 2
@@ -189,10 +189,15 @@ def _squares(error: Floats, observed: Floats) -> list[Floats]:
 
 
 def _fit(means: Means, unit: float) -> dict[str, Estimate]:
-    """The RMSE and R², from the means of `_squares`."""
-    error, square, mean = means.values * [_SQUARE_UNIT, _SQUARE_UNIT, 1]
-    r2, variance = Estimate(), square - mean**2
+    """The RMSE and R², from the means of `_squares`.
+
+    Errors that were centred at each site are followed by the errors themselves, whose mean over all sites is put back.
+    So only the differences between sites are taken out, and a score that is too high everywhere still pays for it.
+    """
+    squared_error, square, mean, bias = means.values[0], means.values[1], means.values[2], means.values[3:]
+    error, of_error = _SQUARE_UNIT * squared_error + bias @ bias, np.array([_SQUARE_UNIT, 0, 0, *(2 * bias)])
+    variance, of_variance = _SQUARE_UNIT * square - mean**2, np.array([0, _SQUARE_UNIT, -2 * mean, *(0 * bias)])
+    r2 = Estimate()
     if variance > 1e-9:
-        ratio = error / variance
-        r2 = means.around(1 - ratio, np.array([-_SQUARE_UNIT, ratio * _SQUARE_UNIT, -2 * ratio * mean]) / variance)
-    return {"rmse": root(means.estimate(0, _SQUARE_UNIT), unit), "r2": r2}
+        r2 = means.around(1 - error / variance, (error / variance * of_variance - of_error) / variance)
+    return {"rmse": root(means.around(error, of_error), unit), "r2": r2}

@@ -83,7 +83,7 @@ def performance_section(subject: Subject) -> Section | None:
         about += " An error is the observed value less the predicted one." + on_scale(subject)
         about += (
             validation.within_sites
-            and f" {sentence_case(validation.within_sites)}, each site's average error is taken off too."
+            and f" {sentence_case(validation.within_sites)}, the differences between sites' average errors are taken off."
         )
     if subject.study.outcome.levels:
         about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."

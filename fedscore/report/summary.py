@@ -72,7 +72,7 @@ def _discrimination(subject: Subject, performance: Performance) -> str:
     else:
         text = f"its prediction of {subject.quantity} was typically out by {figure.text(interval=False)}"
         text += f" on the {subject.score.link.scale_name} scale" * name.startswith(TRANSFORMED)
-        text += " beyond each site's average error" * several
+        text += ", leaving aside the differences between sites' average errors" * several
     text += f" ({metric_title(name)} {figure.text(interval=False)}, 95% interval {figure.ends()})"
     if front is not None and front.comparator and front.comparator.cross_validation and subject.score.form != "linear":
         regression = front.comparator.cross_validation.headline[1].text(interval=False)
@@ -233,7 +233,7 @@ def _cautions(subject: Subject) -> Iterator[str]:
     if untested := {subject.label(name): levels for name, levels in subject.score.untested.items()}:
         yield f"too few patients showed whether it holds where {untested_in_words(untested)}"
     if lacking := list(validation.mostly_missing):
-        yield f"some sites mostly lack {_listed(subject, lacking)}"
+        yield f"{'some sites mostly' if validation.sites > 1 else 'most patients'} lack {_listed(subject, lacking)}"
     if unstable := [
         name for name in subject.score.variables if validation.chosen.get(name, 0) < validation.repeats / 2
     ]:

@@ -130,6 +130,18 @@ def test_a_measurement_equals_least_squares(draw, study, formula):
         assert (pooled[name].low, pooled[name].high) == pytest.approx(tuple(reference.conf_int().iloc[0]), abs=0.002)
 
 
+def test_an_error_that_all_sites_share_counts_within_sites(draw, study, formula):
+    frame, score = draw(1000, 5), formula(link={"kind": "identity"}, intercept=-3, scale=2)
+    alone = validate(score, study("continuous"), frame.assign(site="one")).validation.external
+    for name in "rmse", "r2":
+        assert dict(alone.within_site[name]) == pytest.approx(dict(alone.pooled[name]))
+    frame["stay"] += 4 * (frame.site == "0")
+    errors = frame.stay - score.predict(frame)
+    levelled = errors - errors.groupby(frame.site).transform("mean") + errors.mean()
+    found = validate(score, study("continuous"), frame).validation.external.within_site["rmse"]
+    assert found.value == pytest.approx(np.sqrt(np.mean(levelled**2)))
+
+
 def test_the_interval_of_a_weak_r2_equals_the_bootstraps(draw, study, formula):
     frame, score = draw(1000, 5), formula(link={"kind": "identity"}, intercept=5.5, scale=0.4)
     found = validate(score, study("continuous"), frame).validation.external.pooled["r2"]

@@ -56,6 +56,14 @@ def test_two_scores_figures_are_near_the_exact_ones_within_sites_and_pooled(draw
     assert (found.by_site, found.cohort, found.site_adjusted) == (None, (), True)
 
 
+def test_adjusting_for_site_leaves_in_an_error_that_all_sites_share(draw, study, formula):
+    frame, score = draw(3000, 1), formula(**IDENTITY | {"intercept": 1})
+    found = fedscore.validate(score, study("continuous"), frame, epsilon=30).validation.external
+    error = np.sqrt(np.mean((frame.stay - score.predict(frame)) ** 2))
+    assert error > 2 * (frame.stay - score.predict(frame)).std()
+    assert found.within_site["rmse"].value == pytest.approx(error, rel=0.1)
+
+
 def test_it_asks_only_bounded_queries_and_keeps_to_its_allowance(draw, study, formula, card):
     private = study(privacy={"epsilon": 4}, subgroups={"smoking": []})
     consortium, asked = SimulatedLocally(private, read_sites(private, draw(4000, 1)), 0), []

@@ -73,7 +73,7 @@ class SiteLevels(KeptQuery):
         # Each mean is shrunk toward the consortium's, as far as noise and chance can explain it.
         means = _REACH * np.array(sums) * patients / (patients**2 + (patients + noise) / _BETWEEN_SITES**2)
         higher = self.spread * means[0]
-        error = self.residuals[0] + self.residuals[1] * means[1] if self.residuals else 0.0
+        error = self.residuals[1] * means[1] if self.residuals else 0.0
         return {self.adjustment.model: error, self.adjustment.null: error + higher}
 
     def demands(self) -> Demands:
