@@ -178,5 +178,5 @@ class Result(ShownAsText):
         if validation.instability:
             paragraphs.append(validation.instability.text(of_risks=self.score.link.quantity != "prediction"))
         if validation.proportional_hazards:
-            paragraphs.append(validation.proportional_hazards.text())
+            paragraphs.append(validation.proportional_hazards.text(self.score))
         return "\n\n".join([*paragraphs, *validation.on_privacy])

@@ -55,7 +55,7 @@ def distribution_section(subject: Subject) -> Section | None:
             f"{about}.{fitted_here * (subject.front is not None)}",
             [_bars(subject), *([_incidence(subject)] if has_curves else [])],
             without_empty_columns([header, *rows], "<>>>>"),
-            *([validation.proportional_hazards.text()] if validation.proportional_hazards else []),
+            *([validation.proportional_hazards.text(subject.score)] if validation.proportional_hazards else []),
         ],
     )
 

@@ -110,7 +110,7 @@ def _on_missing_values(subject: Subject) -> str:
     if subject.score.has_points:
         return (
             f"Each variable has a row for “not measured”. Its worth was fitted to the outcomes, {marking}. Where "
-            "hardly any patient lacked the variable, it is that of the median or the commonest level."
+            "hardly any patient lacked the variable, it is what imputation expects too."
         )
     folds = ", anew in each fold" * bool(subject.validation.repeats)
     return (

@@ -6,7 +6,7 @@ from fedscore.report.drawing import BLUE, GREY, as_percent, as_svg, legend_below
 from fedscore.report.subject import Figure, Section, Subject
 from fedscore.scores.performance import Estimate
 from fedscore.scores.printing.document import Block, Table
-from fedscore.scores.printing.layout import items
+from fedscore.scores.printing.layout import row_names
 from fedscore.validation.findings import Instability
 
 
@@ -16,11 +16,7 @@ def uncertainty_section(subject: Subject) -> Section | None:
     if validation.instability:
         parts += _instability(subject, validation.instability)
     if validation.weights and score.form != "linear":
-        names = {
-            row.term: f"{item.title}: {label}"
-            for item in (items(score) if score.has_points else ())
-            for label, row in item.rows
-        }
+        names = row_names(score)
         rows = [
             (
                 names.get(each.term, str(each.term)),

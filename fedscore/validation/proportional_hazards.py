@@ -12,6 +12,7 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import EVERYONE
 from fedscore.records import Record
+from fedscore.scores.printing.layout import row_names
 from fedscore.scores.score import Score
 from fedscore.terms import Term
 
@@ -73,8 +74,8 @@ class ProportionalHazards(Record):
     score: Trend
     terms: dict[str, Trend]
 
-    def text(self) -> str:
-        """The result in a sentence or two."""
+    def text(self, score: Score) -> str:
+        """The result for the score that was tested, in a sentence or two."""
         if self.score.p is None:
             return "There are too few events to test whether hazards are proportional."
         if self.score.p < _SIGNIFICANCE:
@@ -82,8 +83,9 @@ class ProportionalHazards(Record):
             verdict = f"The score's effect {change} with time ({_shown(self.score.p)}): hazards are not proportional."
         else:
             verdict = f"The score's effect is not shown to change with time ({_shown(self.score.p)})."
+        names = row_names(score)
         changing = [
-            f"{term} ({'fades' if trend.fading else 'grows'})"
+            f"{names.get(term, term)} ({'fades' if trend.fading else 'grows'})"
             for term, trend in self.terms.items()
             if trend.p is not None and trend.p < _SIGNIFICANCE / len(self.terms)
         ]

@@ -1,13 +1,14 @@
 """Imputation in the study file, the report, the estimators, edits, a hospital's own score and monitoring."""
 
 import html
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-from fedscore import ScoreClassifier, ScoreOrdinal, ScoreRegressor, load_study
+from fedscore import ScoreClassifier, ScoreOrdinal, ScoreRegressor, ScoreSurvival, load_study
 from fedscore.cli import build
 from fedscore.data.sites import read_sites
 from fedscore.development.editing.refitting import Draft, refit
@@ -16,6 +17,7 @@ from fedscore.federation.context import study_context
 from fedscore.federation.local import LocalConsortium
 from fedscore.monitoring.shadow.tracked_terms import TrackedTerms
 from fedscore.recalibration.own_score import own_score
+from fedscore.scores.predicting.table import tabulate
 from fedscore.study.search import Search
 from fedscore.study.study import Study, save_study
 from fedscore.terms import parse
@@ -67,6 +69,26 @@ def test_an_empty_row_gets_no_risk(draw, developed):
     assert score.explain({"sign": 1}).prediction == pytest.approx(tabulated["risk"][1])
     exec(score.export("python"), module := {})
     np.testing.assert_allclose([module["predict"](row) for row in patients.to_dict("records")], tabulated["risk"])
+
+
+def test_a_printed_score_promises_no_risk_for_an_empty_row(draw, developed):
+    table = draw(count=1500)
+    assert "no result if nothing was measured" in str(developed(table, form="card", max_terms=4).score)
+    for form, row in ("card", "not measured +no result"), ("linear", "lab +no result"):
+        score = developed(table.drop(columns=NAMES[1:]), form=form).score
+        assert re.search(row, str(score))
+        (note,) = tabulate(score, table[["lab"]]).notes
+        assert "no prediction" in note
+
+
+@pytest.mark.parametrize("form", ["card", "linear"])
+def test_cause_specific_hazards_impute_for_the_patients_to_come(draw, form):
+    table = draw("competing", gaps="none", count=3000, skewed=True)
+    X, y = table[NAMES], table[["time", "y"]].rename(columns={"y": "event"})
+    score = ScoreSurvival(form, horizon=1, competing=[2], hazards="cause-specific", select="best").fit(X, y).model_
+    assert score.predict(X.assign(lab=np.nan)).mean() == pytest.approx(score.predict(X).mean(), rel=0.1)
+    (note,) = (each for each in tabulate(score, X.assign(lab=np.nan)).notes if "missing" in each)
+    assert note.endswith('gets the points for "not measured".' if form == "card" else "is imputed.")
 
 
 @pytest.mark.parametrize("form", ["card", "linear"])

@@ -10,6 +10,7 @@ from fedscore.estimators.survival import ScoreSurvival
 from fedscore.federation.subsets import EVERYONE
 from fedscore.outcomes.follow_up import FollowUp
 from fedscore.outcomes.outcome import Predicted
+from fedscore.scores.score import Score
 from fedscore.search.regression import regress
 from fedscore.validation.proportional_hazards import proportional_hazards
 
@@ -147,7 +148,7 @@ def test_proportional_hazards_against_R(agreed, lung):
     chi_squares = [each.chi_square for each in tested.terms.values()]
     np.testing.assert_allclose(chi_squares, [2.1552305308, 2.3671927055, 0.8431857719], rtol=1e-6)
     assert (tested.score.chi_square, tested.score.p) == pytest.approx((3.401253007, 0.06514691427))
-    assert "not shown to change" in tested.text()
+    assert "not shown to change" in tested.text(score)
 
 
 @pytest.mark.parametrize("kind", ["survival", "competing"])
@@ -158,9 +159,13 @@ def test_an_effect_that_fades_is_named(agreed, kind):
     status = np.where(random.random(2000) < 0.1, 2.0 * (kind == "competing"), 1)
     consortium, context = agreed(kind, Cohort({"a": a, "b": b}, status, np.where(early < 2, early, 2 + late)))
     score = consortium.run(regress(context, EVERYONE), "", context.binning).fitted.score
-    text = consortium.run(proportional_hazards(context, score), "", context.binning).text()
+    text = consortium.run(proportional_hazards(context, score), "", context.binning).text(score)
     assert text.startswith("The score's effect fades")
     assert text.endswith("Terms whose effect changes: a (fades).")
+    labelled = {"terms": [{"term": "a >= 0", "weight": 1}], "predictors": {"a": {"label": "Albumin"}}}
+    card = Score(outcome="y", form="card", link=score.link, **labelled)
+    text = consortium.run(proportional_hazards(context, card), "", context.binning).text(card)
+    assert text.endswith("Albumin: 0 or more (fades).")
 
 
 def test_an_outcome_without_time_costs_no_round_of_testing(agreed, drawn):

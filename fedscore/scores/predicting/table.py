@@ -11,6 +11,7 @@ from fedscore.data.columns import identifiers, read_columns
 from fedscore.data.readers.tables import Source, Table, read_table
 from fedscore.errors import InputError
 from fedscore.scores.predicting.scale import Scale
+from fedscore.scores.printing.layout import NOT_MEASURED
 from fedscore.scores.printing.text import counted
 from fedscore.scores.score import NOTHING_KNOWN, Score
 from fedscore.scores.structure.rare_levels import unscored_patients
@@ -87,13 +88,17 @@ def count_missing(columns: Columns, rows: int) -> Integers:
 
 def _imputation_notes(score: Score, table: Table, columns: Columns) -> list[str]:
     notes, imputed = [], score.used_imputation.variables if score.used_imputation else set()
+    scored = (count_missing(columns, len(table)) < len(columns)) | (not score.needs_a_value)
     for name, values in columns.items():
         declared, missing = score.predictors[name], np.isnan(values)
         if name not in score.scored_when_missing and missing.any():
             if declared.typical is None:
                 _refuse(table, missing, f"{name!r} is missing, and the score gives it no typical value")
             treated = "is imputed" if name in imputed else "counts as its typical value"
-            notes.append(f"{name!r} is missing in {counted(int(missing.sum()), 'row')}, and {treated}.")
+            if score.has_points and score.imputation:
+                treated = f'gets the points for "{NOT_MEASURED}"'
+            if count := int((missing & scored).sum()):
+                notes.append(f"{name!r} is missing in {counted(count, 'row')}, and {treated}.")
         if declared.fitted and (beyond := int(((values < declared.fitted[0]) | (values > declared.fitted[1])).sum())):
             ends = " to ".join(map(digits, declared.fitted))
             notes.append(f"{name!r} is beyond {ends} in {counted(beyond, 'row')}, and counts as the nearer end.")

@@ -8,12 +8,15 @@ import numpy as np
 from fedscore.scores.links import CauseHazards, Identity
 from fedscore.scores.printing.causes import PERIODS_LEGEND, period_rows, risk_tables
 from fedscore.scores.printing.layout import (
+    NO_RESULT,
+    NOT_MEASURED,
     heading,
     if_missing,
     imputed_text,
     label_of,
     points_text,
     printed_items,
+    rests_on_one,
     summands,
 )
 from fedscore.scores.printing.text import aligned, counted, visible
@@ -120,6 +123,9 @@ def _card(card: Score) -> list[Block]:
     if card.link.needs_competing:
         second = (digits(row.weight) for item in printed_items(card.competing_sum) for _, row in item.rows)
         rows = [(*row, cell) for row, cell in zip(rows, ["competing", *second], strict=True)]
+    may_lack_all = card.needs_a_value and sum(row[1] == NOT_MEASURED for row in rows) >= len(card.variables)
+    if rests_on_one(card):
+        rows = [(*row[:2], *[NO_RESULT] * len(row[2:])) if row[1] == NOT_MEASURED else row for row in rows]
     held = [
         f"{label_of(name, card.predictors)} {' to '.join(map(digits, ends))}"
         for name in card.variables
@@ -129,6 +135,7 @@ def _card(card: Score) -> list[Block]:
         Table(rows, "<<>>"[: len(rows[0])], "items"),
         "Add the points of every row that is true."
         + " Add its points for competing events too, as a second total." * card.link.needs_competing
+        + " There is no result if nothing was measured." * (may_lack_all and not rests_on_one(card))
         + _gaps_in_joint_rows(card)
         + (f" A value beyond its range counts as the nearer end: {'; '.join(held)}." if held else ""),
         *_definitions(card),

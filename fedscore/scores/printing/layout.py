@@ -15,7 +15,7 @@ from fedscore.study.predictor import Predictor
 from fedscore.terms import Term, missing
 from fedscore.terms.grammar import PRODUCT, TEST, digits, significant
 
-NOT_MEASURED = "not measured"
+NOT_MEASURED, NO_RESULT = "not measured", "no result"
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,17 @@ def printed_items(card: Score) -> list[Item]:
     return found
 
 
+def row_names(score: Score) -> dict[str, str]:
+    """What a card's rows are called, by their terms. The terms of any other score have no names."""
+    found = items(score) if score.has_points else []
+    return {row.term: f"{item.title}: {label}" for item in found for label, row in item.rows}
+
+
+def rests_on_one(score: Score) -> bool:
+    """Whether the score has one variable, without which it gives no result."""
+    return len(score.variables) == 1 and score.needs_a_value
+
+
 def in_words(test: Term, predictors: Mapping[str, Predictor]) -> str:
     """A yes/no term for a reader who does not know that "and" comes before "or"."""
     if test.op == "not":
@@ -93,6 +104,8 @@ def imputed_text(declared: Variable) -> str | None:
 
 def if_missing(score: Score, name: str) -> str:
     """What a formula or a regression does where a predictor is missing."""
+    if rests_on_one(score):
+        return NO_RESULT
     imputation = score.used_imputation
     if not imputation or name not in imputation.variables:
         return imputed_text(score.predictors[name]) or ""

@@ -76,7 +76,7 @@ class Validated(ShownAsText):
         paragraphs += comparison_text(validation, name)
         paragraphs += filter(None, [validation.projection])
         if validation.proportional_hazards:
-            paragraphs.append(validation.proportional_hazards.text())
+            paragraphs.append(validation.proportional_hazards.text(self.scores[0]))
         return "\n\n".join([*paragraphs, *validation.on_privacy])
 
 
