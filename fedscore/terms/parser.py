@@ -36,6 +36,8 @@ _FUNCTIONS = [op for op, operator in OPERATORS.items() if operator.binding == AT
 _INFIX = {op: each.binding for op, each in OPERATORS.items() if each.binding < ATOM and each.compute.nin == 2}
 _INFIX |= {"in": TEST, "!=": TEST}
 _OPERATOR_SYNONYMS = {"≥": ">=", "≤": "<=", "≠": "!=", "=": "==", "−": "-", "×": "*", "**": "^"}
+_SPOKEN = {"and": "and", "&": "and", "or": "or", "|": "or", "is": "=="}
+"""In any case of letters. They count only where an operator is due, so a predictor may still be called `OR`."""
 _TOKEN = re.compile(
     r"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
       | (?P<word>[^\W\d][\w\u0300-\u036f]*) | `(?P<name>(?:[^`]|``)*)` | (?P<text>"(?:[^"\\]|\\.)*"|'[^']*')
@@ -67,7 +69,7 @@ def parse(text: str) -> Term:
         )
     reader = _Reader(text)
     term = reader.expression(OR, 0)
-    reader.expect("end", "an operator")
+    reader.expect("end", "a sign such as +, * or >=, or the word 'and',")
     return term
 
 
@@ -101,6 +103,14 @@ class _Reader:
     def skip(self, kind: str) -> bool:
         return self.left[-1].kind == kind and bool(self.left.pop())
 
+    def binding(self) -> int:
+        """How tightly the operator that comes next binds; -1 if none does."""
+        token = self.left[-1]
+        if token.kind in ("word", "&", "|") and (kind := _SPOKEN.get(token.text.lower())):
+            self.left.pop()
+            self.left.append(token._replace(kind="!=" if kind == "==" and self.skip("not") else kind))
+        return _INFIX.get(self.left[-1].kind, -1)
+
     def expect(self, kinds: str, wanted: str) -> _Token:
         token = self.left[-1]
         if token.kind not in kinds.split():
@@ -114,7 +124,7 @@ class _Reader:
             limit = f"nest {DEEPEST} deep" if depth > DEEPEST else f"have {MOST_OPERATORS} parts"
             raise TermError(f"a term may {limit} at most; this one passes that", self.left[-1].position)
         term = self.operand(depth + 1)
-        while (own := _INFIX.get(self.left[-1].kind, -1)) >= binding:
+        while (own := self.binding()) >= binding:
             if own == TEST:
                 term = self.tests(term, depth + 1)
             else:
@@ -124,7 +134,7 @@ class _Reader:
     def tests(self, subject: Term, depth: int) -> Term:
         """A comparison, or a chain such as `60 <= age < 75`."""
         tests = []
-        while _INFIX.get(self.left[-1].kind) == TEST:
+        while self.binding() == TEST:
             token = self.left.pop()
             if token.kind == "in" or (token.kind in ("==", "!=") and self.left[-1].kind == "text"):
                 if subject.op != "variable":
@@ -178,7 +188,7 @@ class _Reader:
         if function.text == "missing":
             return missing(self.expect("word name", "a predictor").text)
         if function.text not in _FUNCTIONS:
-            hint = suggestion(function.text, [*_FUNCTIONS, "missing"])
+            hint = suggestion(function.text, [*_FUNCTIONS, "missing"]) or f"; there are {', '.join(_FUNCTIONS)}"
             raise TermError(f"unknown function {function.text!r}{hint}", function.position)
         args = [self.expression(OR, depth)]
         if OPERATORS[function.text].compute.nin == 2:

@@ -11,7 +11,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fedscore.data.sites import read_sites
 from fedscore.development.editing.card_items import card_items
 from fedscore.development.editing.refitting import Draft, refit
-from fedscore.development.editing.typed import compound_test, formula_terms
+from fedscore.development.editing.typed import compound_test, example_condition, formula_terms
 from fedscore.development.procedure import develop
 from fedscore.development.tree import grow_tree
 from fedscore.errors import InputError
@@ -155,6 +155,24 @@ def test_a_mistake_is_placed(binary, text, rest):
     with pytest.raises(TermError) as raised:
         formula_terms(text, binary.binning)
     assert text[raised.value.position :] == rest
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("age >= 70 AND state is Coma", 'age >= 70 and state == "coma"'),
+        ("age >= 70 & state = 'COMA'", 'age >= 70 and state == "coma"'),
+        ("urea > 9 Or state is not alert", 'urea > 9 or state != "alert"'),
+    ],
+)
+def test_a_condition_may_be_typed_as_it_is_spoken(binary, typed, meant):
+    assert compound_test(typed, binary.binning) == parse(meant)
+
+
+def test_a_wrong_answer_is_told_the_right_ones_and_the_example_is_a_condition(binary):
+    with pytest.raises(TermError, match='never “awake”; its answers are "alert", "drowsy", "coma"'):
+        compound_test("age >= 70 and state is awake", binary.binning)
+    assert compound_test(example_condition(binary.binning), binary.binning).variables == {"age", "urea"}
 
 
 def test_the_tree_is_carts_on_the_same_bins_and_converts(binary, table):

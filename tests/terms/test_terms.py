@@ -147,6 +147,7 @@ def test_spellings_and_sizes(text, printed, size):
         ("lg(age)", 0, "did you mean 'log'"),
         ("__import__('os')", 0, "unknown function"),
         ("(" * 100 + "a" + ")" * 100, 41, "nest"),
+        ("ln(age)", 0, "there are log, exp"),
         ("1e999", 0, "too large"),
     ],
 )
@@ -154,6 +155,10 @@ def test_a_mistake_is_named_at_its_place(text, position, words):
     with pytest.raises(TermError, match=words) as caught:
         parse(text)
     assert caught.value.position == position
+
+
+def test_a_predictor_may_have_the_name_of_a_spoken_operator():
+    assert parse("OR > 1 OR is is 2") == "OR > 1 or is == 2"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from fedscore.scores.shapes import is_test
 from fedscore.scores.structure.conditions import spelled_out
 from fedscore.scores.structure.enumeration import MOST_CASES, combinations, has_only_steps, representative_values
 from fedscore.study.bins import Binning
-from fedscore.terms import Program, Term, TermError, apply, number, parse
+from fedscore.terms import Program, Term, TermError, apply, level, number, parse, variable
 from fedscore.terms.grammar import digits
 from fedscore.terms.intervals import Intervals
 
@@ -58,7 +58,7 @@ def place_of(term: Term, text: str) -> int:
 
 
 def _read(text: str, binning: Binning) -> Term:
-    written = parse(text)
+    written = _with_levels(parse(text), text, binning)
     for part in written.walk():
         if part.name and part.name not in binning.variables:
             hint = suggestion(part.name, list(binning.variables))
@@ -76,6 +76,33 @@ def _read(text: str, binning: Binning) -> Term:
             who = "everyone" if answers.pop() else "nobody"
             raise TermError(f"{test} is true for {who}{_ranges(test, binning)}", place_of(test, text))
     return term
+
+
+def _with_levels(term: Term, text: str, binning: Binning) -> Term:
+    """With each category's answers spelt as the study spells them, in whatever case and with or without quotes."""
+    name, typed = term.name, term.levels
+    if term.op == "==" and term.args[0].op == "variable" and term.args[1].op in ("variable", "number"):
+        name, typed = term.args[0].name, (term.args[1].name or str(term.args[1]),)
+    if not (typed and name in binning.variables and (known := binning.variables[name].all_levels)):
+        return apply(term.op, *(_with_levels(arg, text, binning) for arg in term.args)) if term.args else term
+    spelt = {each.casefold(): each for each in known} | {each: each for each in known}
+    levels = [spelt.get(each, spelt.get(each.casefold(), each)) for each in typed]
+    if unknown := [each for each in levels if each not in known]:
+        answers = ", ".join(f'"{each}"' for each in known)
+        raise TermError(f"{name} is never “{unknown[0]}”; its answers are {answers}", place_of(term, text))
+    return level(name, levels)
+
+
+def example_condition(binning: Binning) -> str:
+    """A condition that could be typed in this study, if two of its predictors can be split."""
+    tests = [
+        level(name, each.groups[-1][:1])
+        if each.groups
+        else apply(">=", variable(name), number(each.cuts[len(each.cuts) // 2]))
+        for name, each in binning.predictors.items()
+        if each.cuts or len(each.groups) > 1
+    ]
+    return " and ".join(tests[:2])
 
 
 def _answers(test: Term, binning: Binning) -> set[bool]:
