@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from fedscore.scores.printing.document import Block, Formula, Table, body, title
 from fedscore.scores.printing.text import visible
@@ -26,9 +26,14 @@ def templates_in(*folders: Path) -> Environment:
     return TEMPLATES.overlay(loader=FileSystemLoader([*folders, TEMPLATE_FOLDER]))
 
 
+def breakable(text: str) -> Markup:
+    """Text whose lines may also break after the underscores of a column's name."""
+    return escape(text).replace("_", Markup("_<wbr>"))
+
+
 def html_of(blocks: Iterable[Block]) -> Markup:
     """Blocks as part of a page."""
-    return Markup(TEMPLATES.get_template("blocks.html").render(blocks=blocks))
+    return Markup(TEMPLATES.get_template("blocks.html").render(blocks=blocks, breakable=breakable))
 
 
 def fragment(score: Score) -> Markup:
