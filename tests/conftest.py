@@ -72,6 +72,8 @@ class Visitor:
     def press(self, name):
         with self._page.expect_navigation():
             self._page.get_by_role("button", name=name).click()
+        self._page.wait_for_selector("main:not(:has(.working))")
+        self._page.wait_for_load_state()
 
     def follow(self, name):
         with self._page.expect_navigation():

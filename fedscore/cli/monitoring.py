@@ -105,7 +105,7 @@ def compare(first: Number, second: Number, study: Study = None, folder: Director
     """Print what differs between two versions."""
     from fedscore_server.monitoring.deployments import comparison
 
-    with _registry(folder, study) as registry:
+    with _registry(folder, study, deciding=False) as registry:
         typer.echo(comparison(registry.version(first), registry.version(second)))
 
 
@@ -220,9 +220,12 @@ def _note_if_unsent(folder: Path) -> None:
 
 
 @contextmanager
-def _registry(folder: Path, study: str | None) -> Iterator["Registry"]:
+def _registry(folder: Path, study: str | None, *, deciding: bool = True) -> Iterator["Registry"]:
     from fedscore_server.monitoring.deployments import open_registry
 
     coordinator_dir = open_coordinator_dir(folder)
-    with open_registry(coordinator_dir, coordinator_dir.deployed_proposal(study)) as registry:
+    proposal = coordinator_dir.deployed_proposal(study)
+    if deciding:
+        coordinator_dir.check_not_retired(proposal)
+    with open_registry(coordinator_dir, proposal) as registry:
         yield registry

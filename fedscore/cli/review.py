@@ -22,6 +22,7 @@ def review(
     port: Annotated[int, typer.Option(min=0, max=65535, help="By default, any that is free.")] = 0,
 ) -> None:
     """Serve the pages on which clinicians explore, reshape and choose a score, and decide on its updates."""
+    typer.echo("Opening the review", err=True)
     from fedscore_server.review.app import listen, server_of
     from fedscore_simulations.reviewing import open_review
 

@@ -114,6 +114,25 @@ def test_work_that_fails_leads_back_to_what_was_typed(visitor, serve, folder, mo
     visitor.enter(typed := {"Most variables": "2"})
     visitor.get_by_label("begin from the terms of card-2").check()
     visitor.press("Search")
-    visitor.wait_for_selector(".problem")
     assert said in visitor.reads(".problem").lower() and visitor.holds(typed)
     assert visitor.get_by_label("begin from the terms of card-2").is_checked()
+
+
+def test_leaving_asks_first_only_while_something_typed_is_unused(visitor, serve, folder):
+    def leaving_asks():
+        asked.clear()
+        visitor.get_by_role("link", name="Reshape").click(no_wait_after=True)
+        while not (asked or visitor.url.endswith("/edit")):
+            visitor.wait_for_timeout(20)
+        return bool(asked)
+
+    asked = []
+    visitor.on("dialog", lambda dialog: (dialog.dismiss(), asked.append(dialog.type)))
+    visitor.goto(serve(folder) + "scores/card-2")
+    visitor.enter(typed := {"Reason": "Short"})
+    assert leaving_asks() and visitor.holds(typed)
+    visitor.press("Choose")
+    assert "give your name" in visitor.reads(".problem") and leaving_asks()
+    visitor.enter({"Your name": "Ada"})
+    visitor.press("Choose")
+    assert str(folder / "chosen.json") in visitor.reads(".chosen") and not leaving_asks()

@@ -126,8 +126,7 @@ def test_searching_again_under_an_edits_constraints(visitor, serve, folder):
     visitor.get_by_label("Most rows").fill("3")
     visitor.get_by_label("begin from the terms").check()
     visitor.double_click("Search")
-    visitor.wait_for_selector("figure, .problem")
-    assert visitor.url == f"{address}?search=2", visitor.reads(".problem")
+    assert visitor.url.startswith(f"{address}?search=2&"), visitor.reads(".problem")
     front = Result.load(next(folder.glob("review/*/search-2"))).front
     assert len(front) and not list(folder.glob("review/*/search-3"))
     for member in front:
@@ -221,3 +220,23 @@ def test_a_result_whose_binning_lacks_the_newer_keys_still_finds_its_patients(fo
     (folder / "run.json").write_text(json.dumps(run))
     assert any(dropped)
     assert open_review(folder, (), None, print)[0].sites
+
+
+def test_a_value_unlike_any_in_the_study_is_scored_with_a_warning(serve, folder):
+    with httpx.Client(base_url=serve(folder), trust_env=False, follow_redirects=True) as client:
+        usual, odd = (client.post("scores/card-2/patient", data={"do": "x", "value-age": age}) for age in ("70", "17"))
+    assert "Check age (years): it is 17," in odd.text and odd.status_code == 200
+    assert "Check age" not in usual.text
+
+
+def test_a_tree_becomes_a_card_and_no_name_breaks_within_a_word_on_a_phone(visitor, serve, folder):
+    visitor.set_viewport_size({"width": 320, "height": 700})
+    visitor.goto(serve(folder) + "scores/card-6")
+    lines_of_words = """cells => cells.flatMap(cell => [...cell.childNodes])
+        .filter(node => /^\\w+$/.test(node.data ?? ""))
+        .map(node => { const range = new Range(); range.selectNode(node); return range.getClientRects().length })"""
+    assert set(visitor.locator(".items td:first-child").evaluate_all(lines_of_words)) == {1}
+    visitor.press("Grow the tree")
+    leaves = {each.inner_text() for each in visitor.locator(".leaf strong").all()}
+    visitor.press("This tree as a card")
+    assert set(visitor.locator(".bands td:first-child").all_inner_texts()) == leaves

@@ -1,7 +1,5 @@
 """The review of a private study, whose simulated hospitals keep ledgers as real ones do."""
 
-import time
-
 import httpx
 import numpy as np
 import pandas as pd
@@ -83,9 +81,6 @@ def without(name, card):
 def searched(review, **fields):
     study = review.results()[0].study
     review.search_again(constrained_study(None, study, search_fields(None, study, None) | fields))
-    while not review.searching.over:
-        time.sleep(0.02)
-    assert not review.searching.problem
     return review.results()[-1]
 
 
@@ -148,7 +143,7 @@ def test_neither_a_double_click_nor_the_same_work_again_is_paid_for_twice(folder
     visitor.follow("Search again")
     visitor.field("use of pulse").select_option("left out")
     visitor.double_click("Search")
-    visitor.wait_for_url("**/?search=2")
+    visitor.wait_for_url("**/?search=2&*")
     again = httpx.post(f"{address}search", data={"use-pulse": "forbidden"}, trust_env=False, follow_redirects=True)
     assert "not run again" in again.text and "3 more edits" in again.text
 

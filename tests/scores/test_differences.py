@@ -2,8 +2,9 @@
 
 import math
 
-from fedscore.scores.printing.differences import change_phrases, marked_differences
+from fedscore.scores.printing.differences import change_phrases, effect_sentences, marked_differences
 from fedscore.scores.printing.document import Formula, Table
+from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 
 PREDICTORS = {"age": {"typical": 60}, "pulse": {"typical": 80}, "urea": {"typical": 5}}
@@ -63,3 +64,14 @@ def test_the_phrases_name_what_was_done():
         "drops “age >= 70 and pulse >= 100”",
     ]
     assert change_phrases(card(**{"age >= 70": 2}), card(**{"age >= 70": 3})) == ["changes the points of age"]
+
+
+def test_a_card_with_the_same_rows_says_whether_its_risks_and_bands_move():
+    def banded(intercept):
+        bands = [Band(name="low"), Band(name="high", from_risk=0.2)]
+        return card(intercept, **{"age >= 70": 2, "pulse >= 100": 9}).with_bands(bands)
+
+    assert effect_sentences(banded(-3), banded(-3)) == []
+    assert effect_sentences(banded(-3), banded(-2.9)) == ["The risk for a total changes."]
+    # At -1.9, two points give a risk of 21%.
+    assert "bands change" in effect_sentences(banded(-3), banded(-1.9))[1]

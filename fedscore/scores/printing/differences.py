@@ -44,6 +44,19 @@ def change_phrases(old: Score, new: Score) -> list[str]:
     ]
 
 
+def effect_sentences(old: Score, new: Score) -> list[str]:
+    """What a card with the same rows now does otherwise: what each total gives, and the band that it falls in."""
+    if change_phrases(old, new) or not new.has_points:
+        return []
+    before, after = ({each.role: each.rows for each in body(score) if isinstance(each, Table)} for score in (old, new))
+    sentences = []
+    if (old.intercept, old.scale, old.link) != (new.intercept, new.scale, new.link):
+        sentences.append(f"The {new.link.quantity} for a total changes.")
+    if before.get("bands") != after.get("bands"):
+        sentences.append("The bands change too, so some patients may get another action.")
+    return sentences
+
+
 def _own_rows(score: Score, name: str) -> dict[Term, Weighted]:
     return {row.term: _bare(row) for row in score.terms if row.term.variables == {name}}
 

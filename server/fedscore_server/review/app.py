@@ -3,6 +3,7 @@
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
+from http import HTTPStatus
 from pathlib import Path
 
 import uvicorn
@@ -13,16 +14,17 @@ from starlette.exceptions import HTTPException
 
 from fedscore.errors import FedscoreError, InputError
 from fedscore_server.review import deployed_pages, editing_pages, score_pages
-from fedscore_server.review.forms.state import Submissions
-from fedscore_server.review.rendering import page, stylesheet
+from fedscore_server.review.forms.submissions import Submissions
+from fedscore_server.review.rendering import page, script, stylesheet, working
 from fedscore_server.review.review import Review
 
 HOST = "127.0.0.1"
 _MOST_FORM_BYTES = 1 << 20
 """Room for the search page of a study with thousands of predictors."""
+_NO_PAGE = "there is no such page"
 _HEADERS = {
-    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; form-action 'self'; "
-    "frame-ancestors 'none'; base-uri 'none'",
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; script-src 'self'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
@@ -36,13 +38,15 @@ def build(review: Review | None, registries: Path, token: str) -> FastAPI:
     """
     app, root = FastAPI(openapi_url=None, redirect_slashes=False), f"/{token}"
     app.state.root, app.state.review, app.state.registries = root, review, registries
-    app.state.submissions = Submissions()
+    app.state.submissions, app.state.figures = Submissions(), {}
     app.state.name = review.results()[0].study.name if review else registries.resolve().name
     app.state.tabs = {"": "Front", "search": "Search again"} if review else {}
     app.state.tabs["deployed"] = "Deployed"
     for pages in (score_pages, editing_pages, deployed_pages) if review else (deployed_pages,):
         app.include_router(pages.router, prefix=root)
     app.get(f"{root}/review.css")(stylesheet)
+    app.get(f"{root}/leaving.js")(script)
+    app.get(f"{root}/working/{{ticket}}")(working)
     app.get(root if review else f"{root}/")(lambda: RedirectResponse(f"{root}/{'' if review else 'deployed'}"))
 
     @app.middleware("http")
@@ -55,11 +59,11 @@ def build(review: Review | None, registries: Path, token: str) -> FastAPI:
     @app.exception_handler(HTTPException)
     def explain(request: Request, error: Exception) -> Response:
         status, text = (error.status_code, error.detail) if isinstance(error, HTTPException) else (422, error)
-        return page(request, "page", status=status, problem=text)
+        return page(request, "page", status=status, problem=_NO_PAGE if text == HTTPStatus.NOT_FOUND.phrase else text)
 
     @app.exception_handler(RequestValidationError)
     def not_found(request: Request, error: Exception) -> Response:
-        return page(request, "page", status=404, problem="there is no such page")
+        return page(request, "page", status=404, problem=_NO_PAGE)
 
     return app
 

@@ -1,5 +1,6 @@
 """The pages of deployed scores: who has which version, the alarms, and the decisions on updates."""
 
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ from fedscore_server.monitoring.registry import Decision, Entry, Registry, regis
 from fedscore_server.review.forms.fields import Fields, Parts, signature_fields, signature_in
 from fedscore_server.review.forms.state import Done, Posted, form_state, submit
 from fedscore_server.review.rendering import page
+from fedscore_server.review.review import Review
 
 router = APIRouter()
 
@@ -44,6 +46,10 @@ class Deployment:
     @property
     def waiting(self) -> list[Entry]:
         return [each for each in self.entries if each.state == "waiting"]
+
+    def holders(self, entry: Entry) -> int:
+        """How many of the hospitals that take part still have this version."""
+        return sum(each.version == entry.version.number for each in self.rollout.expected) if self.rollout else 0
 
     def alarm_behind(self, entry: Entry) -> Alarm | None:
         """The alarm that put a version forward, if one did."""
@@ -75,10 +81,12 @@ def _deployments(request: Request) -> Iterator[Deployment]:
 
 @contextmanager
 def _deciding(request: Request, study: str) -> Iterator[Registry]:
-    if not _coordinator(request):
+    if not (coordinator_dir := _coordinator(request)):
         raise InputError("this is the record of a replay, in which nothing can be changed")
     if not (path := _paths(request).get(study)):
         raise InputError("there is no such deployed score")
+    if proposal := coordinator_dir.proposals().get(study):
+        coordinator_dir.check_not_retired(proposal)
     with Registry(path) as registry, registry.transaction():
         yield registry
 
@@ -96,7 +104,17 @@ def deployed(request: Request) -> Response:
     """Each study's hospitals, versions, alarms and decisions."""
     found = list(_deployments(request))
     form = form_state(request, _decision_parts(found))
-    return page(request, "deployed", form, deployments=found, is_coordinator=bool(_coordinator(request)), **_SHOWN)
+    coordinator_dir = _coordinator(request)
+    command = _deploying(request.app.state.review, coordinator_dir) if coordinator_dir else None
+    return page(request, "deployed", form, deployments=found, coordinator=coordinator_dir, command=command, **_SHOWN)
+
+
+def _deploying(review: Review | None, coordinator_dir: CoordinatorDirectory) -> str | None:
+    """The command that deploys the chosen score from any folder, if one has been chosen."""
+    if not (review and review.log_file.read().choices):
+        return None
+    chosen, folder = (shlex.quote(str(path.resolve())) for path in (review.log_file.chosen, coordinator_dir.path))
+    return f"fedscore server deploy {chosen} --folder {folder}"
 
 
 @router.post("/deployed")

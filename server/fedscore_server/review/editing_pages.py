@@ -1,14 +1,13 @@
 """The pages for editing a score, and for searching again under new constraints."""
 
 from fastapi import APIRouter, Request, Response
-from fastapi.responses import RedirectResponse
 
 from fedscore.development.editing.card_items import addable_items, compounds
-from fedscore.errors import FedscoreError
+from fedscore.development.editing.typed import example_condition
 from fedscore_server.review.forms.constraints import LIMITS, constrained_study, search_fields
 from fedscore_server.review.forms.editor import USED_BY, card_draft, editor_parts, formula_draft, shown_items
 from fedscore_server.review.forms.fields import Fields, Parts
-from fedscore_server.review.forms.state import Done, Posted, form_state, refuse_later, submit
+from fedscore_server.review.forms.state import Done, Posted, form_state, submit
 from fedscore_server.review.rendering import page
 from fedscore_server.review.review import NO_SITES, Candidate, Review
 from fedscore_server.review.score_pages import Named, Reviewed, candidate, front_address
@@ -31,6 +30,7 @@ def editor(request: Request, review: Reviewed, one: Named) -> Response:
         addable=addable_items(score, binning) if is_card else [],
         compounds=conditions,
         joined={name for term in conditions for name in term.variables},
+        example=example_condition(binning),
         unasked=None if review.sites else NO_SITES,
     )
 
@@ -62,33 +62,18 @@ def search_page(request: Request, review: Reviewed, score: str | None = None) ->
     """The form for a further search."""
     parent = candidate(review, score) if score else None
     form = form_state(request, _search_parts(review, parent))
-    study, searching = review.results()[0].study, review.searching
-    return page(request, "search", form, study=study, parent=parent, limits=LIMITS, searching=searching)
+    return page(request, "search", form, study=review.results()[0].study, parent=parent, limits=LIMITS)
 
 
 @router.post("/search")
 def search(request: Request, review: Reviewed, posted: Posted, score: str | None = None) -> Response:
-    """Start a further search, or open the one that has been run under the same constraints."""
+    """Run a further search, or open the one that has been run under the same constraints."""
     parent = candidate(review, score) if score else None
 
     def action(pressed: str, fields: Fields) -> Done:
         study = constrained_study(parent, review.results()[0].study, fields)
         if (earlier := review.search_under(study)) is not None:
             return Done(front_address(earlier), notes=["This search has been run already, so it was not run again."])
-        review.search_again(study, parent.label if parent and fields["start"] else None)
-        return Done("searching")
+        return Done(front_address(review.search_again(study, parent.label if parent and fields["start"] else None)))
 
     return submit(request, posted, _search_parts(review, parent), action)
-
-
-@router.get("/searching")
-def progress(request: Request, review: Reviewed) -> Response:
-    """How far the search has come, until its front can be shown, or its form again with the reason why it stopped."""
-    searching, form = review.searching, form_state(request, {})
-    if not searching or searching.found:
-        return RedirectResponse(f"{request.app.state.root}/{front_address(len(review.results()) - 1)}")
-    searching.ticket = searching.ticket or form.ticket
-    if searching.problem:
-        problem = FedscoreError(f"the search stopped. {searching.problem[:1].upper()}{searching.problem[1:]}")
-        return refuse_later(request, searching.ticket, problem) or page(request, "page", problem=problem)
-    return page(request, "searching", searching=searching)

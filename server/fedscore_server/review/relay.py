@@ -22,8 +22,8 @@ OFFLINE_SECONDS = 10
 """How long new work waits for a site that is offline. Nobody is asked meanwhile, so giving up costs nothing."""
 _COORDINATOR_PATIENCES = 4
 """A coordinator waits for a round at most three times over. If it says nothing for longer, it is itself stuck."""
-_POLL_SECONDS = 0.005
-"""Short, since an edit takes many rounds and each waits for a file."""
+_LEAST_POLL_SECONDS, _POLL_SHARE = 0.005, 0.02
+"""An edit takes many rounds, so each looks for its file often at first, and then after a share of its wait so far."""
 
 
 class RelayedConsortium(AskedConsortium):
@@ -45,14 +45,14 @@ class RelayedConsortium(AskedConsortium):
         if busy := [one.number for one in queued_jobs(coordinator_dir) if not one.state().over]:
             raise FedscoreError(f"the coordinator is busy with job {busy[0]}; try again when that is over")
         write_files({asked: unsigned.seal(coordinator_dir.keys)}, private=True)
-        deadline = time.monotonic() + _COORDINATOR_PATIENCES * PATIENCE_SECONDS
+        began = time.monotonic()
         try:
             while not answered.exists():
-                if time.monotonic() > deadline:
+                if (waited := time.monotonic() - began) > _COORDINATOR_PATIENCES * PATIENCE_SECONDS:
                     raise FedscoreError("the coordinator is running, but does not reply")
                 if not coordinator_dir.is_running():
                     raise FedscoreError("the coordinator is not running; start it with `fedscore server start`")
-                time.sleep(_POLL_SECONDS)
+                time.sleep(max(_LEAST_POLL_SECONDS, _POLL_SHARE * waited))
             frame = Frame.read(answered.read_bytes())
         finally:
             asked.unlink(missing_ok=True)

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import HTTPException, Request, Response
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup, escape
 
-from fedscore.scores.exports.documents import html_of, templates_in
+from fedscore.scores.exports.documents import breakable, html_of, templates_in
 from fedscore.scores.performance import Estimate, Performance, metric_title
-from fedscore.scores.printing.differences import change_phrases, marked_differences
+from fedscore.scores.printing.differences import change_phrases, effect_sentences, marked_differences
 from fedscore.scores.printing.document import body, title
 from fedscore.scores.printing.front import recommendation_text
 from fedscore.scores.printing.layout import heading, in_words, label_of
 from fedscore.scores.printing.text import counted
 from fedscore.terms.grammar import digits
 from fedscore_server.review.budget import EDIT, SEARCH, TREE
-from fedscore_server.review.forms.state import FormState, form_state
+from fedscore_server.review.forms.state import FormState, arrival, form_state, submissions
 from fedscore_server.review.review import begun_from_caveat
 
 _PAGES = templates_in(Path(__file__).with_name("templates"))
@@ -49,10 +49,12 @@ _TEMPLATE_FUNCTIONS = {
     for each in (
         begun_from_caveat,
         body,
+        breakable,
         change_phrases,
         counted,
         difference,
         digits,
+        effect_sentences,
         heading,
         html_of,
         in_words,
@@ -72,6 +74,21 @@ def stylesheet() -> Response:
     return Response(_PAGES.get_template("review.css").render(), media_type="text/css")
 
 
+def script() -> Response:
+    """The pages' only script, without which they work too."""
+    return Response(_PAGES.get_template("leaving.js").render(), media_type="text/javascript")
+
+
+def working(request: Request, ticket: str) -> Response:
+    """How far a slow submission has come, until its outcome can be shown."""
+    if not (task := submissions(request).get(ticket)):
+        raise HTTPException(404, "that work is no longer held")
+    if arrived := arrival(request, task, ticket):
+        return arrived
+    review = request.app.state.review
+    return page(request, "working", task=task, stage=review.stage if review else "")
+
+
 def page(request: Request, template: str, form: FormState | None = None, status: int = 200, **shown: Any) -> Response:
     """Render a page. It shows the `problem` that it is given, or else that of its form."""
     state, form = request.app.state, form or form_state(request, {})
@@ -81,6 +98,7 @@ def page(request: Request, template: str, form: FormState | None = None, status:
         "tabs": state.tabs,
         "budget": state.review.budget() if state.review else None,
         "costs": {"edit": EDIT, "tree": TREE, "search": SEARCH},
+        "owed": submissions(request).owed(),
         "form": form,
         "fields": form.fields,
         "problem": shown.pop("problem", None) or form.problem,

@@ -11,18 +11,17 @@ from typing import TypeAlias
 
 from fedscore.development.editing.refitting import Draft, Edit
 from fedscore.development.result import Result
-from fedscore.errors import FedscoreError, InputError, RefusalError
+from fedscore.errors import InputError, RefusalError
 from fedscore.federation.context import StudyContext, study_context
 from fedscore.federation.privacy.policy import NO_TYPED_TERMS
 from fedscore.federation.rounds import Progress
-from fedscore.federation.service import log_failure
 from fedscore.scores.performance import Performance
 from fedscore.scores.risk_bands import Band
 from fedscore.scores.score import Score
 from fedscore.scores.trees.risk_tree import Tree
 from fedscore.study.study import Study
 from fedscore_server.consortium import AskedConsortium
-from fedscore_server.review.budget import SEARCH, ReviewBudget
+from fedscore_server.review.budget import ReviewBudget
 from fedscore_server.review.review_log import Choice, ReviewLog, ReviewLogFile
 from fedscore_server.review.work import work_on
 
@@ -33,10 +32,9 @@ NO_SITES = (
     "the sites cannot be asked; start the review with their tables (`fedscore review DIR TABLE...`), "
     "or with `--coordinator DIR`"
 )
-FAILED = "it failed, and the reason is in the terminal that runs the review"
 _NO_TYPED_TERMS = (
     "it allows only the agreed cut points, and conditions of two tests on up to three variables. Keep to those, or ask "
-    "that hospital to allow more (`typed_terms` in its policy)"
+    "for more to be allowed (`typed_terms` in a hospital's policy)"
 )
 
 
@@ -67,31 +65,16 @@ class Candidate:
         return study_context(self.result.study, self.result.binning)
 
 
-@dataclass
-class Searching:
-    """How far a further search has come."""
-
-    text: str = "Starting"
-    found: int | None = None
-    """Its number among the review's results, once it has finished."""
-    problem: str | None = None
-    ticket: str = ""
-    """Of the form that started it, to which a problem leads back."""
-
-    @property
-    def over(self) -> bool:
-        return bool(self.found or self.problem)
-
-
 class Review:
     """The review of one result. The sites do one thing at a time, so work is refused while other work runs."""
 
     def __init__(self, folder: Path, result: Result, sites: Sites | None) -> None:
         self.folder, self.sites, self.log_file = folder, sites, ReviewLogFile(folder, result.front)
         self.work = work_on(result, self.log_file)
-        self.searching: Searching | None = None
+        self.stage = ""
+        """What the sites are being asked, if anything."""
         self._first, self._load, self._busy = result, cache(Result.load), threading.Lock()
-        self._starting = threading.Lock()
+        self._tree_cards: dict[str, Score] = {}
 
     def results(self) -> list[Result]:
         """The result, and then those of further searches."""
@@ -157,6 +140,12 @@ class Review:
                     review_log.trees.append(tree)
         return tree
 
+    def tree_card(self, tree: Tree) -> Score:
+        """A tree's equivalent card, which takes up to a second to work out."""
+        if (key := tree.to_json()) not in self._tree_cards:
+            self._tree_cards[key] = tree.card()
+        return self._tree_cards[key]
+
     def set_bands(self, candidate: Candidate, bands: Sequence[Band]) -> None:
         """Give a score risk bands, and keep them."""
         checked = candidate.score.with_bands(bands).bands
@@ -183,31 +172,10 @@ class Review:
         """The further search that has been run under this very study, if one has."""
         return next((number for number, each in enumerate(self.results()) if number and each.study == study), None)
 
-    def search_again(self, study: Study, begun_from: str | None = None) -> None:
-        """Start a further search, under a study that holds the clinicians' constraints and perhaps a score's terms."""
-        if self.sites is None:
-            raise InputError(NO_SITES)
-        if budget := self.budget():
-            budget.rho(SEARCH)
-        with self._starting:
-            self._check_free()
-            searching = self.searching = Searching()
-
-        def progress(number: int, stage: str) -> None:
-            searching.text = f"{stage}: round {number}"
-
-        def work() -> None:
-            try:
-                with self._asking(progress) as sites:
-                    result = self.work.search(sites, study)
-                searching.found = self._keep_search(result, begun_from)
-            except FedscoreError as error:
-                searching.problem = str(error)
-            except Exception as error:
-                log_failure("the search", error)
-                searching.problem = FAILED
-
-        threading.Thread(target=work, daemon=True).start()
+    def search_again(self, study: Study, begun_from: str | None = None) -> int:
+        """Search under the clinicians' constraints, perhaps from a score's terms, and give the search's number."""
+        with self._asking() as sites:
+            return self._keep_search(self.work.search(sites, study), begun_from)
 
     def _keep_search(self, result: Result, begun_from: str | None) -> int:
         with self.log_file.amended() as review_log:
@@ -220,22 +188,23 @@ class Review:
             review_log.searches.append(name)
         return len(review_log.searches)
 
-    def _check_free(self) -> None:
-        if self.searching and not self.searching.over:
-            raise InputError("the sites are busy with a search; try again when it has finished")
+    def _show_round(self, number: int, stage: str) -> None:
+        self.stage = f"{stage}: round {number}"
 
     @contextmanager
-    def _asking(self, progress: Progress | None = None) -> Iterator[AskedConsortium]:
+    def _asking(self) -> Iterator[AskedConsortium]:
         if self.sites is None:
             raise InputError(NO_SITES)
-        if progress is None:
-            self._check_free()
-        with self._busy:
-            try:
-                yield self.sites(progress)
-            except RefusalError as refusal:
-                reasons = str(refusal).replace(NO_TYPED_TERMS, _NO_TYPED_TERMS)
-                raise RefusalError(f"nothing was changed, since not every hospital answered.\n{reasons}") from None
+        if not self._busy.acquire(blocking=False):
+            raise InputError("the hospitals are busy with other work of this review; try again when that has finished")
+        try:
+            yield self.sites(self._show_round)
+        except RefusalError as refusal:
+            reasons = str(refusal).replace(NO_TYPED_TERMS, _NO_TYPED_TERMS)
+            raise RefusalError(f"nothing was changed, since not every hospital answered.\n{reasons}") from None
+        finally:
+            self.stage = ""
+            self._busy.release()
 
 
 def begun_from_caveat(label: str) -> str:

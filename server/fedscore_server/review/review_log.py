@@ -56,7 +56,7 @@ class ReviewLogFile:
         # Defaults are left out, so that a new optional key loses no log.
         content = front.model_dump_json(exclude_defaults=True)
         self.folder = result / "review" / hashlib.sha256(content.encode()).hexdigest()[:8]
-        self._path, self._chosen = self.folder / "minutes.json", result / CHOSEN_FILE
+        self._path, self.chosen = self.folder / "minutes.json", result / CHOSEN_FILE
 
     def read(self) -> ReviewLog:
         """The log as it stands; an empty one if nothing has been done yet."""
@@ -72,5 +72,5 @@ class ReviewLogFile:
             review_log = self.read()
             choices = len(review_log.choices)
             yield review_log
-            chosen = {self._chosen: review_log.choices[-1].score.to_json()} if review_log.choices[choices:] else {}
+            chosen = {self.chosen: review_log.choices[-1].score.to_json()} if review_log.choices[choices:] else {}
             write_files({self._path: review_log.to_json()} | chosen)

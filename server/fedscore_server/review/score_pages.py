@@ -1,5 +1,6 @@
 """The pages for the front, one score, two scores side by side, and one patient."""
 
+from contextlib import suppress
 from typing import Annotated, Any, TypeAlias
 from urllib.parse import urlencode
 
@@ -12,9 +13,11 @@ from fedscore.scores.bedside.explanation_text import explanation_blocks, result_
 from fedscore.scores.bedside.importance import importance
 from fedscore.scores.exports import TARGETS
 from fedscore.scores.exports.inputs import inputs
+from fedscore.scores.printing.layout import heading
+from fedscore.terms.grammar import digits
 from fedscore_server.review.forms.bands import MOST_BANDS, band_fields, bands_of, empty_bands
 from fedscore_server.review.forms.constraints import constraint_phrases
-from fedscore_server.review.forms.fields import Fields, Parts, is_changed, signature_fields, signature_in
+from fedscore_server.review.forms.fields import Fields, Parts, is_changed, number_in, signature_fields, signature_in
 from fedscore_server.review.forms.state import Done, Posted, form_state, submit
 from fedscore_server.review.front_figures import linked_figures
 from fedscore_server.review.rendering import page
@@ -61,17 +64,18 @@ def front(request: Request, review: Reviewed, search: int = 1) -> Response:
         raise HTTPException(404, f"there is no search {search}")
     result, root = results[search - 1], request.app.state.root
     addresses = {each.label: f"{root}/scores/{labelled(search - 1, each.label)}" for each in result.front.listed}
+    if search not in (figures := request.app.state.figures):
+        figures[search] = linked_figures(result, addresses)
     return page(
         request,
         "front",
         form_state(request, _front_parts(review)),
         result=result,
         search=search - 1,
-        figures=linked_figures(result, addresses),
+        figures=figures[search],
         candidates=list(review.candidates().values()),
         constraints=[constraint_phrases(results[0].study, each.study) for each in results],
         choices=review_log.choices,
-        searching=review.searching,
     )
 
 
@@ -117,6 +121,7 @@ def score_page(request: Request, review: Reviewed, one: Named) -> Response:
         tree=review_log.trees[-1] if review_log.trees else None,
         first=review.results()[0],
         choice=review_log.choices[-1] if review_log.choices else None,
+        chosen_file=review.log_file.chosen.resolve(),
         targets=TARGETS,
         most_bands=MOST_BANDS,
         empty_bands=empty_bands(one.score),
@@ -125,13 +130,16 @@ def score_page(request: Request, review: Reviewed, one: Named) -> Response:
 
 @router.post("/scores/{label}")
 def score_form(request: Request, review: Reviewed, one: Named, posted: Posted) -> Response:
-    """Set a score's bands, choose it with the bands that the page holds, or grow the tree."""
+    """Set a score's bands, choose it with the bands that the page holds, grow the tree or turn that into a card."""
     parts = _score_parts(one)
 
     def action(pressed: str, fields: Fields) -> Done:
         if pressed == "tree":
             review.tree()
             return Done(used=())
+        if pressed == "tree card":
+            review.tree_card(review.log_file.read().trees[-1])
+            return Done("tree", used=())
         signature = signature_in(fields) if pressed == "choose" else None
         notes = []
         if is_changed(parts[_BANDS], fields):
@@ -155,7 +163,7 @@ def tree_card(request: Request, review: Reviewed, download: bool = False) -> Res
     """The last risk tree beside its equivalent card, or the file of that card."""
     if not (trees := review.log_file.read().trees):
         return RedirectResponse(f"{request.app.state.root}/")
-    card = trees[-1].card()
+    card = review.tree_card(trees[-1])
     if download:
         return _file(card.to_json(), "tree-card.json")
     return page(request, "tree", tree=trees[-1], card=card, first=review.results()[0])
@@ -180,10 +188,24 @@ def patient(request: Request, one: Named) -> Response:
             explained = one.score.explain(given | unmeasured)
             verdict = result_sentences(explained)
             blocks = [block for block in explanation_blocks(explained) if block not in verdict]
-            shown |= {"explained": explained, "verdict": verdict, "blocks": blocks}
+            shown |= {"explained": explained, "verdict": verdict, "blocks": blocks, "doubts": _unusual(one, given)}
     except FedscoreError as error:
         shown["problem"] = error
     return page(request, "patient", form, **shown)
+
+
+def _unusual(one: Candidate, given: Fields) -> list[str]:
+    """A remark on each value that few of the study's patients could have had, as after a slip or in another unit."""
+    remarks = []
+    for name, text in given.items():
+        declared = one.result.binning.variables[name]
+        with suppress(InputError):
+            if (ends := declared.fitted) and not ends[0] <= number_in(text, name) <= ends[1]:
+                usual = " to ".join(map(digits, ends))
+                remarks.append(
+                    f"Check {heading(name, declared)}: it is {text}, and nearly all in the study had {usual}."
+                )
+    return remarks
 
 
 @router.post("/scores/{label}/patient")

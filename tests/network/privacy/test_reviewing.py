@@ -1,7 +1,6 @@
 """A review of a private study is charged to the real hospitals' ledgers."""
 
 import shutil
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -35,10 +34,7 @@ def test_a_review_spends_what_was_kept_and_a_copy_of_the_result_gets_no_more(wor
     with world.coordinator_dir.running_lock(), ThreadPoolExecutor(1) as threads:
         threads.submit(coordinator.serve)
         try:
-            review.search_again(constrained_study(None, study, search_fields(None, study, None)))
-            while not review.searching.over:
-                time.sleep(0.02)
-            assert review.searching.found, review.searching.problem
+            assert review.search_again(constrained_study(None, study, search_fields(None, study, None))) == 1
             while review.budget().edits:
                 review.edit(card, next(typed))
             with pytest.raises(InputError, match="propose --again"):

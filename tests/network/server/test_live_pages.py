@@ -175,6 +175,7 @@ def test_a_version_is_in_use_only_once_every_hospital_has_confirmed_it(world, ne
         until(world, registry, Leeds="has version 2", Modena="has version 2")
         visitor.reload()
         assert "confirmed by 2 of 3" in visitor.reads(".rollout") and "in use" not in visitor.reads()
+        assert "version 1 retired, but still at 1 hospital" in visitor.reads(".versions")
         heard = roll.last_roll(world.coordinator_dir).heard["Oslo"]
         assert f"Oslo has version 1 {heard:%Y-%m-%d %H:%M} UTC is offline" in visitor.reads(".hospitals")
         assert timedelta(0) <= datetime.now(UTC) - heard < timedelta(hours=1)
@@ -245,6 +246,19 @@ def test_each_hospitals_trouble_is_named_and_outlives_a_restart(world, network, 
         assert line(text, "Modena").endswith("has withdrawn") and line(text, "Oslo").endswith("is revoked")
         assert "What is used at Modena, Oslo is no longer known" in text
     assert "not running, so the hospitals keep what they have" in command(world, "roll-back")
+
+
+def test_nothing_is_decided_for_a_retired_study(world, registry, serve):
+    registry.deploy(SCORE, "Ada", "first")
+    update(registry)
+    command(world, "retire", world.proposal.digest[:8])
+    of = f"{world.proposal.digest}-2"
+    fields = {"do": f"approve {world.proposal.digest} 2", f"by-{of}": "Ada", f"reason-{of}": "why not"}
+    address = serve(world.coordinator_dir.path) + "deployed"
+    text = httpx.post(address, data=fields, trust_env=False, follow_redirects=True).text
+    assert "retired" in text.split('role="alert"')[1].split("</p>")[0]
+    command(world, "approve", "2", "--study", world.proposal.digest[:8])
+    assert registry.deployed().number == 1
 
 
 def test_without_a_coordinator_nothing_is_claimed_and_nothing_can_be_changed(world, registry, serve, tmp_path):

@@ -2,15 +2,13 @@
 
 A page has one form, so that any button sends all that the page holds. The answer is always a redirect to a page whose
 address names the submission, and that page puts back whatever was typed and not used. So Back and Reload send nothing
-again, and no typed text enters an address.
+again, and no typed text enters an address. Slow work leads there by way of a page that shows its progress.
 """
 
 import hashlib
 import math
 import secrets
-import threading
 from collections.abc import Callable, Collection, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple, TypeAlias
 
@@ -21,14 +19,15 @@ from starlette.datastructures import URL
 from fedscore.errors import FedscoreError
 from fedscore.federation.service import log_failure
 from fedscore_server.review.forms.fields import Fields, Parts, first_shown, is_changed
-from fedscore_server.review.review import FAILED
+from fedscore_server.review.forms.submissions import Submission, Submissions, Task
 
 _TICKET = "after"
 """The key in an address that names a submission."""
 _OPENING, _BUTTON = "opening", "do"
 """The fields that tell which opening of a page was sent, and by which button."""
-_MOST_KEPT = 200
-"""Submissions that are held in memory, which is more than a browser's history goes back."""
+_FAILED = "it failed, and the reason is in the terminal that runs the review"
+_QUICK_SECONDS = 0.4
+"""How long a request waits for slow work. The page of progress is the second request, so it shows within a second."""
 
 
 class Done(NamedTuple):
@@ -42,49 +41,12 @@ class Done(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Submission:
-    """A form that was sent from the page at `source`."""
-
-    source: str
-    destination: str
-    pressed: str
-    kept: Fields
-    """What its page is to show again."""
-    unused: Sequence[str] = ()
-    """The parts in which something was typed that was not acted on."""
-    notes: Sequence[str] = ()
-    problem: FedscoreError | None = None
-
-
-class Submissions:
-    """The latest submissions by their tickets, in memory only."""
-
-    def __init__(self) -> None:
-        self._held: dict[str, Future[Submission]] = {}
-        self._lock = threading.Lock()
-
-    def once(self, ticket: str, perform: Callable[[], Submission]) -> Submission:
-        """Perform a submission. A repeat, as from a double click, waits for the first and shares its outcome."""
-        with self._lock:
-            outcome = self._held.setdefault(ticket, own := Future[Submission]())
-            for old in list(self._held)[:-_MOST_KEPT]:
-                del self._held[old]
-        if outcome is own:
-            outcome.set_result(perform())
-        return outcome.result()
-
-    def get(self, ticket: str) -> Submission | None:
-        return outcome.result() if (outcome := self._held.get(ticket)) else None
-
-
-@dataclass(frozen=True)
 class FormState:
     """A page's form as it is to be shown, with what there is to say of the last submission."""
 
     address: str
     opening: str
     fields: Fields
-    ticket: str = ""
     pressed: str = ""
     """The button with which this page's own form was sent, if it was."""
     problem: FedscoreError | None = None
@@ -95,20 +57,24 @@ class FormState:
     displaced: Sequence[str] = ()
     """Typed text whose field is no longer on the page."""
     is_forgotten: bool = False
+    holds_unused: bool = False
+    """Whether the fields show something that was typed, and refused or not acted on."""
 
 
 def form_state(request: Request, parts: Parts) -> FormState:
     """The state of the requested page's form."""
     shown, ticket = first_shown(parts), request.query_params.get(_TICKET, "")
-    state = FormState(_address(request), secrets.token_urlsafe(16), shown, ticket)
-    if not (last := _submissions(request).get(ticket)):
+    state = FormState(_address(request), secrets.token_urlsafe(16), shown)
+    if not ((task := submissions(request).get(ticket)) and (last := task.outcome)):
         return replace(state, is_forgotten=bool(ticket))
     if state.address == last.destination:
+        task.is_owed = False
         way_back = _with_ticket(last.source, ticket) if last.source != last.destination else ""
         state = replace(state, problem=last.problem, notes=last.notes, unused=last.unused, way_back=way_back)
     if state.address == last.source:
         displaced = [text for key, text in last.kept.items() if key not in shown and text.strip()]
         state = replace(state, fields={**shown, **last.kept}, pressed=last.pressed, displaced=displaced)
+        state = replace(state, holds_unused=bool(last.kept and (last.problem or last.unused)))
     return state
 
 
@@ -135,7 +101,7 @@ def submit(request: Request, posted: Fields, parts: Parts, action: Callable[[str
             return Submission(source, source, pressed, typed, problem=error)
         except Exception as error:
             log_failure("the review", error)
-            return Submission(source, source, pressed, typed, problem=FedscoreError(FAILED))
+            return Submission(source, source, pressed, typed, problem=FedscoreError(_FAILED))
         destination = source if done.address is None else f"{request.app.state.root}/{done.address}"
         if done.used is None:
             return Submission(source, destination, pressed, typed, notes=done.notes)
@@ -146,23 +112,24 @@ def submit(request: Request, posted: Fields, parts: Parts, action: Callable[[str
 
     # The opening is a secret of the page, so the ticket tells nothing of what was typed.
     sent = repr((posted.get(_OPENING) or secrets.token_hex(16), source, sorted(posted.items())))
-    return _redirect(request, hashlib.sha256(sent.encode()).hexdigest()[:24], perform)
+    ticket = hashlib.sha256(sent.encode()).hexdigest()[:24]
+    task = submissions(request).once(ticket, perform)
+    if arrived := arrival(request, task, ticket):
+        return arrived
+    task.is_owed = True
+    return RedirectResponse(f"{request.app.state.root}/working/{ticket}", 303)
 
 
-def refuse_later(request: Request, ticket: str, problem: FedscoreError) -> Response | None:
-    """Go back to a form whose work has since failed, with all that it held; None if that is forgotten."""
-    if not (last := _submissions(request).get(ticket)):
-        return None
-    return _redirect(request, f"{ticket}-failed", lambda: replace(last, destination=last.source, problem=problem))
+def arrival(request: Request, task: Task, ticket: str) -> Response | None:
+    """The way to a task's outcome, if that comes soon. A program that is no browser waits for it."""
+    outcome = task.wait(_QUICK_SECONDS if "text/html" in request.headers.get("accept", "") else None)
+    return RedirectResponse(_with_ticket(outcome.destination, ticket), 303) if outcome else None
 
 
-def _redirect(request: Request, ticket: str, perform: Callable[[], Submission]) -> Response:
-    return RedirectResponse(_with_ticket(_submissions(request).once(ticket, perform).destination, ticket), 303)
-
-
-def _submissions(request: Request) -> Submissions:
-    submissions: Submissions = request.app.state.submissions
-    return submissions
+def submissions(request: Request) -> Submissions:
+    """What this server has been sent."""
+    held: Submissions = request.app.state.submissions
+    return held
 
 
 def _address(request: Request) -> str:
