@@ -178,9 +178,12 @@ def test_subgroups_and_profiles_are_those_of_their_patients(sites, formula):
         assert (stratum.patients, stratum.events) == (rows.sum(), frame.died[rows].sum())
         assert stratum.figures["auc"].value == pytest.approx(auc, abs=3e-3)
     own = sites("continuous", 3000)
-    profile = own.run(describe_patients, NOISELESS, formula(**LINKS["continuous"]))[1]["profiles"][-1]
-    means = own.frame.groupby("smoking").stay.mean()[list(profile.labels)]
-    assert [each.value for each in profile.observed] == pytest.approx(means.tolist(), abs=0.02)
+    score = formula(**LINKS["continuous"])
+    # Even the largest charge leaves a little noise in sums that are clipped so far out.
+    profiles = [own.run(describe_patients, NOISELESS, score, seed=seed)[1]["profiles"][-1] for seed in range(4)]
+    means = own.frame.groupby("smoking").stay.mean()[list(profiles[0].labels)]
+    found = np.mean([[each.value for each in profile.observed] for profile in profiles], axis=0)
+    assert found.tolist() == pytest.approx(means.tolist(), abs=0.02)
 
 
 @pytest.mark.parametrize(("allowance", "tolerance"), [(NOISELESS, 0.008), (Allowance(0.02), 0.02)])

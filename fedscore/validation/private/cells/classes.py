@@ -45,7 +45,7 @@ class ClassCounts(Outcomes):
 
     def __init__(self, counts: Floats, sd: float, outcome: Outcome, is_event: Floats) -> None:
         weights, self._counted = class_weights(outcome.binning), counts[0].sum(axis=1)
-        self.events = counts[0] @ counts_as_event(outcome)
+        self.events = counts[0] @ is_event
         self._counts = counts = counts * weights
         self._graded = bool(outcome.declared.levels)
         self._sd = sd * weights.max() * math.sqrt(counts.shape[2] / 4)
