@@ -42,6 +42,10 @@ def printable(text: str) -> str:
     return "".join(filter(str.isprintable, text))
 
 
+_MISSING_IN_DIGEST = {"typical": "imputed", "imputed": "typical"}
+"""Stored digests leave out `missing = "typical"`. So in a digest it changes places with the default."""
+
+
 def text_digest(text: bytes) -> str:
     """The hash by which a site says which score file it was sent."""
     return hashlib.sha256(text).hexdigest()
@@ -73,7 +77,10 @@ class Proposal(Record):
     @cached_property
     def digest(self) -> str:
         """The hash that identifies it. Defaults are left out, so that a new optional key undoes no approval."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        search = self.study.search
+        search = search.model_copy(update={"missing": _MISSING_IN_DIGEST.get(search.missing, search.missing)})
+        hashed = self.model_copy(update={"study": self.study.model_copy(update={"search": search})})
+        return text_digest(hashed.model_dump_json(exclude_defaults=True).encode())
 
     @property
     def deployment(self) -> str:

@@ -1,9 +1,9 @@
 """The `[search]` table: the forms and sizes of score to search for, clinicians' constraints, and extra objectives."""
 
-from collections.abc import Collection, Generator
-from typing import Annotated, Any, Literal, Self, TypeAlias
+from collections.abc import Collection
+from typing import Annotated, Literal, Self, TypeAlias
 
-from pydantic import Field, NonNegativeFloat, SerializerFunctionWrapHandler, model_serializer, model_validator
+from pydantic import Field, NonNegativeFloat, model_validator
 
 from fedscore.records import Record, suggestion
 from fedscore.terms import TermField
@@ -38,8 +38,7 @@ class Search(Record):
     max_nodes: int = Field(40, ge=5, le=150)
     max_variables: int | None = Field(None, ge=1)
     max_points: int = Field(5, ge=1, le=100)
-    missing: Literal["imputed", "typical", "informative"] = "typical"
-    """This default is only what a stored proposal's digest means by leaving it out. A study that does is "imputed"."""
+    missing: Literal["imputed", "typical", "informative"] = "imputed"
     baseline: Baseline = "site"
     select: Literal["validated", "best"] = "validated"
 
@@ -75,27 +74,10 @@ class Search(Record):
             raise ValueError(f"{len(required)} required predictors do not fit within the limits on size and variables")
         return self
 
-    @model_serializer(mode="wrap")
-    def _leaving_missing_unsaid(self, serialise: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {key: value for key, value in serialise(self).items() if key != "missing" or self.gives_missing}
-
-    def __iter__(self) -> Generator[tuple[str, Any], None, None]:
-        # A table that is rebuilt from `dict(search)` must not come to state the default.
-        yield from (pair for pair in super().__iter__() if pair[0] != "missing" or self.gives_missing)
-
-    @property
-    def gives_missing(self) -> bool:
-        """Whether the study states how missing values are treated."""
-        return "missing" in self.model_fields_set
-
     @property
     def imputes(self) -> bool:
         """Whether a missing value is imputed from the other predictors."""
-        return self.missing == "imputed" or not self.gives_missing
-
-    def as_proposed(self) -> Self:
-        """The table that hospitals would be asked to approve."""
-        return self.model_copy(update={"missing": "imputed"}) if self.imputes else self
+        return self.missing == "imputed"
 
     @property
     def regression_only(self) -> bool:

@@ -237,8 +237,6 @@ def study_text(study: Study) -> str:
     entries: dict[str, Any] = {"format": study.format} | study.model_dump(mode="json", exclude_defaults=True)
     if study.monitoring.gives_patience:
         entries.setdefault("monitoring", {})["patience_days"] = study.monitoring.patience_days
-    if study.search.gives_missing:
-        entries.setdefault("search", {})["missing"] = study.search.missing
     sections = {title: section for title, section in entries.items() if isinstance(section, dict)}
     lines = [tomlkit.dumps({key: value for key, value in entries.items() if key not in sections})]
     for title, section in sections.items():

@@ -164,7 +164,6 @@ class CoordinatorDirectory(Directory):
         """
         if not study.privacy:
             study = with_privacy(study, DEFAULT_EPSILON)
-        study = study.model_copy(update={"search": study.search.as_proposed()})
         if study.date:
             study = study.model_copy(update={"monitoring": study.monitoring.as_proposed()})
         if leave_sites_out and study.is_private:

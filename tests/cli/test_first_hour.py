@@ -43,7 +43,7 @@ def test_simulate_prints_what_show_prints_and_writes_the_result(folder):
 def test_predict_equals_python_and_keeps_ids_as_harmless_text(folder):
     printed = command("predict", "result/score.json", "patients.csv", cwd=folder).stdout
     table = pd.read_csv(io.StringIO(printed), dtype={"id": str}, float_precision="round_trip")
-    assert list(table) == ["id", "risk", "points"]
+    assert list(table) == ["id", "risk", "points", "missing"]
     assert list(table["id"].iloc[[123, -1]]) == ["00123", "'=1+1"]
     assert list(table["risk"]) == list(fedscore.load(folder / "result").predict(folder / "patients.csv"))
 

@@ -13,6 +13,7 @@ from fedscore.data.drafting.column_types import describe_predictors
 from fedscore.data.readers.tables import read_table
 from fedscore.data.sites import read_sites
 from fedscore.data.values.precision import as_written
+from fedscore.errors import FedscoreWarning
 from fedscore.monitoring.export_reader import read_export
 from fedscore.scores.score import Score
 from fedscore.study.predictor import Predictor
@@ -45,6 +46,11 @@ CARD = Score.model_validate(
 )
 
 
+def points(table):
+    with pytest.warns(FedscoreWarning, match="no prediction"):
+        return CARD.tabulate(table)["points"].tolist()
+
+
 @pytest.mark.parametrize("held", COLUMNS)
 def test_a_number_meets_its_cut_and_its_level(held):
     frame = pd.DataFrame({"ph": COLUMNS[held]})
@@ -52,14 +58,14 @@ def test_a_number_meets_its_cut_and_its_level(held):
     np.testing.assert_equal(
         read_columns(read_table(frame), {"ph": Predictor(levels=[7.3, 7.35])})["ph"], [1, 0, np.nan]
     )
-    assert list(CARD.tabulate(frame)["points"]) == [1, 0, 0]
+    assert points(frame) == [1, 0, pd.NA]
     assert describe_predictors(frame)["ph"].levels in (None, ("7.3", "7.35"))
 
 
 @pytest.mark.parametrize("held", ["float32", "float16", "Float32", "Arrow float", "Arrow decimal", "category"])
 def test_so_it_does_in_parquet(held, tmp_path):
     pd.DataFrame({"id": [1, 2, 3], "ph": COLUMNS[held]}).to_parquet(path := tmp_path / "t.parquet")
-    assert list(CARD.tabulate(path)["points"]) == [1, 0, 0]
+    assert points(path) == [1, 0, pd.NA]
 
 
 @pytest.mark.parametrize("held", ["float32", "widened"])
@@ -67,7 +73,7 @@ def test_so_it_does_in_stata_and_in_text(held, tmp_path):
     frame = pd.DataFrame({"id": [1, 2, 3], "ph": COLUMNS[held]})
     frame.to_stata(tmp_path / "t.dta")
     frame.to_csv(tmp_path / "t.csv")
-    assert [list(CARD.tabulate(tmp_path / name)["points"]) for name in ("t.dta", "t.csv")] == [[1, 0, 0]] * 2
+    assert [points(tmp_path / name) for name in ("t.dta", "t.csv")] == [[1, 0, pd.NA]] * 2
 
 
 def test_so_it_does_for_one_patient():

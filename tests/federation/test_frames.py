@@ -10,8 +10,9 @@ from fedscore.federation import frames
 from fedscore.federation.fixed_point import words_of
 from fedscore.federation.frames import Frame, WireError
 from fedscore.federation.identity import Keys
-from fedscore.federation.messages import Presence, Question, Refusal, Reply, RollCall
+from fedscore.federation.messages import Presence, Proposal, Question, Refusal, Reply, RollCall
 from fedscore.queries import QUERIES
+from fedscore.study.study import Study
 
 KEYS = Keys.new()
 REPLY = Reply(question="0" * 64, shapes=((2,), None), texts=(("log(age)",),))
@@ -106,3 +107,12 @@ def test_an_oversized_message_is_refused(monkeypatch):
 def test_sums_must_match_their_layout(size):
     with pytest.raises(WireError, match="layout"):
         words_of(REPLY, Frame.of(REPLY, bytes(size)))
+
+
+def test_each_treatment_of_missing_values_makes_another_proposal():
+    declared = {"name": "gaps", "outcome": {"kind": "continuous", "column": "y"}, "predictors": {"lab": {}}}
+    searches = [{}, *({"missing": each} for each in ("imputed", "typical", "informative"))]
+    roster = (KEYS.member("a"),)
+    digests = [Proposal(study=Study(**declared, search=each), roster=roster).digest for each in searches]
+    assert digests[0] == digests[1]
+    assert len(set(digests)) == 3

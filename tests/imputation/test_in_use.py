@@ -32,8 +32,7 @@ def test_the_choice_survives_every_way_of_storing_a_study(stated, tmp_path):
     save_study(study, tmp_path / "study.toml")
     for each in study, load_study(tmp_path / "study.toml"), Study.model_validate_json(study.to_json()):
         assert each.search.imputes == (stated in (None, "imputed"))
-    assert Search.model_validate(dict(study.search)).imputes == study.search.imputes
-    assert study.search.as_proposed().missing == (stated or "imputed")
+    assert Search.model_validate(dict(study.search)).missing == (stated or "imputed")
 
 
 def test_the_command_imputes_by_default(draw, developed, tmp_path):

@@ -126,10 +126,13 @@ def test_a_continuous_card_adds_up_to_the_prediction(cohort):
     np.testing.assert_allclose(read, card.predict(pd.DataFrame(patients)), atol=1e-12)
 
 
-def test_a_printed_formula_equals_predict(cohort):
+@pytest.mark.parametrize("missing", ["typical", "imputed"])
+def test_a_printed_formula_equals_predict(cohort, missing):
     table, _, events = cohort
-    formula = ScoreClassifier(form="formula", select="best").fit(table, events).model_
-    patients = on_cut_points(formula, table)
+    formula = ScoreClassifier(form="formula", select="best", missing=missing).fit(table, events).model_
+    # An imputation's equations are not printed.
+    patients = [each for each in on_cut_points(formula, table) if missing == "typical" or pd.Series(each).notna().all()]
+    assert patients
     read = [read_formula(str(formula), patient) for patient in patients]
     np.testing.assert_allclose(read, formula.predict(pd.DataFrame(patients)), rtol=1e-9)
 

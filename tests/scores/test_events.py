@@ -34,7 +34,8 @@ def classifier(died, survived, form="card", name="death"):
 @pytest.mark.parametrize(
     ("died", "survived", "title", "of_death"),
     [
-        ("died", "survived", "Probability that death = survived", False),
+        ("died", "survived", "Probability that death = died", True),
+        ("ill", "well", "Probability that death = well", False),
         ("dead", "alive", "Probability that death = dead", True),
         (2, 1, "Probability that death = 2", True),
         (1, 2, "Probability that death = 2", False),
@@ -52,15 +53,15 @@ def test_a_classifier_s_title_is_the_class_whose_probability_it_gives(died, surv
 
 @pytest.mark.parametrize("form", ["card", "formula", "linear"])
 def test_the_file_the_explanation_and_every_export_name_the_class(form, tmp_path):
-    classifier("died", "survived", form).save(tmp_path / "score.json")
+    classifier("ill", "well", form).save(tmp_path / "score.json")
     score = fedscore.load(tmp_path / "score.json")
     for text in (str(score.explain({"age": 70})), *map(score.export, TARGETS)):
-        assert "Probability that death = survived" in text
+        assert "Probability that death = well" in text
         assert "Risk of death" not in text
 
 
 def test_a_line_break_in_a_class_does_not_end_sql_s_comment():
-    score = classifier("died", "survived\nto discharge")
+    score = classifier("ill", "well\nat discharge")
     with closing(sqlite3.connect(":memory:")) as database:
         X.to_sql("patients", database)
         np.testing.assert_allclose(pd.read_sql(score.export("sql"), database)["risk"], score.predict(X))
@@ -85,11 +86,11 @@ def test_a_time_to_an_event_and_a_grade_are_named():
 
 
 def test_a_score_is_not_validated_or_monitored_against_the_opposite_event():
-    surviving, dying = classifier("died", "survived"), classifier(1, 0)
+    surviving, dying = fedscore.develop(study("survived", "died"), TABLE).score, classifier(1, 0)
     for score, opposite in ((surviving, study("died", "survived")), (dying, study(0, 1))):
         with pytest.raises(InputError, match="but the study's event is"):
             check_monitorable(opposite, score)
-    for score in (surviving, classifier("died", "survived", name=None)):
+    for score in (surviving, surviving.model_copy(update={"outcome": "y"})):
         with pytest.raises(InputError, match="is 'survived', but the study's event is 'died'"):
             fedscore.validate(score, study("died", "survived"), TABLE)
     for score, same, table in (

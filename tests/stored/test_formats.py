@@ -65,7 +65,10 @@ def test_a_score_of_each_link_predicts_what_it_did(link):
 
 def test_the_study_and_its_mapping_read_the_table(coordinator_dir):
     study = fedscore.load_study("study.toml")
-    assert study == coordinator_dir.proposal("sample").study
+    proposed = coordinator_dir.proposal("sample").study
+    # The file leaves `missing` to the default. What hospitals have approved keeps the one of its time.
+    assert (study.search.missing, proposed.search.missing) == ("imputed", "typical")
+    assert study.model_dump(exclude={"search": {"missing"}}) == proposed.model_dump(exclude={"search": {"missing"}})
     assert (study.predictors["age"].cuts, study.monitoring.highest) == ((60, 70), "intercept")
     cohort, table = read_site(study, "north.csv", "mapping.toml"), pd.read_csv("north.csv")
     assert (cohort.columns["age"].tolist(), cohort.outcome.tolist()) == (table.age.tolist(), table.died.tolist())

@@ -148,7 +148,7 @@ def disordered(record, seen):
             if (field := (kind, *(key for key in path if isinstance(key, str)))) not in seen:
                 # A short list may do no harm in any order, so a longer one is still tried.
                 seen.update([field] * (len(numbers) > 4))
-                holder[path[-1]] = numbers[1::2][::-1] + numbers[::2]
+                holder[path[-1]] = numbers[len(numbers) // 2 :] + numbers[: len(numbers) // 2]
                 if changed := decoded(record, value):
                     yield field, changed
                 holder[path[-1]] = numbers
