@@ -84,7 +84,7 @@ def _equations(moments: Moments, line: int, lines: Integers) -> tuple[Equation, 
     if not (slopes := without(())).any():
         return ()
     losses: Counter[str] = Counter()
-    for at in np.flatnonzero(slopes):
+    for at in np.flatnonzero(slopes).tolist():
         for name in sorted(moments.terms[at].variables):
             losses[name] += shares[at] * slopes[at] ** 2 * group.covariance[at, at] / group.covariance[line, line]
     needs = [name for name, loss in losses.most_common(_MOST_NEEDS) if loss > _LEAST_LOSS]

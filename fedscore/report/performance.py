@@ -81,10 +81,8 @@ def performance_section(subject: Subject) -> Section | None:
         about += f" The calibration intercept is what to add to the {scale} to make the score right on average."
     if not subject.has_events:
         about += " An error is the observed value less the predicted one." + on_scale(subject)
-        about += (
-            validation.within_sites
-            and f" {sentence_case(validation.within_sites)}, the differences between sites' average errors are taken off."
-        )
+        if within := validation.within_sites:
+            about += f" {sentence_case(within)}, the differences between sites' average errors are taken off."
     if subject.study.outcome.levels:
         about += " C and the slope use every grade; for the rest, the event is to reach the grade in the title."
     parts: list[Block | list[Figure]] = [about.strip(), figures_table(columns, validation.within_sites)]

@@ -35,6 +35,7 @@ class Suite:
 
 
 _STANDARD = (
+    (("heart", "heart_flamby", "gusto", "ist_14d", "covid_mexico"), ("consortium",)),
     (("heart", "gusto", "ist_14d", "support2"), _BINARY),
     (("crash2", "covid_mexico", "diabetes130"), _BINARY),
     (("wine_red",), ("continuous",)),

@@ -17,13 +17,14 @@ from fedscore_simulations.benchmark.privacy.tables import privacy_markdown
 from fedscore_simulations.benchmark.privacy.targets import PRIVACY, STUDIES
 from fedscore_simulations.benchmark.scale import Load
 from fedscore_simulations.benchmark.tables import markdown
+from fedscore_simulations.benchmark.targets import DEFAULT_STUDIES
 from fedscore_simulations.benchmark.trial import Method, trial
 from fedscore_simulations.results_file import Job, Measures, ResultsFile
 
 _WARMING_ROWS = 1000
 """The rows of an untimed first fit, which loads the compiled code."""
 
-_OURS: dict[str, Method] = {**OURS, **STUDIES}
+_OURS: dict[str, Method] = {**OURS, **STUDIES, **{str(each): each for each in DEFAULT_STUDIES.values()}}
 
 
 def run_benchmark(

@@ -16,6 +16,7 @@ import pyarrow.csv
 from scipy.special import expit
 
 from fedscore.estimators.classifier import ScoreClassifier
+from fedscore.study.privacy import DEFAULT_EPSILON
 from fedscore_simulations.benchmark.methods import PEER_SETTINGS
 from fedscore_simulations.results_file import Measures
 
@@ -25,7 +26,10 @@ _UNTIMED_ROWS = 2000
 
 @dataclass(frozen=True)
 class Load:
-    """A job at scale: fitting a "card" or a "formula" of the default size, or running "predict" with a card."""
+    """A job at scale: fitting a "card" or a "formula" of the default size, or running "predict" with a card.
+
+    A "private card" has the default settings, and so imputes. The others have the peers'.
+    """
 
     work: str
     rows: int
@@ -68,7 +72,10 @@ def draw(rows: int, predictors: int, sites: int) -> tuple[pd.DataFrame, pd.Serie
 def _fit(load: Load) -> Measures:
     import resource
 
-    model = ScoreClassifier(load.work).set_params(**PEER_SETTINGS)
+    if load.work == "private card":
+        model = ScoreClassifier(epsilon=DEFAULT_EPSILON)
+    else:
+        model = ScoreClassifier(load.work).set_params(**PEER_SETTINGS)
     model.fit(*draw(_UNTIMED_ROWS, 10, 3))
     table = draw(load.rows, load.predictors, load.sites)
     cpu, wall = time.process_time(), time.perf_counter()

@@ -23,11 +23,11 @@ class ScaleTarget:
     """Given the measures of each of `loads`."""
 
 
-def _within(seconds: float, cost: Measures) -> Verdict:
+def _within(seconds: float, cost: Measures, gigabytes: float = _GIGABYTES) -> Verdict:
     text = f"{cost['wall_s']:.1f} s ({cost['cpu_s']:.1f} CPU s)"
     if (peak := cost.get("peak_gb", 0)) > 0:
         text += f", {peak:.1f} GB, {cost['rounds']:.0f} rounds"
-    return text, cost["wall_s"] <= seconds and not peak >= _GIGABYTES
+    return text, cost["wall_s"] <= seconds and not peak >= gigabytes
 
 
 def _growth(large: Measures, small: Measures) -> Verdict:
@@ -49,8 +49,15 @@ def _of(form: str, seconds: float) -> list[ScaleTarget]:
 
 
 _SCORED = Load("predict", 1_000_000, 50, 1)
+_PRIVATE = Load("private card", 1_000_000, 50, 20)
 
 SCALE_TARGETS = (
+    ScaleTarget(
+        "million",
+        f"A card with noise and imputation from {_PRIVATE}: 10 s, under 2 GB",
+        (_PRIVATE,),
+        partial(_within, 10, gigabytes=2),
+    ),
     *_of("card", 30),
     *_of("formula", 120),
     ScaleTarget("scoring", f"`fedscore predict` on a CSV file of {_SCORED}: 5 s", (_SCORED,), partial(_within, 5)),

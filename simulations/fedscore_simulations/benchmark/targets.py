@@ -8,8 +8,10 @@ from typing import TypeAlias
 import pandas as pd
 from scipy.stats import gmean
 
+from fedscore.study.privacy import DEFAULT_EPSILON
 from fedscore_simulations.benchmark.datasets import Task
 from fedscore_simulations.benchmark.methods import POOLED
+from fedscore_simulations.benchmark.privacy.studies import WholeStudy
 
 Verdict: TypeAlias = tuple[str, bool | None]
 """The measured figure in words, and whether it meets the target, if there is one."""
@@ -35,6 +37,13 @@ class Target:
 def _ratio(measure: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> Verdict:
     ratio = (ours[measure] / theirs[measure]).mean()
     return f"{ratio:.4f} of it ({ours[measure].mean():.4f} against {theirs[measure].mean():.4f})", ratio <= 1
+
+
+def _on_every_set(measure: str, ours: pd.DataFrame, theirs: pd.DataFrame) -> Verdict:
+    """The log loss of the sites' own scores, against one of the peer's."""
+    ratios = ours["own_log_loss"] / theirs[measure]
+    text = ", ".join(f"`{name}` {ratio:.3f}" for name, ratio in ratios.items())
+    return f"{ratios.mean():.3f} of it: {text}", bool((ratios < 1).all())
 
 
 def _best(measure: str, frames: tuple[pd.DataFrame, ...]) -> pd.Series:
@@ -73,7 +82,23 @@ _OPERON = ("Operon", "Operon taught")
 _FEDERATED = ("card 5", "card 10", "card of 5 variables", "formula 25", "formula 50")
 _TIMED: tuple[Task, ...] = ("survival", "competing")
 
+DEFAULT_STUDIES = {
+    title: WholeStudy(form, DEFAULT_EPSILON, own_baselines=True)
+    for title, form in (("A default study", None), ("The same with cards alone", "card"))
+}
+"""What a consortium really gets, by its title."""
+
 TARGETS = (
+    *(
+        Target(
+            "consortium",
+            f"{title}: log loss under that of FasterRisk's 10 terms{peer}, on every set",
+            (str(study), "FasterRisk 10"),
+            partial(_on_every_set, measure),
+        )
+        for title, study in DEFAULT_STUDIES.items()
+        for peer, measure in (("", "log_loss"), (" with site intercepts", "own_log_loss"))
+    ),
     *(
         Target(
             "cards",
@@ -97,9 +122,9 @@ TARGETS = (
     ),
     Target(
         "speed",
-        "Card of 10 terms over the sites: 20 times as fast as FasterRisk",
+        "Card of 10 terms over the sites: 120 times as fast as FasterRisk",
         ("card 10", "FasterRisk 10"),
-        partial(_faster, 20),
+        partial(_faster, 120),
     ),
     Target("speed", "Card of 10 terms: at most 16 rounds", ("card 10",), partial(_at_most, "rounds", 16, "{:.3g}")),
     Target(

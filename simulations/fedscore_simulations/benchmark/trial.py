@@ -21,6 +21,8 @@ class Answer:
     about: Measures = field(default_factory=dict)
     cpu_elsewhere: float = 0
     """Seconds that another process spent on the fit."""
+    at_own_site: Floats | None = None
+    """The risks once each test patient's site has fitted its own baseline to its training patients."""
 
 
 Method: TypeAlias = Callable[[Sample, Sample], Answer]
@@ -33,4 +35,7 @@ def trial(method: Method, train: Sample, test: Sample) -> Measures:
         cpu, wall = time.process_time(), time.perf_counter()
         answer = method(train, test)
         cost = {"cpu_s": time.process_time() - cpu + answer.cpu_elsewhere, "wall_s": time.perf_counter() - wall}
-    return held_out_metrics(test.kind, test.y, test.time, answer.predictions) | cost | answer.about
+    measures = held_out_metrics(test.kind, test.y, test.time, answer.predictions)
+    if answer.at_own_site is not None:
+        measures["own_log_loss"] = held_out_metrics(test.kind, test.y, test.time, answer.at_own_site)["log_loss"]
+    return measures | cost | answer.about

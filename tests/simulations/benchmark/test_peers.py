@@ -3,15 +3,17 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fedscore.errors import FedscoreError
+from fedscore_simulations.benchmark.datasets import Sample
 from fedscore_simulations.benchmark.methods import peers
 from fedscore_simulations.benchmark.peers import cards, full
 from fedscore_simulations.benchmark.peers.operon import operon
-from fedscore_simulations.benchmark.peers.preparing import numeric
+from fedscore_simulations.benchmark.peers.preparing import numeric, with_site_intercepts
 from fedscore_simulations.benchmark.trial import trial
 
 
@@ -29,6 +31,16 @@ def test_the_linear_peer_is_nearly_an_ordinary_logistic_regression(datasets):
     x, new = (sm.add_constant(rows.to_numpy(), has_constant="add") for rows in numeric(train, test, reference=True))
     expected = expit(new @ sm.Logit(train.y.to_numpy(), x).fit(disp=0).params)
     np.testing.assert_allclose(full.regression(train, test).predictions, expected, atol=0.02)
+
+
+@pytest.mark.parametrize(("shifts", "tolerance"), [((-1, 0, 0.5, 1), 0.12), ((0.3,) * 4, 0.06)])
+def test_a_peer_is_given_the_true_intercept_of_each_site(shifts, tolerance):
+    random, sites = np.random.default_rng(0), pd.Series(np.arange(8000) % 4)
+    eta = random.normal(size=8000)
+    y = pd.Series(random.random(8000) < expit(eta + np.take(shifts, sites)), dtype=float)
+    sample = Sample("binary", pd.DataFrame(index=y.index), y, None, sites.astype(str))
+    risks = with_site_intercepts(sample, expit(eta), sample.take(y.index[:4]), np.full(4, 0.5))
+    np.testing.assert_allclose(logit(risks), shifts, atol=tolerance)
 
 
 def test_cox_rises_with_risk_and_boosting_predicts_a_measurement(datasets):

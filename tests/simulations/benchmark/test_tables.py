@@ -16,7 +16,9 @@ def judged(datasets):
         plan, lines = make_plan(folder, [row], list(folder)), []
         for job in plan.fits:
             if job[2] in figures and not skip(job):
-                own = {"auc": 0.5, "cpu_s": 1, "rounds": 17} | {measure: figures[job[2]][job[0] == "more"]}
+                own = {"auc": 0.5, "log_loss": 1, "cpu_s": 1, "rounds": 17} | {
+                    measure: figures[job[2]][job[0] == "more"]
+                }
                 lines += [(*job, name, value) for name, value in own.items()]
         return markdown(plan, pd.DataFrame(lines, columns=[*KEYS, "measure", "value"]))
 
@@ -27,6 +29,12 @@ def test_ratios_are_averaged_over_data_sets(judged):
     text = judged("cards", "log_loss", {"card 5": (0.2, 0.6), "FasterRisk 5": (0.1, 1.2)})
     assert "| 1.2500 of it (0.4000 against 0.6500) | **no** |" in text
     assert "Card of 10 terms: log loss no worse than FasterRisk's | not measured |  |" in text
+
+
+def test_a_default_study_must_win_on_every_set(judged):
+    figures = {"private study, ε = 4, own baselines": (0.2, 0.6), "FasterRisk 10": (0.4, 0.5)}
+    text = judged("consortium", "own_log_loss", figures)
+    assert "with site intercepts, on every set | 0.850 of it: `deaths` 0.500, `more` 1.200 | **no** |" in text
 
 
 def test_gaps_are_summed_against_each_data_sets_best_full_model(judged):
@@ -44,7 +52,7 @@ def test_speed_is_a_geometric_mean_and_unfinished_folds_are_owned_up_to(judged):
     times = {"card 10": (1, 1), "card 10 pooled": (1, 1), "FasterRisk 10": (10, 90)}
     text = judged("speed", "cpu_s", times, skip=lambda job: job[2:] == ("FasterRisk 10", "4"))
     assert "50 times as fast as FasterRisk | 30 times (10 to 90), on 8 of 10 folds | **no** |" in text
-    assert "20 times as fast as FasterRisk | 30 times (10 to 90), on 8 of 10 folds | yes |" in text
+    assert "120 times as fast as FasterRisk | 30 times (10 to 90), on 8 of 10 folds | **no** |" in text
     assert "at most 16 rounds | 17 | **no** |" in text
 
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import OneHotEncoder
 
 from fedscore_simulations.benchmark.datasets import Sample
 from fedscore_simulations.benchmark.peers.apart import run_apart
-from fedscore_simulations.benchmark.peers.preparing import calibrated, filled, is_text, numeric
+from fedscore_simulations.benchmark.peers.preparing import calibrated, filled, is_text, numeric, with_site_intercepts
 from fedscore_simulations.benchmark.trial import Answer
 
 _CUTS = 20
@@ -26,7 +26,8 @@ def fasterrisk(train: Sample, test: Sample, *, terms: int, python: Path) -> Answ
     x, new = (np.column_stack([rows[label] <= cut for label, cut in cuts]) for rows in (seen, unseen))
     found = run_apart("FasterRisk", python, x=x, y=train.y.to_numpy(), new=new, terms=terms)
     asked = {cuts[place][0][0] for place in found["used"]}
-    return Answer(np.array(found["risks"]), {"size": len(found["used"]), "variables": len(asked)}, found["cpu_s"])
+    risks, about = np.array(found["risks"]), {"size": float(len(found["used"])), "variables": len(asked)}
+    return Answer(risks, about, found["cpu_s"], with_site_intercepts(train, np.array(found["fitted"]), test, risks))
 
 
 def _cuts(values: pd.Series) -> list[float]:

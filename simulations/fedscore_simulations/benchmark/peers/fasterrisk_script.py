@@ -17,6 +17,8 @@ if __name__ == "__main__":
         search = RiskScoreOptimizer(given["x"] * 1.0, 2 * given["y"] - 1, k=int(given["terms"]), lb=-5, ub=5)
         search.optimize()
         multiplier, intercept, points = search.get_models(0)
-        risks = RiskScoreClassifier(multiplier, intercept, points).predict_prob(given["new"] * 1.0)
+        card = RiskScoreClassifier(multiplier, intercept, points)
+        risks = card.predict_prob(given["new"] * 1.0)
         spent = time.process_time() - start
-    print(json.dumps({"risks": risks.tolist(), "used": np.flatnonzero(points).tolist(), "cpu_s": spent}))
+    found = {"risks": risks, "fitted": card.predict_prob(given["x"] * 1.0), "used": np.flatnonzero(points)}
+    print(json.dumps({name: each.tolist() for name, each in found.items()} | {"cpu_s": spent}))

@@ -4,6 +4,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit, logit
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -16,6 +17,7 @@ Pair: TypeAlias = tuple[pd.DataFrame, pd.DataFrame]
 
 LARGE = 5000
 """Past so many training rows, the slowest peers take lighter settings."""
+_EM_STEPS = 50
 
 
 def is_text(column: pd.Series) -> bool:
@@ -51,6 +53,19 @@ def numeric(train: Sample, test: Sample, *, reference: bool = False) -> Pair:
 def calibrated(scores: Floats, outcomes: pd.Series) -> Pipeline:
     """Platt's scaling: a logistic regression on a column of scores."""
     return make_pipeline(StandardScaler(), LogisticRegression(C=1e6)).fit(np.c_[scores], outcomes)
+
+
+def with_site_intercepts(train: Sample, fitted: Floats, test: Sample, risks: Floats) -> Floats:
+    """The test patients' risks with a random intercept for each site, fitted to the training patients by EM."""
+    places, names = pd.factorize(train.sites)
+    shifts, mean, variance = np.zeros(len(names)), 0.0, 1.0
+    for _ in range(_EM_STEPS):
+        own = expit(logit(fitted) + shifts[places])
+        precision = np.bincount(places, own * (1 - own)) + 1 / variance
+        shifts += ((np.bincount(places, train.y - own) - (shifts - mean) / variance) / precision).clip(-1, 1)
+        mean = float(shifts.mean())
+        variance = float(np.mean((shifts - mean) ** 2 + 1 / precision))
+    return np.asarray(expit(logit(risks) + np.append(shifts, mean)[names.get_indexer(pd.Index(test.sites))]))
 
 
 def _parted(rows: pd.DataFrame, first: int) -> Pair:

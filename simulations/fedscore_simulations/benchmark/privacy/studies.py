@@ -14,6 +14,7 @@ from fedscore.data.readers.tables import read_table
 from fedscore.development.procedure import develop
 from fedscore.development.result import Result
 from fedscore.federation.local import SimulatedLocally
+from fedscore.recalibration.own_score import own_score
 from fedscore.scores.score import Score
 from fedscore.study.privacy import DEFAULT_DELTA
 from fedscore.study.study import Study, with_privacy
@@ -36,18 +37,22 @@ _OUTCOMES: dict[str, dict[str, Any]] = {
 
 @dataclass(frozen=True)
 class WholeStudy:
-    """A method: a study with the default settings, one form, and no declared range or cut."""
+    """A method: a study with the default settings, and no declared range or cut."""
 
-    form: str
+    form: str | None
+    """None for the default forms, of which the study recommends one."""
     epsilon: float | None = None
     best: bool = False
     """With `select = "best"` and the peers' δ."""
     events: int | None = None
     """On a sample of the training patients with about so many."""
+    own_baselines: bool = False
+    """Whether each site's own score is measured too."""
 
     def __str__(self) -> str:
-        name = f"private {self.form}, ε = {self.epsilon:g}" if self.epsilon else f"exact {self.form}"
-        return name + ", best" * self.best + on_sample(self.events)
+        form = self.form or "study"
+        name = f"private {form}, ε = {self.epsilon:g}" if self.epsilon else f"exact {form}"
+        return name + ", best" * self.best + ", own baselines" * self.own_baselines + on_sample(self.events)
 
     def __call__(self, train: Sample, test: Sample) -> Answer:
         study = self.study(train, test)
@@ -55,7 +60,8 @@ class WholeStudy:
         result = develop(consortium_of(study, train), study, train.seed)
         eta = linear_predictor(result.score, cohort_of(study, test))
         slope = calibration_slope(test.kind, test.y, test.time, eta)
-        return Answer(result.score.link.predict(eta), measures_of(result, train) | {"slope": slope})
+        own = _at_own_site(result, train, test) if self.own_baselines else None
+        return Answer(result.score.link.predict(eta), measures_of(result, train) | {"slope": slope}, at_own_site=own)
 
     @property
     def delta(self) -> float:
@@ -69,9 +75,19 @@ class WholeStudy:
             "name": "benchmark",
             "outcome": _OUTCOMES[samples[0].task] | {"column": "the outcome"},
             "predictors": {name: with_plain_order(name, each) for name, each in found.items()},
-            "search": {"forms": [self.form], "select": "best" if self.best else "validated"},
+            "search": {"select": "best" if self.best else "validated"} | ({"forms": [self.form]} if self.form else {}),
         }
         return with_privacy(Study.model_validate(declared), self.epsilon, self.delta if self.epsilon else None)
+
+
+def _at_own_site(result: Result, train: Sample, test: Sample) -> Floats:
+    """Each test patient's risk by their site's own score; by the shared one where the site had no training patient."""
+    seen, unseen, risks = cohort_of(result.study, train), cohort_of(result.study, test), np.empty(len(test.y))
+    for site in test.sites.unique():
+        own, rows = seen.take(train.sites.to_numpy() == site), test.sites.to_numpy() == site
+        score = own_score(result.score, own, result.study, site) if len(own) else result.score
+        risks[rows] = score.link.predict(linear_predictor(score, unseen.take(rows)))
+    return risks
 
 
 def on_sample(events: int | None) -> str:
