@@ -47,7 +47,7 @@ _SPREAD_OF_EXCHANGE = 0.4
 def pooled_weights(patients: Patients, lead: LocalFit) -> Score | None:
     """The score with the site's own weights, and its intercept yet to be fitted. None if the shared ones serve."""
     shared, search = patients.shared, patients.study.search
-    if not patients.steps.items or lead.events < _FEWEST_EVENTS:
+    if lead.events < _FEWEST_EVENTS or not patients.steps.items:
         return None
     departures, is_the_studys = Departures(patients, lead), shared.name == patients.study.name
     spread, least_gain = _own_spread(departures), _LEAST_GAIN

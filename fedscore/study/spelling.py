@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Annotated, TypeAlias
 
 from pydantic import BeforeValidator
@@ -64,6 +65,7 @@ def fold(text: str) -> str:
     return text
 
 
+@lru_cache(maxsize=10_000)
 def fold_name(name: str) -> str:
     """What all spellings of a column's name share."""
     return fold(name.replace("_", " "))
