@@ -9,6 +9,7 @@ import numpy as np
 
 from fedscore.arrays import Floats, Integers
 from fedscore.binning.imputation import impute
+from fedscore.compiled import compiled
 from fedscore.study.bins import PredictorBins
 
 
@@ -21,10 +22,27 @@ def assign_bins(binned: PredictorBins, values: Floats, cuts: Sequence[float] | N
     """The bin of each number, or of each code of a category. A cut starts a bin, and a missing value is imputed."""
     filled = impute(binned.variable, values)
     if not binned.groups:
-        return np.searchsorted(binned.cuts if cuts is None else cuts, filled, side="right")
+        return edges_reached(binned.cuts if cuts is None else cuts, filled)
     bin_of_level = {level: index for index, group in enumerate(binned.groups) for level in group}
     bins: Integers = np.array([bin_of_level[level] for level in binned.variable.all_levels])[filled.astype(np.intp)]
     return bins
+
+
+def edges_reached(edges: Sequence[float], values: Floats) -> Integers:
+    """How many of the edges each value is at or above, as by `np.searchsorted`, but several times as fast."""
+    _bisect(np.sort(np.array(edges, float)), np.array(values, float), reached := np.zeros(len(values), np.intp))
+    return reached
+
+
+@compiled
+def _bisect(edges: Floats, values: Floats, reached: Integers) -> None:
+    """Every row takes each step in turn, so no branch has to be guessed."""
+    left = len(edges) + 1
+    while left > 1:
+        half = left // 2
+        for row in range(len(values)):
+            reached[row] += half * (not values[row] < edges[np.uintp(reached[row] + half - 1)])
+        left -= half
 
 
 def imputed_bin(binned: PredictorBins, cuts: Sequence[float] | None = None) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from fedscore.arrays import Floats, Integers
+from fedscore.binning.assignment import edges_reached
 from fedscore.data.cohort import Cohort
 from fedscore.federation.privacy.bounded import Known, SummedQuery
 from fedscore.federation.privacy.contributions import Cells
@@ -33,7 +34,7 @@ class CountedColumn(Record):
 
     def cells(self, values: Floats) -> Integers:
         """Each value's cell."""
-        cells = np.searchsorted(np.sort(MAGNITUDES if self.edges is None else self.edges), values, side="right")
+        cells = edges_reached(MAGNITUDES if self.edges is None else self.edges, values)
         if self.edges is None:
             cells += (len(MAGNITUDES) + 1) * (values != np.round(values))
         return np.where(np.isnan(values), self.size - 1, cells)

@@ -37,8 +37,9 @@ class Cohort:
 
     def take(self, rows: Integers | Flags) -> "Cohort":
         """Some of the rows."""
+        rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
         return Cohort(
-            {name: values[rows] for name, values in self.columns.items()},
+            {name: values.take(rows) for name, values in self.columns.items()},
             self.outcome[rows],
             None if self.time is None else self.time[rows],
             None if self.patient is None else self.patient[rows],

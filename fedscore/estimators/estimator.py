@@ -147,6 +147,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         cohorts = {
             str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
         }
+        del columns, cohort  # The sites hold copies.
         given = self.random_state
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
         result = develop(

@@ -52,16 +52,17 @@ class Features(Record):
 
     def values(self, binning: Binning, columns: Columns, rows: int) -> Floats:
         """A line for each feature, and a column for each row."""
-        lines = [
-            shapes.take(cells_of(binning.predictors[name], columns[name]), axis=1)
-            for name, shapes in self._shapes.items()
-        ]
+        raw, start = np.empty((sum(map(len, self.shapes.values())) + len(self.terms), rows)), 0
+        for name, shapes in self._shapes.items():
+            binned, lines = binning.predictors[name], raw[start : (start := start + len(shapes))]
+            if shapes.shape[1] <= bin_count(binned):
+                raise ValueError("a shape lacks a value for some cell")
+            shapes.take(cells_of(binned, columns[name]), axis=1, out=lines, mode="clip")
         if self.terms:
-            lines.append(program_of(self.terms, binning.variables, self.imputation).run(columns, np.arange(rows)))
-        raw = np.concatenate([np.zeros((0, rows)), *lines])
-        return np.asarray(
-            (raw if self.mixing is None else row_product(self._mixing, raw)) - np.array(self.centre)[:, None]
-        )
+            raw[start:] = program_of(self.terms, binning.variables, self.imputation).run(columns, np.arange(rows))
+        features = raw if self.mixing is None else row_product(self._mixing, raw)
+        features -= np.array(self.centre)[:, None]
+        return features
 
     @cached_property
     def _shapes(self) -> dict[str, Floats]:

@@ -55,12 +55,14 @@ class NoisedGradient(AtAdditiveModel[Sums], SummedQuery):
     def contributions(self, rows: Cohort, known: Known) -> Vectors:
         eta = self.eta(rows, known)
         residuals = known.context.outcome.rows.residuals(rows, eta, self.nuisance)
-        return Vectors(self.loadings(known.context, rows.columns, eta) * residuals)
+        loadings = self.loadings(known.context, rows.columns, eta)
+        return Vectors(np.multiply(loadings, residuals, out=loadings))
 
     def loadings(self, context: StudyContext, columns: Columns, eta: Floats) -> Floats:
         """The features, shortened so that no outcome could pass the bound. Clipping by outcome would bias a fit."""
         values = self.features.values(context.binning, columns, len(eta))
-        return np.asarray(values / np.maximum(lengths(values) * context.outcome.rows.reach(eta, self.nuisance), 1))
+        values /= np.maximum(lengths(values) * context.outcome.rows.reach(eta, self.nuisance), 1)
+        return values
 
     def demands(self) -> Demands:
         return Demands(self.model.all_terms + self.features.all_terms, scores=1)

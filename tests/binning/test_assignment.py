@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fedscore.binning.assignment import assign_bins, bin_count, imputed_bin, value_in_each_bin
+from fedscore.binning.assignment import assign_bins, bin_count, edges_reached, imputed_bin, value_in_each_bin
 from fedscore.binning.predictor_bins import category_bins
 from fedscore.study.bins import BinCounts, PredictorBins, Variable
 from fedscore.study.predictor import Predictor
@@ -29,3 +29,11 @@ def test_a_rare_level_shares_its_neighbours_bin_and_a_missing_one_is_the_commone
 def test_each_bin_holds_the_value_that_is_given_for_it(binned):
     values = np.array(value_in_each_bin(binned, binned.cuts))
     assert assign_bins(binned, values).tolist() == list(range(bin_count(binned)))
+
+
+@pytest.mark.parametrize("count", [*range(10), 145, 1000])
+def test_edges_are_reached_as_numpy_finds(count):
+    random = np.random.default_rng(count)
+    edges = random.integers(-20, 20, count).astype(float)
+    values = np.append(random.integers(-44, 44, 300) / 2, [np.nan, np.inf, -np.inf])
+    assert edges_reached(edges, values).tolist() == np.searchsorted(np.sort(edges), values, side="right").tolist()

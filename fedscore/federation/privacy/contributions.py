@@ -100,14 +100,18 @@ def row_product(matrix: Floats, values: Floats) -> Floats:
 
 def lengths(values: Floats) -> Floats:
     """The L2 length of each column, added up in one fixed order."""
-    return np.asarray(np.sqrt(row_product(np.ones(len(values)), values * values)[0]))
+    squares, square = np.zeros((2, values.shape[1]))
+    for line in values:
+        squares += np.multiply(line, line, out=square, dtype=float)
+    return np.asarray(np.sqrt(squares))
 
 
 def _clipped(values: Floats, limits: Floats) -> Floats:
     """The columns in whole numbers, each no longer than its limit, which a length of 1 is scaled to."""
-    length = lengths(np.asarray(values, float))
-    factors = limits * _JUST_UNDER / np.maximum(length, 1)
-    return np.where(np.isfinite(length), np.trunc(values * factors), 0)
+    length = lengths(values)
+    clipped = values * (limits * _JUST_UNDER / np.maximum(length, 1))
+    clipped[:, ~np.isfinite(length)] = 0
+    return np.asarray(np.trunc(clipped, out=clipped))
 
 
 def _triangle(size: int) -> tuple[tuple[Integers, Integers], Integers]:

@@ -22,6 +22,8 @@ system_source: Source = os.urandom
 
 _WORDS_A_DRAW, _FEWEST_WORDS, _MOST_WORDS = 32, 1024, 1 << 20
 """Random words are fetched in bulk: a little more than the draws will need, up to 8 MB at a time."""
+_SMALL_NUMBERS = np.int64(0), np.int64(1), np.int64(2)
+"""numba would compile a function anew for each literal number that it is given."""
 
 
 def simulated_source(*labels: object) -> Source:
@@ -96,15 +98,16 @@ def _passes_all(words: Integers, place: Integers, part: int, whole: int, power: 
 def _fill_gaussian(words: Integers, place: Integers, out: Integers, sigma: int) -> tuple[int, int]:
     """With |x| = kσ + j, the exponent is k/2 + k(k − 1)/2 + kj/σ + (j/σ)²/2. Each part is a trial of its own."""
     made = used = 0
+    zero, one, two = _SMALL_NUMBERS
     while made < len(out):
-        steps = 0
-        while place[0] <= len(words) and _passes(words, place, 1, 1, 0, 2):
+        steps = zero
+        while place[0] <= len(words) and _passes(words, place, one, one, zero, two):
             steps += 1
-        rest, negative = _below(words, place, sigma), _below(words, place, 2)
+        rest, negative = _below(words, place, sigma), _below(words, place, two)
         accepted = (
-            _passes_all(words, place, 1, 1, 0, 2, steps * (steps - 1))
-            and _passes_all(words, place, rest, sigma, 1, 1, steps)
-            and _passes(words, place, rest, sigma, 2, 2)
+            _passes_all(words, place, one, one, zero, two, steps * (steps - 1))
+            and _passes_all(words, place, rest, sigma, one, one, steps)
+            and _passes(words, place, rest, sigma, two, two)
         )
         if place[0] > len(words):
             break
