@@ -1,6 +1,7 @@
 """The steps of an exact study: the search runs on the sites' own sums, and again in each fold."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fedscore.binning.agreement import Agreement, agree_binning
 from fedscore.development.between_sites import between_sites, with_spread
@@ -11,7 +12,7 @@ from fedscore.development.recommendation import members_of, recommend
 from fedscore.development.searching import Found, search
 from fedscore.development.steps import Finished, Steps
 from fedscore.federation.context import StudyContext
-from fedscore.federation.rounds import Consortium, ask, both
+from fedscore.federation.rounds import Consortium, Procedure, ask
 from fedscore.federation.subsets import EVERYONE, FOLDS, Subset
 from fedscore.scores.front import Member
 from fedscore.search.budgets import NULL, Budget
@@ -78,8 +79,9 @@ class ExactSteps(Steps):
         evaluating = final_evaluation(context, members, self._slopes, final, repeats, site_groups, self.rival)
         comparing = between_sites(context, len(self.consortium.sites), score, final, repeats, site_groups)
         checking = contradicted_directions(context, score)
-        ((calibrated, evidence), (spread, on_own_scores)), contradictions = self.consortium.run(
-            both(both(evaluating, comparing), checking), "Calibrating", context.binning
+        finishing: list[Procedure[Any]] = [evaluating, comparing, checking]
+        (calibrated, evidence), (spread, on_own_scores), contradictions = self.consortium.run_all(
+            finishing, "Calibrating", context.binning
         )
         return Finished(with_spread(calibrated, spread), evidence | on_own_scores, (*self._notes, *contradictions))
 
