@@ -53,7 +53,7 @@ def effect_sentences(old: Score, new: Score) -> list[str]:
     if (old.intercept, old.scale, old.link) != (new.intercept, new.scale, new.link):
         sentences.append(f"The {new.link.quantity} for a total changes.")
     if before.get("bands") != after.get("bands"):
-        sentences.append("The bands change too, so some patients may get another action.")
+        sentences.append("The bands change, so some patients may get another action.")
     return sentences
 
 

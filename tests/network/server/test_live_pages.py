@@ -381,6 +381,7 @@ def test_every_kind_of_outcome_from_an_edit_to_a_roll_back(world, network, serve
 
         if result.score.link.needs_competing:
             return  # A score with two totals is not monitored.
+        assert str(job.result / "chosen.json") in httpx.get(f"{address}deployed", trust_env=False).text
         chosen = deploy(world.coordinator_dir, world.proposal, job.result / "chosen.json", None, "Ada", "chosen").score
         with Registry(registry_path(world.coordinator_dir.path, world.proposal.digest)) as registry:
             until(world, registry, **everyone("has version 1"))
