@@ -24,5 +24,5 @@ def live_sites(coordinator_dir: CoordinatorDirectory, result: Result) -> Sites:
     """The hospitals that approved the study behind a result."""
     for job in _developed(coordinator_dir):
         if Result.load(job.result).front == result.front:
-            return partial(RelayedConsortium, coordinator_dir, coordinator_dir.proposals()[job.order().proposal])
+            return partial(RelayedConsortium, coordinator_dir, coordinator_dir.proposal(job.order().proposal))
     raise InputError(f"{coordinator_dir.path}: this coordinator did not develop that result")
