@@ -11,7 +11,7 @@ from fedscore.development.selection_error import with_selection_error
 from fedscore.scores.performance import Estimate, Performance
 from fedscore.search.budgets import Budget
 from fedscore.validation.instability import instability
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy
+from fedscore_simulations.benchmark.studies import WholeStudy
 from fedscore_simulations.reliability import coverage
 
 OWN = [20, 33, 42, 49, 54, 57, 58, 58.5]

@@ -11,7 +11,7 @@ from scipy.stats import gmean
 from fedscore.study.privacy import DEFAULT_EPSILON
 from fedscore_simulations.benchmark.datasets import Task
 from fedscore_simulations.benchmark.methods import POOLED
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy
+from fedscore_simulations.benchmark.studies import WholeStudy
 
 Verdict: TypeAlias = tuple[str, bool | None]
 """The measured figure in words, and whether it meets the target, if there is one."""

@@ -15,7 +15,7 @@ from fedscore.errors import TooNoisyError
 from fedscore.scores.score import Score
 from fedscore_simulations.benchmark.datasets import Sample
 from fedscore_simulations.benchmark.privacy.generated import Design, NewPatients, generated_study, holds
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy, cohort_of, consortium_of
+from fedscore_simulations.benchmark.studies import WholeStudy, cohort_of, consortium_of
 from fedscore_simulations.benchmark.tables import table
 from fedscore_simulations.results_file import Measures, ResultsFile
 

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 from fedscore.development.procedure import develop
 from fedscore_simulations.benchmark.datasets import Dataset
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy, cohort_of, consortium_of, linear_predictor
+from fedscore_simulations.benchmark.studies import WholeStudy, cohort_of, consortium_of, linear_predictor
 from fedscore_simulations.benchmark.tables import table
 from fedscore_simulations.results_file import Measures, ResultsFile
 

@@ -14,10 +14,10 @@ from fedscore_simulations.benchmark.plan import KEYS, make_plan
 from fedscore_simulations.benchmark.privacy.forecasts import fitted_constants, planned_of
 from fedscore_simulations.benchmark.privacy.generated import PRIVATE, REGRESSION, Design, GeneratedRun
 from fedscore_simulations.benchmark.privacy.plots import plots
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy, consortium_of
 from fedscore_simulations.benchmark.privacy.tables import privacy_markdown
 from fedscore_simulations.benchmark.privacy.targets import PRIVACY
 from fedscore_simulations.benchmark.running import run_benchmark
+from fedscore_simulations.benchmark.studies import WholeStudy, consortium_of
 from fedscore_simulations.benchmark.trial import trial
 from fedscore_simulations.metrics import calibration_slope
 

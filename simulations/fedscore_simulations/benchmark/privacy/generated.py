@@ -27,7 +27,7 @@ from fedscore.search.budgets import Budget
 from fedscore.study.study import Study
 from fedscore.terms import Program
 from fedscore_simulations.benchmark.datasets import Sample, Task
-from fedscore_simulations.benchmark.privacy.studies import (
+from fedscore_simulations.benchmark.studies import (
     WholeStudy,
     cohort_of,
     consortium_of,

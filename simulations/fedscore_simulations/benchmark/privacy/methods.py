@@ -8,8 +8,8 @@ from pathlib import Path
 from fedscore_simulations.benchmark.datasets import Sample
 from fedscore_simulations.benchmark.methods import FULL_MODELS
 from fedscore_simulations.benchmark.peers.private import diffprivlib, dp_ebm
-from fedscore_simulations.benchmark.privacy.studies import PEERS_DELTA
 from fedscore_simulations.benchmark.privacy.targets import POINTS, peer_at
+from fedscore_simulations.benchmark.studies import PEERS_DELTA
 from fedscore_simulations.benchmark.trial import Answer, Method
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from fedscore.study.privacy import DEFAULT_EPSILON
 from fedscore_simulations.benchmark.datasets import Task
 from fedscore_simulations.benchmark.plan import Suite
-from fedscore_simulations.benchmark.privacy.studies import WholeStudy, on_sample
+from fedscore_simulations.benchmark.studies import WholeStudy, on_sample
 from fedscore_simulations.benchmark.targets import Target, Verdict
 
 GENERATED = "generated"
