@@ -19,7 +19,6 @@ from fedscore.cli.server import (
 )
 
 if TYPE_CHECKING:
-    from fedscore.federation.enrolment import Charter
     from fedscore.federation.health import Health
 
 commands = typer.Typer()
@@ -95,8 +94,8 @@ def server_restore(backup: Backup, folder: Directory = HOME) -> None:
 
     CoordinatorDirectory.restore(backup, folder)
     typer.echo(
-        f"{folder} is restored. Repeat any `revoke`, `admit`, `propose` or `retire` since the backup, start the "
-        "coordinator, and read `fedscore server status`."
+        f"{folder} is restored. Repeat any `revoke`, `admit`, `propose` or `retire` since the backup, and any change "
+        "of address, certificate or key. Start the coordinator, and read `fedscore server status`."
     )
 
 
@@ -108,8 +107,8 @@ def client_restore(backup: Backup, folder: hospital.Directory = hospital.HOME) -
 
     typer.echo("\n".join(budget(restore(backup, folder))))
     typer.echo(
-        f"\n{folder} is restored. Repeat any withdrawal or opt-out since the backup. Name any study that you approved "
-        "after it with `fedscore client restored STUDY`, once it has arrived again."
+        f"\n{folder} is restored. Repeat any `accept`, withdrawal or opt-out since the backup. Name any study that you "
+        "approved after it with `fedscore client restored STUDY`, once it has arrived again."
     )
 
 
@@ -123,12 +122,7 @@ def change_address(
     folder: Directory = HOME,
 ) -> None:
     """Give the coordinator a new address, and a certificate for it."""
-    from fedscore_server.changing import change_charter
-
-    coordinator_dir, credentials = open_coordinator_dir(folder), own_credentials(certificate, key, authority)
-    _announce(
-        coordinator_dir.charter, change_charter(coordinator_dir, out, address=address, credentials=credentials), out
-    )
+    _change(folder, out, certificate, key, authority, address=address)
 
 
 @server.command()
@@ -140,10 +134,7 @@ def renew_certificate(
     folder: Directory = HOME,
 ) -> None:
     """Replace the TLS certificate, with your own or a new one that fedscore issues."""
-    from fedscore_server.changing import change_charter
-
-    coordinator_dir, credentials = open_coordinator_dir(folder), own_credentials(certificate, key, authority)
-    _announce(coordinator_dir.charter, change_charter(coordinator_dir, out, credentials=credentials), out)
+    _change(folder, out, certificate, key, authority)
 
 
 @server.command()
@@ -155,10 +146,7 @@ def replace_key(
     folder: Directory = HOME,
 ) -> None:
     """Replace a lost or stolen key of the coordinator, and its certificate. Studies and approvals stay."""
-    from fedscore_server.changing import change_charter
-
-    coordinator_dir, credentials = open_coordinator_dir(folder), own_credentials(certificate, key, authority)
-    _announce(coordinator_dir.charter, change_charter(coordinator_dir, out, credentials=credentials, new_key=True), out)
+    _change(folder, out, certificate, key, authority, new_key=True)
 
 
 @hospital.client.command()
@@ -204,7 +192,21 @@ def _report(health: "Health", text: str, as_json: bool, check: bool) -> None:
         raise typer.Exit(1)
 
 
-def _announce(old: "Charter", new: "Charter", out: Path) -> None:
+def _change(
+    folder: Path,
+    out: Path,
+    certificate: Path | None,
+    key: Path | None,
+    authority: Path | None,
+    *,
+    address: str | None = None,
+    new_key: bool = False,
+) -> None:
+    from fedscore_server.changing import change_charter
+
+    old = (coordinator_dir := open_coordinator_dir(folder)).charter
+    credentials = own_credentials(certificate, key, authority, address or old.address, old.authority)
+    new = change_charter(coordinator_dir, out, address=address, credentials=credentials, new_key=new_key)
     if new == old:
         typer.echo("The hospitals trust this certificate already, and need do nothing. Start the coordinator.")
         return

@@ -29,13 +29,17 @@ Key = Annotated[Path | None, typer.Option(help="Its private key.")]
 Authority = Annotated[Path | None, typer.Option(help="Its authority's certificate, if not a public one.")]
 
 
-def own_credentials(certificate: Path | None, key: Path | None, authority: Path | None) -> "Credentials | None":
-    """The certificate that the options name, if they name one."""
+def own_credentials(
+    certificate: Path | None, key: Path | None, authority: Path | None, address: str, present: str | None = None
+) -> "Credentials | None":
+    """The certificate for `address` that the options name, if they name one. `present` is the authority so far."""
+    from fedscore.federation.enrolment import host_and_port
     from fedscore_server.certificates import Credentials
 
     if (certificate or key or authority) and not (certificate and key):
         raise typer.BadParameter("your own certificate needs both --certificate and --key")
-    return Credentials.from_files(certificate, key, authority) if certificate and key else None
+    host = host_and_port(address)[0]
+    return Credentials.from_files(certificate, key, authority, host, present) if certificate and key else None
 
 
 def open_coordinator_dir(folder: Path) -> "CoordinatorDirectory":
@@ -57,7 +61,8 @@ def create(
     """Create a consortium, with its keys and certificate."""
     from fedscore_server.directory import CoordinatorDirectory
 
-    coordinator_dir = CoordinatorDirectory.create(folder, name, address, own_credentials(certificate, key, authority))
+    credentials = own_credentials(certificate, key, authority, address)
+    coordinator_dir = CoordinatorDirectory.create(folder, name, address, credentials)
     typer.echo(f"{name} is in {folder}. Its fingerprint is {coordinator_dir.charter.fingerprint}")
 
 

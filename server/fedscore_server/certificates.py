@@ -1,10 +1,19 @@
 """A consortium's own certificate authority, and the TLS certificate that it issues to the coordinator."""
 
 import ipaddress
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from ssl import PROTOCOL_TLS_SERVER, SSLContext, SSLError, create_default_context
+from ssl import (
+    PROTOCOL_TLS_SERVER,
+    MemoryBIO,
+    SSLCertVerificationError,
+    SSLContext,
+    SSLError,
+    SSLWantReadError,
+    create_default_context,
+)
 from typing import Self
 
 from cryptography import x509
@@ -55,15 +64,20 @@ class Credentials:
         return cls(pems[0], holder.pem(), pems[1].decode())
 
     @classmethod
-    def from_files(cls, certificate: Path, key: Path, authority: Path | None) -> Self:
-        """Read a certificate that was issued elsewhere."""
+    def from_files(
+        cls, certificate: Path, key: Path, authority: Path | None, host: str, present: str | None = None
+    ) -> Self:
+        """Read a certificate that was issued elsewhere, and refuse one that a hospital would refuse for `host`.
+
+        With no `authority`, it is under the `present` one if that vouches for it, and else under a public one.
+        """
         contents = []
         for path in filter(None, (certificate, key, authority)):
             with explained(path):
                 contents.append(path.read_text(encoding="ascii"))
         trusted = contents[2] if authority else None
         try:
-            SSLContext(PROTOCOL_TLS_SERVER).load_cert_chain(certificate, key, password="")
+            (server := SSLContext(PROTOCOL_TLS_SERVER)).load_cert_chain(certificate, key, password="")
             create_default_context(cadata=trusted)
         except SSLError:
             raise InputError(
@@ -73,7 +87,25 @@ class Credentials:
             raise InputError(
                 f"{certificate}: it or its authority expired on {ends:%Y-%m-%d}, so no hospital would connect"
             )
+        if present and not authority and not _objection(server, host, present):
+            trusted = present
+        if objection := _objection(server, host, trusted):
+            advice = "" if authority else ". If no public authority signed it, give --authority"
+            raise InputError(f"{certificate}: no hospital would accept it for {host} ({objection}){advice}")
         return cls(contents[0].encode(), contents[1].encode(), trusted)
+
+
+def _objection(server: SSLContext, host: str, authority: str | None) -> str:
+    """Why a client that trusts `authority` refuses the server, by a handshake in memory; empty if it does not."""
+    up, down = MemoryBIO(), MemoryBIO()
+    client = create_default_context(cadata=authority).wrap_bio(down, up, server_hostname=host)
+    try:
+        for end in (client, server.wrap_bio(up, down, server_side=True)) * 3:
+            with suppress(SSLWantReadError):
+                end.do_handshake()
+    except SSLError as error:
+        return error.verify_message.rstrip(".") if isinstance(error, SSLCertVerificationError) else str(error)
+    return ""
 
 
 def expiry(chain: bytes, authority: str | None) -> datetime:

@@ -128,7 +128,10 @@ def listen(address: str) -> socket.socket:
     """A listening socket on `host:port`."""
     host, port = host_and_port(address)
     with explained(f"cannot listen on {address}"):
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    # Or a response's body waits a round trip for its header to be acknowledged. asyncio does not set it here.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 @contextmanager

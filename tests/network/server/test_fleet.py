@@ -166,10 +166,19 @@ def test_a_certificate_can_be_read_from_files(tmp_path):
     for path, content in zip(paths, (issued.certificate, issued.key, issued.authority.encode()), strict=True):
         path.write_bytes(content)
     coordinator_dir = CoordinatorDirectory.create(
-        tmp_path / "own", "Own", "scores.example.org:443", Credentials.from_files(*paths)
+        tmp_path / "own", "Own", "scores.example.org:443", Credentials.from_files(*paths, "scores.example.org")
     )
     assert coordinator_dir.invite("Leeds").charter.authority == issued.authority
     assert (coordinator_dir.path / "tls-certificate.pem").read_bytes() == issued.certificate
     paths[1].write_bytes(other.key)
     with pytest.raises(InputError, match="matching key"):
-        Credentials.from_files(*paths)
+        Credentials.from_files(*paths, "scores.example.org")
+
+
+def test_the_port_sends_small_packets_at_once():
+    with (
+        fleet.listen("127.0.0.1:0") as bound,
+        socket.create_connection(bound.getsockname()),
+        bound.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)
