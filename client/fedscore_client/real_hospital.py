@@ -1,5 +1,6 @@
 """A hospital that answers from its folder, and so loses nothing when its process is killed."""
 
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
@@ -11,6 +12,7 @@ from fedscore.federation.privacy.noise import Source
 from fedscore.federation.privacy.policy import Policy
 from fedscore.federation.privacy.release import OpenedQuestion, Session
 from fedscore.federation.service import log
+from fedscore.records import explained
 from fedscore.storage import file_stamp
 from fedscore.study.mapping import load_mapping
 from fedscore.version import __version__, who_must_upgrade
@@ -21,7 +23,11 @@ from fedscore_client.directory import OPT_OUTS_FILE, SiteDirectory
 from fedscore_client.hospital import Hospital
 from fedscore_client.monitoring import Deployments
 from fedscore_client.own_scores import receive_scores
+from fedscore_client.runs import began_with_others
 from fedscore_client.snapshot import Snapshot
+
+EXPORT_SECONDS = 120.0
+"""A table that differs from a run's, and was written within so long, may be an export that is half written."""
 
 
 class RealHospital(Hospital):
@@ -86,21 +92,24 @@ class RealHospital(Hospital):
         if proposal.continues:
             raise RefusalError("it has approved this roster only for the deployed score")
         if not (proposal.study.is_private or self.site_dir.decision(proposal.digest).snapshot):
-            return Snapshot(self._cohort(proposal))
+            return Snapshot(self._cohort(proposal, run))
         try:
             return self.site_dir.snapshot(proposal)
         except InputError as error:
             log.error("%s", error)
             raise RefusalError("the patients that it approved can no longer be read; see its own log") from None
 
-    def _cohort(self, proposal: Proposal) -> Cohort:
+    def _cohort(self, proposal: Proposal, run: str) -> Cohort:
         digest, decision = proposal.digest, self.site_dir.decision(proposal.digest)
         try:
             measured = load_mapping(decision.mapping).measurements
-            files = decision.table, decision.mapping, measured and measured.file, self.site_dir.path / OPT_OUTS_FILE
+            tables = [path for path in (decision.table, measured and measured.file) if path]
+            files = *tables, decision.mapping, self.site_dir.path / OPT_OUTS_FILE
             version = digest, [file_stamp(path) for path in files if path]
             if self._read is None or self._read[0] != version:
                 self._read = version, self.site_dir.cohort(proposal.study, cast(Path, decision.table), decision.mapping)
+            if any(map(_is_fresh, tables)) and began_with_others(self.ledger, run, proposal, self._read[1]):
+                raise InputError("it differs from the one that this run began with, and may be half written")
         except InputError as error:
             # Not a refusal: the coordinator asks again, so an export that is being written only pauses the job.
             raise InputError(f"{proposal.label} waits until its table can be read again: {error}") from None
@@ -122,3 +131,8 @@ class RealHospital(Hospital):
         self._logged_polls.add(received, sent)
         self._unanswered = None if sent else received
         log.info("%s", event)
+
+
+def _is_fresh(table: Path) -> bool:
+    with explained(table):
+        return abs(time.time() - table.stat().st_mtime) < EXPORT_SECONDS

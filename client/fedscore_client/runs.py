@@ -3,6 +3,7 @@
 import json
 
 from fedscore.binning.site_checks import check_binning, odd_columns, refuse_scales
+from fedscore.data.cohort import Cohort
 from fedscore.errors import RefusalError
 from fedscore.federation.messages import Proposal, Question
 from fedscore.federation.privacy.ledger import Ledger
@@ -11,6 +12,19 @@ from fedscore.federation.privacy.release import Session
 from fedscore.federation.service import log_failure
 from fedscore.federation.site import Site
 from fedscore.study.bins import Binning
+
+
+def began_with_others(ledger: Ledger, run: str, proposal: Proposal, cohort: Cohort) -> bool:
+    """Whether a run that is answered from the table itself has been answered from other patients than these."""
+    return any(pinned != _patients(proposal, "", cohort) for pinned in ledger.pinned(_pin(run)))
+
+
+def _pin(run: str) -> str:
+    return f"run {run}"
+
+
+def _patients(proposal: Proposal, snapshot: str, cohort: Cohort) -> str:
+    return f"{proposal.digest} {snapshot or cohort.whole_digest.hex()}"
 
 
 class StudySession(Session):
@@ -22,8 +36,8 @@ class StudySession(Session):
 
     def check_patients(self, policy: Policy) -> None:
         study, cohort, binning = self.proposal.study, self.site.cohort, self._question.binning
-        patients = f"{self.proposal.digest} {self.snapshot or cohort.whole_digest.hex()}"
-        if self._ledger.pin(f"run {self._question.run}", lambda: patients) != patients:
+        patients = _patients(self.proposal, self.snapshot, cohort)
+        if self._ledger.pin(_pin(self._question.run), lambda: patients) != patients:
             raise RefusalError("the study or the table has changed since this run began")
         if binning and study.is_private:
             odd = json.loads(self._ledger.pin(f"units {self.account}", lambda: json.dumps(self._odd_once(binning))))

@@ -1,3 +1,4 @@
+import os
 from importlib.resources import files
 
 import pytest
@@ -142,6 +143,9 @@ def test_a_changed_table_stops_a_run_but_one_saved_again_does_not(world, tables)
     tables["Leeds"].iloc[:, ::-1].to_csv(world.table("Leeds"), index=False, sep=";")
     assert world.refusal(world.question(CENSUS, round=2)) is None
     tables["Leeds"][20:].to_csv(world.table("Leeds"), index=False)
+    with pytest.raises(InputError, match="half written"):
+        world.reply(world.question(CENSUS, round=2))
+    os.utime(world.table("Leeds"), (0, 0))
     assert "changed since this run began" in world.refusal(world.question(CENSUS, round=2))
 
 

@@ -49,8 +49,28 @@ def test_an_expired_certificate_is_refused_and_can_be_renewed(world, command, mo
     assert "certificate expire" not in command("server status").stdout
 
 
+def test_a_certificate_that_hospitals_would_refuse_replaces_nothing(world, command):
+    for name, host in [("right", "127.0.0.1"), ("wrong", "other.example.org")]:
+        issued = certificates.Credentials.issue(host)
+        for suffix, content in [("crt", issued.certificate), ("key", issued.key), ("ca", issued.authority.encode())]:
+            Path(f"{name}.{suffix}").write_bytes(content)
+    charter = world.coordinator_dir.charter
+    for name, authority, message in [
+        ("wrong", "--authority wrong.ca", "not valid for '127.0.0.1'"),
+        ("right", "--authority wrong.ca", "no hospital would accept"),
+        ("right", "", "give --authority"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            command(f"server renew-certificate --certificate {name}.crt --key {name}.key {authority}")
+    assert reopened(world).coordinator_dir.charter == charter
+    renew = "server renew-certificate --certificate right.crt --key right.key"
+    assert "client accept" in command(f"{renew} --authority right.ca").stdout
+    assert "need do nothing" in command(renew).stdout
+
+
 def test_the_coordinator_s_lost_key_is_replaced_once_hospitals_confirm_it(world, command, serve, expected):
     (world.coordinator_dir.path / "key.pem").unlink()
+    assert "key.pem: is lost" in command("server status").stdout
     with pytest.raises(InputError, match="server replace-key"):
         serve()
     command("server replace-key")
@@ -111,7 +131,8 @@ def test_after_an_amendment_bare_commands_mean_the_deployed_study_and_advice_can
     assert command(f"server deploy s.json {' '.join(advice)}").stdout == "Version 2 is deployed.\n"
 
 
-def test_a_table_that_is_empty_for_a_moment_pauses_a_job(world, expected, monkeypatch):
+@pytest.mark.parametrize("lines", [0, 60], ids=["empty", "half written"])
+def test_a_table_that_is_being_exported_pauses_a_job(world, expected, monkeypatch, lines):
     monkeypatch.setattr("fedscore_server.coordinator.PATIENCE_SECONDS", 0.0)
     monkeypatch.setattr(link, "RETRY_SECONDS", 0.01)
     table, pauses = world.table("Modena"), []
@@ -119,7 +140,7 @@ def test_a_table_that_is_empty_for_a_moment_pauses_a_job(world, expected, monkey
 
     def export(state):
         if state.round == 3 and not pauses:
-            table.write_bytes(b"")
+            table.write_bytes(b"".join(whole.splitlines(keepends=True)[:lines]))
         if "Modena (it has a fault" in state.text:
             pauses.append(state.phase)
             table.write_bytes(whole)
