@@ -61,6 +61,13 @@ def _held(path: Path, stamp: str) -> Held | None:
     return None
 
 
+def check_takes_part(site_dir: SiteDirectory, proposal: Proposal) -> None:
+    """Refuse if the policy or the budget keeps the hospital out of a deployment's batches."""
+    if approved := [one for one in site_dir.rosters(proposal) if site_dir.decision(one.digest).stance == "approved"]:
+        site_dir.policy().judge_proposal(approved[-1])
+    check_budget(site_dir, proposal)
+
+
 def check_budget(site_dir: SiteDirectory, proposal: Proposal) -> None:
     """Refuse if the ledger would take no charge for a batch. It rests on no patient."""
     if proposal.study.is_private and proposal.study.date:

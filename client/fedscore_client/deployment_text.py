@@ -13,7 +13,7 @@ from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.scores.files import SCORE_FILE
 from fedscore.scores.printing.text import counted
 from fedscore_client.deployment import Deployment
-from fedscore_client.deployment_state import check_budget
+from fedscore_client.deployment_state import check_takes_part
 from fedscore_client.directory import SHARED_FILE, SiteDirectory
 
 SILENCE = timedelta(minutes=10)
@@ -69,7 +69,7 @@ def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deploy
         yield "this hospital has withdrawn, so it gets no new version"
         return
     try:
-        check_budget(site_dir, proposal)
+        check_takes_part(site_dir, proposal)
     except RefusalError as refusal:
         yield f"this hospital takes no part in the batches, since {refusal}"
     if not site_dir.is_running():

@@ -11,7 +11,7 @@ from fedscore.federation.privacy.accounts import total_epsilon, totals
 from fedscore.records import Record
 from fedscore.version import __version__, who_must_upgrade
 from fedscore_client.contact import Contact, ContactFile
-from fedscore_client.deployment_state import Findings, check_budget, held
+from fedscore_client.deployment_state import Findings, check_takes_part, held
 from fedscore_client.directory import SiteDirectory
 
 
@@ -111,7 +111,7 @@ def _study_events(site_dir: SiteDirectory, proposal: Proposal) -> Iterator[Event
     if alarm := findings.alarm or "some outcomes are implausible" * findings.implausible:
         yield about("alarm", f"{alarm} here; see `fedscore client score`")
     try:
-        check_budget(site_dir, proposal)
+        check_takes_part(site_dir, proposal)
     except RefusalError as refusal:
         yield about("budget", f"this hospital takes no part in the batches, since {refusal}", fault=True)
 

@@ -48,10 +48,16 @@ class Directory(ABC):
     @cached_property
     def keys(self) -> Keys:
         """The private keys in `key.pem`."""
-        if not (path := self.path / "key.pem").exists():
-            raise InputError(f"{path}: is lost. Copy it from a backup, or replace it with `fedscore {self.new_key_by}`")
-        with explained(path):
+        if lost := self.lost_key():
+            raise InputError(lost)
+        with explained(path := self.path / "key.pem"):
             return Keys.from_pem(path.read_bytes())
+
+    def lost_key(self) -> str:
+        """What to do if `key.pem` is gone; else empty."""
+        if (path := self.path / "key.pem").exists():
+            return ""
+        return f"{path}: is lost. Copy it from a backup, or replace it with `fedscore {self.new_key_by}`"
 
     def lock(self, name: str, timeout: float = -1) -> FileLock:
         """A named lock that holds between processes."""
@@ -121,7 +127,8 @@ class Directory(ABC):
 
     def _choice(self, proposal: Proposal, option: str) -> str:
         about = f"{printable(proposal.study.name)}, proposed on {in_minutes(self.proposed_at(proposal))}"
-        return f"{option} {proposal.code}   {about}".lstrip()
+        roster = f", a new roster for {proposal.deployment[:8]}" if proposal.continues else ""
+        return f"{option} {proposal.code}   {about}{roster}".lstrip()
 
     def deployed_proposal(self, called: str | None, *or_else: Callable[[Proposal], bool]) -> Proposal:
         """`proposal`, for a command that is about a deployed score."""

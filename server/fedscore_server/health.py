@@ -12,9 +12,10 @@ from fedscore.version import __version__, who_must_upgrade
 from fedscore_server.consortium import least_left
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.jobs.queue import QueuedJob, queued_jobs
-from fedscore_server.monitoring.holdings import Rollout
+from fedscore_server.monitoring.holdings import Rollout, willing_shortfall
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.monitoring.restores import held_at_sites, lost_version
+from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.roll import Roll, last_roll
 
 PAUSED_SECONDS = 60.0
@@ -134,7 +135,9 @@ def _hospital_events(coordinator_dir: CoordinatorDirectory, roll: Roll, running:
         elif running and roll.is_silent(site):
             since = f"has not been heard since {roll.last_heard(site)}" if site in roll.heard else "was never heard"
             yield Event(event="silent", fault=True, site=site, text=f"{site} {since}")
-    if unconfirmed := coordinator_dir.unconfirmed():
+    if lost := coordinator_dir.lost_key():
+        yield Event(event="lost key", fault=True, text=lost)
+    elif unconfirmed := coordinator_dir.unconfirmed():
         yield Event(event="restored", fault=True, text=unconfirmed)
 
 
@@ -156,6 +159,10 @@ def _deployment_events(
         yield Event(event="restored", fault=True, study=code, text=f"{label}: {lost}")
     if not registry.current_decision():
         return
+    # A hospital that is only away is `silent` in its time, so all count as online.
+    lasting = Rosters(coordinator_dir, proposal, coordinator_dir.register().members, roll.stances)
+    if proposal.study.date and (shortfall := willing_shortfall(registry, lasting)):
+        yield Event(event="not watched", fault=True, study=code, text=f"{label} is not watched: {shortfall}")
     for alarm in registry.alarms():
         if alarm.state != "closed" or alarm.time > in_minutes(datetime.now(UTC) - _RECENT):
             yield Event(event="alarm", study=code, number=alarm.number, text=f"{label}: {alarm}")

@@ -18,7 +18,7 @@ from fedscore.scores.printing.document import Block, plain
 from fedscore.scores.printing.text import aligned
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.alarms import Alarms
-from fedscore_server.monitoring.holdings import Rollout
+from fedscore_server.monitoring.holdings import Rollout, willing_shortfall
 from fedscore_server.monitoring.registry import Registry, registry_path
 from fedscore_server.monitoring.restores import catch_up, held_at_sites, lost_version
 from fedscore_server.monitoring.rosters import Rosters
@@ -84,7 +84,7 @@ def standing(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal
         return "Not watched: the study names no `date` column."
     if not coordinator_dir.is_running():
         return "Not watched: the coordinator is not running."
-    if shortfall := Rosters.stored(coordinator_dir, proposal).shortfall():
+    if shortfall := willing_shortfall(registry, Rosters.stored(coordinator_dir, proposal)):
         return f"Not watched: {shortfall}."
     watch = Alarms(registry, proposal.study).watch()
     if watch.failure:

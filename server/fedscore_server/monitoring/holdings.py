@@ -9,6 +9,7 @@ from fedscore.records import Record
 from fedscore.scores.printing.text import counted
 from fedscore_server.directory import CoordinatorDirectory
 from fedscore_server.monitoring.registry import Registry
+from fedscore_server.monitoring.restores import held_at_sites, sites_ahead
 from fedscore_server.monitoring.rosters import Rosters
 from fedscore_server.roll import last_roll
 
@@ -20,6 +21,8 @@ class Holding(Record):
 
     version: int | None = None
     faults: tuple[str, ...] = ()
+    refuses_polls: bool = False
+    """If so it is in no batch."""
 
     @classmethod
     def stored(cls, registry: Registry, site: str) -> Self:
@@ -33,6 +36,11 @@ class Holding(Record):
         registry.remember(f"site {site}", self.model_dump_json())
 
 
+def willing_shortfall(registry: Registry, rosters: Rosters) -> str:
+    """Why no evidence can be pooled from the hospitals that do not refuse the polls; empty if it can."""
+    return rosters.shortfall([site for site in rosters.everyone if not Holding.stored(registry, site).refuses_polls])
+
+
 @dataclass(frozen=True)
 class HospitalState:
     """One hospital's line in the overview of a deployment."""
@@ -43,12 +51,15 @@ class HospitalState:
     faults: tuple[str, ...]
     has_left: bool
     """If so it is sent nothing, and what it uses now is not known."""
+    is_ahead: bool = False
+    """Whether its version came by a decision that the registry has lost. The number may then be another score's."""
 
     @property
     def holds(self) -> str:
         if self.version is None:
             return "has confirmed no version"
-        return f"{'last had' if self.has_left else 'has'} version {self.version}"
+        lost = ", by a decision that is lost" * self.is_ahead
+        return f"{'last had' if self.has_left else 'has'} version {self.version}{lost}"
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,7 @@ class Rollout:
         rosters, roll = Rosters.stored(coordinator_dir, proposal), last_roll(coordinator_dir)
         is_running, hospitals = coordinator_dir.is_running(), []
         absences = rosters.absences() if is_running else {}
+        ahead = sites_ahead(registry, held_at_sites(coordinator_dir, roll, proposal))
         for site in rosters.everyone:
             holding, departure = Holding.stored(registry, site), rosters.departure(site)
             # What was wrong at a hospital's last poll is out of date once the polls no longer reach it.
@@ -71,7 +83,10 @@ class Rollout:
             faults = tuple(filter(None, [departure or absences.get(site), *(() if is_unreached else holding.faults)]))
             if is_running and not faults and roll.is_silent(site):
                 faults = (SILENT,)
-            hospitals.append(HospitalState(site, holding.version, roll.last_heard(site), faults, bool(departure)))
+            version = ahead.get(site, holding.version)
+            hospitals.append(
+                HospitalState(site, version, roll.last_heard(site), faults, bool(departure), site in ahead)
+            )
         return cls(registry.deployed().number, tuple(hospitals), is_running)
 
     @property
@@ -81,7 +96,7 @@ class Rollout:
 
     @property
     def behind(self) -> list[HospitalState]:
-        return [each for each in self.expected if each.version != self.version]
+        return [each for each in self.expected if each.version != self.version or each.is_ahead]
 
     @property
     def is_complete(self) -> bool:

@@ -22,7 +22,7 @@ from fedscore_server.jobs.journal import JournalledConsortium
 from fedscore_server.jobs.kinds import VERDICT_FILE, Updating
 from fedscore_server.jobs.queue import queued_jobs, submit
 from fedscore_server.monitoring.alarms import Alarms
-from fedscore_server.monitoring.holdings import SILENT, Holding
+from fedscore_server.monitoring.holdings import SILENT, Holding, willing_shortfall
 from fedscore_server.monitoring.registry import Registry, registry_paths
 from fedscore_server.monitoring.restores import catch_up, held_at_sites, lost_version
 from fedscore_server.monitoring.rosters import Rosters
@@ -100,7 +100,7 @@ class MonitorService:
             is_confirmed = not coordinator_dir.unconfirmed()
             is_watched = bool(proposal.study.date) and is_confirmed and not rosters.shortfall()
             has_closed = is_watched and self._close_if_due(proposal, alarms)
-            request = alarms.request(rosters.shortfall() if proposal.study.date else "")
+            request = alarms.request(willing_shortfall(registry, rosters) if proposal.study.date else "")
             online = {site for _, sites in rosters.reachable() for site in sites}
             when, *told = self._sent.get(path.stem, (0.0, None, None))
             if not has_closed and told == [request, online] and time.monotonic() - when < POLL_SECONDS:
@@ -126,7 +126,7 @@ class MonitorService:
 
     def _tell(self, first: Proposal, alarms: Alarms, rosters: Rosters, request: MonitorRequest) -> set[str]:
         """Send the request to every site that can be asked, and record their status. Return those that answered."""
-        faults, answered = dict[str, list[str]](), set[str]()
+        faults, answered, refusing = dict[str, list[str]](), set[str](), set[str]()
         for proposal, sites in rosters.reachable():
             consortium = MaskedConsortium(self._link, proposal, give_up_after(REPLY_TIMEOUT_SECONDS))
             with_alarms = proposal.site_level and not proposal.study.is_private
@@ -142,6 +142,7 @@ class MonitorService:
                         answered.add(site)
                     except RefusalError as refusal:
                         faults[site] = [f"refuses: {refusal}"]
+                        refusing.add(site)
             for site in sites - faults.keys():
                 faults[site] = ["has a fault; see its log" if site in self._link.failing else SILENT]
         for site, refused in self._refusals.get(first.digest, {}).items():
@@ -149,7 +150,8 @@ class MonitorService:
                 faults[site].append(f"refuses: {refused.reason}")
         for site, own in faults.items():
             before = Holding.stored(alarms.registry, site)
-            holding = Holding(version=request.version.number if site in answered else before.version, faults=tuple(own))
+            version = request.version.number if site in answered else before.version
+            holding = Holding(version=version, faults=tuple(own), refuses_polls=site in refusing)
             if holding != before:
                 holding.store(alarms.registry, site)
                 confirmed = [f"has version {holding.version}"] * (site in answered)

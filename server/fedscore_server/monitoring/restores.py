@@ -30,17 +30,21 @@ def catch_up(alarms: Alarms, held: dict[str, Held]) -> None:
                 alarms.skip_to(Batch(number=each.batch, until=each.until))
 
 
-def lost_version(registry: Registry, held: dict[str, Held]) -> str:
-    """What to do if hospitals hold a version by a decision that the registry has lost; else empty."""
+def sites_ahead(registry: Registry, held: dict[str, Held]) -> dict[str, int]:
+    """The hospitals that hold a version by a decision that the registry has lost, each with that version's number."""
     current = registry.current_decision()
     deployed = (registry.deployed().number, registry.deployed().digest) if current else (0, "")
-    ahead = {
+    return {
         site: each.version
         for site, each in held.items()
         if (each.version, each.digest) != deployed
         and (not current or each.decision >= current.number or each.version == deployed[0])
     }
-    if not ahead:
+
+
+def lost_version(registry: Registry, held: dict[str, Held]) -> str:
+    """What to do if any hospital is ahead; else empty."""
+    if not (ahead := sites_ahead(registry, held)):
         return ""
     return (
         f"this folder is behind the hospitals, as after a restore: {', '.join(ahead)} got version "

@@ -115,3 +115,26 @@ def test_the_coordinator_names_who_must_upgrade(world, command, serve, monkeypat
 def test_a_hospital_names_who_must_upgrade_whatever_else_the_roll_call_holds(world, command, header, older):
     assert Frame.read(world.reply(Frame(RollCall.kind, header).seal(world.coordinator_dir.keys))).holds(OtherVersion)
     assert f"so {older} must upgrade" in command("client status").stdout
+
+
+def test_a_score_that_too_few_will_monitor_is_a_fault_on_both_sides(world, study, tables, command, serve):
+    for site, table in tables.items():
+        table.assign(seen=date.today().isoformat()).to_csv(world.table(site), index=False)
+    outcome = study.outcome.model_copy(update={"window_days": 30})
+    world.agree(
+        world.coordinator_dir.propose(study.model_copy(update={"name": "dated", "date": "seen", "outcome": outcome}))
+    )
+    predictors = {"age": {"unit": "years", "typical": 65}}
+    Score(outcome="died", form="linear", terms=SCORE.terms, predictors=predictors).save("s.json")
+    command("server deploy s.json --study dated")
+    with world.coordinator_dir.running_lock():
+        serve()
+        serve("Modena")
+        assert ("not watched", None) not in events(command, "server")[1]
+        (world.site_dirs["Leeds"].path / "policy.toml").write_text("allow_exact = false")
+        serve()
+        assert events(command, "server") == (False, [("not watched", None), ("monitoring", "Leeds")])
+        assert "Not watched: 2 of its hospitals can be asked" in command("server versions").stdout
+    with world.site_dirs["Modena"].running_lock():
+        assert "2 of its hospitals can be asked" in command("client score", "Modena").stdout
+    assert "takes no part in the batches, since the study is exact" in command("client status").stdout

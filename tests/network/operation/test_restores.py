@@ -68,7 +68,10 @@ def test_hospitals_keep_their_score_where_a_restore_went_unnoticed(world, comman
     assert deploy(0.03) == "Version 2 is deployed.\n"
     serve()
     assert versions(world) == kept
-    assert "behind the hospitals" in command("server versions").stdout
+    said = command("server versions").stdout
+    assert "behind the hospitals" in said
+    assert "confirmed by 0 of 3" in said
+    assert said.count("has version 2, by a decision that is lost") == 3
     assert deploy(0.03) == "Version 3 is deployed.\n"
 
 
