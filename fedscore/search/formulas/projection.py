@@ -81,6 +81,7 @@ def project(
     tests = np.array([constraints.kind(term) == YES_NO for term in terms], bool)
     # A yes/no predictor that is coded as a number is standardised, but counts as 0 or 1.
     units = np.where(tests, designs_of(context).of(terms).scale, 1)
+    # Plain numbers, plain tests, and all other terms each have a prior of their own.
     families = np.where([bool(term.args) for term in terms], 2, tests)
     places = np.flatnonzero([term in reference for term in terms])
     wide = replace(wide, ridge=_RIDGE_SHARE * wide.ridge)
@@ -140,6 +141,7 @@ def _parts(rules: _Rules, quadratic: Quadratic, terms: tuple[Term, ...], places:
         selection_penalty=quadratic.dispersion * np.array([*map(rules.joint_penalty, terms)], float),
         node_penalty=quadratic.dispersion * rules.node_penalty,
         shares=np.array([*map(constraints.can_be_counted, terms)]),
+        subtracts=rules.search.operators is None or "-" in rules.search.operators,
         listed=listed.astype(float),
         sign=np.array([*map(rules.sign, terms)]),
         uses=uses.astype(float),

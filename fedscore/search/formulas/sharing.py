@@ -1,5 +1,6 @@
 """Local search for the yes/no tests that can share a weight, on a quadratic model of the loss. It needs no round."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,8 @@ class Parts(NamedTuple):
     node_penalty: float
     shares: Flags
     """Whether each may share a weight."""
+    subtracts: bool
+    """Whether a part may be taken away under a shared weight, as well as added."""
     listed: Floats
     """1 for pairs of levels of one category, which are written as one list where they have one sign."""
     sign: Integers
@@ -55,7 +58,7 @@ def shared(parts: Parts, start: Floats, most_size: int, most_variables: int, pri
 
 
 def _climb(parts: Parts, formula: Floats, most_size: int, most_variables: int, price: float) -> tuple[Floats, float]:
-    """Take the best move until none gains. A move takes one part out, puts one in, or does both."""
+    """Take the best move until none gains. A move takes a part out or merges two weights, puts a part in, or both."""
 
     def charge(size: Floats) -> Floats:
         return parts.node_penalty * size + price * np.maximum(size - most_size, 0)
@@ -63,7 +66,8 @@ def _climb(parts: Parts, formula: Floats, most_size: int, most_variables: int, p
     reached = -np.inf
     while True:
         formula = formula[:, formula.any(axis=0)]
-        bases = _with_one_out(formula)
+        roomy = np.column_stack([formula, np.zeros(len(formula))])  # The last column is for a new weight.
+        bases = np.concatenate([_with_one_out(roomy), _with_two_merged(parts, roomy)])
         sizes, grown, fits = _sizes(parts, bases)
         gains, added = _gains(parts, bases)
         held = bases.any(axis=2)
@@ -87,12 +91,25 @@ def _climb(parts: Parts, formula: Floats, most_size: int, most_variables: int, p
 
 
 def _with_one_out(formula: Floats) -> Floats:
-    """The formula, and then it without each part in turn, all with an empty last column for a new weight."""
+    """The formula, and then it without each part in turn."""
     part, weight = np.nonzero(formula)
-    bases = np.zeros((len(part) + 1, len(formula), formula.shape[1] + 1))
-    bases[:, :, :-1] = formula
+    bases = np.repeat(formula[None], len(part) + 1, axis=0)
     bases[np.arange(len(part)) + 1, part, weight] = 0
     return bases
+
+
+def _with_two_merged(parts: Parts, formula: Floats) -> Floats:
+    """The formula with each weight of tests merged with the next in magnitude, where the two may be one."""
+    penalised = formula.T @ parts.hessian @ formula + parts.ridge * np.eye(formula.shape[1])
+    weights, sizes = np.linalg.solve(penalised, parts.target @ formula), parts.size @ np.abs(formula)
+    tests = np.flatnonzero(parts.shares @ np.abs(formula))
+    merged = []
+    for one, other in pairwise(tests[np.argsort(np.abs(weights[tests]).round(6), kind="stable")]):
+        sign = np.copysign(1, weights[one] * weights[other])
+        if sizes[one] + sizes[other] <= parts.longest + 1 and (sign > 0 or parts.subtracts):
+            merged.append(own := formula.copy())
+            own[:, one], own[:, other] = formula[:, one] + sign * formula[:, other], 0
+    return np.reshape(merged, (len(merged), *formula.shape))
 
 
 def _sizes(parts: Parts, bases: Floats) -> tuple[Floats, Floats, Flags]:
@@ -105,6 +122,7 @@ def _sizes(parts: Parts, bases: Floats) -> tuple[Floats, Floats, Flags]:
     more = parts.size[:, None] - (alike > 0)
     has_room = columns[:, None] + more <= parts.longest + 1
     fits = has_room & ((columns > 0) & parts.shares[first])[:, None] & parts.shares[:, None]
+    fits[1] &= parts.subtracts
     more[..., -1] += parts.weight_size
     fits[0, ..., -1] = True
     return sizes, sizes[:, None, None] + more, fits
@@ -123,7 +141,7 @@ def _gains(parts: Parts, bases: Floats) -> tuple[Floats, Floats]:
     added = (gradient**2 * variance - weights**2 * left + 2 * gradient * weights * along) / (along**2 + left * variance)
     added[..., -1:] = gradient**2 / (left + parts.ridge)
     if parts.sign.any():
-        taken = np.broadcast_to(_SIGNS * weights, added.shape).copy()
-        taken[..., -1:] = gradient
-        added[taken * parts.sign[:, None] < 0] = -np.inf
+        # This has the sign of the part's weight. If the shared weight turned round, so would the other parts'.
+        taken = along * weights + gradient * variance
+        added[(taken * parts.sign[:, None] < 0) | (taken * _SIGNS * weights < 0)] = -np.inf
     return (weights * target).sum(axis=(1, 2)) / 2, added / 2
