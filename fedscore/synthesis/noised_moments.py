@@ -16,7 +16,7 @@ from fedscore.terms import Imputation, Term
 from fedscore.terms.imputation import ImputedTerm
 
 _SYNTHETIC_ERROR = 0.05
-"""How far the synthetic patients put a correlation out. A total with more noise than that is not asked for."""
+"""How far the synthetic patients put most correlations out. A total with more noise than that is not asked for."""
 
 _UNCLIPPED = 0.99
 """The share of the patients who fit within the bound."""
@@ -47,6 +47,8 @@ def noised_moments(synthetic: SyntheticPatients, terms: Iterable[Term], allowanc
         total = (yield from ask(NoisedProducts(rho=allowance.rho, features=features(bound)))).total
         clipped = values / np.maximum(lengths(values) / bound, 1)
         found = products_of(total) * bound**2 / patients - clipped @ clipped.T / synthetic.size
-        products, error = products + found * error / (error + noise), error * noise / (error + noise)
+        # The synthetic patients miss a few correlations by far more than the rest, which the total itself shows.
+        missed = np.maximum(error, found**2 - noise)
+        products, error = products + found * missed / (missed + noise), error * noise / (error + noise)
     products *= np.outer(scales, scales) / (1 / patients + error)
     return moments_of(context, parts, True, products[None], design.expected, np.ones(len(parts)))

@@ -11,6 +11,7 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.forms import ScoreForm
 from fedscore.fitting.model import Model
+from fedscore.scores.shapes import reads_a_value
 from fedscore.synthesis.features import Features, as_matrix
 from fedscore.synthesis.patients import SyntheticPatients
 from fedscore.synthesis.population import bound_and_centre, leniency_at, whitening
@@ -66,7 +67,7 @@ def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowan
     # How far everyone's estimate may lie from the start. The constant is free.
     model_error = _MOVING_BASELINE_ERROR if synthetic.model.curve else _MODEL_ERROR
     prior = (synthetic.model.noise_ratio + _HELD_OUT_ERROR) * sampling
-    prior += np.diag([1, *[model_error**2 * np.var(fit.eta)] * len(start.terms)])
+    prior += np.diag([1, *[model_error**2 * np.var(fit.eta) + _error_from_gaps(synthetic, start)] * len(start.terms)])
     early, early_noise = inverse @ early_total.total, first.variance * inverse @ inverse.T
     step = prior @ np.linalg.solve(prior + early_noise, early)
     late, late_noise = (
@@ -87,6 +88,23 @@ def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowan
         unbiased=start.weights + estimate @ fit.mixing,
         covariance=fit.mixing.T @ (sampling + noise) @ fit.mixing,
     )
+
+
+def _error_from_gaps(synthetic: SyntheticPatients, start: Model) -> float:
+    """The variance that imputed terms add to the start's error.
+
+    The additive model gave a missing value one effect, and so moved weight to its correlates. The synthetic patients
+    carry that on, by about the term's weight times the share of the patients who lack it.
+    """
+    if not start.imputation:
+        return 0.0
+    binning = synthetic.real.binning
+    lacked = {name: each for name, each in binning.predictors.items() if each.often_missing}
+    shares = {name: max(1 - sum(each.spread.counts) / binning.patients, 0) for name, each in lacked.items()}
+    moved = [
+        max((shares.get(name, 0) for name in term.variables), default=0) * reads_a_value(term) for term in start.terms
+    ]
+    return float(np.sum((start.weights * moved) ** 2))
 
 
 class _WhitenedFit:

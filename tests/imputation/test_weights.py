@@ -88,6 +88,12 @@ def test_a_private_regression(draw, developed, observed_over_expected, gaps):
     np.testing.assert_allclose(observed_over_expected(result.score, table), 1, atol=0.06)
 
 
+def test_a_small_private_regression_does_not_move_weight_to_a_correlate(draw, developed):
+    tables = (draw("continuous", "in the well", 3000, seed) for seed in range(4))
+    found = [weights(developed(table, "continuous", epsilon=4).score) for table in tables]
+    np.testing.assert_allclose(np.mean(found, axis=0), TRUTH, atol=0.05)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("gaps", GAPS)
 @pytest.mark.parametrize("kind", ["binary", "continuous", "survival"])
