@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
-from itertools import combinations, compress, cycle, islice
+from itertools import compress, cycle, islice, permutations
 from random import Random
 
 import numpy as np
@@ -145,7 +145,8 @@ class FormulaCandidates(Candidates):
         )
         add(self._proposed, int(most * _PROPOSED_SHARE))
         near = [near for term in active_terms for near in variation.retuned(term)]
-        near += [apply(op, *pair) for pair in combinations(active_terms, 2) for op in "*/"]
+        leaves = (part for term in active_terms for part in term.walk() if part.op == "variable")
+        near += [apply(op, *pair) for pair in permutations(dict.fromkeys([*active_terms, *leaves]), 2) for op in "*/"]
         add(variation.sensible(random.sample(near, min(len(near), most))), int(most * _NEIGHBOUR_SHARE))
         add(islice(self._shapes, int(most * (_CURVE_SHARE if step > 1 else _EARLY_CURVE_SHARE))), most)
         add(variation.offspring(active_terms, working, most - len(chosen), chosen, random), most)
