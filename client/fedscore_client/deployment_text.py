@@ -33,7 +33,7 @@ def deployed(
     if not is_dated and not site_dir.is_retired(proposal):
         yield "It is not monitored, since the study names no `date` column."
         return
-    yield from (f"Not watched: {reason}." for reason in _not_watched(site_dir, proposal, deployment))
+    yield from (f"Not monitored: {reason}." for reason in _not_monitored(site_dir, proposal, deployment))
     if site_dir.is_retired(proposal):
         return
     latest = site_dir.rosters(proposal)[-1]
@@ -60,7 +60,7 @@ def deployed(
     yield from _faults(deployment)
 
 
-def _not_watched(site_dir: SiteDirectory, proposal: Proposal, deployment: Deployment) -> Iterator[str]:
+def _not_monitored(site_dir: SiteDirectory, proposal: Proposal, deployment: Deployment) -> Iterator[str]:
     heard = deployment.last_heard()
     if site_dir.is_retired(proposal):
         yield "the coordinator has retired this study, so ask whether its score should still be used"

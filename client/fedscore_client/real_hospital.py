@@ -63,7 +63,7 @@ class RealHospital(Hospital):
                 (each for each in self.site_dir.proposals().values() if each.deployment == digest), None
             ):
                 self.site_dir.retire(proposal)
-                log.warning("study %s is retired, so any score of it is no longer watched", proposal.label)
+                log.warning("study %s is retired, so any score of it is no longer monitored", proposal.label)
 
     def held(self) -> dict[str, Held]:
         folders = {each.deployment: self.site_dir.deployment_path(each) for each in self.site_dir.proposals().values()}

@@ -27,7 +27,7 @@ Kind: TypeAlias = Literal[
     "waiting update",
     "waiting study",
     "monitoring",
-    "not watched",
+    "not monitored",
     "exports",
     "budget",
     "test",

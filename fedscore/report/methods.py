@@ -106,7 +106,7 @@ def _on_missing_values(subject: Subject) -> str:
     if not search.imputes:
         informative = ", and may earn points of its own" if search.missing == "informative" else ""
         return f"A missing value counts as the consortium's median or commonest level{informative}."
-    marking = "unless the gaps tell the sites apart, when it is what imputation expects"
+    marking = "unless missing values tell the sites apart, when it is what imputation expects"
     if subject.score.has_points:
         return (
             f"Each variable has a row for “not measured”. Its worth was fitted to the outcomes, {marking}. Where "

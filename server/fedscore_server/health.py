@@ -162,7 +162,7 @@ def _deployment_events(
     # A hospital that is only away is `silent` in its time, so all count as online.
     lasting = Rosters(coordinator_dir, proposal, coordinator_dir.register().members, roll.stances)
     if proposal.study.date and (shortfall := willing_shortfall(registry, lasting)):
-        yield Event(event="not watched", fault=True, study=code, text=f"{label} is not watched: {shortfall}")
+        yield Event(event="not monitored", fault=True, study=code, text=f"{label} is not monitored: {shortfall}")
     for alarm in registry.alarms():
         if alarm.state != "closed" or alarm.time > in_minutes(datetime.now(UTC) - _RECENT):
             yield Event(event="alarm", study=code, number=alarm.number, text=f"{label}: {alarm}")

@@ -205,7 +205,7 @@ def test_a_hospital_sees_before_it_approves_that_monitoring_would_not_fit(networ
     assert "would refuse the batches" in fedscore("client", "show", "--folder", "Leeds").replace("\n", " ")
     with pytest.raises(RefusalError, match="most_epsilon"):
         network.tell()
-    assert "Not watched: this hospital takes no part in the batches" in score()
+    assert "Not monitored: this hospital takes no part in the batches" in score()
 
 
 @pytest.mark.parametrize("patient", ["id", None])
@@ -315,20 +315,20 @@ def test_the_staff_are_told_whatever_stops_the_watching(network, new):
     export(new.rename(columns={"b": "beta"}), "Leeds exports/renamed.csv")
     export(new.assign(admitted=pd.Timestamp.now().normalize() + pd.Timedelta(days=400)), "Leeds exports/future.csv")
     network.tell()
-    assert "Not watched: the client is not running" in (text := score())
+    assert "Not monitored: the client is not running" in (text := score())
     assert "no column 'b'" in text
     assert "Passed over: 800 rows" in text
     assert "is in the future" in text
     with SiteDirectory(Path("Leeds")).running_lock():
-        assert "Not watched" not in score()
+        assert "Not monitored" not in score()
         os.utime(next(Path("Leeds").glob("deployed/*/watch.json")), (0, 0))
-        assert "Not watched: the coordinator has not asked about this score since 1970" in score()
+        assert "Not monitored: the coordinator has not asked about this score since 1970" in score()
     shutil.rmtree("Leeds exports")
     assert "Leeds exports: No such file or directory" in score()
     Path("Leeds.csv").unlink()
-    assert "Not watched: no export can be read" in score()
+    assert "Not monitored: no export can be read" in score()
     fedscore("client", "withdraw", "--folder", "Leeds")
-    assert "Not watched: this hospital has withdrawn" in score()
+    assert "Not monitored: this hospital has withdrawn" in score()
 
 
 def test_a_score_that_is_not_monitored_still_gets_the_hospitals_own_risks(start, truth):

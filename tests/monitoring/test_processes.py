@@ -139,10 +139,10 @@ def test_deploy_drift_kills_alarm_approve_and_roll_back(tmp_path, monkeypatch, s
         services.start("client", "start", "--folder", site, dies_after=dies_after, call=call)
 
     with Registry(registry_path(coordinator_dir.path, proposal.digest)) as registry:
-        watch = Alarms(registry, proposal.study).watch
-        services.until(lambda: watch().learnt_until == since + timedelta(7 * WEEKS))
+        pooling = Alarms(registry, proposal.study).pooling
+        services.until(lambda: pooling().learnt_until == since + timedelta(7 * WEEKS))
         assert sorted(services.killed) == ["Leeds", "Modena", "start"]
-        pooled = {each.batch: each.patients for each in watch().shadow.history}
+        pooled = {each.batch: each.patients for each in pooling().shadow.history}
         assert pooled == dict.fromkeys(range(1, WEEKS + 1), pytest.approx(3 * WEEKLY, rel=0.2))
         for site_dir in site_dirs:
             counts = ReleasedPatients(site_dir.ledger, proposal.digest).counts()
@@ -150,7 +150,7 @@ def test_deploy_drift_kills_alarm_approve_and_roll_back(tmp_path, monkeypatch, s
             spent = site_dir.ledger.accounts()[f"{proposal.digest} deployment"].spent.values()
             assert max(spent) <= (1 - SEARCH_SHARE) * study_rho(proposal.study)
         assert f"Monitored: {WEEKS * WEEKLY:,} patients" in (text := fedscore("client", "score", "--folder", "Leeds"))
-        assert "Not watched" not in text
+        assert "Not monitored" not in text
 
         alarm = registry.open_alarm()
         assert (alarm.state, alarm.signals[0].fault) == ("waiting", "predictions too low")
@@ -163,8 +163,8 @@ def test_deploy_drift_kills_alarm_approve_and_roll_back(tmp_path, monkeypatch, s
         assert risks() == pytest.approx([0.18] * 3, abs=0.1)
 
     services.stop()
-    assert "Not watched: the coordinator is not running" in fedscore("server", "versions")
-    assert "Not watched: the client is not running" in fedscore("client", "score", "--folder", "Oslo")
+    assert "Not monitored: the coordinator is not running" in fedscore("server", "versions")
+    assert "Not monitored: the client is not running" in fedscore("client", "score", "--folder", "Oslo")
     audit = fedscore("client", "audit", "--folder", "Modena")
     assert "entries is whole" in audit
     assert "predictions too" not in audit

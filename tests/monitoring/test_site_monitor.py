@@ -161,7 +161,7 @@ def test_a_corrected_outcome_corrects_the_site_s_table(truth, registry):
 def test_a_search_on_recent_batches_finds_a_predictor_that_the_shadow_did_not_track(truth, registry):
     rules = {"highest": "search", "automatic": ["intercept", "slope", "weights", "search"]}
     monitoring = watched(truth, registry, [0] * 3, [lambda table: 0.8 + table["c"]] * 3, weeks=14, **rules)
-    assert monitoring.alarms.watch().searched > 0
+    assert monitoring.alarms.pooling().searched > 0
     assert {each.term: each.weight for each in registry.deployed().score.terms}["c"] == pytest.approx(1, abs=0.25)
 
 

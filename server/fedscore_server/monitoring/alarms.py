@@ -33,7 +33,7 @@ _LEVEL_DIGITS = 5
 """Significant figures of the levels in a request, which is sent often."""
 
 
-class Watch(Record):
+class Pooling(Record):
     """All that the coordinator keeps of one deployment's monitoring."""
 
     format: Literal[1] = 1
@@ -62,7 +62,7 @@ class Asking(Record):
     proposal: str
     sites: tuple[str, ...]
     run: str
-    watch: Watch
+    pooling: Pooling
 
 
 class Alarms:
@@ -70,7 +70,7 @@ class Alarms:
 
     def __init__(self, registry: Registry, study: Study) -> None:
         self.registry, self._study, self._rules = registry, study, study.monitoring
-        self._parsed: dict[str, Watch] = {}
+        self._parsed: dict[str, Pooling] = {}
         """The state that was stored last, by its text, since reading it again takes as long as a batch."""
 
     def deploy(
@@ -92,29 +92,31 @@ class Alarms:
                 self.registry.remember(f"{_OFFERED} {version.number}", offered.model_dump_json())
         return version
 
-    def watch(self) -> Watch:
+    def pooling(self) -> Pooling:
         """The state, brought up to the registry's latest decision."""
         with self.registry.transaction():
             text = self.registry.recall(_STATE)
-            before = watch = self._parsed.get(text) or Watch.model_validate_json(text) if text else self._first_watch()
-            for decision in self.registry.decisions_after(watch.decision):
-                watch = self._after(watch, decision)
-            return watch if text and watch is before else self._keep(watch)
+            before = pooling = (
+                self._parsed.get(text) or Pooling.model_validate_json(text) if text else self._first_pooling()
+            )
+            for decision in self.registry.decisions_after(pooling.decision):
+                pooling = self._after(pooling, decision)
+            return pooling if text and pooling is before else self._keep(pooling)
 
     def request(self, paused: str = "") -> MonitorRequest:
         """What every site is told."""
         with self.registry.transaction():
-            watch, version = self.watch(), self.registry.deployed()
-        shadow = watch.shadow
+            pooling, version = self.pooling(), self.registry.deployed()
+        shadow = pooling.shadow
         return MonitorRequest(
-            decision=watch.decision,
-            decided_after=watch.decided_after,
-            deployed_after=watch.deployed_after,
+            decision=pooling.decision,
+            decided_after=pooling.decided_after,
+            deployed_after=pooling.deployed_after,
             version=version,
             latest=self.registry.last_number("versions"),
-            since=watch.since,
-            closed=watch.closed,
-            search=watch.search,
+            since=pooling.since,
+            closed=pooling.closed,
+            search=pooling.search,
             paused=paused,
             tracked=shadow.tracked.terms,
             origin=None if shadow.origin == version.score else shadow.origin,
@@ -137,14 +139,16 @@ class Alarms:
     def close(self, until: date) -> None:
         """Close the next batch, which the sites must then be told of. The first holds the earlier patients."""
         with self.registry.transaction():
-            watch = self.watch()
-            self._keep(watch, closed=Batch(number=watch.closed.number + 1 if watch.closed else EARLIER, until=until))
+            pooling = self.pooling()
+            self._keep(
+                pooling, closed=Batch(number=pooling.closed.number + 1 if pooling.closed else EARLIER, until=until)
+            )
 
     def skip_to(self, batch: Batch) -> None:
         """Go on after a batch that the sites have closed already, if it is later. What they sent for it is lost."""
         with self.registry.transaction():
-            if not (watch := self.watch()).closed or batch.number > watch.closed.number:
-                self._keep(watch, closed=batch, taken=batch.number, search=None, wanted=None, searched=batch.number)
+            if not (pooling := self.pooling()).closed or batch.number > pooling.closed.number:
+                self._keep(pooling, closed=batch, taken=batch.number, search=None, wanted=None, searched=batch.number)
                 self.registry.remember(_ASKING, "")
 
     def asking(self) -> Asking | None:
@@ -155,23 +159,23 @@ class Alarms:
         """Fix all that the last batch's questions rest on, so that after a kill the very same are asked."""
         with self.registry.transaction():
             asking = Asking(
-                proposal=proposal, sites=tuple(sorted(sites)), run=secrets.token_hex(16), watch=self.watch()
+                proposal=proposal, sites=tuple(sorted(sites)), run=secrets.token_hex(16), pooling=self.pooling()
             )
             self.registry.remember(_ASKING, asking.model_dump_json())
         return asking
 
     def pool(self, consortium: Consortium, weeks_late: float) -> None:
         """Have the shadow learn from the batch that was closed last, which ended so many weeks ago."""
-        watch = asking.watch if (asking := self.asking()) else self.watch()
-        assert watch.closed
-        batch, weeks = watch.closed, (watch.closed.until - (watch.learnt_until or watch.closed.until)).days / 7
+        pooling = asking.pooling if (asking := self.asking()) else self.pooling()
+        assert pooling.closed
+        batch, weeks = pooling.closed, (pooling.closed.until - (pooling.learnt_until or pooling.closed.until)).days / 7
         with one_thread():
-            procedure = learn(watch.shadow, batch, weeks, self._study, consortium.allowance(self._study))
+            procedure = learn(pooling.shadow, batch, weeks, self._study, consortium.allowance(self._study))
             shadow = consortium.run(procedure, "Pooling a batch")
         with self.registry.transaction():
             # A decision that was made meanwhile is applied after the batch, which was forecast before it.
-            overtaken = bool(self.registry.decisions_after(watch.decision))
-            self._keep(watch, shadow=shadow, taken=batch.number, learnt_until=batch.until, failure="")
+            overtaken = bool(self.registry.decisions_after(pooling.decision))
+            self._keep(pooling, shadow=shadow, taken=batch.number, learnt_until=batch.until, failure="")
             self.registry.remember(_ASKING, "")
             if not overtaken:
                 self._act(weeks_late + weeks)
@@ -180,28 +184,28 @@ class Alarms:
     def give_up(self, cause: str) -> None:
         """Record why the last batch gave no totals. Monitoring goes on with the next."""
         with self.registry.transaction():
-            watch = self.watch()
-            self._keep(watch, taken=watch.closed.number if watch.closed else watch.taken, failure=cause)
+            pooling = self.pooling()
+            self._keep(pooling, taken=pooling.closed.number if pooling.closed else pooling.taken, failure=cause)
             self.registry.remember(_ASKING, "")
 
     def conclude(self, run: str, verdict: Verdict) -> None:
         """End a search. The shadow follows the terms that it found, and they reach a version only by leading."""
         with self.registry.transaction():
-            watch = self.watch()
-            if not watch.search or watch.search.run != run:
+            pooling = self.pooling()
+            if not pooling.search or pooling.search.run != run:
                 return
-            shadow = watch.shadow
+            shadow = pooling.shadow
             if verdict.found and verdict.offered and shadow.weights and verdict.found.form == shadow.deployed.form:
                 shadow = shadow.tracking(verdict.found, verdict.offered, self._study.outcome)
-            self._keep(watch, shadow=shadow, search=None)
+            self._keep(pooling, shadow=shadow, search=None)
 
-    def _first_watch(self) -> Watch:
+    def _first_pooling(self) -> Pooling:
         """A registry of the first release has no first day, and may hold an alarm that waits for fresh patients."""
         if (alarm := self.registry.open_alarm()) and alarm.state != "waiting":
             self.registry.keep("the shadow has taken over, and needs no patients set aside")
         decision, since = self.registry.current_decision(), self.registry.recall(_SINCE)
         shadow = self._new_shadow(self.registry.deployed(), EARLIER)
-        return Watch(
+        return Pooling(
             decision=decision.number if decision else 0,
             since=date.fromisoformat(since) if since else date.today(),
             shadow=shadow,
@@ -212,44 +216,44 @@ class Alarms:
         offered = TrackedTerms.model_validate_json(text) if text else None
         return Shadow.of(version.score, offered, earlier)
 
-    def _after(self, watch: Watch, decision: Decision) -> Watch:
-        version, last = self.registry.version(decision.version), watch.closed.number if watch.closed else EARLIER
+    def _after(self, pooling: Pooling, decision: Decision) -> Pooling:
+        version, last = self.registry.version(decision.version), pooling.closed.number if pooling.closed else EARLIER
         shadow: Shadow | None = None
         if decision.act == "kept":
-            shadow = watch.shadow.afresh()
+            shadow = pooling.shadow.afresh()
         elif decision.act == "restored" or version.step:
-            shadow = watch.shadow.following(version.score, is_update=decision.act == "deployed")
+            shadow = pooling.shadow.following(version.score, is_update=decision.act == "deployed")
         shadow = shadow or self._new_shadow(version, last)
-        deployed = watch.deployed_after if decision.act == "kept" else last
+        deployed = pooling.deployed_after if decision.act == "kept" else last
         changes = {"decision": decision.number, "decided_after": last, "deployed_after": deployed, "shadow": shadow}
-        return watch.model_copy(update=changes)
+        return pooling.model_copy(update=changes)
 
-    def _keep(self, watch: Watch, **changes: object) -> Watch:
-        watch = watch.model_copy(update=changes)
-        self.registry.remember(_STATE, text := watch.model_dump_json())
-        self._parsed = {text: watch}
-        return watch
+    def _keep(self, pooling: Pooling, **changes: object) -> Pooling:
+        pooling = pooling.model_copy(update=changes)
+        self.registry.remember(_STATE, text := pooling.model_dump_json())
+        self._parsed = {text: pooling}
+        return pooling
 
     def _act(self, ahead: float) -> None:
         """Put the shadow's update forward. One that is waiting gives way only once it is out of date."""
-        registry, watch = self.registry, self.watch()
-        shadow, waiting = watch.shadow, registry.open_alarm()
+        registry, pooling = self.registry, self.pooling()
+        shadow, waiting = pooling.shadow, registry.open_alarm()
         if waiting and waiting.candidate:
             if not is_out_of_date(shadow, registry.version(waiting.candidate).score, ahead):
                 return
             registry.keep(f"version {waiting.candidate} was out of date before it was approved")
             # The lead so far was won for that version. The world is moving, so a little more will do for the next.
-            watch = self.watch()
-            self._keep(watch, shadow=watch.shadow.model_copy(update={"updated": shadow.week}))
+            pooling = self.pooling()
+            self._keep(pooling, shadow=pooling.shadow.model_copy(update={"updated": shadow.week}))
             return
         if not (update := ready_update(shadow, self._study, ahead)):
             return
         self._propose(update)
         is_blind = not {*self._study.predictors} - {*self._study.search.forbidden} <= shadow.tracked.histograms.keys()
-        if self._rules.allows("search") and watch.wanted is None and (update.step == "search" or is_blind):
+        if self._rules.allows("search") and pooling.wanted is None and (update.step == "search" or is_blind):
             self._keep(
-                watch,
-                wanted=max(shadow.history[-min(update.lead.batches, len(shadow.history))].batch, watch.searched + 1),
+                pooling,
+                wanted=max(shadow.history[-min(update.lead.batches, len(shadow.history))].batch, pooling.searched + 1),
             )
 
     def _propose(self, update: Update) -> None:
@@ -280,13 +284,16 @@ class Alarms:
             registry.approve(version.number, AUTOMATIC, "the study allows this step to go out by itself")
 
     def _start_search(self) -> None:
-        watch = self.watch()
-        if watch.wanted is None or watch.search or not watch.closed:
+        pooling = self.pooling()
+        if pooling.wanted is None or pooling.search or not pooling.closed:
             return
-        if watch.searched_until and (watch.closed.until - watch.searched_until).days < 7 * _WEEKS_BETWEEN_SEARCHES:
+        if (
+            pooling.searched_until
+            and (pooling.closed.until - pooling.searched_until).days < 7 * _WEEKS_BETWEEN_SEARCHES
+        ):
             return
-        recent = [each for each in watch.shadow.history if each.batch >= watch.wanted]
+        recent = [each for each in pooling.shadow.history if each.batch >= pooling.wanted]
         patients, events = sum(each.patients for each in recent), sum(each.information for each in recent)
         if patients >= self._rules.fresh_patients and events >= events_needed(self._study):
-            search = SearchRun(run=secrets.token_hex(16), first=watch.wanted, last=watch.closed.number)
-            self._keep(watch, wanted=None, search=search, searched=search.last, searched_until=watch.closed.until)
+            search = SearchRun(run=secrets.token_hex(16), first=pooling.wanted, last=pooling.closed.number)
+            self._keep(pooling, wanted=None, search=search, searched=search.last, searched_until=pooling.closed.until)

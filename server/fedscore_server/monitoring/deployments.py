@@ -74,27 +74,29 @@ def deploy(
 
 
 def standing(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal: Proposal) -> str:
-    """Whether the score is being watched, in a line."""
+    """Whether the score is being monitored, in a line."""
     if coordinator_dir.is_retired(proposal):
-        return "Not watched: the study is retired."
+        return "Not monitored: the study is retired."
     held = held_at_sites(coordinator_dir, last_roll(coordinator_dir), proposal)
     if restored := coordinator_dir.unconfirmed() or lost_version(registry, held):
-        return f"Not watched: {restored}."
+        return f"Not monitored: {restored}."
     if not proposal.study.date:
-        return "Not watched: the study names no `date` column."
+        return "Not monitored: the study names no `date` column."
     if not coordinator_dir.is_running():
-        return "Not watched: the coordinator is not running."
+        return "Not monitored: the coordinator is not running."
     if shortfall := willing_shortfall(registry, Rosters.stored(coordinator_dir, proposal)):
-        return f"Not watched: {shortfall}."
-    watch = Alarms(registry, proposal.study).watch()
-    if watch.failure:
-        return f"Not watched: batch {watch.taken} gave no totals.\n{watch.failure}"
-    last = watch.learnt_until or watch.since
-    due = last + timedelta(batch_days(proposal.study) + days_late(proposal.study, watch.shadow.deployed))
+        return f"Not monitored: {shortfall}."
+    pooling = Alarms(registry, proposal.study).pooling()
+    if pooling.failure:
+        return f"Not monitored: batch {pooling.taken} gave no totals.\n{pooling.failure}"
+    last = pooling.learnt_until or pooling.since
+    due = last + timedelta(batch_days(proposal.study) + days_late(proposal.study, pooling.shadow.deployed))
     pooled = (
-        f"Patients from {watch.since} to before {last} are pooled" if last > watch.since else "No batch is pooled yet"
+        f"Patients from {pooling.since} to before {last} are pooled"
+        if last > pooling.since
+        else "No batch is pooled yet"
     )
-    return f"Watched. {pooled}; the next batch closes on {due}."
+    return f"Monitored. {pooled}; the next batch closes on {due}."
 
 
 def overview(coordinator_dir: CoordinatorDirectory, registry: Registry, proposal: Proposal) -> Iterator[str]:

@@ -98,8 +98,8 @@ class MonitorService:
             if not registry.current_decision() or lost_version(registry, held):
                 return False
             is_confirmed = not coordinator_dir.unconfirmed()
-            is_watched = bool(proposal.study.date) and is_confirmed and not rosters.shortfall()
-            has_closed = is_watched and self._close_if_due(proposal, alarms)
+            is_monitored = bool(proposal.study.date) and is_confirmed and not rosters.shortfall()
+            has_closed = is_monitored and self._close_if_due(proposal, alarms)
             request = alarms.request(willing_shortfall(registry, rosters) if proposal.study.date else "")
             online = {site for _, sites in rosters.reachable() for site in sites}
             when, *told = self._sent.get(path.stem, (0.0, None, None))
@@ -116,13 +116,13 @@ class MonitorService:
 
     @staticmethod
     def _close_if_due(proposal: Proposal, alarms: Alarms) -> bool:
-        watch = alarms.watch()
-        if watch.closed and watch.taken < watch.closed.number:
+        pooling = alarms.pooling()
+        if pooling.closed and pooling.taken < pooling.closed.number:
             return False
-        until = watch.closed and next_end(proposal.study, watch.shadow.deployed, watch.closed.until, date.today())
-        if until or not watch.closed:
-            alarms.close(until or watch.since)
-        return bool(until or not watch.closed)
+        until = pooling.closed and next_end(proposal.study, pooling.shadow.deployed, pooling.closed.until, date.today())
+        if until or not pooling.closed:
+            alarms.close(until or pooling.since)
+        return bool(until or not pooling.closed)
 
     def _tell(self, first: Proposal, alarms: Alarms, rosters: Rosters, request: MonitorRequest) -> set[str]:
         """Send the request to every site that can be asked, and record their status. Return those that answered."""
@@ -163,8 +163,8 @@ class MonitorService:
 
         Questions that a kill or a silence has cut off are sent again to the byte, which costs the sites nothing.
         """
-        watch, refusals = alarms.watch(), self._refusals.setdefault(first.digest, {})
-        if not (batch := watch.closed) or watch.taken >= batch.number:
+        pooling, refusals = alarms.pooling(), self._refusals.setdefault(first.digest, {})
+        if not (batch := pooling.closed) or pooling.taken >= batch.number:
             return False
         if not (asking := alarms.asking()):
             if rosters.shortfall(answered):
@@ -182,7 +182,7 @@ class MonitorService:
             consortium = JournalledConsortium(
                 self._link, proposal, _briefly, None, asking.run, journals / asking.run, asking.sites
             )
-            alarms.pool(consortium, days_late(first.study, asking.watch.shadow.deployed) / 7)
+            alarms.pool(consortium, days_late(first.study, asking.pooling.shadow.deployed) / 7)
         except _NoReplyError as error:
             waited = time.monotonic() - self._first_waited.setdefault(asking.run, time.monotonic())
             if waited < BATCH_WAIT_SECONDS:

@@ -83,7 +83,7 @@ class MonitoringSimulation:
 
         A site's patients grow only at their end. The last of them came `days_late` ago.
         """
-        self._days, self._cohorts, closed = self._days + days, cohorts, self.alarms.watch().closed
+        self._days, self._cohorts, closed = self._days + days, cohorts, self.alarms.pooling().closed
         assert closed
         until = _FIRST_DAY + timedelta(round(self._days))
         if (until - closed.until).days >= batch_days(self._study):
@@ -106,13 +106,13 @@ class MonitoringSimulation:
 
     def _pool(self, until: date, days_late: float) -> None:
         self.alarms.close(until)
-        batch = self.alarms.watch().closed
+        batch = self.alarms.pooling().closed
         assert batch
         number = NO_BATCH - 1 if batch.number == EARLIER and self._study.is_private else batch.number
         self.alarms.pool(
             _PooledBatch(self._study, self._patients(number, number), self._seed, batch.number), days_late / 7
         )
-        if search := self.alarms.watch().search:
+        if search := self.alarms.pooling().search:
             self.alarms.conclude(search.run, self._search(search))
 
     def _search(self, search: SearchRun) -> Verdict:

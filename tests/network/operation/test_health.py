@@ -130,11 +130,11 @@ def test_a_score_that_too_few_will_monitor_is_a_fault_on_both_sides(world, study
     with world.coordinator_dir.running_lock():
         serve()
         serve("Modena")
-        assert ("not watched", None) not in events(command, "server")[1]
+        assert ("not monitored", None) not in events(command, "server")[1]
         (world.site_dirs["Leeds"].path / "policy.toml").write_text("allow_exact = false")
         serve()
-        assert events(command, "server") == (False, [("not watched", None), ("monitoring", "Leeds")])
-        assert "Not watched: 2 of its hospitals can be asked" in command("server versions").stdout
+        assert events(command, "server") == (False, [("not monitored", None), ("monitoring", "Leeds")])
+        assert "Not monitored: 2 of its hospitals can be asked" in command("server versions").stdout
     with world.site_dirs["Modena"].running_lock():
         assert "2 of its hospitals can be asked" in command("client score", "Modena").stdout
     assert "takes no part in the batches, since the study is exact" in command("client status").stdout

@@ -123,8 +123,8 @@ def until(world, registry, **expected):
     for _ in range(3600):
         hospitals = Rollout.of(world.coordinator_dir, registry, world.proposal).hospitals
         lines = {each.site: ", ".join([each.holds, *each.faults]) for each in hospitals}
-        watch = Alarms(registry, world.proposal.study).watch()
-        if expected.items() <= lines.items() and watch.closed and watch.taken == watch.closed.number:
+        pooling = Alarms(registry, world.proposal.study).pooling()
+        if expected.items() <= lines.items() and pooling.closed and pooling.taken == pooling.closed.number:
             return
         time.sleep(0.05)
     pytest.fail(str(lines))

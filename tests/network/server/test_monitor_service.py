@@ -85,7 +85,7 @@ def pooled(alarms, poll, times=WEEKS + 1):
     """The hundreds of patients in each batch that has been learnt from, after so many polls."""
     for _ in range(times):
         poll()
-    return {each.batch: round(each.patients / 100) for each in alarms.watch().shadow.history}
+    return {each.batch: round(each.patients / 100) for each in alarms.pooling().shadow.history}
 
 
 def kill_the_coordinator(poll, monkeypatch):
@@ -144,7 +144,7 @@ def test_a_kill_at_any_write_loses_no_batch_and_charges_none_twice(world, alarms
 
     for owner, name in ((Path, "replace"), (Ledger, "commit"), (Ledger, "pin"), (Registry, "remember")):
         monkeypatch.setattr(owner, name, dying(getattr(owner, name)))
-    while alarms.watch().taken < WEEKS:
+    while alarms.pooling().taken < WEEKS:
         kills += 1
         poll, writes[0] = start(), kills
         with suppress(KeyboardInterrupt):
@@ -166,12 +166,12 @@ def test_a_new_search_runs_on_the_batches_of_the_hospitals_that_are_online(world
     os.truncate(world.table("Modena"), len(world.table("Modena").read_text().splitlines()[0]) + 1)
     os.utime(world.table("Modena"), (time.time() - 60,) * 2)
     pooled(alarms, poll := start("Oslo"))
-    alarms._keep(alarms.watch(), search=SearchRun(run="a" * 32, first=1, last=WEEKS))
+    alarms._keep(alarms.pooling(), search=SearchRun(run="a" * 32, first=1, last=WEEKS))
     poll()
     (job,) = queued_jobs(world.coordinator_dir)
     world.perform(job, grid=InProcessGrid([RealHospital(world.site_dirs[site]) for site in job.job().among]))
     poll()
-    assert (job.state().phase, alarms.watch().search) == ("finished", None)
+    assert (job.state().phase, alarms.pooling().search) == ("finished", None)
     assert "age" in read_record(Verdict, job.result / VERDICT_FILE).found.variables
     if world.proposal.study.is_private:
         study, deployment = world.site_dirs["Leeds"].ledger.accounts().values()
