@@ -17,7 +17,7 @@ from fedscore.terms.grammar import significant
 PLAIN_COUNT = 3.0
 """Standard deviations of noise from which a count is taken to hold patients, where they are expected."""
 _CERTAIN_COUNT = 4.5
-"""The same among all the `MAGNITUDES`, where one false cell would stretch the range a millionfold."""
+"""The same among all the `MAGNITUDES`, and in the tails, where one false cell would stretch the range manyfold."""
 _LIKELY_COUNT = 1.0
 """The same beside a cell that holds patients, where a false one is dropped again later."""
 _TAIL_CELLS = 2
@@ -112,7 +112,8 @@ class NoisedHistogram:
     def cleaned(self, patients: int) -> tuple[Histogram | None, int]:
         """Whole counts that add up to the patients, with no end cell that may be only noise; and the missing values."""
         counts, variances = self.counts[:-1], self.variances[:-1]
-        low, high = _first_run(counts, variances), _first_run(counts[::-1], variances[::-1])
+        single = self._single_values()
+        low, high = _first_run(counts, variances, single), _first_run(counts[::-1], variances[::-1], single[::-1])
         if not (low and high):
             return None, patients
         inner = range(low.stop, len(counts) - high.stop + 1)
@@ -123,18 +124,18 @@ class NoisedHistogram:
         *within, missing = whole_counts(np.append(inside, self.counts[-1]), patients)
         if not any(within):
             return None, patients
-        exactly = np.array(within) * (self._single_values()[places[:-1]] & (np.diff(places) == 1))
+        exactly = np.array(within) * (single[places[:-1]] & (np.diff(places) == 1))
         return _with_narrow_ends(Histogram.trimmed(edges, np.array(within), exactly, self.whole)), round(missing)
 
     def _single_values(self) -> Flags:
         return np.asarray((self.has_zeros & (self.edges[:-1] == 0)) | (self.whole & (np.diff(self.edges) <= 1)))
 
 
-def _first_run(counts: Floats, variances: Floats) -> range:
+def _first_run(counts: Floats, variances: Floats, single: Flags) -> range:
     """The first few cells that together plainly hold patients. It is empty if none do."""
     for stop in range(1, len(counts) + 1):
         evidence = counts[:stop][::-1].cumsum() / np.sqrt(variances[:stop][::-1].cumsum())
-        if evidence.max() > PLAIN_COUNT:
+        if evidence.max() > (_CERTAIN_COUNT if stop <= _TAIL_CELLS and not single[stop - 1] else PLAIN_COUNT):
             return range(stop - 1 - int(evidence.argmax()), stop)
     return range(0)
 
