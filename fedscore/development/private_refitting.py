@@ -18,6 +18,7 @@ from fedscore.fitting.model import Model, null_model
 from fedscore.fitting.newton import ENOUGH_ROUNDS, Solution
 from fedscore.fitting.weights import fit_weights
 from fedscore.imputation.models import (
+    flattening_of_all,
     has_gaps,
     imputation_variances,
     imputed_score,
@@ -61,6 +62,8 @@ def refit_score(
         start = with_own_slope(moments, start)
     terms = start.terms
     refitted = yield from refit_weights(synthetic, start, allowance)
+    if moments and form.has_standard_errors and context.outcome.hazard_intervals:
+        refitted = refitted.times(1 / (1 - flattening_of_all(moments, start)))
     variances = refitted.covariance.diagonal()[: len(weighted)]
     weights = refitted.weights_for(form)
     if not form.has_standard_errors:

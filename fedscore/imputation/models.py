@@ -137,6 +137,16 @@ def imputation_variances(moments: Moments, model: Model) -> Floats:
     return np.asarray([by_term.get(term, 0.0) for term in model.terms] * scales**2)
 
 
+def flattening_of_all(moments: Moments, model: Model) -> float:
+    """The share by which imputation flattens the slope, on average over all patients.
+
+    About so much reaches every weight of a Cox model in which imputed patients have no baseline hazard of their own.
+    """
+    found = (Unmeasured.of(moments, name, _in_own_units(moments, model)) for name in moments.apart)
+    lost = sum(each.variance * each.lacking.patients for each in found) / moments.everyone.patients
+    return _flattened_by(lost)
+
+
 def _carrying(context: StudyContext, score: Score, imputation: Imputation, shifts: dict[str, float]) -> Score:
     unit = context.outcome.unit / score.scale
     decimals = _SHIFT_DECIMALS - math.floor(math.log10(abs(unit)))
@@ -151,7 +161,11 @@ def _in_own_units(moments: Moments, model: Model) -> dict[Term, float]:
 
 
 def _flattening(unmeasured: Unmeasured) -> float:
-    return 1 - 1 / math.sqrt(1 + unmeasured.variance / _LOGISTIC_VARIANCE)
+    return _flattened_by(unmeasured.variance)
+
+
+def _flattened_by(variance: float) -> float:
+    return 1 - 1 / math.sqrt(1 + variance / _LOGISTIC_VARIANCE)
 
 
 def _slope_part(name: str) -> Term:

@@ -88,7 +88,9 @@ def missing_values_section(subject: Subject) -> Section | None:
         where = ", pooled over the sites" * (validation.sites > 1) if subject.private else subject.within_sites
         parts = [f"{basis}{where}, with 95% intervals.", _table("the score's variables", strata)]
         if validation.sites > 1:
-            parts.append("Where missing values gather at some sites, a difference between the two may be one between the sites.")
+            parts.append(
+                "Where missing values gather at some sites, a difference between the two may be one between the sites."
+            )
     else:
         too_few = "hidden by the noise" if subject.private else "too small to show"
         parts = [f"Some patients lack a variable of the score. Either their group or that of the others is {too_few}."]

@@ -11,6 +11,7 @@ from fedscore.federation.rounds import Procedure, ask
 from fedscore.fitting.design import designs_of
 from fedscore.fitting.forms import ScoreForm
 from fedscore.fitting.model import Model
+from fedscore.outcomes.row_models import Nuisance
 from fedscore.scores.shapes import reads_a_value
 from fedscore.synthesis.features import Features, as_matrix
 from fedscore.synthesis.patients import SyntheticPatients
@@ -33,6 +34,8 @@ _MODEL_ERROR = 0.02
 """How far the synthetic patients put a standardised weight out, as a share of the linear predictor's spread."""
 _MOVING_BASELINE_ERROR = 0.12
 """The same where their model was fitted while its baseline hazard was still being measured."""
+_BASELINE_SCALE_ERROR = 0.05
+"""The share by which all weights of a hazard may differ from Cox's, whose baseline is free and not measured."""
 _LEAST_VARIANCE_RATIO = 0.2
 """Of a combination of terms among the real patients to that among the synthetic ones, however the noise has fallen."""
 
@@ -46,6 +49,10 @@ class Refitted:
     unbiased: Floats
     covariance: Floats
     """Of `unbiased`, from sampling and noise together."""
+
+    def times(self, factor: float) -> "Refitted":
+        """With every weight multiplied."""
+        return Refitted(factor * self.weights, factor * self.unbiased, factor**2 * self.covariance)
 
     def weights_for(self, form: ScoreForm) -> Floats:
         """The weights that a score of this form gets."""
@@ -83,10 +90,14 @@ def refit_weights(synthetic: SyntheticPatients, start: Model, allowance: Allowan
         noise = trend.turn @ noise @ trend.turn.T + trend.noise(estimate)
         estimate, sampling, prior = trend.turn @ estimate, trend.turn @ sampling, prior + trend.doubt
     shrunk = prior @ np.linalg.solve(prior + noise, estimate)
+    unbiased = start.weights + estimate @ fit.mixing
+    of_baseline = (
+        bool(synthetic.real.outcome.hazard_intervals) * _BASELINE_SCALE_ERROR**2 * np.outer(unbiased, unbiased)
+    )
     return Refitted(
         weights=start.weights + shrunk @ fit.mixing,
-        unbiased=start.weights + estimate @ fit.mixing,
-        covariance=fit.mixing.T @ (sampling + noise) @ fit.mixing,
+        unbiased=unbiased,
+        covariance=fit.mixing.T @ (sampling + noise) @ fit.mixing + of_baseline,
     )
 
 
@@ -134,7 +145,7 @@ class _WhitenedFit:
         return NoisedGradient(
             rho=allowance.rho,
             model=self._features(self._start.weights + step @ self.mixing, -step @ self.centre),
-            nuisance=self._nuisance,
+            nuisance=self._nuisance_after(step),
             own_intercept=self._synthetic.model.own_intercepts,
             features=self._features(self.mixing / self._bound, -self.centre / self._bound),
         )
@@ -157,6 +168,13 @@ class _WhitenedFit:
         """The real patients' expected Hessian in the features, and that in a constant."""
         weights = self._each * self._information
         return (self._whitened * weights) @ self._whitened.T, float(weights.sum())
+
+    def _nuisance_after(self, step: Floats) -> Nuisance:
+        """The levels of a hazard or of grades lie further apart as the linear predictor spreads. Their middle stays."""
+        if len(before := np.array(self._nuisance.levels)) < 2 or self._synthetic.model.curve or not step.any():
+            return self._nuisance
+        after = np.array(self._synthetic.real.outcome.rows.nuisance(self.eta + step @ self._whitened).levels)
+        return self._nuisance.model_copy(update={"levels": tuple((after - np.median(after - before)).tolist())})
 
     def _features(self, combinations: Floats, constant: Floats) -> Features:
         on_terms = np.atleast_2d(combinations) / self._design.scale

@@ -102,3 +102,8 @@ def test_intervals_cover(draw, developed, kind, gaps):
     covered = np.mean([np.abs(weights(each) - TRUTH) < 1.96 * errors(each) for each in scores], axis=0)
     assert covered.min() > 0.9
     assert covered.mean() < 0.98
+
+
+def test_a_private_cox_regression_is_not_flattened_by_imputation(draw, developed):
+    scores = [developed(draw("survival", count=10_000, seed=seed), "survival", epsilon=4).score for seed in range(3)]
+    np.testing.assert_allclose(np.mean(list(map(weights, scores)), axis=0), TRUTH, atol=0.04)
