@@ -1,5 +1,7 @@
 """The `fedscore` command. Each module holds some `commands`, and imports what they need only when they run."""
 
+import atexit
+import gc
 import importlib
 import sys
 from typing import Annotated
@@ -8,6 +10,7 @@ import typer
 import typer.core
 
 from fedscore.cli.options import make_strict
+from fedscore.cli.terminal import status_line
 from fedscore.errors import FedscoreError
 from fedscore.version import __version__
 
@@ -27,6 +30,7 @@ _MODULES = (
     "audit",
 )
 """In the order in which a user meets them."""
+_COLLECTION_THRESHOLD = 20_000
 
 
 def build() -> typer.Typer:
@@ -55,8 +59,12 @@ def _overview(
 
 def main() -> None:
     """Run the command. Bad input ends it with a message and exit code 2."""
+    # The garbage collector's passes over the libraries, as they load and at exit, are a third of a short command.
+    gc.set_threshold(_COLLECTION_THRESHOLD)
+    atexit.register(gc.freeze)
     try:
-        build()(prog_name="fedscore")
+        with status_line.shown():
+            build()(prog_name="fedscore")
     except FedscoreError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from fedscore.cli.terminal import note
+from fedscore.cli.terminal import note, status_line
 
 if TYPE_CHECKING:
     from fedscore_client.directory import SiteDirectory
@@ -73,6 +73,7 @@ def start(
     from fedscore_client.node import Node
     from fedscore_client.proxy import Proxy
 
+    status_line.end()
     with as_service():
         Node(open_site_dir(folder), Proxy(proxy, proxy_authority)).run()
 

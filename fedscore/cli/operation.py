@@ -17,6 +17,7 @@ from fedscore.cli.server import (
     own_credentials,
     server,
 )
+from fedscore.cli.terminal import status_line
 
 if TYPE_CHECKING:
     from fedscore.federation.health import Health
@@ -57,7 +58,9 @@ def server_try_notify(folder: Directory = HOME) -> None:
     from fedscore.federation.notifying import try_command
     from fedscore_server.health import health
 
-    try_command(folder, health(open_coordinator_dir(folder)))
+    found = health(open_coordinator_dir(folder))
+    status_line.end()
+    try_command(folder, found)
 
 
 @hospital.client.command("try-notify")
@@ -66,7 +69,9 @@ def client_try_notify(folder: hospital.Directory = hospital.HOME) -> None:
     from fedscore.federation.notifying import try_command
     from fedscore_client.health import health
 
-    try_command(folder, health(hospital.open_site_dir(folder)))
+    found = health(hospital.open_site_dir(folder))
+    status_line.end()
+    try_command(folder, found)
 
 
 @server.command("backup")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from fedscore.cli.options import Against
-from fedscore.cli.terminal import note, progress
+from fedscore.cli.terminal import note, progress, status_line
 
 if TYPE_CHECKING:
     from fedscore_server.certificates import Credentials
@@ -109,6 +109,7 @@ def start(
     from fedscore.federation.service import as_service
     from fedscore_server import process
 
+    status_line.end()
     with as_service():
         process.start(open_coordinator_dir(folder), listen)
 

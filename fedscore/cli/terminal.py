@@ -6,8 +6,13 @@ from contextlib import contextmanager
 
 import typer
 
+from fedscore.cli.status import StatusLine
+
 _ROUNDS_A_LINE = 10
 """In a log, enough to show that a run is alive without filling it."""
+
+status_line = StatusLine()
+"""Every command runs under it."""
 
 
 def note(text: str) -> None:
@@ -17,17 +22,13 @@ def note(text: str) -> None:
 
 @contextmanager
 def progress() -> Iterator[Callable[[int, str], None]]:
-    """Show rounds as they start: a live line at a terminal, and else a line for each stage and tenth round."""
-    from rich.console import Console
-    from rich.text import Text
-
+    """Show rounds as they start: on the status line at a terminal, and else a line for each stage and tenth round."""
     stages = set()
-    with Console(stderr=True).status("Starting") as status:
 
-        def show(number: int, stage: str) -> None:
-            status.update(Text(line := f"{stage}: round {number}" if number else stage))
-            if not sys.stderr.isatty() and (stage not in stages or number % _ROUNDS_A_LINE == 0):
-                typer.echo(line, err=True)
-            stages.add(stage)
+    def show(number: int, stage: str) -> None:
+        status_line.text = f"{stage}: round {number}" if number else stage
+        if not sys.stderr.isatty() and (stage not in stages or number % _ROUNDS_A_LINE == 0):
+            typer.echo(status_line.text, err=True)
+        stages.add(stage)
 
-        yield show
+    yield show
