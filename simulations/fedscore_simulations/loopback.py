@@ -28,7 +28,7 @@ from fedscore_simulations import loopback_site
 from fedscore_simulations.simulate import POLICY, simulated_policy, simulated_proposal
 
 MOST_SITE_PROCESSES = 40
-"""Each hospital's process takes about 250 MB."""
+"""Each hospital's process takes up to 250 MB."""
 
 
 def simulate_on_loopback(
@@ -60,20 +60,19 @@ def simulate_on_loopback(
         policy = simulated_policy(policy, study)
         coordinator_dir.store_proposals([proposal := simulated_proposal(study, roster, seed, policy, against=against)])
         grid = stack.enter_context(serving(coordinator_dir, listener))
-        processes = {}
         for site_dir in site_dirs:
             write_files({site_dir.path / "policy.toml": tomlkit.dumps(policy.model_dump())})
             site_dir.store_proposals([proposal])
             site_dir.approve(proposal, site_dir.keep_cohort(cohorts[site_dir.name]))
-            command = [sys.executable, "-m", loopback_site.__name__, str(site_dir.path)]
-            # In a session of its own it does not hear the terminal's Ctrl-C, and is ended from here instead.
-            process = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True))
-            stack.callback(process.kill)
-            processes[site_dir.name] = process
+        command = [sys.executable, "-m", loopback_site.__name__, *(str(site_dir.path) for site_dir in site_dirs)]
+        # In a session of their own they do not hear the terminal's Ctrl-C, and are ended from here instead.
+        hospitals = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+        stack.callback(hospitals.communicate)
 
         def report(state: State) -> None:
-            if ended := [site for site, process in processes.items() if process.poll() is not None]:
-                raise FedscoreError(f"the process of {', '.join(ended)} has ended")
+            if hospitals.stdout and hospitals.poll() is not None:
+                ended = [site_dirs[int(place)].name for place in hospitals.stdout.read().split()]
+                raise FedscoreError(f"the process of {', '.join(ended) or 'the hospitals'} has ended")
             if progress and state.phase == "running":
                 progress(state.round, state.text)
 

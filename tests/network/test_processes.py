@@ -5,11 +5,14 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
 
 from fedscore.cli import build
+from fedscore.errors import FedscoreError
 from fedscore.study.study import save_study
 from fedscore_client.directory import SiteDirectory
 from fedscore_server.directory import CoordinatorDirectory
@@ -115,6 +118,30 @@ def test_processes_on_loopback_give_the_simulation_s_bytes(study, cohorts, tmp_p
     (result := simulate(study, cohorts, seed=3)).save(tmp_path / "in-process")
     assert contents(tmp_path / "networked") == contents(tmp_path / "in-process")
     assert rounds == list(range(1, result.validation.rounds + 1))
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it finds the hospitals' processes in /proc")
+def test_a_hospital_s_process_that_dies_is_named_and_the_others_are_ended(study, cohorts):
+    def children(pid):
+        found = []
+        for status in Path("/proc").glob("[0-9]*/status"):
+            with suppress(OSError):
+                found += [int(status.parent.name)] * (f"\nPPid:\t{pid}\n" in status.read_text())
+        return sorted(found)
+
+    earlier, hospitals = set(children(os.getpid())), []
+
+    def kill_the_second(number, stage):
+        if not hospitals:
+            (parent,) = set(children(os.getpid())) - earlier
+            hospitals.extend(children(parent))
+            os.kill(hospitals[1], signal.SIGKILL)
+
+    with pytest.raises(FedscoreError, match=f"the process of {list(cohorts)[1]} has ended"):
+        simulate_on_loopback(study, cohorts, progress=kill_the_second)
+    assert len(hospitals) == len(cohorts)
+    assert not any(Path(f"/proc/{pid}").exists() for pid in hospitals)
 
 
 def test_ctrl_c_on_loopback_leaves_no_traceback_file_or_process(study, tables, tmp_path):
