@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from river import drift, stats
 
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
@@ -30,6 +29,9 @@ class _SeriesDetector:
     """ADWIN on one series: a number in standard deviations, or a yes or no."""
 
     def __init__(self, rise: Change, fall: Change, standardised: bool, block: int) -> None:
+        # These load all of scipy.stats, which a hospital that monitors nothing need not wait for.
+        from river import drift, stats
+
         self._changes, self._standardised, self._block = (fall, rise), standardised, block
         self._window, self._first, self._mean = (
             drift.ADWIN(_DELTA, clock=_CHECK_EVERY // block),

@@ -1,7 +1,7 @@
 """A time to an event a row at a time, for a private study with delayed entry or cause-specific hazards."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
@@ -38,7 +38,13 @@ class DelayedRows(RowModel):
             return float(_event_chances(sample, levels[-1], window, np.inf).mean()) - self._event_share
 
         low, high = levels[-1] - _WINDOW_BRACKET, levels[-1] + _WINDOW_BRACKET
-        window = high if surplus(high) <= 0 else low if surplus(low) >= 0 else brentq(surplus, low, high, xtol=1e-3)
+        window = (
+            high
+            if surplus(high) <= 0
+            else low
+            if surplus(low) >= 0
+            else scipy.optimize.brentq(surplus, low, high, xtol=1e-3)
+        )
         limit = np.interp(leniency, (0, 1), STOPS)
         return Nuisance(levels=levels, limit=limit, window=window, status=self._curve.status)
 

@@ -8,8 +8,8 @@ import math
 from typing import NamedTuple, Self
 
 import numpy as np
+import scipy
 from pydantic import NonNegativeFloat
-from scipy.optimize import brentq
 
 from fedscore.arrays import Floats, NamedSums
 from fedscore.records import Record
@@ -90,7 +90,7 @@ def project(events: Floats, weights: Floats, sampling: Floats, ratios: Floats, s
         return Completed(events, 0 * weights, 0 * weights)
     if not 1e-6 < seen < patients - 1e-6:
         return Completed(events, weights, 0 * weights)
-    level = brentq(
+    level = scipy.optimize.brentq(
         lambda level: seen + sampling @ np.expm1(-math.exp(level) * ratios),
         -_LOG_LEVEL_BRACKET,
         _LOG_LEVEL_BRACKET,

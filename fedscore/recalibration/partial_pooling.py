@@ -1,7 +1,7 @@
 """Partial pooling: a site's weights move from the shared ones as far as its data and the spread between sites allow."""
 
 import numpy as np
-from scipy.optimize import lsq_linear
+import scipy
 from scipy.special import logsumexp, softmax
 
 from fedscore.arrays import Flags, Floats
@@ -154,5 +154,7 @@ def _nearest(best: Floats, curvature: Floats, signs: Floats, kept: Flags) -> Flo
     bounds = np.where(signs > 0, 0, -np.inf)[kept], np.where(signs < 0, 0, np.inf)[kept]
     nearest = np.zeros(len(best))
     if kept.any():
-        nearest[kept] = lsq_linear(root[:, kept], root @ (best * scales), bounds, "bvls").x / scales[kept]
+        nearest[kept] = (
+            scipy.optimize.lsq_linear(root[:, kept], root @ (best * scales), bounds, "bvls").x / scales[kept]
+        )
     return nearest

@@ -1,7 +1,7 @@
 """Sharing a gradient's bound among the columns, so that the noise falls where it does least harm (water-filling)."""
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from fedscore.arrays import Floats
 
@@ -22,7 +22,7 @@ def allocate(prior: Floats, unmeasured: Floats, precision: float, most: int = MO
         return np.maximum(worth * level - 1 / unmeasured, 0)
 
     best = np.argmax(worth)
-    level = brentq(
+    level = scipy.optimize.brentq(
         lambda level: precisions(level).sum() - precision, 0, 2 * (precision + 1 / unmeasured[best]) / worth[best]
     )
     found = precisions(level)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import expit, logit, stdtrit
 
 from fedscore.arrays import Floats
@@ -72,6 +72,7 @@ def _between(values: Floats, variances: Floats) -> float:
     heights, ends = np.pad(deviance(trials), 1, constant_values=np.inf), np.pad(trials, 1, mode="edge")
     dips = np.flatnonzero((heights[1:-1] < heights[:-2]) & (heights[1:-1] <= heights[2:]))
     refined = (
-        minimize_scalar(deviance, bounds=(ends[dip], ends[dip + 2]), options={"xatol": 1e-8 * least}).x for dip in dips
+        scipy.optimize.minimize_scalar(deviance, bounds=(ends[dip], ends[dip + 2]), options={"xatol": 1e-8 * least}).x
+        for dip in dips
     )
     return float(min(0.0, *refined, key=deviance))

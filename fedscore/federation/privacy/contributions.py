@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.sparse import csr_array
+import scipy
 
 from fedscore.arrays import Floats, Integers
 
@@ -95,7 +95,7 @@ def row_product(matrix: Floats, values: Floats) -> Floats:
     A dense product rounds a column differently by its place among the others. A steep question could magnify that,
     and one patient would then move the contributions of the rest.
     """
-    return np.asarray(csr_array(np.atleast_2d(matrix)) @ values)
+    return np.asarray(scipy.sparse.csr_array(np.atleast_2d(matrix)) @ values)
 
 
 def lengths(values: Floats) -> Floats:
