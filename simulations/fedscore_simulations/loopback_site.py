@@ -45,7 +45,7 @@ class LoopbackSiteDirectory(SiteDirectory):
 
 
 class _CompilingInTurn(event.Listener):  # type: ignore[misc]
-    """Every hospital needs a loop in the same round. In turn, the first compiles it and the others read it from disk."""
+    """Every hospital needs a loop in the same round. In turn, one compiles it and the others read it from disk."""
 
     def __init__(self, lock: RLock) -> None:
         self._lock = lock
