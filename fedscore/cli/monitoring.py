@@ -44,11 +44,12 @@ def replay(
     seed: Seed = 0,
 ) -> None:
     """Develop, deploy, monitor and update a score over a table's calendar."""
+    from fedscore.cores import using_cores
     from fedscore.study.study import load_study, with_privacy
     from fedscore_simulations.replay.page import PAGE_FILE
     from fedscore_simulations.replay.results import replay
 
-    with progress() as show:
+    with progress() as show, using_cores():
         timeline = replay(
             with_privacy(load_study(study), epsilon, delta),
             table,

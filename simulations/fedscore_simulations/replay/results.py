@@ -1,7 +1,11 @@
 """`fedscore replay`, from the table to the folder of results."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
+from fedscore.cores import side_by_side
 from fedscore.data.readers.tables import Source
 from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError, TooNoisyError
@@ -33,12 +37,25 @@ def replay(
     check_folder(out)
     calendar = read_calendar(load_study(study), table, period, seed, note)
     with Registry(None) as registry:
-        timeline = replay_calendar(
-            calendar, registry, start=start, refit_every=refit_every, lag=lag, seed=seed, progress=progress
+        as_asked = partial(
+            replay_calendar,
+            calendar,
+            registry,
+            start=start,
+            refit_every=refit_every,
+            lag=lag,
+            seed=seed,
+            progress=progress,
         )
         if calendar.dated and lag < (patience := calendar.study.monitoring.as_proposed().patience_days):
-            waiting = _with_wait(calendar, patience, start, seed, progress, note)
-            timeline = timeline.model_copy(update={"as_deployed": waiting})
+            # The first job is done in this process, so it is this registry that it fills.
+            jobs: list[Callable[[], Any]] = [as_asked, partial(_with_wait, calendar, patience, start, seed, progress)]
+            first, (waiting, failure) = side_by_side(jobs)
+            if failure:
+                note(failure)
+            timeline: Timeline = first.model_copy(update={"as_deployed": waiting})
+        else:
+            timeline = as_asked()
         files: dict[Path, str | bytes] = {
             out / PAGE_FILE: page(timeline),
             out / "replay.json": timeline.to_json(),
@@ -50,15 +67,17 @@ def replay(
 
 
 def _with_wait(
-    calendar: Calendar, lag: float, start: str | None, seed: int, progress: Progress | None, note: Note
-) -> Waiting | None:
-    """The replay again, without the schedule and the sites' own detectors, on which its totals do not rest."""
+    calendar: Calendar, lag: float, start: str | None, seed: int, progress: Progress | None
+) -> tuple[Waiting | None, str]:
+    """The replay again, without the schedule and the sites' own detectors, on which its totals do not rest.
+
+    If that fails, the text says why.
+    """
     never = len(calendar.labels)
     try:
         with Registry(None) as registry:
             return replay_calendar(
                 calendar, registry, start=start, refit_every=never, lag=lag, seed=seed, progress=progress, report=False
-            ).waiting
+            ).waiting, ""
     except (InputError, TooNoisyError) as error:
-        note(f"There is no figure for a deployment, which waits {lag:g} days for outcomes: {error}")
-        return None
+        return None, f"There is no figure for a deployment, which waits {lag:g} days for outcomes: {error}"
