@@ -61,8 +61,7 @@ class Features(Record):
         if self.terms:
             raw[start:] = program_of(self.terms, binning.variables, self.imputation).run(columns, np.arange(rows))
         features = raw if self.mixing is None else row_product(self._mixing, raw)
-        features -= np.array(self.centre)[:, None]
-        return features
+        return np.asarray(features - np.array(self.centre)[:, None])
 
     @cached_property
     def _shapes(self) -> dict[str, Floats]:
