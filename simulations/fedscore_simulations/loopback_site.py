@@ -88,13 +88,14 @@ def _run(folders: Sequence[Path]) -> None:
 
     threading.Thread(target=end_with_the_coordinator, daemon=True).start()
     sentinels = [hospital.sentinel for hospital in hospitals]
-    ended = wait(sentinels)
+    ready = wait(sentinels)
+    ended = " ".join(str(place) for place, sentinel in enumerate(sentinels) if sentinel in ready)
     for hospital in hospitals:
         hospital.kill()
     for hospital in hospitals:
         hospital.join()
     with suppress(BrokenPipeError):
-        os.write(sys.stdout.fileno(), b" ".join(b"%d" % sentinels.index(each) for each in ended))
+        os.write(sys.stdout.fileno(), ended.encode())
 
 
 if __name__ == "__main__":
