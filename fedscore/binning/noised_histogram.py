@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 
 from fedscore.arrays import Flags, Floats
 from fedscore.binning.histogram import Histogram
@@ -35,7 +35,9 @@ def nearest_counts(noised: Floats, total: float) -> Floats:
     """The counts nearest to the noised ones that are not negative and have this total."""
     if total <= 0:
         return np.zeros(len(noised))
-    shift = brentq(lambda shift: np.maximum(noised - shift, 0).sum() - total, noised.min() - 2 * total, noised.max())
+    shift = scipy.optimize.brentq(
+        lambda shift: np.maximum(noised - shift, 0).sum() - total, noised.min() - 2 * total, noised.max()
+    )
     return np.asarray(np.maximum(noised - shift, 0))
 
 
