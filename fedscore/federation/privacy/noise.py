@@ -7,7 +7,7 @@ number is drawn, so the low bits of a total say nothing.
 import hashlib
 import os
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 
@@ -22,7 +22,7 @@ system_source: Source = os.urandom
 
 _WORDS_A_DRAW, _FEWEST_WORDS, _MOST_WORDS = 32, 1024, 1 << 20
 """Random words are fetched in bulk: a little more than the draws will need, up to 8 MB at a time."""
-_SMALL_NUMBERS = np.int64(0), np.int64(1), np.int64(2)
+_SMALL_NUMBERS = cast(tuple[int, int, int], tuple(np.arange(3)))
 """numba would compile a function anew for each literal number that it is given."""
 
 
