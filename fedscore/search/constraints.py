@@ -69,6 +69,11 @@ class Constraints:
         """The selection penalty for a run of ordered levels, which is one choice however many levels it holds."""
         return SPARSE_LEVEL_PENALTY * self._singles_out_few(term)
 
+    def parts_few(self, term: Term) -> bool:
+        """Whether any test within the term parts an ordered level that few patients had from its neighbour."""
+        tests = (each for each in term.walk() if each.levels and self._variables[each.name].ranked_levels)
+        return any(map(self._singles_out_few, tests))
+
     def _singles_out_few(self, test: Term) -> bool:
         """Whether a test of levels has only a `sparse` bin on one of its sides."""
         if not (declared := self._variables.get(test.name)) or not declared.sparse:

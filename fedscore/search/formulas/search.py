@@ -1,6 +1,6 @@
 """Finding formulas: a stepwise search discovers terms, and the formulas are then chosen to match a reference model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 
 from fedscore.federation.context import StudyContext
@@ -19,6 +19,7 @@ from fedscore.search.formulas.projection import project
 from fedscore.search.selection import Selection
 from fedscore.search.splines import curved_terms
 from fedscore.search.stepwise import expand, in_use, stepwise_search
+from fedscore.terms import Term
 
 _WIDEST = 150
 """The terms of the one wide Hessian, fewer than those of the widest regression that stands beside the front."""
@@ -50,9 +51,14 @@ def _projected(
     context, last = source.context, selections[-1]
     model = last.quadratic.model.in_use
     found = [*model.terms, *last.terms(last.supports(budgets[-1], 1)[0])]
-    kept = dict.fromkeys([*found, *in_use(last, budgets)])
-    plain, splines = source.plain_by_strength(), curved_terms(context)
-    tried = [term for each in selections[::-1] for term in each.quadratic.model.terms]
+
+    def sound(terms: Iterable[Term]) -> list[Term]:
+        """A level of a few patients stays with its neighbour, unless the search has found plain evidence."""
+        return [term for term in terms if term in found or not constraints_of(context).parts_few(term)]
+
+    kept = dict.fromkeys([*found, *sound(in_use(last, budgets))])
+    plain, splines = sound(source.plain_by_strength()), curved_terms(context)
+    tried = sound(term for each in selections[::-1] for term in each.quadratic.model.terms)
     width = max(len(kept), min(_WIDEST, most_candidates(context.binning.patients)))
     (wide,) = yield from expand(source, [model], [*dict.fromkeys([*kept, *plain, *splines, *tried])][:width])
     return project(context, wide, {*found, *plain, *splines}, {*kept, *plain, *tried}, kept, budgets, last.fees)
