@@ -107,7 +107,7 @@ def test_a_consortium_set_up_by_its_commands_survives_kills(
     assert "withdrawn" in fedscore("client", "withdraw", "--folder", "Leeds")
     hospitals["Leeds"].terminate()
     assert hospitals["Leeds"].wait() == 0
-    until(lambda: "Leeds      offline" in fedscore("server", "status"))
+    until(lambda: ["Leeds", "offline"] in [line.split()[:2] for line in fedscore("server", "status").splitlines()])
 
 
 def test_processes_on_loopback_give_the_simulation_s_bytes(study, cohorts, tmp_path):

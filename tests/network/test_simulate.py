@@ -91,6 +91,6 @@ def test_large_sites_answering_side_by_side_give_the_same_bytes(trial, simulated
     study = trial(simulated(900), select="best", max_nodes=13, max_terms=4)
     fronts = []
     for large in (10_000, 1):
-        monkeypatch.setattr("fedscore.federation.local._LARGE_SITE", large)
+        monkeypatch.setattr("fedscore.federation.local.LARGE_SITE", large)
         fronts.append(fedscore.develop(study.study, study.tables).front.to_json())
     assert fronts[0] == fronts[1]
