@@ -9,10 +9,9 @@ from fedscore.federation.context import StudyContext
 from fedscore.federation.rounds import Procedure
 from fedscore.federation.subsets import Subset
 from fedscore.fitting.derivatives import Derivatives
-from fedscore.fitting.design import designs_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.newton import SPARE_ROUNDS, Problem, Solution, newton
-from fedscore.scores.shapes import reads_a_value
+from fedscore.scores.shapes import is_test, reads_a_value
 
 _LONGEST_CURVE_STEP = 10
 """Times the outcome's longest step, for terms that are not yes/no: correlated ones rightly take long steps."""
@@ -55,7 +54,7 @@ def fit_weights(
 
     def problem(model: Model) -> Problem:
         free = np.zeros(len(model.nuisance))
-        tests = designs_of(context).of(model.terms, held).is_test
+        tests = np.array([*map(is_test, model.terms)], bool)
         curve = _LONGEST_CURVE_STEP if held else _LONGEST_FREE_STEP
         longest = context.outcome.longest_step * np.concatenate([free + _LONGEST_CURVE_STEP, np.where(tests, 1, curve)])
         return Problem(np.array(model.parameters), ridges(model, ridge), longest)

@@ -1,6 +1,6 @@
 """A site's patients, as a shared score sees them."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -13,17 +13,52 @@ from fedscore.recalibration.steps import Steps
 from fedscore.scores.score import Score
 from fedscore.study.bins import Variable
 from fedscore.study.study import Study
+from fedscore.terms import Program
 from fedscore.validation.external.adapting import adapted, name_in
+
+
+class _Prepared:
+    """What rests on a score and a study alone. Two are equal if they are for the very same objects."""
+
+    def __init__(self, shared: Score, study: Study) -> None:
+        self.shared, self.study = shared, study
+
+    def __hash__(self) -> int:
+        return hash((id(self.shared), id(self.study)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Prepared) and self.shared is other.shared and self.study is other.study
+
+    @cached_property
+    def program(self) -> Program:
+        coded = adapted(self.shared, self.study)
+        return coded.program(each.term for each in coded.terms)
+
+    @cached_property
+    def steps(self) -> Steps:
+        return Steps(self.shared, {name: self._directed(name, each) for name, each in self.shared.predictors.items()})
+
+    def _directed(self, name: str, own: Variable) -> Variable:
+        """A predictor of the score, with the study's direction if the score gives none."""
+        declared = self.study.predictors.get(name_in(self.study.predictors, name) or name)
+        usable = declared and not own.direction and declared.levels == own.levels
+        return own.model_copy(update={"direction": declared.direction}) if declared and usable else own
+
+
+@lru_cache(maxsize=16)
+def _shared_by_sites(prepared: _Prepared) -> _Prepared:
+    """The first that was equal to this one, so that the sites in a process do its work once."""
+    return prepared
 
 
 class Patients:
     """The patients whom a score can be worked out for, with its terms' values. A `score` below has those terms."""
 
     def __init__(self, shared: Score, cohort: Cohort, study: Study) -> None:
-        coded = adapted(shared, study)
+        self._prepared = _shared_by_sites(_Prepared(shared, study))
         values: Floats = np.zeros((0, len(cohort)))
         if shared.terms:
-            values = coded.program(each.term for each in coded.terms).run(cohort.columns, np.arange(len(cohort)))
+            values = self._prepared.program.run(cohort.columns, np.arange(len(cohort)))
         scored = np.asarray(np.isfinite(values).all(axis=0))
         self.shared, self.study = shared, study
         self.values, self.cohort = values[:, scored], cohort if scored.all() else cohort.take(scored)
@@ -44,13 +79,7 @@ class Patients:
             )
         return local_fits(score.link.declaring(declared), score.link, self.cohort, self.eta(score))
 
-    @cached_property
+    @property
     def steps(self) -> Steps:
         """The steps that the shared score's weights are made of."""
-        return Steps(self.shared, {name: self._directed(name, each) for name, each in self.shared.predictors.items()})
-
-    def _directed(self, name: str, own: Variable) -> Variable:
-        """A predictor of the score, with the study's direction if the score gives none."""
-        declared = self.study.predictors.get(name_in(self.study.predictors, name) or name)
-        usable = declared and not own.direction and declared.levels == own.levels
-        return own.model_copy(update={"direction": declared.direction}) if declared and usable else own
+        return self._prepared.steps

@@ -198,7 +198,7 @@ class Score(Record, ShownAsText):
                 raise ValueError(f"`fitted` of {name!r} is for a number, and is [lowest, highest]")
         check_labels(self.predictors)
         imputed = self.used_imputation or Imputation()
-        Program.of((*(each.term for each in self.terms), *imputed.terms), self.predictors)
+        Program.check((*(each.term for each in self.terms), *imputed.terms), self.predictors)
         if self.has_points and imputed.terms:
             raise ValueError("a card is added up by hand, so its `imputation` may have `shifts` but no `terms`")
         if self.has_points and (others := [each.term for each in self.terms if not is_test(each.term)]):

@@ -64,7 +64,8 @@ class Selection:
     def supports(self, budget: Budget, count: int) -> list[Integers]:
         """The best supports within a budget, as places in the working set. There is always one."""
         gains = self._within(budget)
-        best = np.argsort(-np.maximum(gains, -1e30).round(5), axis=None, kind="stable")[:count]
+        ranked = -np.maximum(gains, -1e30).round(5).ravel()
+        best = np.argsort(ranked, kind="stable")[:count] if count > 1 else ranked.argmin(keepdims=True)
         cells = zip(*np.unravel_index(best[gains.ravel()[best] > EMPTY], gains.shape), strict=True)
         return [support[support >= 0] for support in (self.archive.support[cell] for cell in cells)]
 

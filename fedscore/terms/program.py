@@ -59,6 +59,12 @@ class Program:
             return _Estimating(listed, domains, means, Equations(imputation, targets), targets)
         return Program(((term, domains) for term in listed), means)
 
+    @staticmethod
+    def check(terms: Iterable[Term], domains: Domains) -> None:
+        """Refuse terms that no program could work out on these variables."""
+        for leaf in dict.fromkeys(each for term in terms for each in term.walk() if each.name):
+            _check_leaf(leaf, domains)
+
     def run(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64) -> Floats:
         """The terms' values for these rows, one line for each term."""
         values = np.empty((self._count, len(rows)), dtype)
@@ -140,6 +146,16 @@ def _lacks_any(names: frozenset[str]) -> Term:
     return reduce(partial(apply, "or"), map(missing, sorted(names)))
 
 
+def _check_leaf(term: Term, domains: Domains) -> None:
+    if term.name not in domains:
+        raise InputError(f"{term}: there is no predictor {term.name!r}{suggestion(term.name, list(domains))}")
+    levels = () if term.op == "missing" else domains[term.name].all_levels
+    if unknown := [each for each in term.levels if each not in levels]:
+        raise InputError(f"{term}: {term.name!r} has no level {unknown[0]!r}{suggestion(unknown[0], list(levels))}")
+    if levels and not term.levels:
+        raise InputError(f'{term.name!r} is a category: test one of its levels, as in {term} == "{levels[-1]}"')
+
+
 class _Graph:
     """The distinct nodes of some terms. An operand is a node's number, or a constant as a float."""
 
@@ -175,16 +191,11 @@ class _Graph:
     def _leaf(self, term: Term, domains: Domains) -> int | float:
         if term.op == "number":
             return term.value
-        if term.name not in domains:
-            raise InputError(f"{term}: there is no predictor {term.name!r}{suggestion(term.name, list(domains))}")
+        _check_leaf(term, domains)
         if term.op == "missing":
             return self._node((0, "missing", ()), (term.name,))
         domain = domains[term.name]
         levels, imputed = domain.all_levels, domain.typical
-        if unknown := [each for each in term.levels if each not in levels]:
-            raise InputError(f"{term}: {term.name!r} has no level {unknown[0]!r}{suggestion(unknown[0], list(levels))}")
-        if levels and not term.levels:
-            raise InputError(f'{term.name!r} is a category: test one of its levels, as in {term} == "{levels[-1]}"')
         fill = np.nan if imputed is None else float(levels.index(str(imputed)) if levels else imputed)
         held = domain.fitted or (-np.inf, np.inf)
         value = self._node((0, "variable", (True,) * 3), (term.name, fill, *held))

@@ -13,6 +13,7 @@ from fedscore.data.readers.table import Table
 from fedscore.data.values.cells import Column
 from fedscore.study.bins import SMALL_CELL
 from fedscore.study.spelling import ANSWERS, UNKNOWN, as_text, fold, listed
+from fedscore.terms.grammar import digits
 
 _SPELT_OUT = (
     r"\[(not (available|applicable|evaluated|reported|submitted)|unknown|discrepancy|pending|completed)\]|'--"
@@ -56,6 +57,8 @@ def spelt_codes(column: Column) -> tuple[str, ...]:
     texts = column.texts[~column.is_missing & ~column.typed]
     lower = texts.str.lower()
     sure, possible = (lower.str.fullmatch(f"(?:{each})").to_numpy(bool) for each in (_SPELT_OUT, _AMONG_NUMBERS))
+    if not (sure | possible).any():
+        return ()
     rest = lower[~sure & ~possible]
     plain = (rest.isin(ANSWERS) | rest.str.fullmatch(r"[<>]?=? ?-?[\d.,]+")).all()
     codes = texts[sure | (possible & bool(plain and (len(rest) or column.typed.any())))]
@@ -112,7 +115,8 @@ def _written_like(pattern: str, distinct: Floats) -> Flags:
     found = np.zeros(len(distinct), bool)
     short = (np.round(distinct, 3) == distinct) & np.isin(np.abs(np.trunc(distinct)) % 10, (5, 6, 7, 8, 9))
     short |= (distinct < 0) & (distinct % 1 == 0)
-    found[short] = [bool(re.fullmatch(pattern, as_text(value))) for value in distinct[short]]
+    matches = re.compile(pattern).fullmatch
+    found[short] = [bool(matches(digits(value))) for value in distinct[short].tolist()]
     return found
 
 

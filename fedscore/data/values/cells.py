@@ -137,11 +137,11 @@ class Column:
         """The distinct cells as trimmed text, and last an empty one for the missing values."""
         values = self.distinct
         if self.is_text:
-            texts = values.str.strip()
-        else:
-            held = values.to_numpy()
-            texts = pd.Index([as_text(value) for value in (as_written(held) if held.dtype == float else held)])
-        return pd.concat([pd.Series(part, dtype="string[pyarrow]") for part in (texts, [""])], ignore_index=True)
+            stripped = pd.Series(values.str.strip(), dtype="string[pyarrow]")
+            return pd.Series(stripped.array.insert(len(stripped), ""))
+        held = values.to_numpy()
+        texts = map(as_text, as_written(held) if held.dtype == float else held)
+        return pd.Series([*texts, ""], dtype="string[pyarrow]")
 
     @property
     def is_text(self) -> bool:
