@@ -65,7 +65,7 @@ class Selection:
         """The best supports within a budget, as places in the working set. There is always one."""
         gains = self._within(budget)
         ranked = -np.maximum(gains, -1e30).round(5).ravel()
-        best = np.argsort(ranked, kind="stable")[:count] if count > 1 else ranked.argmin(keepdims=True)
+        best = np.argsort(ranked, kind="stable")[:count] if count > 1 else ranked.argmin(axis=0, keepdims=True)
         cells = zip(*np.unravel_index(best[gains.ravel()[best] > EMPTY], gains.shape), strict=True)
         return [support[support >= 0] for support in (self.archive.support[cell] for cell in cells)]
 

@@ -137,8 +137,7 @@ class Column:
         """The distinct cells as trimmed text, and last an empty one for the missing values."""
         values = self.distinct
         if self.is_text:
-            stripped = pd.Series(values.str.strip(), dtype="string[pyarrow]")
-            return pd.Series(stripped.array.insert(len(stripped), ""))
+            return pd.Series(values.str.strip().astype("string[pyarrow]").insert(len(values), ""))
         held = values.to_numpy()
         texts = map(as_text, as_written(held) if held.dtype == float else held)
         return pd.Series([*texts, ""], dtype="string[pyarrow]")
