@@ -4,6 +4,7 @@ import multiprocessing
 import os
 import sys
 import warnings
+from collections import ChainMap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 
 _MOST_CORES = 6
 """A study has six searches at a time. Each process also holds working arrays of its own."""
+_MOST_JOBS = 256
+"""A job is handed out as one byte in a pipe."""
 
 _cores = ContextVar("cores", default=1)
 
@@ -47,8 +50,19 @@ def in_shares(work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequenc
 
 
 def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The results of independent jobs, which are done `in_shares`."""
-    return in_shares(lambda share: [job() for job in share], jobs)
+    """The results of independent jobs. Each core takes the last that is left, so the longest should come last."""
+    if _cores.get() == 1 or len(jobs) > _MOST_JOBS:
+        return [job() for job in jobs]
+    reader, writer = os.pipe()
+    with os.fdopen(reader, "rb", buffering=0) as places:
+        with os.fdopen(writer, "wb") as queue:
+            queue.write(bytes(reversed(range(len(jobs)))))
+
+        def take(_: Sequence[int]) -> list[dict[int, Result]]:
+            return [{place: jobs[place]() for (place,) in iter(lambda: places.read(1), b"")}]
+
+        done = ChainMap(*in_shares(take, range(min(_cores.get(), len(jobs)))))
+    return [done[place] if place in done else job() for place, job in enumerate(jobs)]
 
 
 def in_background(job: Callable[[], None]) -> AbstractContextManager[object]:

@@ -1,5 +1,6 @@
 import os
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -40,9 +41,15 @@ def test_nothing_forks_unasked_or_within_a_share():
     assert [len({process for _, process in each}) for each in nested] == [1, 1]
 
 
+@pytest.mark.parametrize("count", [0, 1, 7, 300])
+def test_jobs_give_their_results_in_order(count):
+    with using_cores(3):
+        assert side_by_side([partial(abs, -place) for place in range(count)]) == list(range(count))
+
+
 def test_an_error_in_another_process_is_raised_here():
     with using_cores(2), pytest.raises(InputError):
-        side_by_side([lambda: parse("age"), lambda: parse("age +")])
+        in_shares(lambda share: [*map(parse, share)], ["age", "age +"])
 
 
 def test_a_study_is_the_same_on_any_number_of_cores():

@@ -25,11 +25,11 @@ _REGRESSION_ROUNDS, _RIDGE_ROUNDS = 15, 8
 _ROUNDS_ALONE = 25
 """With no search to keep pace with. An outlier can hold a weight back for a dozen steps, just as separation would."""
 
-_REGRESSION_TOLERANCE, _FOLD_TOLERANCE = 1e-6, 1e-3
-"""The step at which a fit stops. A fold's fit need only predict."""
+_REGRESSION_TOLERANCE, _FOLD_TOLERANCE = 1e-6, 0.02
+"""The step at which a fit stops. A fold's need only predict, and its last step leaves an error of about the square."""
 
-_SEPARATED = 100
-"""A weight that still moves by so many times the tolerance has no finite optimum."""
+_SEPARATED, _PLAINLY_SEPARATED = 100, 0.1
+"""A weight that still moves by so many times the tolerance, or by so much, has no finite optimum."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ def regress(context: StudyContext, subset: Subset, curved: tuple[Term, ...] = ()
     (solution,) = yield from fit(model, _ROUNDS_ALONE if context.study.search.regression_only else _REGRESSION_ROUNDS)
     moving = np.abs(solution.step[len(start) :][: len(terms)])
     ridge = 0.0
-    if moving.max(initial=0) > _SEPARATED * tolerance:
+    if moving.max(initial=0) > min(_SEPARATED * tolerance, _PLAINLY_SEPARATED):
         named = ", ".join(term for term, step in zip(terms, moving, strict=True) if step > moving.max() / 3)
         notes.append(f"The outcome is separated by {named}, so the regression takes a light ridge penalty.")
         ridge = RIDGE

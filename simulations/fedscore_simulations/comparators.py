@@ -41,10 +41,8 @@ def with_comparators(result: Result, cohorts: Mapping[str, Cohort]) -> Result:
         site.answers([], result.binning)
     able = [site for site in sites if len(site.cohort) >= FEWEST_TO_EVOLVE] if result.validation.by_site else []
     jobs = [partial(_alone, context, result, site, sites) for site in able]
-    # The second job falls to another process, so that this one never imports scikit-learn.
-    jobs.insert(place := min(1, len(jobs)), partial(_boosting, context, sites, result.score, result.seed))
-    found = side_by_side(jobs)
-    comparators = {"boosting": found.pop(place), "alone": tuple(filter(None, found))}
+    *alone, boosting = side_by_side([*jobs, partial(_boosting, context, sites, result.score, result.seed)])
+    comparators = {"boosting": boosting, "alone": tuple(filter(None, alone))}
     return replace(result, validation=result.validation.model_copy(update=comparators))
 
 
