@@ -50,7 +50,8 @@ def replay(
         if calendar.dated and lag < (patience := calendar.study.monitoring.as_proposed().patience_days):
             # The first job is done in this process, so it is this registry that it fills.
             jobs: list[Callable[[], Any]] = [as_asked, partial(_with_wait, calendar, patience, start, seed, progress)]
-            first, (waiting, failure) = side_by_side(jobs)
+            # The first fills the registry, so it must be this process that does it.
+            first, (waiting, failure) = in_shares(lambda share: [job() for job in share], jobs)
             if failure:
                 note(failure)
             timeline: Timeline = first.model_copy(update={"as_deployed": waiting})
