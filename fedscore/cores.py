@@ -50,7 +50,10 @@ def in_shares(work: Callable[[Sequence[Item]], Sequence[Result]], items: Sequenc
 
 
 def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
-    """The results of independent jobs. Each core takes the last that is left, so the longest should come last."""
+    """The results of independent jobs. Each core takes the last that is left, so the longest should come last.
+
+    Any job may fall to another process, so none may change anything.
+    """
     if _cores.get() == 1 or len(jobs) > _MOST_JOBS:
         return [job() for job in jobs]
     reader, writer = os.pipe()

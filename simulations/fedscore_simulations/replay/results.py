@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fedscore.cores import side_by_side
+from fedscore.cores import in_shares
 from fedscore.data.readers.tables import Source
 from fedscore.data.values.cells import Note, ignore_note
 from fedscore.errors import InputError, TooNoisyError
@@ -50,7 +50,6 @@ def replay(
         if calendar.dated and lag < (patience := calendar.study.monitoring.as_proposed().patience_days):
             # The first job is done in this process, so it is this registry that it fills.
             jobs: list[Callable[[], Any]] = [as_asked, partial(_with_wait, calendar, patience, start, seed, progress)]
-            # The first fills the registry, so it must be this process that does it.
             first, (waiting, failure) = in_shares(lambda share: [job() for job in share], jobs)
             if failure:
                 note(failure)
