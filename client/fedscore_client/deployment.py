@@ -44,7 +44,7 @@ class Deployment:
         self.released = ReleasedPatients(site_dir.ledger, proposal.deployment)
         self.path = self.exports.folder
         self._saved = read_record(MonitorState, path) if (path := self.path / WATCH_FILE).exists() else None
-        self.monitor = self._saved and self._monitor(self._saved)
+        self.monitor: SiteMonitor | None = self._monitor(self._saved) if self._saved else None
         self._shown: tuple[object, ...] = ()
         """What the monitor and the score file were last worked out from."""
         self._eligibility: tuple[object, Eligibility] | None = None
