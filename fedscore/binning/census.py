@@ -1,5 +1,6 @@
 """The census query: each column's counts between round numbers, from which the binning is agreed."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -65,11 +66,10 @@ class Census(Query[Counts]):
         within, exactly, facts = [], [], []
         for name, edges in (self.edges or first_edges(site.study, self.horizons)).items():
             is_missing = np.isnan(columns[name])
-            values = np.sort(columns[name][~is_missing])
-            below = np.searchsorted(values, edges)
-            within.append(np.diff(below, append=len(values)))
-            on_edge = np.searchsorted(values, edges, side="right") - below
-            exactly.append(on_edge * (name not in (declared.time, EVENT_TIMES)))
+            values = np.sort(columns[name])[: len(cohort) - np.count_nonzero(is_missing)]
+            below = values.searchsorted(_from_and_past(edges))
+            within.append(below[2] - below[0])
+            exactly.append((below[1] - below[0]) * (name not in (declared.time, EVENT_TIMES)))
             if not self.edges:
                 signature = secret @ np.where(is_missing, np.euler_gamma, np.arcsinh(columns[name]))
                 facts.append(
@@ -100,6 +100,12 @@ def first_edges(study: Study, horizons: tuple[float, ...]) -> dict[str, tuple[fl
     if declared.entry:
         edges[declared.entry] = _round_numbers(horizons)
     return edges
+
+
+@lru_cache(maxsize=256)
+def _from_and_past(edges: tuple[float, ...]) -> Floats:
+    """The edges, the numbers just above them, and the next edges. Past the last is NaN, which sorts last."""
+    return np.array([edges, np.nextafter(edges, np.inf), np.append(edges, np.nan)[1:]])
 
 
 def _codes(count: int) -> tuple[float, ...]:

@@ -1,15 +1,36 @@
 """One site's patients, checked and turned into numbers."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from fedscore.arrays import Columns, Flags, Floats, Integers
+
+
+class TakenColumns(Mapping[str, Floats]):
+    """Some rows of some columns. Each column is copied when it is first read."""
+
+    def __init__(self, columns: Columns, rows: Integers, cache: dict[object, Any]) -> None:
+        self._columns, self._rows, self._taken = columns, rows, dict[str, Floats]()
+        self.cache = cache
+        """What has been derived from just these rows, such as their bins. It may outlive this object."""
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._taken:
+            self._taken[name] = self._columns[name].take(self._rows)
+        return self._taken[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +56,12 @@ class Cohort:
         """Whether each row lacks one or more of these predictors."""
         return np.asarray(np.any([np.isnan(self.columns[name]) for name in names], axis=0))
 
-    def take(self, rows: Integers | Flags) -> "Cohort":
-        """Some of the rows."""
+    def take(self, rows: Integers | Flags, cache: dict[object, Any] | None = None) -> "Cohort":
+        """Some of the rows. With a `cache` for them, their columns are `TakenColumns`."""
         rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
+        columns = TakenColumns(self.columns, rows, {} if cache is None else cache)
         return Cohort(
-            {name: values.take(rows) for name, values in self.columns.items()},
+            dict(columns) if cache is None else columns,
             self.outcome[rows],
             None if self.time is None else self.time[rows],
             None if self.patient is None else self.patient[rows],

@@ -19,8 +19,13 @@ from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import listed
 
 
+def reading_of(frame: pd.DataFrame) -> Reading:
+    """The start of a reading of `X`."""
+    return Reading(read_table(frame, name="X"))
+
+
 def read_frame(
-    frame: pd.DataFrame,
+    reading: Reading,
     predictors: Mapping[str, Predictor],
     declared: Mapping[str, Mapping[str, Any]],
     follow_up: Floats | None,
@@ -28,7 +33,6 @@ def read_frame(
     is_regression: bool = False,
 ) -> dict[str, Floats]:
     """Each predictor's values. `follow_up` is each row's time, if it is followed from 0. One error lists all faults."""
-    reading = Reading(read_table(frame, name="X"))
     columns = {name: read_predictor(reading, name, each) for name, each in predictors.items()}
     doubts: list[Doubt] = []
     for name, each in predictors.items():

@@ -16,16 +16,17 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from fedscore.arrays import Floats, Integers
 from fedscore.data.cohort import Cohort
-from fedscore.data.drafting.column_types import describe_predictors, with_plain_order
+from fedscore.data.drafting.column_types import describe_columns, with_plain_order
 from fedscore.data.readers.data_frames import as_pandas
+from fedscore.data.values.cells import Reading
 from fedscore.development.procedure import develop
 from fedscore.errors import FedscoreWarning, InputError
-from fedscore.estimators.columns import notes_on_codes, read_frame
+from fedscore.estimators.columns import notes_on_codes, read_frame, reading_of
 from fedscore.estimators.parameters import search_of, unused_parameters
 from fedscore.estimators.public_levels import note_on_levels, with_common_levels, without_other_levels
 from fedscore.estimators.sample_weights import read_sample_weight, with_copies_as_weights
 from fedscore.federation.local import LocalConsortium
-from fedscore.recalibration.own_score import own_score
+from fedscore.recalibration.own_score import own_scores
 from fedscore.records import explained, suggestion
 from fedscore.scores.batch import Scores
 from fedscore.scores.files import load
@@ -132,17 +133,19 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             frame, cohort, site_of = frame[weight > 0], cohort.take(weight > 0), site_of[weight > 0]
             present, site_of = np.unique(site_of, return_inverse=True)
             names = [names[place] for place in present]
+        reading = reading_of(frame)
         study, read = self._study(
-            frame, declared | _outcome_keys(self.outcome or {}, declared), len(names), weight is not None
+            reading, declared | _outcome_keys(self.outcome or {}, declared), len(names), weight is not None
         )
         against = self.against if self.against is None or isinstance(self.against, Score) else load(self.against)
         on_against: list[str] = []
         if against:
             study = study_against(study, against, on_against.append)
         self._common_levels = {name: study.predictors[name] for name in read}
-        frame, _ = without_other_levels(frame, self._common_levels)
+        frame, masked = without_other_levels(frame, self._common_levels)
+        reading = reading_of(frame) if masked else reading
         from_zero, is_regression = None if study.outcome.entry else cohort.time, study.search.regression_only
-        columns = read_frame(frame, study.predictors, self.predictors or {}, from_zero, is_regression=is_regression)
+        columns = read_frame(reading, study.predictors, self.predictors or {}, from_zero, is_regression=is_regression)
         cohort = _checked(study, replace(cohort, columns=columns))
         cohorts = {
             str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
@@ -161,8 +164,8 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         self.result_ = result
         self.model_: Score = result.score
         self._average = result.without_predictors or result.score
-        named = () if sites is None else names
-        self.own_scores_ = {name: own_score(result.score, cohorts[str(name)], study, str(name)) for name in named}
+        own = {} if sites is None else own_scores(result.score, cohorts, study)
+        self.own_scores_ = dict(zip(names, own.values(), strict=False))
         self._is_private = study.is_private
         self.front_, self.validation_, self.n_rounds_ = result.front, result.validation, result.validation.rounds
         why = " The privacy noise may hide one: more rows, a larger epsilon or fewer columns would help."
@@ -174,18 +177,16 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             warnings.warn(note, FedscoreWarning, stacklevel=3)
         return self
 
-    def _study(
-        self, frame: pd.DataFrame, declared: dict[str, Any], sites: int, weighted: bool
-    ) -> tuple[Study, list[str]]:
+    def _study(self, reading: Reading, declared: dict[str, Any], sites: int, weighted: bool) -> tuple[Study, list[str]]:
         """The study that the parameters and the columns amount to, and the columns whose rare levels it leaves out."""
-        described, given = describe_predictors(frame, self.predictors), self.predictors or {}
+        described, given = describe_columns(reading, self.predictors or {}), self.predictors or {}
         for name in given:
             if name not in described:
                 raise InputError(f"predictors: X has no column {name!r}{suggestion(name, list(described))}")
         privacy, read = None, list[str]()
         if self.epsilon is not None:
             privacy = {"epsilon": self.epsilon, "delta": self.delta, "edits": 0}
-            described, read = with_common_levels(frame, described, given)
+            described, read = with_common_levels(reading, described, given)
         predictors = {name: self._predictor(name, each, given.get(name, {})) for name, each in described.items()}
         defaults = {name: each.default for name, each in inspect.signature(type(self)).parameters.items()}
         with explained(type(self).__name__):

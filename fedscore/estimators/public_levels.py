@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedscore.data.readers.tables import read_table
 from fedscore.data.values.cells import Reading
 from fedscore.data.values.levels import read_levels
 from fedscore.errors import InputError
+from fedscore.estimators.columns import reading_of
 from fedscore.study.bins import SMALL_CELL
 from fedscore.study.predictor import Predictor
 from fedscore.study.spelling import as_text, listed
@@ -19,10 +19,10 @@ _CATCH_ALL = "\0other"
 
 
 def with_common_levels(
-    frame: pd.DataFrame, described: Mapping[str, Predictor], declared: Mapping[str, Mapping[str, Any]]
+    reading: Reading, described: Mapping[str, Predictor], declared: Mapping[str, Mapping[str, Any]]
 ) -> tuple[dict[str, Predictor], list[str]]:
     """The predictors without the rare levels that were read from the rows, and the columns that they were read in."""
-    reading, predictors, undeclared = Reading(read_table(frame, name="X")), dict(described), []
+    predictors, undeclared = dict(described), []
     for name, found in described.items():
         column = reading.column(name)
         typed = isinstance(column.cells.dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(column.cells)
@@ -56,9 +56,10 @@ def without_other_levels(frame: pd.DataFrame, predictors: Mapping[str, Predictor
     """The frame with a missing value for each cell that is none of its predictor's levels, and the columns with any."""
     if not predictors:
         return frame, []
-    reading, masked = Reading(read_table(frame, name="X")), {}
+    reading, masked = reading_of(frame), {}
     for name in filter(reading.has, predictors):
         column, open_ended = reading.column(name), predictors[name].model_copy(update={"other": _CATCH_ALL})
         if (others := read_levels(column, open_ended) == len(open_ended.all_levels) - 1).any():
             masked[column.name] = column.cells.mask(others)
+    reading.finish()
     return frame.assign(**masked) if masked else frame, list(masked)

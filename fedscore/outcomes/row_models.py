@@ -100,6 +100,8 @@ class GradedRows(RowModel):
         return Nuisance(levels=_levels(eta, self._reaching, start, lambda x: (risk := expit(x), risk - risk**2)))
 
     def residuals(self, rows: Cohort, eta: Floats, nuisance: Nuisance) -> Floats:
+        if len(nuisance.levels) == 1:
+            return np.asarray(rows.outcome - expit(eta + nuisance.levels[0]))
         levels, grade = np.array([np.inf, *nuisance.levels, -np.inf]), rows.outcome.astype(int)
         return np.asarray(1 - expit(eta + levels[grade]) - expit(eta + levels[grade + 1]))
 

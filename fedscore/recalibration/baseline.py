@@ -6,15 +6,9 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from fedscore.arrays import Floats
-from fedscore.recalibration.local_fit import LocalFit, Quadratic
+from fedscore.recalibration.local_fit import USUAL_SLOPE, WIDE_INTERCEPT, LocalFit
 from fedscore.scores.ownership import Spread
 from fedscore.scores.score import Uncertainty
-
-WIDE_INTERCEPT = 4.0
-"""A prior's standard deviation that leaves an intercept to the data, and yet keeps it finite with no events."""
-
-USUAL_SLOPE = 0.2
-"""The standard deviation of calibration slopes between sites, where the shared score suits them all."""
 
 _UNKNOWN_SPREADS = {0.15: 0.3, 0.3: 0.3, 0.6: 0.25, 1.2: 0.1, WIDE_INTERCEPT: 0.05}
 """With no spread from a consortium: standard deviations of intercepts, and the prior probability of each."""
@@ -41,7 +35,7 @@ _COLUMN_SPREAD = 0.3
 
 def own_slope(fit: LocalFit) -> float:
     """The site's calibration slope, shrunk toward 1; and just 1 unless the data show that it differs."""
-    quadratic = _line_quadratic(fit)
+    quadratic = fit.quadratic(fit.line, fit.usual_line)
     level = quadratic.evidence(np.array([WIDE_INTERCEPT, 0]))
     evidence = np.array([quadratic.evidence(np.array([WIDE_INTERCEPT, each])) - level for each in _SLOPE_SPREADS])
     if logsumexp(evidence, b=1 / len(evidence)) < _SLOPE_EVIDENCE:
@@ -74,8 +68,7 @@ def line_uncertainty(fit: LocalFit) -> Uncertainty:
 
 def intercept_evidence(fit: LocalFit, spreads: Sequence[float] | Floats) -> Floats:
     """The log marginal likelihood of the site's intercept under each of these spreads, but for a constant."""
-    ones = fit.line[:1]
-    quadratic = fit.quadratic(ones, fit.fit(ones, np.ones(1)))
+    quadratic = fit.quadratic(fit.line[:1], np.array([fit.intercept(1)]))
     evidence = np.array([quadratic.evidence(np.array([each])) for each in spreads])
     return np.asarray(evidence - evidence.max())
 
@@ -83,8 +76,4 @@ def intercept_evidence(fit: LocalFit, spreads: Sequence[float] | Floats) -> Floa
 def _shrunk_shift(fit: LocalFit, spreads: dict[float, float]) -> float:
     """The posterior mean of the intercept, under a mixture of normal priors."""
     shares = softmax(intercept_evidence(fit, list(spreads)) + np.log(list(spreads.values())))
-    return fit.unit * float(shares @ [fit.fit(fit.line[:1], np.array([each]))[0] for each in spreads])
-
-
-def _line_quadratic(fit: LocalFit) -> Quadratic:
-    return fit.quadratic(fit.line, fit.fit(fit.line, np.array([WIDE_INTERCEPT, USUAL_SLOPE])))
+    return fit.unit * float(shares @ [fit.intercept(each) for each in spreads])

@@ -9,8 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from fedscore.arrays import Floats
-from fedscore.recalibration.baseline import USUAL_SLOPE, WIDE_INTERCEPT
-from fedscore.recalibration.local_fit import LocalFit, Quadratic
+from fedscore.recalibration.local_fit import USUAL_SLOPE, WIDE_INTERCEPT, LocalFit, Quadratic
 from fedscore.recalibration.patients import Patients
 from fedscore.scores.shapes import is_test
 

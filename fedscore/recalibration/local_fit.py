@@ -16,6 +16,10 @@ from fedscore.scores.links import Link
 from fedscore.study.bins import SMALL_CELL
 from fedscore.study.outcome import Declaration
 
+WIDE_INTERCEPT = 4.0
+"""A prior's standard deviation that leaves an intercept to the data, and yet keeps it finite with no events."""
+USUAL_SLOPE = 0.2
+"""The standard deviation of calibration slopes between sites, where the shared score suits them all."""
 _MOST_STEPS = 60
 """Of Newton's method. Under a proper prior it takes under ten."""
 _MOST_HALVINGS = 30
@@ -66,7 +70,7 @@ class LocalFit:
     @cached_property
     def weights(self) -> Floats:
         """Each patient's share of the information."""
-        weights = self.terms(0.0).weight
+        weights = self._at_score.weight
         return np.asarray(weights / max(weights.sum(), np.finfo(float).tiny))
 
     @cached_property
@@ -80,12 +84,12 @@ class LocalFit:
         """Whether enough patients have a known outcome for anything to be fitted."""
         return int(np.count_nonzero(self.weights)) >= SMALL_CELL
 
-    @property
+    @cached_property
     def centre(self) -> float:
         """The linear predictor about which a slope turns without moving the intercept."""
         return float(self.weights @ self.eta)
 
-    @property
+    @cached_property
     def line(self) -> Floats:
         """The columns of the calibration line: the intercept, and the slope less 1."""
         return np.array([np.ones(len(self.eta)), (self.eta - self.centre) / self.unit])
@@ -93,20 +97,35 @@ class LocalFit:
     def fit(self, columns: Floats, spreads: Floats) -> Floats:
         """The posterior mode of a departure for each column, by Newton's method."""
         scaled, found = spreads[:, None] * columns, np.zeros(len(columns))
+        terms = self._at_score
         for _ in range(_MOST_STEPS):
-            stream = self._stream(found @ scaled)
-            terms = stream.likelihood()
             gradient = scaled @ terms.residual - found
             step = np.linalg.solve((scaled * terms.weight) @ scaled.T + np.eye(len(found)), gradient)
             if gradient @ step < _TOLERANCE:
                 break
             before = terms.loss + found @ found / 2
             for _ in range(_MOST_HALVINGS):
-                if stream.shifted(step @ scaled).losses.sum() + (found + step) @ (found + step) / 2 <= before:
+                terms = self.terms((found + step) @ scaled)
+                if terms.loss + (found + step) @ (found + step) / 2 <= before:
                     break
                 step /= 2
             found += step
         return np.asarray(spreads * found)
+
+    def intercept(self, spread: float) -> float:
+        """`fit` for the intercept alone, which the family solves at once. After a long step the bounds are set anew."""
+        found = 0.0
+        for _ in range(_MOST_STEPS if spread else 0):
+            step, _ = self._stream(found).own_intercept(-found, spread**-2)
+            found += step
+            if abs(step) < 1:
+                break
+        return found
+
+    @cached_property
+    def usual_line(self) -> Floats:
+        """The departures of the calibration line, with a free intercept and a slope that differs as usual."""
+        return self.fit(self.line, np.array([WIDE_INTERCEPT, USUAL_SLOPE]))
 
     def quadratic(self, columns: Floats, at: Floats) -> Quadratic:
         """The log likelihood of a departure for each column, near the departures `at`."""
@@ -135,6 +154,10 @@ class LocalFit:
     def terms(self, departure: Floats | float) -> LikelihoodTerms:
         """The likelihood, with each patient's linear predictor moved by so much."""
         return self._stream(departure).likelihood()
+
+    @cached_property
+    def _at_score(self) -> LikelihoodTerms:
+        return self.terms(0.0)
 
     def _stream(self, departure: Floats | float) -> Stream:
         return self.stream_at(self.eta + self.unit * departure).standardised(self.unit)

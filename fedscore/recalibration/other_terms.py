@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
+from fedscore.arrays import Floats, Integers
 from fedscore.binning.agreement import agree_binning
 from fedscore.binning.bin_terms import BinTerms, plain_terms
 from fedscore.data.cohort import Cohort
 from fedscore.errors import InputError
 from fedscore.federation.local import LocalConsortium
-from fedscore.recalibration.baseline import USUAL_SLOPE, WIDE_INTERCEPT
 from fedscore.recalibration.local_fit import LocalFit
 from fedscore.recalibration.patients import Patients
 from fedscore.scores.score import Score, Weighted
@@ -39,20 +39,25 @@ class Offer(NamedTuple):
 def lacks_a_predictor(patients: Patients, fit: LocalFit, share: float) -> bool:
     """Whether some other predictor would gain this share of what the score does, by a score test on its groups."""
     lacking = {name: each for name, each in patients.study.predictors.items() if name not in patients.shared.variables}
-    terms = fit.terms(fit.fit(fit.line, np.array([WIDE_INTERCEPT, USUAL_SLOPE])) @ fit.line)
+    terms = fit.terms(fit.usual_line @ fit.line)
+    least = share * terms.weight @ fit.line[1] ** 2
     for name in lacking.keys() & patients.cohort.columns.keys():
-        values = patients.cohort.columns[name]
-        if not (known := ~np.isnan(values)).any():
-            continue
-        cuts = np.unique(values[known] if lacking[name].levels else np.quantile(values[known], _QUANTILES))
-        groups = np.searchsorted(cuts, values[known])
-        residuals, weights = (np.bincount(groups, each[known]) for each in (terms.residual, terms.weight))
+        groups = _groups(patients.cohort.columns[name], bool(lacking[name].levels))
+        residuals, weights = (np.bincount(groups, each)[1:] for each in (terms.residual, terms.weight))
         # One more in each weight keeps a group of a few patients from counting for much.
         statistic = np.sum(residuals**2 / (weights + 1))
-        by_chance = chdtri(np.count_nonzero(weights), _CHANCE / len(lacking))
-        if statistic > max(by_chance, share * terms.weight @ fit.line[1] ** 2):
+        if statistic > least and statistic > chdtri(np.count_nonzero(weights), _CHANCE / len(lacking)):
             return True
     return False
+
+
+def _groups(values: Floats, are_levels: bool) -> Integers:
+    """Each patient's level, or group between the `_QUANTILES`, counted from 1. Those with no value are in group 0."""
+    if are_levels:
+        return np.asarray(np.fmax(values + 1, 0), np.intp)
+    known = ~np.isnan(values)
+    cuts = np.sort(values)[np.multiply(_QUANTILES, np.count_nonzero(known) - 1).astype(int)]
+    return np.asarray((values > cuts[:, None]).sum(axis=0, dtype=np.uint8) + known, np.intp)
 
 
 def offers(score: Score, cohort: Cohort, study: Study) -> list[Offer]:

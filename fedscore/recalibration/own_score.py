@@ -1,10 +1,14 @@
 """A site's own score, from a shared score and the site's patients. It serves that site's bedside, and is never sent."""
 
+from collections.abc import Mapping
+
 import numpy as np
 from scipy.special import expit, logit
 
 from fedscore.arrays import Floats
 from fedscore.data.cohort import Cohort
+from fedscore.federation.local import each_site
+from fedscore.federation.site import one_thread
 from fedscore.fitting.forms import FORMS
 from fedscore.outcomes.cause_parts import joined, seen_for
 from fedscore.outcomes.follow_up import COMPETING, EVENT
@@ -48,6 +52,14 @@ def own_score(shared: Score, cohort: Cohort, study: Study, site: str, *, move_po
         score, changed = _own_regression(shared, patients, move_points)
     own = Own(site=site, patients=len(patients.cohort), changed=changed)
     return score.model_copy(update={"own": own, "spread": None})
+
+
+def own_scores(shared: Score, cohorts: Mapping[str, Cohort], study: Study) -> dict[str, Score]:
+    """The `own_score` of each of some sites whose patients are all in this process."""
+    mean_patients = sum(map(len, cohorts.values())) / max(len(cohorts), 1)
+    with one_thread():
+        scores = each_site(lambda site: own_score(shared, cohorts[site], study, site), list(cohorts), mean_patients)
+        return dict(zip(cohorts, scores, strict=True))
 
 
 def _own_regression(shared: Score, patients: Patients, move_points: bool) -> tuple[Score, Change]:

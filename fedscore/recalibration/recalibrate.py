@@ -12,9 +12,8 @@ from fedscore.data.values.cells import Note
 from fedscore.errors import InputError, warn
 from fedscore.federation.context import StudyContext
 from fedscore.federation.local import LocalConsortium
-from fedscore.recalibration.baseline import WIDE_INTERCEPT
 from fedscore.recalibration.comparison import observed_and_expected
-from fedscore.recalibration.local_fit import leading
+from fedscore.recalibration.local_fit import WIDE_INTERCEPT, leading
 from fedscore.recalibration.own_score import own_score
 from fedscore.recalibration.patients import Patients
 from fedscore.records import suggestion

@@ -33,6 +33,8 @@ _SCREENING_POPULATION = 2048
 """Synthetic patients. Screening needs few, since its predictors are independent, and it may have thousands."""
 _MOST_PREDICTORS, _MOST_COLUMNS = 50, 160
 """That screening keeps: several times what any readable score asks for."""
+_MOST_SCREENED, _SCREENED_A_PREDICTOR = 2 * _MOST_COLUMNS, 3
+"""Shapes that screening measures, in all or, if that is more, for each predictor. Only a huge study could tell more."""
 _LEAST_SIGNAL = 0.02
 """A shape is dropped if its prior variance is under this share of its sampling variance."""
 _LEAST_DISPERSION = 1e-4
@@ -64,7 +66,8 @@ class AdditiveFit:
         binning, basis = self.context.binning, self.every_shape
         information = self.information(np.zeros(1))
         prior = (2 * USUAL_EFFECT) ** 2 * basis.variances * information
-        scales, noise = allocate(prior, prior + 1, information / allowance.variance, most=len(basis))
+        most = max(_MOST_SCREENED, _SCREENED_A_PREDICTOR * len(binning.predictors))
+        scales, noise = allocate(prior, prior + 1, information / allowance.variance, most)
         self._populate(basis.taking(np.flatnonzero(scales)), _SCREENING_POPULATION)
         nothing = np.zeros(len(self.population.basis))
         found = yield from self._measure(nothing, scales[scales > 0], noise, allowance, correlated=False)

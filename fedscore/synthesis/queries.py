@@ -55,13 +55,12 @@ class NoisedGradient(AtAdditiveModel[Sums], SummedQuery):
     def contributions(self, rows: Cohort, known: Known) -> Vectors:
         eta = self.eta(rows, known)
         residuals = known.context.outcome.rows.residuals(rows, eta, self.nuisance)
-        loadings = self.loadings(known.context, rows.columns, eta)
-        return Vectors(np.multiply(loadings, residuals, out=loadings))
+        return Vectors(self.loadings(known.context, rows.columns, eta, residuals))
 
-    def loadings(self, context: StudyContext, columns: Columns, eta: Floats) -> Floats:
+    def loadings(self, context: StudyContext, columns: Columns, eta: Floats, times: Floats | float = 1.0) -> Floats:
         """The features, shortened so that no outcome could pass the bound. Clipping by outcome would bias a fit."""
         values = self.features.values(context.binning, columns, len(eta))
-        values /= np.maximum(lengths(values) * context.outcome.rows.reach(eta, self.nuisance), 1)
+        values *= times / np.maximum(lengths(values) * context.outcome.rows.reach(eta, self.nuisance), 1)
         return values
 
     def demands(self) -> Demands:

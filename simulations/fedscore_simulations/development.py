@@ -9,7 +9,7 @@ from fedscore.data.values.cells import Note
 from fedscore.development.result import Result
 from fedscore.errors import InputError, warn
 from fedscore.federation.rounds import Progress
-from fedscore.recalibration.own_score import own_score
+from fedscore.recalibration.own_score import own_scores
 from fedscore.records import explained
 from fedscore.scores.files import load
 from fedscore.scores.score import Score
@@ -136,7 +136,7 @@ def develop(
         seen.save(Path(transcript))
     for text in result.validation.notes:
         note(text)
-    own = {site: own_score(result.score, cohort, study, site) for site, cohort in cohorts.items()}
+    own = own_scores(result.score, cohorts, study)
     return replace(with_comparators(result, cohorts), tables=_files(tables), own_scores=own)
 
 

@@ -28,9 +28,14 @@ def describe_predictors(
     frame: pd.DataFrame, declared: Mapping[str, Mapping[str, Any]] | None = None
 ) -> dict[str, Predictor]:
     """Every column of a data frame as a predictor, with every level that it holds. Some keys may be `declared`."""
-    reading, declared = Reading(read_table(frame, name="X")), declared or {}
+    return describe_columns(Reading(read_table(frame, name="X")), declared or {})
+
+
+def describe_columns(reading: Reading, declared: Mapping[str, Mapping[str, Any]]) -> dict[str, Predictor]:
+    """The same in a reading that may go on, unless this finds a fault."""
     predictors = {name: _describe(reading.column(name), declared.get(name, {})) for name in reading.table.header}
-    reading.finish()
+    if reading.faults:
+        reading.finish()
     return predictors
 
 

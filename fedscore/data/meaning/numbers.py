@@ -48,7 +48,7 @@ def stands_for(name: str, values: Floats) -> str | None:
         return None
     if names.names_a_survey_weight(name) or _are_weights(name, values):
         return A_WEIGHT
-    if (values % 1).any():
+    if (values != np.rint(values)).any():
         return None
     distinct = pd.unique(values)
     if is_id(name, distinct):

@@ -55,6 +55,7 @@ class Reading:
     """Where the faults of single rows go, if they are not to refuse the table."""
     conventions: dict[str, str] = field(default_factory=dict)
     """What this table or an earlier one has shown of how it is written, such as whether the day comes first."""
+    _read: dict[str, "Column"] = field(default_factory=dict, init=False)
 
     def convention(self, name: str, shown: str | None) -> str | None:
         """A convention as it was first shown. So in a later table, one faulty cell cannot change what others mean."""
@@ -71,6 +72,11 @@ class Reading:
 
     def column(self, name: str) -> "Column":
         """The column that the study calls `name`. One that is absent is a fault, and reads as empty."""
+        if name not in self._read:
+            self._read[name] = self._column(name)
+        return self._read[name]
+
+    def _column(self, name: str) -> "Column":
         table, local = self.table, self.mapping.column(name)
         asked, name = name, local.name or name
         positions = table.positions(name)
@@ -99,7 +105,8 @@ class Reading:
         return Column(self, name, pd.Series(values), LocalColumn())
 
     def finish(self) -> None:
-        """Raise the faults, if there are any."""
+        """Let go of the columns, and raise the faults if there are any."""
+        self._read.clear()
         if self.faults:
             raise InputError("\n".join(dict.fromkeys(self.faults)))
 

@@ -23,7 +23,8 @@ def widened(cells: pd.Series) -> pd.Series:
         return widened(cells.astype(pd.ArrowDtype(dtype.pyarrow_dtype.value_type)))
     if isinstance(dtype, pd.SparseDtype):
         return widened(pd.Series(np.asarray(cells, dtype.subtype), cells.index))
-    if dtype == np.dtype(object) and not {np.float16, np.float32}.isdisjoint(map(type, cells.to_numpy())):
+    is_mixed = dtype == np.dtype(object) and pd.api.types.infer_dtype(cells) != "string"
+    if is_mixed and not {np.float16, np.float32}.isdisjoint(map(type, cells.to_numpy())):
         wide = [float(str(cell)) if isinstance(cell, np.float16 | np.float32) else cell for cell in cells]
         return pd.Series(wide, cells.index, object)
     if not _is_narrow(cells):

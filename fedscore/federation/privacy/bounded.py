@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Literal, NamedTuple, TypeAlias, final
 
 import numpy as np
@@ -95,10 +96,10 @@ class BoundedQuery(Query[Total]):
         """
         known, shares = _known(site), site.shares
 
-        def summed(rows: Integers) -> Floats:
+        def summed(rows: Integers, cache: dict[object, Any] | None = None) -> Floats:
             try:
                 with np.errstate(all="ignore"):
-                    given = self.contributions(site.cohort.take(rows), known)
+                    given = self.contributions(site.cohort.take(rows, cache), known)
                     if isinstance(given, Largest) != isinstance(self, ChoiceQuery):
                         raise TypeError("entries are clipped one by one for a choice, and only for a choice")
                     return given.total(shares[rows])
@@ -107,9 +108,9 @@ class BoundedQuery(Query[Total]):
                     raise
                 return sum(map(summed, np.array_split(rows, 2)), nothing) if len(rows) > 1 else nothing
 
-        rows = _rows(site, self.part)
-        nothing = summed(rows[:0])
-        return sum((summed(rows[start : start + _BLOCK_ROWS]) for start in range(0, len(rows), _BLOCK_ROWS)), nothing)
+        blocks = _blocks(site, self.part)
+        nothing = summed(np.zeros(0, np.intp))
+        return sum(starmap(summed, blocks), nothing)
 
     def _with_noise(self, total: Floats, source: Source, sharers: int) -> Floats:
         if self.rho:
@@ -180,6 +181,14 @@ def noised_answers(site: Site, queries: Sequence[Query[Any]], binning: Binning |
 def draw_held_out(cohort: Cohort, source: Source) -> Flags:
     """Whether each row is held out. Each patient is drawn by themselves, with all their rows."""
     return np.asarray(uniform(source, HELD_OUT_ONE_IN, len(cohort))[cohort.patient_numbers] == 0)
+
+
+def _blocks(site: Site, part: Part) -> list[tuple[Integers, dict[object, Any]]]:
+    """A part's rows, a block at a time, each with a cache that lasts as long as the binning."""
+    if (key := (_blocks, part)) not in site.cache:
+        rows = _rows(site, part)
+        site.cache[key] = [(rows[start : start + _BLOCK_ROWS], {}) for start in range(0, len(rows), _BLOCK_ROWS)]
+    return list(site.cache[key])
 
 
 def _rows(site: Site, part: Part) -> Integers:

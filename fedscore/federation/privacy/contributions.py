@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
 
 from fedscore.arrays import Floats, Integers
+from fedscore.compiled import compiled, compiled_as_written
 
 SCALE = 2**24
 """Whole units in a bound of 1. A float adds them exactly for up to 2²⁹ patients."""
@@ -37,7 +37,9 @@ class Vectors(Contributions):
     values: Floats
 
     def total(self, shares: Floats) -> Floats:
-        return np.asarray(_clipped(self.values, SCALE * shares).sum(axis=1))
+        values, factors = _with_factors(self.values, SCALE * shares)
+        _add_cut(values, factors, total := np.zeros(len(values)))
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,23 +97,59 @@ def row_product(matrix: Floats, values: Floats) -> Floats:
     A dense product rounds a column differently by its place among the others. A steep question could magnify that,
     and one patient would then move the contributions of the rest.
     """
-    return np.asarray(scipy.sparse.csr_array(np.atleast_2d(matrix)) @ values)
+    matrix = np.array(matrix, float, order="C", ndmin=2)
+    if matrix.shape[1:] != values.shape[:1]:
+        raise ValueError("the weights do not match the lines")
+    lines = np.ascontiguousarray(values, float).reshape(len(values), math.prod(values.shape[1:]))
+    _add_multiples(matrix, lines, product := np.zeros((len(matrix), lines.shape[1])))
+    return product.reshape(len(matrix), *values.shape[1:])
 
 
 def lengths(values: Floats) -> Floats:
     """The L2 length of each column, added up in one fixed order."""
-    squares, square = np.zeros((2, values.shape[1]))
-    for line in values:
-        squares += np.multiply(line, line, out=square, dtype=float)
+    _add_squares(np.ascontiguousarray(values, float), squares := np.zeros(values.shape[1]))
     return np.asarray(np.sqrt(squares))
 
 
 def _clipped(values: Floats, limits: Floats) -> Floats:
     """The columns in whole numbers, each no longer than its limit, which a length of 1 is scaled to."""
-    length = lengths(values)
-    clipped = values * (limits * _JUST_UNDER / np.maximum(length, 1))
-    clipped[:, ~np.isfinite(length)] = 0
+    clipped = np.multiply(*_with_factors(values, limits))
     return np.asarray(np.trunc(clipped, out=clipped))
+
+
+def _with_factors(values: Floats, limits: Floats) -> tuple[Floats, Floats]:
+    """The columns, with zeros for any that is not finite, and the factor that brings each within its limit."""
+    values = np.ascontiguousarray(values, float)
+    length = lengths(values)
+    if not (finite := np.isfinite(length)).all():
+        values, length = np.where(finite, values, 0), np.where(finite, length, 0)
+    return values, limits * _JUST_UNDER / np.maximum(length, 1)
+
+
+@compiled_as_written
+def _add_multiples(matrix: Floats, values: Floats, product: Floats) -> None:
+    for line in range(len(matrix)):
+        for other in range(len(values)):
+            weight = matrix[line, other]
+            for row in range(values.shape[1] if weight else 0):
+                product[line, row] += weight * values[other, row]
+
+
+@compiled_as_written
+def _add_squares(values: Floats, squares: Floats) -> None:
+    for line in range(len(values)):
+        for row in range(len(squares)):
+            squares[row] += values[line, row] * values[line, row]
+
+
+@compiled
+def _add_cut(values: Floats, factors: Floats, totals: Floats) -> None:
+    """The sums of `_clipped`, without its array. They are of whole numbers, so their order does not matter."""
+    for line in range(len(values)):
+        total = 0.0
+        for row in range(len(factors)):
+            total += np.trunc(values[line, row] * factors[row])
+        totals[line] = total
 
 
 def _triangle(size: int) -> tuple[tuple[Integers, Integers], Integers]:

@@ -11,7 +11,7 @@ from fedscore.data.values.cells import ignore_note
 from fedscore.development.result import Result
 from fedscore.monitoring.outcome_windows import window
 from fedscore.outcomes import outcome_class
-from fedscore.recalibration.own_score import own_score
+from fedscore.recalibration.own_score import own_scores
 from fedscore.scores.score import Score
 from fedscore.study.search import Form
 from fedscore.study.study import Study, with_privacy
@@ -108,7 +108,7 @@ def _first_drifted(calendar: Calendar) -> int:
 
 def _loss(study: Study, shared: Score, known: Mapping[str, Cohort], after: Mapping[str, Cohort]) -> float:
     """Of a score on the later patients, with each site's own table fitted on the oracle's."""
-    own = {site: own_score(shared, cohort, study, site) for site, cohort in known.items()}
+    own = own_scores(shared, known, study)
     return sum(
         float(outcome_class(study.outcome).stream(own[site], cohort).losses.sum()) for site, cohort in after.items()
     )

@@ -17,7 +17,7 @@ from fedscore.federation.local import LocalConsortium
 from fedscore.federation.rounds import Progress
 from fedscore.monitoring.outcome_windows import check_unweighted, days, window
 from fedscore.outcomes import outcome_class
-from fedscore.recalibration.own_score import own_score
+from fedscore.recalibration.own_score import own_scores
 from fedscore.records import suggestion
 from fedscore.scores.score import Score
 from fedscore.study.study import Study
@@ -90,7 +90,7 @@ def replay_calendar(
         if period - last_refit >= refit_every:
             recent, last_refit = _recent(calendar, known, wait, last_refit - 1, developed_on), period
             if again := _refitted(same_form, recent, seed + period, stage(period, "Refitting")):
-                refitted = {site: own_score(again, cohort, study, site) for site, cohort in recent.items()}
+                refitted = own_scores(again, recent, study)
                 refits.append(labels[period])
         watched = {site: monitor.score for site, monitor in monitoring.monitors.items()}
         periods.append(scoring.period(period, registry.deployed().number, watched, at_first, refitted))
