@@ -68,9 +68,12 @@ def side_by_side(jobs: Sequence[Callable[[], Result]]) -> list[Result]:
     return [done[place] if place in done else job() for place, job in enumerate(jobs)]
 
 
-def in_background(job: Callable[[], None]) -> AbstractContextManager[object]:
-    """A context in which a spare core, if there is one, does a job that nothing waits for. It ends with the context."""
-    return _forked(call, job) if _cores.get() > 1 else nullcontext()
+def in_background(job: Callable[[], Result]) -> AbstractContextManager[Callable[[], Result]]:
+    """A context that gives a function for a job's result. A spare core works on it until the context ends.
+
+    With no spare core, the job is done only if that function is called.
+    """
+    return _forked(call, job) if _cores.get() > 1 else nullcontext(job)
 
 
 @contextmanager

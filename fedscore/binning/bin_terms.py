@@ -34,6 +34,7 @@ class BinTerms:
         self.terms = tuple(terms)
         self._strip, self._first, self._last = np.array(runs, dtype=np.intp).reshape(-1, 3).T
         self.starts = np.array(starts)
+        self._often_missing = np.array([binning.predictors[name].often_missing for name in self._owners], bool)
 
     def strips(self, names: Container[str]) -> Integers:
         """The strips of these predictors."""
@@ -61,18 +62,20 @@ class BinTerms:
 
     def by_term(self, by_bin: Floats, strips: Integers) -> Floats:
         """The same sums for each term of these strips."""
-        reached, asked = np.vstack([np.zeros(by_bin.shape[1]), by_bin.cumsum(axis=0)]), np.isin(self._strip, strips)
+        reached, asked = np.vstack([np.zeros(by_bin.shape[1]), by_bin.cumsum(axis=0)]), self.asked(strips)
         sums: Floats = reached[self._last[asked]] - reached[self._first[asked]]
         return sums
 
     def asked(self, strips: Integers) -> Integers:
         """The places among `terms` of those of these strips."""
-        return np.flatnonzero(np.isin(self._strip, strips))
+        is_asked = np.zeros(len(self._owners), bool)
+        is_asked[strips] = True
+        return np.flatnonzero(is_asked[self._strip])
 
     def where_missing(self, by_bin: Floats, strips: Integers) -> Floats:
         """For each term of these strips, the sums of the patients who lack its predictor, if that is often imputed."""
         own = self._strip[self.asked(strips)]
-        imputed = np.array([self._binning.predictors[name].often_missing for name in self._owners], bool)[own]
+        imputed = self._often_missing[own]
         sums = np.zeros((len(own), by_bin.shape[1]))
         sums[imputed] = by_bin[self.starts[own[imputed] + 1] + 1]
         return sums

@@ -39,11 +39,18 @@ class Found:
     objectives: dict[Budget, Objectives] = field(default_factory=dict)
 
 
-def search(context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int) -> Procedure[Found]:
-    """Search every form side by side. Searches on different subsets share the binning and nothing else."""
+def search(
+    context: StudyContext, subset: Subset, forms: tuple[Form, ...], seed: int, *, only_best: bool = False
+) -> Procedure[Found]:
+    """Search every form side by side. Searches on different subsets share the binning and nothing else.
+
+    With `only_best`, just the card or formula with the lowest loss is finished.
+    """
     searching = _search_forms(context, subset, forms, seed)
     fitting_references = _fit_references(context, subset, forms)
     searched, (references, notes) = yield from both(searching, fitting_references)
+    if only_best:
+        searched = dict(sorted(searched.items(), key=lambda each: each[1][0].loss)[:1])
     drafts, places = _distinct_drafts(context, searched | references)
     finished = yield from _finish_drafts(context, subset, (yield from refit_on_imputed(context, subset, drafts)))
     figures = yield from objectives(context, subset, finished)

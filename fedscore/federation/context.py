@@ -4,6 +4,7 @@ from collections.abc import Callable, Container
 from copy import copy
 from functools import lru_cache, wraps
 from typing import Any, Protocol, TypeVar
+from weakref import finalize
 
 from fedscore.outcomes import outcome_class
 from fedscore.study.bins import Binning, RiskCurve
@@ -39,6 +40,7 @@ class _Caching(Protocol):
 
 
 Owner = TypeVar("Owner", bound=_Caching)
+Asked = TypeVar("Asked")
 Derived = TypeVar("Derived")
 
 
@@ -54,6 +56,22 @@ def derived(make: Callable[[Owner], Derived]) -> Callable[[Owner], Derived]:
             owner.cache[make] = make(owner)
         found: Derived = owner.cache[make]
         return found
+
+    return cached
+
+
+def once_for_all_sites(make: Callable[[Asked, StudyContext], Derived]) -> Callable[[Asked, StudyContext], Derived]:
+    """Cache a function of a query and a context for as long as the query lasts. Sites in one process share both."""
+    made: dict[int, tuple[StudyContext, Derived]] = {}
+
+    @wraps(make)
+    def cached(query: Asked, context: StudyContext) -> Derived:
+        known = made.get(id(query))
+        if known is None:
+            finalize(query, made.pop, id(query), None)
+        if known is None or known[0] is not context:
+            known = made[id(query)] = context, make(query, context)
+        return known[1]
 
     return cached
 

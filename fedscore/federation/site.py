@@ -1,7 +1,9 @@
 """One site, answering queries from its own cohort."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cache, cached_property
 from typing import Any
 
@@ -18,13 +20,19 @@ from fedscore.study.bins import Binning
 from fedscore.study.study import Study
 from fedscore.study.weight_bounds import row_bounds
 
-
-def one_thread() -> Any:
-    """A context manager in which matrix products use one thread, so that their last digits never vary."""
-    return _pools().limit(limits=1, user_api="blas")
-
-
 _pools = cache(ThreadpoolController)
+_is_limited = ContextVar("is_limited", default=False)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """A context in which matrix products use one thread, so that their last digits never vary."""
+    with nullcontext() if _is_limited.get() else _pools().limit(limits=1, user_api="blas"):
+        token = _is_limited.set(True)
+        try:
+            yield
+        finally:
+            _is_limited.reset(token)
 
 
 def bounded_weights(study: Study, cohort: Cohort) -> Floats:
@@ -49,7 +57,7 @@ class Site:
         self.cache: dict[object, Any] = {}
         """What has been `derived` on the present binning."""
         self.binning: Binning | None = None
-        self._rows: dict[Subset, Integers] = {}
+        self._rows: dict[tuple[int | None, bool, bool], Integers] = {}
 
     def answers(self, queries: Sequence[Query[Any]], binning: Binning | None) -> list[Any]:
         """This site's share of one round of exact queries."""
@@ -94,10 +102,13 @@ class Site:
 
     def rows(self, *subsets: Subset) -> Integers:
         """The rows of these subsets, one after another."""
-        for subset in subsets:
-            if subset not in self._rows:
-                out = np.full(len(self.cohort), self.name in subset.sites)
-                if subset.fold is not None:
-                    out |= self.folds == subset.fold
-                self._rows[subset] = np.flatnonzero(out == subset.held_out)
-        return self._rows[subsets[0]] if len(subsets) == 1 else np.concatenate([self._rows[each] for each in subsets])
+        found = [self._rows_of(each.fold, self.name in each.sites, each.held_out) for each in subsets]
+        return found[0] if len(found) == 1 else np.concatenate(found)
+
+    def _rows_of(self, fold: int | None, is_named: bool, held_out: bool) -> Integers:
+        if (key := (fold, is_named, held_out)) not in self._rows:
+            out = np.full(len(self.cohort), is_named)
+            if fold is not None:
+                out |= self.folds == fold
+            self._rows[key] = np.flatnonzero(out == held_out)
+        return self._rows[key]

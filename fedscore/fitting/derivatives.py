@@ -1,18 +1,20 @@
 """The queries for Newton's method: the loss of some models, with its gradient and Hessian."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from fedscore.arrays import Floats, Integers
+from fedscore.federation.context import StudyContext, once_for_all_sites
 from fedscore.federation.query import Demands, Query
 from fedscore.federation.site import Site
 from fedscore.federation.subsets import Subset
+from fedscore.fitting.design import Design, designs_of
 from fedscore.fitting.model import Model
 from fedscore.fitting.predictions import linear_predictors
 from fedscore.fitting.scored import Predictions, demands_of
-from fedscore.fitting.site_likelihood import site_likelihood, stratum_likelihoods, term_values
+from fedscore.fitting.site_likelihood import site_likelihood, stratum_likelihoods
 from fedscore.outcomes.likelihood_terms import Likelihood, LikelihoodTerms, score_products
 from fedscore.study.search import Baseline
 
@@ -59,28 +61,47 @@ class Derivatives(Query[Curvatures]):
     """The patients who lack any of these predictors are a stratum, with a baseline of their own."""
 
     def answer(self, site: Site) -> Curvatures:
-        terms = tuple(dict.fromkeys(term for model in self.models if not model.imputation for term in model.terms))
-        values = term_values(site, terms, self.subset, self.held)
         rows, strata = site.rows(self.subset), stratum_likelihoods(site, self.subset, self.apart, self.population)
-        line = {term: index for index, term in enumerate(terms)}
+        plan = _plan(self, site.context)
+        values = plan.shared.values(site.cohort.columns, rows) if plan.shared else np.zeros((0, len(rows)))
 
-        def design(model: Model) -> Floats:
-            if model.imputation:
-                return term_values(site, model.terms, self.subset, self.held, model.imputation)
-            return values if model.terms == terms else values[[line[term] for term in model.terms]]
+        def tried() -> Iterator[Tried]:
+            for line, (source, weights, nuisance) in enumerate(plan.models):
+                own = source.values(site.cohort.columns, rows) if isinstance(source, Design) else values[source]
+                for places, at in strata:
+                    columns = own[:, places]
+                    yield Tried(line, at(weights @ columns, nuisance), columns, rows[places])
 
-        designs = map(design, self.models)
-        likelihoods = (
-            Tried(line, at(model.weights @ own[:, places], model.nuisance), own[:, places], rows[places])
-            for line, (model, own) in enumerate(zip(self.models, designs, strict=True))
-            for places, at in strata
-        )
         sizes = [len(model.parameters) for model in self.models]
-        return curvatures(site, likelihoods, sizes, values.shape[1], self.robust)
+        return curvatures(site, tried(), sizes, len(rows), self.robust)
 
     def demands(self) -> Demands:
         terms = tuple(term for model in self.models for term in (*model.terms, *model.imputed_terms))
         return self.subset.demands(terms, len(self.models))
+
+
+class _Plan(NamedTuple):
+    """What a `Derivatives` query needs that rests on no patient."""
+
+    shared: Design | None
+    """Of the terms of the models that impute nothing."""
+    models: list[tuple[Design | slice | Integers, Floats, Floats]]
+    """Each model's own design or its lines of the shared one, its weights, and its nuisance parameters."""
+
+
+@once_for_all_sites
+def _plan(query: Derivatives, context: StudyContext) -> _Plan:
+    designs = designs_of(context)
+    terms = tuple(dict.fromkeys(term for model in query.models if not model.imputation for term in model.terms))
+    line = {term: index for index, term in enumerate(terms)}
+
+    def source(model: Model) -> Design | slice | Integers:
+        if model.imputation:
+            return designs.imputed(model.terms, model.imputation, query.held)
+        return slice(None) if model.terms == terms else np.array([line[term] for term in model.terms], np.intp)
+
+    models = [(source(model), model.weights, model.nuisance) for model in query.models]
+    return _Plan(designs.of(terms, query.held) if terms else None, models)
 
 
 class Recalibration(Query[Curvatures]):

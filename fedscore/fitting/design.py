@@ -14,6 +14,7 @@ from fedscore.study.bins import Binning, PredictorBins, Variable
 from fedscore.terms import Imputation, Program, Term
 from fedscore.terms.imputation import ImputedTerm
 from fedscore.terms.intervals import Intervals
+from fedscore.terms.program import joined
 
 _SYNTHETIC_ROWS = np.arange(512)
 """Enough synthetic patients for a rough mean and spread, and few enough to standardise thousands of terms a round."""
@@ -47,10 +48,7 @@ class Design:
 
     def values(self, columns: Columns, rows: Integers) -> Floats:
         """The columns, a line a term."""
-        values = np.empty((len(self.centre), len(rows)))
-        for span, block in self.blocks(columns, rows, np.float64):
-            values[:, span] = block
-        return values
+        return joined(self.blocks(columns, rows, np.float64), len(self.centre), len(rows), np.float64)
 
 
 class Designs:

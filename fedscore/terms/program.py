@@ -1,11 +1,12 @@
 """Evaluating many terms at once on a table's columns, with missing values imputed and ranges applied."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache, partial, reduce
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fedscore.arrays import Columns, Floats, Integers
 from fedscore.errors import InputError
@@ -20,8 +21,14 @@ _BLOCK_VALUES = 1 << 19
 _FEWEST_BLOCK_ROWS = 256
 """With fewer rows at a time, the calls to numpy would cost more than the arithmetic."""
 
-_PLAIN_POWERS = {-1.0: np.reciprocal, 0.5: np.sqrt, 1.0: np.positive, 2.0: np.square}
-"""numpy takes these short cuts for some numbers of rows and not for others, and they round differently."""
+_PLAIN_POWERS: dict[float, Callable[[Floats], Floats]] = {
+    -1.0: np.reciprocal,
+    0.5: np.sqrt,
+    1.0: np.positive,
+    2.0: np.square,
+    3.0: lambda base: base * base * base,
+}
+"""These are many times as quick. numpy takes most of them for some numbers of rows and not for others."""
 
 _Step: TypeAlias = tuple[int, str, tuple[bool, ...]]
 """A depth, an operator, and which operands are constant. The nodes that share one are computed by one call."""
@@ -44,7 +51,7 @@ class Program:
         for (depth, op, constant), nodes in steps:
             columns = list(zip(*nodes, strict=True))[depth == 0 :]
             given = zip(constant, map(np.array, columns), strict=True)
-            operands = [column[:, None] if fixed else place[column] for fixed, column in given]
+            operands = [column[:, None] if fixed else _as_slice(place[column]) for fixed, column in given]
             self._steps.append((op, slice(start, start := start + len(nodes)), operands))
 
     @staticmethod
@@ -67,10 +74,7 @@ class Program:
 
     def run(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64) -> Floats:
         """The terms' values for these rows, one line for each term."""
-        values = np.empty((self._count, len(rows)), dtype)
-        for span, block in self.blocks(columns, rows, dtype):
-            values[:, span] = block
-        return values
+        return joined(self.blocks(columns, rows, dtype), self._count, len(rows), dtype)
 
     def blocks(
         self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]] = np.float64
@@ -85,10 +89,10 @@ class Program:
     def _compute(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]]) -> Floats:
         work = np.empty((self._size, len(rows)), dtype)
         for row, name in enumerate(self._names):
-            work[row] = columns[name][rows]
+            work[row] = columns[name].take(rows)
         for op, span, operands in self._steps:
             out = work[span]
-            given = [work[each] if each.ndim == 1 else each.astype(dtype, copy=False) for each in operands]
+            given = [_operand(each, work) for each in operands]
             if op == "variable":
                 imputed, low, high = given
                 np.copyto(out, imputed, where=np.isnan(out))
@@ -96,14 +100,15 @@ class Program:
             elif op == "missing":
                 np.isnan(out, out=out)
             elif op == "fill":
-                out[:] = np.where(given[1], given[2], given[0])
+                out[:] = given[0]
+                np.copyto(out, given[2], where=given[1] != 0)
             elif op == "number":
                 out[:] = given[0]
             elif op == "^":
                 _power(given[0], given[1], out)
             else:
                 OPERATORS[op].compute(*given, out=out)
-        return work[self._outputs]
+        return work.take(self._outputs, axis=0)
 
 
 class _Estimating(Program):
@@ -125,7 +130,8 @@ class _Estimating(Program):
     @np.errstate(all="ignore")
     def _compute(self, columns: Columns, rows: Integers, dtype: type[np.floating[Any]]) -> Floats:
         ends = self._count, self._count + len(self._equations.terms)
-        values, sources, is_missing = np.split(super()._compute(columns, rows, dtype), ends)
+        lines = super()._compute(columns, rows, dtype)
+        values, sources, is_missing = lines[: ends[0]], lines[ends[0] : ends[1]], lines[ends[1] :]
         if is_missing.any():
             departures = self._equations.departures(sources, is_missing > 0)
             for line, target, sign in self._addends:
@@ -133,12 +139,41 @@ class _Estimating(Program):
         return values
 
 
+def joined(blocks: Iterable[tuple[slice, Floats]], lines: int, rows: int, dtype: type[np.floating[Any]]) -> Floats:
+    """Blocks of rows as one array. A block that holds them all is not copied."""
+    values = np.empty((lines, rows), dtype)
+    for span, block in blocks:
+        if block.shape == values.shape:
+            return block
+        values[:, span] = block
+    return values
+
+
+def _as_slice(lines: Integers) -> Integers | slice:
+    """Lines that follow each other as a slice, which needs no copy; and so too one line, however often it is named."""
+    listed = lines.tolist()
+    first, count = listed[0], len(listed)
+    if listed.count(first) == count:
+        return slice(first, first + 1)
+    return slice(first, first + count) if listed == [*range(first, first + count)] else lines
+
+
+def _operand(place: slice | NDArray[Any], work: Floats) -> Floats:
+    """Some lines of the work, or a column of constants."""
+    if isinstance(place, slice):
+        return work[place]
+    return work.take(place, axis=0) if place.ndim == 1 else place.astype(work.dtype, copy=False)
+
+
 def _power(base: Floats, exponent: Floats, out: Floats) -> None:
     """Powers whose last bits do not rest on the other rows, as a private study's bound on one patient needs."""
-    np.power(base, exponent, out=out)
+    left = np.ones(exponent.shape, bool)
     for value, compute in _PLAIN_POWERS.items():
         if (plain := exponent == value).any():
-            compute(base, out=out, where=plain)
+            np.copyto(out, compute(base), where=plain)
+            left &= ~plain
+    if left.any():
+        np.power(base, exponent, out=out, where=left)
 
 
 @lru_cache(maxsize=1000)

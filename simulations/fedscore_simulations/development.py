@@ -1,6 +1,7 @@
 """`fedscore.develop`: a whole federated study on one machine."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from fedscore.cores import using_cores
@@ -19,7 +20,7 @@ from fedscore.study.study import Study, load_study, with_privacy
 from fedscore.validation.external.adapting import adapted
 from fedscore.validation.external.existing import study_against
 from fedscore_client.policy_file import load_policy
-from fedscore_simulations.comparators import with_comparators
+from fedscore_simulations.comparators import Comparators
 from fedscore_simulations.simulate import POLICY, simulate
 from fedscore_simulations.transcript import Transcript
 
@@ -122,22 +123,17 @@ def develop(
         note("With fewer than three sites, masks would hide nothing, and no site can be left out to test the score.")
     if network:
         from fedscore_simulations.loopback import simulate_on_loopback
-    run, seen = simulate_on_loopback if network else simulate, Transcript()
-    result = run(
-        study,
-        cohorts,
-        seed=seed,
-        progress=progress,
-        policy=rules,
-        against=existing,
-        observer=seen if transcript else None,
-    )
-    if transcript:
-        seen.save(Path(transcript))
-    for text in result.validation.notes:
-        note(text)
-    own = own_scores(result.score, cohorts, study)
-    return replace(with_comparators(result, cohorts), tables=_files(tables), own_scores=own)
+    seen = Transcript()
+    with Comparators(study, cohorts, seed) as comparators:
+        run = simulate_on_loopback if network else partial(simulate, after_searches=comparators.start)
+        observer = seen if transcript else None
+        result = run(study, cohorts, seed=seed, progress=progress, policy=rules, against=existing, observer=observer)
+        if transcript:
+            seen.save(Path(transcript))
+        for text in result.validation.notes:
+            note(text)
+        own = own_scores(result.score, cohorts, study)
+        return replace(comparators.added_to(result), tables=_files(tables), own_scores=own)
 
 
 def _files(tables: Sources) -> tuple[str, ...]:

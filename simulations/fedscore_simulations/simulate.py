@@ -83,6 +83,8 @@ class SimulatedConsortium(MaskedConsortium):
     simulated = True
     shares_work = False
     """Whether it may. A policy's limits, and an observer, then meet only a part of each round's queries."""
+    after_searches: Callable[[Binning], None] | None = None
+    """Called once, when the first shared work is done. The rounds that follow leave the other cores idle."""
 
     def run_all(self, procedures: Sequence[Procedure[Outcome]], stage: str, binning: Binning | None) -> list[Outcome]:
         if not self.shares_work:
@@ -96,6 +98,9 @@ class SimulatedConsortium(MaskedConsortium):
 
         done = in_shares(run_share, procedures)
         self.rounds = max((rounds for _, rounds in done), default=self.rounds)
+        if binning and (then := self.after_searches):
+            self.after_searches = None
+            then(binning)
         return [outcome for outcome, _ in done]
 
 
@@ -145,6 +150,7 @@ class Simulation:
         work: Callable[[MaskedConsortium], Outcome],
         progress: Progress | None = None,
         observer: Observer | None = None,
+        after_searches: Callable[[Binning], None] | None = None,
     ) -> Outcome:
         """Do `work` as the main function of a Flower ServerApp."""
         app, outcomes = ServerApp(), []
@@ -153,6 +159,7 @@ class Simulation:
         def main(grid: Grid, _: Context) -> None:
             consortium = self.open(progress, grid)
             consortium.observer, consortium.shares_work = observer, self._shares_work and not observer
+            consortium.after_searches = after_searches
             outcomes.append(work(consortium))
 
         app(self.grid, context())
@@ -197,8 +204,11 @@ def simulate(
     leave_sites_out: bool = True,
     against: Score | None = None,
     observer: Observer | None = None,
+    after_searches: Callable[[Binning], None] | None = None,
 ) -> Result:
     """Develop a score across simulated hospitals, by the same messages as real ones exchange."""
     simulation = Simulation(study, cohorts, seed=seed, policy=policy, leave_sites_out=leave_sites_out, against=against)
     choices = {"leave_sites_out": simulation.proposal.leave_sites_out, "site_level": simulation.proposal.site_level}
-    return simulation.run(lambda sites: develop(sites, study, seed, against=against, **choices), progress, observer)
+    return simulation.run(
+        lambda sites: develop(sites, study, seed, against=against, **choices), progress, observer, after_searches
+    )
