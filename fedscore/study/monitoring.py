@@ -9,7 +9,7 @@ from fedscore.records import Record
 UpdateStep: TypeAlias = Literal["site intercept", "intercept", "slope", "weights", "search"]
 
 PATIENCE_DAYS = 7.0
-"""For a study that does not say. It leaves room for weekly exports; after a month, updates miss an epidemic's waves."""
+"""For a study with ids. It leaves room for weekly exports; after a month, updates miss an epidemic's waves."""
 
 
 class Monitoring(Record):
@@ -23,7 +23,7 @@ class Monitoring(Record):
     patience_days: float = Field(30, ge=0)
     """How long after its window an outcome may take to reach an export. A batch closes that much later.
 
-    This default is only what a stored proposal means by leaving it out. A new one gets `PATIENCE_DAYS`.
+    A new proposal that leaves it out gets `PATIENCE_DAYS` instead, if its patients have ids.
     """
     pooling_hours: float = Field(24, ge=0)
     """The length of a batch, in whole days and a day at least; in a private study, a week at least."""
@@ -36,9 +36,13 @@ class Monitoring(Record):
         """Whether the study states its `patience_days`."""
         return "patience_days" in self.model_fields_set
 
-    def as_proposed(self) -> Self:
-        """The rules that hospitals would be asked to approve."""
-        return self if self.gives_patience else self.model_copy(update={"patience_days": PATIENCE_DAYS})
+    def as_proposed(self, has_ids: bool) -> Self:
+        """The rules that hospitals would be asked to approve.
+
+        Without ids, a late survivor cannot join a later batch. A short wait would then leave too many deaths in each.
+        """
+        wait = PATIENCE_DAYS if has_ids and not self.gives_patience else self.patience_days
+        return self.model_copy(update={"patience_days": wait})
 
     def allows(self, step: UpdateStep) -> bool:
         """Whether an update may go as far as this step."""

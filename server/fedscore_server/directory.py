@@ -165,7 +165,7 @@ class CoordinatorDirectory(Directory):
         if not study.privacy:
             study = with_privacy(study, DEFAULT_EPSILON)
         if study.date:
-            study = study.model_copy(update={"monitoring": study.monitoring.as_proposed()})
+            study = study.model_copy(update={"monitoring": study.monitoring.as_proposed(bool(study.patient))})
         if leave_sites_out and study.is_private:
             raise InputError("--leave-sites-out is only for a study with `exact = true` under [privacy]")
         roster = tuple(map(self._member, sites or self.register().members))

@@ -297,6 +297,11 @@ def test_without_ids_a_hospital_that_exports_less_often_than_the_wait_loses_nobo
     assert "late" not in score().lower()
 
 
+def test_without_ids_a_new_proposal_waits_a_month_since_a_late_survivor_would_be_in_no_batch(network, truth):
+    save_study(truth.study().model_copy(update={"patient": None}), "study.toml")
+    assert network.coordinator_dir.propose(load_study("study.toml")).study.monitoring.patience_days == 30
+
+
 @pytest.mark.parametrize(("given", "expected"), [({}, 7), ({"patience_days": 30}, 30), ({"patience_days": 0}, 0)])
 def test_a_new_proposal_waits_a_week_unless_its_study_file_says_otherwise(network, truth, given, expected):
     save_study(truth.study(**given), "study.toml")

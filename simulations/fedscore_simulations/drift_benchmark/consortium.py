@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import timedelta
-from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -75,9 +74,9 @@ def _recorded_late(eta: Floats, generator: np.random.Generator) -> tuple[Floats,
 
 def late_batches(runs: int, seed: int) -> Iterator[str]:
     """False updates in 20 weeks of such outcomes at all four hospitals, under the default wait and under their own."""
-    for ids, own_wait in product((True, False), (0, 20)):
+    for ids, own_wait in (True, 0), (True, 20), (False, 0):
         study = STUDY.model_copy(
-            update={"patient": "id" if ids else None, "monitoring": STUDY.monitoring.as_proposed()}
+            update={"patient": "id" if ids else None, "monitoring": STUDY.monitoring.as_proposed(ids)}
         )
         found = np.mean([_late_run(study, own_wait, np.random.default_rng([seed, run])) for run in range(runs)], axis=0)
         yield (

@@ -47,7 +47,8 @@ def replay(
             seed=seed,
             progress=progress,
         )
-        if calendar.dated and lag < (patience := calendar.study.monitoring.as_proposed().patience_days):
+        patience = calendar.study.monitoring.as_proposed(bool(calendar.study.patient)).patience_days
+        if calendar.dated and lag < patience:
             # The first job is done in this process, so it is this registry that it fills.
             jobs: list[Callable[[], Any]] = [as_asked, partial(_with_wait, calendar, patience, start, seed, progress)]
             first, (waiting, failure) = in_shares(lambda share: [job() for job in share], jobs)
