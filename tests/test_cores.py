@@ -7,14 +7,14 @@ import pytest
 from sklearn.datasets import load_breast_cancer
 
 from fedscore import ScoreClassifier
-from fedscore.cores import in_shares, side_by_side, using_cores
+from fedscore.cores import in_background, in_shares, side_by_side, using_cores
 from fedscore.data.sites import read_sites
 from fedscore.errors import InputError
 from fedscore.search import beam
 from fedscore.search.cards import points
 from fedscore.study.study import Study
 from fedscore.terms import parse
-from fedscore_simulations.comparators import with_comparators
+from fedscore_simulations.comparators import Comparators, with_comparators
 from fedscore_simulations.precompiling import precompile
 from fedscore_simulations.sepsis import HOSPITALS, STUDY
 from fedscore_simulations.simulate import simulate
@@ -47,6 +47,12 @@ def test_jobs_give_their_results_in_order(count):
         assert side_by_side([partial(abs, -place) for place in range(count)]) == list(range(count))
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_job_in_the_background_takes_a_spare_core_if_there_is_one(cores):
+    with using_cores(cores), in_background(os.getpid) as result:
+        assert (result() == os.getpid()) == (cores == 1)
+
+
 def test_an_error_in_another_process_is_raised_here():
     with using_cores(2), pytest.raises(InputError):
         in_shares(lambda share: [*map(parse, share)], ["age", "age +"])
@@ -56,10 +62,12 @@ def test_a_study_is_the_same_on_any_number_of_cores():
     study = Study.model_validate(STUDY.model_dump(exclude_unset=True) | {"search": {"forms": ["card"], "max_terms": 3}})
     tables = {name: site.draw(np.random.default_rng(0))[:250] for name, site in list(HOSPITALS.items())[:3]}
     cohorts, results = read_sites(study, tables), []
-    for cores in 1, 3:
-        with using_cores(cores):
-            results.append(with_comparators(simulate(study, cohorts), cohorts))
+    with using_cores(1):
+        results.append(with_comparators(simulate(study, cohorts), cohorts))
+    with using_cores(3), Comparators(study, cohorts, 0) as comparators:
+        results.append(comparators.added_to(simulate(study, cohorts, after_searches=comparators.start)))
     assert results[0].validation.leaving_sites_out
+    assert results[0].validation.boosting
     assert results[0] == results[1]
 
 

@@ -58,7 +58,7 @@ class Cohort:
 
     def take(self, rows: Integers | Flags, cache: dict[object, Any] | None = None) -> "Cohort":
         """Some of the rows. With a `cache` for them, their columns are `TakenColumns`."""
-        rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
+        rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else np.asarray(rows, np.intp)
         columns = TakenColumns(self.columns, rows, {} if cache is None else cache)
         return Cohort(
             dict(columns) if cache is None else columns,
