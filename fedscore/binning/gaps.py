@@ -36,7 +36,7 @@ _OWN_SHARE = 0.6
 _LEAST_NOISED_SHARE, _MOST_NOISED = 0.03, 24
 """Of the patients, for a predictor's gaps to be placed in a private study; and how many predictors' are."""
 
-_NO_POINTS = "a missing value gets what imputation expects, and nothing for the site that it marks"
+_NO_POINTS = "a missing value gets what imputation expects, and earns nothing for showing which site a patient is from"
 
 
 class GapSums(NamedTuple):

@@ -3,7 +3,9 @@
 import atexit
 import gc
 import importlib
+import signal
 import sys
+import threading
 from typing import Annotated
 
 import typer
@@ -57,11 +59,20 @@ def _overview(
     """Develop a clinical risk score across hospitals without sharing a patient's row. Start with `fedscore demo`."""
 
 
+def interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python drops a Ctrl-C that comes during a finaliser or a fork, so it is repeated a moment later."""
+    if ignored.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start()
+    else:
+        sys.__unraisablehook__(ignored)
+
+
 def main() -> None:
     """Run the command. Bad input ends it with a message and exit code 2."""
     # The garbage collector's passes over the libraries, as they load and at exit, are a third of a short command.
     gc.set_threshold(_COLLECTION_THRESHOLD)
     atexit.register(gc.freeze)
+    sys.unraisablehook = interrupt_again
     try:
         with status_line.shown():
             build()(prog_name="fedscore")

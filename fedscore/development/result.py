@@ -170,7 +170,7 @@ class Result(ShownAsText):
         if self.useful and (figures := validation.cross_validation):
             unseen = f"In about {validation.measured:,} held-out patients" if validation.privacy else "Out of fold"
             paragraphs += [
-                f"{unseen}, with 95% intervals (the slope is from before calibration)",
+                f"{unseen}, with 95% intervals (the slope is from before any shrinkage)",
                 validation.table(figures),
                 *comparison_text(validation, "the new score"),
             ]
@@ -179,4 +179,9 @@ class Result(ShownAsText):
             paragraphs.append(validation.instability.text(of_risks=self.score.link.quantity != "prediction"))
         if validation.proportional_hazards:
             paragraphs.append(validation.proportional_hazards.text(self.score))
+        if self.useful:
+            from fedscore.report.subject import Subject
+            from fedscore.report.summary import cautions_text
+
+            paragraphs.append(cautions_text(Subject(self.score, validation, self.study, self.front, self.against)))
         return "\n\n".join([*paragraphs, *validation.on_privacy])

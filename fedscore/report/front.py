@@ -1,7 +1,5 @@
 """The section on the front: what each size of score achieves."""
 
-from itertools import groupby
-
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
@@ -95,10 +93,14 @@ def headline(member: Member) -> tuple[str, Estimate]:
     return member.cross_validation.headline if member.cross_validation else ("loss", Estimate(value=member.loss))
 
 
+def _up_to(member: Member, members: list[Member]) -> list[Member]:
+    return [each for each in members if each.score.size <= member.score.size]
+
+
 def _plot(subject: Subject, front: Front, form: str) -> Figure:
     (axes,), validation = panels(3.2), subject.validation
     members = [member for member in front if member.score.form == form]
-    best = [min(same, key=lambda each: each.loss) for _, same in groupby(members, key=lambda each: each.score.size)]
+    best = [each for each in members if each is min(_up_to(each, members), key=lambda other: other.loss)]
     value, low, high = ends([headline(member)[1] for member in best])
     axes.fill_between([member.score.size for member in best], low, high, color=BLUE, alpha=0.15, linewidth=0)
     axes.plot([member.score.size for member in best], value, color=BLUE, marker="o", label="Best fit of each size")

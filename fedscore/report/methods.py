@@ -21,7 +21,8 @@ _NOISED = "Each {}'s part in a sum is bounded, and the sum is given Gaussian noi
 _SEARCHES = {
     "card": "Cards were found by beam search and their points rounded, on cut points that were agreed from counts on "
     "round numbers, without the outcome.",
-    "formula": "Formulas were found by genetic programming.",
+    "formula": "Formulas' terms were found by genetic programming, and chosen by beam search to match a shrunken "
+    "reference model. Tests of like effect could share a weight.",
     "linear": "An ordinary regression was fitted on all the predictors.",
 }
 

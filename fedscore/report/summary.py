@@ -15,13 +15,15 @@ _FEWEST_EVENTS = 100
 """For an external validation (Collins et al., Stat Med 2016)."""
 _HETEROGENEOUS = 0.75
 """An I² above this is conventionally called high."""
+_LEAST_FAIR_SLOPE = 0.9
+"""A calibration slope that is surely under this is mentioned, as in Riley's criterion for shrinkage."""
 _SIGNIFICANT = 0.05
 """The level at which a departure from proportional hazards is mentioned."""
 
 
 def summary(subject: Subject) -> list[str]:
     """The sentences, in the order in which a reader would ask."""
-    cautions = f"Beware: {'; '.join(_cautions(subject))}."
+    cautions = cautions_text(subject)
     if subject.front is not None and subject.useless:
         return [
             _basis(subject),
@@ -40,6 +42,11 @@ def summary(subject: Subject) -> list[str]:
         _worst(subject, performance),
         cautions,
     ]
+
+
+def cautions_text(subject: Subject) -> str:
+    """The last of those sentences."""
+    return f"Beware: {'; '.join(_cautions(subject))}."
 
 
 def _basis(subject: Subject) -> str:
@@ -103,19 +110,19 @@ def _calibration(subject: Subject, performance: Performance) -> str:
     if level.value is None or (slope.value is None and not subject.private):
         return f"Its calibration is not estimable{_hidden(subject)}."
     average = _compared_with(level, int(subject.has_events), "were too high", "were too low", "showed no clear bias")
-    bias = f"Its {what} {average} on average ({metric_title(name)} {_in_brackets(subject, level)})"
+    bias = f"Its {what} {average} on average ({metric_title(name)} {_in_brackets(level)})"
     if slope.value is None:
         return f"{bias}; its calibration slope is not estimable{_hidden(subject)}."
     spread = _compared_with(
         slope, 1, "were too extreme", "were too close together", "had no clear fault in their spread"
     )
     spread = _compared_with(slope, 0, "ran the wrong way", spread, spread)
-    return f"{bias} and {spread} (calibration slope {_in_brackets(subject, slope)}).{subject.shrinking}"
+    return f"{bias} and {spread} (calibration slope {_in_brackets(slope)}).{subject.shrinking}"
 
 
-def _in_brackets(subject: Subject, figure: Estimate) -> str:
-    """A figure, with its interval where noise may have made that wide."""
-    return figure.text(interval=False) + f", {figure.ends()}" * subject.private
+def _in_brackets(figure: Estimate) -> str:
+    """A figure that should be 1, or 0, with its interval."""
+    return figure.text(interval=False) + f", {figure.ends()}" * (figure.low is not None)
 
 
 def _hidden(subject: Subject) -> str:
@@ -244,6 +251,10 @@ def _cautions(subject: Subject) -> Iterator[str]:
         for name in ("observed_to_expected", "mean_error")
     ):
         yield "its average error differs between sites, so a hospital should recalibrate it"
+    if left_out := validation.leaving_sites_out:
+        slope = left_out.within_site.get("calibration_slope", Estimate())
+        if slope.high is not None and slope.high < _LEAST_FAIR_SLOPE:
+            yield f"at sites left out of the search it was too extreme (calibration slope {_in_brackets(slope)})"
     if (hazards := validation.proportional_hazards) and hazards.score.p is not None and hazards.score.p < _SIGNIFICANT:
         yield f"its effect {'fades' if hazards.score.fading else 'grows'} with time"
     if subject.front is not None:

@@ -34,7 +34,7 @@ def variables_section(subject: Subject) -> Section | None:
     figures = [_plot(subject, each, f"variable-{place}") for place, each in enumerate(numbers_first, 1)]
     about = (
         "The outcome against each variable, with no adjustment for the others or for the site. Points are groups of "
-        "patients with 95% intervals, curves are LOESS fits to those groups, and dashed lines are the score's cut "
+        "patients with 95% intervals, any curves are LOESS fits to those groups, and dashed lines are the score's cut "
         "points."
     )
     return Section("variables", "The variables", [about, figures])
@@ -71,12 +71,13 @@ def _plot(subject: Subject, profile: Profile, name: str) -> Figure:
         scale, from_zero = axes.yaxis, axes.set_ylim
     else:
         labels = row_labels(profile.labels, 20)
-        (axes,) = panels(max(1.5, 0.7 + row_height(labels, 0.3) * len(labels)))
+        (axes,) = panels(max(1.7, 0.9 + row_height(labels, 0.3) * len(labels)))
         (value, low, high), places = ends(profile.observed), np.arange(len(profile.labels))
         axes.hlines(places, low, high, colors="black", linewidths=0.8)
         axes.plot(value, places, "o", color="black")
         axes.set_yticks(places, labels)
-        axes.set(xlabel=quantity, ylabel=wrapped(title, 20), ylim=(len(places) - 0.5, -0.5))
+        axes.set(xlabel=quantity, ylim=(len(places) - 0.5, -0.5))
+        axes.set_title(wrapped(title, 30), loc="left", fontsize="medium")
         scale, from_zero = axes.xaxis, axes.set_xlim  # type: ignore[assignment]
     scale.grid(True)
     if subject.has_events:

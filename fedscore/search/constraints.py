@@ -48,6 +48,20 @@ class Constraints:
         """Whether the term is readable, finite over its whole range, and able to keep the declared directions."""
         return self.kind(term) is not None and self.intervals.bounds(term).finite and self.sign(term) is not None
 
+    def is_worth_trying(self, term: Term) -> bool:
+        """Whether a search may make the term: it singles out no middle level, and bends no number of two values.
+
+        A rare top level says too little to stop `== "III"` from saving a node on `in ["III", "IV"]`, and scoring as II.
+        """
+        for part in term.walk():
+            if part.levels and not self._variables[part.name].reach_an_end(part.levels):
+                return False
+            if part.args and len(part.variables) == 1 and self.kind(part) != YES_NO:
+                declared = self._variables[min(part.variables)]
+                if declared.whole and declared.fitted and declared.fitted[1] - declared.fitted[0] == 1:
+                    return False
+        return True
+
     def can_be_counted(self, term: Term) -> bool:
         """Whether the term is a test that may share its weight with others."""
         return self.kind(term) == YES_NO and self.kind(apply("+", term, term)) == COUNT

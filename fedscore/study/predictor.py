@@ -68,6 +68,11 @@ class Predictor(Record):
         places = [place for place, level in enumerate(self.ranked_levels) if level in levels]
         return not places or places[-1] - places[0] < len(places)
 
+    def reach_an_end(self, levels: Collection[str]) -> bool:
+        """Whether these levels hold the lowest or the highest in the category's order, or none that has a rank."""
+        ranked = self.ranked_levels
+        return set(levels).isdisjoint(ranked) or ranked[0] in levels or ranked[-1] in levels
+
     @property
     def sources(self) -> dict[str, "Predictor"]:
         """The columns that a derived predictor is computed from."""

@@ -89,7 +89,8 @@ class ProportionalHazards(Record):
             for term, trend in self.terms.items()
             if trend.p is not None and trend.p < _SIGNIFICANCE / len(self.terms)
         ]
-        return verdict + (f" Terms whose effect changes: {'; '.join(changing)}." if changing else "")
+        lead = "Terms whose effect changes" if self.score.p < _SIGNIFICANCE else "But that of single terms does"
+        return verdict + (f" {lead}: {'; '.join(changing)}." if changing else "")
 
 
 def proportional_hazards(context: StudyContext, score: Score) -> Procedure[ProportionalHazards | None]:

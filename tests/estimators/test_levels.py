@@ -44,7 +44,7 @@ def test_a_rare_class_in_plain_text_joins_its_neighbour(kind, form):
     model, y = kind(eta, form, select="best", max_size=8)
     first, third, fourth = at(model.fit(X, y), "I", "III", "IV")
     assert first < third <= fourth
-    assert "Where x is IV, few patients bear the score out" in str(model.model_)
+    assert "Where x is IV, the score rests on few patients" in str(model.model_)
     assert "Where 'x' is IV" in notes(model)
 
 
@@ -125,7 +125,7 @@ def test_a_rare_unordered_level_gets_what_the_evidence_supports(kind, form):
     model, y = kind(eta, form, select="best", max_size=12)
     medical, surgical, burns = at(model.fit(X, y), "medical", "surgical", "burns")
     assert medical < surgical <= burns
-    assert "Where x is burns, few patients bear the score out" in str(model.model_)
+    assert "Where x is burns, the score rests on few patients" in str(model.model_)
 
 
 @pytest.mark.parametrize("form", ["card", "formula"])
@@ -197,3 +197,24 @@ def test_a_direction_is_judged_beside_the_other_predictors_and_in_each_part():
     model = ScoreRegressor("formula", select="best", predictors={name: {"direction": "increasing"} for name in X})
     (note,) = model.fit(X, y).validation_.notes
     assert "'increasing' of 'pressure': the outcome falls from values under -" in note
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_formula_never_singles_out_a_middle_level(seed):
+    # Class IV happens to look like class II here, as a rare class can once blood pressure is allowed for.
+    X, eta = cohort(I=(2400, -2), II=(500, -1.2), III=(150, 0.5), IV=(30, -1.2))
+    model = ScoreClassifier("formula", select="best", random_state=seed).fit(X, died(eta))
+    tests = [
+        part.levels for each in model.front_ for row in each.score.terms for part in row.term.walk() if part.levels
+    ]
+    assert tests
+    assert all({"I", "IV"} & set(levels) for levels in tests)
+
+
+def test_a_formula_does_not_bend_a_number_with_two_values():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"grade": random.integers(2, 4, 2000), "age": random.normal(60, 10, 2000).round()})
+    model = ScoreClassifier("formula", select="best").fit(X, died(1.5 * X["grade"] + 0.04 * X["age"] - 7))
+    on_grade = {row.term for each in model.front_ for row in each.score.terms if row.term.variables == {"grade"}}
+    assert on_grade
+    assert on_grade <= {"grade", "grade >= 3", "grade < 3"}

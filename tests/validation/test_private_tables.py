@@ -16,6 +16,7 @@ from fedscore.federation.privacy.noise import simulated_source
 from fedscore.validation.distribution import on_everyone
 from fedscore.validation.findings import Validation
 from fedscore.validation.measuring import measure
+from fedscore.validation.private.bands import from_each
 from fedscore.validation.private.front import measure_front
 from fedscore.validation.private.patients import describe_patients
 from fedscore.validation.private.planning import plan_table
@@ -277,3 +278,12 @@ def test_rare_grades_do_not_flatten_the_slope(sites, draw, formula):
     slopes = [own.measured(score, HELD_OUT, seed=seed)["cross_validation"].pooled for seed in range(8)]
     exact = own.exact(score).pooled["calibration_slope"].value
     assert np.mean([each["calibration_slope"].value for each in slopes]) == pytest.approx(exact, abs=0.08)
+
+
+def test_sensitivity_never_rises_with_the_threshold_however_the_noise_falls():
+    counts = np.random.default_rng(0).normal(3, 5, (200, 8))
+    counts[0] = np.arange(8)
+    found = from_each(counts, [0, 1, 3, 4, 6, 8])
+    assert (np.diff(found, axis=1) <= 0).all()
+    assert (found >= 0).all()
+    assert found[0].tolist() == [28, 28, 25, 22, 13, 0]

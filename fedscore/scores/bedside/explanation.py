@@ -196,7 +196,7 @@ def _explain_sum(score: Score, given: Mapping[str, object]) -> Explanation:
         answer = "; ".join(
             label
             for (label, row), true in zip(item.rows, holds, strict=True)
-            if true or (not score.has_points and row in score.terms)
+            if true or not (score.has_points or (row.term.op == "missing" and row.term.name in score.shifts))
         )
         points = float(sum_of(rows, score, columns)[0])
         if score.has_points and len(names) == 1 and names[0] in missing and _is_estimated(score, names[0]):

@@ -23,8 +23,11 @@ from fedscore.scores.printing.text import aligned, counted, visible
 from fedscore.scores.score import Z95, Score
 from fedscore.scores.structure.enumeration import attainable, has_only_steps, representative_values
 from fedscore.scores.structure.rare_levels import rare_level_sentences, untested_in_words, without_unscored
-from fedscore.terms.grammar import digits
+from fedscore.terms.grammar import FIGURES, digits
 from fedscore.terms.splines import spline_knots
+
+_WIDEST_TERM = 80
+"""Characters in a line of a formula, beyond which a count of tests is broken up."""
 
 _LONGEST_TABLE = 300
 """Totals in a card's table of risks. A card with more prints its equation."""
@@ -184,8 +187,15 @@ def _scatter(score: Score) -> list[Block]:
         below, above = (link.shown(each[0]) for each in (link.scatter.below, link.scatter.above))
         return [f"95% of patients lie between {below} below the prediction and {above} above it."]
     eta = np.array(link.scatter.at)
-    columns = (map(link.shown, each) for each in (link.predict(eta), *(link.patient_interval(eta, None) or ())))
-    rows = [(prediction, f"{low} to {high}") for prediction, low, high in zip(*columns, strict=True)]
+    if score.has_points:
+        possible = score.linear_predictor(attainable(score))
+        eta = possible[np.abs(possible - eta[:, None]).argmin(axis=1)]
+    ends = np.array(link.patient_interval(eta, None))
+    decimals = max(0, FIGURES - 1 - int(np.floor(np.log10(np.ptp(ends, axis=0).min() or 1))))
+    rows = [
+        (link.shown(prediction), f"{low:.{decimals}f} to {high:.{decimals}f}")
+        for prediction, low, high in zip(link.predict(eta), *ends, strict=True)
+    ]
     return [Table([(link.quantity, link.interval_name), *dict.fromkeys(rows)], ">>", "risks")]
 
 
@@ -220,7 +230,7 @@ def _formula(formula: Score) -> list[Block]:
 
 
 def _sum_lines(name: str, formula: Score) -> list[str]:
-    first, *others = summands(formula)
+    first, *others = summands(formula, _WIDEST_TERM)
     return [f"{name} = {first}", *(f"    {part}" for part in others)]
 
 
@@ -271,6 +281,8 @@ def _inputs(score: Score) -> list[Block]:
         legend += " The logarithm is the natural one."
     if score.used_imputation and any(each.equations for each in score.used_imputation.terms.values()):
         legend += " The equations that estimate a missing term are in the score's file, and in each exported program."
+    if score.shifts:
+        legend += " A change in x makes up for the estimate's uncertainty, so that such patients are right on average."
     if any(row[2] for row in rows[1:]):
         return [
             Table(rows, "<<<"),

@@ -1,12 +1,12 @@
 """A score in a reader's words: items and their rows, and a formula's lines."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from fedscore.scores.score import Score, Weighted
-from fedscore.scores.shapes import is_reciprocal
+from fedscore.scores.shapes import is_reciprocal, is_test
 from fedscore.scores.structure.conditions import parts, spelled_out
 from fedscore.scores.structure.enumeration import sum_of
 from fedscore.scores.structure.rare_levels import without_unscored
@@ -14,8 +14,11 @@ from fedscore.study.bins import Variable
 from fedscore.study.predictor import Predictor
 from fedscore.terms import Term, missing
 from fedscore.terms.grammar import PRODUCT, TEST, digits, significant
+from fedscore.terms.imputation import addends
 
 NOT_MEASURED, NO_RESULT = "not measured", "no result"
+_MOST_NAMED_SOURCES = 3
+"""Of an imputed value. More would make the table of variables wider than the formula."""
 
 
 @dataclass(frozen=True)
@@ -27,9 +30,12 @@ class Item:
 
 
 def items(score: Score) -> list[Item]:
-    """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own."""
+    """A score's rows in words, gathered by predictor. On a card, a test of several is an item of its own.
+
+    In a formula, the tests that share a weight each stand with their own predictor.
+    """
     gathered: dict[str, list[tuple[str, Weighted]]] = {}
-    for row in score.terms if score.has_points else score.weighted_terms:
+    for row in score.terms if score.has_points else _unshared(score):
         term = without_unscored(row.term, score.predictors)
         names = [name for name in score.predictors if name in term.variables]
         title = ", ".join(heading(name, score.predictors[name]) for name in names)
@@ -40,6 +46,23 @@ def items(score: Score) -> list[Item]:
         else:
             gathered.setdefault(in_words(term, score.predictors), []).append(("true", row))
     return [Item(title, tuple(rows)) for title, rows in gathered.items()]
+
+
+def _unshared(formula: Score) -> Iterator[Weighted]:
+    imputed = formula.imputation.terms if formula.imputation else ()
+    for row in formula.weighted_terms:
+        if is_count(row.term, formula.predictors):
+            yield from (Weighted(term=part, weight=sign * row.weight) for part, sign in addends(row.term, imputed))
+        else:
+            yield row
+
+
+def is_count(term: Term, predictors: Mapping[str, Variable]) -> bool:
+    """Whether the term adds up several tests, or predictors that are 0 or 1."""
+    found = [part for part, _ in addends(term)]
+    return len(found) > 1 and all(
+        is_test(part) or (part.op == "variable" and predictors[part.name].fitted == (0, 1)) for part in found
+    )
 
 
 def printed_items(card: Score) -> list[Item]:
@@ -58,9 +81,10 @@ def printed_items(card: Score) -> list[Item]:
 
 
 def row_names(score: Score) -> dict[str, str]:
-    """What a card's rows are called, by their terms. The terms of any other score have no names."""
-    found = items(score) if score.has_points else []
-    return {row.term: f"{item.title}: {label}" for item in found for label, row in item.rows}
+    """What a card's rows are called, by their terms; or any other score's terms as they are printed."""
+    if not score.has_points:
+        return {row.term: str(without_unscored(row.term, score.predictors)) for row in score.terms}
+    return {row.term: f"{item.title}: {label}" for item in items(score) for label, row in item.rows}
 
 
 def rests_on_one(score: Score) -> bool:
@@ -110,9 +134,10 @@ def if_missing(score: Score, name: str) -> str:
     if not imputation or name not in imputation.variables:
         return imputed_text(score.predictors[name]) or ""
     sources = [other for other in score.variables if other in imputation.sources(name)]
-    text = f"estimated from {', '.join(sources)}" if sources else "the average"
+    named = ", ".join(sources) if len(sources) <= _MOST_NAMED_SOURCES else f"{len(sources)} other variables"
+    text = f"estimated from {named}" if sources else "the average"
     if shift := imputation.shifts.get(name):
-        text += f"; x {'-' if shift * score.scale < 0 else '+'} {digits(abs(shift * score.scale))}"
+        text += f"; x {'falls' if shift * score.scale < 0 else 'rises'} by {digits(abs(shift * score.scale))}"
     return text
 
 
@@ -121,13 +146,17 @@ def points_text(card: Score, total: float) -> str:
     return digits(significant(card.points(np.array([total]))[0], 12))
 
 
-def summands(score: Score) -> list[str]:
-    """A formula's constant, and then each term with its sign and weight."""
+def summands(score: Score, widest: int | None = None) -> list[str]:
+    """A formula's constant, and then each term with its sign and weight. A wider count gets a line for each test."""
     lines = [digits(score.intercept)]
     for each in score.terms:
         term, weight = without_unscored(each.term, score.predictors), each.weight * score.scale
         product = term.removeprefix("1") if is_reciprocal(term) else f"*{term.within(PRODUCT)}"
-        lines.append(f"{'-' if weight < 0 else '+'} {digits(abs(weight))}{product}")
+        start = f"{'-' if weight < 0 else '+'} {digits(abs(weight))}"
+        if widest and len(start + product) > widest and is_count(term, score.predictors):
+            first, *others = (f"{'+' if sign > 0 else '-'} {part.within(PRODUCT)}" for part, sign in addends(term))
+            product = f"*({first.removeprefix('+ ')}" + "".join(f"\n{' ' * len(start)}{each}" for each in others) + ")"
+        lines += (start + product).split("\n")
     return lines
 
 

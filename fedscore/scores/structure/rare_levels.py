@@ -19,7 +19,7 @@ def rare_level_sentences(name: str, declared: Variable) -> Iterator[str]:
     if pooled := [each for each in declared.rare if each not in joined]:
         yield f"Where {name} is {_either(pooled)}, it is scored as one group: too few patients had each."
     if declared.sparse:
-        yield f"Where {name} is {_either(declared.sparse)}, few patients bear the score out."
+        yield f"Where {name} is {_either(declared.sparse)}, the score rests on few patients."
     if declared.unscored:
         yield no_prediction(name, declared.unscored)
 

@@ -73,7 +73,7 @@ class Variation:
 
     def _admit(self, term: Term) -> Term | None:
         term = self._canonical_form.simplified(term)
-        return term if self._constraints.admits(term) else None
+        return term if self._constraints.admits(term) and self._constraints.is_worth_trying(term) else None
 
     def _retuned(self, term: Term) -> Iterator[Term]:
         """The term with one constant moved a step or two, one part left out, or one level added or dropped."""

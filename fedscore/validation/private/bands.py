@@ -143,8 +143,10 @@ class Banded:
     def _threshold(self, mark: int, start: int) -> Threshold:
         patients, events = self.table.outcomes.patients, self.table.observed
         everyone, had = patients.sum(axis=1), events.sum(axis=1)
-        flagged, found = patients[:, start:].sum(axis=1), events[:, start:].sum(axis=1)
-        cleared = everyone - flagged - (had - found)
+        found, mistaken = (
+            from_each(each, self._starts)[:, self._starts.index(start)] for each in (events, patients - events)
+        )
+        flagged, cleared = found + mistaken, everyone - had - mistaken
         return Threshold(
             label=self.marks.thresholds[mark],
             risk=self.marks.risks[mark],
@@ -155,6 +157,13 @@ class Banded:
             negative_predictive_value=share(cleared, everyone - flagged),
             f1=np.clip(2 * found[0] / max(flagged[0] + had[0], 1), 0, 1),
         )
+
+
+def from_each(counts: Floats, starts: Sequence[int]) -> Floats:
+    """Replicates of the count from each of some groups on. Noise can make a count negative, but these never rise."""
+    sums = np.array([counts[:, start:].sum(axis=1) for start in starts]).T
+    falling = (np.minimum.accumulate(sums, axis=1) + np.maximum.accumulate(sums[:, ::-1], axis=1)[:, ::-1]) / 2
+    return np.asarray(falling.clip(0, np.maximum(sums[:, :1], 0)))
 
 
 def banded(measuring: Measuring, allowance: Allowance, marks: Marks, *, decides: bool = False) -> Procedure[Banded]:
