@@ -282,7 +282,7 @@ def _inputs(score: Score) -> list[Block]:
     if score.used_imputation and any(each.equations for each in score.used_imputation.terms.values()):
         legend += " The equations that estimate a missing term are in the score's file, and in each exported program."
     if score.shifts:
-        legend += " A change in x makes up for the estimate's uncertainty, so that such patients are right on average."
+        legend += " The change in x is to make such patients' predictions right on average."
     if any(row[2] for row in rows[1:]):
         return [
             Table(rows, "<<<"),
