@@ -70,7 +70,7 @@ class LocalFit:
     @cached_property
     def weights(self) -> Floats:
         """Each patient's share of the information."""
-        weights = self._at_score.weight
+        weights = self.terms(0.0).weight
         return np.asarray(weights / max(weights.sum(), np.finfo(float).tiny))
 
     @cached_property
@@ -97,16 +97,17 @@ class LocalFit:
     def fit(self, columns: Floats, spreads: Floats) -> Floats:
         """The posterior mode of a departure for each column, by Newton's method."""
         scaled, found = spreads[:, None] * columns, np.zeros(len(columns))
-        terms = self._at_score
         for _ in range(_MOST_STEPS):
+            stream = self._stream(found @ scaled)
+            terms = stream.likelihood()
             gradient = scaled @ terms.residual - found
             step = np.linalg.solve((scaled * terms.weight) @ scaled.T + np.eye(len(found)), gradient)
             if gradient @ step < _TOLERANCE:
                 break
             before = terms.loss + found @ found / 2
             for _ in range(_MOST_HALVINGS):
-                terms = self.terms((found + step) @ scaled)
-                if terms.loss + (found + step) @ (found + step) / 2 <= before:
+                # The exposures of a time to an event move with the fit, so losses compare only within one stream.
+                if stream.shifted(step @ scaled).likelihood().loss + (found + step) @ (found + step) / 2 <= before:
                     break
                 step /= 2
             found += step
@@ -154,10 +155,6 @@ class LocalFit:
     def terms(self, departure: Floats | float) -> LikelihoodTerms:
         """The likelihood, with each patient's linear predictor moved by so much."""
         return self._stream(departure).likelihood()
-
-    @cached_property
-    def _at_score(self) -> LikelihoodTerms:
-        return self.terms(0.0)
 
     def _stream(self, departure: Floats | float) -> Stream:
         return self.stream_at(self.eta + self.unit * departure).standardised(self.unit)

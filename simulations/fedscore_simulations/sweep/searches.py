@@ -57,7 +57,8 @@ def measure(kind: str, form: str, train: Patients, test: Patients) -> Measures:
     def concordance(patients: Patients) -> float:
         # A level that the cohort lacked has no prediction, and so counts as the average.
         known = patients.x.where(patients.x.apply(lambda column: _was_seen(column, train.x[column.name])))
-        predicted = np.nan_to_num(score.predict(known), nan=float(np.nanmedian(score.predict(train.x))))
+        with warnings.catch_warnings(action="ignore", category=FedscoreWarning):
+            predicted = np.nan_to_num(score.predict(known), nan=float(np.nanmedian(score.predict(train.x))))
         return held_out_metrics("ordinal" if patients.time is None else kind, patients.y, patients.time, predicted)[
             "c_index"
         ]
