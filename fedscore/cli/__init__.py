@@ -32,7 +32,7 @@ _MODULES = (
     "audit",
 )
 """In the order in which a user meets them."""
-_COLLECTION_THRESHOLD = 20_000
+_COLLECTION_THRESHOLDS = 20_000, 100
 
 
 def build() -> typer.Typer:
@@ -70,7 +70,7 @@ def interrupt_again(ignored: "sys.UnraisableHookArgs") -> None:
 def main() -> None:
     """Run the command. Bad input ends it with a message and exit code 2."""
     # The garbage collector's passes over the libraries, as they load and at exit, are a third of a short command.
-    gc.set_threshold(_COLLECTION_THRESHOLD)
+    gc.set_threshold(*_COLLECTION_THRESHOLDS)
     atexit.register(gc.freeze)
     sys.unraisablehook = interrupt_again
     try:

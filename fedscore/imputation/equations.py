@@ -115,30 +115,29 @@ def _candidates(moments: Moments, names: frozenset[str], lines: Integers) -> dic
 
 def _forward(group: Group, weights: Floats, candidates: Integers) -> Floats:
     """The slopes of a weighted sum's regression on the candidates that earn a place, by a growing Cholesky factor."""
-    covariance, slopes, own = group.covariance, np.zeros(len(weights)), np.flatnonzero(weights)
-    whole = left = (1 + _RIDGE) * float(weights[own] @ covariance[np.ix_(own, own)] @ weights[own])
+    covariance, slopes, (own,) = group.covariance, np.zeros(len(weights)), weights.nonzero()
+    with_all = weights[own] @ covariance[own]
+    whole = left = (1 + _RIDGE) * float(with_all[own] @ weights[own])
     if whole <= 0 or not len(candidates):
         return slopes
-    patients = group.pairs[np.ix_(own, candidates)].min(axis=0)
-    variances = (1 + _RIDGE) * covariance.diagonal()[candidates]
-    cross, fresh = weights[own] @ covariance[np.ix_(own, candidates)], variances.copy()
-    factor, chosen, steps = np.zeros((0, len(candidates))), list[int](), list[float]()
+    patients = group.pairs[own[:, None], candidates].min(axis=0)
+    fresh, cross = (1 + _RIDGE) * covariance.diagonal()[candidates], with_all[candidates]
+    least_fresh, least_gain = _LEAST_NEW_SHARE * fresh + 1e-300, _LEAST_GAIN * whole
+    factor, chosen, steps = np.zeros((_MOST_SLOPES, len(candidates))), list[int](), list[float]()
     while len(chosen) < _MOST_SLOPES:
-        gains = np.divide(
-            cross**2, fresh, out=np.zeros(len(fresh)), where=fresh > _LEAST_NEW_SHARE * variances + 1e-300
-        )
+        gains = cross**2 / np.where(fresh > least_fresh, fresh, np.inf)
         # Covariances from different patients can disagree, so that a term would explain more than is left.
-        gains *= (gains < left) & (gains > _LEAST_GAIN * whole) & (gains * patients > _LEAST_CHI_SQUARE * left)
+        gains *= (gains < left) & (gains > least_gain) & (gains * patients > _LEAST_CHI_SQUARE * left)
         if not gains[best := int((gains / whole).round(9).argmax())]:
             break
         root = math.sqrt(fresh[best])
         line = (covariance[candidates[best], candidates] - factor[:, best] @ factor) / root
-        line[best], step = root, cross[best] / root
-        factor, cross, fresh, left = np.vstack([factor, line]), cross - step * line, fresh - line**2, left - step**2
+        line[chosen], line[best], step = 0, root, cross[best] / root
+        factor[len(chosen)], cross, fresh, left = line, cross - step * line, fresh - line**2, left - step**2
         chosen.append(best)
         steps.append(step)
     if chosen:
-        slopes[candidates[chosen]] = np.linalg.solve(np.triu(factor[:, chosen]), steps)
+        slopes[candidates[chosen]] = np.linalg.solve(factor[: len(chosen), chosen], steps)
     return slopes
 
 

@@ -114,14 +114,16 @@ def _with_two_merged(parts: Parts, formula: Floats) -> Floats:
 
 def _sizes(parts: Parts, bases: Floats) -> tuple[Floats, Floats, Flags]:
     """Each base's size; and, by sign, base, part and weight, its size with that part there and whether it fits."""
-    signed = bases == _SIGNS
-    alike = parts.listed @ signed
-    columns = (signed * (parts.size[:, None] - 1 + 1 / np.maximum(alike, 1))).sum(axis=(0, 2)).round()
-    first = np.abs(bases).argmax(axis=1)
+    signed, (listed,) = bases == _SIGNS, parts.listed.diagonal().nonzero()
+    alike = parts.listed[listed[:, None], listed] @ signed[:, :, listed]
+    saved = (signed[:, :, listed] * (1 - 1 / np.maximum(alike, 1))).sum(axis=(0, 2))
+    held = np.abs(bases)
+    columns, first = (parts.size @ held - saved).round(), held.argmax(axis=1)
     sizes = (columns + (columns > 0) * parts.weight_size[first]).sum(axis=1)
-    more = parts.size[:, None] - (alike > 0)
-    has_room = columns[:, None] + more <= parts.longest + 1
-    fits = has_room & ((columns > 0) & parts.shares[first])[:, None] & parts.shares[:, None]
+    more = np.zeros(signed.shape) + parts.size[:, None]
+    more[:, :, listed] -= alike > 0
+    fits = more <= np.where((columns > 0) & parts.shares[first], parts.longest + 1 - columns, -1)[:, None]
+    fits[:, :, ~parts.shares] = False
     fits[1] &= parts.subtracts
     more[..., -1] += parts.weight_size
     fits[0, ..., -1] = True
@@ -136,12 +138,14 @@ def _gains(parts: Parts, bases: Floats) -> tuple[Floats, Floats]:
     weights, overlap = target @ inverse, cross @ inverse
     left = np.maximum(parts.hessian.diagonal() - (overlap * cross).sum(axis=2), 1e-6 * parts.ridge)[..., None]
     gradient = parts.target[:, None] - cross @ weights.transpose(0, 2, 1)
-    variance, along = inverse.diagonal(axis1=1, axis2=2)[:, None], overlap + _SIGNS
+    variance, added = inverse.diagonal(axis1=1, axis2=2)[:, None], np.zeros((len(_SIGNS), *overlap.shape))
+    along, pull, rest = overlap[:, parts.shares] + _SIGNS, gradient[:, parts.shares], left[:, parts.shares]
     # What the part gains with a weight of its own, less Wald's statistic for that being the shared weight.
-    added = (gradient**2 * variance - weights**2 * left + 2 * gradient * weights * along) / (along**2 + left * variance)
+    gained = pull**2 * variance - weights**2 * rest + 2 * pull * weights * along
+    added[:, :, parts.shares] = gained / (along**2 + rest * variance)
     added[..., -1:] = gradient**2 / (left + parts.ridge)
     if parts.sign.any():
         # This has the sign of the part's weight. If the shared weight turned round, so would the other parts'.
-        taken = along * weights + gradient * variance
+        taken = (overlap + _SIGNS) * weights + gradient * variance
         added[(taken * parts.sign[:, None] < 0) | (taken * _SIGNS * weights < 0)] = -np.inf
     return (weights * target).sum(axis=(1, 2)) / 2, added / 2
