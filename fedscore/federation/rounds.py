@@ -6,6 +6,8 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeAlias, TypeVar
 
+import numpy as np
+
 from fedscore.federation.privacy.accounting import Allowance
 from fedscore.federation.privacy.bounded import BoundedQuery
 from fedscore.federation.query import Query, Total
@@ -23,6 +25,8 @@ Progress: TypeAlias = Callable[[int, str], None]
 """Told the number of each round as it starts, and what the round is for."""
 _COLLECTION_THRESHOLD = 200_000
 """Allocations between garbage collections. A search makes many small terms and no cycles."""
+_KEPT_BYTES = 30 << 20
+"""glibc gives memory back to the system, and must fault it in anew, unless it has once freed a block so large."""
 
 
 def ask(query: Query[Total]) -> Procedure[Total]:
@@ -70,7 +74,8 @@ def metered(procedure: Procedure[Result]) -> Procedure[tuple[Result, float]]:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Run the garbage collector less often."""
+    """Run the garbage collector less often, and have freed memory kept for the next round's arrays."""
+    np.empty(_KEPT_BYTES, np.uint8)
     usual = gc.get_threshold()
     gc.set_threshold(_COLLECTION_THRESHOLD)
     try:
