@@ -61,7 +61,7 @@ def test_a_gap_that_marks_a_hospital_earns_nothing_for_it(draw, developed, form,
     table = draw(gaps="at a site", count=9000, site_effect=1.5)
     result = developed(table, form=form, baseline=baseline, epsilon=epsilon)
     assert "lab" in result.score.variables
-    assert any("'lab'" in note and "nothing for the site" in note for note in result.validation.notes)
+    assert any("'lab'" in note and "nothing for showing which site" in note for note in result.validation.notes)
     measured = table.dropna()
     hidden = result.score.predict(measured.assign(lab=np.nan))
     assert hidden.mean() == pytest.approx(result.score.predict(measured).mean(), rel=0.12)

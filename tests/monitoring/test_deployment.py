@@ -28,6 +28,7 @@ from fedscore.monitoring.site_monitor import SiteMonitor
 from fedscore.monitoring.versions import Version
 from fedscore.queries import QUERIES
 from fedscore.scores.files import load
+from fedscore.study.monitoring import Monitoring
 from fedscore.study.privacy import Privacy
 from fedscore.study.study import load_study, save_study
 from fedscore_client.directory import SiteDirectory
@@ -289,7 +290,7 @@ def test_a_hospital_whose_outcomes_come_after_the_wait_is_told_and_its_own_figur
 
 
 def test_without_ids_a_hospital_that_exports_less_often_than_the_wait_loses_nobody(start, new):
-    network = start(patient=None)
+    network = start(patient=None, monitoring=Monitoring(patience_days=7))
     export_on("2021-01-26", new[:500])
     assert [network.close(number) for number in (1, 2)] == [100, 0]
     export(new, "Leeds exports/new.csv")
