@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -25,7 +25,7 @@ from fedscore.estimators.columns import notes_on_codes, read_frame, reading_of
 from fedscore.estimators.parameters import search_of, unused_parameters
 from fedscore.estimators.public_levels import note_on_levels, with_common_levels, without_other_levels
 from fedscore.estimators.sample_weights import read_sample_weight, with_copies_as_weights
-from fedscore.federation.local import LocalConsortium
+from fedscore.federation.local import LocalConsortium, each_site
 from fedscore.recalibration.own_score import own_scores
 from fedscore.records import explained, suggestion
 from fedscore.scores.batch import Scores
@@ -147,9 +147,7 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
         from_zero, is_regression = None if study.outcome.entry else cohort.time, study.search.regression_only
         columns = read_frame(reading, study.predictors, self.predictors or {}, from_zero, is_regression=is_regression)
         cohort = _checked(study, replace(cohort, columns=columns))
-        cohorts = {
-            str(name): cohort.take(site_of == code) if len(names) > 1 else cohort for code, name in enumerate(names)
-        }
+        cohorts = dict(zip(map(str, names), _of_each_site(cohort, site_of, len(names)), strict=True))
         del columns, cohort  # The sites hold copies.
         given = self.random_state
         seed = int(given if isinstance(given, int | np.integer) else check_random_state(given).randint(2**31))
@@ -235,7 +233,10 @@ class ScoreEstimator(BaseEstimator):  # type: ignore[misc]
             X = check_array(X, dtype=_FLOATS, ensure_all_finite="allow-nan", ensure_min_samples=least, estimator=self)
         validate_data(self, X, reset=fitting, skip_check_array=True)
         names = getattr(self, "feature_names_in_", [f"x{index}" for index in range(self.n_features_in_)])
-        return pd.DataFrame(X).set_axis(list(names), axis=1)
+        # Before pandas 3, `set_axis` would copy the table.
+        frame = pd.DataFrame(X).copy(deep=False)
+        frame.columns = list(names)
+        return frame
 
     def _predict(self, X: Any, sites: Any) -> Floats:
         return self._by_site(X, sites, lambda link, eta: link.predict(eta))
@@ -305,6 +306,13 @@ def _checked(study: Study, cohort: Cohort) -> Cohort:
     if trimmed := np.count_nonzero(cohort.weight > bounds):
         warnings.warn(f"`max_weight` trims {trimmed:,} of the weights.", FedscoreWarning, stacklevel=4)
     return replace(cohort, weight=np.minimum(cohort.weight, bounds))
+
+
+def _of_each_site(cohort: Cohort, site_of: Integers, sites: int) -> Iterable[Cohort]:
+    """Each site's rows, in the order of the sites' places."""
+    if sites == 1:
+        return [cohort]
+    return each_site(lambda place: cohort.take(site_of == place), range(sites), len(cohort) / sites)
 
 
 def _read_sites(sites: Any, frame: pd.DataFrame) -> tuple[Integers, list[Any]]:

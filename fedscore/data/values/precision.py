@@ -48,11 +48,12 @@ def as_written(values: Floats) -> Floats:
     """
     with np.errstate(over="ignore", invalid="ignore"):
         rows = np.flatnonzero((values.astype(np.float32) == values) & (values != np.rint(values)))
-    if not len(rows):
-        return values
     single = values[rows]
     # 1e22 is the last power of ten that a double holds exactly.
     scale = 10 ** np.clip(SURE_DIGITS - 1 - np.floor(np.log10(np.abs(single))), 0, 22)
-    short, restored = np.rint(single * scale) / scale, values.copy()
-    restored[rows] = np.where(short.astype(np.float32) == single, short, single)
+    short = np.rint(single * scale) / scale
+    if not (was_rounded := (short.astype(np.float32) == single) & (short != single)).any():
+        return values
+    restored = values.copy()
+    restored[rows[was_rounded]] = short[was_rounded]
     return restored

@@ -20,7 +20,7 @@ Source: TypeAlias = Callable[[int], bytes]
 system_source: Source = os.urandom
 """The operating system's. A hospital and an estimator use no other."""
 
-_WORDS_A_DRAW, _FEWEST_WORDS, _MOST_WORDS = 32, 1024, 1 << 20
+_WORDS_A_DRAW, _WORDS_A_UNIFORM, _FEWEST_WORDS, _MOST_WORDS = 32, 2, 1024, 1 << 20
 """Random words are fetched in bulk: a little more than the draws will need, up to 8 MB at a time."""
 _SMALL_NUMBERS = cast(tuple[int, int, int], tuple(np.arange(3)))
 """numba would compile a function anew for each literal number that it is given."""
@@ -38,7 +38,7 @@ def discrete_gaussian(source: Source, sigma: int, count: int) -> Integers:
 
 def uniform(source: Source, below: int, count: int) -> Integers:
     """Whole numbers from 0 up to `below`, all equally likely."""
-    return _drawn(source, count, lambda words, place, out: _fill_uniform(words, place, out, below))
+    return _drawn(source, count, lambda words, place, out: _fill_uniform(words, place, out, below), _WORDS_A_UNIFORM)
 
 
 def exponential_choice(source: Source, merits: Integers, temperature: int) -> int:
@@ -47,11 +47,16 @@ def exponential_choice(source: Source, merits: Integers, temperature: int) -> in
     return int(_drawn(source, 1, lambda words, place, out: _fill_choice(words, place, out, behind, temperature))[0])
 
 
-def _drawn(source: Source, count: int, fill: Callable[[Integers, Integers, Integers], tuple[int, int]]) -> Integers:
+def _drawn(
+    source: Source,
+    count: int,
+    fill: Callable[[Integers, Integers, Integers], tuple[int, int]],
+    words_each: int = _WORDS_A_DRAW,
+) -> Integers:
     """Run a sampler until it has made all its draws. One that runs out of words starts again on the same ones."""
     out, done, words = np.empty(count, np.int64), 0, np.zeros(0, np.int64)
     while done < count:
-        more = min(_FEWEST_WORDS + _WORDS_A_DRAW * (count - done), _MOST_WORDS)
+        more = min(_FEWEST_WORDS + words_each * (count - done), _MOST_WORDS)
         words = np.append(words, np.frombuffer(source(8 * more), "<i8"))
         made, used = fill(words, np.zeros(1, np.int64), out[done:])
         done, words = done + made, words[used:]
