@@ -26,8 +26,8 @@ _LEAST_CHARGE = 0.5
 _RARITY_CHARGE = 1.5
 """Times the logarithm of the predictors for each that bears on the outcome. Over 1, since cuts are chosen too."""
 
-_MOST_CHARGE = 0.5
-"""As a share of the best gain for each variable, so that a weak front keeps a best score."""
+_MOST_CHARGE = 0.25
+"""As a share of the best gain for each variable, so that a weak front is not cut down to its first variable."""
 
 _WIDEST_GAP = 15.0
 """A smoothed gain stays within three standard errors of the folds' own, so that they prevail where they are plain."""

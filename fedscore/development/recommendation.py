@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget
 from fedscore.study.search import Form
 
 NEGLIGIBLE_GAIN = 1.5
-"""A lead of less log likelihood than this is no reason for a larger score."""
+"""A lead of less log likelihood than this is no reason to give up a card for a formula."""
 
 _LEAST_SHARE = 0.9
 """However small the best gain, the recommended score keeps this much of it."""
@@ -92,10 +92,11 @@ def recommend(
 def smallest_near_best(members: Mapping[Budget, Member]) -> Budget | None:
     """The smallest score with nearly the best gain: a card if any has it. None if no score gains anything."""
     gains = {budget: member.gain or 0 for budget, member in members.items()}
-    if not (best := max(gains.values(), default=0)):
+    if not any(gains.values()):
         return None
     preference = list(SEARCHED_FORMS)
-    good = [budget for budget, gain in gains.items() if gain >= _least_gain(budget.form, best)]
+    least = {form: _least_gain(form, members.values()) for form in preference}
+    good = [budget for budget, gain in gains.items() if gain >= least[budget.form]]
     return min(good, key=lambda budget: (preference.index(budget.form), members[budget].score.size, -gains[budget]))
 
 
@@ -112,17 +113,24 @@ def reason_for(chosen: Member, members: Sequence[Member], private: bool = False)
     share_of_best = "the best" if chosen is best else f"{chosen.gain / most:.0%} of {best.label}'s {most:.1f}"
     figures = f"Its gain over using no predictor, {chosen.gain:.1f}, is {share_of_best}."
     text = f"{chosen.label} is the smallest {form} whose {basis} gain is near the best. {figures} "
-    text += f"Near means at least {SEARCHED_FORMS[form].kept_gain:.0%} of the best, or within {NEGLIGIBLE_GAIN:g} of it"
-    text += f" and at least {_LEAST_SHARE:.0%}"
-    text += f", so {max(_least_gain(form, most), 0):.1f} or more."
+    kept, least = SEARCHED_FORMS[form].kept_gain, _least_gain(form, members)
+    if least < kept * most:
+        text += f"Near means within {NEGLIGIBLE_GAIN:g} of the best, at least {_LEAST_SHARE:.0%} of it"
+        text += f", and at least {kept:.0%} of the best {form}'s gain"
+    else:
+        text += f"Near means at least {kept:.0%} of the best"
+    text += f", so {max(least, 0):.1f} or more."
     if not chosen.score.has_points and (cards := [each.gain or 0 for each in members if each.score.has_points]):
-        text += f" A card would have been preferred from {_least_gain('card', most):.1f}"
+        text += f" A card would have been preferred from {_least_gain('card', members):.1f}"
         text += f"; the best card gains {max(cards):.1f}."
     return text
 
 
-def _least_gain(form: Form, best: float) -> float:
-    return min(SEARCHED_FORMS[form].kept_gain * best, max(best - NEGLIGIBLE_GAIN, _LEAST_SHARE * best))
+def _least_gain(form: Form, members: Collection[Member]) -> float:
+    """Sizes of one form get no allowance for chance, since their gains have been charged for it."""
+    kept, best = SEARCHED_FORMS[form].kept_gain, max(each.gain or 0 for each in members)
+    best_of_form = max((each.gain or 0 for each in members if each.score.form == form), default=0)
+    return min(kept * best, max(best - NEGLIGIBLE_GAIN, _LEAST_SHARE * best, kept * best_of_form))
 
 
 def best_fitting(members: Mapping[Budget, Member]) -> Budget | None:

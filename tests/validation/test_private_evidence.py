@@ -15,12 +15,14 @@ from fedscore.validation.private.cells.lifetimes import Lifetimes
 def test_it_has_one_count_of_patients_the_cards_groups_and_no_decimals_of_noise(draw, study):
     predictors = {"smoking": {"levels": ["never", "current", "ever"]}}
     private = study(privacy={"epsilon": 4}, search={"forms": ["card"], "max_terms": 1}, predictors=predictors)
-    result = develop(SimulatedLocally(private, read_sites(private, draw(2000, 1)), 0), private, 0)
+    result = develop(SimulatedLocally(private, read_sites(private, draw(1400, 1)), 0), private, 0)
     found = result.validation
     assert found.overall.patients == sum(group.patients for group in found.distribution) == found.patients
     assert found.table_1.patients == (found.patients, found.patients - found.overall.events, found.overall.events)
     assert [each.term for each in result.score.terms if each.weight and each.term.levels] == ['smoking == "current"']
     assert sorted(found.profiles[0].labels) == ["current", "never, ever"]
+    auc = found.performance.headline[1]
+    assert auc.high - auc.low > 0.11
     assert re.search(r"AUC +0\.\d\d \(0\.\d\d to 0\.\d\d\)", str(result))
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from fedscore.data.sites import read_sites
 from fedscore.development.procedure import develop
-from fedscore.development.recommendation import reason_for
+from fedscore.development.recommendation import reason_for, smallest_near_best
 from fedscore.federation.local import LocalConsortium
 from fedscore.report.front import front_section
 from fedscore.report.methods import checklist, methods_section
@@ -14,6 +14,7 @@ from fedscore.report.subject import Subject
 from fedscore.report.summary import summary
 from fedscore.scores.front import Member
 from fedscore.scores.performance import Estimate
+from fedscore.search.budgets import Budget
 from fedscore.validation.external.validate import validate
 
 
@@ -44,17 +45,25 @@ def with_site_aucs(subject, *offsets):
     return replace(subject, validation=changed)
 
 
-def test_a_card_that_is_within_noise_of_the_best_is_not_said_to_keep_more_than_it_does(card):
-    small, large = (Member(label=label, score=card(), loss=1, gain=gain) for label, gain in (("a", 4.6), ("b", 5.0)))
+def test_a_card_that_is_within_noise_of_the_best_is_not_said_to_keep_more_than_it_does(card, formula):
+    small, large = Member(label="a", score=card(), loss=1, gain=4.6), Member(label="b", score=formula(), loss=1, gain=5)
     reason = reason_for(small, [small, large])
     assert "4.6, is 92% of b's 5.0" in reason
-    assert "or within 1.5 of it and at least 90%, so 4.5 or more" in reason
+    assert "within 1.5 of the best, at least 90% of it, and at least 95% of the best card's gain, so 4.5 or" in reason
+
+
+@pytest.mark.parametrize(("rival", "expected"), [("card", "rival"), ("formula", "small")])
+def test_a_slight_lead_wins_within_a_form_but_does_not_displace_a_card(card, formula, rival, expected):
+    small = Member(label="small", score=card(), loss=1, gain=14)
+    other = Member(label="rival", score={"card": card, "formula": formula}[rival](), loss=1, gain=15.2)
+    members = {Budget("card", 1): small, Budget(rival, 9): other}
+    assert members[smallest_near_best(members)].label == expected
 
 
 def test_a_formula_is_set_against_the_best_card(card, formula):
     members = [Member(label="c", score=card(), loss=1, gain=80), Member(label="f", score=formula(), loss=1, gain=100)]
     reason = reason_for(members[1], members)
-    assert "97% of the best, or within 1.5 of it and at least 90%, so 97.0 or more" in reason
+    assert "97% of the best, so 97.0 or more" in reason
     assert "preferred from 95.0; the best card gains 80.0" in reason
 
 
