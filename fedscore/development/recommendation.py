@@ -21,7 +21,7 @@ from fedscore.search.budgets import COMPARATOR, NULL, SPLINES, Budget
 from fedscore.study.search import Form
 
 NEGLIGIBLE_GAIN = 1.5
-"""A lead of less log likelihood than this is no reason to give up a card for a formula."""
+"""A lead of less log likelihood than this is no reason to give up a card for a formula, or a score for a fold's."""
 
 _LEAST_SHARE = 0.9
 """However small the best gain, the recommended score keeps this much of it."""
